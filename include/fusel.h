@@ -1,0 +1,190 @@
+/* fusel runs tensor graphs with their memory-bound operators fused into few kernels.
+ *
+ *     fusel_model *model;
+ *     fusel_call *call;
+ *     const char *feeds[] = {"x", NULL}, *fetches[] = {"y", NULL};
+ *     fusel_tensor x = {.data = values, .dtype = FUSEL_FLOAT32, .rank = 2, .shape = {4, 7}}, y = {0};
+ *     if (fusel_load("graph.pb", NULL, &model) || fusel_prepare(model, feeds, fetches, NULL, &call) ||
+ *         fusel_run(call, &x, &y, NULL))
+ *         fprintf(stderr, "%s\n", fusel_error());
+ *
+ * A model and its calls may be used from many threads at once. Every *_free accepts NULL. */
+#ifndef FUSEL_H
+#define FUSEL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FUSEL_API __attribute__((visibility("default")))
+
+/* Errors */
+
+typedef enum fusel_status {
+    FUSEL_OK = 0,
+    FUSEL_INVALID = 1,     /* the model or an input is wrong, or a file cannot be read */
+    FUSEL_MISUSE = 2,      /* the call itself is wrong: a null pointer, an unknown option */
+    FUSEL_UNSUPPORTED = 3, /* valid, but this build or engine cannot run it */
+    FUSEL_NO_MEMORY = 4,
+    FUSEL_INTERRUPTED = 5,
+    FUSEL_INTERNAL = 6, /* fusel caught a fault of its own, such as a plan that does not verify */
+} fusel_status;
+
+/* The message of this thread's last failure. It names the file, the node and the cause. */
+FUSEL_API const char *fusel_error(void);
+FUSEL_API const char *fusel_version(void);
+
+/* Tensors */
+
+typedef enum fusel_dtype {
+    FUSEL_NO_DTYPE = 0, /* not known before a run */
+    FUSEL_BOOL,         /* one byte, 0 or 1 */
+    FUSEL_INT8,
+    FUSEL_INT16,
+    FUSEL_INT32,
+    FUSEL_INT64,
+    FUSEL_UINT8,
+    FUSEL_UINT16,
+    FUSEL_UINT32,
+    FUSEL_UINT64,
+    FUSEL_FLOAT16,
+    FUSEL_BFLOAT16,
+    FUSEL_FLOAT32,
+    FUSEL_FLOAT64,
+} fusel_dtype;
+
+typedef enum fusel_device { FUSEL_HOST = 0, FUSEL_CUDA = 1 } fusel_device;
+
+#define FUSEL_MAX_RANK 16
+#define FUSEL_UNKNOWN (-1) /* a rank or dimension that only a run decides */
+
+/* Describes memory; it does not own it. Zero what you do not set. */
+typedef struct fusel_tensor {
+    void *data; /* the element at index 0, aligned to its own size */
+    fusel_dtype dtype;
+    fusel_device device;
+    int device_index;
+    int rank;
+    bool strided; /* false: row-major with no gaps, and `strides` is ignored */
+    int64_t shape[FUSEL_MAX_RANK];
+    int64_t strides[FUSEL_MAX_RANK]; /* in elements; may be negative, and 0 in an input */
+} fusel_tensor;
+
+FUSEL_API const char *fusel_dtype_name(fusel_dtype dtype);
+FUSEL_API size_t fusel_dtype_size(fusel_dtype dtype);
+
+/* Options. A model copies them, and NULL stands for the defaults. */
+
+typedef struct fusel_options fusel_options;
+
+/* Calls `work(argument, worker, workers)` once for each worker in [0, workers), and returns when all
+ * are done. `workers` is at most `wanted`; the calls may run one after another. */
+typedef void fusel_work(void *argument, int worker, int workers);
+typedef void fusel_parallel_for(void *host, int wanted, fusel_work *work, void *argument);
+
+FUSEL_API fusel_status fusel_options_new(fusel_options **options);
+/* Keys: "engine", "threads", "disable-pass" (adds one), "memory-limit" (bytes). */
+FUSEL_API fusel_status fusel_options_set(fusel_options *options, const char *key, const char *value);
+/* Runs all parallel work on the host's threads in place of fusel's own. */
+FUSEL_API fusel_status fusel_options_set_parallel_for(fusel_options *options,
+                                                      fusel_parallel_for *parallel_for, void *host);
+FUSEL_API void fusel_options_free(fusel_options *options);
+
+/* Models */
+
+typedef struct fusel_model fusel_model;
+
+/* Reads a GraphDef (binary or text), a MetaGraphDef or an ONNX model, told apart by content. */
+FUSEL_API fusel_status fusel_load(const char *path, const fusel_options *options, fusel_model **model);
+FUSEL_API fusel_status fusel_load_bytes(const void *bytes, size_t size, const fusel_options *options,
+                                        fusel_model **model);
+/* Free a model's calls before it. */
+FUSEL_API void fusel_model_free(fusel_model *model);
+
+typedef enum fusel_role { FUSEL_INPUTS, FUSEL_OUTPUTS, FUSEL_VARIABLES } fusel_role;
+
+FUSEL_API int fusel_model_count(const fusel_model *model, fusel_role role);
+/* NULL past the last one. The name lives as long as the model. */
+FUSEL_API const char *fusel_model_name(const fusel_model *model, fusel_role role, int index);
+/* The dtype and shape of any named tensor, as far as they are known before a run. */
+FUSEL_API fusel_status fusel_model_describe(const fusel_model *model, const char *name, fusel_tensor *type);
+
+/* Variables keep their value between runs. Runs that touch the same variable take turns. */
+
+/* Copies `value` in. */
+FUSEL_API fusel_status fusel_variable_set(fusel_model *model, const char *name, const fusel_tensor *value);
+/* Copies the value out; `value` is treated as an output of fusel_run. */
+FUSEL_API fusel_status fusel_variable_get(fusel_model *model, const char *name, fusel_tensor *value);
+/* Makes the caller's memory the variable, until it is set or bound again or the model is freed. */
+FUSEL_API fusel_status fusel_variable_bind(fusel_model *model, const char *name, const fusel_tensor *memory);
+
+/* Building a model node by node. `fusel ops` lists the operators.
+ * Errors are sticky: the first one is returned by fusel_builder_finish. */
+
+typedef struct fusel_builder fusel_builder;
+
+FUSEL_API fusel_status fusel_builder_new(fusel_builder **builder);
+/* `type` gives the dtype and shape, in which the rank or any dimension may be FUSEL_UNKNOWN. */
+FUSEL_API void fusel_build_input(fusel_builder *builder, const char *name, const fusel_tensor *type);
+FUSEL_API void fusel_build_variable(fusel_builder *builder, const char *name, const fusel_tensor *type);
+/* Copies `value`. */
+FUSEL_API void fusel_build_constant(fusel_builder *builder, const char *name, const fusel_tensor *value);
+/* `inputs` ends with NULL. "node:1" is a node's second result, "^node" only orders this node after
+ * that one, and "" leaves an optional input out. */
+FUSEL_API void fusel_build_node(fusel_builder *builder, const char *name, const char *op,
+                                const char *const *inputs);
+/* These set an attribute of the node added last. */
+FUSEL_API void fusel_build_int(fusel_builder *builder, const char *key, int64_t value);
+FUSEL_API void fusel_build_ints(fusel_builder *builder, const char *key, const int64_t *values, int count);
+FUSEL_API void fusel_build_float(fusel_builder *builder, const char *key, double value);
+FUSEL_API void fusel_build_string(fusel_builder *builder, const char *key, const char *value);
+FUSEL_API void fusel_build_dtype(fusel_builder *builder, const char *key, fusel_dtype value);
+FUSEL_API void fusel_build_output(fusel_builder *builder, const char *name);
+/* Frees the builder, whatever the status. */
+FUSEL_API fusel_status fusel_builder_finish(fusel_builder *builder, const fusel_options *options,
+                                            fusel_model **model);
+FUSEL_API void fusel_builder_free(fusel_builder *builder);
+
+/* Calls */
+
+typedef struct fusel_call fusel_call;
+
+/* Each list ends with NULL. Any tensor can be fed; targets are run but not returned. In place of a list,
+ * NULL means the model's inputs that are needed, its outputs, and no targets. */
+FUSEL_API fusel_status fusel_prepare(fusel_model *model, const char *const *feeds, const char *const *fetches,
+                                     const char *const *targets, fusel_call **call);
+FUSEL_API void fusel_call_free(fusel_call *call);
+
+/* What a host may lend to one run. Set `size` to sizeof(fusel_host), and zero what you do not use. */
+typedef struct fusel_host {
+    size_t size;
+    void *user;
+    /* Gives memory, aligned to 64 bytes if it can, for output number `output`, whose dtype and shape are
+     * in `type`. Output -1 is workspace, which the host may take back when the run's work is done. */
+    void *(*allocate)(void *user, int output, const fusel_tensor *type, size_t bytes);
+    void *stream;                  /* the CUDA stream to queue the work on, without waiting for it */
+    bool has_stream;               /* since the default stream is NULL */
+    int threads;                   /* overrides the model's option */
+    const volatile int *interrupt; /* the run stops soon after this becomes non-zero */
+} fusel_host;
+
+/* One tensor for each feed and each fetch, in their order. An output with a dtype is written where it is
+ * and must have the result's dtype and shape; it may be one of the inputs. A zeroed output is filled in,
+ * with memory from the host's `allocate`, or else with memory to give to fusel_free. `host` may be NULL.
+ * A refused run leaves every variable as it was. */
+FUSEL_API fusel_status fusel_run(fusel_call *call, const fusel_tensor *inputs, fusel_tensor *outputs,
+                                 const fusel_host *host);
+/* Describes the plan for these inputs as "text", "json", "dot" or "html", in a string to give to
+ * fusel_free. An input needs data only if a shape depends on it. */
+FUSEL_API fusel_status fusel_explain(fusel_call *call, const fusel_tensor *inputs, const char *format,
+                                     char **text);
+FUSEL_API void fusel_free(void *memory);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

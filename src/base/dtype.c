@@ -1,0 +1,39 @@
+#include "base/dtype.h"
+
+#include <string.h>
+
+#define AS_INFO(id, name, stored, kind, computed) \
+    [FUSEL_##id] = {name, #stored, sizeof(stored), kind, FUSEL_##computed},
+const DTypeInfo dtype_info[DTYPE_COUNT] = {[FUSEL_NO_DTYPE] = {.name = "unknown"}, DTYPES(AS_INFO)};
+
+static DType known_or_none(DType dtype) {
+    return (unsigned)dtype < DTYPE_COUNT ? dtype : FUSEL_NO_DTYPE;
+}
+
+const char *fusel_dtype_name(fusel_dtype dtype) {
+    return dtype_name(known_or_none(dtype));
+}
+
+size_t fusel_dtype_size(fusel_dtype dtype) {
+    return (size_t)dtype_size(known_or_none(dtype));
+}
+
+/* Each size is a constant, so that the copy is one move. */
+static void copy_element(DType dtype, void *to, const void *from) {
+    switch (dtype_size(dtype)) {
+    case 1: memcpy(to, from, 1); break;
+    case 2: memcpy(to, from, 2); break;
+    case 4: memcpy(to, from, 4); break;
+    default: memcpy(to, from, 8); break;
+    }
+}
+
+Scalar scalar_load(DType dtype, const void *elements, int64_t index) {
+    Scalar value = {0};
+    copy_element(dtype, &value, (const char *)elements + index * dtype_size(dtype));
+    return value;
+}
+
+void scalar_store(DType dtype, void *elements, int64_t index, Scalar value) {
+    copy_element(dtype, (char *)elements + index * dtype_size(dtype), &value);
+}

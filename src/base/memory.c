@@ -1,0 +1,23 @@
+#include "base/memory.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+static _Atomic int64_t successes_left = -1;
+
+void *memory_allocate(size_t size) {
+    if (atomic_load_explicit(&successes_left, memory_order_relaxed) >= 0 &&
+        atomic_fetch_sub(&successes_left, 1) == 0)
+        return NULL;
+    if (size < CACHE_LINE) return malloc(size ? size : 1);
+    void *memory = NULL;
+    return posix_memalign(&memory, CACHE_LINE, size) == 0 ? memory : NULL;
+}
+
+void memory_free(void *memory) {
+    free(memory);
+}
+
+int64_t memory_fail_after(int64_t successes) {
+    return atomic_exchange(&successes_left, successes);
+}

@@ -1,0 +1,18 @@
+/* All of the library's heap memory comes from here, so that a test can make any allocation fail. */
+#ifndef FUSEL_BASE_MEMORY_H
+#define FUSEL_BASE_MEMORY_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum { CACHE_LINE = 64 };
+
+/* Not zeroed; aligned to a cache line if it fills one. NULL when memory runs out, never for size 0. */
+void *memory_allocate(size_t size);
+void memory_free(void *memory);
+
+/* For tests: after `successes` more allocations, one fails. A negative count turns this off.
+ * Returns what was left of the previous count, which is negative once the failure has happened. */
+int64_t memory_fail_after(int64_t successes);
+
+#endif

@@ -1,0 +1,55 @@
+/* Shapes, sets of axes, and dense host tensors. */
+#ifndef FUSEL_BASE_SHAPE_H
+#define FUSEL_BASE_SHAPE_H
+
+#include "base/dtype.h"
+
+enum { MAX_RANK = FUSEL_MAX_RANK };
+
+/* No tensor has more elements, so neither a size in bytes nor a sum of offsets can overflow. */
+#define MAX_ELEMENTS (INT64_C(1) << 48)
+
+/* In a Model, the rank or any dimension may be FUSEL_UNKNOWN. From the Graph on, none is. */
+typedef struct Shape {
+    int rank;
+    int64_t dims[MAX_RANK];
+} Shape;
+
+/* Bit i stands for axis i. */
+typedef uint32_t AxisSet;
+
+#define AXIS(axis) ((AxisSet)1 << (axis))
+#define ALL_AXES(rank) (AXIS(rank) - 1)
+/* Visits the axes of a set from the first to the last. */
+#define FOR_EACH_AXIS(axis, set) \
+    for (int axis = first_axis(set); axis >= 0; axis = first_axis((set) & ~ALL_AXES(axis + 1)))
+
+/* Both are -1 for the empty set. */
+static inline int first_axis(AxisSet set) {
+    return set ? __builtin_ctz(set) : -1;
+}
+
+static inline int last_axis(AxisSet set) {
+    return set ? 31 - __builtin_clz(set) : -1;
+}
+
+/* Row-major with no gaps, in host memory. */
+typedef struct Tensor {
+    DType dtype;
+    Shape shape;
+    const void *data;
+} Tensor;
+
+/* The number of elements; -1 if it is unknown, or the non-zero dimensions multiply past MAX_ELEMENTS. */
+int64_t shape_count(const Shape *shape);
+bool shape_equal(const Shape *a, const Shape *b);
+/* Row-major strides, in elements. */
+void shape_strides(const Shape *shape, int64_t strides[MAX_RANK]);
+
+/* "[4,?,3]", for use as `shape_text(&shape).text` within one expression. */
+typedef struct ShapeText {
+    char text[MAX_RANK * 21 + 3];
+} ShapeText;
+ShapeText shape_text(const Shape *shape);
+
+#endif

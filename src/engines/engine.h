@@ -1,0 +1,56 @@
+/* An engine runs a Schedule. */
+#ifndef FUSEL_ENGINES_ENGINE_H
+#define FUSEL_ENGINES_ENGINE_H
+
+#include "base/threads.h"
+#include "schedule/schedule.h"
+
+/* Prepared forms of a model's weights, such as packed matrices, shared by all of its plans. */
+typedef struct WeightCache WeightCache;
+
+WeightCache *weight_cache_new(Error *error);
+void weight_cache_free(WeightCache *cache);
+
+/* A Schedule as one engine has prepared it. It does not change, so many runs can share it. */
+typedef struct Executable {
+    const Schedule *schedule;
+    void *state;           /* the engine's own */
+    int64_t scratch_bytes; /* that each thread needs */
+} Executable;
+
+/* One run. All of its memory is there already: running allocates nothing. */
+typedef struct Run {
+    void *const *slots;
+    const int64_t *positions;
+    char *workspace; /* on a cache line */
+    char *scratch;   /* `scratch_bytes`, rounded up to a cache line, for each of `threads.count` */
+    Threads threads;
+    const volatile int *interrupt; /* or NULL */
+    Error *error;
+    int kernels_started; /* kept by the engine, to tell whether a failed run changed a variable */
+} Run;
+
+typedef struct Engine {
+    const char *name;
+    const Target *(*target)(void);
+    /* Fills in the rest of `executable`, in `cx`, which holds the schedule too. */
+    bool (*prepare)(Context *cx, Executable *executable, WeightCache *weights);
+    /* A fault stops the run after its kernel, with an error that names the node. */
+    bool (*run)(const Executable *executable, Run *run);
+} Engine;
+
+/* The first is the default; the list ends with NULL. */
+extern const Engine *const engines[];
+
+static inline char *run_buffer(const Run *run, const Buffer *buffer) {
+    if (buffer->kind == BUFFER_SLOT) return run->slots[buffer->slot];
+    return buffer->kind == BUFFER_CONSTANT ? (char *)buffer->data : run->workspace + buffer->workspace_offset;
+}
+
+/* The element at loop index 0. */
+static inline char *run_address(const Run *run, const Address *address) {
+    return run_buffer(run, address->buffer) +
+           view_start(&address->view, run->positions) * dtype_size(address->buffer->dtype);
+}
+
+#endif

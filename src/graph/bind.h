@@ -1,0 +1,28 @@
+/* Bind is the small host program that starts each run. It is recorded while a graph is lowered, from the
+ * values that lowering reads, and replayed to learn whether a plan still fits and where its slices start. */
+#ifndef FUSEL_GRAPH_BIND_H
+#define FUSEL_GRAPH_BIND_H
+
+#include "graph/slice_rule.h"
+
+typedef struct Bind Bind;
+
+/* Recording */
+
+/* Lets lowering read this run's inputs. `slots` has each input's host data, or NULL where there is none. */
+bool bind_start(Graph *graph, void *const *slots);
+/* The node's elements in this run, dense, in the graph's context. Unless the node is a constant, the plan
+ * then holds only for runs in which they are the same. NULL on failure. */
+const void *bind_read(Graph *graph, Node *node);
+
+/* Integer lists of one length. `strides` and `axes` may be NULL. */
+typedef struct SliceOperands {
+    Node *begin, *end, *strides, *axes;
+    SliceMasks masks;
+} SliceOperands;
+
+/* Applies the slice rule, now and on each later run. A start that is not constant becomes a position, so
+ * the plan holds for as long as the counts and steps are the same. */
+bool bind_slice(Graph *graph, const SliceOperands *operands, const Shape *shape, ResolvedSlice *slice);
+
+#endif

@@ -1,0 +1,163 @@
+/* A Graph is pure primitives on concrete shapes. Every value is a row-major tensor, whatever memory
+ * later holds it.
+ *
+ * The constructors check their operands, fold small constants and share common subexpressions. On
+ * failure they set the error, naming `graph->origin`, and return NULL; given a NULL they return NULL. So
+ * calls nest freely, and only the last result needs a test. An empty result is always a constant, and no
+ * other node has an empty operand. */
+#ifndef FUSEL_GRAPH_GRAPH_H
+#define FUSEL_GRAPH_GRAPH_H
+
+#include "base/context.h"
+#include "base/passes.h"
+#include "base/shape.h"
+#include "graph/primitives.h"
+
+typedef struct Node Node;
+
+/* Adds `scale * positions[slot]` to an offset. Bind gives the positions anew on each run. */
+typedef struct Shift {
+    int slot;
+    int64_t scale;
+} Shift;
+
+/* Element i of a view is its base's element number `offset + shifts + sum(i[axis] * strides[axis])`,
+ * counted in row-major order. This one form is reshape, transpose, broadcast, slice and sliding window. */
+typedef struct View {
+    int64_t offset;
+    int64_t strides[MAX_RANK];
+    int shift_count;
+    const Shift *shifts;
+} View;
+
+/* x is [batch, channels, spatial...] and the filter [filters, channels / groups, spatial...]. */
+enum { MAX_SPATIAL_RANK = 3 };
+typedef struct Convolution {
+    int64_t groups;
+    int64_t strides[MAX_SPATIAL_RANK], dilations[MAX_SPATIAL_RANK];
+    int64_t pad_before[MAX_SPATIAL_RANK], pad_after[MAX_SPATIAL_RANK];
+} Convolution;
+
+struct Node {
+    Prim prim;
+    DType dtype;
+    int id; /* counts up in order of creation, so it is greater than those of its inputs */
+    int input_count;
+    Node **inputs;
+    const Origin *origin; /* never NULL */
+    int64_t count;        /* of elements */
+    Shape shape;
+    union {
+        int slot; /* input */
+        struct {
+            const void *data;
+            bool lasting; /* the model owns the data, so its address may key a prepared form of it */
+        } constant;
+        const View *view; /* view: over its own shape. update_slice: over the shape of its value */
+        struct {
+            Prim combine; /* add, mul, min, max, and, or */
+            AxisSet axes; /* of the input; the result either keeps them as 1 or drops them */
+        } reduce;
+        struct {
+            int axis;
+            Prim combine;  /* scan and scatter; PRIM_NONE makes a scatter overwrite */
+            bool backward; /* a scan from the end, a sort from the largest */
+        } along;           /* concat, gather, scan, argsort, scatter */
+        const Convolution *convolution;
+    };
+};
+
+/* A value that must be in one of the run's buffers when the run ends. Inputs and outputs share one
+ * numbering of buffers: an output with the slot of an input replaces its contents. */
+typedef struct GraphOutput {
+    Node *node;
+    int slot;
+} GraphOutput;
+
+typedef struct Graph {
+    Context *cx;
+    PassSet disabled;
+    const Origin *origin; /* given to new nodes and to errors */
+    LIST(Node *) nodes;   /* by id; dead ones too */
+    LIST(GraphOutput) outputs;
+    struct Interned *interned; /* for common subexpressions */
+    struct Bind *bind;         /* what lowering has read of the inputs; see bind.h */
+} Graph;
+
+Graph *graph_new(Context *cx, PassSet disabled);
+/* Reports an error at the current origin and returns NULL. */
+PRINTF_LIKE(3) Node *graph_fail(Graph *graph, fusel_status status, const char *format, ...);
+
+/* Sources and sinks */
+
+Node *graph_input(Graph *graph, int slot, DType dtype, const Shape *shape);
+/* The tensor's data is not copied, and must outlive every plan of the model. */
+Node *graph_weight(Graph *graph, const Tensor *tensor);
+/* The data is copied. */
+Node *graph_constant(Graph *graph, DType dtype, const Shape *shape, const void *data);
+/* Constants of rank 0, and a list of rank 1. */
+Node *graph_scalar(Graph *graph, DType dtype, Scalar value);
+Node *graph_float(Graph *graph, DType dtype, double value);
+Node *graph_int(Graph *graph, DType dtype, int64_t value);
+Node *graph_ints(Graph *graph, DType dtype, const int64_t *values, int count);
+/* 0, 1, ... count - 1. The primitive is int32 or int64; other dtypes get a cast. */
+Node *graph_iota(Graph *graph, DType dtype, int64_t count);
+bool graph_output(Graph *graph, Node *node, int slot);
+
+/* Elementwise. Operands broadcast as in NumPy and must agree in dtype; a dtype without arithmetic of its
+ * own is cast to the one that has, and the result back. */
+
+Node *graph_unary(Graph *graph, Prim prim, Node *x);
+Node *graph_binary(Graph *graph, Prim prim, Node *a, Node *b);
+Node *graph_select(Graph *graph, Node *condition, Node *if_true, Node *if_false);
+Node *graph_cast(Graph *graph, Node *x, DType dtype);
+/* Whether running this node can fault; a constant divisor with no zero in it cannot. */
+bool graph_can_fault(const Node *node);
+
+/* Views. A view of a view is one view, unless a reshape cuts across the strides. */
+
+/* For each axis, `count` elements `step` apart from `start`, plus `positions[slot]` if slot >= 0. */
+typedef struct Slice {
+    int rank;
+    struct SliceAxis {
+        int64_t start, step, count;
+        int slot;
+    } axes[MAX_RANK];
+} Slice;
+
+Node *graph_reshape(Graph *graph, Node *x, const Shape *shape);
+/* Axis i of the result is axis order[i] of x. */
+Node *graph_transpose(Graph *graph, Node *x, const int *order);
+Node *graph_broadcast(Graph *graph, Node *x, const Shape *shape);
+Node *graph_slice(Graph *graph, Node *x, const Slice *slice);
+/* Any view of x; it is checked to stay inside. This is how a strided buffer becomes a tensor. */
+Node *graph_view(Graph *graph, Node *x, const Shape *shape, const View *view);
+
+/* `base` with the slice replaced by `value`, which has the slice's shape. */
+Node *graph_update_slice(Graph *graph, Node *base, const Slice *slice, Node *value);
+/* The same for any view, of the value's shape, that names no element twice. */
+Node *graph_update_view(Graph *graph, Node *base, const View *view, Node *value);
+
+/* The rest */
+
+/* Narrow types are reduced in the type that has their arithmetic. */
+Node *graph_reduce(Graph *graph, Prim combine, Node *x, AxisSet axes, bool keep_axes);
+Node *graph_concat(Graph *graph, Node *const *parts, int count, int axis);
+/* result[i] = table[i, with indices[i] in place of i[axis]]. The shapes agree on the other axes, so the
+ * usual gathers broadcast both. Indices of any integer type are checked; with `wrap`, negative ones count
+ * from the end. The primitive's own indices are int64, and known to be in range. */
+Node *graph_gather(Graph *graph, Node *table, Node *indices, int axis, bool wrap);
+/* The reverse: `base` with updates[i] combined into the element that gather would read, in the order of
+ * i[axis]. The primitive's inputs are (base, indices, updates). */
+Node *graph_scatter(Graph *graph, Node *base, Node *indices, Node *updates, int axis, bool wrap,
+                    Prim combine);
+/* [batch..., m, k] times [batch..., k, n]; batch axes broadcast. */
+Node *graph_matmul(Graph *graph, Node *a, Node *b);
+/* The primitive is channels-last: see graph/calls.c. This takes and gives channels-first views of it. */
+Node *graph_convolve(Graph *graph, Node *x, Node *filter, const Convolution *convolution);
+/* Inclusive. */
+Node *graph_scan(Graph *graph, Prim combine, Node *x, int axis, bool backward);
+/* The int64 indices of the first `count` elements in a stable sort; NaN is the largest. */
+Node *graph_argsort(Graph *graph, Node *x, int axis, bool descending, int64_t count);
+
+#endif

@@ -1,0 +1,101 @@
+/* A Model is a graph as its source has it: named nodes with attributes, and shapes that may be partly
+ * unknown. Functions are already inlined. It does not change once it is loaded and checked. */
+#ifndef FUSEL_IMPORT_MODEL_H
+#define FUSEL_IMPORT_MODEL_H
+
+#include "base/map.h"
+#include "base/shape.h"
+
+/* Whose operator names a model uses. */
+typedef enum Dialect { DIALECT_TENSORFLOW, DIALECT_ONNX, DIALECT_FUSEL, DIALECT_COUNT } Dialect;
+
+/* Every importer gives its inputs and constants these operators. Attributes: "dtype" and "shape" of an
+ * input, "value" of a constant. An input with an operand falls back on it when it is not fed. */
+#define OP_INPUT "Placeholder"
+#define OP_CONSTANT "Const"
+
+typedef enum AttributeKind {
+    ATTRIBUTE_INTS, /* booleans too */
+    ATTRIBUTE_FLOATS,
+    ATTRIBUTE_STRINGS,
+    ATTRIBUTE_DTYPES,
+    ATTRIBUTE_SHAPES,
+    ATTRIBUTE_TENSOR,
+    ATTRIBUTE_UNSUPPORTED, /* valid but out of scope, such as a string tensor; strings[0] says what it is */
+} AttributeKind;
+
+/* A single value is a list of one. An empty list matches any kind. */
+typedef struct Attribute {
+    const char *name;
+    AttributeKind kind;
+    int count;
+    bool splat; /* the tensor's data is one element, which fills its shape */
+    union {
+        const int64_t *ints;
+        const double *floats;
+        const char *const *strings;
+        const DType *dtypes;
+        const Shape *shapes;
+        const Tensor *tensor;
+    };
+} Attribute;
+
+/* What is known of a tensor before a run. */
+typedef struct PartialType {
+    DType dtype; /* or FUSEL_NO_DTYPE */
+    Shape shape;
+} PartialType;
+
+typedef struct ModelNode ModelNode;
+
+/* One result of a node. `node` is NULL for an optional input that was left out. */
+typedef struct Port {
+    ModelNode *node;
+    int index;
+} Port;
+
+struct ModelNode {
+    Origin origin; /* the node's name and operator; an ONNX operator of another domain is "domain.Op" */
+    int index;     /* in Model.nodes */
+    int version;   /* the ONNX opset that applies to it, or the GraphDef's producer */
+    int input_count, control_count, attribute_count;
+    int output_count; /* where the source says it; else 0 until the model is checked */
+    Port *inputs;
+    ModelNode **controls; /* nodes that must run first */
+    Attribute *attributes;
+    /* Set when the model is checked: */
+    const struct Operator *op; /* NULL if it is not supported */
+    PartialType *types;        /* one for each output */
+};
+
+typedef struct NamedPort {
+    const char *name;
+    Port port;
+} NamedPort;
+
+typedef LIST(NamedPort) NamedPorts;
+
+typedef struct Model {
+    Context *cx;      /* owns all of it */
+    const char *path; /* NULL if it came from memory */
+    Dialect dialect;
+    LIST(ModelNode *) nodes; /* each after its inputs and controls, once model_sort has run */
+    Map names;               /* tensor name -> Port *; a node's own name stands for its first result */
+    /* A source that declares its inputs and outputs lists them here. The check completes the lists. */
+    NamedPorts inputs, outputs, variables;
+} Model;
+
+/* Building, for the importers. Strings are not copied. */
+Model *model_new(Context *cx, Dialect dialect, const char *path);
+ModelNode *model_add_node(Model *model, const char *name, const char *op);
+/* Refuses a name that is taken. */
+bool model_name_port(Model *model, const char *name, Port port);
+/* Orders the nodes without recursion. Nodes on a cycle are refused only by a call that needs them. */
+bool model_sort(Model *model);
+
+/* Finds "name" or "name:1"; the port's node is NULL if there is no such tensor. */
+Port model_find(const Model *model, const char *name);
+/* NULL if it is absent. */
+const Attribute *model_attribute(const ModelNode *node, const char *name);
+
+#endif

@@ -1,0 +1,27 @@
+/* A target is what the scheduler needs to know of a machine. */
+#ifndef FUSEL_SCHEDULE_TARGET_H
+#define FUSEL_SCHEDULE_TARGET_H
+
+#include "fuse/fuse.h"
+
+typedef struct Target {
+    const char *name;
+    FusionLimits fusion;
+
+    int boundary;           /* in bytes: tile values, and the rows of aligned ones, start on a multiple */
+    bool aligns_broadcasts; /* a broadcast is materialised, aligned; otherwise its reader folds it in */
+    unsigned pad_dtypes;    /* bit i: a pad can move dtype i */
+
+    int64_t buffer_bytes;  /* that a core has for the values of one tile */
+    int64_t tile_elements; /* the usual size of a tile's largest value */
+    int64_t row_elements;  /* the size to which a tile may grow, so that a reduction stays inside it */
+    int64_t chunk_tiles;   /* the most tiles that one accumulator takes in, which bounds its rounding error */
+
+    int cores;             /* 0: as many as the run has threads */
+    int64_t core_elements; /* less work than this is not worth another core */
+} Target;
+
+/* For the vm and native engines. */
+const Target *target_cpu(void);
+
+#endif
