@@ -1,0 +1,118 @@
+#include "engines/host_run.h"
+
+#include <stdatomic.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "engines/library/library.h"
+
+/* A thread looks for an interrupt after about this many elements: a few milliseconds. */
+enum { ELEMENTS_BETWEEN_INTERRUPTS = 1 << 22 };
+
+typedef struct HostKernel {
+    PreparedCall *call;
+    int phase_count;
+    HostPhase *phases;
+} HostKernel;
+
+typedef struct PhaseJob {
+    const HostPhase *phase;
+    const Run *run;
+    int64_t scratch_stride;
+    atomic_int faulted_step; /* the lowest, so that the message does not depend on the threads */
+    atomic_bool interrupted;
+} PhaseJob;
+
+static bool prepare_phases(Context *cx, const ScheduledKernel *scheduled, HostKernel *kernel,
+                           HostCompile *compile, void *compiler) {
+    kernel->phase_count = scheduled->phases.count;
+    kernel->phases = NEW_ARRAY(cx, HostPhase, kernel->phase_count);
+    if (!kernel->phases) return false;
+    for (int i = 0; i < kernel->phase_count; i++) {
+        kernel->phases[i].program = scheduled->phases.items[i];
+        if (!compile(cx, compiler, &kernel->phases[i])) return false;
+    }
+    return true;
+}
+
+bool host_prepare(Context *cx, Executable *executable, WeightCache *weights, HostCompile *compile,
+                  void *compiler) {
+    const Schedule *schedule = executable->schedule;
+    HostKernel *kernels = NEW_ARRAY(cx, HostKernel, schedule->kernel_count);
+    if (!kernels) return false;
+    executable->state = kernels;
+    for (int k = 0; k < schedule->kernel_count; k++) {
+        const LibraryCall *call = schedule->kernels[k].kernel->call;
+        if (call) kernels[k].call = library_prepare(cx, call, weights, &executable->scratch_bytes);
+        if (call ? !kernels[k].call
+                 : !prepare_phases(cx, &schedule->kernels[k], &kernels[k], compile, compiler))
+            return false;
+        for (int i = 0; i < kernels[k].phase_count; i++)
+            executable->scratch_bytes = MAX(executable->scratch_bytes, kernels[k].phases[i].scratch_bytes);
+    }
+    return true;
+}
+
+static bool interrupt_requested(const Run *run) {
+    return run->interrupt && *run->interrupt;
+}
+
+static int64_t tasks_between_interrupts(const Program *program) {
+    int64_t elements = MAX(program->launch.chunk_tiles, 1);
+    for (int axis = 0; axis < program->nest.axis_count; axis++) elements *= program->launch.tile[axis];
+    return ceil_div(ELEMENTS_BETWEEN_INTERRUPTS, elements);
+}
+
+static void run_share(void *argument, int worker, int workers) {
+    PhaseJob *job = argument;
+    const HostPhase *phase = job->phase;
+    const Run *run = job->run;
+    char *scratch = run->scratch + worker * job->scratch_stride;
+    int64_t first = 0, end = phase->program->launch.task_count;
+    if (workers > 1) first = end * worker / workers, end = end * (worker + 1) / workers;
+    int64_t batch =
+        run->interrupt && end - first > 1 ? tasks_between_interrupts(phase->program) : end - first;
+    for (; first < end; first += batch) {
+        if (interrupt_requested(run)) {
+            job->interrupted = true;
+            return;
+        }
+        int step = phase->run_tasks(phase->code, run, scratch, first, MIN(first + batch, end));
+        int lowest = job->faulted_step;
+        while (step < lowest && !atomic_compare_exchange_weak(&job->faulted_step, &lowest, step)) continue;
+    }
+}
+
+static bool fail_interrupted(Run *run) {
+    return error_set(run->error, FUSEL_INTERRUPTED, "interrupted");
+}
+
+static bool run_phase(const HostPhase *phase, Run *run, int64_t scratch_stride) {
+    PhaseJob job = {.phase = phase, .run = run, .scratch_stride = scratch_stride, .faulted_step = NO_FAULT};
+    int cores = MIN(phase->program->launch.cores, run->threads.count);
+    if (cores > 1)
+        parallel_for(&run->threads, cores, run_share, &job);
+    else
+        run_share(&job, 0, 1);
+    if (job.interrupted) return fail_interrupted(run);
+    if (job.faulted_step == NO_FAULT) return true;
+    const Step *step = phase->program->nest.steps.items[job.faulted_step];
+    return error_at(run->error, FUSEL_INVALID, step->origin, "%s", prim_fault_text(step->prim));
+}
+
+bool host_run(const Executable *executable, Run *run) {
+    const HostKernel *kernels = executable->state;
+    int64_t scratch_stride = round_up(executable->scratch_bytes, CACHE_LINE);
+    for (int k = 0; k < executable->schedule->kernel_count; k++) {
+        if (interrupt_requested(run)) return fail_interrupted(run);
+        run->kernels_started = k + 1;
+        if (kernels[k].call) {
+            library_run(kernels[k].call, run, scratch_stride);
+            /* A call may have stopped early. */
+            if (interrupt_requested(run)) return fail_interrupted(run);
+        }
+        for (int i = 0; i < kernels[k].phase_count; i++)
+            if (!run_phase(&kernels[k].phases[i], run, scratch_stride)) return false;
+    }
+    return true;
+}

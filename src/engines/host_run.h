@@ -1,0 +1,30 @@
+/* What the engines that run on the host share: the loop over kernels and phases, the split of tasks over
+ * threads, interrupts and faults. An engine supplies the code for one Program. */
+#ifndef FUSEL_ENGINES_HOST_RUN_H
+#define FUSEL_ENGINES_HOST_RUN_H
+
+#include "engines/engine.h"
+
+enum { NO_FAULT = INT32_MAX };
+
+/* Runs tasks [first, end) of a Program on one thread, with `scratch` on a cache line. Returns the lowest
+ * index of a step that faulted, or NO_FAULT. */
+typedef int HostTasks(const void *code, const Run *run, char *scratch, int64_t first, int64_t end);
+
+typedef struct HostPhase {
+    const Program *program;
+    HostTasks *run_tasks;
+    const void *code;
+    int64_t scratch_bytes;
+} HostPhase;
+
+/* Fills in the rest of a phase, given its program. */
+typedef bool HostCompile(Context *cx, void *compiler, HostPhase *phase);
+
+/* An engine's `prepare`: compiles each Program in order, and prepares the library calls. */
+bool host_prepare(Context *cx, Executable *executable, WeightCache *weights, HostCompile *compile,
+                  void *compiler);
+/* An engine's `run`. */
+bool host_run(const Executable *executable, Run *run);
+
+#endif
