@@ -10,6 +10,9 @@
  * against only the calls that need it. */
 bool model_check(Model *model, PassSet disabled);
 
+/* Every unsupported operator in the model, one kind to a line; "" if there is none, NULL on failure. */
+const char *model_list_unsupported(Context *cx, const Model *model);
+
 typedef struct SelectedVariable {
     int index; /* in Model.variables */
     bool written;
@@ -21,10 +24,12 @@ typedef struct Selection {
     NamedPorts feeds, fetches;
     LIST(const ModelNode *) nodes;    /* in an order that depends on the graph, not on the file */
     LIST(SelectedVariable) variables; /* by rising index */
+    struct Wiring *wiring;            /* private to src/ops */
 } Selection;
 
-/* The lists are those of fusel_prepare. Refuses unknown names and missing feeds, and lists all the
- * unsupported operators that the call needs at once. NULL on failure. */
+/* The lists are those of fusel_prepare; their names are copied. A variable that is fed stands for that
+ * value during the run, and neither it nor the feed is changed. Refuses unknown names and missing feeds, and
+ * lists all the unsupported operators that the call needs at once. NULL on failure. */
 Selection *select_call(Context *cx, const Model *model, const char *const *feeds, const char *const *fetches,
                        const char *const *targets);
 

@@ -7,29 +7,49 @@
 
 /* One source node being turned into primitives. Errors name it, through the graph's origin. */
 typedef struct Lowering {
+    Context *cx; /* the graph's */
     Graph *graph;
     const ModelNode *node;
     int input_count, output_count;
     Node **inputs;  /* NULL for an optional input that is absent, up to the operator's max_inputs */
-    Node **outputs; /* `lower` returns the first and sets the others */
-    struct CallState *call;
+    Node **outputs; /* `lower` returns the first and sets the others; one left NULL is refused if needed */
+    Node **updates; /* see Operator.writes */
 } Lowering;
 
-/* One source node being checked at load, with no values. Its inputs' types are set; its own start unknown. */
+/* One source node being checked at load. Its own types start unknown. A check only tells what is known
+ * early: `lower` must refuse whatever is invalid all the same. */
 typedef struct Checking {
     Context *cx;
     ModelNode *node;
 } Checking;
 
-enum { ANY_NUMBER = -1 };
+enum { ANY_NUMBER = -1, NO_OUTPUTS = -1, OUTPUT_PER_INPUT = -2 };
+
+enum {
+    OP_FORWARDS = 1,       /* output i is input i, even if that is a variable */
+    OP_RETURNS_TARGET = 2, /* the output is the variable in input 0 */
+    OP_ACCEPTS_UNSET = 4,  /* input 0 may be a variable with no value, and is then NULL */
+    OP_VARIABLE = 8,       /* the node is a variable, and has no `lower` */
+    OP_HOUSEKEEPING = 16,  /* never among a graph's default outputs */
+};
 
 typedef struct Operator {
     const char *name;
-    int min_inputs, max_inputs;
-    Node *(*lower)(Lowering *lowering); /* NULL on failure, with the error set */
-    bool (*check)(Checking *checking);  /* optional */
+    int min_inputs, max_inputs; /* the first min_inputs are never absent */
+    /* NULL on failure, with the error set. With NO_OUTPUTS, only the error tells. */
+    Node *(*lower)(Lowering *lowering);
+    bool (*check)(Checking *checking); /* optional */
     int variant; /* tells apart operators that share a `lower`: often a Prim or an Activation */
     unsigned flags;
+    /* The number of outputs where the source does not say it: a count (0 stands for 1), NO_OUTPUTS or
+     * OUTPUT_PER_INPUT; or else the name of the attribute that holds it. Lowering.outputs has room for
+     * this many even if the source asks for fewer. */
+    int outputs;
+    const char *outputs_attribute;
+    /* Bit i: input i is a variable, or a fed input that is updated in place. `lower` finds the latest
+     * version in inputs[i] and puts the next in updates[i]; a fed input must keep its dtype and shape.
+     * Other readers of a fed input see the value that was fed. */
+    unsigned writes;
 } Operator;
 
 typedef struct OperatorTable {
@@ -39,20 +59,39 @@ typedef struct OperatorTable {
 
 extern const OperatorTable tensorflow_operators, onnx_operators, fusel_operators;
 
-/* Attributes. One that is absent gives the default. One of the wrong kind also sets the error, which makes
- * the node fail whatever `lower` returns. */
-int64_t attribute_int(Lowering *lowering, const char *name, int64_t fallback);
-double attribute_float(Lowering *lowering, const char *name, double fallback);
-const char *attribute_string(Lowering *lowering, const char *name, const char *fallback);
-DType attribute_dtype(Lowering *lowering, const char *name, DType fallback);
-
 typedef struct Ints {
     const int64_t *items;
     int count;
     bool present; /* tells an empty list from none */
 } Ints;
 
-Ints attribute_ints(Lowering *lowering, const char *name);
+/* Attributes, for `at` a Lowering or a Checking. One that is absent gives the default. One of the wrong
+ * kind also sets the error, which makes the node fail whatever `lower` or `check` returns. */
+#define attribute_int(at, name, fallback) node_int((at)->cx, (at)->node, name, fallback)
+#define attribute_float(at, name, fallback) node_float((at)->cx, (at)->node, name, fallback)
+#define attribute_string(at, name, fallback) node_string((at)->cx, (at)->node, name, fallback)
+#define attribute_dtype(at, name, fallback) node_dtype((at)->cx, (at)->node, name, fallback)
+#define attribute_ints(at, name) node_ints((at)->cx, (at)->node, name)
+/* The whole attribute if it is of this kind, else NULL. It may be an empty list. */
+#define attribute_of_kind(at, name, kind) node_attribute((at)->cx, (at)->node, name, kind)
+
+int64_t node_int(Context *cx, const ModelNode *node, const char *name, int64_t fallback);
+double node_float(Context *cx, const ModelNode *node, const char *name, double fallback);
+const char *node_string(Context *cx, const ModelNode *node, const char *name, const char *fallback);
+DType node_dtype(Context *cx, const ModelNode *node, const char *name, DType fallback);
+Ints node_ints(Context *cx, const ModelNode *node, const char *name);
+const Attribute *node_attribute(Context *cx, const ModelNode *node, const char *name, AttributeKind kind);
+
+/* Helpers for `lower` */
+
+/* A tensor attribute, splat or not, as a node. Refuses one that is absent. */
+Node *attribute_tensor(Lowering *lowering, const char *name);
+
+/* For rows whose variant is a Prim. */
+Node *lower_unary(Lowering *lowering);
+Node *lower_binary(Lowering *lowering);
+/* Output i is input i. */
+Node *lower_identity(Lowering *lowering);
 
 /* Values that shapes depend on, whether constant, fed or computed. Each reads through bind_read, and is
  * false with the error set on failure. A NULL node gives a list that is not present. */
@@ -65,5 +104,32 @@ bool read_shape(Lowering *lowering, Node *node, Shape *shape);
 /* Counts a negative axis from the end, and refuses one out of range. */
 bool resolve_axis(Lowering *lowering, int64_t axis, int rank, int *resolved);
 bool resolve_axes(Lowering *lowering, Ints axes, int rank, AxisSet *resolved);
+
+/* Helpers for `check` */
+
+/* Wholly unknown for an input that is absent. */
+const PartialType *input_type(const Checking *checking, int input);
+/* The elements of an input that is a short integer constant; otherwise not present. */
+Ints known_ints(Checking *checking, int input);
+/* Refuses the node as invalid, and returns false. */
+PRINTF_LIKE(2) bool check_fail(Checking *checking, const char *format, ...);
+/* Whether some concrete shape fits both. */
+bool shapes_compatible(const Shape *a, const Shape *b);
+/* Broadcasts `shape` with `other`, as far as they are known. False if they cannot agree. */
+bool broadcast_partial(Shape *shape, const Shape *other);
+/* `rank` unknown dimensions; a rank that no Shape holds is itself unknown. */
+Shape unknown_dims(int64_t rank);
+/* The shape that reducing these axes leaves. Unknown where the axes are not present or out of range. */
+Shape reduced_partial(const Shape *shape, Ints axes, bool keep_axes);
+
+/* Whole checks, for a row. Each gives the first output... */
+bool check_same(Checking *checking);       /* the dtype and shape of input 0 */
+bool check_same_rank(Checking *checking);  /* the dtype and rank of input 0 */
+bool check_same_dtype(Checking *checking); /* the dtype of input 0 */
+bool check_predicate(Checking *checking);  /* bool, in the shape of input 0 */
+bool check_broadcast(Checking *checking);  /* the dtype of input 0, in the broadcast shape of all inputs */
+bool check_comparison(Checking *checking); /* bool, in that shape */
+bool check_select(Checking *checking);     /* the dtype of input 1, in that shape */
+bool check_identity(Checking *checking);   /* ...or, here, output i the type of input i */
 
 #endif
