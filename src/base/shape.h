@@ -2,12 +2,8 @@
 #ifndef FUSEL_BASE_SHAPE_H
 #define FUSEL_BASE_SHAPE_H
 
+#include "base/bounds.h"
 #include "base/dtype.h"
-
-enum { MAX_RANK = FUSEL_MAX_RANK };
-
-/* No tensor has more elements, so neither a size in bytes nor a sum of offsets can overflow. */
-#define MAX_ELEMENTS (INT64_C(1) << 48)
 
 /* In a Model, the rank or any dimension may be FUSEL_UNKNOWN. From the Graph on, none is. */
 typedef struct Shape {

@@ -91,7 +91,8 @@ Model *model_new(Context *cx, Dialect dialect, const char *path);
 ModelNode *model_add_node(Model *model, const char *name, const char *op);
 /* Refuses a name that is taken. */
 bool model_name_port(Model *model, const char *name, Port port);
-/* Orders the nodes without recursion. Nodes on a cycle are refused only by a call that needs them. */
+/* Orders the nodes without recursion. A cycle is left with an edge from a node whose index is not lower,
+ * and is refused only by a call that needs it. */
 bool model_sort(Model *model);
 
 /* Finds "name" or "name:1"; the port's node is NULL if there is no such tensor. */

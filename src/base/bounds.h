@@ -1,0 +1,26 @@
+/* The stated limits on a model, each well above what real models need. docs/limits.md lists them. */
+#ifndef FUSEL_BASE_BOUNDS_H
+#define FUSEL_BASE_BOUNDS_H
+
+#include <stdint.h>
+
+#include "fusel.h"
+
+enum {
+    MAX_RANK = FUSEL_MAX_RANK,
+    MAX_NESTING = 100,        /* of protobuf messages */
+    MAX_NODES = 1 << 22,      /* in a model, with its functions inlined */
+    MAX_OUTPUTS = 1 << 16,    /* of one node */
+    MAX_FUNCTION_DEPTH = 64,  /* of calls within calls */
+    MAX_EXPANSION = 1 << 21,  /* nodes, edges and attributes that inlining may add */
+    MAX_NAME_LENGTH = 1 << 12 /* of a node, with the names of the calls that it was inlined from */
+};
+
+/* No tensor has more elements, so neither a size in bytes nor a sum of offsets can overflow. */
+#define MAX_ELEMENTS (INT64_C(1) << 48)
+
+/* A GraphDef may list a tensor's first values and leave the last to repeat. This many bytes in all may be
+ * filled in so. A tensor of one repeated value is never expanded, and does not count. */
+#define MAX_FILLED_BYTES (INT64_C(1) << 28)
+
+#endif
