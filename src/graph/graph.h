@@ -19,6 +19,7 @@ typedef struct Node Node;
 typedef struct Shift {
     int slot;
     int64_t scale;
+    int64_t lowest, highest; /* the position's range, over which the view stays inside its base */
 } Shift;
 
 /* Element i of a view is its base's element number `offset + shifts + sum(i[axis] * strides[axis])`,
@@ -88,6 +89,11 @@ Graph *graph_new(Context *cx, PassSet disabled);
 /* Reports an error at the current origin and returns NULL. */
 PRINTF_LIKE(3) Node *graph_fail(Graph *graph, fusel_status status, const char *format, ...);
 
+/* The shape to which both broadcast; `common` may be either of them. False, with the error set, if none. */
+bool graph_common_shape(Graph *graph, const Shape *a, const Shape *b, Shape *common);
+/* Whether the node is one constant element, or a broadcast of one. */
+bool graph_splat(const Node *node, Scalar *value);
+
 /* Sources and sinks */
 
 Node *graph_input(Graph *graph, int slot, DType dtype, const Shape *shape);
@@ -125,6 +131,9 @@ typedef struct Slice {
     } axes[MAX_RANK];
 } Slice;
 
+/* Every element. */
+Slice slice_whole(const Shape *shape);
+
 Node *graph_reshape(Graph *graph, Node *x, const Shape *shape);
 /* Axis i of the result is axis order[i] of x. */
 Node *graph_transpose(Graph *graph, Node *x, const int *order);
@@ -143,8 +152,8 @@ Node *graph_update_view(Graph *graph, Node *base, const View *view, Node *value)
 /* Narrow types are reduced in the type that has their arithmetic. */
 Node *graph_reduce(Graph *graph, Prim combine, Node *x, AxisSet axes, bool keep_axes);
 Node *graph_concat(Graph *graph, Node *const *parts, int count, int axis);
-/* result[i] = table[i, with indices[i] in place of i[axis]]. The shapes agree on the other axes, so the
- * usual gathers broadcast both. Indices of any integer type are checked; with `wrap`, negative ones count
+/* result[i] = table[i, with indices[i] in place of i[axis]]. The two have one rank and broadcast on the
+ * other axes. Indices of any integer type are checked; with `wrap`, negative ones count
  * from the end. The primitive's own indices are int64, and known to be in range. */
 Node *graph_gather(Graph *graph, Node *table, Node *indices, int axis, bool wrap);
 /* The reverse: `base` with updates[i] combined into the element that gather would read, in the order of

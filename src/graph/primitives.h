@@ -89,7 +89,8 @@ enum {
     X(GATHER, "gather", 2, KIND_ANY, 0)     \
     X(UPDATE_SLICE, "update_slice", 2, KIND_ANY, 0)
 
-/* Calls are not fused: a library routine reads strided operands and writes one dense result. */
+/* Calls are not fused: a library routine reads strided operands and writes one dense result. Their dtype
+ * is one that has arithmetic, except in a scatter that overwrites. */
 #define CALL_PRIMITIVES(X)                    \
     X(MATMUL, "matmul", 2, KIND_NUMBER, 0)    \
     X(CONVOLVE, "convolve", 2, KIND_FLOAT, 0) \
@@ -99,6 +100,20 @@ enum {
 
 #define PRIMITIVES(X) \
     ARITHMETIC_PRIMITIVES(X) MOVING_PRIMITIVES(X) STRUCTURAL_PRIMITIVES(X) CALL_PRIMITIVES(X)
+
+/* `FOR_##kinds(X, ...)` is X(DTYPE, ...) for each dtype of those kinds that has arithmetic. */
+#define FOR_KIND_SIGNED(X, ...) X(INT32, __VA_ARGS__) X(INT64, __VA_ARGS__)
+#define FOR_KIND_INTEGER(X, ...) FOR_KIND_SIGNED(X, __VA_ARGS__) X(UINT64, __VA_ARGS__)
+#define FOR_KIND_FLOAT(X, ...) X(FLOAT32, __VA_ARGS__) X(FLOAT64, __VA_ARGS__)
+#define FOR_KIND_NUMBER(X, ...) FOR_KIND_INTEGER(X, __VA_ARGS__) FOR_KIND_FLOAT(X, __VA_ARGS__)
+#define FOR_KIND_BITS(X, ...) FOR_KIND_INTEGER(X, __VA_ARGS__) X(BOOL, __VA_ARGS__)
+#define FOR_KIND_ANY(X, ...) FOR_KIND_NUMBER(X, __VA_ARGS__) X(BOOL, __VA_ARGS__)
+/* The same for all dtypes; unlike DTYPES, it can be used within DTYPES. */
+#define FOR_EVERY_DTYPE(X, ...) FOR_KIND_ANY(X, __VA_ARGS__) FOR_NARROW_DTYPES(X, __VA_ARGS__)
+#define FOR_NARROW_DTYPES(X, ...)                                                             \
+    X(INT8, __VA_ARGS__)                                                                      \
+    X(INT16, __VA_ARGS__) X(UINT8, __VA_ARGS__) X(UINT16, __VA_ARGS__) X(UINT32, __VA_ARGS__) \
+        X(FLOAT16, __VA_ARGS__) X(BFLOAT16, __VA_ARGS__)
 
 #define AS_ENUM(id, name, arity, kinds, traits) PRIM_##id,
 typedef enum Prim { PRIM_NONE, PRIMITIVES(AS_ENUM) PRIM_COUNT } Prim;

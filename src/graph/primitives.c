@@ -1,0 +1,112 @@
+#include "graph/primitives.h"
+
+#include "graph/scalar_meaning.h"
+
+#define AS_INFO(id, name, arity, kinds, traits) [PRIM_##id] = {name, arity, kinds, traits},
+const PrimInfo prim_info[PRIM_COUNT] = {[PRIM_NONE] = {.name = "none"}, PRIMITIVES(AS_INFO)};
+
+bool prim_can_fault(Prim prim, DType operand_dtype) {
+    if (!(prim_info[prim].traits & TRAIT_FAULTS)) return false;
+    return prim == PRIM_CHECK_FINITE || !dtype_is(operand_dtype, KIND_FLOAT);
+}
+
+const char *prim_fault_text(Prim prim) {
+    switch (prim) {
+    case PRIM_CHECK_INDEX: return "an index is out of range";
+    case PRIM_CHECK_FINITE: return "the tensor has a NaN or an infinity";
+    default: return "integer division by zero";
+    }
+}
+
+const char *prim_reduction_name(Prim combine) {
+    switch (combine) {
+    case PRIM_ADD: return "sum";
+    case PRIM_MUL: return "prod";
+    case PRIM_AND: return "all";
+    case PRIM_OR: return "any";
+    default: return prim_info[combine].name;
+    }
+}
+
+/* One switch over every pair of a primitive, or a cast's result, and a dtype. */
+#define PAIR(first, dtype) ((int)(first)*DTYPE_COUNT + (int)(dtype))
+#define OPERANDS_1(T) operands[0].as_##T
+#define OPERANDS_2(T) operands[0].as_##T, operands[1].as_##T
+
+static bool faults(Prim prim, DType dtype, const Scalar *operands) {
+#define AS_CASE(T, id, arity) \
+    case PAIR(PRIM_##id, FUSEL_##T): return id##_FAULTS_##T(OPERANDS_##arity(T));
+    switch (PAIR(prim, dtype)) {
+        FOR_KIND_INTEGER(AS_CASE, DIV, 2)
+        FOR_KIND_INTEGER(AS_CASE, REM, 2)
+        FOR_KIND_INTEGER(AS_CASE, FLOOR_DIV, 2)
+        FOR_KIND_INTEGER(AS_CASE, MOD, 2)
+        FOR_KIND_SIGNED(AS_CASE, CHECK_INDEX, 2)
+        FOR_KIND_FLOAT(AS_CASE, CHECK_FINITE, 1)
+    default: return false;
+    }
+#undef AS_CASE
+}
+
+static Scalar scalar_of_bytes(const void *bytes, size_t size) {
+    Scalar scalar = {0};
+    memcpy(&scalar, bytes, size);
+    return scalar;
+}
+
+#define AS_SCALAR(value) scalar_of_bytes(&(__typeof__(value)){value}, sizeof(value))
+
+Scalar prim_apply(Prim prim, DType from, DType to, const Scalar *operands, bool *faulted) {
+    if (prim == PRIM_CAST) return scalar_cast(operands[0], from, to);
+    if (prim == PRIM_SELECT) return operands[operands[0].as_BOOL ? 1 : 2];
+    if (faults(prim, from, operands)) *faulted = true;
+#define AS_CASE(T, id, arity)        \
+    case PAIR(PRIM_##id, FUSEL_##T): \
+        return AS_SCALAR(id##_##T(OPERANDS_##arity(T)));
+#define AS_CASES(id, name, arity, kinds, traits) FOR_##kinds(AS_CASE, id, arity)
+    switch (PAIR(prim, from)) {
+        ARITHMETIC_PRIMITIVES(AS_CASES)
+    default: return (Scalar){0};
+    }
+#undef AS_CASES
+#undef AS_CASE
+}
+
+Scalar scalar_cast(Scalar value, DType from, DType to) {
+#define AS_CASE(From, To)                \
+    case PAIR(FUSEL_##To, FUSEL_##From): \
+        return AS_SCALAR(CAST_##From##_##To(value.as_##From));
+#define AS_CASES(id, name, stored, kind, computed) FOR_EVERY_DTYPE(AS_CASE, id)
+    switch (PAIR(to, from)) {
+        DTYPES(AS_CASES)
+    default: return (Scalar){0};
+    }
+#undef AS_CASES
+#undef AS_CASE
+}
+
+Scalar prim_identity(Prim combine, DType dtype) {
+    switch (combine) {
+    case PRIM_MUL: return scalar_from_int(dtype, 1);
+    case PRIM_AND: return scalar_from_int(dtype, -1);
+    case PRIM_MIN: return scalar_from_double(dtype, INFINITY);
+    case PRIM_MAX: return scalar_from_double(dtype, dtype == FUSEL_BOOL ? 0 : -INFINITY);
+    default: return (Scalar){0};
+    }
+}
+
+Scalar scalar_from_double(DType dtype, double value) {
+    return scalar_cast((Scalar){.as_FLOAT64 = value}, FUSEL_FLOAT64, dtype);
+}
+
+Scalar scalar_from_int(DType dtype, int64_t value) {
+    return scalar_cast((Scalar){.as_INT64 = value}, FUSEL_INT64, dtype);
+}
+
+double scalar_to_double(DType dtype, Scalar value) {
+    return scalar_cast(value, dtype, FUSEL_FLOAT64).as_FLOAT64;
+}
+
+int64_t scalar_to_int(DType dtype, Scalar value) {
+    return scalar_cast(value, dtype, FUSEL_INT64).as_INT64;
+}

@@ -1,0 +1,267 @@
+/* What each elementwise primitive makes of one element: `ADD_FLOAT32(a, b)`, `CAST_INT8_FLOAT64(a)`.
+ * One that can fault also has `DIV_FAULTS_INT32(a, b)`, and yields 0 where that is true.
+ *
+ * This file is pasted into generated C and CUDA, so it stands alone, and no operand is undefined behaviour.
+ */
+#ifndef FUSEL_GRAPH_SCALAR_MEANING_H
+#define FUSEL_GRAPH_SCALAR_MEANING_H
+
+#ifndef SCALAR_MEANING_NO_INCLUDES
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+#endif
+
+#ifndef SCALAR_FUNCTION
+#define SCALAR_FUNCTION static inline __attribute__((unused))
+#endif
+
+typedef uint8_t TYPE_BOOL;
+typedef int8_t TYPE_INT8;
+typedef int16_t TYPE_INT16;
+typedef int32_t TYPE_INT32;
+typedef int64_t TYPE_INT64;
+typedef uint8_t TYPE_UINT8;
+typedef uint16_t TYPE_UINT16;
+typedef uint32_t TYPE_UINT32;
+typedef uint64_t TYPE_UINT64;
+typedef uint16_t TYPE_FLOAT16;
+typedef uint16_t TYPE_BFLOAT16;
+typedef float TYPE_FLOAT32;
+typedef double TYPE_FLOAT64;
+
+/* The macros below are tables, one meaning to a line. */
+// clang-format off
+#define MEANS_1(id, T, R, meaning) \
+    SCALAR_FUNCTION TYPE_##R id##_##T(TYPE_##T a) { return (TYPE_##R)(meaning); }
+#define MEANS_2(id, T, R, meaning) \
+    SCALAR_FUNCTION TYPE_##R id##_##T(TYPE_##T a, TYPE_##T b) { return (TYPE_##R)(meaning); }
+
+#define COMPARISON_MEANINGS(T)           \
+    MEANS_2(EQUAL, T, BOOL, a == b)      \
+    MEANS_2(NOT_EQUAL, T, BOOL, a != b)  \
+    MEANS_2(LESS, T, BOOL, a < b)        \
+    MEANS_2(LESS_EQUAL, T, BOOL, a <= b)
+
+#define BITWISE_MEANINGS(T)   \
+    MEANS_2(AND, T, T, a & b) \
+    MEANS_2(OR, T, T, a | b)  \
+    MEANS_2(XOR, T, T, a ^ b)
+
+/* Arithmetic wraps because it is done in U, the unsigned type of the same width. */
+#define INTEGER_MEANINGS(T, U)                                     \
+    COMPARISON_MEANINGS(T)                                         \
+    BITWISE_MEANINGS(T)                                            \
+    MEANS_1(NOT, T, T, ~a)                                         \
+    MEANS_1(NEG, T, T, 0 - (U)a)                                   \
+    MEANS_2(ADD, T, T, (U)a + (U)b)                                \
+    MEANS_2(SUB, T, T, (U)a - (U)b)                                \
+    MEANS_2(MUL, T, T, (U)a * (U)b)                                \
+    MEANS_2(MIN, T, T, a < b ? a : b)                              \
+    MEANS_2(MAX, T, T, a > b ? a : b)                              \
+    MEANS_2(SHIFT_LEFT, T, T, (U)b < 8 * sizeof a ? (U)a << b : 0) \
+    MEANS_2(DIV_FAULTS, T, BOOL, ((void)a, b == 0))                \
+    MEANS_2(REM_FAULTS, T, BOOL, DIV_FAULTS_##T(a, b))             \
+    MEANS_2(FLOOR_DIV_FAULTS, T, BOOL, DIV_FAULTS_##T(a, b))       \
+    MEANS_2(MOD_FAULTS, T, BOOL, DIV_FAULTS_##T(a, b))
+
+#define SIGNED_MEANINGS(T, U)                                                                      \
+    INTEGER_MEANINGS(T, U)                                                                         \
+    MEANS_1(ABS, T, T, a < 0 ? NEG_##T(a) : a)                                                     \
+    MEANS_2(DIV, T, T, b == 0 ? 0 : b == -1 ? NEG_##T(a) : a / b)                                  \
+    MEANS_2(REM, T, T, b == 0 || b == -1 ? 0 : a % b)                                              \
+    MEANS_2(rounds_up, T, BOOL, REM_##T(a, b) != 0 && (a < 0) != (b < 0))                          \
+    MEANS_2(FLOOR_DIV, T, T, DIV_##T(a, b) - rounds_up_##T(a, b))                                  \
+    MEANS_2(MOD, T, T, REM_##T(a, b) + (rounds_up_##T(a, b) ? b : 0))                              \
+    MEANS_2(POW, T, T, b >= 0 || a == 1 || a == -1 ? wrapping_power((uint64_t)a, (uint64_t)b) : 0) \
+    MEANS_2(SHIFT_RIGHT, T, T, a >> ((U)b < 8 * sizeof a ? (U)b : 8 * sizeof a - 1))               \
+    MEANS_2(CHECK_INDEX_FAULTS, T, BOOL, a < 0 || a >= b)                                          \
+    MEANS_2(CHECK_INDEX, T, T, CHECK_INDEX_FAULTS_##T(a, b) ? 0 : a)
+
+/* `f` is the suffix of the type's functions in libm. */
+#define FLOAT_MEANINGS(T, f)                                                                 \
+    COMPARISON_MEANINGS(T)                                                                   \
+    MEANS_1(NEG, T, T, -a)                                                                   \
+    MEANS_1(ABS, T, T, fabs##f(a))                                                           \
+    MEANS_1(FLOOR, T, T, floor##f(a))                                                        \
+    MEANS_1(CEIL, T, T, ceil##f(a))                                                          \
+    MEANS_1(TRUNC, T, T, trunc##f(a))                                                        \
+    MEANS_1(ROUND, T, T, rint##f(a))                                                         \
+    MEANS_1(SQRT, T, T, sqrt##f(a))                                                          \
+    MEANS_1(EXP, T, T, exp##f(a))                                                            \
+    MEANS_1(EXPM1, T, T, expm1##f(a))                                                        \
+    MEANS_1(LOG, T, T, log##f(a))                                                            \
+    MEANS_1(LOG1P, T, T, log1p##f(a))                                                        \
+    MEANS_2(sigmoid_given_decay, T, T, (a < 0 ? b : 1) / (1 + b))                            \
+    MEANS_1(SIGMOID, T, T, sigmoid_given_decay_##T(a, exp##f(-fabs##f(a))))                  \
+    MEANS_1(TANH, T, T, tanh##f(a))                                                          \
+    MEANS_1(ERF, T, T, erf##f(a))                                                            \
+    MEANS_1(ERFC, T, T, erfc##f(a))                                                          \
+    MEANS_1(SIN, T, T, sin##f(a))                                                            \
+    MEANS_1(COS, T, T, cos##f(a))                                                            \
+    MEANS_1(TAN, T, T, tan##f(a))                                                            \
+    MEANS_1(ASIN, T, T, asin##f(a))                                                          \
+    MEANS_1(ACOS, T, T, acos##f(a))                                                          \
+    MEANS_1(ATAN, T, T, atan##f(a))                                                          \
+    MEANS_1(SINH, T, T, sinh##f(a))                                                          \
+    MEANS_1(COSH, T, T, cosh##f(a))                                                          \
+    MEANS_1(ASINH, T, T, asinh##f(a))                                                        \
+    MEANS_1(ACOSH, T, T, acosh##f(a))                                                        \
+    MEANS_1(ATANH, T, T, atanh##f(a))                                                        \
+    MEANS_1(CHECK_FINITE_FAULTS, T, BOOL, a * 0 != 0)                                        \
+    MEANS_1(CHECK_FINITE, T, T, CHECK_FINITE_FAULTS_##T(a) ? 0 : a)                          \
+    MEANS_2(ADD, T, T, a + b)                                                                \
+    MEANS_2(SUB, T, T, a - b)                                                                \
+    MEANS_2(MUL, T, T, a * b)                                                                \
+    MEANS_2(DIV, T, T, a / b)                                                                \
+    MEANS_2(REM, T, T, fmod##f(a, b))                                                        \
+    MEANS_2(with_sign_of, T, T, a == 0 ? copysign##f(a, b) : (a < 0) != (b < 0) ? a + b : a) \
+    MEANS_2(MOD, T, T, with_sign_of_##T(fmod##f(a, b), b))                                   \
+    MEANS_2(POW, T, T, pow##f(a, b))                                                         \
+    MEANS_2(MIN, T, T, a < b || a != a ? a : b)                                              \
+    MEANS_2(MAX, T, T, a > b || a != a ? a : b)                                              \
+    MEANS_2(DIV_FAULTS, T, BOOL, ((void)a, (void)b, 0))                                      \
+    MEANS_2(REM_FAULTS, T, BOOL, DIV_FAULTS_##T(a, b))                                       \
+    MEANS_2(MOD_FAULTS, T, BOOL, DIV_FAULTS_##T(a, b))
+
+SCALAR_FUNCTION uint64_t wrapping_power(uint64_t base, uint64_t exponent) {
+    uint64_t power = 1;
+    for (; exponent; exponent >>= 1, base *= base)
+        if (exponent & 1) power *= base;
+    return power;
+}
+
+COMPARISON_MEANINGS(BOOL)
+BITWISE_MEANINGS(BOOL)
+MEANS_1(NOT, BOOL, BOOL, a ^ 1)
+
+SIGNED_MEANINGS(INT32, uint32_t)
+SIGNED_MEANINGS(INT64, uint64_t)
+
+INTEGER_MEANINGS(UINT64, uint64_t)
+MEANS_1(ABS, UINT64, UINT64, a)
+MEANS_2(DIV, UINT64, UINT64, b ? a / b : 0)
+MEANS_2(REM, UINT64, UINT64, b ? a % b : 0)
+MEANS_2(FLOOR_DIV, UINT64, UINT64, DIV_UINT64(a, b))
+MEANS_2(MOD, UINT64, UINT64, REM_UINT64(a, b))
+MEANS_2(POW, UINT64, UINT64, wrapping_power(a, b))
+MEANS_2(SHIFT_RIGHT, UINT64, UINT64, b < 64 ? a >> b : 0)
+
+FLOAT_MEANINGS(FLOAT32, f)
+FLOAT_MEANINGS(FLOAT64, )
+// clang-format on
+
+/* Half types */
+
+SCALAR_FUNCTION uint32_t bits_of_float(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+SCALAR_FUNCTION float float_of_bits(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+SCALAR_FUNCTION float widen_BFLOAT16(uint16_t half) {
+    return float_of_bits((uint32_t)half << 16);
+}
+
+SCALAR_FUNCTION uint16_t narrow_BFLOAT16(float value) {
+    uint32_t bits = bits_of_float(value);
+    return (uint16_t)(value != value ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
+SCALAR_FUNCTION float widen_FLOAT16(uint16_t half) {
+    uint32_t sign = (uint32_t)(half & 0x8000) << 16, size = half & 0x7fffU;
+    uint32_t subnormal = bits_of_float((float)(int32_t)size * (1.0F / (1 << 24)));
+    uint32_t exponent_change = size >= 0x7c00 ? 255 - 31 : 127 - 15;
+    return float_of_bits(sign | (size < 0x400 ? subnormal : (size << 13) + (exponent_change << 23)));
+}
+
+SCALAR_FUNCTION uint16_t narrow_FLOAT16(float value) {
+    uint32_t sign = bits_of_float(value) >> 16 & 0x8000, size = bits_of_float(value) & 0x7fffffff;
+    /* The last place of 0.5 is that of a subnormal half, so the addition does the rounding. */
+    uint32_t subnormal = bits_of_float(float_of_bits(size) + 0.5F) - bits_of_float(0.5F);
+    uint32_t normal = (size - ((127U - 15) << 23) + 0xfff + (size >> 13 & 1)) >> 13;
+    uint32_t not_finite = size > 0x7f800000 ? 0x7e00 | (size >> 13 & 0x3ff) : 0x7c00;
+    return (uint16_t)(sign | (size >= 0x47800000 ? not_finite : size < 0x38800000 ? subnormal : normal));
+}
+
+/* These round to odd: an inexact result gets its last bit set, so rounding it again is as good as once. */
+
+SCALAR_FUNCTION float odd_float_of_double(double value) {
+    float nearest = (float)value;
+    if (nearest == value || value != value) return nearest;
+    return float_of_bits((bits_of_float(nearest) - (fabs((double)nearest) > fabs(value))) | 1);
+}
+
+SCALAR_FUNCTION float odd_float_of_unsigned(uint64_t value) {
+    uint64_t lost = value >> 53 ? value & 0x7ff : 0;
+    return odd_float_of_double((double)((value - lost) | (uint64_t)(lost != 0) << 11));
+}
+
+SCALAR_FUNCTION float odd_float_of_signed(int64_t value) {
+    return value < 0 ? -odd_float_of_unsigned(0 - (uint64_t)value) : odd_float_of_unsigned((uint64_t)value);
+}
+
+/* Casts */
+
+// clang-format off
+#define CAST_MEANS(From, To, meaning) \
+    SCALAR_FUNCTION TYPE_##To CAST_##From##_##To(TYPE_##From a) { return (TYPE_##To)(meaning); }
+
+/* X(From, To, lowest, highest) for each integer type. */
+#define CASTS_TO_INTEGERS(X, From)                              \
+    X(From, INT8, -0x7f - 1, 0x7f)                              \
+    X(From, INT16, -0x7fff - 1, 0x7fff)                         \
+    X(From, INT32, -0x7fffffff - 1, 0x7fffffff)                 \
+    X(From, INT64, -0x7fffffffffffffff - 1, 0x7fffffffffffffff) \
+    X(From, UINT8, 0, 0xff)                                     \
+    X(From, UINT16, 0, 0xffff)                                  \
+    X(From, UINT32, 0, 0xffffffff)                              \
+    X(From, UINT64, 0, 0xffffffffffffffff)
+
+#define CAST_WRAPS(From, To, lowest, highest) CAST_MEANS(From, To, a)
+/* As a float `highest` may round up, which is the first value that does not fit. */
+#define CAST_SATURATES(From, To, lowest, highest)                           \
+    CAST_MEANS(From, To, a >= (TYPE_##From)(highest) ? (TYPE_##To)(highest) \
+                       : a <= (TYPE_##From)(lowest)  ? (TYPE_##To)(lowest)  \
+                       : a == a ? (TYPE_##To)a : (TYPE_##To)0)
+#define CAST_WIDENS(From, To, lowest, highest) CAST_MEANS(From, To, CAST_FLOAT32_##To(widen_##From(a)))
+
+/* `odd` is `a` as a float32, exact or rounded to odd. */
+#define CASTS_FROM(From, TO_INTEGER, odd)            \
+    CASTS_TO_INTEGERS(TO_INTEGER, From)              \
+    CAST_MEANS(From, BOOL, a != 0)                   \
+    CAST_MEANS(From, FLOAT16, narrow_FLOAT16(odd))   \
+    CAST_MEANS(From, BFLOAT16, narrow_BFLOAT16(odd)) \
+    CAST_MEANS(From, FLOAT32, a)                     \
+    CAST_MEANS(From, FLOAT64, a)
+
+#define CASTS_FROM_HALF(From, Other)                         \
+    CASTS_TO_INTEGERS(CAST_WIDENS, From)                     \
+    CAST_MEANS(From, BOOL, (a & 0x7fff) != 0)                \
+    CAST_MEANS(From, From, a)                                \
+    CAST_MEANS(From, Other, narrow_##Other(widen_##From(a))) \
+    CAST_MEANS(From, FLOAT32, widen_##From(a))               \
+    CAST_MEANS(From, FLOAT64, widen_##From(a))
+
+CASTS_FROM(BOOL, CAST_WRAPS, (float)a)
+CASTS_FROM(INT8, CAST_WRAPS, (float)a)
+CASTS_FROM(INT16, CAST_WRAPS, (float)a)
+CASTS_FROM(INT32, CAST_WRAPS, odd_float_of_double(a))
+CASTS_FROM(INT64, CAST_WRAPS, odd_float_of_signed(a))
+CASTS_FROM(UINT8, CAST_WRAPS, (float)a)
+CASTS_FROM(UINT16, CAST_WRAPS, (float)a)
+CASTS_FROM(UINT32, CAST_WRAPS, odd_float_of_double(a))
+CASTS_FROM(UINT64, CAST_WRAPS, odd_float_of_unsigned(a))
+CASTS_FROM(FLOAT32, CAST_SATURATES, a)
+CASTS_FROM(FLOAT64, CAST_SATURATES, odd_float_of_double(a))
+CASTS_FROM_HALF(FLOAT16, BFLOAT16)
+CASTS_FROM_HALF(BFLOAT16, FLOAT16)
+// clang-format on
+
+#endif
