@@ -4,6 +4,8 @@
 
 #include "fusel.h"
 
+enum { MAX_THREADS = 256 };
+
 typedef struct Threads {
     int count;                        /* the most that may work at once; at least 1 */
     fusel_parallel_for *parallel_for; /* the host's, or NULL for the pool */

@@ -22,7 +22,24 @@ typedef struct SliceOperands {
 } SliceOperands;
 
 /* Applies the slice rule, now and on each later run. A start that is not constant becomes a position, so
- * the plan holds for as long as the counts and steps are the same. */
+ * the plan holds for as long as the counts and steps are the same. A position is the lowest index that the
+ * slice takes on its axis, so the slice is also a valid one with all positions at 0. */
 bool bind_slice(Graph *graph, const SliceOperands *operands, const Shape *shape, ResolvedSlice *slice);
+
+/* Replaying */
+
+/* What a replay needs room for. */
+int bind_register_count(const Bind *bind);
+int bind_position_count(const Bind *bind);
+
+typedef struct Replay {
+    void *const *slots;
+    Scalar *registers;
+    int64_t *positions; /* set */
+    Error *error;
+} Replay;
+
+/* Whether the plan holds for these inputs. If lowering would refuse them, the error is set too. */
+bool bind_replay(const Bind *bind, const Replay *replay);
 
 #endif

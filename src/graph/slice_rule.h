@@ -4,20 +4,7 @@
 #define FUSEL_GRAPH_SLICE_RULE_H
 
 #include "graph/graph.h"
-
-enum { MAX_SPEC_LENGTH = 31 };
-
-/* Bit i belongs to entry i of the spec. */
-typedef struct SliceMasks {
-    uint32_t begin, end, ellipsis, new_axis, shrink_axis;
-} SliceMasks;
-
-typedef struct SliceSpec {
-    int length;
-    const int64_t *begin, *end, *strides;
-    const int64_t *axes; /* NULL, or the axis of each entry; they may be negative and may not repeat */
-    SliceMasks masks;
-} SliceSpec;
+#include "graph/slice_core.h"
 
 typedef struct ResolvedSlice {
     Slice dense;    /* one entry for each axis of the tensor */
@@ -30,5 +17,12 @@ typedef struct ResolvedSlice {
 /* A refusal names the node, the entry and the tensor's shape. */
 bool slice_resolve(const SliceSpec *spec, const Shape *shape, ResolvedSlice *slice, const Origin *origin,
                    Error *error);
+
+/* The two halves of slice_resolve. `ranges` has one entry for each axis. */
+bool slice_ranges(const SliceSpec *spec, const Shape *shape, AxisRange *ranges, const Origin *origin,
+                  Error *error);
+void slice_describe(const SliceSpec *spec, int rank, const AxisRange *ranges, ResolvedSlice *slice);
+/* Refuses a spec that is too long. */
+bool slice_check_length(int64_t length, const Origin *origin, Error *error);
 
 #endif
