@@ -1,0 +1,163 @@
+#include "engines/native/compiler.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/numbers.h"
+
+#define WHITE_SPACE " \t\r\n"
+#define LOG_NAME "compiler.log"
+
+enum { QUOTED_BYTES = 1200 };
+
+const char *compiler_command(void) {
+    const char *command = getenv("CC");
+    return command && command[strspn(command, WHITE_SPACE)] ? command : "cc";
+}
+
+bool words_split(Context *cx, Words *words, const char *text) {
+    while (*(text += strspn(text, WHITE_SPACE))) {
+        size_t length = strcspn(text, WHITE_SPACE);
+        char *word = context_string(cx, text, length);
+        if (!word || !LIST_PUSH(cx, *words, word)) return false;
+        text += length;
+    }
+    return true;
+}
+
+static bool is_executable(const char *path, struct stat *status) {
+    return path && stat(path, status) == 0 && S_ISREG(status->st_mode) && access(path, X_OK) == 0;
+}
+
+/* The compiler runs in another folder. */
+static char *absolute(Context *cx, const char *path) {
+    char here[4096];
+    if (*path == '/' || !getcwd(here, sizeof here)) return context_format(cx, "%s", path);
+    return context_format(cx, "%s/%s", here, path);
+}
+
+/* The file that a shell would run, or NULL. */
+static char *find_executable(Context *cx, const char *name, struct stat *status) {
+    if (strchr(name, '/')) return is_executable(name, status) ? absolute(cx, name) : NULL;
+    const char *folders = getenv("PATH") ? getenv("PATH") : "/usr/bin:/bin";
+    while (*(folders += strspn(folders, ":"))) {
+        int length = (int)strcspn(folders, ":");
+        const char *path = context_format(cx, "%.*s/%s", length, folders, name);
+        if (is_executable(path, status)) return absolute(cx, path);
+        folders += length;
+    }
+    return NULL;
+}
+
+static bool split_command(Context *cx, const char *command, Words *words) {
+    struct stat status;
+    if (!strchr(command, '/') || !is_executable(command, &status)) return words_split(cx, words, command);
+    char *path = context_format(cx, "%s", command); /* one word, even with spaces in it */
+    return path && LIST_PUSH(cx, *words, path);
+}
+
+bool compiler_find(Context *cx, Compiler *compiler) {
+    *compiler = (Compiler){.identity = {.cx = cx}};
+    if (!split_command(cx, compiler_command(), &compiler->command)) return false;
+    /* Every word counts, since the first may be a wrapper such as ccache. */
+    for (int i = 0; i < compiler->command.count; i++) {
+        char **word = &compiler->command.items[i];
+        struct stat status;
+        char *path = **word == '-' ? NULL : find_executable(cx, *word, &status);
+        if (i == 0) compiler->program = path;
+        if (path && strchr(*word, '/')) *word = path;
+        text_print(&compiler->identity, "%s\n", *word);
+        if (path)
+            text_print(&compiler->identity, "%s %lld %lld.%ld\n", path, (long long)status.st_size,
+                       (long long)status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+    }
+    if (compiler->program) return context_ok(cx);
+    return error_set(cx->error, FUSEL_UNSUPPORTED,
+                     "no C compiler: '%s' was not found. Install gcc or clang, or name one in CC; the "
+                     "engine vm needs none",
+                     compiler_command());
+}
+
+/* These return 0 or an error number. */
+
+static int redirect(posix_spawn_file_actions_t *actions, const char *folder) {
+    int failure = posix_spawn_file_actions_addchdir_np(actions, folder);
+    if (!failure) failure = posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    if (!failure)
+        failure = posix_spawn_file_actions_addopen(actions, STDOUT_FILENO, LOG_NAME,
+                                                   O_WRONLY | O_CREAT | O_TRUNC, S_IRUSR | S_IWUSR);
+    return failure ? failure : posix_spawn_file_actions_adddup2(actions, STDOUT_FILENO, STDERR_FILENO);
+}
+
+/* A host that blocks or ignores signals must not pass that on: the compiler waits for children too. */
+static int reset_signals(posix_spawnattr_t *attributes) {
+    sigset_t none, children;
+    sigemptyset(&none);
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    int failure = posix_spawnattr_setsigmask(attributes, &none);
+    if (!failure) failure = posix_spawnattr_setsigdefault(attributes, &children);
+    return failure ? failure
+                   : posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+}
+
+static int start(pid_t *child, const char *program, char *const *words, const char *folder) {
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    int failure = posix_spawn_file_actions_init(&actions);
+    if (failure) return failure;
+    failure = posix_spawnattr_init(&attributes);
+    if (!failure) {
+        failure = redirect(&actions, folder);
+        if (!failure) failure = reset_signals(&attributes);
+        if (!failure) failure = posix_spawn(child, program, &actions, &attributes, words, environ);
+        posix_spawnattr_destroy(&attributes);
+    }
+    posix_spawn_file_actions_destroy(&actions);
+    return failure;
+}
+
+/* A host that reaps every child takes the status; the output file then tells how it went. */
+static int wait_for(pid_t child) {
+    int status = 0;
+    while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+    return status;
+}
+
+static bool fail_with_log(Context *cx, const char *folder, int status) {
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGINT)
+        return error_set(cx->error, FUSEL_INTERRUPTED, "interrupted");
+    const char *path = context_format(cx, "%s/" LOG_NAME, folder);
+    File log;
+    if (!path || !file_read(cx, path, &log)) return false;
+    return error_set(cx->error, FUSEL_UNSUPPORTED,
+                     "the C compiler '%s' failed; the engine vm needs none%s%.*s", compiler_command(),
+                     log.bytes.size ? ". It said:\n" : "", (int)MIN(log.bytes.size, QUOTED_BYTES),
+                     log.bytes.data);
+}
+
+bool compiler_run(Context *cx, const Compiler *compiler, const char *folder, const char *arguments,
+                  const char *output) {
+    Words words = {0};
+    for (int i = 0; i < compiler->command.count; i++)
+        if (!LIST_PUSH(cx, words, compiler->command.items[i])) return false;
+    const char *rest = context_format(cx, "%s -o %s", arguments, output);
+    const char *output_path = context_format(cx, "%s/%s", folder, output);
+    if (!rest || !output_path || !words_split(cx, &words, rest) || !LIST_PUSH(cx, words, NULL)) return false;
+    pid_t child;
+    int failure = start(&child, compiler->program, words.items, folder);
+    if (failure)
+        return error_set(cx->error, failure == ENOMEM ? FUSEL_NO_MEMORY : FUSEL_UNSUPPORTED,
+                         "cannot start the C compiler '%s': %s; the engine vm needs none", compiler->program,
+                         strerror(failure));
+    int status = wait_for(child);
+    return (status == 0 && access(output_path, F_OK) == 0) || fail_with_log(cx, folder, status);
+}

@@ -1,0 +1,27 @@
+/* The system's C compiler, run without a shell. */
+#ifndef FUSEL_ENGINES_NATIVE_COMPILER_H
+#define FUSEL_ENGINES_NATIVE_COMPILER_H
+
+#include "base/text.h"
+
+typedef LIST(char *) Words;
+
+typedef struct Compiler {
+    Words command;
+    const char *program; /* the path of the first word */
+    Text identity;       /* changes when the command or an executable in it does */
+} Compiler;
+
+/* $CC, or else "cc". */
+const char *compiler_command(void);
+bool compiler_find(Context *cx, Compiler *compiler);
+
+/* Appends the words of `text`, which white space separates. */
+bool words_split(Context *cx, Words *words, const char *text);
+
+/* Runs the compiler in `folder` and waits for it to write the file `output` there. On failure the error
+ * quotes what it printed. */
+bool compiler_run(Context *cx, const Compiler *compiler, const char *folder, const char *arguments,
+                  const char *output);
+
+#endif
