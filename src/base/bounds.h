@@ -8,12 +8,13 @@
 
 enum {
     MAX_RANK = FUSEL_MAX_RANK,
-    MAX_NESTING = 100,        /* of protobuf messages */
-    MAX_NODES = 1 << 22,      /* in a model, with its functions inlined */
-    MAX_OUTPUTS = 1 << 16,    /* of one node */
-    MAX_FUNCTION_DEPTH = 64,  /* of calls within calls */
-    MAX_EXPANSION = 1 << 21,  /* nodes, edges and attributes that inlining may add */
-    MAX_NAME_LENGTH = 1 << 12 /* of a node, with the names of the calls that it was inlined from */
+    MAX_NESTING = 100,           /* of protobuf messages */
+    MAX_NODES = 1 << 22,         /* in a model, with its functions inlined */
+    MAX_OUTPUTS = 1 << 16,       /* of one node */
+    MAX_FUNCTION_DEPTH = 64,     /* of calls within calls */
+    MAX_INLINED_BYTES = 1 << 28, /* that inlining a GraphDef's functions may take */
+    MAX_EXPANSION = 1 << 21,     /* nodes, edges and attributes that inlining ONNX functions may add */
+    MAX_NAME_LENGTH = 1 << 12    /* of a node, with the names of the calls that it was inlined from */
 };
 
 /* No tensor has more elements, so neither a size in bytes nor a sum of offsets can overflow. */

@@ -2,12 +2,22 @@
 #ifndef FUSEL_BASE_FILE_H
 #define FUSEL_BASE_FILE_H
 
+#include <string.h>
+
 #include "base/context.h"
 
 typedef struct Bytes {
     const char *data;
     size_t size;
 } Bytes;
+
+static inline bool bytes_start_with(Bytes bytes, const char *prefix) {
+    return bytes.size >= strlen(prefix) && memcmp(bytes.data, prefix, strlen(prefix)) == 0;
+}
+
+static inline bool bytes_are(Bytes bytes, const char *text) {
+    return bytes.size == strlen(text) && bytes_start_with(bytes, text);
+}
 
 /* Contents that live as long as a context. They start on a boundary that suits any scalar. */
 typedef struct File {

@@ -1,0 +1,18 @@
+/* Tells what a file is from its content. */
+#ifndef FUSEL_IMPORT_FORMAT_H
+#define FUSEL_IMPORT_FORMAT_H
+
+#include "import/tf_schema.h"
+
+typedef struct Format {
+    bool onnx, text;
+    TfContainer container; /* unless it is ONNX */
+} Format;
+
+/* Text has been made UTF-8. False if the bytes are not a model, with a message that says what they are and
+ * what to do instead. */
+bool format_recognise(Context *cx, Bytes bytes, Format *format);
+/* False, with such a message, if the path is a folder. */
+bool format_refuse_folder(Context *cx, const char *path);
+
+#endif
