@@ -1,5 +1,8 @@
 #include "graph/primitives.h"
 
+#include <math.h>
+#include <string.h>
+
 #include "graph/scalar_meaning.h"
 
 #define AS_INFO(id, name, arity, kinds, traits) [PRIM_##id] = {name, arity, kinds, traits},

@@ -6,14 +6,14 @@
 #ifndef FUSEL_GRAPH_SCALAR_MEANING_H
 #define FUSEL_GRAPH_SCALAR_MEANING_H
 
-#ifndef SCALAR_MEANING_NO_INCLUDES
-#include <math.h>
 #include <stdint.h>
-#include <string.h>
-#endif
 
 #ifndef SCALAR_FUNCTION
 #define SCALAR_FUNCTION static inline __attribute__((unused))
+#endif
+/* A function of the C library. Its headers would add to the time of every build of generated code. */
+#ifndef LIBC
+#define LIBC(name) __builtin_##name
 #endif
 
 typedef uint8_t TYPE_BOOL;
@@ -79,49 +79,49 @@ typedef double TYPE_FLOAT64;
     MEANS_2(CHECK_INDEX, T, T, CHECK_INDEX_FAULTS_##T(a, b) ? 0 : a)
 
 /* `f` is the suffix of the type's functions in libm. */
-#define FLOAT_MEANINGS(T, f)                                                                 \
-    COMPARISON_MEANINGS(T)                                                                   \
-    MEANS_1(NEG, T, T, -a)                                                                   \
-    MEANS_1(ABS, T, T, fabs##f(a))                                                           \
-    MEANS_1(FLOOR, T, T, floor##f(a))                                                        \
-    MEANS_1(CEIL, T, T, ceil##f(a))                                                          \
-    MEANS_1(TRUNC, T, T, trunc##f(a))                                                        \
-    MEANS_1(ROUND, T, T, rint##f(a))                                                         \
-    MEANS_1(SQRT, T, T, sqrt##f(a))                                                          \
-    MEANS_1(EXP, T, T, exp##f(a))                                                            \
-    MEANS_1(EXPM1, T, T, expm1##f(a))                                                        \
-    MEANS_1(LOG, T, T, log##f(a))                                                            \
-    MEANS_1(LOG1P, T, T, log1p##f(a))                                                        \
-    MEANS_2(sigmoid_given_decay, T, T, (a < 0 ? b : 1) / (1 + b))                            \
-    MEANS_1(SIGMOID, T, T, sigmoid_given_decay_##T(a, exp##f(-fabs##f(a))))                  \
-    MEANS_1(TANH, T, T, tanh##f(a))                                                          \
-    MEANS_1(ERF, T, T, erf##f(a))                                                            \
-    MEANS_1(ERFC, T, T, erfc##f(a))                                                          \
-    MEANS_1(SIN, T, T, sin##f(a))                                                            \
-    MEANS_1(COS, T, T, cos##f(a))                                                            \
-    MEANS_1(TAN, T, T, tan##f(a))                                                            \
-    MEANS_1(ASIN, T, T, asin##f(a))                                                          \
-    MEANS_1(ACOS, T, T, acos##f(a))                                                          \
-    MEANS_1(ATAN, T, T, atan##f(a))                                                          \
-    MEANS_1(SINH, T, T, sinh##f(a))                                                          \
-    MEANS_1(COSH, T, T, cosh##f(a))                                                          \
-    MEANS_1(ASINH, T, T, asinh##f(a))                                                        \
-    MEANS_1(ACOSH, T, T, acosh##f(a))                                                        \
-    MEANS_1(ATANH, T, T, atanh##f(a))                                                        \
-    MEANS_1(CHECK_FINITE_FAULTS, T, BOOL, a * 0 != 0)                                        \
-    MEANS_1(CHECK_FINITE, T, T, CHECK_FINITE_FAULTS_##T(a) ? 0 : a)                          \
-    MEANS_2(ADD, T, T, a + b)                                                                \
-    MEANS_2(SUB, T, T, a - b)                                                                \
-    MEANS_2(MUL, T, T, a * b)                                                                \
-    MEANS_2(DIV, T, T, a / b)                                                                \
-    MEANS_2(REM, T, T, fmod##f(a, b))                                                        \
-    MEANS_2(with_sign_of, T, T, a == 0 ? copysign##f(a, b) : (a < 0) != (b < 0) ? a + b : a) \
-    MEANS_2(MOD, T, T, with_sign_of_##T(fmod##f(a, b), b))                                   \
-    MEANS_2(POW, T, T, pow##f(a, b))                                                         \
-    MEANS_2(MIN, T, T, a < b || a != a ? a : b)                                              \
-    MEANS_2(MAX, T, T, a > b || a != a ? a : b)                                              \
-    MEANS_2(DIV_FAULTS, T, BOOL, ((void)a, (void)b, 0))                                      \
-    MEANS_2(REM_FAULTS, T, BOOL, DIV_FAULTS_##T(a, b))                                       \
+#define FLOAT_MEANINGS(T, f)                                                                       \
+    COMPARISON_MEANINGS(T)                                                                         \
+    MEANS_1(NEG, T, T, -a)                                                                         \
+    MEANS_1(ABS, T, T, LIBC(fabs##f)(a))                                                           \
+    MEANS_1(FLOOR, T, T, LIBC(floor##f)(a))                                                        \
+    MEANS_1(CEIL, T, T, LIBC(ceil##f)(a))                                                          \
+    MEANS_1(TRUNC, T, T, LIBC(trunc##f)(a))                                                        \
+    MEANS_1(ROUND, T, T, LIBC(rint##f)(a))                                                         \
+    MEANS_1(SQRT, T, T, LIBC(sqrt##f)(a))                                                          \
+    MEANS_1(EXP, T, T, LIBC(exp##f)(a))                                                            \
+    MEANS_1(EXPM1, T, T, LIBC(expm1##f)(a))                                                        \
+    MEANS_1(LOG, T, T, LIBC(log##f)(a))                                                            \
+    MEANS_1(LOG1P, T, T, LIBC(log1p##f)(a))                                                        \
+    MEANS_2(sigmoid_given_decay, T, T, (a < 0 ? b : 1) / (1 + b))                                  \
+    MEANS_1(SIGMOID, T, T, sigmoid_given_decay_##T(a, EXP_##T(-ABS_##T(a))))                       \
+    MEANS_1(TANH, T, T, LIBC(tanh##f)(a))                                                          \
+    MEANS_1(ERF, T, T, LIBC(erf##f)(a))                                                            \
+    MEANS_1(ERFC, T, T, LIBC(erfc##f)(a))                                                          \
+    MEANS_1(SIN, T, T, LIBC(sin##f)(a))                                                            \
+    MEANS_1(COS, T, T, LIBC(cos##f)(a))                                                            \
+    MEANS_1(TAN, T, T, LIBC(tan##f)(a))                                                            \
+    MEANS_1(ASIN, T, T, LIBC(asin##f)(a))                                                          \
+    MEANS_1(ACOS, T, T, LIBC(acos##f)(a))                                                          \
+    MEANS_1(ATAN, T, T, LIBC(atan##f)(a))                                                          \
+    MEANS_1(SINH, T, T, LIBC(sinh##f)(a))                                                          \
+    MEANS_1(COSH, T, T, LIBC(cosh##f)(a))                                                          \
+    MEANS_1(ASINH, T, T, LIBC(asinh##f)(a))                                                        \
+    MEANS_1(ACOSH, T, T, LIBC(acosh##f)(a))                                                        \
+    MEANS_1(ATANH, T, T, LIBC(atanh##f)(a))                                                        \
+    MEANS_1(CHECK_FINITE_FAULTS, T, BOOL, a * 0 != 0)                                              \
+    MEANS_1(CHECK_FINITE, T, T, CHECK_FINITE_FAULTS_##T(a) ? 0 : a)                                \
+    MEANS_2(ADD, T, T, a + b)                                                                      \
+    MEANS_2(SUB, T, T, a - b)                                                                      \
+    MEANS_2(MUL, T, T, a * b)                                                                      \
+    MEANS_2(DIV, T, T, a / b)                                                                      \
+    MEANS_2(REM, T, T, LIBC(fmod##f)(a, b))                                                        \
+    MEANS_2(with_sign_of, T, T, a == 0 ? LIBC(copysign##f)(a, b) : (a < 0) != (b < 0) ? a + b : a) \
+    MEANS_2(MOD, T, T, with_sign_of_##T(REM_##T(a, b), b))                                         \
+    MEANS_2(POW, T, T, LIBC(pow##f)(a, b))                                                         \
+    MEANS_2(MIN, T, T, a < b || a != a ? a : b)                                                    \
+    MEANS_2(MAX, T, T, a > b || a != a ? a : b)                                                    \
+    MEANS_2(DIV_FAULTS, T, BOOL, ((void)a, (void)b, 0))                                            \
+    MEANS_2(REM_FAULTS, T, BOOL, DIV_FAULTS_##T(a, b))                                             \
     MEANS_2(MOD_FAULTS, T, BOOL, DIV_FAULTS_##T(a, b))
 
 SCALAR_FUNCTION uint64_t wrapping_power(uint64_t base, uint64_t exponent) {
@@ -155,13 +155,13 @@ FLOAT_MEANINGS(FLOAT64, )
 
 SCALAR_FUNCTION uint32_t bits_of_float(float value) {
     uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
+    LIBC(memcpy)(&bits, &value, sizeof bits);
     return bits;
 }
 
 SCALAR_FUNCTION float float_of_bits(uint32_t bits) {
     float value;
-    memcpy(&value, &bits, sizeof value);
+    LIBC(memcpy)(&value, &bits, sizeof value);
     return value;
 }
 
@@ -195,7 +195,7 @@ SCALAR_FUNCTION uint16_t narrow_FLOAT16(float value) {
 SCALAR_FUNCTION float odd_float_of_double(double value) {
     float nearest = (float)value;
     if (nearest == value || value != value) return nearest;
-    return float_of_bits((bits_of_float(nearest) - (fabs((double)nearest) > fabs(value))) | 1);
+    return float_of_bits((bits_of_float(nearest) - (ABS_FLOAT64(nearest) > ABS_FLOAT64(value))) | 1);
 }
 
 SCALAR_FUNCTION float odd_float_of_unsigned(uint64_t value) {

@@ -1,0 +1,130 @@
+/* Constructors of matmul, convolution, scan and sort.
+ *
+ * matmul    a is [batch..., m, k] and b is [batch..., k, n], with the same batch axes
+ * convolve  x is [batch, spatial..., channels], the filter [spatial..., channels / groups, filters], and the
+ *           result [batch, spatial..., filters]. Padding is zeros */
+#include <inttypes.h>
+
+#include "graph/draft.h"
+
+/* The call on operands in the dtype that has their arithmetic. With nothing to add up, it is zeros. */
+static Node *finish_product(Graph *graph, Node *draft, Node *a, Node *b) {
+    if (!a || !b) return NULL;
+    if (a->count == 0 || b->count == 0) return graph_filled(graph, a->dtype, &draft->shape, (Scalar){0});
+    draft->dtype = a->dtype;
+    draft->input_count = 2;
+    draft->inputs = (Node *[]){a, b};
+    return graph_finish(graph, draft);
+}
+
+static Shape with_matrix(Shape batch, int64_t rows, int64_t columns) {
+    batch.dims[batch.rank++] = rows;
+    batch.dims[batch.rank++] = columns;
+    return batch;
+}
+
+Node *graph_matmul(Graph *graph, Node *a, Node *b) {
+    if (!a || !b || !graph_check_same_dtype(graph, "matmul", a, b) ||
+        !graph_check_kind(graph, PRIM_MATMUL, a->dtype))
+        return NULL;
+    Shape a_batch = a->shape, b_batch = b->shape, batch;
+    a_batch.rank -= 2;
+    b_batch.rank -= 2;
+    if (a_batch.rank < 0 || b_batch.rank < 0 ||
+        a->shape.dims[a_batch.rank + 1] != b->shape.dims[b_batch.rank])
+        return graph_fail(graph, FUSEL_INVALID, "cannot multiply matrices of shapes %s and %s",
+                          shape_text(&a->shape).text, shape_text(&b->shape).text);
+    if (!graph_common_shape(graph, &a_batch, &b_batch, &batch)) return NULL;
+    int64_t m = a->shape.dims[a_batch.rank], k = b->shape.dims[b_batch.rank],
+            n = b->shape.dims[b_batch.rank + 1];
+    Shape a_shape = with_matrix(batch, m, k), b_shape = with_matrix(batch, k, n);
+    Node *left = graph_broadcast(graph, graph_computable(graph, a), &a_shape);
+    Node *right = graph_broadcast(graph, graph_computable(graph, b), &b_shape);
+    Node draft = {.prim = PRIM_MATMUL, .shape = with_matrix(batch, m, n)};
+    return graph_cast(graph, finish_product(graph, &draft, left, right), a->dtype);
+}
+
+static bool check_channels(Graph *graph, const Shape *x, const Shape *filter, int64_t groups) {
+    if (x->rank - 2 > MAX_SPATIAL_RANK)
+        return graph_fail(graph, FUSEL_UNSUPPORTED, "a convolution has at most %d spatial axes",
+                          MAX_SPATIAL_RANK);
+    if (x->rank > 2 && filter->rank == x->rank && groups > 0 && x->dims[1] % groups == 0 &&
+        x->dims[1] / groups == filter->dims[1] && filter->dims[0] % groups == 0)
+        return true;
+    return graph_fail(graph, FUSEL_INVALID,
+                      "cannot convolve %s with a filter %s in %" PRId64 " groups (shapes are channels first)",
+                      shape_text(x).text, shape_text(filter).text, groups);
+}
+
+static bool within(int64_t value, int64_t lowest) {
+    return value >= lowest && value <= INT32_MAX;
+}
+
+/* How many places the filter takes along a spatial axis; -1 with the error set if it does not fit. */
+static int64_t convolved_extent(Graph *graph, const Convolution *convolution, int axis, int64_t extent,
+                                int64_t size) {
+    int64_t stride = convolution->strides[axis], dilation = convolution->dilations[axis];
+    int64_t before = convolution->pad_before[axis], after = convolution->pad_after[axis];
+    if (!within(size, 1) || !within(stride, 1) || !within(dilation, 1) || !within(before, 0) ||
+        !within(after, 0)) {
+        graph_fail(graph, FUSEL_INVALID,
+                   "a filter size, stride, dilation or pad of spatial axis %d is out of range", axis);
+        return -1;
+    }
+    int64_t room = before + extent + after - ((size - 1) * dilation + 1);
+    if (room + stride >= 0) return (room + stride) / stride;
+    graph_fail(graph, FUSEL_INVALID, "the filter is larger than the padded input on spatial axis %d", axis);
+    return -1;
+}
+
+Node *graph_convolve(Graph *graph, Node *x, Node *filter, const Convolution *convolution) {
+    if (!x || !filter || !graph_check_same_dtype(graph, "a convolution", x, filter) ||
+        !graph_check_kind(graph, PRIM_CONVOLVE, x->dtype) ||
+        !check_channels(graph, &x->shape, &filter->shape, convolution->groups))
+        return NULL;
+    int spatial = x->shape.rank - 2;
+    int x_order[MAX_RANK] = {0}, filter_order[MAX_RANK] = {0}, result_order[MAX_RANK] = {0, spatial + 1};
+    Node draft = {
+        .prim = PRIM_CONVOLVE, .shape = {spatial + 2, {x->shape.dims[0]}}, .convolution = convolution};
+    for (int axis = 0; axis < spatial; axis++) {
+        x_order[axis + 1] = filter_order[axis] = axis + 2;
+        result_order[axis + 2] = axis + 1;
+        draft.shape.dims[axis + 1] =
+            convolved_extent(graph, convolution, axis, x->shape.dims[axis + 2], filter->shape.dims[axis + 2]);
+        if (draft.shape.dims[axis + 1] < 0) return NULL;
+    }
+    x_order[spatial + 1] = filter_order[spatial] = 1;
+    draft.shape.dims[spatial + 1] = filter->shape.dims[0];
+    Node *image = graph_transpose(graph, graph_computable(graph, x), x_order);
+    Node *weights = graph_transpose(graph, graph_computable(graph, filter), filter_order);
+    return graph_transpose(graph, graph_cast(graph, finish_product(graph, &draft, image, weights), x->dtype),
+                           result_order);
+}
+
+Node *graph_scan(Graph *graph, Prim combine, Node *x, int axis, bool backward) {
+    if (!x || !graph_check_axis(graph, x, axis) || !graph_check_combine(graph, &combine, x->dtype))
+        return NULL;
+    if (x->shape.dims[axis] <= 1) return x;
+    Node *wide = graph_computable(graph, x);
+    if (!wide) return NULL;
+    Node draft = {
+        .prim = PRIM_SCAN, .dtype = wide->dtype, .input_count = 1, .inputs = &wide, .shape = x->shape};
+    draft.along.axis = axis;
+    draft.along.combine = combine;
+    draft.along.backward = backward;
+    return graph_cast(graph, graph_finish(graph, &draft), x->dtype);
+}
+
+Node *graph_argsort(Graph *graph, Node *x, int axis, bool descending, int64_t count) {
+    x = graph_computable(graph, x);
+    if (!x || !graph_check_axis(graph, x, axis)) return NULL;
+    if (count < 0 || count > x->shape.dims[axis])
+        return graph_fail(graph, FUSEL_INVALID, "cannot take %" PRId64 " elements from axis %d of %s", count,
+                          axis, shape_text(&x->shape).text);
+    Node draft = {
+        .prim = PRIM_ARGSORT, .dtype = FUSEL_INT64, .input_count = 1, .inputs = &x, .shape = x->shape};
+    draft.shape.dims[axis] = count;
+    draft.along.axis = axis;
+    draft.along.backward = descending;
+    return graph_finish(graph, &draft);
+}

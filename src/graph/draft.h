@@ -1,0 +1,40 @@
+/* What the constructors share. Each describes its node in a draft on the stack, and graph_finish gives the
+ * node that stands for it: a constant, one that exists already, or a new one. */
+#ifndef FUSEL_GRAPH_DRAFT_H
+#define FUSEL_GRAPH_DRAFT_H
+
+#include "graph/graph.h"
+
+/* Larger constants are not folded: that would cost planning time, and memory in every plan. */
+enum { FOLD_LIMIT = 256 };
+
+/* The draft needs no id, origin or count, and what it points to is copied. */
+Node *graph_finish(Graph *graph, Node *draft);
+/* The number of elements, or -1 with the error set if no tensor can have this shape. */
+int64_t graph_count(Graph *graph, const Shape *shape);
+Node *graph_filled(Graph *graph, DType dtype, const Shape *shape, Scalar value);
+/* A constant whose data already lives as long as the graph. */
+Node *graph_constant_at(Graph *graph, DType dtype, const Shape *shape, const void *data, bool lasting);
+
+/* These set the error when they are false. */
+bool graph_check_axis(Graph *graph, const Node *x, int axis);
+bool graph_check_same_dtype(Graph *graph, const char *what, const Node *a, const Node *b);
+bool graph_check_kind(Graph *graph, Prim prim, DType dtype);
+/* Whether `*combine` can reduce this dtype. On bools, min and max become `and` and `or`. */
+bool graph_check_combine(Graph *graph, Prim *combine, DType dtype);
+
+/* Whether two nodes apply one primitive, with the same parameters, to the same inputs. */
+bool nodes_alike(const Node *a, const Node *b);
+/* The constant that the node is, or is a view of at a fixed place; else NULL. */
+const Node *node_constant_source(const Node *node);
+
+static inline bool graph_folds(const Graph *graph) {
+    return pass_enabled(graph->disabled, PASS_FOLD);
+}
+
+/* x in the dtype that has its arithmetic. */
+static inline Node *graph_computable(Graph *graph, Node *x) {
+    return x ? graph_cast(graph, x, dtype_info[x->dtype].computed_as) : NULL;
+}
+
+#endif
