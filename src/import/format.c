@@ -22,8 +22,7 @@ static const struct {
     const char *contains; /* among the first bytes; may be empty */
     const char *what;
 } other_files[] = {
-    {"version https://git-lfs", "",
-     "a Git LFS pointer, not the file it stands for; fetch that with `git lfs pull`"},
+    {LFS_POINTER_START, "", LFS_POINTER},
     {"\x89HDF", "", "an HDF5 file, probably " KERAS_MODEL},
     {"PK\3\4", "metadata.json", KERAS_MODEL},
     {"PK\3\4", ".npy", "an .npz archive of arrays, not a model; unzip it and give each array with --input"},

@@ -4,6 +4,9 @@
 
 #include "import/tf_schema.h"
 
+#define LFS_POINTER_START "version https://git-lfs"
+#define LFS_POINTER "a Git LFS pointer, not the file it stands for; fetch that with `git lfs pull`"
+
 typedef struct Format {
     bool onnx, text;
     TfContainer container; /* unless it is ONNX */

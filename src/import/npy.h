@@ -1,0 +1,16 @@
+/* NumPy's .npy format, versions 1 to 3. bfloat16 is the two-byte void type, as ml_dtypes saves it. */
+#ifndef FUSEL_IMPORT_NPY_H
+#define FUSEL_IMPORT_NPY_H
+
+#include "base/file.h"
+#include "base/shape.h"
+
+/* The tensor is row-major and in this machine's byte order, whatever the file's. It may point into the file.
+ */
+bool npy_parse(Context *cx, const File *file, Tensor *tensor);
+/* The same from a path, with which an error starts. */
+bool npy_read(Context *cx, const char *path, Tensor *tensor);
+/* Writes the tensor, to be committed under `path`. NULL on failure. */
+StagedFile *npy_stage(Context *cx, const char *path, const Tensor *tensor);
+
+#endif
