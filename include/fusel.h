@@ -90,8 +90,8 @@ FUSEL_API fusel_status fusel_options_new(fusel_options **options);
 /* Keys: "engine", "threads", "disable-pass" (adds one), "memory-limit" (bytes). */
 FUSEL_API fusel_status fusel_options_set(fusel_options *options, const char *key, const char *value);
 /* Runs all parallel work on the host's threads in place of fusel's own. */
-FUSEL_API fusel_status fusel_options_set_parallel_for(fusel_options *options,
-                                                      fusel_parallel_for *parallel_for, void *host);
+FUSEL_API fusel_status fusel_options_set_parallel_for(fusel_options *options, fusel_parallel_for *parallel,
+                                                      void *host);
 FUSEL_API void fusel_options_free(fusel_options *options);
 
 /* Models */
@@ -158,6 +158,9 @@ typedef struct fusel_call fusel_call;
 FUSEL_API fusel_status fusel_prepare(fusel_model *model, const char *const *feeds, const char *const *fetches,
                                      const char *const *targets, fusel_call **call);
 FUSEL_API void fusel_call_free(fusel_call *call);
+/* A call's feeds, its fetches, and the variables that it touches. A name lives as long as the call. */
+FUSEL_API int fusel_call_count(const fusel_call *call, fusel_role role);
+FUSEL_API const char *fusel_call_name(const fusel_call *call, fusel_role role, int index);
 
 /* What a host may lend to one run. Set `size` to sizeof(fusel_host), and zero what you do not use. */
 typedef struct fusel_host {

@@ -1,0 +1,94 @@
+#include "runtime/call.h"
+
+#include "base/memory.h"
+#include "runtime/status.h"
+
+fusel_status fusel_prepare(fusel_model *model, const char *const *feeds, const char *const *fetches,
+                           const char *const *targets, fusel_call **call) {
+    if (call) *call = NULL;
+    if (!model || !call) return NULL_ARGUMENT();
+    fusel_call *prepared = memory_allocate(sizeof *prepared);
+    if (!prepared) return OUT_OF_MEMORY();
+    Error error = {0};
+    *prepared = (fusel_call){{.error = &error},
+                             model,
+                             .cache.lock = PTHREAD_MUTEX_INITIALIZER,
+                             .idle_lock = PTHREAD_MUTEX_INITIALIZER};
+    prepared->selection = select_call(&prepared->cx, model->source, feeds, fetches, targets);
+    prepared->cx.error = NULL;
+    if (!prepared->selection) {
+        fusel_call_free(prepared);
+        return status_report(&error, model->source->path);
+    }
+    *call = prepared;
+    return FUSEL_OK;
+}
+
+void fusel_call_free(fusel_call *call) {
+    if (!call) return;
+    for (Frame *frame = call->idle, *next; frame; frame = next) {
+        next = frame->next_idle;
+        frame_free(frame);
+    }
+    plan_cache_release(&call->cache);
+    pthread_mutex_destroy(&call->idle_lock);
+    context_release(&call->cx);
+    memory_free(call);
+}
+
+int fusel_call_count(const fusel_call *call, fusel_role role) {
+    if (call && role == FUSEL_INPUTS) return call->selection->feeds.count;
+    if (call && role == FUSEL_OUTPUTS) return call->selection->fetches.count;
+    return call && role == FUSEL_VARIABLES ? call->selection->variables.count : 0;
+}
+
+const char *fusel_call_name(const fusel_call *call, fusel_role role, int index) {
+    if (index < 0 || index >= fusel_call_count(call, role)) return NULL;
+    const Selection *selection = call->selection;
+    if (role == FUSEL_VARIABLES)
+        return fusel_model_name(call->model, role, selection->variables.items[index].index);
+    return (role == FUSEL_INPUTS ? selection->feeds : selection->fetches).items[index].name;
+}
+
+Frame *call_enter(fusel_call *call) {
+    pthread_mutex_lock(&call->idle_lock);
+    Frame *frame = call->idle;
+    if (frame) call->idle = frame->next_idle;
+    pthread_mutex_unlock(&call->idle_lock);
+    if (!frame) frame = frame_new(call->model, call->selection);
+    if (!frame) return NULL;
+    error_clear(&frame->error);
+    frame_lock_variables(frame);
+    return frame;
+}
+
+fusel_status call_leave(fusel_call *call, Frame *frame, bool succeeded) {
+    frame_unlock_variables(frame);
+    fusel_status status = succeeded ? FUSEL_OK : status_report(&frame->error, call->model->source->path);
+    pthread_mutex_lock(&call->idle_lock);
+    frame->next_idle = call->idle;
+    call->idle = frame;
+    pthread_mutex_unlock(&call->idle_lock);
+    return status;
+}
+
+static void assume_declared_types(const Arguments *arguments) {
+    const Selection *selection = arguments->selection;
+    for (int i = 0; i < selection->variables.count; i++) {
+        const PartialType *type =
+            port_type(selection->model->variables.items[selection->variables.items[i].index].port);
+        Region *region = &arguments->regions[arguments->first.variables + i];
+        if (!region->dtype && type->dtype && shape_count(&type->shape) >= 0)
+            region_dense(region, NULL, type->dtype, &type->shape);
+    }
+}
+
+fusel_status call_plan(fusel_call *call, const fusel_tensor *inputs, Plan *plan) {
+    Frame *frame = call_enter(call);
+    if (!frame) return OUT_OF_MEMORY();
+    if (!frame_load(frame, inputs, NULL, DATA_OPTIONAL)) return call_leave(call, frame, false);
+    assume_declared_types(&frame->arguments);
+    bool made = plan_make(plan, &frame->arguments, &frame->error);
+    if (!made) plan_release(plan);
+    return call_leave(call, frame, made);
+}

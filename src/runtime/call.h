@@ -1,0 +1,29 @@
+/* A prepared call, and what the command and the tests need of it beyond the C API. */
+#ifndef FUSEL_RUNTIME_CALL_H
+#define FUSEL_RUNTIME_CALL_H
+
+#include "runtime/frame.h"
+
+struct fusel_call {
+    Context cx;
+    fusel_model *model;
+    const Selection *selection;
+    PlanCache cache;
+    pthread_mutex_t idle_lock;
+    Frame *idle; /* as many as have ever run at once */
+};
+
+/* A frame with no error and the call's variables locked, or NULL when memory runs out. */
+Frame *call_enter(fusel_call *call);
+/* Gives the frame back. If the work failed, reports the frame's error. */
+fusel_status call_leave(fusel_call *call, Frame *frame, bool succeeded);
+
+/* Makes a plan outside the cache, with dense outputs. An input needs data only if a shape depends on it, and
+ * a variable with no value has its declared type if that is complete. On success, use plan_release. */
+fusel_status call_plan(fusel_call *call, const fusel_tensor *inputs, Plan *plan);
+
+static inline int64_t call_plans_made(const fusel_call *call) {
+    return call->cache.plans_made;
+}
+
+#endif

@@ -1,0 +1,25 @@
+/* Describes the plan that a call would run. */
+#include <string.h>
+
+#include "runtime/call.h"
+#include "runtime/status.h"
+
+const char *explain_schedule(Context *cx, const Graph *graph, const Schedule *schedule, const char *format);
+
+fusel_status fusel_explain(fusel_call *call, const fusel_tensor *inputs, const char *format, char **text) {
+    if (text) *text = NULL;
+    if (!call || !format || !text || (!inputs && call->selection->feeds.count)) return NULL_ARGUMENT();
+    Plan plan;
+    fusel_status status = call_plan(call, inputs, &plan);
+    if (status) return status;
+    Error error = {0};
+    plan.cx.error = &error;
+    const char *rendered = explain_schedule(&plan.cx, plan.graph, plan.schedule, format);
+    if (rendered && !error.status) {
+        size_t size = strlen(rendered) + 1;
+        *text = storage_allocate((int64_t)size, &error);
+        if (*text) memcpy(*text, rendered, size);
+    }
+    plan_release(&plan);
+    return *text ? FUSEL_OK : status_report(&error, NULL);
+}

@@ -1,0 +1,160 @@
+/* From a run's arguments to its plan. */
+#include "runtime/frame.h"
+
+#include "base/memory.h"
+
+enum { MAX_KEY_WORDS_PER_SLOT = 1 + 2 * MAX_RANK };
+
+Frame *frame_new(const fusel_model *model, const Selection *selection) {
+    Frame *frame = memory_allocate(sizeof *frame);
+    if (!frame) return NULL;
+    *frame = (Frame){.cx = {.error = &frame->error}};
+    Context *cx = &frame->cx;
+    SlotNumbers first = slot_numbers(selection);
+    frame->arguments = (Arguments){model,
+                                   selection,
+                                   first,
+                                   NEW_ARRAY(cx, Region, first.count),
+                                   NEW_ARRAY(cx, void *, first.count),
+                                   NEW_ARRAY(cx, int, first.count)};
+    frame->key.words = NEW_ARRAY(cx, int64_t, (size_t)first.count * MAX_KEY_WORDS_PER_SLOT);
+    frame->extents = NEW_ARRAY(cx, Extent, first.count);
+    if (context_ok(cx)) return frame;
+    frame_free(frame);
+    return NULL;
+}
+
+void frame_free(Frame *frame) {
+    cached_plan_drop(frame->current);
+    storage_free(frame->workspace.memory);
+    storage_free(frame->scratch.memory);
+    storage_free(frame->snapshots.memory);
+    context_release(&frame->cx);
+    memory_free(frame);
+}
+
+void frame_lock_variables(const Frame *frame) {
+    for (int slot = frame->arguments.first.variables; slot < frame->arguments.first.outputs; slot++)
+        pthread_mutex_lock(&slot_variable(&frame->arguments, slot)->lock);
+}
+
+void frame_unlock_variables(const Frame *frame) {
+    for (int slot = frame->arguments.first.variables; slot < frame->arguments.first.outputs; slot++)
+        pthread_mutex_unlock(&slot_variable(&frame->arguments, slot)->lock);
+}
+
+static bool load_variable(Frame *frame, int slot, DataNeed need) {
+    const Region *value = &slot_variable(&frame->arguments, slot)->value;
+    frame->arguments.regions[slot] = *value;
+    return value->start || !value->count || need == DATA_OPTIONAL ||
+           subject_fail(slot_subject(&frame->arguments, slot), &frame->error, FUSEL_INVALID, "has no value");
+}
+
+static bool load_output(Frame *frame, int slot, const fusel_tensor *output) {
+    Arguments *arguments = &frame->arguments;
+    Region *region = &arguments->regions[slot];
+    arguments->homes[slot] = slot;
+    if (!output || !output->dtype) {
+        region->start = NULL;
+        region->dtype = FUSEL_NO_DTYPE;
+        return true;
+    }
+    if (!region_from_tensor(region, output, DATA_REQUIRED, slot_subject(arguments, slot), &frame->error))
+        return false;
+    for (int input = 0; input < arguments->first.outputs && region->count; input++) {
+        if (arguments->slots[input] != region->start ||
+            !regions_identical(&arguments->regions[input], region))
+            continue;
+        arguments->homes[slot] = input;
+        break;
+    }
+    return true;
+}
+
+bool frame_load(Frame *frame, const fusel_tensor *inputs, const fusel_tensor *outputs, DataNeed need) {
+    Arguments *arguments = &frame->arguments;
+    SlotNumbers first = arguments->first;
+    for (int slot = 0; slot < first.replacements; slot++) {
+        Region *region = &arguments->regions[slot];
+        bool loaded = slot < first.variables
+                          ? region_from_tensor(region, &inputs[slot], need, slot_subject(arguments, slot),
+                                               &frame->error)
+                      : slot < first.outputs
+                          ? load_variable(frame, slot, need)
+                          : load_output(frame, slot, outputs ? &outputs[slot - first.outputs] : NULL);
+        if (!loaded) return false;
+        arguments->slots[slot] = region->start;
+    }
+    return true;
+}
+
+/* `flag` is whatever else the plan depends on. */
+static int64_t *put_region(int64_t *word, const Region *region, int64_t flag) {
+    *word++ = region->dtype | region->shape.rank << 8 | region->dense << 16 | flag << 17;
+    for (int axis = 0; axis < region->shape.rank; axis++) {
+        *word++ = region->shape.dims[axis];
+        if (!region->dense) *word++ = region->strides[axis];
+    }
+    return word;
+}
+
+/* A dense output has no part in the key, so one plan serves whether the caller or the run provides it. */
+static void make_key(Frame *frame) {
+    const Arguments *arguments = &frame->arguments;
+    SlotNumbers first = arguments->first;
+    int64_t *word = frame->key.words;
+    for (int slot = 0; slot < first.outputs; slot++)
+        word = put_region(word, &arguments->regions[slot],
+                          slot >= first.variables && slot_variable(arguments, slot)->bound);
+    for (int slot = first.outputs; slot < first.replacements; slot++) {
+        const Region *region = &arguments->regions[slot];
+        if (region->dtype && (!region->dense || arguments->homes[slot] != slot))
+            word = put_region(word, region, arguments->homes[slot]);
+        else
+            *word++ = 0;
+    }
+    frame->key.length = (size_t)(word - frame->key.words);
+}
+
+static bool plan_holds(Frame *frame, const Plan *plan) {
+    const Bind *bind = plan->graph->bind;
+    int registers = bind_register_count(bind), needed = registers + bind_position_count(bind);
+    if (!needed) return true;
+    if (needed > frame->register_capacity) {
+        frame->registers = NEW_ARRAY(&frame->cx, Scalar, 2 * (size_t)needed);
+        frame->register_capacity = frame->registers ? 2 * needed : 0;
+        if (!frame->registers) return false;
+    }
+    frame->positions = &frame->registers[registers].as_INT64;
+    return bind_replay(bind,
+                       &(Replay){frame->arguments.slots, frame->registers, frame->positions, &frame->error});
+}
+
+/* NULL if there is none, or if the arguments are refused. */
+static CachedPlan *search_cache(Frame *frame, PlanCache *cache) {
+    for (CachedPlan *entry = NULL; (entry = plan_cache_next(cache, frame->key, entry));) {
+        if (entry != frame->current && plan_holds(frame, &entry->plan)) {
+            plan_cache_touch(cache, entry);
+            return entry;
+        }
+        if (!frame->error.status) continue;
+        cached_plan_drop(entry);
+        break;
+    }
+    return NULL;
+}
+
+bool frame_find_plan(Frame *frame, PlanCache *cache) {
+    make_key(frame);
+    if (frame->current && plan_key_equal(frame->current->key, frame->key) &&
+        plan_holds(frame, &frame->current->plan))
+        return true;
+    CachedPlan *entry = frame->error.status ? NULL : search_cache(frame, cache);
+    bool is_new = !entry && !frame->error.status;
+    if (is_new) entry = plan_cache_add(cache, frame->key, &frame->arguments, &frame->error);
+    if (!entry) return false;
+    cached_plan_drop(frame->current);
+    frame->current = entry;
+    return !is_new || plan_holds(frame, &entry->plan) ||
+           error_set(&frame->error, FUSEL_INVALID, "an input changed while the run was being planned");
+}

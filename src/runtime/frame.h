@@ -1,0 +1,46 @@
+/* A frame is all that one run works in. A call keeps its frames, so a warm run allocates only its outputs. */
+#ifndef FUSEL_RUNTIME_FRAME_H
+#define FUSEL_RUNTIME_FRAME_H
+
+#include "runtime/plan_cache.h"
+#include "runtime/storage.h"
+
+/* The bytes between the ends of a slot's region. */
+typedef struct Extent {
+    uintptr_t start, end;
+    int slot;
+    bool needs_snapshot;
+} Extent;
+
+typedef struct Frame {
+    Context cx;
+    Error error;
+    Arguments arguments;
+    PlanKey key;
+    CachedPlan *current; /* held from one run to the next, which tries it first */
+    Extent *extents;
+    int extent_count;
+    Scalar *registers; /* bind's, followed by its positions */
+    int register_capacity;
+    int64_t *positions;
+    Reserve workspace, scratch, snapshots;
+    struct Frame *next_idle;
+} Frame;
+
+Frame *frame_new(const fusel_model *model, const Selection *selection);
+void frame_free(Frame *frame);
+
+void frame_lock_variables(const Frame *frame);
+void frame_unlock_variables(const Frame *frame);
+/* Checks the caller's tensors and takes the variables as they are. NULL outputs are all to be allocated. */
+bool frame_load(Frame *frame, const fusel_tensor *inputs, const fusel_tensor *outputs, DataNeed need);
+/* Makes `current` a plan that holds for the arguments, and sets the positions. */
+bool frame_find_plan(Frame *frame, PlanCache *cache);
+
+/* Finds the inputs that the plan would overwrite through another slot, and adds up their bytes. Refuses
+ * written slots that overlap. */
+bool frame_find_overlaps(Frame *frame, int64_t *snapshot_bytes);
+/* Points those inputs' slots at copies. */
+bool frame_take_snapshots(Frame *frame, int64_t snapshot_bytes);
+
+#endif

@@ -1,0 +1,40 @@
+/* A loaded model: its checked nodes, its options, and the values of its variables. */
+#ifndef FUSEL_RUNTIME_MODEL_H
+#define FUSEL_RUNTIME_MODEL_H
+
+#include <pthread.h>
+
+#include "import/model.h"
+#include "runtime/options.h"
+#include "runtime/region.h"
+
+typedef struct Variable {
+    pthread_mutex_t lock; /* whoever needs several takes them by rising index */
+    Region value;         /* with no dtype until it has one */
+    bool bound;           /* the memory is the caller's */
+} Variable;
+
+struct fusel_model {
+    Context cx;
+    Error error; /* the context's, while the model is being made */
+    fusel_options options;
+    Model *source;
+    Variable *variables; /* as in source->variables */
+    WeightCache *weights;
+};
+
+/* An empty model, whose context is ready to take the source. NULL when memory runs out. */
+fusel_model *model_begin(void);
+/* Checks the source and hands the model over. If that fails, or the model has an error, it is freed. */
+fusel_status model_finish(fusel_model *model, const fusel_options *options, fusel_model **finished);
+
+/* Takes over `value`, whose memory is the caller's if `bound` and else from storage_allocate. */
+void variable_replace(Variable *variable, const Region *value, bool bound);
+/* Gives a variable a dtype and shape but no data, which is enough to plan with but not to run. */
+fusel_status variable_assume(fusel_model *model, const char *name, const fusel_tensor *type);
+
+static inline const PartialType *port_type(Port port) {
+    return &port.node->types[port.index];
+}
+
+#endif

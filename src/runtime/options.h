@@ -1,0 +1,16 @@
+/* A model's options. */
+#ifndef FUSEL_RUNTIME_OPTIONS_H
+#define FUSEL_RUNTIME_OPTIONS_H
+
+#include "engines/engine.h"
+
+struct fusel_options {
+    const Engine *engine;
+    Threads threads;
+    PassSet disabled;
+    int64_t memory_limit;
+};
+
+fusel_options options_default(void);
+
+#endif

@@ -1,0 +1,217 @@
+/* Makes a plan. A Graph has only dense values, so this is where strided memory becomes views. */
+#include "runtime/plan.h"
+
+#include <limits.h>
+#include <string.h>
+
+SlotNumbers slot_numbers(const Selection *selection) {
+    int variables = selection->feeds.count, outputs = variables + selection->variables.count;
+    int replacements = outputs + selection->fetches.count;
+    return (SlotNumbers){variables, outputs, replacements, replacements + selection->variables.count};
+}
+
+static int variable_index(const Arguments *arguments, int slot) {
+    SlotNumbers first = arguments->first;
+    return arguments->selection->variables
+        .items[slot - (slot < first.outputs ? first.variables : first.replacements)]
+        .index;
+}
+
+Variable *slot_variable(const Arguments *arguments, int slot) {
+    return &arguments->model->variables[variable_index(arguments, slot)];
+}
+
+static const NamedPort *slot_port(const Arguments *arguments, int slot) {
+    const Selection *selection = arguments->selection;
+    SlotNumbers first = arguments->first;
+    if (slot < first.variables) return &selection->feeds.items[slot];
+    if (slot >= first.outputs && slot < first.replacements)
+        return &selection->fetches.items[slot - first.outputs];
+    return &selection->model->variables.items[variable_index(arguments, slot)];
+}
+
+Subject slot_subject(const Arguments *arguments, int slot) {
+    SlotNumbers first = arguments->first;
+    bool is_output = slot >= first.outputs && slot < first.replacements;
+    return (Subject){slot < first.variables ? "input"
+                     : is_output            ? "output"
+                                            : "variable",
+                     slot_port(arguments, slot)->name};
+}
+
+typedef struct Planner {
+    const Arguments *arguments;
+    Graph *graph;
+    Error *error;
+    /* By slot: */
+    Node **memory;  /* a strided region's whole span, as a flat input */
+    Node **before;  /* the value that the run finds */
+    Node **after;   /* the value that lowering gives */
+    Node **results; /* what is to be written */
+} Planner;
+
+static View region_view(const Region *region) {
+    View view = {.offset = region->offset};
+    memcpy(view.strides, region->strides, (size_t)region->shape.rank * sizeof *view.strides);
+    return view;
+}
+
+static void blame_slot(Planner *planner, int slot) {
+    planner->graph->origin = &slot_port(planner->arguments, slot)->port.node->origin;
+}
+
+static Node *read_slot(Planner *planner, int slot) {
+    const Region *region = &planner->arguments->regions[slot];
+    if (region->dense) return graph_input(planner->graph, slot, region->dtype, &region->shape);
+    View view = region_view(region);
+    planner->memory[slot] = graph_input(planner->graph, slot, region->dtype, &(Shape){1, {region->span}});
+    return graph_view(planner->graph, planner->memory[slot], &region->shape, &view);
+}
+
+static bool read_inputs(Planner *planner) {
+    for (int slot = 0; slot < planner->arguments->first.outputs; slot++) {
+        if (!planner->arguments->regions[slot].dtype) continue;
+        blame_slot(planner, slot);
+        planner->before[slot] = planner->after[slot] = read_slot(planner, slot);
+        if (!planner->before[slot]) return false;
+    }
+    return true;
+}
+
+/* Carries a chain of slice updates of a strided tensor over to its memory, so that they cost the slices and
+ * not the tensor. NULL if `value` is no such chain. */
+static Node *update_slices(Planner *planner, int slot, Node *value) {
+    Graph *graph = planner->graph;
+    LIST(Node *) updates = {0};
+    for (; value->prim == PRIM_UPDATE_SLICE; value = value->inputs[0])
+        if (!LIST_PUSH(graph->cx, updates, value)) return NULL;
+    if (value != planner->before[slot]) return NULL;
+    Node *memory = planner->memory[slot];
+    while (updates.count) {
+        const Node *update = updates.items[--updates.count];
+        graph->origin = update->origin;
+        Node *place = graph_view(graph, value, &update->inputs[1]->shape, update->view);
+        if (!place || place->prim != PRIM_VIEW || place->inputs[0] != planner->memory[slot]) return NULL;
+        memory = graph_update_view(graph, memory, place->view, update->inputs[1]);
+    }
+    return memory;
+}
+
+/* Orders the axes as they lie in memory. False unless that makes the region dense. */
+static bool find_memory_order(const Region *region, int *order) {
+    for (int axis = 0; axis < region->shape.rank; axis++) {
+        int at = axis;
+        for (; at && region->strides[order[at - 1]] < region->strides[axis]; at--) order[at] = order[at - 1];
+        order[at] = axis;
+    }
+    return region->span == region->count && region->offset == 0;
+}
+
+/* What the slot's memory must hold for its strided region to read as `value`. */
+static Node *lay_out(Planner *planner, int slot, Node *value) {
+    const Region *region = &planner->arguments->regions[slot];
+    if (!region_check_writable(region, slot_subject(planner->arguments, slot), planner->error)) return NULL;
+    int order[MAX_RANK];
+    if (planner->before[slot]) {
+        Node *updated = update_slices(planner, slot, value);
+        if (updated || planner->error->status) return updated;
+    } else if (find_memory_order(region, order)) {
+        return graph_transpose(planner->graph, value, order);
+    } else {
+        planner->memory[slot] = graph_input(planner->graph, slot, region->dtype, &(Shape){1, {region->span}});
+    }
+    View view = region_view(region);
+    return graph_update_view(planner->graph, planner->memory[slot], &view, value);
+}
+
+static bool write_slot(Planner *planner, int slot, Node *value) {
+    const Region *region = &planner->arguments->regions[slot];
+    bool has_memory = slot < planner->arguments->first.replacements && region->dtype;
+    Subject subject = slot_subject(planner->arguments, slot);
+    if (has_memory && !region_check_fits(region, value->dtype, &value->shape, subject, planner->error))
+        return false;
+    if (planner->results[slot])
+        return planner->results[slot] == value ||
+               subject_fail(subject, planner->error, FUSEL_INVALID,
+                            "would be overwritten with two different results");
+    planner->results[slot] = value;
+    if (!value->count || value == planner->before[slot]) return true;
+    planner->graph->origin = value->origin;
+    return graph_output(planner->graph, has_memory && !region->dense ? lay_out(planner, slot, value) : value,
+                        slot);
+}
+
+/* A variable's new value takes new memory if it has none of that size, unless the caller has bound it. */
+static int home_of_update(const Arguments *arguments, int slot, const Node *value) {
+    const Region *region = &arguments->regions[slot];
+    if (slot < arguments->first.variables || slot_variable(arguments, slot)->bound) return slot;
+    if (region->dtype == value->dtype && shape_equal(&region->shape, &value->shape)) return slot;
+    return slot - arguments->first.variables + arguments->first.replacements;
+}
+
+static bool write_results(Planner *planner) {
+    const Arguments *arguments = planner->arguments;
+    for (int slot = 0; slot < arguments->first.outputs; slot++) {
+        Node *value = planner->after[slot];
+        if (value != planner->before[slot] &&
+            !write_slot(planner, home_of_update(arguments, slot, value), value))
+            return false;
+    }
+    for (int slot = arguments->first.outputs; slot < arguments->first.replacements; slot++)
+        if (!write_slot(planner, arguments->homes[slot], planner->after[slot])) return false;
+    return true;
+}
+
+static bool writes_input(const Buffer *buffer, int input_count) {
+    return buffer->kind == BUFFER_SLOT && buffer->slot < input_count;
+}
+
+static bool kernel_writes_input(const Kernel *kernel, int input_count) {
+    if (kernel->call) return writes_input(kernel->call->result, input_count);
+    for (int i = 0; i < kernel->nest.steps.count; i++) {
+        const Step *step = kernel->nest.steps.items[i];
+        if (step->kind == STEP_STORE && writes_input(step->address.buffer, input_count)) return true;
+    }
+    return false;
+}
+
+static int find_first_update(const Schedule *schedule, int input_count) {
+    for (int i = 0; i < schedule->kernel_count; i++)
+        if (kernel_writes_input(schedule->kernels[i].kernel, input_count)) return i;
+    return INT_MAX;
+}
+
+static bool build_graph(Plan *plan, const Arguments *arguments) {
+    Context *cx = &plan->cx;
+    SlotNumbers first = arguments->first;
+    plan->graph = graph_new(cx, arguments->model->options.disabled);
+    Planner planner = {arguments,
+                       plan->graph,
+                       cx->error,
+                       NEW_ARRAY(cx, Node *, first.count),
+                       NEW_ARRAY(cx, Node *, first.count),
+                       NEW_ARRAY(cx, Node *, first.count),
+                       NEW_ARRAY(cx, Node *, first.count)};
+    if (!context_ok(cx)) return false;
+    plan->results = (const Node **)planner.results;
+    CallValues values = {planner.after, planner.after + first.variables, planner.after + first.outputs};
+    return bind_start(plan->graph, arguments->slots) && read_inputs(&planner) &&
+           lower_call(plan->graph, arguments->selection, &values) && write_results(&planner);
+}
+
+bool plan_make(Plan *plan, const Arguments *arguments, Error *error) {
+    const Engine *engine = arguments->model->options.engine;
+    *plan = (Plan){.cx = {.error = error}};
+    if (!build_graph(plan, arguments)) return false;
+    plan->schedule = plan->executable.schedule = schedule_graph(plan->graph, engine->target());
+    if (!plan->schedule || !engine->prepare(&plan->cx, &plan->executable, arguments->model->weights))
+        return false;
+    plan->first_update = find_first_update(plan->schedule, arguments->first.outputs);
+    /* The plan is shared from here on, and outlives this run's error. */
+    plan->cx.error = NULL;
+    return !error->status;
+}
+
+void plan_release(Plan *plan) {
+    context_release(&plan->cx);
+}

@@ -1,0 +1,45 @@
+/* A plan is a call made ready for one set of shapes: lowered, scheduled, and prepared by the engine.
+ *
+ * A run's buffers are numbered: the feeds, the variables, the outputs, and then one more for each variable,
+ * which takes its new value when that does not fit the old one's memory. */
+#ifndef FUSEL_RUNTIME_PLAN_H
+#define FUSEL_RUNTIME_PLAN_H
+
+#include "graph/bind.h"
+#include "ops/lower.h"
+#include "runtime/model.h"
+
+/* Where each group of slots begins. The feeds begin at 0. */
+typedef struct SlotNumbers {
+    int variables, outputs, replacements, count;
+} SlotNumbers;
+
+/* What a plan is made for. The arrays are by slot. */
+typedef struct Arguments {
+    const fusel_model *model;
+    const Selection *selection;
+    SlotNumbers first;
+    Region *regions; /* with no dtype for a variable that has no value, or an output that the run allocates */
+    void **slots;    /* the regions' starts */
+    int *homes;      /* the slot that an output is written to: its own, or that of an identical input */
+} Arguments;
+
+SlotNumbers slot_numbers(const Selection *selection);
+Subject slot_subject(const Arguments *arguments, int slot);
+/* For the slot of a variable or of its replacement. */
+Variable *slot_variable(const Arguments *arguments, int slot);
+
+typedef struct Plan {
+    Context cx;
+    Graph *graph; /* with its bind program */
+    const Schedule *schedule;
+    Executable executable;
+    const Node **results; /* by slot: what the run leaves there, or NULL if it only reads it */
+    int first_update;     /* the first kernel that writes a variable or an input, or INT_MAX */
+} Plan;
+
+/* The plan holds memory even if this fails. */
+bool plan_make(Plan *plan, const Arguments *arguments, Error *error);
+void plan_release(Plan *plan);
+
+#endif

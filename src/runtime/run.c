@@ -1,0 +1,166 @@
+/* One run: find the plan, get all memory, run the engine, and only then hand out what is new. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "runtime/call.h"
+#include "runtime/status.h"
+
+/* A larger workspace is borrowed from a host that lends memory, and so is not held between runs. */
+enum { LARGEST_KEPT_WORKSPACE = 64 << 20 };
+
+typedef struct Running {
+    Frame *frame;
+    const Plan *plan;
+    fusel_tensor *outputs;
+    fusel_host host;
+} Running;
+
+/* Whether the run has to get this slot's memory. */
+static bool is_fresh(const Running *running, int slot) {
+    SlotNumbers first = running->frame->arguments.first;
+    if (slot >= first.replacements) return running->plan->results[slot] != NULL;
+    return !running->outputs[slot - first.outputs].dtype;
+}
+
+/* Describes the fresh slots and checks the others. Adds the bytes that the fresh ones need. */
+static bool size_results(const Running *running, int64_t *bytes) {
+    const Arguments *arguments = &running->frame->arguments;
+    for (int slot = arguments->first.outputs; slot < arguments->first.count; slot++) {
+        const Node *result = running->plan->results[slot];
+        Region *region = &arguments->regions[slot];
+        if (!result) continue;
+        if (is_fresh(running, slot)) {
+            region_dense(region, NULL, result->dtype, &result->shape);
+            if (__builtin_add_overflow(*bytes, region_bytes(region), bytes)) *bytes = INT64_MAX;
+        } else if (!region_check_fits(region, result->dtype, &result->shape, slot_subject(arguments, slot),
+                                      &running->frame->error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* An empty tensor needs no address. */
+static bool borrow(const Running *running, int output, Region *region) {
+    fusel_tensor type = {0};
+    region_to_tensor(region, &type);
+    region->start = running->host.allocate(running->host.user, output, &type, (size_t)region_bytes(region));
+    if (!region->count) return true;
+    if (!region->start)
+        return error_set(&running->frame->error, FUSEL_NO_MEMORY,
+                         "the host has no memory for %" PRId64 " bytes", region_bytes(region));
+    return (uintptr_t)region->start % (uintptr_t)dtype_size(region->dtype) == 0 ||
+           error_set(&running->frame->error, FUSEL_MISUSE,
+                     "the host's memory is not aligned to its elements");
+}
+
+static bool is_borrowed(const Running *running, int slot) {
+    return running->host.allocate && slot < running->frame->arguments.first.replacements;
+}
+
+static bool allocate_results(const Running *running) {
+    const Arguments *arguments = &running->frame->arguments;
+    for (int slot = arguments->first.outputs; slot < arguments->first.count; slot++) {
+        if (!is_fresh(running, slot)) continue;
+        Region *region = &arguments->regions[slot];
+        if (is_borrowed(running, slot)) {
+            if (!borrow(running, slot - arguments->first.outputs, region)) return false;
+        } else {
+            region->start = storage_allocate(region_bytes(region), &running->frame->error);
+            if (!region->start) return false;
+        }
+        arguments->slots[slot] = region->start;
+    }
+    return true;
+}
+
+static void free_results(const Running *running) {
+    const Arguments *arguments = &running->frame->arguments;
+    for (int slot = arguments->first.outputs; slot < arguments->first.count; slot++)
+        if (is_fresh(running, slot) && !is_borrowed(running, slot))
+            storage_free(arguments->regions[slot].start);
+}
+
+static void hand_over_results(const Running *running) {
+    const Arguments *arguments = &running->frame->arguments;
+    for (int slot = arguments->first.outputs; slot < arguments->first.count; slot++) {
+        if (!is_fresh(running, slot)) continue;
+        if (slot < arguments->first.replacements)
+            region_to_tensor(&arguments->regions[slot], &running->outputs[slot - arguments->first.outputs]);
+        else
+            variable_replace(slot_variable(arguments, slot), &arguments->regions[slot], false);
+    }
+}
+
+static bool find_workspace(const Running *running, char **workspace) {
+    int64_t bytes = running->plan->schedule->workspace_bytes;
+    Frame *frame = running->frame;
+    if (!running->host.allocate || bytes <= LARGEST_KEPT_WORKSPACE) {
+        if (!reserve_at_least(&frame->workspace, bytes, &frame->error)) return false;
+        *workspace = frame->workspace.memory;
+        return true;
+    }
+    Region region;
+    region_dense(&region, NULL, FUSEL_UINT8, &(Shape){1, {bytes + CACHE_LINE}});
+    if (!borrow(running, -1, &region)) return false;
+    *workspace = region.start + -(uintptr_t)region.start % CACHE_LINE;
+    return true;
+}
+
+static void admit_changes(Error *error) {
+    static const char note[] = "; variables or inputs that the run updates have already been changed";
+    size_t length = MIN(strlen(error->message), sizeof error->message - sizeof note);
+    memcpy(error->message + length, note, sizeof note);
+}
+
+static bool run_engine(const Running *running) {
+    Frame *frame = running->frame;
+    const fusel_options *options = &frame->arguments.model->options;
+    const Executable *executable = &running->plan->executable;
+    Run run = {frame->arguments.slots, frame->positions, .threads = options->threads,
+               .interrupt = running->host.interrupt, .error = &frame->error};
+    if (running->host.threads > 0) run.threads.count = MIN(running->host.threads, MAX_THREADS);
+    int64_t scratch_bytes = round_up(executable->scratch_bytes, CACHE_LINE) * run.threads.count;
+    if (!find_workspace(running, &run.workspace) ||
+        !reserve_at_least(&frame->scratch, scratch_bytes, &frame->error))
+        return false;
+    run.scratch = frame->scratch.memory;
+    if (options->engine->run(executable, &run)) return true;
+    if (run.kernels_started > running->plan->first_update) admit_changes(&frame->error);
+    return false;
+}
+
+static bool run_plan(const Running *running) {
+    Frame *frame = running->frame;
+    int64_t snapshot_bytes = 0;
+    if (!frame_find_overlaps(frame, &snapshot_bytes)) return false;
+    int64_t bytes = running->plan->schedule->workspace_bytes + snapshot_bytes;
+    if (!size_results(running, &bytes) ||
+        !storage_check_limit(bytes, frame->arguments.model->options.memory_limit, &frame->error))
+        return false;
+    if (!allocate_results(running) || !frame_take_snapshots(frame, snapshot_bytes) || !run_engine(running)) {
+        free_results(running);
+        return false;
+    }
+    hand_over_results(running);
+    return true;
+}
+
+fusel_status fusel_run(fusel_call *call, const fusel_tensor *inputs, fusel_tensor *outputs,
+                       const fusel_host *host) {
+    if (!call || (!inputs && call->selection->feeds.count) || (!outputs && call->selection->fetches.count))
+        return NULL_ARGUMENT();
+    Running running = {.outputs = outputs};
+    if (host && host->size < offsetof(fusel_host, user))
+        return status_fail(FUSEL_MISUSE, "the host's size must be set to sizeof(fusel_host)");
+    /* A host that was built against an older header has fewer fields. */
+    if (host) memcpy(&running.host, host, MIN(host->size, sizeof *host));
+    Frame *frame = running.frame = call_enter(call);
+    if (!frame) return OUT_OF_MEMORY();
+    if (!frame_load(frame, inputs, outputs, DATA_REQUIRED) || !frame_find_plan(frame, &call->cache))
+        return call_leave(call, frame, false);
+    running.plan = &frame->current->plan;
+    return call_leave(call, frame, run_plan(&running));
+}

@@ -1,0 +1,29 @@
+/* The memory that holds tensors: outputs, variables and workspace. The runtime gets, copies and frees it
+ * nowhere else, and reads it only in bind. */
+#ifndef FUSEL_RUNTIME_STORAGE_H
+#define FUSEL_RUNTIME_STORAGE_H
+
+#include "runtime/region.h"
+
+/* On a cache line if it fills one. NULL, with the error set, when memory runs out. */
+void *storage_allocate(int64_t bytes, Error *error);
+void storage_free(void *memory);
+/* The regions have one dtype and shape, and share no element. */
+void storage_copy(const Region *to, const Region *from);
+/* Refuses more bytes than the "memory-limit" option allows. */
+bool storage_check_limit(int64_t bytes, int64_t limit, Error *error);
+
+/* Memory that is kept from one run to the next. Starts zeroed. */
+typedef struct Reserve {
+    char *memory; /* on a cache line */
+    int64_t bytes;
+} Reserve;
+
+bool reserve_grow(Reserve *reserve, int64_t bytes, Error *error);
+
+/* The contents are lost if it has to grow. */
+static inline bool reserve_at_least(Reserve *reserve, int64_t bytes, Error *error) {
+    return bytes <= reserve->bytes || reserve_grow(reserve, bytes, error);
+}
+
+#endif

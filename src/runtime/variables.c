@@ -1,0 +1,141 @@
+/* Setting, reading and binding variables from outside a run. */
+#include "runtime/model.h"
+#include "runtime/status.h"
+#include "runtime/storage.h"
+
+void variable_replace(Variable *variable, const Region *value, bool bound) {
+    if (!variable->bound) storage_free(variable->value.start);
+    variable->value = *value;
+    variable->bound = bound;
+}
+
+typedef struct Access {
+    Variable *variable;
+    const PartialType *declared;
+    int64_t memory_limit;
+    Subject subject;
+    const fusel_tensor *given;
+    fusel_tensor *result;
+    Error *error;
+} Access;
+
+static bool shape_matches(const Shape *declared, const Shape *shape) {
+    if (declared->rank == FUSEL_UNKNOWN) return true;
+    if (declared->rank != shape->rank) return false;
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (declared->dims[axis] != FUSEL_UNKNOWN && declared->dims[axis] != shape->dims[axis]) return false;
+    return true;
+}
+
+static bool read_given(const Access *access, DataNeed need, Region *value) {
+    const PartialType *declared = access->declared;
+    if (!region_from_tensor(value, access->given, need, access->subject, access->error)) return false;
+    if ((!declared->dtype || declared->dtype == value->dtype) &&
+        shape_matches(&declared->shape, &value->shape))
+        return true;
+    return subject_fail(access->subject, access->error, FUSEL_INVALID,
+                        "is declared as %s %s, and cannot take %s %s", dtype_name(declared->dtype),
+                        shape_text(&declared->shape).text, dtype_name(value->dtype),
+                        shape_text(&value->shape).text);
+}
+
+static bool make_dense_copy(const Access *access, const Region *value, Region *copy) {
+    region_dense(copy, NULL, value->dtype, &value->shape);
+    if (!storage_check_limit(region_bytes(copy), access->memory_limit, access->error)) return false;
+    copy->start = storage_allocate(region_bytes(copy), access->error);
+    if (copy->start) storage_copy(copy, value);
+    return copy->start != NULL;
+}
+
+static bool set(const Access *access) {
+    Region value, copy;
+    if (!read_given(access, DATA_REQUIRED, &value) || !make_dense_copy(access, &value, &copy)) return false;
+    variable_replace(access->variable, &copy, false);
+    return true;
+}
+
+static bool bind(const Access *access) {
+    Region memory;
+    if (!read_given(access, DATA_REQUIRED, &memory) ||
+        !region_check_writable(&memory, access->subject, access->error))
+        return false;
+    variable_replace(access->variable, &memory, true);
+    return true;
+}
+
+static bool assume(const Access *access) {
+    Region type;
+    if (!read_given(access, DATA_OPTIONAL, &type)) return false;
+    type.start = NULL;
+    variable_replace(access->variable, &type, false);
+    return true;
+}
+
+static bool copy_out(const Access *access, const Region *value, const Region *output) {
+    if (!regions_overlap(output, value)) {
+        storage_copy(output, value);
+        return true;
+    }
+    Region snapshot;
+    if (!make_dense_copy(access, value, &snapshot)) return false;
+    storage_copy(output, &snapshot);
+    storage_free(snapshot.start);
+    return true;
+}
+
+static bool get(const Access *access) {
+    const Region *value = &access->variable->value;
+    if (!value->dtype || (value->count && !value->start))
+        return subject_fail(access->subject, access->error, FUSEL_INVALID, "has no value");
+    Region output;
+    Subject subject = {"the output for variable", access->subject.name};
+    if (access->result->dtype)
+        return region_from_tensor(&output, access->result, DATA_REQUIRED, subject, access->error) &&
+               region_check_fits(&output, value->dtype, &value->shape, subject, access->error) &&
+               region_check_writable(&output, subject, access->error) && copy_out(access, value, &output);
+    if (!make_dense_copy(access, value, &output)) return false;
+    region_to_tensor(&output, access->result);
+    return true;
+}
+
+/* Does `action` on the named variable, with its lock held. */
+static fusel_status access_variable(fusel_model *model, const char *name, Access access,
+                                    bool (*action)(const Access *)) {
+    Error error = {0};
+    const NamedPorts *variables = &model->source->variables;
+    Port port = model_find(model->source, name);
+    int index = 0;
+    while (index < variables->count && variables->items[index].port.node != port.node) index++;
+    if (index == variables->count) {
+        error_set(&error, FUSEL_INVALID, "there is no variable named '%.300s'", name);
+        return status_report(&error, model->source->path);
+    }
+    access.variable = &model->variables[index];
+    access.declared = port_type(variables->items[index].port);
+    access.memory_limit = model->options.memory_limit;
+    access.subject = (Subject){"variable", name};
+    access.error = &error;
+    pthread_mutex_lock(&access.variable->lock);
+    bool done = action(&access);
+    pthread_mutex_unlock(&access.variable->lock);
+    return done ? FUSEL_OK : status_report(&error, model->source->path);
+}
+
+fusel_status fusel_variable_set(fusel_model *model, const char *name, const fusel_tensor *value) {
+    return model && name && value ? access_variable(model, name, (Access){.given = value}, set)
+                                  : NULL_ARGUMENT();
+}
+
+fusel_status fusel_variable_get(fusel_model *model, const char *name, fusel_tensor *value) {
+    return model && name && value ? access_variable(model, name, (Access){.result = value}, get)
+                                  : NULL_ARGUMENT();
+}
+
+fusel_status fusel_variable_bind(fusel_model *model, const char *name, const fusel_tensor *memory) {
+    return model && name && memory ? access_variable(model, name, (Access){.given = memory}, bind)
+                                   : NULL_ARGUMENT();
+}
+
+fusel_status variable_assume(fusel_model *model, const char *name, const fusel_tensor *type) {
+    return access_variable(model, name, (Access){.given = type}, assume);
+}
