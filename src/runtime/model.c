@@ -1,8 +1,6 @@
 /* Loading a model, and asking about it. */
 #include "runtime/model.h"
 
-#include <string.h>
-
 #include "base/memory.h"
 #include "import/import.h"
 #include "ops/lower.h"
@@ -41,8 +39,7 @@ fusel_status fusel_load(const char *path, const fusel_options *options, fusel_mo
     if (!path || !model) return NULL_ARGUMENT();
     fusel_model *loading = model_begin();
     if (!loading) return OUT_OF_MEMORY();
-    const char *kept_path = context_string(&loading->cx, path, strlen(path));
-    if (kept_path) loading->source = import_file(&loading->cx, kept_path);
+    loading->source = import_file(&loading->cx, path);
     return model_finish(loading, options, model);
 }
 

@@ -60,11 +60,16 @@ static void blame_slot(Planner *planner, int slot) {
     planner->graph->origin = &slot_port(planner->arguments, slot)->port.node->origin;
 }
 
+static Node *span_input(const Planner *planner, int slot) {
+    const Region *region = &planner->arguments->regions[slot];
+    return graph_input(planner->graph, slot, region->dtype, &(Shape){1, {region->span}});
+}
+
 static Node *read_slot(Planner *planner, int slot) {
     const Region *region = &planner->arguments->regions[slot];
     if (region->dense) return graph_input(planner->graph, slot, region->dtype, &region->shape);
     View view = region_view(region);
-    planner->memory[slot] = graph_input(planner->graph, slot, region->dtype, &(Shape){1, {region->span}});
+    planner->memory[slot] = span_input(planner, slot);
     return graph_view(planner->graph, planner->memory[slot], &region->shape, &view);
 }
 
@@ -76,25 +81,6 @@ static bool read_inputs(Planner *planner) {
         if (!planner->before[slot]) return false;
     }
     return true;
-}
-
-/* Carries a chain of slice updates of a strided tensor over to its memory, so that they cost the slices and
- * not the tensor. NULL if `value` is no such chain. */
-static Node *update_slices(Planner *planner, int slot, Node *value) {
-    Graph *graph = planner->graph;
-    LIST(Node *) updates = {0};
-    for (; value->prim == PRIM_UPDATE_SLICE; value = value->inputs[0])
-        if (!LIST_PUSH(graph->cx, updates, value)) return NULL;
-    if (value != planner->before[slot]) return NULL;
-    Node *memory = planner->memory[slot];
-    while (updates.count) {
-        const Node *update = updates.items[--updates.count];
-        graph->origin = update->origin;
-        Node *place = graph_view(graph, value, &update->inputs[1]->shape, update->view);
-        if (!place || place->prim != PRIM_VIEW || place->inputs[0] != planner->memory[slot]) return NULL;
-        memory = graph_update_view(graph, memory, place->view, update->inputs[1]);
-    }
-    return memory;
 }
 
 /* Orders the axes as they lie in memory. False unless that makes the region dense. */
@@ -112,13 +98,9 @@ static Node *lay_out(Planner *planner, int slot, Node *value) {
     const Region *region = &planner->arguments->regions[slot];
     if (!region_check_writable(region, slot_subject(planner->arguments, slot), planner->error)) return NULL;
     int order[MAX_RANK];
-    if (planner->before[slot]) {
-        Node *updated = update_slices(planner, slot, value);
-        if (updated || planner->error->status) return updated;
-    } else if (find_memory_order(region, order)) {
-        return graph_transpose(planner->graph, value, order);
-    } else {
-        planner->memory[slot] = graph_input(planner->graph, slot, region->dtype, &(Shape){1, {region->span}});
+    if (!planner->before[slot]) {
+        if (find_memory_order(region, order)) return graph_transpose(planner->graph, value, order);
+        planner->memory[slot] = span_input(planner, slot);
     }
     View view = region_view(region);
     return graph_update_view(planner->graph, planner->memory[slot], &view, value);
