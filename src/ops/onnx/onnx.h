@@ -1,0 +1,95 @@
+/* ONNX's operators: the functions that table.c names, and what they share. One function serves every
+ * version of an operator, and asks for the node's opset only where the meaning changed. */
+#ifndef FUSEL_OPS_ONNX_H
+#define FUSEL_OPS_ONNX_H
+
+#include "base/numbers.h"
+#include "ops/composites.h"
+#include "ops/operator.h"
+
+typedef Node *OnnxLower(Lowering *lowering);
+typedef bool OnnxCheck(Checking *checking);
+
+/* elementwise.c */
+OnnxLower onnx_binary, onnx_greater, onnx_logical, onnx_pow, onnx_mod, onnx_bit_shift, onnx_variadic,
+    onnx_mean, onnx_erf, onnx_activation, onnx_gelu, onnx_prelu, onnx_is_inf, onnx_clip, onnx_where,
+    onnx_cast, onnx_cast_like, onnx_dropout;
+
+/* sources.c */
+OnnxLower onnx_constant, onnx_constant_of_shape, onnx_shape, onnx_size, onnx_range, onnx_eye_like,
+    onnx_one_hot;
+
+/* movement.c */
+OnnxLower onnx_reshape, onnx_flatten, onnx_squeeze, onnx_unsqueeze, onnx_transpose, onnx_expand, onnx_tile,
+    onnx_concat, onnx_split, onnx_pad, onnx_depth_to_space, onnx_space_to_depth;
+
+/* indexing.c */
+OnnxLower onnx_slice, onnx_gather, onnx_gather_elements, onnx_gather_nd, onnx_scatter_elements,
+    onnx_scatter_nd, onnx_trilu;
+
+/* reductions.c */
+typedef enum OnnxReduction {
+    REDUCE_SUM,
+    REDUCE_PRODUCT,
+    REDUCE_MIN,
+    REDUCE_MAX,
+    REDUCE_MEAN,
+    REDUCE_L1,
+    REDUCE_L2,
+    REDUCE_SUM_SQUARE,
+    REDUCE_LOG_SUM,
+    REDUCE_LOG_SUM_EXP,
+} OnnxReduction;
+OnnxLower onnx_reduce, onnx_global_pool, onnx_arg_extreme, onnx_softmax, onnx_log_softmax, onnx_hardmax,
+    onnx_top_k, onnx_cum_sum;
+
+/* normalization.c */
+OnnxLower onnx_batch_norm, onnx_instance_norm, onnx_group_norm, onnx_layer_norm, onnx_rms_norm,
+    onnx_lp_normalization, onnx_mean_variance_norm, onnx_lrn;
+
+/* windows.c */
+OnnxLower onnx_conv, onnx_max_pool, onnx_average_pool, onnx_lp_pool;
+
+/* products.c */
+OnnxLower onnx_matmul, onnx_gemm, onnx_einsum;
+
+/* attention.c */
+OnnxLower onnx_attention, onnx_rotary_embedding;
+
+/* losses.c */
+OnnxLower onnx_likelihood_loss, onnx_cross_entropy_loss;
+
+/* checks.c */
+OnnxCheck onnx_check_binary, onnx_check_comparison, onnx_check_cast, onnx_check_cast_like, onnx_check_shape,
+    onnx_check_reshape, onnx_check_unsqueeze, onnx_check_transpose, onnx_check_gather, onnx_check_reduce,
+    onnx_check_arg_extreme, onnx_check_matmul;
+
+/* arguments.c. Those that give a bool are false, with the error set, on failure. */
+
+/* Refuses the node as invalid unless the condition holds. */
+PRINTF_LIKE(3) bool onnx_require(Lowering *lowering, bool condition, const char *format, ...);
+bool onnx_require_attribute(Lowering *lowering, const char *name);
+bool onnx_require_same_dtype(Lowering *lowering, const Node *a, const Node *b);
+/* Input `input` must be present, with a rank in this range. */
+bool onnx_require_rank(Lowering *lowering, int input, int lowest, int highest);
+/* The operand must broadcast to the shape without changing it. An absent one passes. */
+bool onnx_require_fits(Lowering *lowering, const Node *operand, const Shape *shape);
+/* The attribute "axis". */
+bool onnx_axis(Lowering *lowering, int64_t fallback, int rank, int *axis);
+/* A list that was an attribute in early opsets and is an input in later ones. */
+bool onnx_list(Lowering *lowering, const char *attribute, int input, Ints *list);
+/* The place of a string attribute's value among the choices, which end with NULL. An absent attribute
+ * gives 0; any other value gives -1, with the error set. */
+int onnx_choice(Lowering *lowering, const char *name, const char *const *choices);
+#define ONNX_CHOICE(lowering, name, ...) onnx_choice(lowering, name, (const char *const[]){__VA_ARGS__, NULL})
+/* One element of any rank as a scalar. NULL stays NULL. */
+Node *onnx_scalar(Graph *graph, Node *x);
+/* In a type that has the functions of real numbers: half types are widened, and integers become float64. */
+Node *onnx_real(Graph *graph, Node *x);
+
+/* The axes in [first, rank). */
+static inline AxisSet axes_from(int first, int rank) {
+    return ALL_AXES(rank) & ~ALL_AXES(first);
+}
+
+#endif

@@ -1,0 +1,50 @@
+/* Matrix products. */
+#include "ops/onnx/onnx.h"
+
+Node *onnx_matmul(Lowering *lowering) {
+    return op_matmul(lowering->graph, lowering->inputs[0], lowering->inputs[1]);
+}
+
+static Node *gemm_operand(Lowering *lowering, int input, const char *transposed) {
+    Node *x = lowering->inputs[input];
+    int rank = x->shape.rank;
+    return rank > 1 && attribute_int(lowering, transposed, 0)
+               ? op_swap_axes(lowering->graph, x, rank - 2, rank - 1)
+               : x;
+}
+
+static Node *scaled(Graph *graph, Node *x, double factor) {
+    return factor == 1 ? x : op_with_scalar(graph, PRIM_MUL, x, factor);
+}
+
+static bool is_whole(double value) {
+    return value >= INT32_MIN && value <= INT32_MAX && value == (int32_t)value;
+}
+
+Node *onnx_gemm(Lowering *lowering) {
+    Graph *graph = lowering->graph;
+    Node *a = lowering->inputs[0];
+    double alpha = attribute_float(lowering, "alpha", 1), beta = attribute_float(lowering, "beta", 1);
+    Node *c = beta == 0 ? NULL : lowering->inputs[2];
+    if ((lowering->node->version < 29 && !onnx_require_rank(lowering, 0, 2, 2)) ||
+        !onnx_require_rank(lowering, 1, 2, 2) || !onnx_require_same_dtype(lowering, a, lowering->inputs[1]) ||
+        !onnx_require_same_dtype(lowering, a, c))
+        return NULL;
+    Node *left = gemm_operand(lowering, 0, "transA"), *right = gemm_operand(lowering, 1, "transB");
+    if (!c && alpha == 1) return op_matmul(graph, left, right);
+
+    Node *y = op_matmul(graph, op_widen(graph, left), op_widen(graph, right));
+    if (!is_whole(alpha) || !is_whole(beta)) y = onnx_real(graph, y);
+    if (!y || !onnx_require_fits(lowering, c, &y->shape)) return NULL;
+    if (!c) return op_cast_like(graph, scaled(graph, y, alpha), a);
+    return op_cast_like(
+        graph, op_add(graph, scaled(graph, y, alpha), scaled(graph, op_cast_like(graph, c, y), beta)), a);
+}
+
+Node *onnx_einsum(Lowering *lowering) {
+    for (int i = 1; i < lowering->input_count; i++)
+        if (!onnx_require_rank(lowering, i, 0, MAX_RANK)) return NULL;
+    if (!onnx_require_attribute(lowering, "equation")) return NULL;
+    return op_einsum(lowering->graph, attribute_string(lowering, "equation", ""), lowering->inputs,
+                     lowering->input_count);
+}
