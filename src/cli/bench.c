@@ -1,0 +1,143 @@
+/* fusel bench */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "cli/job.h"
+#include "runtime/call.h"
+
+/* Each figure is the median of some rounds, and a round repeats the work until it has taken long enough. */
+enum { ROUNDS = 9, SMALLEST_COPY_PER_THREAD = 128 << 10 };
+static const double ROUND_SECONDS = 0.03, PLANNING_ROUND_SECONDS = 0.002;
+
+typedef struct Bench {
+    Job *job;
+    int kernels;
+    size_t bytes;    /* of the feeds and the fetches */
+    char *from, *to; /* the copy reads half as many, and writes half as many */
+} Bench;
+
+typedef bool Work(Bench *bench);
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+/* Seconds for each repetition, after one that warms the caches. It stops if the work sets the error. */
+static double time_round(Bench *bench, Work *work, double seconds) {
+    bool ok = work(bench);
+    double start = now(), elapsed = 0;
+    int64_t done = 0;
+    for (; ok && elapsed < seconds; elapsed = now() - start)
+        for (int64_t end = done + done / 4 + 1; ok && done < end; done++) ok = work(bench);
+    return elapsed / (double)MAX(done, 1);
+}
+
+static int compare_times(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double median(double times[ROUNDS]) {
+    qsort(times, ROUNDS, sizeof *times, compare_times);
+    return times[ROUNDS / 2];
+}
+
+static bool plan_once(Bench *bench) {
+    Plan plan;
+    if (!succeeded(bench->job->cx, call_plan(bench->job->call, bench->job->inputs.items, &plan)))
+        return false;
+    bench->kernels = plan.schedule->kernel_count;
+    plan_release(&plan);
+    return true;
+}
+
+static bool run_once(Bench *bench) {
+    return job_run(bench->job, NULL);
+}
+
+static void copy_share(void *argument, int worker, int workers) {
+    const Bench *bench = argument;
+    int64_t size = (int64_t)bench->bytes / 2, share = round_up(ceil_div(size, workers), CACHE_LINE);
+    int64_t start = MIN(share * worker, size);
+    memcpy(bench->to + start, bench->from + start, (size_t)MIN(share, size - start));
+}
+
+static bool copy_once(Bench *bench) {
+    const Threads *threads = &bench->job->model->options.threads;
+    size_t useful = bench->bytes / 2 / SMALLEST_COPY_PER_THREAD;
+    parallel_for(threads, (int)CLAMP(useful, 1, (size_t)threads->count), copy_share, bench);
+    return true;
+}
+
+static size_t bytes_of(const fusel_tensor *tensors, int count) {
+    size_t bytes = 0;
+    for (int i = 0; i < count; i++) {
+        Tensor tensor = tensor_from_public(&tensors[i]);
+        bytes += (size_t)(shape_count(&tensor.shape) * dtype_size(tensor.dtype));
+    }
+    return bytes;
+}
+
+/* Zeroing touches every page, so the copy pays for no page faults. */
+static bool prepare_copy(Bench *bench) {
+    const Job *job = bench->job;
+    bench->bytes =
+        bytes_of(job->inputs.items, job->inputs.count) + bytes_of(job->outputs, job->fetches.count);
+    bench->from = context_alloc(job->cx, bench->bytes / 2, 1);
+    bench->to = context_alloc(job->cx, bench->bytes / 2, 1);
+    return bench->from && bench->to;
+}
+
+/* Inputs, constants and variables are not operators. */
+static int count_operators(const Selection *selection) {
+    int count = 0;
+    for (int i = 0; i < selection->nodes.count; i++) {
+        const ModelNode *node = selection->nodes.items[i];
+        count += node->input_count > 0 && strcmp(node->origin.op, OP_INPUT) != 0;
+    }
+    return count;
+}
+
+static void print_time(const char *label, double seconds) {
+    bool brief = seconds < 1e-3;
+    printf("%-13s %8.2f %s", label, seconds * (brief ? 1e6 : 1e3), brief ? "us" : "ms");
+}
+
+static void report(const Bench *bench, double planning, double first, double run, double copy) {
+    const fusel_options *options = &bench->job->model->options;
+    int operators = count_operators(bench->job->call->selection), threads = options->threads.count;
+    printf("%d operator%s -> %d kernel%s, on %s with %d thread%s\n", operators, operators == 1 ? "" : "s",
+           bench->kernels, bench->kernels == 1 ? "" : "s", options->engine->name, threads,
+           threads == 1 ? "" : "s");
+    print_time("planning", planning);
+    puts("   for a new shape");
+    print_time("first result", first);
+    puts("   with its planning and page faults");
+    double gigabytes = (double)bench->bytes * 1e-9;
+    print_time("run", run);
+    printf(" %8.2f GB/s   %.2fx the copy\n", gigabytes / run, run / copy);
+    print_time("copy", copy);
+    printf(" %8.2f GB/s   of the same %zu bytes, in and out\n", gigabytes / copy, bench->bytes);
+}
+
+bool command_bench(Context *cx, const CommandLine *line) {
+    Bench bench = {.job = job_new(cx, line, STAND_IN_DATA)};
+    double start = now();
+    if (!bench.job || !run_once(&bench)) return false;
+    double first = now() - start, planning[ROUNDS], run[ROUNDS], copy[ROUNDS];
+    if (!prepare_copy(&bench)) return false;
+    /* They take turns, so that a busy machine slows them alike. */
+    for (int round = 0; round < ROUNDS; round++) {
+        planning[round] = time_round(&bench, plan_once, PLANNING_ROUND_SECONDS);
+        run[round] = time_round(&bench, run_once, ROUND_SECONDS);
+        copy[round] = time_round(&bench, copy_once, ROUND_SECONDS);
+        if (!context_ok(cx)) return false;
+    }
+    report(&bench, median(planning), first, median(run), median(copy));
+    return true;
+}

@@ -1,0 +1,43 @@
+/* fusel info */
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/job.h"
+#include "cli/print.h"
+#include "ops/lower.h"
+#include "runtime/model.h"
+
+static bool print_role(Context *cx, const fusel_model *model, fusel_role role, const char *title) {
+    printf("%s:%s\n", title, fusel_model_count(model, role) ? "" : " none");
+    for (int i = 0; i < fusel_model_count(model, role); i++) {
+        const char *name = fusel_model_name(model, role, i);
+        fusel_tensor described;
+        if (!succeeded(cx, fusel_model_describe(model, name, &described))) return false;
+        Tensor type = tensor_from_public(&described);
+        fputs("  ", stdout);
+        print_type(name, &type);
+    }
+    return true;
+}
+
+static bool print_unsupported(Context *cx, const fusel_model *model) {
+    const char *lines = model_list_unsupported(cx, model->source);
+    char *rest = lines ? context_string(cx, lines, strlen(lines)) : NULL;
+    if (!rest) return false;
+    printf("cannot run on %s:%s\n", model->options.engine->name, *rest ? "" : " nothing");
+    for (char *entry = strtok(rest, "\n"); entry; entry = strtok(NULL, "\n")) {
+        fputs("  ", stdout);
+        print_name(entry + strspn(entry, " "));
+        putchar('\n');
+    }
+    return true;
+}
+
+bool command_info(Context *cx, const CommandLine *line) {
+    const fusel_model *model = load_model(cx, line);
+    if (!model) return false;
+    printf("%s: %s, %d nodes\n", line->model, model->source->dialect == DIALECT_ONNX ? "ONNX" : "TensorFlow",
+           model->source->nodes.count);
+    return print_role(cx, model, FUSEL_INPUTS, "inputs") && print_role(cx, model, FUSEL_OUTPUTS, "outputs") &&
+           print_role(cx, model, FUSEL_VARIABLES, "variables") && print_unsupported(cx, model);
+}

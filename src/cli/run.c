@@ -1,0 +1,78 @@
+/* fusel run */
+#include <ctype.h>
+
+#include "base/map.h"
+#include "base/text.h"
+#include "cli/interrupt.h"
+#include "cli/job.h"
+#include "cli/print.h"
+#include "import/npy.h"
+
+/* No separator is kept, so a name cannot lead out of the folder. */
+static const char *output_path(Context *cx, const char *folder, const char *name) {
+    Text path = {.cx = cx};
+    text_print(&path, "%s/", folder);
+    for (const char *at = name; *at; at++) {
+        bool continues_character = (*at & 0xc0) == 0x80 && at > name && at[-1] & 0x80;
+        bool kept = isalnum((unsigned char)*at) || strchr("_.-", *at);
+        if (!continues_character) text_append(&path, kept ? at : "_", 1);
+    }
+    text_put(&path, ".npy");
+    return context_ok(cx) ? path.data : NULL;
+}
+
+/* One for each fetch. NULL on failure. */
+static const char **output_paths(const Job *job) {
+    Context *cx = job->cx;
+    const char **paths = NEW_ARRAY(cx, const char *, job->fetches.count);
+    Map names = {0};
+    for (int i = 0; paths && i < job->fetches.count; i++) {
+        const char *name = job->fetches.items[i], *path = output_path(cx, job->line->output_dir, name);
+        if (!path) return NULL;
+        const char *other = map_get(&names, path, strlen(path));
+        if (other && strcmp(other, name) != 0) {
+            error_set(cx->error, FUSEL_INVALID,
+                      "%s: '%s' and '%s' would both be saved as %s; fetch them in separate runs",
+                      job->line->model, other, name, path);
+            return NULL;
+        }
+        if (!map_put(cx, &names, path, strlen(path), (void *)name)) return NULL;
+        paths[i] = path;
+    }
+    return paths;
+}
+
+/* No file gets its name until all are written. */
+static bool save_outputs(const Job *job, const char *const *paths, const volatile int *interrupt) {
+    Context *cx = job->cx;
+    StagedFile **files = NEW_ARRAY(cx, StagedFile *, job->fetches.count);
+    if (!files || !file_make_folder(cx, job->line->output_dir)) return false;
+    for (int i = 0; i < job->fetches.count && !*interrupt; i++) {
+        Tensor output = tensor_from_public(&job->outputs[i]);
+        files[i] = npy_stage(cx, paths[i], &output);
+        if (!files[i]) return false;
+    }
+    if (*interrupt) return error_set(cx->error, FUSEL_INTERRUPTED, "interrupted; no file was written");
+    for (int i = 0; i < job->fetches.count; i++)
+        if (!file_commit(cx, files[i])) return false;
+    return true;
+}
+
+static void print_outputs(const Job *job) {
+    for (int i = 0; i < job->fetches.count; i++) {
+        Tensor output = tensor_from_public(&job->outputs[i]);
+        print_type(job->fetches.items[i], &output);
+        print_values(&output);
+    }
+}
+
+bool command_run(Context *cx, const CommandLine *line) {
+    Job *job = job_new(cx, line, NO_STAND_IN);
+    const char **paths = job && line->output_dir ? output_paths(job) : NULL;
+    if (!job || !context_ok(cx)) return false;
+    const volatile int *interrupt = interrupt_catch();
+    if (!job_run(job, interrupt)) return false;
+    if (paths) return save_outputs(job, paths, interrupt);
+    print_outputs(job);
+    return true;
+}

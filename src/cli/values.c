@@ -1,0 +1,51 @@
+#include "cli/values.h"
+
+#include <inttypes.h>
+
+#include "base/map.h"
+#include "graph/primitives.h"
+
+static bool is_negative(DType dtype, Scalar value) {
+    return dtype_is(dtype, KIND_SIGNED) && scalar_to_int(dtype, value) < 0;
+}
+
+static bool same_integer(DType from, Scalar value, DType to, Scalar converted) {
+    return scalar_cast(converted, to, from).bits == value.bits &&
+           is_negative(from, value) == is_negative(to, converted);
+}
+
+bool convert_values(Context *cx, Tensor *tensor, DType wanted) {
+    DType given = tensor->dtype;
+    if (!wanted || wanted == given) return true;
+    bool integers = dtype_is(given, KIND_INTEGER) && dtype_is(wanted, KIND_INTEGER);
+    if (!integers && !(dtype_is(given, KIND_FLOAT) && dtype_is(wanted, KIND_FLOAT)))
+        return error_set(cx->error, FUSEL_INVALID,
+                         "the file holds %s, but the model wants %s; convert it with astype",
+                         dtype_name(given), dtype_name(wanted));
+    int64_t count = shape_count(&tensor->shape);
+    void *data = context_alloc(cx, (size_t)count, (size_t)dtype_size(wanted));
+    for (int64_t i = 0; data && i < count; i++) {
+        Scalar value = scalar_load(given, tensor->data, i), converted = scalar_cast(value, given, wanted);
+        if (integers && !same_integer(given, value, wanted, converted))
+            return error_set(cx->error, FUSEL_INVALID,
+                             "the model wants %s, and element %" PRId64 " of this %s does not fit",
+                             dtype_name(wanted), i, dtype_name(given));
+        scalar_store(wanted, data, i, converted);
+    }
+    tensor->dtype = wanted;
+    tensor->data = data;
+    return data != NULL;
+}
+
+bool make_up_values(Context *cx, Tensor *tensor) {
+    DType dtype = tensor->dtype;
+    int64_t count = shape_count(&tensor->shape);
+    void *data = context_alloc(cx, (size_t)count, (size_t)dtype_size(dtype));
+    for (int64_t i = 0; data && i < count; i++) {
+        double fraction = (double)(hash_word(0, (uint64_t)i) >> 11) * 0x1p-53;
+        scalar_store(dtype, data, i,
+                     scalar_from_double(dtype, dtype_is(dtype, KIND_FLOAT) ? 0.5 + fraction : 1));
+    }
+    tensor->data = data;
+    return data != NULL;
+}
