@@ -115,18 +115,32 @@ typedef struct KernelList {
 const char *step_name(const Step *step);
 /* The product of its extents. */
 int64_t step_count(const Step *step, int axis_count);
+/* Sets the extent on one axis, and the span to match. */
+void step_set_extent(Step *step, int axis, int64_t extent);
 
 /* A step with extents of 1 and room for its operands, not yet in any nest. */
 Step *step_new(Context *cx, StepKind kind, DType dtype, int operand_count, const Origin *origin);
 /* A step that reads `operand`, with its extents, tail, dtype and origin. */
 Step *step_reading(Context *cx, StepKind kind, Step *operand);
+/* The clone has a list of operands of its own. */
 Step *step_clone(Context *cx, const Step *step);
+/* Moves axis i to `to[i]`. An axis that goes to -1 is dropped, and must not be spanned. */
+void step_move_axes(Step *step, int axis_count, const int *to);
+/* Whether it lies in a part of a concat, and so spans less than the nest on some axis. */
+bool step_is_partial(const Step *step, const int64_t *nest_extents);
+/* The same axes, and no steps. */
+Nest nest_like(const Nest *other);
 /* Returns the step, or NULL if it was NULL or memory ran out. */
 Step *nest_append(Context *cx, Nest *nest, Step *step);
 Buffer *buffer_new(Context *cx, KernelList *list, BufferKind kind, DType dtype, int64_t count,
                    const Origin *origin);
 /* Makes `address` a new workspace buffer that holds the step's value densely. */
 bool address_for_step(Context *cx, KernelList *list, const Step *step, int axis_count, Address *address);
+
+static inline bool step_has_address(const Step *step) {
+    return step->kind == STEP_LOAD || step->kind == STEP_STORE || step->kind == STEP_GATHER ||
+           step->kind == STEP_IOTA;
+}
 
 static inline int64_t view_start(const View *view, const int64_t *positions) {
     int64_t start = view->offset;

@@ -1,0 +1,91 @@
+/* The state that the parts of fusion share. In their order:
+ *
+ *   survey.c   finds the live nodes, what they cost, and which memory each would have
+ *   fuse.c     visits them from the last to the first, and decides which group computes each
+ *   settle.c   turns a demand into the step that computes it, with demands on its inputs
+ *   kernels.c  orders the groups and makes kernels of them
+ *   storage.c  copies whatever an in-place write would otherwise destroy too early */
+#ifndef FUSEL_FUSE_FUSION_H
+#define FUSEL_FUSE_FUSION_H
+
+#include "fuse/group.h"
+
+/* One of the contents that a buffer has during a run. Until storage.c is done, addresses point at these. */
+typedef struct Version {
+    Buffer buffer;             /* the dtype, count, origin and reason; first, so that the two convert */
+    Buffer *storage;           /* NULL until it is known to be needed */
+    struct Version *base;      /* what an update or scatter starts from */
+    struct Version *successor; /* the next contents of the same storage */
+    int first_write;           /* the index of a kernel */
+    bool after_write;          /* it is, or is computed from, the new contents of a variable */
+    struct Hazard *hazards;    /* the reads of its predecessor that come too late */
+} Version;
+
+/* Bad indices and divisors must be found before a variable is written, so no group mixes stages. A graph
+ * that lacks either checks or writes is all in the last one. */
+typedef enum Stage { STAGE_CHECKS, STAGE_CHECKS_AFTER_WRITES, STAGE_REST, STAGE_COUNT } Stage;
+
+/* What fusion knows of one node. */
+typedef struct Value {
+    bool live;
+    bool after_reduction; /* only arithmetic and views lie between a reduction and it */
+    Stage stage;
+    int position;
+    int work;           /* to compute one element again from memory */
+    int64_t bytes_read; /* to compute all of it again */
+
+    Demand *demands;
+    Version *version;
+    bool needs_memory;
+    int needed_at; /* the position of the first group that reads that memory */
+} Value;
+
+/* An output whose node cannot be computed in its slot. */
+typedef struct OutputCopy {
+    const Node *node;
+    Version *version;
+} OutputCopy;
+
+typedef struct Fusion {
+    Graph *graph;
+    const FusionLimits *limits;
+    KernelList *list;
+    Context *cx;              /* for what is dropped when fusion ends */
+    Value *values;            /* by node id */
+    LIST(const Node *) order; /* the live nodes, by position */
+    LIST(OutputCopy) copies;
+    LIST(Group *) groups;
+} Fusion;
+
+static inline Value *value_of(const Fusion *fusion, const Node *node) {
+    return &fusion->values[node->id];
+}
+
+static inline Version *address_version(const Address *address) {
+    return (Version *)address->buffer;
+}
+
+static inline bool node_has_base(const Node *node) {
+    return node->prim == PRIM_UPDATE_SLICE || node->prim == PRIM_SCATTER;
+}
+
+bool survey_graph(Fusion *fusion);
+/* The node itself, or the one that it only reshapes. */
+const Node *without_reshapes(const Node *node);
+bool cheap_to_repeat(const Fusion *fusion, const Node *node);
+/* Made on first use. NULL when memory runs out. */
+Version *version_of(Fusion *fusion, const Node *node);
+
+void demand_place(Fusion *fusion, Demand *demand, const Node *node);
+/* Makes the demand compute its node. False if its map does not allow that, or with the error set. */
+bool settle_by_computing(Fusion *fusion, Demand *demand, const Node *node);
+bool settle_by_loading(Fusion *fusion, Demand *demand, const Node *node);
+/* Asks for the node in memory by `position`. A view is not computed: it becomes the address. */
+bool require_operand(Fusion *fusion, const Node *node, int position, const char *reason, Address *address);
+Version *require_memory(Fusion *fusion, const Node *node, int position, const char *reason);
+View dense_view(const Shape *shape);
+
+bool build_kernels(Fusion *fusion);
+bool assign_storage(Fusion *fusion);
+
+#endif

@@ -1,0 +1,172 @@
+/* Demands, and splitting and merging the axes of groups. */
+#include "fuse/group.h"
+
+#include <string.h>
+
+#include "base/numbers.h"
+
+/* More streams than this in one loop nest defeat the caches and the prefetchers. */
+enum { MAX_MERGED_STORES = 8 };
+
+Demand *demand_new(Context *cx, Group *group) {
+    Demand *demand = NEW(cx, Demand);
+    if (!demand) return NULL;
+    for (int axis = 0; axis < MAX_AXES; axis++) demand->step.extents[axis] = 1;
+    demand->group = group;
+    demand->next_in_group = group->demands;
+    group->demands = demand;
+    group->size++;
+    return demand;
+}
+
+Demand *demand_like(Context *cx, const Demand *other) {
+    Demand *demand = demand_new(cx, other->group);
+    if (!demand) return NULL;
+    demand->step.address.view.offset = other->step.address.view.offset;
+    FOR_EACH_AXIS (axis, other->step.span)
+        demand_set_axis(demand, axis, other->step.extents[axis], other->step.address.view.strides[axis]);
+    return demand;
+}
+
+void demand_set_axis(Demand *demand, int axis, int64_t extent, int64_t stride) {
+    demand->step.address.view.strides[axis] = stride;
+    step_set_extent(&demand->step, axis, stride ? extent : 1);
+}
+
+bool demands_equal(const Demand *a, const Demand *b) {
+    const View *x = &a->step.address.view, *y = &b->step.address.view;
+    if (a->step.span != b->step.span || x->offset != y->offset) return false;
+    if (x->shift_count != y->shift_count || (x->shift_count && x->shifts != y->shifts)) return false;
+    FOR_EACH_AXIS (axis, a->step.span)
+        if (x->strides[axis] != y->strides[axis] || a->step.extents[axis] != b->step.extents[axis])
+            return false;
+    return true;
+}
+
+static int axis_with_stride(const Demand *demand, int64_t stride) {
+    FOR_EACH_AXIS (axis, demand->step.span)
+        if (demand->step.address.view.strides[axis] == stride) return axis;
+    return -1;
+}
+
+bool demand_covers(const Demand *demand, int64_t count) {
+    const Step *step = &demand->step;
+    if (step->address.view.shift_count || step_is_partial(step, demand->group->extents)) return false;
+    int64_t covered = 1;
+    for (int left = __builtin_popcount(step->span); left > 0; left--) {
+        int axis = axis_with_stride(demand, covered);
+        if (axis < 0) return false;
+        covered *= step->extents[axis];
+    }
+    return covered == count;
+}
+
+int64_t group_volume(const Group *group, AxisSet axes) {
+    int64_t volume = 1;
+    FOR_EACH_AXIS (axis, axes)
+        if (__builtin_mul_overflow(volume, group->extents[axis], &volume)) return INT64_MAX;
+    return volume;
+}
+
+static void move_axes(Group *group, const int *to, int new_count) {
+    int64_t extents[MAX_AXES];
+    memcpy(extents, group->extents, sizeof extents);
+    AxisSet joined = 0;
+    for (int axis = 0; axis < group->axis_count; axis++) {
+        group->extents[to[axis]] = extents[axis];
+        if (group->joined & AXIS(axis)) joined |= AXIS(to[axis]);
+    }
+    for (Demand *demand = group->demands; demand; demand = demand->next_in_group)
+        step_move_axes(&demand->step, group->axis_count, to);
+    group->joined = joined;
+    group->axis_count = new_count;
+}
+
+static void split_step(Step *step, int axis, int64_t inner) {
+    if (!((step->span | step->axes) & AXIS(axis))) return;
+    if (step->axes & AXIS(axis)) step->axes |= AXIS(axis + 1);
+    if (!(step->span & AXIS(axis))) return;
+    int64_t *strides = step->address.view.strides;
+    step->extents[axis] /= inner;
+    step_set_extent(step, axis + 1, inner);
+    strides[axis + 1] = strides[axis];
+    strides[axis] *= inner;
+    if (step->tail & AXIS(axis)) step->tail |= AXIS(axis + 1);
+}
+
+bool group_split(Group *group, int axis, int64_t inner) {
+    int64_t extent = group->extents[axis];
+    if (group->axis_count == MAX_AXES || (group->joined & AXIS(axis))) return false;
+    if (inner <= 1 || inner >= extent || extent % inner) return false;
+    int to[MAX_AXES];
+    for (int old = 0; old < group->axis_count; old++) to[old] = old + (old > axis);
+    move_axes(group, to, group->axis_count + 1);
+    group->extents[axis] = extent / inner;
+    group->extents[axis + 1] = inner;
+    for (Demand *demand = group->demands; demand; demand = demand->next_in_group)
+        split_step(&demand->step, axis, inner);
+    return true;
+}
+
+/* Splits the axes of `demand` wherever `other` starts one. */
+static bool refine_like(Demand *demand, const Demand *other) {
+    FOR_EACH_AXIS (wanted, other->step.span) {
+        int64_t boundary = other->step.address.view.strides[wanted];
+        FOR_EACH_AXIS (axis, demand->step.span) {
+            int64_t stride = demand->step.address.view.strides[axis];
+            if (stride >= boundary || stride * demand->step.extents[axis] <= boundary) continue;
+            if (boundary % stride || !group_split(demand->group, axis, boundary / stride)) return false;
+            break;
+        }
+    }
+    return true;
+}
+
+/* Finds for each axis of `from`'s group its place in `into`'s. Free axes pair up in order. */
+static bool line_up(const Demand *from, const Demand *into, int *to) {
+    FOR_EACH_AXIS (axis, from->step.span)
+        to[axis] = axis_with_stride(into, from->step.address.view.strides[axis]);
+    AxisSet places = demand_free_axes(into);
+    FOR_EACH_AXIS (axis, demand_free_axes(from)) {
+        to[axis] = first_axis(places);
+        if (to[axis] < 0 || into->group->extents[to[axis]] != from->group->extents[axis]) return false;
+        places &= ~AXIS(to[axis]);
+    }
+    return !places || !demand_free_axes(from);
+}
+
+static void absorb(Group *into, Group *from) {
+    Demand *last = from->demands;
+    for (Demand *demand = from->demands; demand; demand = demand->next_in_group) {
+        demand->group = into;
+        last = demand;
+    }
+    last->next_in_group = into->demands;
+    into->demands = from->demands;
+    into->size += from->size;
+    into->store_count += from->store_count;
+    into->joined |= from->joined;
+    into->position = MAX(into->position, from->position);
+    into->deadline = MIN(into->deadline, from->deadline);
+    if (!into->update) into->update = from->update;
+    from->merged = true;
+}
+
+static bool may_merge(const Group *a, const Group *b, const FusionLimits *limits) {
+    return !a->sealed && !b->sealed && a->stage == b->stage && a->size + b->size <= limits->max_steps &&
+           a->store_count + b->store_count <= MAX_MERGED_STORES &&
+           MIN(a->deadline, b->deadline) > MAX(a->position, b->position);
+}
+
+bool group_merge(Demand *a, Demand *b, const FusionLimits *limits) {
+    if (!may_merge(a->group, b->group, limits) || !refine_like(a, b) || !refine_like(b, a)) return false;
+    Demand *from = demand_free_axes(a) ? b : a, *into = from == a ? b : a;
+    int to[MAX_AXES];
+    if (!line_up(from, into, to)) return false;
+    AxisSet joined = into->group->joined;
+    FOR_EACH_AXIS (axis, from->group->joined) joined |= AXIS(to[axis]);
+    if (group_volume(into->group, joined) > limits->max_concat_elements) return false;
+    move_axes(from->group, to, into->group->axis_count);
+    absorb(into->group, from->group);
+    return true;
+}

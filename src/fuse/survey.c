@@ -1,0 +1,197 @@
+/* What fusion needs to know before it starts: the live nodes in their order, what each costs to compute
+ * again, and which of them live in a slot or in each other's memory. */
+#include <limits.h>
+
+#include "base/numbers.h"
+#include "fuse/fusion.h"
+
+/* Work counts simple operators. */
+enum { CHEAP_WORK = 3, COSTLY_WORK = CHEAP_WORK + 1 };
+
+static int64_t node_bytes(const Node *node) {
+    return node->count * dtype_size(node->dtype);
+}
+
+const Node *without_reshapes(const Node *node) {
+    for (; node->prim == PRIM_VIEW; node = node->inputs[0]) {
+        const View *view = node->view;
+        if (view->offset || view->shift_count || node->count != node->inputs[0]->count) break;
+        View dense = dense_view(&node->shape);
+        for (int axis = 0; axis < node->shape.rank; axis++)
+            if (node->shape.dims[axis] > 1 && view->strides[axis] != dense.strides[axis]) return node;
+    }
+    return node;
+}
+
+static void estimate_cost(Fusion *fusion, const Node *node) {
+    Value *value = value_of(fusion, node);
+    value->after_reduction = node->prim == PRIM_REDUCE;
+    if (!prim_is_elementwise(node->prim) && node->prim != PRIM_VIEW) {
+        value->bytes_read = node->prim == PRIM_IOTA || node->count == 1 ? 0 : node_bytes(node);
+        return;
+    }
+    if (node->prim != PRIM_VIEW) value->work = prim_info[node->prim].traits & TRAIT_COSTLY ? COSTLY_WORK : 1;
+    for (int i = 0; i < node->input_count; i++) {
+        if (i > 0 && node->inputs[i] == node->inputs[i - 1]) continue;
+        const Value *input = value_of(fusion, node->inputs[i]);
+        value->work = MIN(value->work + input->work, COSTLY_WORK);
+        value->bytes_read = MIN(value->bytes_read + input->bytes_read, INT64_MAX / 4);
+        value->after_reduction |= input->after_reduction;
+    }
+    if (node->prim == PRIM_VIEW && !value->work) value->bytes_read = MIN(value->bytes_read, node_bytes(node));
+}
+
+bool cheap_to_repeat(const Fusion *fusion, const Node *node) {
+    const Value *value = value_of(fusion, node);
+    return prim_is_elementwise(node->prim) && value->work <= CHEAP_WORK &&
+           value->bytes_read <= node_bytes(node) + node_bytes(node) / 4;
+}
+
+static Version *version_new(Fusion *fusion, const Node *node, Buffer *storage) {
+    Version *version = NEW(fusion->cx, Version);
+    if (!version) return NULL;
+    version->buffer = (Buffer){.dtype = node->dtype, .count = node->count, .origin = node->origin};
+    version->storage = storage;
+    version->first_write = INT_MAX;
+    version->after_write = storage && storage->updated;
+    return version;
+}
+
+static Buffer *source_buffer(Fusion *fusion, const Node *node, BufferKind kind) {
+    return buffer_new(fusion->graph->cx, fusion->list, kind, node->dtype, node->count, node->origin);
+}
+
+Version *version_of(Fusion *fusion, const Node *node) {
+    Value *value = value_of(fusion, node);
+    if (value->version) return value->version;
+    Buffer *storage = NULL;
+    if (node->prim == PRIM_INPUT) {
+        if (!(storage = source_buffer(fusion, node, BUFFER_SLOT))) return NULL;
+        storage->slot = node->slot;
+    } else if (node->prim == PRIM_CONSTANT) {
+        if (!(storage = source_buffer(fusion, node, BUFFER_CONSTANT))) return NULL;
+        storage->data = node->constant.data;
+        storage->lasting = node->constant.lasting;
+    }
+    return value->version = version_new(fusion, node, storage);
+}
+
+static bool is_computed(const Node *node) {
+    return node->prim != PRIM_INPUT && node->prim != PRIM_CONSTANT;
+}
+
+/* Lets a chain of updates work in one buffer. Returns the first version to be written there. Nothing but
+ * updates joins a variable's chain, so that its old contents stay for as long as they can. */
+static Version *share_with_bases(Fusion *fusion, const Node *node) {
+    Version *version = value_of(fusion, node)->version;
+    while (version && node_has_base(node)) {
+        const Node *base = without_reshapes(node->inputs[0]);
+        Value *value = value_of(fusion, base);
+        if (value->version || !is_computed(base) || (version->after_write && !node_has_base(base))) break;
+        if (!(value->version = version_new(fusion, base, version->storage))) return NULL;
+        value->version->successor = version;
+        version = value->version;
+        node = base;
+    }
+    return version;
+}
+
+/* Computes an output in its slot where it can. Returns the first version to be written there. */
+static Version *claim_slot(Fusion *fusion, const Node *node, Buffer *storage) {
+    Value *value = value_of(fusion, node);
+    Version *version = version_new(fusion, node, storage);
+    if (!version) return NULL;
+    if (value->version || !is_computed(node) || (storage->updated && graph_can_fault(node)))
+        return LIST_PUSH(fusion->cx, fusion->copies, (OutputCopy){node, version}) ? version : NULL;
+    value->version = version;
+    value->needs_memory = true;
+    return share_with_bases(fusion, node);
+}
+
+static bool place_output(Fusion *fusion, const GraphOutput *output, const Node *replaced) {
+    const Node *node = without_reshapes(output->node);
+    if (node == replaced || node->count == 0) return true;
+    value_of(fusion, node)->live = true;
+    if (!replaced) {
+        Buffer *storage = source_buffer(fusion, node, BUFFER_SLOT);
+        if (storage) storage->slot = output->slot;
+        return storage && claim_slot(fusion, node, storage);
+    }
+    Version *old = version_of(fusion, replaced);
+    if (!old) return false;
+    if (node->dtype != replaced->dtype || node->count != replaced->count)
+        return error_at(fusion->cx->error, FUSEL_INTERNAL, node->origin,
+                        "does not fit the input it replaces");
+    old->storage->updated = true;
+    return (old->successor = claim_slot(fusion, node, old->storage));
+}
+
+/* Variables go first: a value that is also fetched is then updated in place, and copied out. */
+static bool place_outputs(Fusion *fusion) {
+    const Graph *graph = fusion->graph;
+    int slot_count = 0;
+    for (int i = 0; i < graph->outputs.count; i++)
+        slot_count = MAX(slot_count, graph->outputs.items[i].slot + 1);
+    const Node **inputs = NEW_ARRAY(fusion->cx, const Node *, slot_count);
+    if (!inputs) return false;
+    for (int id = 0; id < graph->nodes.count; id++) {
+        const Node *node = graph->nodes.items[id];
+        if (node->prim == PRIM_INPUT && node->slot < slot_count) inputs[node->slot] = node;
+    }
+    for (int variables = 1; variables >= 0; variables--)
+        for (int i = 0; i < graph->outputs.count; i++) {
+            const GraphOutput *output = &graph->outputs.items[i];
+            const Node *replaced = inputs[output->slot];
+            if ((replaced != NULL) == variables && !place_output(fusion, output, replaced)) return false;
+        }
+    return true;
+}
+
+/* Marks what the outputs need, and gives the first stage to all that a check needs. */
+static bool mark_backwards(Fusion *fusion) {
+    bool writes = false;
+    for (int i = 0; i < fusion->list->buffers.count; i++) writes |= fusion->list->buffers.items[i]->updated;
+    for (int id = fusion->graph->nodes.count - 1; id >= 0; id--) {
+        const Node *node = fusion->graph->nodes.items[id];
+        Value *value = &fusion->values[id];
+        if (!value->live) continue;
+        if (writes && graph_can_fault(node)) value->stage = STAGE_CHECKS;
+        if (node_has_base(node) && !value->version &&
+            !(version_of(fusion, node) && share_with_bases(fusion, node)))
+            return false;
+        for (int i = 0; i < node->input_count; i++) {
+            Value *input = value_of(fusion, node->inputs[i]);
+            input->live = true;
+            input->stage = MIN(input->stage, value->stage);
+        }
+    }
+    return true;
+}
+
+static void mark_forwards(Fusion *fusion, const Node *node) {
+    Value *value = value_of(fusion, node);
+    estimate_cost(fusion, node);
+    if (value->stage != STAGE_CHECKS) return;
+    if (value->version && value->version->after_write) value->stage = STAGE_CHECKS_AFTER_WRITES;
+    for (int i = 0; i < node->input_count; i++)
+        value->stage = MAX(value->stage, value_of(fusion, node->inputs[i])->stage);
+}
+
+bool survey_graph(Fusion *fusion) {
+    const Graph *graph = fusion->graph;
+    fusion->values = NEW_ARRAY(fusion->cx, Value, graph->nodes.count);
+    if (!fusion->values) return false;
+    for (int id = 0; id < graph->nodes.count; id++)
+        fusion->values[id] = (Value){.stage = STAGE_REST, .needed_at = INT_MAX};
+    if (!place_outputs(fusion) || !mark_backwards(fusion)) return false;
+    for (int id = 0; id < graph->nodes.count; id++)
+        if (fusion->values[id].live) mark_forwards(fusion, graph->nodes.items[id]);
+    for (Stage stage = 0; stage < STAGE_COUNT; stage++)
+        for (int id = 0; id < graph->nodes.count; id++) {
+            Value *value = &fusion->values[id];
+            if (!value->live || value->stage != stage) continue;
+            value->position = fusion->order.count;
+            if (!LIST_PUSH(fusion->cx, fusion->order, graph->nodes.items[id])) return false;
+        }
+    return true;
+}

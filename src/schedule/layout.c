@@ -1,0 +1,261 @@
+#include "schedule/layout.h"
+
+#include <string.h>
+
+#include "base/numbers.h"
+
+static TileValue *value_of(const Program *program, const Step *step) {
+    return &program->values[step->index];
+}
+
+static bool is_aligned(const Program *program, const Step *step) {
+    return value_of(program, step)->layout == LAYOUT_ALIGNED;
+}
+
+/* Steps that can write either layout. */
+static bool is_flexible(const Step *step) {
+    return step->kind == STEP_COMPUTE || !step->operand_count;
+}
+
+/* The one rule for strides: row-major, and in an aligned layout each run of the tail is rounded up. */
+static void derive_strides(const TileValue *value, AxisSet tail, int64_t row_multiple, int64_t *strides) {
+    int64_t stride = 1;
+    bool in_row = value->layout == LAYOUT_ALIGNED;
+    for (int axis = MAX_AXES - 1; axis >= 0; axis--) {
+        strides[axis] = 0;
+        if (axis_inactive(value, axis)) continue;
+        if (in_row && !(tail & AXIS(axis))) {
+            stride = round_up(stride, row_multiple);
+            in_row = false;
+        }
+        strides[axis] = stride;
+        stride *= value->repeats[axis];
+    }
+}
+
+void reader_strides(const Program *program, const Target *target, const Step *reader, DType dtype,
+                    int64_t strides[MAX_AXES]) {
+    derive_strides(value_of(program, reader), reader->tail, target->boundary / dtype_size(dtype), strides);
+}
+
+/* Whether the operand's bytes lie where the reader looks for them. */
+static bool edge_agrees(const Layouts *layouts, const Step *reader, const Step *operand) {
+    if (!is_aligned(layouts->program, reader) && !is_aligned(layouts->program, operand)) return true;
+    int64_t read[MAX_AXES], written[MAX_AXES];
+    reader_strides(layouts->program, layouts->target, reader, operand->dtype, read);
+    reader_strides(layouts->program, layouts->target, operand, operand->dtype, written);
+    return memcmp(read, written, sizeof read) == 0;
+}
+
+/* A row is contiguous in the tile, so after a transpose the innermost axis stands in for the tail. */
+static AxisSet trailing_tail(const Step *step) {
+    if (!step->tail) return 0;
+    AxisSet outside = step->span & ~step->tail & ~AXIS(last_axis(step->span));
+    return step->span & ~ALL_AXES(last_axis(outside) + 1);
+}
+
+static Layout own_layout(const Target *target, const Step *step) {
+    switch (step->kind) {
+    case STEP_GATHER:
+    case STEP_CONCAT: return LAYOUT_FIXED_COMPACT;
+    case STEP_BROADCAST: return target->aligns_broadcasts ? LAYOUT_ALIGNED : LAYOUT_COMPACT;
+    case STEP_REDUCE: {
+        /* Reducing an outer axis adds up whole rows. */
+        bool keeps_rows = last_axis(step->span) > last_axis(step->axes);
+        return keeps_rows && target->aligns_broadcasts ? LAYOUT_ALIGNED : LAYOUT_COMPACT;
+    }
+    default: return LAYOUT_COMPACT;
+    }
+}
+
+bool start_layouts(Layouts *layouts) {
+    Program *program = layouts->program;
+    const Nest *nest = &program->nest;
+    program->values = NEW_ARRAY(layouts->cx, TileValue, nest->steps.count);
+    layouts->conflicts = NEW_ARRAY(layouts->cx, bool, nest->steps.count);
+    if (!program->values || !layouts->conflicts) return false;
+    for (int i = 0; i < nest->steps.count; i++) {
+        Step *step = nest->steps.items[i];
+        step->tail = trailing_tail(step);
+        program->values[i].layout = own_layout(layouts->target, step);
+        for (int axis = 0; axis < MAX_AXES; axis++)
+            program->values[i].repeats[axis] = MIN(step->extents[axis], program->launch.tile[axis]);
+    }
+    /* A load has no rows of its own, so it brings its data in those of its first reader. */
+    for (int i = nest->steps.count - 1; i >= 0; i--) {
+        const Step *step = nest->steps.items[i];
+        for (int k = 0; step->kind == STEP_COMPUTE && k < step->operand_count; k++)
+            if (!step->operands[k]->operand_count) step->operands[k]->tail = step->tail;
+    }
+    return true;
+}
+
+static bool make_aligned(Program *program, const Step *step) {
+    if (!is_flexible(step) || is_aligned(program, step)) return false;
+    value_of(program, step)->layout = LAYOUT_ALIGNED;
+    return true;
+}
+
+static bool spread_across(Layouts *layouts, const Step *reader) {
+    Program *program = layouts->program;
+    bool changed = false;
+    for (int k = 0; reader->kind == STEP_COMPUTE && k < reader->operand_count; k++) {
+        const Step *operand = reader->operands[k];
+        if (is_aligned(program, reader) && value_of(program, operand)->layout == LAYOUT_FIXED_COMPACT)
+            layouts->conflicts[operand->index] = true;
+        if (operand->tail != reader->tail) continue;
+        if (is_aligned(program, operand)) changed |= make_aligned(program, reader);
+        if (is_aligned(program, reader)) changed |= make_aligned(program, operand);
+    }
+    return changed;
+}
+
+/* Values only ever move from compact to aligned, so the fixed point is the same in any order. */
+bool infer_alignment(Layouts *layouts) {
+    const Nest *nest = &layouts->program->nest;
+    for (bool changed = true; changed;) {
+        changed = false;
+        for (int i = 0; i < nest->steps.count; i++) changed |= spread_across(layouts, nest->steps.items[i]);
+        for (int i = nest->steps.count - 1; changed && i >= 0; i--)
+            spread_across(layouts, nest->steps.items[i]);
+    }
+    return true;
+}
+
+/* A kind of step to put on edges: `reason` says why an edge needs one, or is NULL. */
+typedef struct Adapter {
+    StepKind kind;
+    const char *(*reason)(const Layouts *layouts, const Step *reader, const Step *operand);
+} Adapter;
+
+static const char *reason_for(const Layouts *layouts, const Adapter *adapter, const Step *reader, int k) {
+    const Step *operand = reader->operands[k];
+    if (reader->kind != STEP_COMPUTE || edge_agrees(layouts, reader, operand)) return NULL;
+    return adapter->reason(layouts, reader, operand);
+}
+
+static Step *adapter_new(Layouts *layouts, StepKind kind, const Step *reader, Step *operand) {
+    Context *cx = layouts->cx;
+    if (kind == STEP_PAD && !(layouts->target->pad_dtypes >> operand->dtype & 1)) {
+        error_at(cx->error, FUSEL_UNSUPPORTED, operand->origin,
+                 "its result needs a pad, and %s cannot pad %s", layouts->target->name,
+                 dtype_name(operand->dtype));
+        return NULL;
+    }
+    Step *step = step_reading(cx, kind, operand);
+    Origin *origin = NEW(cx, Origin);
+    if (!step || !origin) return NULL;
+    origin->name = context_format(cx, "%s_%s", operand->origin->name, step_name(step));
+    origin->op = kind == STEP_PAD ? "Pad" : "Reshape";
+    step->origin = origin;
+    step->tail = reader->tail;
+    return origin->name ? step : NULL;
+}
+
+/* Moves the steps up to make room. Their values and flags move with them. */
+static bool insert_step(Layouts *layouts, int index, Step *step, const TileValue *value) {
+    Program *program = layouts->program;
+    size_t after = (size_t)(program->nest.steps.count - index);
+    if (!nest_append(layouts->cx, &program->nest, step)) return false;
+    Step **steps = program->nest.steps.items;
+    memmove(steps + index + 1, steps + index, after * sizeof *steps);
+    memmove(program->values + index + 1, program->values + index, after * sizeof *value);
+    memmove(layouts->conflicts + index + 1, layouts->conflicts + index, after * sizeof(bool));
+    steps[index] = step;
+    program->values[index] = *value;
+    layouts->conflicts[index] = false;
+    for (int i = index; i < program->nest.steps.count; i++) steps[i]->index = i;
+    return true;
+}
+
+static bool adapt_edge(Layouts *layouts, StepKind kind, Step *reader, int k, const char *reason) {
+    Step *operand = reader->operands[k];
+    for (int i = operand->index + 1; i < reader->index; i++) {
+        Step *earlier = layouts->program->nest.steps.items[i];
+        if (earlier->kind != kind || earlier->operands[0] != operand ||
+            !edge_agrees(layouts, reader, earlier))
+            continue;
+        reader->operands[k] = earlier;
+        return true;
+    }
+    TileValue value = *value_of(layouts->program, reader);
+    value.reason = reason;
+    reader->operands[k] = adapter_new(layouts, kind, reader, operand);
+    return reader->operands[k] && insert_step(layouts, reader->index, reader->operands[k], &value);
+}
+
+static bool make_room(Layouts *layouts, int more) {
+    Program *program = layouts->program;
+    size_t count = (size_t)program->nest.steps.count;
+    TileValue *values = NEW_ARRAY(layouts->cx, TileValue, count + more);
+    bool *conflicts = NEW_ARRAY(layouts->cx, bool, count + more);
+    if (!values || !conflicts) return false;
+    program->values = memcpy(values, program->values, count * sizeof *values);
+    layouts->conflicts = memcpy(conflicts, layouts->conflicts, count * sizeof *conflicts);
+    return true;
+}
+
+static bool adapt_edges(Layouts *layouts, const Adapter *adapter) {
+    Nest *nest = &layouts->program->nest;
+    int wanted = 0;
+    for (int i = 0; i < nest->steps.count; i++)
+        for (int k = 0; k < nest->steps.items[i]->operand_count; k++)
+            wanted += reason_for(layouts, adapter, nest->steps.items[i], k) != NULL;
+    if (wanted && !make_room(layouts, wanted)) return false;
+    for (int i = 0; wanted && i < nest->steps.count; i++) {
+        Step *reader = nest->steps.items[i];
+        for (int k = 0; k < reader->operand_count; k++) {
+            const char *reason = reason_for(layouts, adapter, reader, k);
+            if (reason && !adapt_edge(layouts, adapter->kind, reader, k, reason)) return false;
+        }
+    }
+    return true;
+}
+
+static bool is_compact_reduction(const Layouts *layouts, const Step *step) {
+    return step->kind == STEP_REDUCE && !is_aligned(layouts->program, step);
+}
+
+static const char *reduction_meets_aligned(const Layouts *layouts, const Step *reader, const Step *operand) {
+    if (!is_compact_reduction(layouts, operand) || !is_aligned(layouts->program, reader)) return NULL;
+    return "a reduction writes its results packed, and the reader walks aligned rows";
+}
+
+static const char *fixed_meets_aligned(const Layouts *layouts, const Step *reader, const Step *operand) {
+    if (!layouts->conflicts[operand->index] || !is_aligned(layouts->program, reader)) return NULL;
+    return "the value can only be written packed, and the reader walks aligned rows";
+}
+
+static const char *tail_changes(const Layouts *layouts, const Step *reader, const Step *operand) {
+    bool left_to_pads = is_compact_reduction(layouts, operand) ||
+                        value_of(layouts->program, operand)->layout == LAYOUT_FIXED_COMPACT;
+    return left_to_pads || operand->tail == reader->tail ? NULL : "the reader's rows have another length";
+}
+
+bool pad_compact_reductions(Layouts *layouts) {
+    return adapt_edges(layouts, &(Adapter){STEP_PAD, reduction_meets_aligned});
+}
+
+bool pad_conflicts(Layouts *layouts) {
+    return adapt_edges(layouts, &(Adapter){STEP_PAD, fixed_meets_aligned});
+}
+
+bool assign_strides(Layouts *layouts) {
+    Program *program = layouts->program;
+    if (!adapt_edges(layouts, &(Adapter){STEP_RESHAPE, tail_changes})) return false;
+    for (int i = 0; i < program->nest.steps.count; i++) {
+        const Step *step = program->nest.steps.items[i];
+        if (step->kind != STEP_STORE)
+            reader_strides(program, layouts->target, step, step->dtype, program->values[i].strides);
+    }
+    return true;
+}
+
+bool assign_layouts(Context *cx, const Target *target, PassSet disabled, Program *program) {
+    Layouts layouts = {.cx = cx, .target = target, .program = program};
+    return start_layouts(&layouts) &&
+           (!pass_enabled(disabled, PASS_INFER_ALIGNMENT) || infer_alignment(&layouts)) &&
+           (!pass_enabled(disabled, PASS_COMPACT_REDUCE_PAD) || pad_compact_reductions(&layouts)) &&
+           (!pass_enabled(disabled, PASS_CONFLICT_PAD) || pad_conflicts(&layouts)) &&
+           assign_strides(&layouts);
+}

@@ -1,0 +1,229 @@
+/* Two kinds of value cannot be had inside the tile that reads them, and are staged in the workspace by an
+ * earlier phase: a reduction over a cut axis, and a computed value that lacks a cut axis of its reader,
+ * which would otherwise be computed again in every tile. All else is computed in each phase that needs it. */
+#include "schedule/phases.h"
+
+#include "base/numbers.h"
+
+typedef struct Phase {
+    int round;     /* how many reductions over cut axes lie before it */
+    AxisSet walks; /* the cut axes that it iterates over */
+    AxisSet swept; /* those of them that its reductions remove */
+    int rank;      /* its place in the order of running */
+} Phase;
+
+typedef struct StepPlan {
+    int round;
+    AxisSet walks, swept;
+    AxisSet read_along; /* the cut axes that its readers walk */
+    bool staged;
+    Phase *phase; /* that stores or stages it */
+    Address stage;
+    Step *copy; /* in the phase being built */
+    bool needed;
+} StepPlan;
+
+typedef struct Splitting {
+    Context *cx;
+    const Nest *nest;
+    KernelList *list;
+    StepPlan *plans;
+    Phase *phases;
+    int phase_count;
+} Splitting;
+
+static bool stores_accumulator(const Splitting *splitting, const Step *step) {
+    return step->kind == STEP_STORE && splitting->plans[step->operands[0]->index].swept;
+}
+
+static void find_rounds(Splitting *splitting, AxisSet cut) {
+    for (int i = 0; i < splitting->nest->steps.count; i++) {
+        const Step *step = splitting->nest->steps.items[i];
+        StepPlan *plan = &splitting->plans[i];
+        plan->swept = step->kind == STEP_REDUCE ? step->axes & cut : 0;
+        plan->walks = (step->span & cut) | plan->swept;
+        for (int k = 0; k < step->operand_count; k++) {
+            const StepPlan *operand = &splitting->plans[step->operands[k]->index];
+            plan->round = MAX(plan->round, operand->round + (operand->swept != 0));
+        }
+    }
+}
+
+/* Loads, broadcasts and the parts of a concat go wherever their readers do. */
+static bool follows_readers(const Nest *nest, const Step *step) {
+    return !step->operand_count || step->kind == STEP_BROADCAST || step_is_partial(step, nest->extents);
+}
+
+static void find_staged(Splitting *splitting) {
+    for (int i = splitting->nest->steps.count - 1; i >= 0; i--) {
+        const Step *step = splitting->nest->steps.items[i];
+        StepPlan *plan = &splitting->plans[i];
+        if (stores_accumulator(splitting, step)) continue;
+        bool follows = follows_readers(splitting->nest, step);
+        if (!follows && (plan->read_along & ~plan->walks)) plan->staged = true;
+        for (int k = 0; k < step->operand_count; k++) {
+            StepPlan *operand = &splitting->plans[step->operands[k]->index];
+            operand->read_along |= follows ? plan->read_along | plan->walks : plan->walks;
+            operand->staged |= operand->swept != 0;
+        }
+    }
+}
+
+static Phase *add_phase(Splitting *splitting, const StepPlan *plan) {
+    Phase *phase = &splitting->phases[splitting->phase_count++];
+    *phase = (Phase){.round = plan->round, .walks = plan->walks, .swept = plan->swept};
+    return phase;
+}
+
+static Phase *phase_in_round(Splitting *splitting, const StepPlan *plan) {
+    for (Phase *phase = splitting->phases; phase < splitting->phases + splitting->phase_count; phase++)
+        if (phase->round == plan->round && phase->walks == plan->walks &&
+            (!plan->swept || phase->swept == plan->swept))
+            return phase;
+    return add_phase(splitting, plan);
+}
+
+/* A store joins the last sweep that there is anyway. That also lets it overwrite what the others read. */
+static Phase *last_phase_like(Splitting *splitting, const StepPlan *plan) {
+    Phase *last = NULL;
+    for (Phase *phase = splitting->phases; phase < splitting->phases + splitting->phase_count; phase++)
+        if (phase->walks == plan->walks && phase->round >= (last ? last->round : plan->round)) last = phase;
+    return last ? last : add_phase(splitting, plan);
+}
+
+static void assign_phases(Splitting *splitting) {
+    Step *const *steps = splitting->nest->steps.items;
+    StepPlan *plans = splitting->plans;
+    int count = splitting->nest->steps.count, last_round = 0;
+    for (int i = 0; i < count; i++) {
+        if (plans[i].swept) plans[i].phase = phase_in_round(splitting, &plans[i]);
+        last_round = MAX(last_round, plans[i].round);
+    }
+    for (int i = 0; i < count; i++) {
+        if (plans[i].staged && !plans[i].swept) plans[i].phase = phase_in_round(splitting, &plans[i]);
+        if (stores_accumulator(splitting, steps[i]))
+            plans[i].phase = plans[steps[i]->operands[0]->index].phase;
+    }
+    for (int round = last_round; round >= 0; round--)
+        for (int i = 0; i < count; i++)
+            if (steps[i]->kind == STEP_STORE && !plans[i].phase && plans[i].round == round)
+                plans[i].phase = last_phase_like(splitting, &plans[i]);
+}
+
+/* Within a round, values flow only from phases that walk fewer axes to those that walk more. */
+static bool runs_before(const Phase *a, const Phase *b) {
+    if (a->round != b->round) return a->round < b->round;
+    int more = __builtin_popcount(b->walks) - __builtin_popcount(a->walks);
+    return more ? more > 0 : a < b;
+}
+
+static bool staged_earlier(const StepPlan *plan, const Phase *phase) {
+    return plan->staged && plan->phase->rank < phase->rank;
+}
+
+static void mark_needed(Splitting *splitting, const Phase *phase) {
+    int count = splitting->nest->steps.count;
+    for (int i = 0; i < count; i++) splitting->plans[i].needed = splitting->plans[i].phase == phase;
+    for (int i = count - 1; i >= 0; i--) {
+        const Step *step = splitting->nest->steps.items[i];
+        if (!splitting->plans[i].needed || staged_earlier(&splitting->plans[i], phase)) continue;
+        for (int k = 0; k < step->operand_count; k++)
+            splitting->plans[step->operands[k]->index].needed = true;
+    }
+}
+
+static Step *load_like(Context *cx, Step *step, const Address *address) {
+    Step *load = step_reading(cx, STEP_LOAD, step);
+    if (!load) return NULL;
+    load->operand_count = 0;
+    load->address = *address;
+    return load;
+}
+
+static Step *store_of(Context *cx, Step *step, const Address *address) {
+    Step *store = step_reading(cx, STEP_STORE, step);
+    if (store) store->address = *address;
+    return store;
+}
+
+static bool copy_step(Splitting *splitting, Step *step, const Phase *phase, Nest *nest) {
+    Context *cx = splitting->cx;
+    StepPlan *plan = &splitting->plans[step->index];
+    if (staged_earlier(plan, phase))
+        return (plan->copy = nest_append(cx, nest, load_like(cx, step, &plan->stage)));
+    if (!(plan->copy = nest_append(cx, nest, step_clone(cx, step)))) return false;
+    for (int k = 0; k < step->operand_count; k++)
+        plan->copy->operands[k] = splitting->plans[step->operands[k]->index].copy;
+    if (!plan->staged || plan->phase != phase) return true;
+    return address_for_step(cx, splitting->list, step, nest->axis_count, &plan->stage) &&
+           nest_append(cx, nest, store_of(cx, plan->copy, &plan->stage));
+}
+
+static bool build_phases(Splitting *splitting, Nests *nests) {
+    Phase *phases = splitting->phases, *end = phases + splitting->phase_count;
+    for (Phase *phase = phases; phase < end; phase++)
+        for (const Phase *other = phases; other < end; other++)
+            phase->rank += other != phase && runs_before(other, phase);
+    for (int rank = 0; rank < splitting->phase_count; rank++) {
+        const Phase *phase = phases;
+        while (phase->rank != rank) phase++;
+        mark_needed(splitting, phase);
+        Nest nest = nest_like(splitting->nest);
+        for (int i = 0; i < splitting->nest->steps.count; i++)
+            if (splitting->plans[i].needed &&
+                !copy_step(splitting, splitting->nest->steps.items[i], phase, &nest))
+                return false;
+        if (!LIST_PUSH(splitting->cx, *nests, nest)) return false;
+    }
+    return true;
+}
+
+bool split_phases(Context *cx, const Nest *nest, AxisSet cut, KernelList *list, Nests *phases) {
+    if (!cut) return true;
+    Context scratch = {.error = cx->error};
+    Splitting splitting = {.cx = cx, .nest = nest, .list = list};
+    splitting.plans = NEW_ARRAY(&scratch, StepPlan, nest->steps.count);
+    splitting.phases = NEW_ARRAY(&scratch, Phase, nest->steps.count);
+    bool done = splitting.plans && splitting.phases;
+    if (done) {
+        find_rounds(&splitting, cut);
+        find_staged(&splitting);
+        assign_phases(&splitting);
+        done = splitting.phase_count == 1 || build_phases(&splitting, phases);
+    }
+    context_release(&scratch);
+    return done;
+}
+
+/* The chunks lie along the first swept axis, which the accumulator does not span. */
+static bool combine_for(Context *cx, Program *program, Step *store, KernelList *list, Nest *combine) {
+    int axis = first_axis(program->swept);
+    Step *accumulator = store->operands[0];
+    Step *partials = load_like(cx, accumulator, &(Address){0}), *total = step_clone(cx, accumulator);
+    Address address;
+    if (!partials || !total) return false;
+    step_set_extent(partials, axis, program->launch.chunk_count);
+    if (!address_for_step(cx, list, partials, combine->axis_count, &address)) return false;
+    partials->address = address;
+    total->operands[0] = partials;
+    total->axes = AXIS(axis);
+    if (!nest_append(cx, combine, partials) || !nest_append(cx, combine, total) ||
+        !nest_append(cx, combine, store_of(cx, total, &store->address)))
+        return false;
+    store->address = address;
+    store->index_stride = address.view.strides[axis];
+    store->address.view.strides[axis] = 0;
+    return true;
+}
+
+bool split_combine(Context *cx, Program *program, KernelList *list, Nest *combine) {
+    *combine = nest_like(&program->nest);
+    combine->extents[first_axis(program->swept)] = program->launch.chunk_count;
+    for (int i = 0; i < program->nest.steps.count; i++) {
+        Step *step = program->nest.steps.items[i];
+        if (step->kind == STEP_STORE && step_accumulates(program, step->operands[0]) &&
+            !combine_for(cx, program, step, list, combine))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,120 @@
+#include "schedule/places.h"
+
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "fuse/accesses.h"
+#include "schedule/space.h"
+
+const Step *step_holder(const Target *target, const Step *step) {
+    while (step->kind == STEP_BROADCAST && !target->aligns_broadcasts) step = step->operands[0];
+    return step;
+}
+
+int64_t value_reach(const Step *step, const TileValue *value) {
+    int64_t last = 0;
+    FOR_EACH_AXIS (axis, step->span) last += (value->repeats[axis] - 1) * value->strides[axis];
+    return (last + 1) * dtype_size(step->dtype);
+}
+
+/* An operand that dies in this elementwise step, and whose elements lie exactly where the step's will. */
+static const Step *operand_to_overwrite(const Program *program, const Target *target, const Step *step,
+                                        const int *last_reader) {
+    for (int k = 0; step->kind == STEP_COMPUTE && k < step->operand_count; k++) {
+        const Step *operand = step->operands[k];
+        if (step_holder(target, operand) == operand && last_reader[operand->index] == step->index &&
+            dtype_size(operand->dtype) == dtype_size(step->dtype) &&
+            program->values[operand->index].bytes == program->values[step->index].bytes)
+            return operand;
+    }
+    return NULL;
+}
+
+void place_values(Program *program, const Target *target) {
+    Step *const *steps = program->nest.steps.items;
+    TileValue *values = program->values;
+    int count = program->nest.steps.count, last_reader[count];
+    Space space = {0};
+    for (int i = 0; i < count; i++) {
+        const Step *step = steps[i];
+        last_reader[i] = -1;
+        for (int k = 0; k < step->operand_count; k++)
+            last_reader[step_holder(target, step->operands[k])->index] = i;
+        bool held = step->kind != STEP_STORE && step_holder(target, step) == step;
+        values[i].bytes = held ? round_up(value_reach(step, &values[i]), target->boundary) : 0;
+        /* An accumulator outlives the tile, so it shares with nothing. */
+        if (step_accumulates(program, step)) values[i].place = space_take(&space, values[i].bytes);
+    }
+    for (int i = 0; i < count; i++) {
+        const Step *step = steps[i], *overwritten = operand_to_overwrite(program, target, step, last_reader);
+        if (overwritten) last_reader[overwritten->index] = -1;
+        if (overwritten || !values[i].bytes)
+            values[i].place = values[(overwritten ? overwritten : step->operands[0])->index].place;
+        else if (!step_accumulates(program, step))
+            values[i].place = space_take(&space, values[i].bytes);
+        for (int k = 0; k < step->operand_count; k++) {
+            const Step *holder = step_holder(target, step->operands[k]);
+            if (last_reader[holder->index] != i || step_accumulates(program, holder)) continue;
+            space_return(&space, values[holder->index].place, values[holder->index].bytes);
+            last_reader[holder->index] = -1;
+        }
+    }
+    program->buffer_bytes = space.size;
+}
+
+typedef struct Lifetimes {
+    int *last_use; /* by buffer: a launch's number, counted from 1; 0 once it is freed */
+    bool *placed;
+    int launch;
+    Space space;
+} Lifetimes;
+
+static int64_t buffer_bytes(const Buffer *buffer) {
+    return round_up(buffer->count * dtype_size(buffer->dtype), CACHE_LINE);
+}
+
+static void note_uses(Lifetimes *lifetimes, const Nest *nest, LibraryCall *call) {
+    for (Access access = {0}; next_access(nest, call, &access);)
+        lifetimes->last_use[(*access.buffer)->index] = lifetimes->launch;
+}
+
+static void take_and_return(Lifetimes *lifetimes, const Nest *nest, LibraryCall *call) {
+    for (Access access = {0}; next_access(nest, call, &access);) {
+        Buffer *buffer = *access.buffer;
+        if (buffer->kind != BUFFER_WORKSPACE || lifetimes->placed[buffer->index]) continue;
+        /* A workspace this large cannot be had anyway; stopping here keeps the sums from overflowing. */
+        if (lifetimes->space.size > INT64_MAX / 4) return;
+        buffer->workspace_offset = space_take(&lifetimes->space, buffer_bytes(buffer));
+        lifetimes->placed[buffer->index] = true;
+    }
+    for (Access access = {0}; next_access(nest, call, &access);) {
+        const Buffer *buffer = *access.buffer;
+        if (buffer->kind != BUFFER_WORKSPACE || lifetimes->last_use[buffer->index] != lifetimes->launch)
+            continue;
+        space_return(&lifetimes->space, buffer->workspace_offset, buffer_bytes(buffer));
+        lifetimes->last_use[buffer->index] = 0;
+    }
+}
+
+static void for_each_launch(const Schedule *schedule, Lifetimes *lifetimes,
+                            void (*visit)(Lifetimes *, const Nest *, LibraryCall *)) {
+    lifetimes->launch = 1;
+    for (int i = 0; i < schedule->kernel_count; i++) {
+        const ScheduledKernel *kernel = &schedule->kernels[i];
+        for (int phase = 0; phase < MAX(kernel->phases.count, 1); phase++, lifetimes->launch++)
+            visit(lifetimes, kernel->kernel->call ? NULL : &kernel->phases.items[phase]->nest,
+                  kernel->kernel->call);
+    }
+}
+
+bool place_buffers(Context *cx, Schedule *schedule) {
+    Lifetimes lifetimes = {.last_use = NEW_ARRAY(cx, int, schedule->list.buffers.count),
+                           .placed = NEW_ARRAY(cx, bool, schedule->list.buffers.count)};
+    if (!lifetimes.last_use || !lifetimes.placed) return false;
+    for_each_launch(schedule, &lifetimes, note_uses);
+    for_each_launch(schedule, &lifetimes, take_and_return);
+    schedule->workspace_bytes = lifetimes.space.size;
+    return lifetimes.space.size <= INT64_MAX / 4 ||
+           error_set(cx->error, FUSEL_NO_MEMORY, "the intermediate values are too large for any memory");
+}

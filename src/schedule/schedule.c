@@ -1,0 +1,91 @@
+/* The scheduler's pipeline. */
+#include "schedule/schedule.h"
+
+#include "schedule/axes.h"
+#include "schedule/layout.h"
+#include "schedule/phases.h"
+#include "schedule/places.h"
+#include "schedule/tiling.h"
+#include "schedule/verify.h"
+
+typedef struct Scheduler {
+    Context *cx;
+    PassSet disabled;
+    KernelList *list;
+    ScheduledKernel *kernel;
+} Scheduler;
+
+static bool schedule_nest(Scheduler *scheduler, Nest *nest, const Target *target);
+
+static bool clone_steps(Context *cx, const Nest *nest, Nest *clone) {
+    *clone = nest_like(nest);
+    for (int i = 0; i < nest->steps.count; i++) {
+        Step *step = nest_append(cx, clone, step_clone(cx, nest->steps.items[i]));
+        if (!step) return false;
+        for (int k = 0; k < step->operand_count; k++)
+            step->operands[k] = clone->steps.items[step->operands[k]->index];
+    }
+    return true;
+}
+
+static bool retry_smaller(Scheduler *scheduler, Nest *nest, const Target *target) {
+    if (target->tile_elements == 1 && target->row_elements == 0)
+        return error_at(scheduler->cx->error, FUSEL_UNSUPPORTED,
+                        nest->steps.items[nest->steps.count - 1]->origin,
+                        "even the smallest tile of its kernel overflows the buffer of %s", target->name);
+    Target smaller = *target;
+    smaller.tile_elements = (target->tile_elements + 1) / 2;
+    smaller.row_elements = target->row_elements / 2;
+    return schedule_nest(scheduler, nest, &smaller);
+}
+
+/* Layouts add steps, so where they may not fit, they are tried on a copy of the nest. */
+static bool schedule_phase(Scheduler *scheduler, Nest *nest, const Target *target, const Launch *launch) {
+    Context *cx = scheduler->cx;
+    Program *program = NEW(cx, Program);
+    if (!program) return false;
+    program->nest = *nest;
+    program->launch = *launch;
+    if (!target->buffer_is_cache && !clone_steps(cx, nest, &program->nest)) return false;
+    choose_tasks(program, target);
+    if (!assign_layouts(cx, target, scheduler->disabled, program)) return false;
+    place_values(program, target);
+    if (!target->buffer_is_cache && program->buffer_bytes > target->buffer_bytes)
+        return retry_smaller(scheduler, nest, target);
+
+    Nest combine;
+    bool chunked = program->launch.chunk_count > 1;
+    return (!chunked || split_combine(cx, program, scheduler->list, &combine)) &&
+           verify_program(program, target, cx->error) && LIST_PUSH(cx, scheduler->kernel->phases, program) &&
+           (!chunked || schedule_nest(scheduler, &combine, target));
+}
+
+/* Each phase is a smaller nest with a best tile of its own, so this recurses, a few levels at most. */
+static bool schedule_nest(Scheduler *scheduler, Nest *nest, const Target *target) {
+    order_axes(nest);
+    if (pass_enabled(scheduler->disabled, PASS_MERGE_AXES)) merge_axes(nest, target->aligns_broadcasts);
+    Launch launch = {0};
+    Nests phases = {0};
+    AxisSet cut = choose_tile(nest, target, launch.tile);
+    if (!split_phases(scheduler->cx, nest, cut, scheduler->list, &phases)) return false;
+    for (int i = 0; i < phases.count; i++)
+        if (!schedule_nest(scheduler, &phases.items[i], target)) return false;
+    return phases.count || schedule_phase(scheduler, nest, target, &launch);
+}
+
+Schedule *schedule_graph(Graph *graph, const Target *target) {
+    Context *cx = graph->cx;
+    Schedule *schedule = NEW(cx, Schedule);
+    if (!schedule || !fuse_graph(graph, &target->fusion, &schedule->list)) return NULL;
+    schedule->target = target;
+    schedule->kernel_count = schedule->list.kernels.count;
+    schedule->kernels = NEW_ARRAY(cx, ScheduledKernel, schedule->kernel_count);
+    if (!schedule->kernels) return NULL;
+    for (int i = 0; i < schedule->kernel_count; i++) {
+        Kernel *kernel = schedule->list.kernels.items[i];
+        schedule->kernels[i].kernel = kernel;
+        Scheduler scheduler = {cx, graph->disabled, &schedule->list, &schedule->kernels[i]};
+        if (!kernel->call && !schedule_nest(&scheduler, &kernel->nest, target)) return NULL;
+    }
+    return place_buffers(cx, schedule) ? schedule : NULL;
+}

@@ -1,0 +1,151 @@
+#include "schedule/tiling.h"
+
+#include "base/numbers.h"
+#include "schedule/axes.h"
+
+enum {
+    SHORTEST_RUN = 64,   /* of elements along the innermost axis that is still walked well */
+    TRANSPOSED_RUN = 32, /* along the axis on which a transposed access is contiguous */
+    TILE_MULTIPLE = 16,  /* so that a tile is whole vectors, however short its rows */
+    WANTED_TASKS = 256,  /* enough to divide evenly over many cores */
+};
+
+static int64_t volume_of(const int64_t *extents, AxisSet axes) {
+    int64_t volume = 1;
+    FOR_EACH_AXIS (axis, axes)
+        if (__builtin_mul_overflow(volume, extents[axis], &volume)) return INT64_MAX;
+    return volume;
+}
+
+/* The axes of reductions whose result is broadcast along them again. Cutting those costs another sweep. */
+static AxisSet axes_read_again(const Nest *nest) {
+    AxisSet repeated = 0;
+    AxisSet reduced[nest->steps.count]; /* by step: what the reductions before it have removed */
+    for (int i = 0; i < nest->steps.count; i++) {
+        const Step *step = nest->steps.items[i];
+        reduced[i] = step->kind == STEP_REDUCE ? step->axes : 0;
+        for (int k = 0; k < step->operand_count; k++) reduced[i] |= reduced[step->operands[k]->index];
+        repeated |= reduced[i] & step->span;
+    }
+    return repeated;
+}
+
+static AxisSet keep_reductions_whole(const Nest *nest, AxisSet whole, AxisSet needed, int64_t limit) {
+    int innermost = nest->axis_count - 1;
+    for (int i = 0; i < nest->steps.count; i++) {
+        const Step *step = nest->steps.items[i];
+        if (step->kind != STEP_REDUCE || !(step->axes & needed)) continue;
+        AxisSet wanted = whole | step->axes;
+        int64_t run = wanted & AXIS(innermost) ? 1 : MIN(nest->extents[innermost], SHORTEST_RUN);
+        if (volume_of(nest->extents, wanted) <= limit / run) whole = wanted;
+    }
+    return whole;
+}
+
+/* Rows come first, and may grow a tile most: they are contiguous, and so cheap to hold. */
+static AxisSet whole_axes(const Nest *nest, const Target *target) {
+    AxisSet again = axes_read_again(nest), innermost = AXIS(nest->axis_count - 1);
+    AxisSet whole = keep_reductions_whole(nest, joined_axes(nest), again & innermost, target->row_elements);
+    whole = keep_reductions_whole(nest, whole, again, target->row_elements / 4);
+    whole = keep_reductions_whole(nest, whole, innermost, 2 * target->tile_elements);
+    return keep_reductions_whole(nest, whole, ALL_AXES(nest->axis_count), target->tile_elements);
+}
+
+/* The axis along which a large access is contiguous when the innermost one is not, or -1. */
+static int transposed_axis(const Nest *nest) {
+    int innermost = nest->axis_count - 1;
+    for (int i = 0; i < nest->steps.count; i++) {
+        const Step *step = nest->steps.items[i];
+        const int64_t *strides = step->address.view.strides;
+        if (!step->address.buffer || magnitude(strides[innermost]) <= 1) continue;
+        FOR_EACH_AXIS (axis, step->span)
+            if (magnitude(strides[axis]) == 1) return axis;
+    }
+    return -1;
+}
+
+/* The most bytes that are live at once, for each element of the largest value. */
+static int64_t live_bytes_per_element(const Nest *nest) {
+    int last_reader[nest->steps.count];
+    int64_t largest = 1;
+    for (int i = 0; i < nest->steps.count; i++) {
+        const Step *step = nest->steps.items[i];
+        last_reader[i] = -1;
+        for (int k = 0; k < step->operand_count; k++) last_reader[step->operands[k]->index] = i;
+        largest = MAX(largest, step_count(step, nest->axis_count));
+    }
+    double freed[nest->steps.count], live = 0, peak = 1;
+    for (int i = 0; i < nest->steps.count; i++) freed[i] = 0;
+    for (int i = 0; i < nest->steps.count; i++) {
+        const Step *step = nest->steps.items[i];
+        live -= freed[i];
+        if (last_reader[i] < 0 || step->kind == STEP_BROADCAST) continue;
+        double bytes = (double)step_count(step, nest->axis_count) / (double)largest * dtype_size(step->dtype);
+        freed[last_reader[i]] += bytes;
+        peak = MAX(peak, live += bytes);
+    }
+    return (int64_t)peak;
+}
+
+static int64_t tile_budget(const Nest *nest, const Target *target) {
+    int64_t elements = target->tile_elements, bytes = live_bytes_per_element(nest);
+    while (elements * bytes > target->buffer_bytes && elements > target->tile_elements / 4) elements /= 2;
+    return MAX(elements, 1);
+}
+
+AxisSet choose_tile(const Nest *nest, const Target *target, int64_t tile[MAX_AXES]) {
+    for (int axis = 0; axis < MAX_AXES; axis++) tile[axis] = 1;
+    if (!nest->axis_count) return 0;
+    AxisSet all = ALL_AXES(nest->axis_count), cut = 0;
+    FOR_EACH_AXIS (axis, whole_axes(nest, target)) tile[axis] = nest->extents[axis];
+    int64_t budget = tile_budget(nest, target);
+    int across = transposed_axis(nest);
+    if (across >= 0 && budget >= TRANSPOSED_RUN)
+        tile[across] = MAX(tile[across], MIN(nest->extents[across], TRANSPOSED_RUN));
+    for (int axis = nest->axis_count - 1; axis >= 0; axis--) {
+        int64_t room = budget / volume_of(tile, all & ~AXIS(axis));
+        if (axis == nest->axis_count - 1) room = MAX(room, MIN(budget, SHORTEST_RUN));
+        /* A little more is better than a sliver left over; but only one axis is partly in a tile. */
+        if (!cut && nest->extents[axis] <= room + room / 4)
+            tile[axis] = nest->extents[axis];
+        else if (!cut)
+            tile[axis] = MAX(tile[axis], room < TILE_MULTIPLE ? room : room - room % TILE_MULTIPLE);
+        if (tile[axis] < nest->extents[axis]) cut |= AXIS(axis);
+    }
+    return cut;
+}
+
+/* In elements of a plain copy. */
+static int64_t estimate_work(const Nest *nest) {
+    int64_t work = 0;
+    for (int i = 0; i < nest->steps.count; i++) {
+        const Step *step = nest->steps.items[i];
+        bool costly = step->kind == STEP_COMPUTE && (prim_info[step->prim].traits & TRAIT_COSTLY);
+        if (step->kind != STEP_BROADCAST) work += step_count(step, nest->axis_count) * (costly ? 4 : 1);
+    }
+    return work / 2;
+}
+
+void choose_tasks(Program *program, const Target *target) {
+    const Nest *nest = &program->nest;
+    Launch *launch = &program->launch;
+    AxisSet all = ALL_AXES(nest->axis_count), cut = 0;
+    for (int axis = 0; axis < MAX_AXES; axis++) {
+        launch->tiles[axis] = axis < nest->axis_count ? ceil_div(nest->extents[axis], launch->tile[axis]) : 1;
+        if (launch->tiles[axis] > 1) cut |= AXIS(axis);
+    }
+    for (int i = 0; i < nest->steps.count; i++)
+        if (nest->steps.items[i]->kind == STEP_REDUCE) program->swept |= nest->steps.items[i]->axes & cut;
+
+    int64_t work = estimate_work(nest), tiles = volume_of(launch->tiles, all);
+    launch->swept_tiles = volume_of(launch->tiles, program->swept);
+    /* Each chunk leaves a partial result to be stored and combined, so it takes in several tiles. */
+    int64_t fewest = MAX(target->chunk_tiles / 8, 2);
+    launch->chunk_count =
+        ceil_div(launch->swept_tiles, CLAMP(tiles / WANTED_TASKS, fewest, target->chunk_tiles));
+    launch->chunk_tiles = ceil_div(launch->swept_tiles, launch->chunk_count);
+    launch->chunk_count = ceil_div(launch->swept_tiles, launch->chunk_tiles);
+    launch->task_count = tiles / launch->swept_tiles * launch->chunk_count;
+    int64_t most = MIN(launch->task_count, target->cores ? target->cores : INT16_MAX);
+    launch->cores = (int)CLAMP(work / target->core_elements, 1, most);
+}

@@ -1,0 +1,196 @@
+#include "schedule/verify.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/numbers.h"
+#include "schedule/layout.h"
+#include "schedule/places.h"
+
+typedef struct Verifier {
+    const Program *program;
+    const Target *target;
+    Error *error;
+    AxisSet cut;
+} Verifier;
+
+PRINTF_LIKE(4)
+static bool refuse(const Verifier *verifier, const Step *step, const Step *operand, const char *format, ...) {
+    char cause[256];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(cause, sizeof cause, format, args);
+    va_end(args);
+    if (!operand)
+        return error_at(verifier->error, FUSEL_INTERNAL, step->origin, "verify: the %s %s", step_name(step),
+                        cause);
+    return error_at(verifier->error, FUSEL_INTERNAL, step->origin,
+                    "verify: on the edge %s -> %s (%s -> %s), %s", operand->origin->name, step->origin->name,
+                    step_name(operand), step_name(step), cause);
+}
+
+static bool extent_fits(const Step *step, const Step *operand, int axis) {
+    int64_t own = step->extents[axis], given = operand->extents[axis];
+    if (step->axes & AXIS(axis)) return step->kind == STEP_CONCAT || (own == 1 && given > 1);
+    return own == given || (step->kind == STEP_BROADCAST && given == 1);
+}
+
+static bool dtype_fits(const Step *step, int k) {
+    DType given = step->operands[k]->dtype;
+    if (step->kind == STEP_GATHER) return given == FUSEL_INT64;
+    if (step->kind != STEP_COMPUTE) return given == step->dtype;
+    if (step->prim == PRIM_CAST) return true;
+    if (step->prim == PRIM_SELECT) return given == (k ? step->dtype : FUSEL_BOOL);
+    return given ==
+           (prim_info[step->prim].traits & TRAIT_YIELDS_BOOL ? step->operands[0]->dtype : step->dtype);
+}
+
+static bool verify_walk(const Verifier *verifier, const Step *step, const Step *operand) {
+    const TileValue *written = &verifier->program->values[operand->index];
+    int64_t read[MAX_AXES];
+    reader_strides(verifier->program, verifier->target, step, operand->dtype, read);
+    for (int axis = verifier->program->nest.axis_count - 1; axis >= 0; axis--)
+        if (!axis_inactive(written, axis) && read[axis] != written->strides[axis])
+            return refuse(verifier, step, operand,
+                          "elements along axis %d are written %" PRId64 " apart but read %" PRId64 " apart",
+                          axis, written->strides[axis], read[axis]);
+    return true;
+}
+
+static bool verify_edge(const Verifier *verifier, const Step *step, int k) {
+    const Program *program = verifier->program;
+    const Step *operand = step->operands[k];
+    if (operand->index >= step->index || program->nest.steps.items[operand->index] != operand ||
+        operand->kind == STEP_STORE)
+        return refuse(verifier, step, operand, "the value is not made before it is read");
+    for (int axis = 0; axis < program->nest.axis_count; axis++)
+        if (!extent_fits(step, operand, axis))
+            return refuse(verifier, step, operand, "the extents on axis %d do not agree", axis);
+    if (!dtype_fits(step, k)) return refuse(verifier, step, operand, "the dtypes do not agree");
+    if (step_accumulates(program, operand) && step->kind != STEP_STORE)
+        return refuse(verifier, step, operand, "the reduction is read before it is complete");
+    return step->kind != STEP_COMPUTE || verify_walk(verifier, step, operand);
+}
+
+/* Strides must rise outwards, so that no two elements share a place, and aligned rows must be aligned. */
+static bool verify_layout(const Verifier *verifier, const Step *step) {
+    const TileValue *value = &verifier->program->values[step->index];
+    int boundary = verifier->target->boundary;
+    int64_t inner = 1;
+    for (int axis = verifier->program->nest.axis_count - 1; axis >= 0; axis--) {
+        if (value->repeats[axis] != MIN(step->extents[axis], verifier->program->launch.tile[axis]))
+            return refuse(verifier, step, NULL, "does not fill its tile on axis %d", axis);
+        if (axis_inactive(value, axis)) continue;
+        bool starts_rows = value->layout == LAYOUT_ALIGNED && !(step->tail & AXIS(axis));
+        if (starts_rows && value->strides[axis] * dtype_size(step->dtype) % boundary)
+            return refuse(verifier, step, NULL, "has rows off the %d-byte boundary", boundary);
+        if (starts_rows ? value->strides[axis] < inner : value->strides[axis] != inner)
+            return refuse(verifier, step, NULL, "has a stride on axis %d that its layout does not give",
+                          axis);
+        inner = value->strides[axis] * value->repeats[axis];
+    }
+    if (step_holder(verifier->target, step) != step) return true;
+    if (value->place % boundary) return refuse(verifier, step, NULL, "is off the %d-byte boundary", boundary);
+    if (value_reach(step, value) > value->bytes ||
+        value->place + value->bytes > verifier->program->buffer_bytes)
+        return refuse(verifier, step, NULL, "overflows its room in the buffer");
+    return true;
+}
+
+/* Bind keeps the positions that move inside their tensor, so only fixed addresses are checked here. */
+static bool verify_address(const Verifier *verifier, const Step *step) {
+    const Address *address = &step->address;
+    int64_t low = address->view.offset, high = low;
+    FOR_EACH_AXIS (axis, step->span) {
+        int64_t reach = address->view.strides[axis] * (step->extents[axis] - 1);
+        *(reach < 0 ? &low : &high) += reach;
+    }
+    if (step->kind == STEP_STORE) high += step->index_stride * (verifier->program->launch.chunk_count - 1);
+    if (address->buffer->dtype != step->dtype)
+        return refuse(verifier, step, NULL, "has its buffer's dtype wrong");
+    if (!address->view.shift_count && (low < 0 || high >= address->buffer->count))
+        return refuse(verifier, step, NULL, "reaches outside its buffer");
+    return true;
+}
+
+static bool verify_store(const Verifier *verifier, const Step *step) {
+    const Program *program = verifier->program;
+    bool accumulated = step_accumulates(program, step->operands[0]);
+    AxisSet distinct =
+        accumulated && (program->launch.chunk_count == 1 || step->index_stride) ? program->swept : 0;
+    FOR_EACH_AXIS (axis, step->span)
+        if (step->address.view.strides[axis]) distinct |= AXIS(axis);
+    if ((verifier->cut | step->span) & ~distinct)
+        return refuse(verifier, step, NULL, "writes an element twice");
+    return true;
+}
+
+static bool verify_axes(const Verifier *verifier, const Step *step) {
+    AxisSet cut = step->axes & verifier->cut;
+    if (step->kind == STEP_REDUCE && cut && cut != verifier->program->swept)
+        return refuse(verifier, step, NULL, "would see only part of what it reduces");
+    if (step->kind != STEP_CONCAT) return true;
+    int64_t length = 0;
+    for (int k = 0; k < step->operand_count; k++)
+        length += step->operands[k]->extents[first_axis(step->axes)];
+    if (cut || length != step->extents[first_axis(step->axes)])
+        return refuse(verifier, step, NULL, "does not have all of its parts in one tile");
+    return true;
+}
+
+static bool places_overlap(const TileValue *a, const TileValue *b) {
+    return a->place < b->place + b->bytes && b->place < a->place + a->bytes;
+}
+
+static bool overwrites_in_step(const Program *program, const Step *step, const Step *old) {
+    return step->kind == STEP_COMPUTE && step->span == old->span &&
+           dtype_size(step->dtype) == dtype_size(old->dtype) &&
+           program->values[step->index].place == program->values[old->index].place;
+}
+
+/* No step may write over a value that is still to be read. */
+static bool verify_lifetimes(const Verifier *verifier) {
+    const Program *program = verifier->program;
+    Step *const *steps = program->nest.steps.items;
+    int count = program->nest.steps.count, last_reader[count], live[count], live_count = 0;
+    for (int i = 0; i < count; i++) {
+        last_reader[i] = step_accumulates(program, steps[i]) ? count : i;
+        if (last_reader[i] == count) live[live_count++] = i;
+        for (int k = 0; k < steps[i]->operand_count; k++) {
+            int *last = &last_reader[step_holder(verifier->target, steps[i]->operands[k])->index];
+            *last = MAX(*last, i);
+        }
+    }
+    for (int i = 0; i < count; i++) {
+        if (!program->values[i].bytes) continue;
+        for (int j = live_count - 1; j >= 0; j--) {
+            int old = live[j];
+            if (last_reader[old] < i)
+                live[j] = live[--live_count];
+            else if (old != i && places_overlap(&program->values[old], &program->values[i]) &&
+                     !(last_reader[old] == i && overwrites_in_step(program, steps[i], steps[old])))
+                return refuse(verifier, steps[i], NULL, "overwrites '%.100s' before its last read",
+                              steps[old]->origin->name);
+        }
+        if (last_reader[i] < count) live[live_count++] = i;
+    }
+    return true;
+}
+
+bool verify_program(const Program *program, const Target *target, Error *error) {
+    Verifier verifier = {program, target, error, 0};
+    for (int axis = 0; axis < program->nest.axis_count; axis++)
+        if (program->launch.tile[axis] < program->nest.extents[axis]) verifier.cut |= AXIS(axis);
+    for (int i = 0; i < program->nest.steps.count; i++) {
+        const Step *step = program->nest.steps.items[i];
+        for (int k = 0; k < step->operand_count; k++)
+            if (!verify_edge(&verifier, step, k)) return false;
+        if (!verify_axes(&verifier, step) || (step->address.buffer && !verify_address(&verifier, step)) ||
+            !(step->kind == STEP_STORE ? verify_store(&verifier, step) : verify_layout(&verifier, step)))
+            return false;
+    }
+    if (!target->buffer_is_cache && program->buffer_bytes > target->buffer_bytes)
+        return refuse(&verifier, program->nest.steps.items[0], NULL,
+                      "starts a tile that overflows the buffer");
+    return verify_lifetimes(&verifier);
+}
