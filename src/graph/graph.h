@@ -152,6 +152,9 @@ Node *graph_update_view(Graph *graph, Node *base, const View *view, Node *value)
 /* Narrow types are reduced in the type that has their arithmetic. */
 Node *graph_reduce(Graph *graph, Prim combine, Node *x, AxisSet axes, bool keep_axes);
 Node *graph_concat(Graph *graph, Node *const *parts, int count, int axis);
+/* Indices of any integer type as int64 in [0, extent), or a fault. With `wrap` they may count from the end.
+ */
+Node *graph_check_indices(Graph *graph, Node *indices, int64_t extent, bool wrap);
 /* result[i] = table[i, with indices[i] in place of i[axis]]. The two have one rank and broadcast on the
  * other axes. Indices of any integer type are checked; with `wrap`, negative ones count
  * from the end. The primitive's own indices are int64, and known to be in range. */

@@ -70,9 +70,6 @@ Node *graph_concat(Graph *graph, Node *const *parts, int count, int axis) {
 /* The shape of `indices` once it is broadcast against the table on all axes but one. */
 static bool indexed_shape(Graph *graph, const Node *table, const Node *indices, int axis, Shape *shape) {
     if (!graph_check_axis(graph, table, axis)) return false;
-    if (!dtype_is(indices->dtype, KIND_INTEGER))
-        return graph_fail(graph, FUSEL_INVALID, "the indices are %s, not integers",
-                          dtype_name(indices->dtype));
     if (indices->shape.rank != table->shape.rank)
         return graph_fail(graph, FUSEL_INVALID,
                           "the indices of shape %s and the tensor of shape %s differ in rank",
@@ -84,7 +81,11 @@ static bool indexed_shape(Graph *graph, const Node *table, const Node *indices, 
     return graph_fail(graph, FUSEL_INVALID, "%s: axis %d is empty", prim_fault_text(PRIM_CHECK_INDEX), axis);
 }
 
-static Node *checked_indices(Graph *graph, Node *indices, int64_t extent, bool wrap) {
+Node *graph_check_indices(Graph *graph, Node *indices, int64_t extent, bool wrap) {
+    if (!indices) return NULL;
+    if (!dtype_is(indices->dtype, KIND_INTEGER))
+        return graph_fail(graph, FUSEL_INVALID, "the indices are %s, not integers",
+                          dtype_name(indices->dtype));
     Node *wide = graph_cast(graph, indices, FUSEL_INT64), *limit = graph_int(graph, FUSEL_INT64, extent);
     if (wrap && dtype_is(indices->dtype, KIND_SIGNED)) {
         Node *negative = graph_binary(graph, PRIM_LESS, wide, graph_int(graph, FUSEL_INT64, 0));
@@ -123,7 +124,7 @@ static Node *gather_as_view(Graph *graph, Node *table, int axis, const View *lin
 Node *graph_gather(Graph *graph, Node *table, Node *indices, int axis, bool wrap) {
     Node draft = {.prim = PRIM_GATHER, .input_count = 2, .along.axis = axis};
     if (!table || !indices || !indexed_shape(graph, table, indices, axis, &draft.shape)) return NULL;
-    indices = checked_indices(graph, indices, table->shape.dims[axis], wrap);
+    indices = graph_check_indices(graph, indices, table->shape.dims[axis], wrap);
     if (!indices) return NULL;
     View line;
     if (indices->count && graph_folds(graph) && indices_are_linear(indices, &line))
@@ -152,7 +153,7 @@ Node *graph_scatter(Graph *graph, Node *base, Node *indices, Node *updates, int 
     DType dtype = combine == PRIM_NONE ? base->dtype : dtype_info[base->dtype].computed_as;
     Node *inputs[] = {
         graph_cast(graph, base, dtype),
-        graph_broadcast(graph, checked_indices(graph, indices, base->shape.dims[axis], wrap), &shape),
+        graph_broadcast(graph, graph_check_indices(graph, indices, base->shape.dims[axis], wrap), &shape),
         graph_broadcast(graph, graph_cast(graph, updates, dtype), &shape),
     };
     if (!inputs[0] || !inputs[1] || !inputs[2]) return NULL;
