@@ -1,0 +1,140 @@
+/* Copies between strided planes: rows of any width, broadcasts and transposes. Every bit is kept. */
+#ifndef FUSEL_ENGINES_SIMD_VECTOR_COPY_H
+#define FUSEL_ENGINES_SIMD_VECTOR_COPY_H
+
+#include "engines/simd/vector_memory.h"
+
+/* Strides are in bytes. The two sides do not overlap. */
+typedef struct PlaneCopy {
+    char *to;
+    const char *from;
+    int64_t to_row, to_column, from_row, from_column;
+    int64_t rows, columns;
+    int size; /* of an element: 1, 2, 4 or 8 */
+} PlaneCopy;
+
+#define FOR_EACH_ROW(copy) \
+    for (; (copy).rows > 0; (copy).rows--, (copy).to += (copy).to_row, (copy).from += (copy).from_row)
+
+VECTOR_FUNCTION void copy_sized_elements(PlaneCopy copy, int size) {
+    FOR_EACH_ROW (copy) {
+        _Pragma("GCC unroll 4") for (int64_t i = 0; i < copy.columns; i++)
+            __builtin_memcpy(copy.to + i * copy.to_column, copy.from + i * copy.from_column, size);
+    }
+}
+
+static inline void copy_elements(PlaneCopy copy) {
+    if (copy.columns < 8 && copy.rows > copy.columns) /* the longer loop goes inside */
+        copy = (PlaneCopy){copy.to,       copy.from,    copy.to_column, copy.to_row, copy.from_column,
+                           copy.from_row, copy.columns, copy.rows,      copy.size};
+    switch (copy.size) {
+    case 1: copy_sized_elements(copy, 1); break;
+    case 2: copy_sized_elements(copy, 2); break;
+    case 4: copy_sized_elements(copy, 4); break;
+    default: copy_sized_elements(copy, 8);
+    }
+}
+
+/* The width is chosen outside the loop, so that a narrow row costs two moves and no branch. */
+static inline void copy_rows(PlaneCopy copy) {
+    int64_t bytes = copy.columns * copy.size;
+    if (bytes < 8 || bytes > 2 * VECTOR_BYTES) {
+        FOR_EACH_ROW (copy) copy_bytes(copy.to, copy.from, bytes);
+    } else if (bytes <= 16) {
+        FOR_EACH_ROW (copy) copy_ends(copy.to, copy.from, bytes, 8);
+    } else if (bytes <= 32) {
+        FOR_EACH_ROW (copy) copy_ends(copy.to, copy.from, bytes, 16);
+    } else if (LANES > 8 && bytes <= 64) {
+        FOR_EACH_ROW (copy) copy_ends(copy.to, copy.from, bytes, 32);
+    } else {
+        FOR_EACH_ROW (copy) {
+            vector_store(copy.to, vector_load(copy.from));
+            vector_store(copy.to + bytes - VECTOR_BYTES, vector_load(copy.from + bytes - VECTOR_BYTES));
+        }
+    }
+}
+
+/* A vector full of one element. */
+VECTOR_FUNCTION vfloat vector_repeat(const char *element, int size) {
+    typedef uint64_t vlong __attribute__((vector_size(VECTOR_BYTES)));
+    if (size == 4) return vector_load_splat(element);
+    if (size == 1) return vector_splat_bits(*(const uint8_t *)element * 0x01010101U);
+    uint16_t half;
+    uint64_t whole;
+    __builtin_memcpy(&half, element, sizeof half);
+    if (size == 2) return vector_splat_bits(half * 0x00010001U);
+    __builtin_memcpy(&whole, element, sizeof whole);
+    return (vfloat)((vlong){0} + whole);
+}
+
+#if VECTOR_AVX
+/* Adjacent short rows of 4-byte elements, LANES rows at a time: each vector of them is one permutation of the
+ * rows' values. Leaves the remaining rows in `copy`. */
+VECTOR_FUNCTION void spread_rows(PlaneCopy *copy) {
+    int columns = (int)copy->columns;
+    vint row_of_lane[2 * LANES];
+    vfloat lanes = __builtin_convertvector(vector_lane_numbers(), vfloat) + 0.5F;
+    for (int i = 0; i < columns; i++)
+        row_of_lane[i] =
+            __builtin_convertvector((lanes + (float)(i * LANES)) * (1.0F / (float)columns), vint);
+    for (; copy->rows >= LANES; copy->rows -= LANES, copy->from += VECTOR_BYTES) {
+        vfloat values = vector_load(copy->from), spread;
+        for (int i = 0; i < columns; i++, copy->to += VECTOR_BYTES) {
+            __asm__("vpermps %2, %1, %0" : "=v"(spread) : "v"(row_of_lane[i]), "v"(values));
+            vector_store(copy->to, spread);
+        }
+    }
+}
+#endif
+
+/* Each row repeats one element. */
+static inline void fill_rows(PlaneCopy copy) {
+    int64_t bytes = copy.columns * copy.size;
+#if VECTOR_AVX
+    bool adjacent = copy.size == 4 && copy.from_row == 4 && copy.to_row == bytes;
+    if (adjacent && copy.columns < 2 * LANES && copy.rows >= 2 * LANES) spread_rows(&copy);
+#endif
+    FOR_EACH_ROW (copy) {
+        vfloat repeated = vector_repeat(copy.from, copy.size);
+        if (bytes < VECTOR_BYTES) {
+            vfloat in_memory = repeated;
+            copy_bytes(copy.to, (const char *)&in_memory, bytes);
+            continue;
+        }
+        for (int64_t i = 0; i < bytes - VECTOR_BYTES; i += VECTOR_BYTES) vector_store(copy.to + i, repeated);
+        vector_store(copy.to + bytes - VECTOR_BYTES, repeated);
+    }
+}
+
+VECTOR_FUNCTION void transpose_square(char *to, int64_t to_row, const char *from, int64_t from_column) {
+    vfloat square[LANES];
+    UNROLLED for (int i = 0; i < LANES; i++) square[i] = vector_load(from + i * from_column);
+    vector_transpose(square);
+    UNROLLED for (int i = 0; i < LANES; i++) vector_store(to + i * to_row, square[i]);
+}
+
+/* For 4-byte elements and at least one whole square. Squares at an edge overlap their neighbours. */
+static inline void transpose_plane(PlaneCopy copy) {
+    for (int64_t column = 0; column < copy.columns; column += LANES) {
+        if (column > copy.columns - LANES) column = copy.columns - LANES;
+        for (int64_t row = 0; row < copy.rows; row += LANES) {
+            if (row > copy.rows - LANES) row = copy.rows - LANES;
+            transpose_square(copy.to + row * copy.to_row + 4 * column, copy.to_row,
+                             copy.from + column * copy.from_column + 4 * row, copy.from_column);
+        }
+    }
+}
+
+static inline void copy_plane(PlaneCopy copy) {
+    bool to_rows = copy.to_column == copy.size;
+    if (to_rows && copy.from_column == copy.size)
+        copy_rows(copy);
+    else if (to_rows && copy.from_column == 0)
+        fill_rows(copy);
+    else if (to_rows && copy.size == 4 && copy.from_row == 4 && copy.rows >= LANES && copy.columns >= LANES)
+        transpose_plane(copy);
+    else
+        copy_elements(copy);
+}
+
+#endif

@@ -1,0 +1,151 @@
+/* Reductions of float32 along the rows or down the columns of a plane. The order of the terms depends on
+ * the extents alone. Strides are in bytes, and `how` is meant to be a constant. */
+#ifndef FUSEL_ENGINES_SIMD_VECTOR_REDUCE_H
+#define FUSEL_ENGINES_SIMD_VECTOR_REDUCE_H
+
+#include "engines/simd/vector_memory.h"
+
+typedef enum Combine { COMBINE_ADD, COMBINE_MUL, COMBINE_MIN, COMBINE_MAX } Combine;
+
+/* An accumulator takes in this many terms before it is added to a total: that bounds a sum's error. */
+enum { TERMS_IN_A_RUN = 32 };
+
+VECTOR_FUNCTION vfloat vector_identity(Combine how) {
+    float infinity = __builtin_inff();
+    return vector_splat(how == COMBINE_ADD   ? 0
+                        : how == COMBINE_MUL ? 1
+                        : how == COMBINE_MIN ? infinity
+                                             : -infinity);
+}
+
+VECTOR_FUNCTION vfloat vector_combine(Combine how, vfloat total, vfloat term) {
+    if (how == COMBINE_ADD) return total + term;
+    if (how == COMBINE_MUL) return total * term;
+    return how == COMBINE_MIN ? vector_MIN(total, term) : vector_MAX(total, term);
+}
+
+/* The first `count` lanes; the others change no total. */
+VECTOR_FUNCTION vfloat vector_load_terms(Combine how, const char *from, int count) {
+    if (__builtin_constant_p(count) && count == LANES) return vector_load(from);
+    vfloat terms = vector_load_first(from, count);
+    return how == COMBINE_ADD ? terms : vector_select(vector_first_lanes(count), terms, vector_identity(how));
+}
+
+VECTOR_FUNCTION vfloat vector_combine_halves(Combine how, vfloat a, vfloat b, int level) {
+    return vector_combine(how, vector_evens(a, b, level), vector_odds(a, b, level));
+}
+
+VECTOR_FUNCTION float vector_total(Combine how, vfloat x) {
+    UNROLLED for (int level = 0; level < VECTOR_LEVELS; level++) x = vector_combine_halves(how, x, x, level);
+    return x[0];
+}
+
+/* Lane i is the vector_total of rows[i], for a fraction of the work. It overwrites `rows`. */
+VECTOR_FUNCTION vfloat vector_totals(Combine how, vfloat rows[LANES]) {
+    UNROLLED for (int level = 0; level < VECTOR_LEVELS; level++) {
+        UNROLLED for (int i = 0; i < LANES / 2; i++) {
+            if (i < LANES >> (level + 1))
+                rows[i] = vector_combine_halves(how, rows[2 * i], rows[2 * i + 1], level);
+        }
+    }
+    return rows[0];
+}
+
+/* Combines `count` vectors that lie `stride` apart, in their first `lanes` lanes. */
+VECTOR_FUNCTION vfloat combine_vectors(Combine how, const char *from, int64_t stride, int64_t count,
+                                       int lanes) {
+    vfloat identity = vector_identity(how), total = identity;
+    for (; count % 4; count--, from += stride)
+        total = vector_combine(how, total, vector_load_terms(how, from, lanes));
+    for (int64_t left = count / 4; left > 0; left -= TERMS_IN_A_RUN) {
+        vfloat runs[4] = {identity, identity, identity, identity};
+        for (int64_t terms = left < TERMS_IN_A_RUN ? left : TERMS_IN_A_RUN; terms > 0;
+             terms--, from += 4 * stride) {
+            UNROLLED for (int i = 0; i < 4; i++) runs[i] =
+                vector_combine(how, runs[i], vector_load_terms(how, from + i * stride, lanes));
+        }
+        vfloat low = vector_combine(how, runs[0], runs[1]), high = vector_combine(how, runs[2], runs[3]);
+        total = vector_combine(how, total, vector_combine(how, low, high));
+    }
+    return total;
+}
+
+VECTOR_FUNCTION vfloat combine_row(Combine how, const char *row, int64_t length) {
+    int64_t whole = (int64_t)((uint64_t)length / LANES);
+    int rest = (int)(length - whole * LANES);
+    vfloat total = combine_vectors(how, row, VECTOR_BYTES, whole, LANES);
+    return rest ? vector_combine(how, total, vector_load_terms(how, row + whole * VECTOR_BYTES, rest))
+                : total;
+}
+
+/* Writes `count` results to adjacent floats; unless `fresh`, it combines them with what is there. */
+VECTOR_FUNCTION void deliver_totals(Combine how, char *to, vfloat totals, int count, bool fresh) {
+    bool whole = count == LANES;
+    vfloat before = fresh ? vector_identity(how) : whole ? vector_load(to) : vector_load_first(to, count);
+    if (whole)
+        vector_store(to, vector_combine(how, before, totals));
+    else
+        vector_store_first(to, vector_combine(how, before, totals), count);
+}
+
+/* The totals of LANES rows that each have more than `whole` vectors, and no more than one more. */
+VECTOR_FUNCTION vfloat total_short_rows(Combine how, const char *from, int64_t stride, int whole, int rest) {
+    vfloat rows[LANES];
+    UNROLLED for (int i = 0; i < LANES; i++) rows[i] =
+        vector_load_terms(how, from + i * stride + whole * VECTOR_BYTES, rest);
+    for (; whole > 0; whole--, from += VECTOR_BYTES) {
+        UNROLLED for (int i = 0; i < LANES; i++) rows[i] =
+            vector_combine(how, rows[i], vector_load(from + i * stride));
+    }
+    return vector_totals(how, rows);
+}
+
+/* to[r] = the total of row r. */
+VECTOR_FUNCTION void reduce_rows(Combine how, char *to, const char *from, int64_t stride, int64_t rows,
+                                 int64_t length, bool fresh) {
+    if (length <= 16 * LANES) {
+        int whole = (int)(length - 1) / LANES, rest = (int)length - whole * LANES;
+        for (; rows >= LANES; rows -= LANES, from += LANES * stride, to += VECTOR_BYTES)
+            deliver_totals(how, to, total_short_rows(how, from, stride, whole, rest), LANES, fresh);
+    }
+    for (; rows > 0; rows--, from += stride, to += 4) {
+        vfloat before = fresh ? vector_identity(how) : vector_load_splat(to);
+        float total = vector_total(how, combine_row(how, from, length));
+        *(float *)to = vector_combine(how, before, vector_splat(total))[0];
+    }
+}
+
+enum { STRIP_VECTORS = 4 };
+
+VECTOR_FUNCTION void reduce_strip(Combine how, char *to, const char *from, int64_t stride, int64_t rows,
+                                  bool fresh) {
+    vfloat totals[STRIP_VECTORS], runs[STRIP_VECTORS];
+    UNROLLED for (int i = 0; i < STRIP_VECTORS; i++) totals[i] = vector_identity(how);
+    for (; rows > 0; rows -= TERMS_IN_A_RUN) {
+        UNROLLED for (int i = 0; i < STRIP_VECTORS; i++) runs[i] = vector_load(from + i * VECTOR_BYTES);
+        from += stride;
+        for (int64_t terms = rows < TERMS_IN_A_RUN ? rows : TERMS_IN_A_RUN; terms > 1;
+             terms--, from += stride) {
+            UNROLLED for (int i = 0; i < STRIP_VECTORS; i++) runs[i] =
+                vector_combine(how, runs[i], vector_load(from + i * VECTOR_BYTES));
+        }
+        UNROLLED for (int i = 0; i < STRIP_VECTORS; i++) totals[i] = vector_combine(how, totals[i], runs[i]);
+    }
+    UNROLLED for (int i = 0; i < STRIP_VECTORS; i++)
+        deliver_totals(how, to + i * VECTOR_BYTES, totals[i], LANES, fresh);
+}
+
+/* to[c] = the total of column c. */
+VECTOR_FUNCTION void reduce_columns(Combine how, char *to, const char *from, int64_t stride, int64_t rows,
+                                    int64_t columns, bool fresh) {
+    int64_t done = 0;
+    for (; done + STRIP_VECTORS * LANES <= columns; done += STRIP_VECTORS * LANES)
+        reduce_strip(how, to + 4 * done, from + 4 * done, stride, rows, fresh);
+    for (; done < columns; done += LANES) {
+        int lanes = columns - done < LANES ? (int)(columns - done) : LANES;
+        deliver_totals(how, to + 4 * done, combine_vectors(how, from + 4 * done, stride, rows, lanes), lanes,
+                       fresh);
+    }
+}
+
+#endif
