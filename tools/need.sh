@@ -1,0 +1,41 @@
+#!/bin/sh
+# need.sh JOB...: sees to it that what these jobs need is installed. With apt it installs what is missing, and
+# says so first; elsewhere it names what is missing.
+set -eu
+
+have() { command -v "$1" >/dev/null; }
+have_header() { echo "#include <$1>" | ${CC:-cc} -E - >/dev/null 2>&1; }
+have_module() { python3 -c "import $1" 2>/dev/null; }
+have_libfuzzer() { ls "$(clang -print-runtime-dir 2>/dev/null)"/libclang_rt.fuzzer* >/dev/null 2>&1; }
+
+missing=
+# want PACKAGE TEST...
+want() {
+    package=$1
+    shift
+    "$@" || missing="$missing $package"
+}
+
+for job; do
+    case $job in
+    build) want build-essential have_header stdio.h; want cmake have cmake ;;
+    test) want libcmocka-dev have_header cmocka.h ;;
+    lint) want clang-format have clang-format; want clang-tidy have run-clang-tidy; want git have git ;;
+    python) want python3-venv have_module ensurepip ;;
+    packages) want pkg-config have pkg-config; want dpkg-dev have dpkg-shlibdeps; want file have file ;;
+    fuzz) want clang have clang; want libclang-rt-dev have_libfuzzer ;;
+    *) echo "need.sh: there is no job '$job'" >&2; exit 2 ;;
+    esac
+done
+[ -n "$missing" ] || exit 0
+
+as_root=
+[ "$(id -u)" = 0 ] || as_root=sudo
+if ! have apt-get || { [ -n "$as_root" ] && ! have sudo; }; then
+    echo "Please install these first (by their Debian names):$missing" >&2
+    exit 1
+fi
+echo "Installing the missing packages with ${as_root:+sudo }apt-get:$missing"
+$as_root apt-get update -qq
+# shellcheck disable=SC2086 # one word a package
+$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $missing
