@@ -43,7 +43,7 @@ static Demand *start_group(Fusion *fusion, Group *group, const Shape *shape, Ver
                            const View *view) {
     Demand *demand = group ? demand_new(fusion->cx, group) : NULL;
     if (!demand) return NULL;
-    View dense = dense_view(shape), place = *view;
+    View dense = view_dense(shape), place = *view;
     for (int dim = 0; dim < MAX_RANK; dim++) place.strides[dim] = 0;
     for (int dim = 0; dim < shape->rank; dim++) {
         if (shape->dims[dim] == 1) continue;
@@ -99,7 +99,7 @@ static bool compute_call(Fusion *fusion, const Node *node) {
 
 /* A concat too large for a tile is addressing in the stores of its parts. */
 static bool store_parts(Fusion *fusion, const Node *node) {
-    View place = dense_view(&node->shape);
+    View place = view_dense(&node->shape);
     for (int i = 0; i < node->input_count; i++) {
         const Node *part = node->inputs[i];
         if (!store_into(fusion, group_for(fusion, node), part, version_of(fusion, node), &place))
@@ -112,7 +112,7 @@ static bool store_parts(Fusion *fusion, const Node *node) {
 static bool compute_alone(Fusion *fusion, const Node *node) {
     if (prim_is_call(node->prim)) return compute_call(fusion, node);
     if (node->prim == PRIM_UPDATE_SLICE) return compute_update(fusion, node);
-    View dense = dense_view(&node->shape);
+    View dense = view_dense(&node->shape);
     Group *group = group_for(fusion, node);
     Demand *demand = start_group(fusion, group, &node->shape, version_of(fusion, node), &dense);
     if (!demand) return false;
@@ -271,7 +271,7 @@ static bool visit(Fusion *fusion, const Node *node) {
 static bool visit_all(Fusion *fusion) {
     for (int i = 0; i < fusion->copies.count; i++) {
         const OutputCopy *copy = &fusion->copies.items[i];
-        View dense = dense_view(&copy->node->shape);
+        View dense = view_dense(&copy->node->shape);
         Group *group = group_new(fusion, fusion->order.count, STAGE_REST, INT_MAX);
         if (!store_into(fusion, group, copy->node, copy->version, &dense)) return false;
     }

@@ -9,6 +9,7 @@
 #define FUSEL_FUSE_FUSION_H
 
 #include "fuse/group.h"
+#include "graph/compose.h"
 
 /* One of the contents that a buffer has during a run. Until storage.c is done, addresses point at these. */
 typedef struct Version {
@@ -83,7 +84,6 @@ bool settle_by_loading(Fusion *fusion, Demand *demand, const Node *node);
 /* Asks for the node in memory by `position`. A view is not computed: it becomes the address. */
 bool require_operand(Fusion *fusion, const Node *node, int position, const char *reason, Address *address);
 Version *require_memory(Fusion *fusion, const Node *node, int position, const char *reason);
-View dense_view(const Shape *shape);
 
 bool build_kernels(Fusion *fusion);
 bool assign_storage(Fusion *fusion);

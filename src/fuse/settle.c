@@ -5,12 +5,6 @@
 /* A concat along an outer axis must leave room in the tile for this much of the inner ones. */
 enum { USEFUL_RUN = 64 };
 
-View dense_view(const Shape *shape) {
-    View view = {0};
-    shape_strides(shape, view.strides);
-    return view;
-}
-
 void demand_place(Fusion *fusion, Demand *demand, const Node *node) {
     Value *value = value_of(fusion, node);
     demand->next_on_node = value->demands;
@@ -27,7 +21,7 @@ Version *require_memory(Fusion *fusion, const Node *node, int position, const ch
 }
 
 bool require_operand(Fusion *fusion, const Node *node, int position, const char *reason, Address *address) {
-    address->view = node->prim == PRIM_VIEW ? *node->view : dense_view(&node->shape);
+    address->view = node->prim == PRIM_VIEW ? *node->view : view_dense(&node->shape);
     if (node->prim == PRIM_VIEW) node = without_reshapes(node->inputs[0]);
     Version *version = require_memory(fusion, node, position, reason);
     address->buffer = version ? &version->buffer : NULL;
@@ -98,7 +92,7 @@ static bool settle_view(Fusion *fusion, Demand *demand, const Node *node) {
 
 static bool settle_gather(Fusion *fusion, Demand *demand, const Node *node) {
     const Node *table = node->inputs[0];
-    View rows = table->prim == PRIM_VIEW ? *table->view : dense_view(&table->shape), map;
+    View rows = table->prim == PRIM_VIEW ? *table->view : view_dense(&table->shape), map;
     int64_t index_stride = rows.strides[node->along.axis];
     rows.strides[node->along.axis] = 0;
     if (!demand_through_view(demand, &node->shape, &rows, &map)) return false;
@@ -128,7 +122,7 @@ static int joining_axis(const Demand *demand, const Coordinates *coordinates, in
 static bool settle_concat(Fusion *fusion, Demand *demand, const Node *node) {
     Group *group = demand->group;
     int64_t length = node->shape.dims[node->along.axis],
-            inner = dense_view(&node->shape).strides[node->along.axis];
+            inner = view_dense(&node->shape).strides[node->along.axis];
     Coordinates at;
     /* Each part needs room for a few steps; otherwise it is better stored to its place on its own. */
     if (group->size + 4 * node->input_count > fusion->limits->max_steps ||
@@ -198,7 +192,7 @@ static bool reuse_free_axes(Fusion *fusion, Demand *operand, const Shape *reduce
 static bool settle_reduce(Fusion *fusion, Demand *demand, const Node *node) {
     const Node *input = node->inputs[0];
     Shape kept = shape_on_axes(input, ~node->reduce.axes), reduced = shape_on_axes(input, node->reduce.axes);
-    View dense = dense_view(&input->shape), map;
+    View dense = view_dense(&input->shape), map;
     if (step_is_partial(&demand->step, demand->group->extents) ||
         !demand_through_view(demand, &kept, &dense, &map))
         return false;

@@ -13,13 +13,9 @@ static int64_t node_bytes(const Node *node) {
 }
 
 const Node *without_reshapes(const Node *node) {
-    for (; node->prim == PRIM_VIEW; node = node->inputs[0]) {
-        const View *view = node->view;
-        if (view->offset || view->shift_count || node->count != node->inputs[0]->count) break;
-        View dense = dense_view(&node->shape);
-        for (int axis = 0; axis < node->shape.rank; axis++)
-            if (node->shape.dims[axis] > 1 && view->strides[axis] != dense.strides[axis]) return node;
-    }
+    while (node->prim == PRIM_VIEW && node->count == node->inputs[0]->count &&
+           view_is_dense(node->view, &node->shape))
+        node = node->inputs[0];
     return node;
 }
 

@@ -1,10 +1,9 @@
 /* Describes the plan that a call would run. */
 #include <string.h>
 
+#include "explain/explain.h"
 #include "runtime/call.h"
 #include "runtime/status.h"
-
-const char *explain_schedule(Context *cx, const Graph *graph, const Schedule *schedule, const char *format);
 
 fusel_status fusel_explain(fusel_call *call, const fusel_tensor *inputs, const char *format, char **text) {
     if (text) *text = NULL;

@@ -97,7 +97,6 @@ static bool verify_layout(const Verifier *verifier, const Step *step) {
     return true;
 }
 
-/* Bind keeps the positions that move inside their tensor, so only fixed addresses are checked here. */
 static bool verify_address(const Verifier *verifier, const Step *step) {
     const Address *address = &step->address;
     int64_t low = address->view.offset, high = low;
@@ -105,10 +104,15 @@ static bool verify_address(const Verifier *verifier, const Step *step) {
         int64_t reach = address->view.strides[axis] * (step->extents[axis] - 1);
         *(reach < 0 ? &low : &high) += reach;
     }
+    for (int i = 0; i < address->view.shift_count; i++) {
+        const Shift *shift = &address->view.shifts[i];
+        low += MIN(shift->scale * shift->lowest, shift->scale * shift->highest);
+        high += MAX(shift->scale * shift->lowest, shift->scale * shift->highest);
+    }
     if (step->kind == STEP_STORE) high += step->index_stride * (verifier->program->launch.chunk_count - 1);
     if (address->buffer->dtype != step->dtype)
         return refuse(verifier, step, NULL, "has its buffer's dtype wrong");
-    if (!address->view.shift_count && (low < 0 || high >= address->buffer->count))
+    if (low < 0 || high >= address->buffer->count)
         return refuse(verifier, step, NULL, "reaches outside its buffer");
     return true;
 }

@@ -1,0 +1,10 @@
+/* Shows a plan: its kernels, tiles, layouts and pads, and what fusion saved. */
+#ifndef FUSEL_EXPLAIN_EXPLAIN_H
+#define FUSEL_EXPLAIN_EXPLAIN_H
+
+#include "schedule/schedule.h"
+
+/* `format` is "text", "json", "dot" or "html". NULL on failure. */
+const char *explain_schedule(Context *cx, const Graph *graph, const Schedule *schedule, const char *format);
+
+#endif

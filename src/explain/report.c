@@ -1,0 +1,135 @@
+#include "explain/report.h"
+
+#include <inttypes.h>
+
+#include "base/map.h"
+#include "base/numbers.h"
+#include "fuse/accesses.h"
+
+const char *handover_reason(const Handover *handover) {
+    return handover->buffer->reason ? handover->buffer->reason
+                                    : "it must be in memory, and its readers cannot share its loop nest";
+}
+
+const char *layout_name(const Program *program, const Step *step) {
+    static const char *const names[] = {
+        [LAYOUT_COMPACT] = "compact", [LAYOUT_ALIGNED] = "aligned", [LAYOUT_FIXED_COMPACT] = "fixed-compact"};
+    if (step->kind == STEP_STORE) step = step->operands[0];
+    const TileValue *value = &program->values[step->index];
+    return value->bytes ? names[value->layout] : "folded";
+}
+
+const char *kernel_colour(int kernel) {
+    static const char *const colours[] = {"#cfe3fb", "#d3f0d3", "#fdf0c2", "#e6d9f7", "#cdeff0", "#f9d9e6"};
+    return colours[kernel % COUNT_OF(colours)];
+}
+
+void write_numbers(Text *text, const int64_t *numbers, int count) {
+    text_put(text, "[");
+    for (int i = 0; i < count; i++) text_print(text, "%s%" PRId64, i ? "," : "", numbers[i]);
+    text_put(text, "]");
+}
+
+static int64_t bytes_read(const Node *node) {
+    int64_t count = node->prim == PRIM_VIEW ? MIN(node->count, node->inputs[0]->count) : node->count;
+    return count * dtype_size(node->dtype);
+}
+
+/* As a kernel of its own. Views and single constants cost nothing either way. */
+static int64_t bytes_moved_alone(const Node *node) {
+    if (node->prim == PRIM_UPDATE_SLICE)
+        return bytes_read(node->inputs[1]) + node->inputs[1]->count * dtype_size(node->dtype);
+    if (node->prim == PRIM_GATHER) return 2 * bytes_read(node) + bytes_read(node->inputs[1]);
+    int64_t bytes = bytes_read(node);
+    for (int i = 0; i < node->input_count; i++)
+        if (!graph_splat(node->inputs[i], &(Scalar){0}) && (i == 0 || node->inputs[i] != node->inputs[i - 1]))
+            bytes += bytes_read(node->inputs[i]);
+    return bytes;
+}
+
+static bool count_unfused(Context *cx, const Graph *graph, Report *report) {
+    bool *live = NEW_ARRAY(cx, bool, graph->nodes.count);
+    if (!live) return false;
+    Map operators = {0};
+    for (int i = 0; i < graph->outputs.count; i++) live[graph->outputs.items[i].node->id] = true;
+    for (int id = graph->nodes.count - 1; id >= 0; id--) {
+        Node *node = graph->nodes.items[id];
+        if (!live[id] || !node->input_count) continue;
+        for (int i = 0; i < node->input_count; i++) live[node->inputs[i]->id] = true;
+        if (node->prim == PRIM_VIEW) continue;
+        report->bytes_unfused += bytes_moved_alone(node);
+        if (!map_put(cx, &operators, &node->origin, sizeof node->origin, node)) return false;
+    }
+    report->operator_count = (int)operators.count;
+    return true;
+}
+
+static bool add_source(Context *cx, KernelReport *kernel, const Origin *origin) {
+    for (int i = 0; i < kernel->sources.count; i++)
+        if (kernel->sources.items[i] == origin) return true;
+    return LIST_PUSH(cx, kernel->sources, origin);
+}
+
+static bool find_sources(Context *cx, KernelReport *report) {
+    const Kernel *kernel = report->scheduled->kernel;
+    if (kernel->call) return add_source(cx, report, kernel->call->node->origin);
+    for (int i = 0; i < kernel->nest.steps.count; i++) {
+        const Step *step = kernel->nest.steps.items[i];
+        if (step->operand_count && !add_source(cx, report, step->origin)) return false;
+    }
+    return true;
+}
+
+static bool add_handover(Context *cx, KernelReport *kernel, Handover handover) {
+    for (int i = 0; i < kernel->handovers.count; i++)
+        if (kernel->handovers.items[i].buffer == handover.buffer) return true;
+    return LIST_PUSH(cx, kernel->handovers, handover);
+}
+
+/* `writers` holds, for each buffer, one more than the kernel that wrote it last. */
+static bool find_handovers(Context *cx, KernelReport *report, int index, int *writers) {
+    const Kernel *kernel = report->scheduled->kernel;
+    for (Access access = {0}; next_access(&kernel->nest, kernel->call, &access);) {
+        int from = writers[(*access.buffer)->index] - 1;
+        if (access.writes)
+            writers[(*access.buffer)->index] = index + 1;
+        else if (from >= 0 && from != index && !add_handover(cx, report, (Handover){from, *access.buffer}))
+            return false;
+    }
+    return true;
+}
+
+static void measure_call(KernelReport *kernel) {
+    kernel->cores = 1;
+    kernel->bytes_moved = bytes_moved_alone(kernel->call->node);
+}
+
+static void measure_phase(Report *report, KernelReport *kernel, const Program *program) {
+    kernel->cores = MAX(kernel->cores, program->launch.cores);
+    kernel->buffer_bytes = MAX(kernel->buffer_bytes, program->buffer_bytes);
+    for (int i = 0; i < program->nest.steps.count; i++) {
+        const Step *step = program->nest.steps.items[i];
+        report->pad_count += step->kind == STEP_PAD;
+        if (!step->address.buffer) continue;
+        int64_t times = step->kind == STEP_STORE && step->index_stride ? program->launch.chunk_count : 1;
+        kernel->bytes_moved += times * step_count(step, program->nest.axis_count) * dtype_size(step->dtype);
+    }
+}
+
+bool report_gather(Context *cx, const Graph *graph, const Schedule *schedule, Report *report) {
+    *report = (Report){.schedule = schedule, .kernel_count = schedule->kernel_count};
+    report->kernels = NEW_ARRAY(cx, KernelReport, schedule->kernel_count);
+    int *writers = NEW_ARRAY(cx, int, schedule->list.buffers.count);
+    if (!report->kernels || !writers) return false;
+    for (int i = 0; i < schedule->kernel_count; i++) {
+        KernelReport *kernel = &report->kernels[i];
+        kernel->scheduled = &schedule->kernels[i];
+        kernel->call = kernel->scheduled->kernel->call;
+        if (!find_sources(cx, kernel) || !find_handovers(cx, kernel, i, writers)) return false;
+        if (kernel->call) measure_call(kernel);
+        for (int phase = 0; phase < kernel->scheduled->phases.count; phase++)
+            measure_phase(report, kernel, kernel->scheduled->phases.items[phase]);
+        report->bytes_fused += kernel->bytes_moved;
+    }
+    return count_unfused(cx, graph, report);
+}

@@ -1,0 +1,52 @@
+/* The facts about a plan that every format shows, and the writers of those formats. */
+#ifndef FUSEL_EXPLAIN_REPORT_H
+#define FUSEL_EXPLAIN_REPORT_H
+
+#include "base/text.h"
+#include "schedule/schedule.h"
+
+/* A value that passes through memory from one kernel to another. */
+typedef struct Handover {
+    int from;
+    const Buffer *buffer;
+} Handover;
+
+typedef struct KernelReport {
+    const ScheduledKernel *scheduled;
+    const LibraryCall *call; /* or NULL */
+    LIST(const Origin *) sources;
+    LIST(Handover) handovers; /* that it reads */
+    int cores;
+    int64_t bytes_moved, buffer_bytes;
+} KernelReport;
+
+typedef struct Report {
+    const Schedule *schedule;
+    int kernel_count, operator_count, pad_count;
+    KernelReport *kernels;
+    int64_t bytes_fused, bytes_unfused;
+} Report;
+
+bool report_gather(Context *cx, const Graph *graph, const Schedule *schedule, Report *report);
+
+/* Why the value is not fused into its reader. */
+const char *handover_reason(const Handover *handover);
+/* "compact", "aligned"...; a store has its operand's, and a folded broadcast is "folded". */
+const char *layout_name(const Program *program, const Step *step);
+/* "[4,3]" */
+void write_numbers(Text *text, const int64_t *numbers, int count);
+
+/* Each makes any name inert in its own syntax. Bytes that are not UTF-8 become U+FFFD. */
+typedef enum Syntax { SYNTAX_TEXT, SYNTAX_JSON, SYNTAX_DOT, SYNTAX_HTML } Syntax;
+void write_escaped(Text *text, Syntax syntax, const char *name);
+
+void write_text(Text *text, const Report *report);
+void write_json(Text *text, const Report *report);
+void write_dot(Text *text, const Report *report);
+void write_html(Text *text, const Report *report);
+
+/* For the formats that are drawn. */
+const char *kernel_colour(int kernel);
+#define PAD_COLOUR "#ff8a65"
+
+#endif
