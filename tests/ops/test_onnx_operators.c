@@ -1,0 +1,313 @@
+/* ONNX's operators on values that can be worked out by hand, with every operand fed and then constant. */
+#include <string.h>
+
+#include "base/numbers.h"
+#include "support/onnx_writer.h"
+#include "support/testing.h"
+
+/* The inputs are called a, b, c... and the outputs y, z, w, v. */
+typedef struct Case {
+    int opset;
+    const char *nodes;
+    const char *inputs[8];
+    const char *outputs[5];
+} Case;
+
+typedef struct Refusal {
+    int opset;
+    const char *nodes;
+    const char *inputs[8];
+    const char *message;
+} Refusal;
+
+static fusel_status run(const Case *c, bool fed) {
+    Bytes graph = onnx_write_nodes(c->nodes);
+    for (int i = 0; c->inputs[i]; i++) {
+        const char name[] = {(char)('a' + i), '\0'};
+        graph = JOIN(graph, fed ? onnx_write_input(name, c->inputs[i])
+                                : onnx_write_initialiser(onnx_write_tensor(name, c->inputs[i])));
+    }
+    for (int i = 0; c->outputs[i]; i++) graph = JOIN(graph, onnx_write_output((char[]){"yzwv"[i], '\0'}));
+    Bytes bytes = onnx_write_model(c->opset, graph);
+    fusel_model *model = NULL;
+    fusel_status status = fusel_load_bytes(bytes.data, bytes.size, NULL, &model);
+    if (status == FUSEL_OK) status = onnx_run(model, fed ? c->inputs : (const char *[]){NULL}, c->outputs);
+    fusel_model_free(model);
+    return status;
+}
+
+static void gives_its_outputs(void **state) {
+    for (int fed = 0; fed < 2; fed++)
+        if (run(*state, fed) != FUSEL_OK) fail_msg("%s", fusel_error());
+}
+
+static void assert_refused(const Refusal *refusal, fusel_status status) {
+    Case c = {refusal->opset, refusal->nodes, {0}, {"bool[0]"}};
+    memcpy(c.inputs, refusal->inputs, sizeof c.inputs);
+    for (int fed = 0; fed < 2; fed++) {
+        assert_int_equal(run(&c, fed), status);
+        assert_contains(fusel_error(), refusal->message);
+    }
+}
+
+static void is_invalid(void **state) {
+    assert_refused(*state, FUSEL_INVALID);
+}
+
+static void is_unsupported(void **state) {
+    assert_refused(*state, FUSEL_UNSUPPORTED);
+}
+
+#define SIX "float32[2,3] 1 2 3 4 5 6"
+#define FIVE "int32[5] 0 1 2 3 4"
+#define SIGNS "float32[3] -2 0 2"
+#define IMAGE "float32[1,1,3,3] 1 2 3 4 5 6 7 8 9"
+#define LINE "float32[1,1,5] 1 2 3 4 5"
+#define ONE "float32[1] 1"
+#define ZERO "float32[1] 0"
+#define LN3 "1.0986123"
+/* Two queries that score every key alike, so that each result is the mean of the values it may see. */
+#define EVEN_ATTENTION "float32[1,1,2,1] 0 0", "float32[1,1,3,1] 1 2 3", "float32[1,1,3,1] 3 6 12"
+/* One query whose scores are 0 and ln 3. */
+#define TWO_KEYS "float32[1,1,1,1] 1", "float32[1,1,2,1] 0 " LN3, "float32[1,1,2,1] 4 8"
+
+// clang-format off
+static const Case cases[] = {
+    /* Elementwise */
+    {6, "y = Add(a, b) broadcast=1 axis=0", {SIX, "float32[2] 10 20"}, {"float32[2,3] 11 12 13 24 25 26"}},
+    {6, "y = Sub(a, b) broadcast=1", {SIX, "float32[3] 1 2 3"}, {"float32[2,3] 0 0 0 3 3 3"}},
+    {1, "y = Greater(a, b) broadcast=1 axis=0", {SIX, "float32[2] 2 4"}, {"bool[2,3] 0 0 1 0 1 1"}},
+    {16, "y = GreaterOrEqual(a, b)", {"float32[3] 1 2 nan", "float32[] 2"}, {"bool[3] 0 1 0"}},
+    {14, "y = Div(a, b)", {"int8[2] -7 7", "int8[] 2"}, {"int8[2] -3 3"}},
+    {13, "y = Mod(a, b); z = Mod(a, b) fmod=1", {"int32[2] -7 7", "int32[2] 3 -3"},
+     {"int32[2] 2 -2", "int32[2] -1 1"}},
+    {15, "y = Pow(a, b)", {"int32[2] 9 2", "float32[2] 0.5 3"}, {"int32[2] 3 8"}},
+    {15, "y = Pow(a, b)", {"float32[] -1", "int64[] 16777217"}, {"float32[] -1"}},
+    {11, "y = BitShift(a, b) direction='LEFT'", {"uint8[2] 3 129", "uint8[] 1"}, {"uint8[2] 6 2"}},
+    {7, "y = Xor(a, b); z = Not(a)", {"bool[2] 0 1", "bool[] 1"}, {"bool[2] 1 0", "bool[2] 1 0"}},
+    {13, "y = Sum(a, b, b)", {"float16[1] 2048", "float16[1] 1"}, {"float16[1] 2050"}},
+    {13, "y = Mean(a, b); z = Max(a, b)", {SIGNS, ONE}, {"float32[3] -0.5 0.5 1.5", "float32[3] 1 1 2"}},
+    {13, "y = Erf(a)", {"int32[2] 1 9"}, {"int32[2] 0 1"}},
+    {16, "y = LeakyRelu(a); z = HardSigmoid(a)", {SIGNS}, {"float32[3] -0.02 0 2", "float32[3] 0.1 0.5 0.9"}},
+    {6, "y = Selu(a) alpha=2.0 gamma=3.0", {"float32[2] -" LN3 " 1"}, {"float32[2] -4 3"}},
+    {9, "y = Shrink(a) lambd=1.0 bias=0.5", {SIGNS}, {"float32[3] -1.5 0 1.5"}},
+    {20, "y = Gelu(a); z = Gelu(a) approximate='tanh'", {ONE},
+     {"float32[1] 0.8413447", "float32[1] 0.8411920"}},
+    {6, "y = PRelu(a, b)", {"float32[1,2,2] -1 -1 -1 1", "float32[2] 2 3"}, {"float32[1,2,2] -2 -2 -3 1"}},
+    {9, "y = PRelu(a, b)", {"float32[1,2,2] -1 -1 -1 1", "float32[2] 2 3"}, {"float32[1,2,2] -2 -3 -2 1"}},
+    {10, "y = IsInf(a) detect_positive=0", {"float32[3] inf -inf nan"}, {"bool[3] 0 1 0"}},
+    {6, "y = Clip(a) min=-1.0", {SIGNS}, {"float32[3] -1 0 2"}},
+    {13, "y = Clip(a, , b); z = Clip(a, c, b)", {SIGNS, "float32[] 1", "float32[] 5"},
+     {"float32[3] -2 0 1", "float32[3] 1 1 1"}},
+    {1, "y = Cast(a) to='INT32'", {"float32[2] -1.9 1.9"}, {"int32[2] -1 1"}},
+    {15, "y = CastLike(a, b)", {SIGNS, "bool[0]"}, {"bool[3] 1 0 1"}},
+    {7, "y, z = Dropout(a)", {SIGNS}, {SIGNS, "float32[3] 1 1 1"}},
+    {13, "y, z = Dropout(a, b, c)", {SIGNS, "float32[] 0", "bool[] 1"}, {SIGNS, "bool[3] 1 1 1"}},
+
+    /* Sources */
+    {13, "y = Constant() value_floats=[0.5,2.0]; z = Constant() value_int=7; w = Constant() value_ints=[]", {0},
+     {"float32[2] 0.5 2", "int64[] 7", "int64[0]"}},
+    {9, "y = ConstantOfShape(a) value=<int8[1] 7>; z = ConstantOfShape(a)", {"int64[2] 1 2"},
+     {"int8[1,2] 7 7", "float32[1,2] 0 0"}},
+    {15, "y = Shape(a) start=-1 end=9; z = Shape(a) start=2 end=1; w = Size(a)", {SIX},
+     {"int64[1] 3", "int64[0]", "int64[] 6"}},
+    {11, "y = Range(a, b, c); z = Range(b, a, c)", {"int32[] 7", "int32[] 0", "int32[] -3"},
+     {"int32[3] 7 4 1", "int32[0]"}},
+    {11, "y = Range(a, b, c)",
+     {"int64[] -6000000000000000000", "int64[] 6000000000000000000", "int64[] 6000000000000000000"},
+     {"int64[2] -6000000000000000000 0"}},
+    {11, "y = Range(a, b, c)", {"float32[] 1", "float32[] 2.1", "float32[] 0.5"}, {"float32[3] 1 1.5 2"}},
+    {9, "y = EyeLike(a) k=1 dtype=6", {SIX}, {"int32[2,3] 0 1 0 0 0 1"}},
+    {11, "y = OneHot(a, b, c) axis=0", {"float32[3] 0 -1 2", "float32[] 2", "int8[2] 4 9"},
+     {"int8[2,3] 9 4 4 4 9 4"}},
+    {9, "y = OneHot(a, b, c)", {"int64[1] -1", "int64[1] 2", "int8[2] 4 9"}, {"int8[1,2] 4 4"}},
+
+    /* Movement */
+    {13, "y = Reshape(a, b)", {SIX, "int64[3] 0 -1 1"}, {"float32[2,3,1] 1 2 3 4 5 6"}},
+    {14, "y = Reshape(a, b) allowzero=1", {"float32[2,0]", "int64[2] 0 7"}, {"float32[0,7]"}},
+    {1, "y = Reshape(a) shape=[6]", {SIX}, {"float32[6] 1 2 3 4 5 6"}},
+    {13, "y = Flatten(a) axis=2; z = Flatten(a) axis=-2", {SIX},
+     {"float32[6,1] 1 2 3 4 5 6", "float32[1,6] 1 2 3 4 5 6"}},
+    {11, "y = Squeeze(a); z = Squeeze(a) axes=[-2]", {LINE},
+     {"float32[5] 1 2 3 4 5", "float32[1,5] 1 2 3 4 5"}},
+    {13, "y = Unsqueeze(a, b)", {SIGNS, "int64[2] -1 0"}, {"float32[1,3,1] -2 0 2"}},
+    {13, "y = Transpose(a)", {SIX}, {"float32[3,2] 1 4 2 5 3 6"}},
+    {13, "y = Expand(a, b)", {SIGNS, "int64[2] 2 1"}, {"float32[2,3] -2 0 2 -2 0 2"}},
+    {13, "y = Tile(a, b)", {"int8[2,1] 1 2", "int64[2] 2 2"}, {"int8[4,2] 1 1 2 2 1 1 2 2"}},
+    {1, "y = Tile(a, b, c)", {"float32[2,1] 1 2", "float32[] 2", "float32[] 1"}, {"float32[2,2] 1 1 2 2"}},
+    {1, "y = Concat(a, a)", {"float32[2,1] 1 2"}, {"float32[2,2] 1 1 2 2"}},
+    {18, "y, z, w = Split(a) num_outputs=3", {FIVE}, {"int32[2] 0 1", "int32[2] 2 3", "int32[1] 4"}},
+    {13, "y, z = Split(a, b)", {FIVE, "int64[2] 0 5"}, {"int32[0]", FIVE}},
+    {2, "y, z = Split(a) axis=1 split=[2,1]", {SIX}, {"float32[2,2] 1 2 4 5", "float32[2,1] 3 6"}},
+    {1, "y = Pad(a) paddings=[1,0] value=7.0", {SIGNS}, {"float32[4] 7 -2 0 2"}},
+    {19, "y = Pad(a, b, , c) mode='wrap'", {SIX, "int64[2] 1 0", "int64[1] -1"},
+     {"float32[2,4] 3 1 2 3 6 4 5 6"}},
+    {11, "y = Pad(a, b) mode='reflect'; z = Pad(a, b) mode='edge'", {FIVE, "int64[2] -2 2"},
+     {"int32[5] 2 3 4 3 2", "int32[5] 2 3 4 4 4"}},
+    {13, "y = DepthToSpace(a) blocksize=2; z = DepthToSpace(a) blocksize=2 mode='CRD'; w = SpaceToDepth(y) blocksize=2",
+     {"int8[1,8,1,1] 0 1 2 3 4 5 6 7"},
+     {"int8[1,2,2,2] 0 2 4 6 1 3 5 7", "int8[1,2,2,2] 0 1 2 3 4 5 6 7", "int8[1,8,1,1] 0 1 2 3 4 5 6 7"}},
+
+    /* Indexing */
+    {1, "y = Slice(a) starts=[1] ends=[99] axes=[1]", {SIX}, {"float32[2,2] 2 3 5 6"}},
+    {13, "y = Slice(a, b, c, , d)", {FIVE, "int32[1] -1", "int32[1] -99", "int32[1] -2"}, {"int32[3] 4 2 0"}},
+    {13, "y = Slice(a, b, b, , c)", {FIVE, "int64[1] -99", "int64[1] -1"}, {"int32[1] 0"}},
+    {13, "y = Gather(a, b) axis=1", {SIX, "int32[1,2] -1 0"}, {"float32[2,1,2] 3 1 6 4"}},
+    {13, "y = GatherElements(a, b)", {SIX, "int64[1,2] 1 0"}, {"float32[1,2] 4 2"}},
+    {13, "y = GatherND(a, b) batch_dims=1", {SIX, "int64[2,1] 2 -3"}, {"float32[2] 3 4"}},
+    {9, "y = Scatter(a, b, c)", {FIVE, "int64[1] -1", "int32[1] 9"}, {"int32[5] 0 1 2 3 9"}},
+    {18, "y = ScatterElements(a, b, c) reduction='mul'", {FIVE, "int64[2] 2 2", "int32[2] 3 5"},
+     {"int32[5] 0 1 30 3 4"}},
+    {18, "y = ScatterND(a, b, c) reduction='max'", {SIX, "int64[1,1] 1", "float32[1,3] 5 5 5"},
+     {"float32[2,3] 1 2 3 5 5 6"}},
+    {14, "y = Trilu(a, b); z = Trilu(a) upper=0", {SIX, "int64[] 1"},
+     {"float32[2,3] 0 2 3 0 0 6", "float32[2,3] 1 0 0 4 5 0"}},
+
+    /* Reductions */
+    {11, "y = ReduceSum(a) axes=[-1] keepdims=0; z = ReduceProd(a)", {SIX},
+     {"float32[2] 6 15", "float32[1,1] 720"}},
+    {18, "y = ReduceSumSquare(a, b) noop_with_empty_axes=1; z = ReduceL1(a, b)", {SIGNS, "int64[0]"},
+     {"float32[3] 4 0 4", "float32[1] 4"}},
+    {20, "y = ReduceMax(a); z = ReduceMin(a); w = ReduceMax(b)", {"bool[2] 0 1", "float32[0]"},
+     {"bool[1] 1", "bool[1] 0", "float32[1] -inf"}},
+    {13, "y = ReduceL2(a); z = ReduceMean(a); w = ReduceLogSum(a)", {"int32[2] 3 4"},
+     {"int32[1] 5", "int32[1] 3", "int32[1] 1"}},
+    {13, "y = ReduceLogSumExp(a)", {"float32[3] 1000 1000 1000"}, {"float32[1] 1001.0986"}},
+    {1, "y = GlobalAveragePool(a); z = GlobalMaxPool(a)", {IMAGE},
+     {"float32[1,1,1,1] 5", "float32[1,1,1,1] 9"}},
+    {13, "y = ArgMax(a) select_last_index=1; z = ArgMin(a) keepdims=0", {"int8[4] 2 1 2 1"},
+     {"int64[1] 2", "int64[] 1"}},
+    {11, "y = Softmax(a); z = Hardmax(a)", {"float32[1,2,2] 0 0 " LN3 " 0"},
+     {"float32[1,2,2] 0.1666667 0.1666667 0.5 0.1666667", "float32[1,2,2] 0 0 1 0"}},
+    {13, "y = Softmax(a) axis=1; z = Hardmax(a) axis=1", {"float32[1,2,2] 0 0 " LN3 " 0"},
+     {"float32[1,2,2] 0.25 0.5 0.75 0.5", "float32[1,2,2] 0 1 1 0"}},
+    {1, "y, z = TopK(a) k=2", {"float32[4] 1 3 2 3"}, {"float32[2] 3 3", "int64[2] 1 3"}},
+    {11, "y, z = TopK(a, b) largest=0 axis=0", {SIX, "int64[1] 1"},
+     {"float32[1,3] 1 2 3", "int64[1,3] 0 0 0"}},
+    {14, "y = CumSum(a, b) exclusive=1 reverse=1", {FIVE, "int32[] -1"}, {"int32[5] 10 9 7 4 0"}},
+
+    /* Normalisation */
+    {15, "y = BatchNormalization(a, b, c, c, d) epsilon=1.0", {SIGNS, "float32[1] 4", ONE, "float32[1] 3"},
+     {"float32[3] -5 -1 3"}},
+    {15, "y, z, w = BatchNormalization(a, b, c, c, b) training_mode=1 momentum=0.75 epsilon=0.0",
+     {"float32[2,1] 2 6", ONE, ZERO}, {"float32[2,1] -1 1", "float32[1] 1", "float32[1] 1.75"}},
+    {7, "y = BatchNormalization(a, b, c, c, b) spatial=0 epsilon=0.0",
+     {"float32[1,1,2] 1 3", "float32[1,2] 1 4", "float32[1,2] 0 1"},
+     {"float32[1,1,2] 1 5"}},
+    {6, "y = InstanceNormalization(a, b, b) epsilon=0.0", {"float32[1,2,2] 0 2 5 1", "float32[2] 1 10"},
+     {"float32[1,2,2] 0 2 20 0"}},
+    {18, "y = GroupNormalization(a, b, b) num_groups=2 epsilon=0.0",
+     {"float32[1,4] 0 2 5 1", "float32[2] 1 10"}, {"float32[1,4] 0 2 20 0"}},
+    {21, "y = GroupNormalization(a, b, b) num_groups=2 epsilon=0.0",
+     {"float32[1,4] 0 2 1 5", "float32[4] 1 2 3 4"}, {"float32[1,4] 0 4 0 8"}},
+    {17, "y, z, w = LayerNormalization(a, b) epsilon=0.0", {"float16[1,2] 1 5", "float16[2] 2 3"},
+     {"float16[1,2] -2 3", "float32[1,1] 3", "float32[1,1] 0.5"}},
+    {23, "y = RMSNormalization(a, b) epsilon=0.0", {"float16[2] 1 7", "float32[2] 1 2"},
+     {"float32[2] 0.2 2.8"}},
+    {22, "y = LpNormalization(a); z = LpNormalization(a) p=1 axis=0", {"float32[2,2] 3 -4 0 0"},
+     {"float32[2,2] 0.6 -0.8 0 0", "float32[2,2] 1 -1 0 0"}},
+    {13, "y = MeanVarianceNormalization(a)", {"float32[1,2,1,2] 1 5 7 7"}, {"float32[1,2,1,2] -1 1 0 0"}},
+    {13, "y = LRN(a) size=2 alpha=2.0 beta=1.0 bias=0.0", {"float32[1,2,1] 1 2"}, {"float32[1,2,1] 0.2 0.5"}},
+
+    /* Windows */
+    {11, "y = Conv(a, b, c) strides=[2,2] pads=[1,0,0,1]", {IMAGE, "float32[1,1,2,2] 1 1 1 1", ONE},
+     {"float32[1,1,2,2] 4 4 25 16"}},
+    {11, "y = Conv(a, b) auto_pad='SAME_UPPER'; z = Conv(a, b) auto_pad='SAME_LOWER'; w = Conv(a, b) dilations=[3]",
+     {LINE, "float32[1,1,2] 1 10"},
+     {"float32[1,1,5] 21 32 43 54 5", "float32[1,1,5] 10 21 32 43 54", "float32[1,1,2] 41 52"}},
+    {11, "y = Conv(a, b) group=2", {"float32[1,2,1] 2 3", "float32[2,1,1] 10 100"},
+     {"float32[1,2,1] 20 300"}},
+    {12, "y, z = MaxPool(a) kernel_shape=[2,2]; unused, w = MaxPool(a) kernel_shape=[2,2] storage_order=1",
+     {"int8[1,2,2,3] 0 0 9 8 0 0 0 7 0 0 0 0"},
+     {"int8[1,2,1,2] 8 9 7 7", "int64[1,2,1,2] 3 2 7 7", "int64[1,2,1,2] 1 4 8 8"}},
+    {19, "y = AveragePool(a) kernel_shape=[3] strides=[2] pads=[1,0] ceil_mode=1; "
+         "z = AveragePool(a) kernel_shape=[3] strides=[2] pads=[1,0] ceil_mode=1 count_include_pad=1",
+     {LINE}, {"float32[1,1,3] 1.5 3 4.5", "float32[1,1,3] 1 3 4.5"}},
+    {1, "y = LpPool(a) kernel_shape=[2] p=0.5", {"float32[1,1,2] 4 -9"}, {"float32[1,1,1] 25"}},
+
+    /* Products and losses */
+    {13, "y = MatMul(a, b)", {SIX, SIGNS}, {"float32[2] 4 4"}},
+    {13, "y = Gemm(a, a, b) transB=1 alpha=0.5 beta=2.0", {SIX, "float32[2,1] 1 0"},
+     {"float32[2,2] 9 18 16 38.5"}},
+    {13, "y = Gemm(a, a, b) transA=1 beta=0.0", {"float32[2,1] 1 2", "float32[] nan"}, {"float32[1,1] 5"}},
+    {13, "y = Gemm(a, a) alpha=0.5", {"int32[1,1] 4"}, {"int32[1,1] 8"}},
+    {12, "y = Einsum(a, b) equation='ij, j'", {SIX, SIGNS}, {"float32[2] 4 4"}},
+    {13, "y = NegativeLogLikelihoodLoss(a, b, c); z = NegativeLogLikelihoodLoss(a, b) reduction='none'",
+     {SIX, "int64[2] 2 0", "float32[3] 1 2 3"}, {"float32[] -3.25", "float32[2] -3 -4"}},
+    {13, "y, z = SoftmaxCrossEntropyLoss(a, b) ignore_index=-100",
+     {"float32[2,3] 1 1 1 -inf 0 -inf", "int32[2] 1 -100"},
+     {"float32[] " LN3, "float32[2,3] -" LN3 " -" LN3 " -" LN3 " -inf 0 -inf"}},
+
+    /* Attention */
+    {23, "y = Attention(a, b, c); z = Attention(a, b, c) scale=2.0", {TWO_KEYS},
+     {"float32[1,1,1,1] 7", "float32[1,1,1,1] 7.6"}},
+    {23, "y = Attention(a, b, c) is_causal=1 softcap=1.0", {EVEN_ATTENTION}, {"float32[1,1,2,1] 3 4.5"}},
+    {24, "y = Attention(a, b, c, d)", {EVEN_ATTENTION, "bool[2,2] 0 0 1 1"}, {"float32[1,1,2,1] 0 4.5"}},
+    {24, "y = Attention(a, b, c, , , , d) is_causal=1", {EVEN_ATTENTION, "int64[1] 3"},
+     {"float32[1,1,2,1] 4.5 7"}},
+    {25, "y = Attention(a, b, c) left_window_size=0 right_window_size=1", {EVEN_ATTENTION},
+     {"float32[1,1,2,1] 4.5 9"}},
+    {23, "y, z, w = Attention(a, a, d, , b, c) is_causal=1", {EVEN_ATTENTION, "float32[1,1,2,1] 3 1"},
+     {"float32[1,1,2,1] 6 5", "float32[1,1,5,1] 1 2 3 0 0", "float32[1,1,5,1] 3 6 12 3 1"}},
+    {23, "y = Attention(a, b, b) q_num_heads=4 kv_num_heads=2",
+     {"float32[1,1,4] 0 0 0 0", "float32[1,1,2] 5 7"}, {"float32[1,1,4] 5 5 7 7"}},
+    {24, "p, q, r, y = Attention(a, b, c, d) softcap=1.0 qk_matmul_output_mode=2", {TWO_KEYS, "float32[2] " LN3 " 0"},
+     {"float32[1,1,1,2] 0.8 0.8"}},
+    {25, "p, q, r, y = Attention(a, b, c, d) softcap=1.0 qk_matmul_output_mode=2", {TWO_KEYS, "float32[2] 1 0"},
+     {"float32[1,1,1,2] 1 0.8"}},
+    {23, "y = RotaryEmbedding(a, b, c, d); z = RotaryEmbedding(a, b, c, d) interleaved=1",
+     {"float32[1,1,1,4] 1 2 3 4", "float32[2,2] 9 9 0 1", "float32[2,2] 9 9 1 0", "int64[1,1] 1"},
+     {"float32[1,1,1,4] -3 2 1 4", "float32[1,1,1,4] -2 1 3 4"}},
+    {23, "y = RotaryEmbedding(a, b, c) num_heads=2 rotary_embedding_dim=2",
+     {"float32[1,1,6] 1 2 3 4 5 6", "float32[1,1,1] 0", "float32[1,1,1] 1"},
+     {"float32[1,1,6] -2 1 3 -5 4 6"}},
+};
+
+static const Refusal invalid[] = {
+    {14, "y = Add(a, b)", {SIX, "float32[2] 1 2"}, "node 'y' (Add)"},
+    {13, "y = Sum(a, b)", {ONE, "float16[1] 1"}, "float32 and float16"},
+    {7, "y = And(a, a)", {FIVE}, "takes bool"},
+    {13, "y = Cast(a)", {ONE}, "needs the attribute 'to'"},
+    {20, "y = Gelu(a) approximate='fast'", {ONE}, "'fast' is not a valid approximate"},
+    {16, "y = PRelu(a, b)", {ONE, SIGNS}, "[3] does not broadcast to [1]"},
+    {13, "y = Constant()", {0}, "exactly one attribute"},
+    {11, "y = Range(a, a, a)", {"int64[] 0"}, "its delta is 0"},
+    {11, "y = Range(a, b, a)", {"float32[] 1", "float32[] inf"}, "would have inf elements"},
+    {13, "y = Reshape(a, b)", {SIGNS, "int64[2] 3 0"}, "no axis 1 to copy"},
+    {13, "y = Unsqueeze(a, b)", {SIGNS, "int64[2] 2 -1"}, "twice"},
+    {13, "y = Concat(a, , a) axis=0", {SIGNS}, "input 1"},
+    {13, "y, z = Split(a)", {FIVE}, "node 'y' (Split)"},
+    {13, "y = Pad(a, b)", {SIX, "int64[2] 1 1"}, "has 2 pads for 2 axes"},
+    {13, "y = Slice(a, b, b, b, b)", {FIVE, "int64[1] 0"}, "node 'y' (Slice)"},
+    {13, "y = Gather(a, b)", {FIVE, "int64[1] 5"}, "out of range"},
+    {13, "y = ScatterElements(a, b, a)", {FIVE, "int64[1] 0"}, "its indices are [1], but its updates [5]"},
+    {15, "y = BatchNormalization(a, b, b, b, b)", {SIX, ONE}, "has 1 values, but needs 3"},
+    {12, "y = MaxPool(a) kernel_shape=[2] strides=[0]", {LINE}, "'strides' holds 0"},
+    {11, "y = Conv(a, a) kernel_shape=[3]", {LINE}, "'kernel_shape' is not that of the weights"},
+    {13, "y = NegativeLogLikelihoodLoss(a, b)", {SIX, "int64[2] 0 -1"}, "out of range"},
+    {23, "y = Attention(a, a, a)", {LINE}, "q_num_heads"},
+};
+
+static const Refusal unsupported[] = {
+    {13, "y = Dropout(a, , b)", {SIGNS, "bool[] 1"}, "random"},
+    {13, "y = Cast(a) to=8", {ONE}, "string"},
+    {13, "y = Constant() value_string='text'", {0}, "string"},
+    {13, "p = NonZero(a); y = vendor.Fast(p)", {ONE}, "NonZero"},
+    {13, "q = NonZero(a); y = vendor.Fast(q)", {ONE}, "vendor.Fast"},
+    {99, "y = Relu(a)", {ONE}, "Relu of opset 99"},
+    {11, "y = Conv(a, a)", {"float32[1,1,1,1,1,1] 1"}, "4 spatial axes"},
+};
+// clang-format on
+
+#define TEST_OF(row, function)                                           \
+    (struct CMUnitTest) {                                                \
+        (row).nodes, function, NULL, onnx_writer_release, (void *)&(row) \
+    }
+
+int main(void) {
+    struct CMUnitTest tests[COUNT_OF(cases) + COUNT_OF(invalid) + COUNT_OF(unsupported)], *next = tests;
+    for (int i = 0; i < COUNT_OF(cases); i++) *next++ = TEST_OF(cases[i], gives_its_outputs);
+    for (int i = 0; i < COUNT_OF(invalid); i++) *next++ = TEST_OF(invalid[i], is_invalid);
+    for (int i = 0; i < COUNT_OF(unsupported); i++) *next++ = TEST_OF(unsupported[i], is_unsupported);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
