@@ -31,6 +31,8 @@ enum {
     OP_ACCEPTS_UNSET = 4,  /* input 0 may be a variable with no value, and is then NULL */
     OP_VARIABLE = 8,       /* the node is a variable, and has no `lower` */
     OP_HOUSEKEEPING = 16,  /* never among a graph's default outputs */
+    OP_INITIALISES = 32,   /* housekeeping when it depends on no input */
+    OP_FED = 64,           /* the node is an input of the model; its operand, if any, is a default */
 };
 
 typedef struct Operator {
@@ -86,6 +88,9 @@ const Attribute *node_attribute(Context *cx, const ModelNode *node, const char *
 
 /* A tensor attribute, splat or not, as a node. Refuses one that is absent. */
 Node *attribute_tensor(Lowering *lowering, const char *name);
+
+/* Refuses the node as invalid, and returns false. */
+PRINTF_LIKE(2) bool lower_fail(Lowering *lowering, const char *format, ...);
 
 /* For rows whose variant is a Prim. */
 Node *lower_unary(Lowering *lowering);
