@@ -1,0 +1,138 @@
+/* Gathers and scatters. No index counts from the end. */
+#include <inttypes.h>
+
+#include "ops/tensorflow/tensorflow.h"
+
+/* Without an axis among its inputs, it gathers along the first one after the batch. */
+Node *tf_gather(Lowering *lowering) {
+    Node *table = lowering->inputs[0], *indices = lowering->inputs[1];
+    int64_t listed_batch = attribute_int(lowering, "batch_dims", 0);
+    int64_t batch_rank = listed_batch + (listed_batch < 0 ? indices->shape.rank : 0), listed = batch_rank;
+    int axis;
+    if (lowering->input_count > 2 && !read_int(lowering, lowering->inputs[2], &listed)) return NULL;
+    if (!resolve_axis(lowering, listed, table->shape.rank, &axis)) return NULL;
+    if (batch_rank < 0 || batch_rank > indices->shape.rank || batch_rank > axis)
+        return graph_fail(lowering->graph, FUSEL_INVALID,
+                          "batch_dims of %" PRId64 " does not fit axis %d and indices of shape %s",
+                          listed_batch, axis, shape_text(&indices->shape).text);
+    return op_gather(lowering->graph, table, indices, axis, (int)batch_rank, false);
+}
+
+bool tf_check_gather(Checking *checking) {
+    const PartialType *table = input_type(checking, 0);
+    const Shape *indices = &input_type(checking, 1)->shape;
+    int64_t batch_rank = attribute_int(checking, "batch_dims", 0);
+    Ints listed = checking->node->input_count > 2 ? known_ints(checking, 2) : (Ints){&batch_rank, 1, true};
+    if (listed.count != 1 || batch_rank < 0 || batch_rank > indices->rank) return check_same_dtype(checking);
+    int64_t axis = listed.items[0] + (listed.items[0] < 0 ? MAX(table->shape.rank, 0) : 0);
+    Shape shape = table->shape;
+    tf_remove_dim(&shape, listed.items[0]);
+    for (int i = indices->rank - 1; i >= batch_rank; i--) tf_insert_dim(&shape, axis, indices->dims[i]);
+    checking->node->types[0] = (PartialType){table->dtype, shape};
+    return true;
+}
+
+Node *tf_gather_nd(Lowering *lowering) {
+    return op_gather_nd(lowering->graph, lowering->inputs[0], lowering->inputs[1], 0, false);
+}
+
+/* The variant says how updates combine. A subtraction adds their negatives. */
+static Prim combining(Lowering *lowering, Node **updates) {
+    Prim combine = (Prim)variant_of(lowering);
+    if (combine == PRIM_SUB) *updates = graph_unary(lowering->graph, PRIM_NEG, *updates);
+    return combine == PRIM_SUB ? PRIM_ADD : combine;
+}
+
+static Node *scatter_nd(Lowering *lowering, Node *base, Node *indices, Node *updates) {
+    Graph *graph = lowering->graph;
+    Prim combine = combining(lowering, &updates);
+    if (base && base->dtype == FUSEL_BOOL && combine == PRIM_ADD) combine = PRIM_MAX;
+    if (indices->shape.rank == 1 && updates && updates->shape.rank > 0)
+        indices = op_expand(graph, indices, AXIS(1)); /* a plain list holds one coordinate for each update */
+    return op_scatter_nd(graph, base, indices, updates, false, combine);
+}
+
+Node *tf_scatter_nd(Lowering *lowering) {
+    Node *updates = lowering->inputs[1];
+    Shape shape;
+    if (!read_shape(lowering, lowering->inputs[2], &shape)) return NULL;
+    return scatter_nd(lowering, op_fill(lowering->graph, updates->dtype, &shape, 0), lowering->inputs[0],
+                      updates);
+}
+
+bool tf_check_scatter_nd(Checking *checking) {
+    checking->node->types[0] = (PartialType){input_type(checking, 1)->dtype, tf_listed_shape(checking, 2)};
+    return true;
+}
+
+Node *tf_scatter_nd_into(Lowering *lowering) {
+    Node *result = scatter_nd(lowering, lowering->inputs[0], lowering->inputs[1], lowering->inputs[2]);
+    if (lowering->updates) lowering->updates[0] = result;
+    return result;
+}
+
+Node *tf_scatter(Lowering *lowering) {
+    Node *table = lowering->inputs[0], *updates = lowering->inputs[2];
+    Prim combine = combining(lowering, &updates);
+    int axis;
+    if (!resolve_axis(lowering, 0, table->shape.rank, &axis)) return NULL;
+    return lowering->updates[0] =
+               op_scatter(lowering->graph, table, lowering->inputs[1], updates, axis, false, combine);
+}
+
+/* [count] + the axes of `data` after those that `ids` has. */
+static bool stacked_shape(Lowering *lowering, const Node *data, const Node *ids, int64_t count,
+                          Shape *shape) {
+    Shape leading = data->shape;
+    leading.rank = MIN(leading.rank, ids->shape.rank);
+    if (!shape_equal(&leading, &ids->shape) || data->shape.rank - leading.rank == MAX_RANK)
+        return lower_fail(lowering, "indices of shape %s do not lead data of shape %s",
+                          shape_text(&ids->shape).text, shape_text(&data->shape).text);
+    *shape = (Shape){1, {count}};
+    for (int axis = leading.rank; axis < data->shape.rank; axis++)
+        shape->dims[shape->rank++] = data->shape.dims[axis];
+    return true;
+}
+
+/* A row with a negative id is dropped: it brings the identity to segment 0. */
+Node *tf_segment_reduce(Lowering *lowering) {
+    Graph *graph = lowering->graph;
+    Node *data = lowering->inputs[0], *ids = lowering->inputs[1];
+    Prim combine = (Prim)variant_of(lowering);
+    int64_t count;
+    Shape shape;
+    if (!read_int(lowering, lowering->inputs[2], &count) ||
+        !stacked_shape(lowering, data, ids, count, &shape))
+        return NULL;
+    if (count < 0) return graph_fail(graph, FUSEL_INVALID, "the number of segments is %" PRId64, count);
+    Node *wide = op_widen(graph, data), *identity = op_constant_like(graph, wide, combine == PRIM_MUL);
+    Node *base = graph_broadcast(graph, identity, &shape);
+    if (count == 0) return op_cast_like(graph, base, data);
+    AxisSet trailing = ALL_AXES(data->shape.rank) & ~ALL_AXES(ids->shape.rank);
+    Node *dropped = op_expand(graph, op_with_scalar(graph, PRIM_LESS, ids, 0), trailing);
+    Node *rows = graph_select(graph, dropped, identity, wide);
+    return op_cast_like(
+        graph, op_scatter(graph, base, op_with_scalar(graph, PRIM_MAX, ids, 0), rows, 0, false, combine),
+        data);
+}
+
+/* The inputs are N lists of indices, then N tensors. A later row replaces an earlier one. */
+Node *tf_dynamic_stitch(Lowering *lowering) {
+    Graph *graph = lowering->graph;
+    int count = lowering->input_count / 2;
+    Node **indices = lowering->inputs, **parts = lowering->inputs + count;
+    int64_t last = -1, largest;
+    Shape shape;
+    for (int i = 0; i < count; i++) {
+        if (lowering->input_count % 2 || !indices[i] || !parts[i])
+            return graph_fail(graph, FUSEL_INVALID, "needs as many tensors as lists of indices");
+        Node *maximum = graph_reduce(graph, PRIM_MAX, indices[i], ALL_AXES(indices[i]->shape.rank), false);
+        if (!read_int(lowering, maximum, &largest)) return NULL;
+        last = CLAMP(largest, last, MAX_ELEMENTS);
+    }
+    if (!stacked_shape(lowering, parts[0], indices[0], last + 1, &shape)) return NULL;
+    Node *result = op_fill(graph, parts[0]->dtype, &shape, 0);
+    for (int i = 0; i < count; i++)
+        result = op_scatter(graph, result, indices[i], parts[i], 0, false, PRIM_NONE);
+    return result;
+}

@@ -1,0 +1,125 @@
+/* Reductions, scans, softmax and top-k. */
+#include <inttypes.h>
+
+#include "ops/tensorflow/tensorflow.h"
+
+static bool read_axes(Lowering *lowering, AxisSet *axes) {
+    Ints listed;
+    return read_ints(lowering, lowering->inputs[1], &listed) &&
+           resolve_axes(lowering, listed, lowering->inputs[0]->shape.rank, axes);
+}
+
+static bool read_axis(Lowering *lowering, int *axis) {
+    int64_t listed;
+    return read_int(lowering, lowering->inputs[1], &listed) &&
+           resolve_axis(lowering, listed, lowering->inputs[0]->shape.rank, axis);
+}
+
+static bool keeps_axes(Lowering *lowering) {
+    return attribute_int(lowering, "keep_dims", false);
+}
+
+Node *tf_reduce(Lowering *lowering) {
+    Prim combine = (Prim)variant_of(lowering);
+    Node *x = lowering->inputs[0];
+    AxisSet axes;
+    if (!read_axes(lowering, &axes)) return NULL;
+    if ((combine == PRIM_AND || combine == PRIM_OR) != (x->dtype == FUSEL_BOOL))
+        return graph_fail(lowering->graph, FUSEL_INVALID, "does not take %s", dtype_name(x->dtype));
+    return graph_reduce(lowering->graph, combine, x, axes, keeps_axes(lowering));
+}
+
+Node *tf_mean(Lowering *lowering) {
+    AxisSet axes;
+    if (!read_axes(lowering, &axes)) return NULL;
+    return op_mean(lowering->graph, lowering->inputs[0], axes, keeps_axes(lowering));
+}
+
+Node *tf_euclidean_norm(Lowering *lowering) {
+    AxisSet axes;
+    if (!read_axes(lowering, &axes)) return NULL;
+    return op_norm(lowering->graph, lowering->inputs[0], axes, keeps_axes(lowering), 2);
+}
+
+bool tf_check_reduce(Checking *checking) {
+    const PartialType *x = input_type(checking, 0);
+    bool keep_axes = attribute_int(checking, "keep_dims", false);
+    checking->node->types[0] =
+        (PartialType){x->dtype, reduced_partial(&x->shape, known_ints(checking, 1), keep_axes)};
+    return true;
+}
+
+Node *tf_arg_extreme(Lowering *lowering) {
+    Graph *graph = lowering->graph;
+    int axis;
+    if (!read_axis(lowering, &axis)) return NULL;
+    Node *places = op_arg_extreme(graph, (Prim)variant_of(lowering), lowering->inputs[0], axis, false, false);
+    return graph_cast(graph, places, attribute_dtype(lowering, "output_type", FUSEL_INT64));
+}
+
+bool tf_check_arg_extreme(Checking *checking) {
+    tf_check_reduce(checking);
+    checking->node->types[0].dtype = attribute_dtype(checking, "output_type", FUSEL_INT64);
+    return true;
+}
+
+Node *tf_cumulate(Lowering *lowering) {
+    int axis;
+    if (!read_axis(lowering, &axis)) return NULL;
+    return op_cumulate(lowering->graph, (Prim)variant_of(lowering), lowering->inputs[0], axis,
+                       attribute_int(lowering, "exclusive", false),
+                       attribute_int(lowering, "reverse", false));
+}
+
+Node *tf_l2_loss(Lowering *lowering) {
+    Graph *graph = lowering->graph;
+    Node *x = lowering->inputs[0], *wide = op_widen(graph, x);
+    Node *sum = graph_reduce(graph, PRIM_ADD, op_mul(graph, wide, wide), ALL_AXES(x->shape.rank), false);
+    return op_cast_like(graph, op_with_scalar(graph, PRIM_DIV, sum, 2), x);
+}
+
+bool tf_check_l2_loss(Checking *checking) {
+    checking->node->types[0] = (PartialType){.dtype = input_type(checking, 0)->dtype};
+    return true;
+}
+
+static bool find_last_axis(Lowering *lowering, int *axis) {
+    return resolve_axis(lowering, -1, lowering->inputs[0]->shape.rank, axis);
+}
+
+Node *tf_softmax(Lowering *lowering) {
+    int axis;
+    return find_last_axis(lowering, &axis) ? op_softmax(lowering->graph, lowering->inputs[0], AXIS(axis))
+                                           : NULL;
+}
+
+Node *tf_log_softmax(Lowering *lowering) {
+    int axis;
+    if (!find_last_axis(lowering, &axis)) return NULL;
+    return op_log_softmax(lowering->graph, lowering->inputs[0], AXIS(axis));
+}
+
+Node *tf_top_k(Lowering *lowering) {
+    Graph *graph = lowering->graph;
+    Node *x = lowering->inputs[0], *places = NULL;
+    int64_t k = attribute_int(lowering, "k", -1);
+    int axis;
+    if (!find_last_axis(lowering, &axis)) return NULL;
+    if (lowering->input_count > 1 && !read_int(lowering, lowering->inputs[1], &k)) return NULL;
+    if (k < 0 || k > x->shape.dims[axis])
+        return graph_fail(graph, FUSEL_INVALID, "cannot take the top %" PRId64 " of each row of %s", k,
+                          shape_text(&x->shape).text);
+    Node *values = op_top_k(graph, x, axis, k, true, &places);
+    lowering->outputs[1] = graph_cast(graph, places, attribute_dtype(lowering, "index_type", FUSEL_INT32));
+    return values;
+}
+
+bool tf_check_top_k(Checking *checking) {
+    PartialType *types = checking->node->types;
+    Ints k = known_ints(checking, 1);
+    types[0] = *input_type(checking, 0);
+    tf_remove_dim(&types[0].shape, -1);
+    tf_insert_dim(&types[0].shape, -1, k.count == 1 && k.items[0] >= 0 ? k.items[0] : FUSEL_UNKNOWN);
+    types[1] = (PartialType){attribute_dtype(checking, "index_type", FUSEL_INT32), types[0].shape};
+    return true;
+}

@@ -1,0 +1,107 @@
+/* Inputs, constants, and tensors made from a few numbers. */
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "ops/tensorflow/tensorflow.h"
+
+Node *tf_constant(Lowering *lowering) {
+    return attribute_tensor(lowering, "value");
+}
+
+bool tf_check_constant(Checking *checking) {
+    const Attribute *value = attribute_of_kind(checking, "value", ATTRIBUTE_TENSOR);
+    if (!value) return check_fail(checking, "attribute 'value' is missing");
+    checking->node->types[0] = (PartialType){value->tensor->dtype, value->tensor->shape};
+    return true;
+}
+
+bool tf_check_declared(Checking *checking) {
+    PartialType *type = &checking->node->types[0];
+    const Attribute *shape = attribute_of_kind(checking, "shape", ATTRIBUTE_SHAPES);
+    type->dtype = attribute_dtype(checking, "dtype", input_type(checking, 0)->dtype);
+    if (shape && shape->count == 1) type->shape = shape->shapes[0];
+    /* The first variable operator could not tell a scalar from an unknown shape. */
+    if (type->shape.rank == 0 && strcmp(checking->node->origin.op, "Variable") == 0)
+        type->shape.rank = FUSEL_UNKNOWN;
+    return true;
+}
+
+Node *tf_nothing(Lowering *lowering) {
+    (void)lowering;
+    return NULL;
+}
+
+Node *tf_fill(Lowering *lowering) {
+    Shape shape;
+    Node *value = graph_reshape(lowering->graph, lowering->inputs[1], &(Shape){0});
+    if (!read_shape(lowering, lowering->inputs[0], &shape)) return NULL;
+    return graph_broadcast(lowering->graph, value, &shape);
+}
+
+bool tf_check_fill(Checking *checking) {
+    checking->node->types[0] = (PartialType){input_type(checking, 1)->dtype, tf_listed_shape(checking, 0)};
+    return true;
+}
+
+Node *tf_fill_like(Lowering *lowering) {
+    return op_fill_like(lowering->graph, lowering->inputs[0], variant_of(lowering));
+}
+
+/* Only the distance is read, so that a range that moves as a whole keeps its plan. */
+static bool count_steps(Lowering *lowering, Node *start, Node *limit, Node *delta, double *count) {
+    Graph *graph = lowering->graph;
+    int64_t distance, step;
+    if (dtype_is(start->dtype, KIND_FLOAT))
+        return read_float(lowering, op_div(graph, op_sub(graph, limit, start), delta), count);
+    Node *span = op_sub(graph, graph_cast(graph, limit, FUSEL_INT64), graph_cast(graph, start, FUSEL_INT64));
+    if (!read_int(lowering, span, &distance) || !read_int(lowering, delta, &step)) return false;
+    uint64_t length = step > 0 ? (uint64_t)distance : -(uint64_t)distance;
+    uint64_t stride = step > 0 ? (uint64_t)step : -(uint64_t)step;
+    uint64_t steps = length / stride + (length % stride != 0);
+    *count = (double)steps;
+    return true;
+}
+
+Node *tf_range(Lowering *lowering) {
+    Graph *graph = lowering->graph;
+    Node *start = graph_reshape(graph, lowering->inputs[0], &(Shape){0});
+    Node *limit = graph_reshape(graph, lowering->inputs[1], &(Shape){0});
+    Node *delta = graph_reshape(graph, lowering->inputs[2], &(Shape){0});
+    double step, count;
+    int64_t ordered;
+    if (!read_float(lowering, delta, &step)) return NULL;
+    if (step == 0) return graph_fail(graph, FUSEL_INVALID, "the step is 0");
+    Node *low = step > 0 ? start : limit, *high = step > 0 ? limit : start;
+    if (!read_int(lowering, graph_binary(graph, PRIM_LESS_EQUAL, low, high), &ordered)) return NULL;
+    if (!ordered) return graph_fail(graph, FUSEL_INVALID, "a step of %g leads away from the limit", step);
+    if (!count_steps(lowering, start, limit, delta, &count)) return NULL;
+    if (!(count <= (double)MAX_ELEMENTS)) return graph_fail(graph, FUSEL_INVALID, "the range is too long");
+    return op_range(graph, start, delta, (int64_t)ceil(count));
+}
+
+bool tf_check_range(Checking *checking) {
+    checking->node->types[0] = (PartialType){input_type(checking, 0)->dtype, unknown_dims(1)};
+    return true;
+}
+
+Node *tf_one_hot(Lowering *lowering) {
+    Node *indices = lowering->inputs[0], *on = lowering->inputs[2], *off = lowering->inputs[3];
+    int64_t depth;
+    int axis;
+    if (!read_int(lowering, lowering->inputs[1], &depth) || !tf_expect_rank(lowering, on, 0, "on_value") ||
+        !tf_expect_like(lowering, off, on, "off_value") ||
+        !resolve_axis(lowering, attribute_int(lowering, "axis", -1), indices->shape.rank + 1, &axis))
+        return NULL;
+    if (depth < 0) return graph_fail(lowering->graph, FUSEL_INVALID, "the depth is %" PRId64, depth);
+    return op_one_hot(lowering->graph, indices, depth, axis, false, on, off);
+}
+
+bool tf_check_one_hot(Checking *checking) {
+    PartialType *type = &checking->node->types[0];
+    Ints depth = known_ints(checking, 1);
+    *type = (PartialType){input_type(checking, 2)->dtype, input_type(checking, 0)->shape};
+    tf_insert_dim(&type->shape, attribute_int(checking, "axis", -1),
+                  depth.count == 1 && depth.items[0] >= 0 ? depth.items[0] : FUSEL_UNKNOWN);
+    return true;
+}
