@@ -1,6 +1,7 @@
 /* The engines of this build. */
 #include "engines/engine.h"
+#include "engines/native/native.h"
 
 extern const Engine vm_engine;
 
-const Engine *const engines[] = {&vm_engine, NULL};
+const Engine *const engines[] = {&vm_engine, &native_engine, NULL};

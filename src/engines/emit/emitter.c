@@ -5,6 +5,14 @@
 
 enum { INDENT = 4, LONGEST_NAME = 200 };
 
+bool kernel_arguments_move(Context *cx, KernelArguments *arguments) {
+    arguments->launch.items =
+        context_copy(cx, arguments->launch.items, (size_t)arguments->launch.count, sizeof(int64_t));
+    arguments->addressed.items =
+        context_copy(cx, arguments->addressed.items, (size_t)arguments->addressed.count, sizeof(Step *));
+    return context_ok(cx);
+}
+
 Emitter emitter_start(Context *cx, const Program *program) {
     return (Emitter){
         .cx = cx, .program = program, .declarations = {.cx = cx}, .statements = {.cx = cx}, .depth = 1};
@@ -59,37 +67,40 @@ void emit_open(Emitter *emitter, const char *format, ...) {
     emitter->depth++;
 }
 
+void emit_close_with(Emitter *emitter, const char *line) {
+    emitter->depth--;
+    put_line(emitter, line, "\n");
+}
+
 void emit_close(Emitter *emitter, int block_count) {
-    for (int i = 0; i < block_count; i++) {
-        emitter->depth--;
-        put_line(emitter, "}", "\n");
-    }
+    for (int i = 0; i < block_count; i++) emit_close_with(emitter, "}");
 }
 
 void emit_blank(Emitter *emitter) {
     text_put(&emitter->statements, "\n");
 }
 
-static bool is_declared(const Emitter *emitter, const char *name) {
+bool emit_is_declared(const Emitter *emitter, const char *name) {
     return map_get(&emitter->declared, name, strlen(name)) != NULL;
 }
 
 const char *emit_declare(Emitter *emitter, const char *type, const char *name, const char *initializer) {
-    if (is_declared(emitter, name) || !map_put(emitter->cx, &emitter->declared, name, strlen(name), emitter))
+    if (emit_is_declared(emitter, name) ||
+        !map_put(emitter->cx, &emitter->declared, name, strlen(name), emitter))
         return name;
     text_print(&emitter->declarations, "    %s %s = %s;\n", type, name, initializer);
     return name;
 }
 
-static const char *next_launch_number(Emitter *emitter, int64_t value) {
+const char *emit_launch_entry(Emitter *emitter, int64_t value) {
     if (!LIST_PUSH(emitter->cx, emitter->arguments.launch, value)) return "";
     return emit_format(emitter, "launch[%d]", emitter->arguments.launch.count - 1);
 }
 
 const char *emit_number(Emitter *emitter, int64_t value, const char *format, ...) {
     FORMAT_ARGUMENTS(name, emitter, format);
-    if (is_declared(emitter, name)) return name;
-    return emit_declare(emitter, "const int64_t", name, next_launch_number(emitter, value));
+    if (emit_is_declared(emitter, name)) return name;
+    return emit_declare(emitter, "const int64_t", name, emit_launch_entry(emitter, value));
 }
 
 const char *emit_name(Emitter *emitter, const Step *step) {
@@ -98,7 +109,7 @@ const char *emit_name(Emitter *emitter, const Step *step) {
 
 const char *emit_address(Emitter *emitter, const Step *step) {
     const char *name = emit_format(emitter, "%s_base", emit_name(emitter, step));
-    if (is_declared(emitter, name) || !LIST_PUSH(emitter->cx, emitter->arguments.addressed, step))
+    if (emit_is_declared(emitter, name) || !LIST_PUSH(emitter->cx, emitter->arguments.addressed, step))
         return name;
     const char *pointer = emit_format(emitter, "pointers[%d]", emitter->arguments.addressed.count - 1);
     if (step->kind == STEP_IOTA)
@@ -116,9 +127,9 @@ const char *emit_stride(Emitter *emitter, const Step *step, int axis) {
 
 const char *emit_scalar(Emitter *emitter, const Step *step) {
     const char *name = emit_format(emitter, "%s_value", emit_name(emitter, step));
-    if (is_declared(emitter, name)) return name;
+    if (emit_is_declared(emitter, name)) return name;
     const char *type = dtype_info[step->dtype].c_type;
-    const char *bits = next_launch_number(emitter, (int64_t)step->scalar.bits);
+    const char *bits = emit_launch_entry(emitter, (int64_t)step->scalar.bits);
     return emit_declare(emitter, emit_format(emitter, "const %s", type), name,
                         emit_format(emitter, "FROM_BITS(%s, %s)", type, bits));
 }

@@ -18,6 +18,9 @@ typedef struct KernelArguments {
     LIST(const Step *) addressed;
 } KernelArguments;
 
+/* Copies the lists into `cx`, so that they outlive the text. */
+bool kernel_arguments_move(Context *cx, KernelArguments *arguments);
+
 /* Starts as `emitter_start(cx, program)`. */
 typedef struct Emitter {
     Context *cx;
@@ -40,12 +43,17 @@ PRINTF_LIKE(2) void emit_line(Emitter *emitter, const char *format, ...);
 /* A line followed by " {", or "{" alone if it is empty. */
 PRINTF_LIKE(2) void emit_open(Emitter *emitter, const char *format, ...);
 void emit_close(Emitter *emitter, int block_count);
+/* Closes one block with more than a brace, such as "});". */
+void emit_close_with(Emitter *emitter, const char *line);
 void emit_blank(Emitter *emitter);
 
 /* Names. Each is declared at the top of the function when it is first asked for. */
 
 /* Declares `type name = initializer;` unless the name is taken. Returns the name. */
 const char *emit_declare(Emitter *emitter, const char *type, const char *name, const char *initializer);
+bool emit_is_declared(const Emitter *emitter, const char *name);
+/* A new entry of the launch, with no name: "launch[7]". */
+const char *emit_launch_entry(Emitter *emitter, int64_t value);
 /* An int64_t constant with this name, and this value in this launch. */
 PRINTF_LIKE(3) const char *emit_number(Emitter *emitter, int64_t value, const char *format, ...);
 /* The step's operation and its index in `explain`: "add_3". */

@@ -50,12 +50,17 @@ static bool can_be_inlined(const Planner *planner, const Step *step) {
            !needs_rows(planner, step);
 }
 
+static bool reduces_planes(const Planner *planner, const Step *step) {
+    if (step->kind != STEP_REDUCE || step->dtype != FUSEL_FLOAT32) return false;
+    const Step *operand = step->operands[0];
+    return has_short_rows(planner, operand) && step->span && step->span != operand->span;
+}
+
 /* Whether an earlier loop must have finished the operand. */
 static bool must_be_complete(const Planner *planner, const Step *reader, const Step *operand) {
     if (!can_be_inlined(planner, operand))
         return operand->kind == STEP_REDUCE || operand->kind == STEP_CONCAT || needs_rows(planner, operand);
-    return reader->kind == STEP_BROADCAST ||
-           (reader->kind == STEP_REDUCE && has_short_rows(planner, operand));
+    return reader->kind == STEP_BROADCAST || reduces_planes(planner, reader);
 }
 
 static int level_of_operand(const Planner *planner, const Step *reader, const Step *operand) {
@@ -82,8 +87,8 @@ static bool takes_a_part(const LoopResult *result) {
 /* Parts of a concat stay apart, or the text would change whenever two of them had the same length. */
 static bool can_join(const Planner *planner, const Loop *loop, const Loop *wanted) {
     size_t extent_bytes = (size_t)planner->program->nest.axis_count * sizeof(int64_t);
-    return loop->form == wanted->form && loop->form != LOOP_COPY && loop->level == wanted->level &&
-           loop->down_axis == wanted->down_axis && !takes_a_part(&loop->results.items[0]) &&
+    return loop->form == wanted->form && (loop->form == LOOP_ROWS || loop->form == LOOP_FLAT) &&
+           loop->level == wanted->level && !takes_a_part(&loop->results.items[0]) &&
            memcmp(loop->domain->extents, wanted->domain->extents, extent_bytes) == 0;
 }
 
@@ -111,12 +116,9 @@ static bool add_kept(Planner *planner, const Step *value) {
 
 static bool add_reduction(Planner *planner, const Step *step) {
     const Step *value = step->operands[0];
-    Loop wanted = {.form = LOOP_ROWS, .level = planner->facts[step->index].level};
-    AxisSet reduced = step->axes & value->span;
-    if (has_short_rows(planner, value) && reduced && last_axis(reduced) != last_axis(value->span)) {
-        wanted.form = LOOP_COLUMNS;
-        wanted.down_axis = last_axis(reduced);
-    }
+    LoopForm form = step->span ? LOOP_ROWS : computing_form(planner, value);
+    Loop wanted = {.form = reduces_planes(planner, step) ? LOOP_PLANES : form,
+                   .level = planner->facts[step->index].level};
     return add_result(planner, wanted, (LoopResult){value, step, 0});
 }
 
@@ -138,12 +140,14 @@ static bool add_inner_results(Planner *planner, const Step *step) {
     return step->kind != STEP_CONCAT || add_parts(planner, step);
 }
 
-static bool is_overwritten(const Nest *nest, const Step *load) {
-    for (int i = 0; load->kind == STEP_LOAD && i < nest->steps.count; i++)
-        if (nest->steps.items[i]->kind == STEP_STORE &&
-            nest->steps.items[i]->address.buffer == load->address.buffer)
-            return true;
+bool nest_accesses(const Nest *nest, StepKind kind, const Buffer *buffer) {
+    for (int i = 0; i < nest->steps.count; i++)
+        if (nest->steps.items[i]->kind == kind && nest->steps.items[i]->address.buffer == buffer) return true;
     return false;
+}
+
+static bool is_overwritten(const Nest *nest, const Step *step) {
+    return step->kind == STEP_LOAD && nest_accesses(nest, STEP_STORE, step->address.buffer);
 }
 
 /* Copies come after the last loop, so none of them may read what that loop overwrites. */

@@ -8,10 +8,10 @@
 #include "schedule/program.h"
 
 typedef enum LoopForm {
-    LOOP_ROWS,    /* vectors run along the last axis of the domain */
-    LOOP_FLAT,    /* short rows: vectors run across the ends of rows */
-    LOOP_COLUMNS, /* short rows that are reduced down `down_axis`, which becomes the innermost loop */
-    LOOP_COPY,    /* nothing is computed */
+    LOOP_ROWS,   /* vectors run along the last axis of the domain */
+    LOOP_FLAT,   /* short rows: vectors run across the ends of rows */
+    LOOP_PLANES, /* a reduction of short rows of float32 that are there already, a plane at a time */
+    LOOP_COPY,   /* nothing is computed */
 } LoopForm;
 
 /* A value that leaves a loop. */
@@ -26,9 +26,8 @@ typedef LIST(const Step *) StepList;
 typedef struct Loop {
     LoopForm form;
     const Step *domain; /* the loop runs over this step's span and extents */
-    int down_axis;
-    StepList inputs;   /* loads, scalars, broadcasts, and values that an earlier loop kept */
-    StepList computed; /* each after its operands */
+    StepList inputs;    /* loads, scalars, broadcasts, and values that an earlier loop kept */
+    StepList computed;  /* each after its operands */
     LIST(LoopResult) results;
     int level; /* how many loops must run before it, one after another */
     bool stores;
@@ -41,6 +40,8 @@ typedef LIST(Loop) LoopList;
 /* Rows of fewer than `short_row` elements are short; with 0, every loop is LOOP_ROWS or LOOP_COPY. */
 bool loops_plan(Context *cx, const Program *program, int64_t short_row, LoopList *loops);
 
+/* Whether a load, or a store, of the nest has this buffer. */
+bool nest_accesses(const Nest *nest, StepKind kind, const Buffer *buffer);
 /* What a chain of broadcasts repeats; any other step itself. */
 const Step *step_source(const Step *step);
 /* Whether a gather reads unbroken runs along its last axis, with one index for each. The loop that computes

@@ -12,6 +12,8 @@ typedef struct PastedFile {
 
 /* Ends with a NULL path. */
 extern const PastedFile pasted_files[];
+/* Stands for all of their text in a cache key. */
+extern const char pasted_files_digest[];
 
 /* A translation unit in the making. Starts as `(Unit){.text = {.cx = cx}}`. */
 typedef struct Unit {

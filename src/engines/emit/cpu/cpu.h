@@ -1,0 +1,19 @@
+/* The C dialect: a Program as a function on GNU vector types. docs/generated-code.md shows one. */
+#ifndef FUSEL_ENGINES_EMIT_CPU_CPU_H
+#define FUSEL_ENGINES_EMIT_CPU_CPU_H
+
+#include "engines/emit/emitter.h"
+#include "engines/emit/paste.h"
+
+typedef struct CpuKernel {
+    const char *body; /* of a function with routines.h's KERNEL_PARAMETERS */
+    KernelArguments arguments;
+    int64_t scratch_bytes; /* a multiple of a cache line */
+    bool uses_scalar_meaning;
+} CpuKernel;
+
+bool cpu_emit(Context *cx, const Program *program, CpuKernel *kernel);
+/* Pastes what the kernel's body needs before it. */
+void cpu_paste_support(Unit *unit, const CpuKernel *kernel);
+
+#endif

@@ -1,0 +1,113 @@
+/* The routines of routines.h. The library builds them for each instruction set, and a compiled model has its
+ * own copy. */
+#ifndef FUSEL_ENGINES_EMIT_CPU_ROUTINE_CODE_H
+#define FUSEL_ENGINES_EMIT_CPU_ROUTINE_CODE_H
+
+#include "engines/emit/cpu/routines.h"
+#include "engines/simd/vector_copy.h"
+#include "engines/simd/vector_reduce.h"
+
+enum { MOST_COPY_AXES = 16 };
+
+/* Leaves out axes of one element, and joins those that follow each other on both sides. */
+static inline int simplify_axes(CopyAxis *simple, const CopyAxis *axes, int rank) {
+    int count = 0;
+    for (int i = 0; i < rank; i++) {
+        CopyAxis axis = axes[i];
+        if (axis.extent == 1) continue;
+        if (count && simple[count - 1].to_stride == axis.extent * axis.to_stride &&
+            simple[count - 1].from_stride == axis.extent * axis.from_stride)
+            axis.extent *= simple[--count].extent;
+        simple[count++] = axis;
+    }
+    return count;
+}
+
+/* Takes out an axis that is unbroken on the given side, or else the last. */
+static inline CopyAxis take_axis(CopyAxis *axes, int *rank, bool written_side) {
+    if (*rank == 0) return (CopyAxis){1, 1, 1};
+    int best = *rank - 1;
+    for (int i = 0; i < *rank; i++)
+        if ((written_side ? axes[i].to_stride : axes[i].from_stride) == 1) best = i;
+    CopyAxis taken = axes[best];
+    for (--*rank; best < *rank; best++) axes[best] = axes[best + 1];
+    return taken;
+}
+
+static inline void copy_or_stream_plane(PlaneCopy plane, bool stream) {
+    if (stream && plane.to_column == plane.size && plane.from_column == plane.size) {
+        FOR_EACH_ROW (plane) stream_bytes(plane.to, plane.from, plane.columns * plane.size);
+    } else {
+        copy_plane(plane);
+    }
+}
+
+static void *routine_copy(void *to, const void *from, int size, const CopyAxis *axes, int rank, bool stream) {
+    CopyAxis outer[MOST_COPY_AXES];
+    rank = simplify_axes(outer, axes, rank);
+    CopyAxis column = take_axis(outer, &rank, true), row = take_axis(outer, &rank, false);
+    PlaneCopy plane = {to,
+                       from,
+                       row.to_stride * size,
+                       column.to_stride * size,
+                       row.from_stride * size,
+                       column.from_stride * size,
+                       row.extent,
+                       column.extent,
+                       size};
+    int64_t index[MOST_COPY_AXES];
+    for (int i = 0; i < rank; i++) index[i] = 0;
+    for (;;) {
+        copy_or_stream_plane(plane, stream);
+        int axis = rank - 1;
+        for (; axis >= 0 && index[axis] == outer[axis].extent - 1; index[axis--] = 0) {
+            plane.to -= index[axis] * outer[axis].to_stride * size;
+            plane.from -= index[axis] * outer[axis].from_stride * size;
+        }
+        if (axis < 0) return to;
+        index[axis]++;
+        plane.to += outer[axis].to_stride * size;
+        plane.from += outer[axis].from_stride * size;
+    }
+}
+
+static void routine_store_bytes(void *to, const void *from, int64_t bytes, bool stream) {
+    if (stream)
+        stream_words(to, from, bytes);
+    else
+        copy_bytes(to, from, bytes);
+}
+
+#define REDUCE_PLANE(name, reduce)                                                                           \
+    static void name(int how, float *to, const float *from, int64_t stride, int64_t rows, int64_t columns) { \
+        char *totals = (char *)to;                                                                           \
+        const char *terms = (const char *)from;                                                              \
+        if (how == COMBINE_ADD) reduce(COMBINE_ADD, totals, terms, 4 * stride, rows, columns, false);        \
+        if (how == COMBINE_MUL) reduce(COMBINE_MUL, totals, terms, 4 * stride, rows, columns, false);        \
+        if (how == COMBINE_MIN) reduce(COMBINE_MIN, totals, terms, 4 * stride, rows, columns, false);        \
+        if (how == COMBINE_MAX) reduce(COMBINE_MAX, totals, terms, 4 * stride, rows, columns, false);        \
+    }
+REDUCE_PLANE(routine_total_rows, reduce_rows)
+REDUCE_PLANE(routine_total_columns, reduce_columns)
+
+static void routine_settle_FLOAT32(float *total, float *recent, int64_t count) {
+    for (int64_t i = 0; i < count; i += LANES) {
+        vector_store(total + i, vector_load(total + i) + vector_load(recent + i));
+        vector_store(recent + i, vector_splat(0));
+    }
+}
+
+static void routine_settle_FLOAT64(double *total, double *recent, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        total[i] += recent[i];
+        recent[i] = 0;
+    }
+}
+
+#define ALL_ROUTINES                                                                  \
+    {                                                                                 \
+        routine_copy, routine_store_bytes, routine_total_rows, routine_total_columns, \
+            routine_settle_FLOAT32, routine_settle_FLOAT64                            \
+    }
+
+#endif
