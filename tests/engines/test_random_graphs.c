@@ -1,0 +1,67 @@
+/* Holds every engine to the plain evaluator on random graphs.
+ * For a longer hunt: test_random_graphs ENGINE FIRST_SEED COUNT. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/graph_case.h"
+
+static struct {
+    const char *engine;
+    uint64_t first_seed, count, seed;
+} hunt = {.first_seed = 1};
+
+/* Tiny tiles give small tensors all the phases, chunks and edges of large ones. */
+static Target with_small_tiles(Target target, Random *random) {
+    target.tile_elements = random_between(random, 4, 200);
+    target.row_elements = target.tile_elements * random_between(random, 1, 8);
+    target.chunk_tiles = random_between(random, 2, 9);
+    target.core_elements = 1;
+    target.fusion.max_concat_elements = random_one_in(random, 2) ? 24 : target.fusion.max_concat_elements;
+    if (random_one_in(random, 4)) target.fusion.max_steps = 12;
+    return target;
+}
+
+static void check_seed(const Engine *engine, uint64_t seed) {
+    static const PassSet passes[] = {
+        0, 0, 0, 0, 0, 0, 1 << PASS_FUSE, 1 << PASS_MERGE_AXES, 1 << PASS_FOLD | 1 << PASS_CSE};
+    Random random = {~seed};
+    bool large = random_one_in(&random, 8);
+    GraphCase test;
+    case_start(&test, seed, RANDOM_CHOICE(&random, passes));
+    case_fill_randomly(&test, large ? 70000 : 1500);
+    Target target =
+        large || random_one_in(&random, 4) ? *engine->target() : with_small_tiles(*engine->target(), &random);
+    case_check(&test, engine, &target, (int)random_between(&random, 1, 3));
+    case_end(&test);
+}
+
+/* Those that build code for each graph get fewer. */
+static uint64_t graphs_for(const Engine *engine) {
+    if (hunt.engine) return strcmp(engine->name, hunt.engine) == 0 ? hunt.count : 0;
+    if (strcmp(engine->name, "native") == 0) return 40;
+    return engine == engines[0] ? 1000 : 250;
+}
+
+TEST(engines_agree_with_the_evaluator) {
+    for (const Engine *const *engine = engines; *engine; engine++)
+        for (hunt.seed = hunt.first_seed; hunt.seed < hunt.first_seed + graphs_for(*engine); hunt.seed++)
+            check_seed(*engine, hunt.seed);
+    hunt.seed = 0;
+}
+
+static int name_the_seed(void **state __attribute__((unused))) {
+    if (hunt.seed) print_error("the seed was %" PRIu64 "\n", hunt.seed);
+    return 0;
+}
+
+int main(int argc, char **argv) {
+    if (argc == 4) {
+        hunt.engine = argv[1];
+        hunt.first_seed = strtoull(argv[2], NULL, 10);
+        hunt.count = strtoull(argv[3], NULL, 10);
+    }
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_teardown(engines_agree_with_the_evaluator, name_the_seed)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
