@@ -1,0 +1,12 @@
+.PHONY: test-models
+
+MODELS_ENV := .venv-models
+
+$(MODELS_ENV)/installed: tests/models/requirements.txt
+	@tools/need.sh python
+	python3 -m venv $(MODELS_ENV)
+	$(MODELS_ENV)/bin/pip install --quiet --requirement $<
+	@touch $@
+
+test-models: all $(MODELS_ENV)/installed ## compare whole models with ONNX Runtime; downloads PyTorch and weights
+	$(MODELS_ENV)/bin/pytest tests/models
