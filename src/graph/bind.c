@@ -9,8 +9,12 @@ enum { MAX_READ_ELEMENTS = 1 << 16 };
 
 bool bind_start(Graph *graph, void *const *slots) {
     graph->bind = NEW(graph->cx, Bind);
-    if (graph->bind) graph->bind->slots = slots;
+    if (graph->bind) *graph->bind = (Bind){.slots = slots, .memory_limit = INT64_MAX};
     return graph->bind != NULL;
+}
+
+void bind_limit_memory(Graph *graph, int64_t bytes) {
+    graph->bind->memory_limit = bytes;
 }
 
 const void *bind_read(Graph *graph, Node *node) {

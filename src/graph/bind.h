@@ -11,6 +11,8 @@ typedef struct Bind Bind;
 
 /* Lets lowering read this run's inputs. `slots` has each input's host data, or NULL where there is none. */
 bool bind_start(Graph *graph, void *const *slots);
+/* Refuses a later read for which the evaluator would need more bytes than this. */
+void bind_limit_memory(Graph *graph, int64_t bytes);
 /* The node's elements in this run, dense, in the graph's context. Unless the node is a constant, the plan
  * then holds only for runs in which they are the same. NULL on failure. */
 const void *bind_read(Graph *graph, Node *node);

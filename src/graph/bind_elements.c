@@ -53,14 +53,18 @@ static bool has_data(Graph *graph, const Node *input) {
                       input->origin->name);
 }
 
-/* Checks that the inputs under a node have data, and tells whether it can differ between runs. */
+/* Checks that there is data and memory to evaluate a node, and tells whether it can differ between runs. */
 static bool survey(Graph *graph, Context *cx, Node *root, bool *varies) {
     LIST(Node *) pending = {0};
     Map seen = {0};
+    int64_t room = graph->bind->memory_limit;
     if (!LIST_PUSH(cx, pending, root)) return false;
     while (pending.count) {
         Node *node = pending.items[--pending.count];
         if (node->prim == PRIM_INPUT && !has_data(graph, node)) return false;
+        if (node->input_count || node->prim == PRIM_IOTA) room -= node->count * dtype_size(node->dtype);
+        if (room < 0)
+            return graph_fail(graph, FUSEL_NO_MEMORY, "computing its shape is past the memory limit");
         bool has_view = node->prim == PRIM_VIEW || node->prim == PRIM_UPDATE_SLICE;
         *varies |= node->prim == PRIM_INPUT || (has_view && node->view->shift_count);
         for (int i = 0; i < node->input_count; i++) {

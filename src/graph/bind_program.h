@@ -51,6 +51,7 @@ struct Bind {
 
     /* For recording only. */
     void *const *slots;
+    int64_t memory_limit;
     Map known;  /* an element of a node -> its BindValue */
     int budget; /* how many more elements the current read may take apart */
 };

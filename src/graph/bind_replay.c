@@ -1,4 +1,6 @@
 /* Replays a bind program at the start of a run. */
+#include <string.h>
+
 #include "graph/bind_program.h"
 #include "graph/evaluate.h"
 
@@ -13,9 +15,9 @@ int bind_position_count(const Bind *bind) {
 bool bind_compute(const BindStep *step, const Scalar *operands, void *const *slots, Scalar *result,
                   Error *error) {
     if (step->kind != BIND_APPLY) {
-        /* NOLINTNEXTLINE(performance-no-int-to-ptr): the register holds an address */
-        const void *elements =
-            step->kind == BIND_LOAD ? slots[step->slot] : (void *)(uintptr_t)operands->bits;
+        const void *elements = NULL;
+        memcpy(&elements, step->kind == BIND_LOAD ? (const void *)&slots[step->slot] : operands,
+               sizeof elements);
         *result = scalar_load(step->dtype, elements, step->index);
         return true;
     }

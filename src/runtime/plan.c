@@ -177,8 +177,10 @@ static bool build_graph(Plan *plan, const Arguments *arguments) {
     if (!context_ok(cx)) return false;
     plan->results = (const Node **)planner.results;
     CallValues values = {planner.after, planner.after + first.variables, planner.after + first.outputs};
-    return bind_start(plan->graph, arguments->slots) && read_inputs(&planner) &&
-           lower_call(plan->graph, arguments->selection, &values) && write_results(&planner);
+    if (!bind_start(plan->graph, arguments->slots)) return false;
+    bind_limit_memory(plan->graph, arguments->model->options.memory_limit);
+    return read_inputs(&planner) && lower_call(plan->graph, arguments->selection, &values) &&
+           write_results(&planner);
 }
 
 bool plan_make(Plan *plan, const Arguments *arguments, Error *error) {

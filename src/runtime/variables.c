@@ -1,4 +1,5 @@
 /* Setting, reading and binding variables from outside a run. */
+#include "ops/lower.h"
 #include "runtime/model.h"
 #include "runtime/status.h"
 #include "runtime/storage.h"
@@ -102,16 +103,14 @@ static bool get(const Access *access) {
 static fusel_status access_variable(fusel_model *model, const char *name, Access access,
                                     bool (*action)(const Access *)) {
     Error error = {0};
-    const NamedPorts *variables = &model->source->variables;
     Port port = model_find(model->source, name);
-    int index = 0;
-    while (index < variables->count && variables->items[index].port.node != port.node) index++;
-    if (index == variables->count) {
+    int index = port.node ? model_variable_index(port.node) : -1;
+    if (index < 0) {
         error_set(&error, FUSEL_INVALID, "there is no variable named '%.300s'", name);
         return status_report(&error, model->source->path);
     }
     access.variable = &model->variables[index];
-    access.declared = port_type(variables->items[index].port);
+    access.declared = port_type(model->source->variables.items[index].port);
     access.memory_limit = model->options.memory_limit;
     access.subject = (Subject){"variable", name};
     access.error = &error;

@@ -1,0 +1,133 @@
+/* What a service that runs for months needs: many threads, forks, and memory that does not grow. */
+#include <malloc.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "runtime/call.h"
+#include "support/calls.h"
+
+enum { THREADS = 4, LONGEST = 1 << 19 };
+
+static int32_t ones[LONGEST];
+static fusel_model *model;
+static fusel_call *total, *transfer, *transfer_back;
+
+/* "total" sums x[:length]. The transfers move one unit between two variables, and fetch their sum. */
+static int set_up(void **state __attribute__((unused))) {
+    for (int i = 0; i < LONGEST; i++) ones[i] = 1;
+    fusel_builder *builder = new_builder();
+    fusel_build_input(builder, "x", &ANY_SHAPE(INT32));
+    fusel_build_input(builder, "length", &SCALAR(NULL, INT32));
+    fusel_build_node(builder, "head", "slice", NAMES("x", "", "length"));
+    fusel_build_node(builder, "total", "reduce_sum", NAMES("head"));
+    fusel_build_constant(builder, "one", &SCALAR(ones, INT32));
+    fusel_build_variable(builder, "left", &SCALAR(NULL, INT32));
+    fusel_build_variable(builder, "right", &SCALAR(NULL, INT32));
+    fusel_build_node(builder, "take_left", "AssignSub", NAMES("left", "one"));
+    fusel_build_node(builder, "give_right", "AssignAdd", NAMES("right", "one"));
+    fusel_build_node(builder, "transfer", "add", NAMES("take_left", "give_right"));
+    fusel_build_node(builder, "take_right", "AssignSub", NAMES("right", "one"));
+    fusel_build_node(builder, "give_left", "AssignAdd", NAMES("left", "one"));
+    fusel_build_node(builder, "transfer_back", "add", NAMES("take_right", "give_left"));
+    model = finish_model(builder, "threads", "3");
+    assert_ok(fusel_variable_set(model, "left", &SCALAR(ones, INT32)));
+    assert_ok(fusel_variable_set(model, "right", &SCALAR(ones, INT32)));
+    total = prepare_call(model, NAMES("x", "length"), NAMES("total"), NULL);
+    transfer = prepare_call(model, NO_NAMES, NAMES("transfer"), NULL);
+    transfer_back = prepare_call(model, NO_NAMES, NAMES("transfer_back"), NULL);
+    return 0;
+}
+
+static int tear_down(void **state __attribute__((unused))) {
+    fusel_call_free(total);
+    fusel_call_free(transfer);
+    fusel_call_free(transfer_back);
+    fusel_model_free(model);
+    return 0;
+}
+
+static bool gives(fusel_call *call, const fusel_tensor *inputs, int32_t expected) {
+    int32_t result = -1;
+    return fusel_run(call, inputs, &SCALAR(&result, INT32), NULL) == FUSEL_OK && result == expected;
+}
+
+static bool totals(int32_t size, int32_t length) {
+    return gives(total, (fusel_tensor[]){TENSOR(ones, INT32, size), SCALAR(&length, INT32)}, length);
+}
+
+typedef struct Client {
+    pthread_t thread;
+    Random random;
+    int failures;
+} Client;
+
+/* There are more shapes than the cache holds, so plans are evicted while others run them. */
+static void *be_a_client(void *argument) {
+    Client *client = argument;
+    for (int i = 0; i < 600; i++) {
+        int32_t size = i % 50 ? (int32_t)random_between(&client->random, 8, 80) : LONGEST;
+        client->failures += !totals(size, size - (int32_t)random_between(&client->random, 0, 7));
+        client->failures += !gives(i % 3 ? transfer : transfer_back, NULL, 2);
+    }
+    return NULL;
+}
+
+TEST(many_threads_share_one_model_and_its_calls) {
+    Client clients[THREADS];
+    for (int i = 0; i < THREADS; i++) {
+        clients[i] = (Client){.random = {(uint64_t)i}};
+        assert_int_equal(pthread_create(&clients[i].thread, NULL, be_a_client, &clients[i]), 0);
+    }
+    for (int i = 0; i < THREADS; i++) pthread_join(clients[i].thread, NULL);
+    for (int i = 0; i < THREADS; i++) assert_int_equal(clients[i].failures, 0);
+    int32_t right = 0;
+    assert_ok(fusel_variable_get(model, "right", &SCALAR(&right, INT32)));
+    assert_int_equal(right, 1 + THREADS * 200);
+}
+
+TEST(a_forked_child_runs_old_plans_and_makes_new_ones) {
+    assert_true(totals(LONGEST, LONGEST));
+    pid_t child = fork();
+    if (child == 0) _exit(totals(LONGEST, LONGEST) && totals(LONGEST, LONGEST - 1) ? 0 : 1);
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
+TEST(recent_plans_are_found_again_by_shape_and_by_value) {
+    for (int round = 0; round < 3; round++)
+        for (int32_t size = 20; size < 30; size++)
+            for (int32_t length = 1; length <= 10; length++) assert_true(totals(size, length));
+    assert_int_equal(call_plans_made(total), 100);
+}
+
+static size_t heap_in_use(void) {
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+}
+
+/* FUSEL_TEST_SHAPES=100000 is the full-size run. */
+TEST(memory_stays_flat_over_many_shapes) {
+    const char *wanted = getenv("FUSEL_TEST_SHAPES");
+    int32_t shapes = wanted ? (int32_t)strtol(wanted, NULL, 10) : 4000;
+    size_t when_full = 0;
+    for (int32_t i = 0; i < shapes && i < LONGEST - 100; i++) {
+        assert_true(totals(100 + i, 100));
+        if (i == 2 * MAX_CACHED_PLANS) when_full = heap_in_use();
+    }
+    assert_int_equal(total->cache.count, MAX_CACHED_PLANS);
+    assert_true(heap_in_use() <= when_full + when_full / 50);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(many_threads_share_one_model_and_its_calls, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_forked_child_runs_old_plans_and_makes_new_ones, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(recent_plans_are_found_again_by_shape_and_by_value, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(memory_stays_flat_over_many_shapes, set_up, tear_down),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
