@@ -73,7 +73,7 @@ static void *routine_copy(void *to, const void *from, int size, const CopyAxis *
 
 static void routine_store_bytes(void *to, const void *from, int64_t bytes, bool stream) {
     if (stream)
-        stream_words(to, from, bytes);
+        stream_pieces(to, from, bytes);
     else
         copy_bytes(to, from, bytes);
 }
