@@ -38,6 +38,9 @@ static const struct {
     {"int2", FUSEL_NO_DTYPE},
 };
 
+/* An empty list or tensor still has an address. */
+static const int64_t no_elements;
+
 static bool set_list(Context *cx, AttributeKind kind, const void *items, int count, size_t size,
                      Attribute *attribute) {
     attribute->kind = kind;
@@ -104,7 +107,7 @@ static const void *narrowed(Context *cx, ProtoInts values, DType dtype) {
 }
 
 static const void *typed_elements(Context *cx, const OnnxTensor *source, DType dtype, int64_t count) {
-    if (count == 0) return context_alloc(cx, 1, 1);
+    if (count == 0) return &no_elements;
     if (dtype == FUSEL_FLOAT32)
         return has_count(cx, source->float_data.count, count) ? source->float_data.items : NULL;
     if (dtype == FUSEL_FLOAT64)
@@ -142,7 +145,7 @@ static bool convert_floats(Context *cx, const float *values, int count, Attribut
 }
 
 static bool convert_ints(const int64_t *values, int count, Attribute *attribute) {
-    *attribute = (Attribute){attribute->name, ATTRIBUTE_INTS, count, .ints = values};
+    *attribute = (Attribute){attribute->name, ATTRIBUTE_INTS, count, .ints = count ? values : &no_elements};
     return true;
 }
 
@@ -205,11 +208,10 @@ bool onnx_constant_value(Context *cx, Attribute *attribute) {
     if (attribute->kind == ATTRIBUTE_TENSOR || attribute->kind == ATTRIBUTE_UNSUPPORTED) return true;
     if (attribute->kind == ATTRIBUTE_DTYPES || (!list && attribute->count != 1))
         return error_set(cx->error, FUSEL_INVALID, "its attribute is not a value");
-    if (attribute->kind == ATTRIBUTE_FLOATS || attribute->count == 0) {
+    if (attribute->kind == ATTRIBUTE_FLOATS) {
         float *elements = NEW_ARRAY(cx, float, attribute->count);
         for (int i = 0; elements && i < attribute->count; i++) elements[i] = (float)attribute->floats[i];
-        tensor.data = elements;
+        tensor = (Tensor){FUSEL_FLOAT32, tensor.shape, elements};
     }
-    if (attribute->kind == ATTRIBUTE_FLOATS) tensor.dtype = FUSEL_FLOAT32;
     return tensor.data && set_list(cx, ATTRIBUTE_TENSOR, &tensor, 1, sizeof tensor, attribute);
 }

@@ -3,32 +3,22 @@
 
 #include "ops/onnx/onnx.h"
 
-bool onnx_require(Lowering *lowering, bool condition, const char *format, ...) {
-    if (condition) return true;
-    va_list args;
-    va_start(args, format);
-    error_at_list(lowering->cx->error, FUSEL_INVALID, &lowering->node->origin, format, args);
-    va_end(args);
-    return false;
-}
-
 bool onnx_require_attribute(Lowering *lowering, const char *name) {
-    return onnx_require(lowering, model_attribute(lowering->node, name), "needs the attribute '%s'", name);
+    return REQUIRE(lowering, model_attribute(lowering->node, name), "needs the attribute '%s'", name);
 }
 
 bool onnx_require_same_dtype(Lowering *lowering, const Node *a, const Node *b) {
-    return !b || onnx_require(lowering, a->dtype == b->dtype, "its inputs are %s and %s, which must agree",
-                              dtype_name(a->dtype), dtype_name(b->dtype));
+    return REQUIRE(lowering, !b || a->dtype == b->dtype, "its inputs are %s and %s, which must agree",
+                   dtype_name(a->dtype), dtype_name(b->dtype));
 }
 
 bool onnx_require_rank(Lowering *lowering, int input, int lowest, int highest) {
     const Node *x = lowering->inputs[input];
-    if (!x) return onnx_require(lowering, false, "needs input %d", input);
+    if (!x) return lower_fail(lowering, "needs input %d", input);
     int rank = x->shape.rank, nearest = CLAMP(rank, lowest, highest);
     const char *bound = rank < lowest ? "at least " : "at most ";
-    return rank == nearest ||
-           onnx_require(lowering, false, "input %d is %s, but must have %s%d axes", input,
-                        shape_text(&x->shape).text, lowest == highest ? "" : bound, nearest);
+    return REQUIRE(lowering, rank == nearest, "input %d is %s, but must have %s%d axes", input,
+                   shape_text(&x->shape).text, lowest == highest ? "" : bound, nearest);
 }
 
 bool onnx_require_fits(Lowering *lowering, const Node *operand, const Shape *shape) {
@@ -37,8 +27,8 @@ bool onnx_require_fits(Lowering *lowering, const Node *operand, const Shape *sha
     bool fits = lacking >= 0;
     for (int axis = 0; fits && axis < operand->shape.rank; axis++)
         fits = operand->shape.dims[axis] == 1 || operand->shape.dims[axis] == shape->dims[lacking + axis];
-    return fits || onnx_require(lowering, false, "%s does not broadcast to %s",
-                                shape_text(&operand->shape).text, shape_text(shape).text);
+    return REQUIRE(lowering, fits, "%s does not broadcast to %s", shape_text(&operand->shape).text,
+                   shape_text(shape).text);
 }
 
 bool onnx_axis(Lowering *lowering, int64_t fallback, int rank, int *axis) {
@@ -55,7 +45,7 @@ int onnx_choice(Lowering *lowering, const char *name, const char *const *choices
     const char *value = attribute_string(lowering, name, choices[0]);
     for (int i = 0; choices[i]; i++)
         if (strcmp(value, choices[i]) == 0) return i;
-    onnx_require(lowering, false, "'%.100s' is not a valid %s", value, name);
+    lower_fail(lowering, "'%.100s' is not a valid %s", value, name);
     return -1;
 }
 

@@ -13,8 +13,8 @@ static Node *split_heads(Lowering *lowering, int input, const char *attribute) {
     if (!onnx_require_rank(lowering, input, 3, 4)) return NULL;
     if (x->shape.rank == 4) return x;
     int64_t heads = attribute_int(lowering, attribute, 0), hidden = x->shape.dims[2];
-    if (!onnx_require(lowering, heads > 0 && hidden % heads == 0, "needs a '%s' that divides %" PRId64,
-                      attribute, hidden))
+    if (!REQUIRE(lowering, heads > 0 && hidden % heads == 0, "needs a '%s' that divides %" PRId64, attribute,
+                 hidden))
         return NULL;
     Node *split = op_unflatten(lowering->graph, x, 2, (int64_t[]){heads, hidden / heads}, 2);
     return op_swap_axes(lowering->graph, split, HEADS, SEQUENCE);
@@ -43,15 +43,15 @@ static bool check_attention(Lowering *lowering, const Shape *query, const Shape 
     int64_t groups = key->dims[HEADS];
     bool fit = key->dims[BATCH] == query->dims[BATCH] && value->dims[BATCH] == query->dims[BATCH] &&
                value->dims[HEADS] == groups && groups > 0 && query->dims[HEADS] % groups == 0;
-    return onnx_require(lowering, fit, "the query %s, key %s and value %s do not fit together",
-                        shape_text(query).text, shape_text(key).text, shape_text(value).text) &&
-           onnx_require(lowering, dtype_is(inputs[QUERY]->dtype, KIND_FLOAT),
-                        "its query must be of a float type") &&
+    return REQUIRE(lowering, fit, "the query %s, key %s and value %s do not fit together",
+                   shape_text(query).text, shape_text(key).text, shape_text(value).text) &&
+           REQUIRE(lowering, dtype_is(inputs[QUERY]->dtype, KIND_FLOAT),
+                   "its query must be of a float type") &&
            onnx_require_same_dtype(lowering, inputs[QUERY], inputs[KEY]) &&
-           onnx_require(lowering, !inputs[PAST_KEY] == !inputs[PAST_VALUE],
-                        "past_key and past_value go together") &&
-           onnx_require(lowering, !inputs[PAST_KEY] || !inputs[KEY_COUNTS],
-                        "nonpad_kv_seqlen cannot go with a past");
+           REQUIRE(lowering, !inputs[PAST_KEY] == !inputs[PAST_VALUE],
+                   "past_key and past_value go together") &&
+           REQUIRE(lowering, !inputs[PAST_KEY] || !inputs[KEY_COUNTS],
+                   "nonpad_kv_seqlen cannot go with a past");
 }
 
 /* Each head of `shared` serves a group of neighbouring heads of `x`, without being repeated. */
@@ -160,8 +160,8 @@ static Node *weigh(Lowering *lowering, Node *scores) {
     stages[3] = attention_weights(
         lowering, unmasked ? mask_unless(graph, is_open(graph, bias), stages[2], scores) : stages[2], bias);
     int64_t shown = attribute_int(lowering, "qk_matmul_output_mode", 0);
-    if (!onnx_require(lowering, shown >= 0 && shown < COUNT_OF(stages), "qk_matmul_output_mode is %" PRId64,
-                      shown))
+    if (!REQUIRE(lowering, shown >= 0 && shown < COUNT_OF(stages), "qk_matmul_output_mode is %" PRId64,
+                 shown))
         return NULL;
     lowering->outputs[3] = op_cast_like(graph, stages[shown], lowering->inputs[QUERY]);
     return stages[3];
@@ -193,8 +193,8 @@ static Node *angle_table(Lowering *lowering, int input, const Shape *rotated) {
     int64_t pairs = rotated->dims[FEATURES];
     if (!onnx_require_rank(lowering, input, rank, rank) ||
         (positions && !onnx_require_rank(lowering, 3, 2, 2)) ||
-        !onnx_require(lowering, table->shape.dims[rank - 1] == pairs,
-                      "input %d needs %" PRId64 " values for each position", input, pairs))
+        !REQUIRE(lowering, table->shape.dims[rank - 1] == pairs,
+                 "input %d needs %" PRId64 " values for each position", input, pairs))
         return NULL;
     if (positions) table = op_gather(graph, table, positions, 0, 0, false);
     table = op_expand(graph, op_widen(graph, table), AXIS(HEADS));
@@ -208,8 +208,8 @@ Node *onnx_rotary_embedding(Lowering *lowering) {
     if (!x) return NULL;
     int64_t size = x->shape.dims[FEATURES], turned = attribute_int(lowering, "rotary_embedding_dim", 0);
     if (turned == 0) turned = size;
-    if (!onnx_require(lowering, turned >= 0 && turned <= size && turned % 2 == 0,
-                      "cannot rotate %" PRId64 " of %" PRId64 " features in pairs", turned, size))
+    if (!REQUIRE(lowering, turned >= 0 && turned <= size && turned % 2 == 0,
+                 "cannot rotate %" PRId64 " of %" PRId64 " features in pairs", turned, size))
         return NULL;
     bool neighbours = attribute_int(lowering, "interleaved", 0);
     int64_t pairs = turned / 2, step = neighbours ? 2 : 1;

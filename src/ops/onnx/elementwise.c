@@ -12,8 +12,7 @@ static Node *second_operand(Lowering *lowering) {
                   attribute_int(lowering, "broadcast", 0) && b->count != 1;
     if (!placed) return b;
     if (!onnx_axis(lowering, 0, rank, &axis) ||
-        !onnx_require(lowering, axis + b->shape.rank <= rank, "its second input does not fit at axis %d",
-                      axis))
+        !REQUIRE(lowering, axis + b->shape.rank <= rank, "its second input does not fit at axis %d", axis))
         return NULL;
     return op_expand(lowering->graph, b, axes_from(b->shape.rank, rank - axis));
 }
@@ -32,7 +31,7 @@ Node *onnx_greater(Lowering *lowering) {
 /* The primitives would take integers bit by bit. */
 Node *onnx_logical(Lowering *lowering) {
     DType dtype = lowering->inputs[0]->dtype;
-    if (!onnx_require(lowering, dtype == FUSEL_BOOL, "takes bool, not %s", dtype_name(dtype))) return NULL;
+    if (!REQUIRE(lowering, dtype == FUSEL_BOOL, "takes bool, not %s", dtype_name(dtype))) return NULL;
     return lowering->input_count == 1 ? lower_unary(lowering) : onnx_binary(lowering);
 }
 
@@ -171,7 +170,7 @@ Node *onnx_where(Lowering *lowering) {
 
 Node *onnx_cast(Lowering *lowering) {
     DType dtype = attribute_dtype(lowering, "to", FUSEL_NO_DTYPE);
-    if (!onnx_require(lowering, dtype, "needs the attribute 'to'")) return NULL;
+    if (!REQUIRE(lowering, dtype, "needs the attribute 'to'")) return NULL;
     return graph_cast(lowering->graph, lowering->inputs[0], dtype);
 }
 

@@ -36,7 +36,7 @@ Node *onnx_slice(Lowering *lowering) {
         operands = (SliceOperands){.begin = list_attribute(lowering, "starts"),
                                    .end = list_attribute(lowering, "ends"),
                                    .axes = list_attribute(lowering, "axes")};
-    if (!onnx_require(lowering, operands.begin && operands.end, "needs starts and ends")) return NULL;
+    if (!REQUIRE(lowering, operands.begin && operands.end, "needs starts and ends")) return NULL;
     operands.begin = clamped_starts(lowering, &operands, &x->shape);
     ResolvedSlice slice;
     if (!operands.begin || !bind_slice(lowering->graph, &operands, &x->shape, &slice)) return NULL;
@@ -60,8 +60,8 @@ Node *onnx_gather_elements(Lowering *lowering) {
 Node *onnx_gather_nd(Lowering *lowering) {
     Node *table = lowering->inputs[0], *indices = lowering->inputs[1];
     int64_t batch_rank = attribute_int(lowering, "batch_dims", 0);
-    if (!onnx_require(lowering, batch_rank >= 0 && batch_rank < MIN(table->shape.rank, indices->shape.rank),
-                      "batch_dims is %" PRId64 ", but must be below the rank of both inputs", batch_rank))
+    if (!REQUIRE(lowering, batch_rank >= 0 && batch_rank < MIN(table->shape.rank, indices->shape.rank),
+                 "batch_dims is %" PRId64 ", but must be below the rank of both inputs", batch_rank))
         return NULL;
     return op_gather_nd(lowering->graph, table, indices, (int)batch_rank, true);
 }

@@ -9,11 +9,10 @@ static bool check_operands(Lowering *lowering) {
     if (!onnx_require_rank(lowering, 0, 2, MAX_RANK)) return false;
     Shape samples = {.rank = scores->rank - 1};
     for (int axis = 0; axis < samples.rank; axis++) samples.dims[axis] = scores->dims[axis + (axis > 0)];
-    return onnx_require(lowering,
-                        shape_equal(&labels->shape, &samples) && dtype_is(labels->dtype, KIND_INTEGER),
-                        "its labels must be integers of shape %s", shape_text(&samples).text) &&
-           onnx_require(lowering, !weights || (weights->shape.rank == 1 && weights->count == scores->dims[1]),
-                        "its weights must have a value for each class");
+    return REQUIRE(lowering, shape_equal(&labels->shape, &samples) && dtype_is(labels->dtype, KIND_INTEGER),
+                   "its labels must be integers of shape %s", shape_text(&samples).text) &&
+           REQUIRE(lowering, !weights || (weights->shape.rank == 1 && weights->count == scores->dims[1]),
+                   "its weights must have a value for each class");
 }
 
 /* Where the label is not the one to ignore. */

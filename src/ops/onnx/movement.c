@@ -3,23 +3,19 @@
 
 #include "ops/onnx/onnx.h"
 
-static bool result_rank_fits(Lowering *lowering, int64_t rank) {
-    return rank <= MAX_RANK || graph_fail(lowering->graph, FUSEL_UNSUPPORTED,
-                                          "a rank of %" PRId64 " is past the limit of %d", rank, MAX_RANK);
-}
-
 Node *onnx_reshape(Lowering *lowering) {
     Node *x = lowering->inputs[0];
     Ints wanted;
-    if (!onnx_list(lowering, "shape", 1, &wanted) ||
-        !onnx_require(lowering, wanted.present, "needs a shape") || !result_rank_fits(lowering, wanted.count))
+    if (!onnx_list(lowering, "shape", 1, &wanted) || !REQUIRE(lowering, wanted.present, "needs a shape"))
         return NULL;
+    if (wanted.count > MAX_RANK)
+        return graph_fail(lowering->graph, FUSEL_UNSUPPORTED, "rank %d is above the limit of %d",
+                          wanted.count, MAX_RANK);
     bool zero_copies = !attribute_int(lowering, "allowzero", 0);
     int64_t dims[MAX_RANK];
     for (int axis = 0; axis < wanted.count; axis++) {
         bool copied = zero_copies && wanted.items[axis] == 0;
-        if (!onnx_require(lowering, !copied || axis < x->shape.rank, "the input has no axis %d to copy",
-                          axis))
+        if (!REQUIRE(lowering, !copied || axis < x->shape.rank, "the input has no axis %d to copy", axis))
             return NULL;
         dims[axis] = copied ? x->shape.dims[axis] : wanted.items[axis];
     }
@@ -49,10 +45,8 @@ Node *onnx_unsqueeze(Lowering *lowering) {
     Node *x = lowering->inputs[0];
     Ints listed;
     AxisSet axes;
-    if (!onnx_list(lowering, "axes", 1, &listed) || !onnx_require(lowering, listed.present, "needs axes") ||
-        !result_rank_fits(lowering, (int64_t)x->shape.rank + listed.count) ||
-        !resolve_axes(lowering, listed, x->shape.rank + listed.count, &axes) ||
-        !onnx_require(lowering, __builtin_popcount(axes) == listed.count, "an axis is listed twice"))
+    if (!onnx_list(lowering, "axes", 1, &listed) || !REQUIRE(lowering, listed.present, "needs axes") ||
+        !resolve_axes(lowering, listed, x->shape.rank + MIN(listed.count, 2 * MAX_RANK), &axes))
         return NULL;
     return op_expand(lowering->graph, x, axes);
 }
@@ -95,8 +89,8 @@ Node *onnx_tile(Lowering *lowering) {
     Node *x = lowering->inputs[0];
     Ints repeats;
     if (!read_ints(lowering, lowering->inputs[1], &repeats) ||
-        !onnx_require(lowering, repeats.count == x->shape.rank, "has %d repeats for %d axes", repeats.count,
-                      x->shape.rank))
+        !REQUIRE(lowering, repeats.count == x->shape.rank, "has %d repeats for %d axes", repeats.count,
+                 x->shape.rank))
         return NULL;
     return op_tile(lowering->graph, x, repeats.items);
 }
@@ -124,7 +118,7 @@ Node *onnx_split(Lowering *lowering) {
     if (!onnx_axis(lowering, 0, x->shape.rank, &axis) || !onnx_list(lowering, "split", 1, &sizes))
         return NULL;
     int64_t parts = sizes.count > 0 ? sizes.count : attribute_int(lowering, "num_outputs", count);
-    if (!onnx_require(lowering, parts == count, "makes %" PRId64 " parts for %d outputs", parts, count))
+    if (!REQUIRE(lowering, parts == count, "makes %" PRId64 " parts for %d outputs", parts, count))
         return NULL;
     if (sizes.count == 0)
         sizes.items =
@@ -140,15 +134,12 @@ static bool read_pads(Lowering *lowering, int rank, int64_t *before, int64_t *af
         !read_ints(lowering, lowering->inputs[3], &axes))
         return false;
     int count = axes.present ? axes.count : rank;
-    if (!onnx_require(lowering, pads.count == 2 * (int64_t)count, "has %d pads for %d axes", pads.count,
-                      count))
+    if (!REQUIRE(lowering, pads.count == 2 * (int64_t)count, "has %d pads for %d axes", pads.count, count))
         return false;
-    AxisSet seen = 0;
-    for (int i = 0, axis; i < count; i++) {
-        if (!resolve_axis(lowering, axes.present ? axes.items[i] : i, rank, &axis) ||
-            !onnx_require(lowering, !(seen & AXIS(axis)), "axis %d is listed twice", axis))
-            return false;
-        seen |= AXIS(axis);
+    AxisSet padded;
+    if (!resolve_axes(lowering, axes, rank, &padded)) return false;
+    for (int i = 0; i < count; i++) {
+        int64_t axis = axes.present ? (axes.items[i] + rank) % rank : i;
         before[axis] = pads.items[i];
         after[axis] = pads.items[count + i];
     }

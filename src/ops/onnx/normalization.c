@@ -15,9 +15,9 @@ static Node *stashed(Lowering *lowering, Node *x) {
 
 static bool has_length(Lowering *lowering, int input, int64_t length) {
     return onnx_require_rank(lowering, input, 1, 1) &&
-           onnx_require(lowering, lowering->inputs[input]->count == length,
-                        "input %d has %" PRId64 " values, but needs %" PRId64, input,
-                        lowering->inputs[input]->count, length);
+           REQUIRE(lowering, lowering->inputs[input]->count == length,
+                   "input %d has %" PRId64 " values, but needs %" PRId64, input,
+                   lowering->inputs[input]->count, length);
 }
 
 /* An input with a value for each channel, shaped to broadcast. Data of rank 1 has one channel. */
@@ -60,7 +60,7 @@ Node *onnx_batch_norm(Lowering *lowering) {
                           .variance = batch_parameter(lowering, 4)};
     bool training = lowering->node->version >= 14
                         ? attribute_int(lowering, "training_mode", 0) != 0
-                        : lowering->node->output_count > 1 && !attribute_int(lowering, "is_test", 0);
+                        : lowering->output_count > 1 && !attribute_int(lowering, "is_test", 0);
     if (!context_ok(lowering->cx)) return NULL;
     if (!training) return op_normalize(lowering->graph, x, &norm);
     norm.mean = norm.variance = NULL;
@@ -92,8 +92,8 @@ Node *onnx_group_norm(Lowering *lowering) {
     Node *x = lowering->inputs[0];
     int64_t groups = attribute_int(lowering, "num_groups", 0);
     if (!onnx_require_rank(lowering, 0, 2, MAX_RANK) ||
-        !onnx_require(lowering, groups > 0 && x->shape.dims[1] % groups == 0,
-                      "%" PRId64 " groups do not divide %" PRId64 " channels", groups, x->shape.dims[1]))
+        !REQUIRE(lowering, groups > 0 && x->shape.dims[1] % groups == 0,
+                 "%" PRId64 " groups do not divide %" PRId64 " channels", groups, x->shape.dims[1]))
         return NULL;
     Shape grouped = {4,
                      {x->shape.dims[0], groups, x->shape.dims[1] / groups,
@@ -139,7 +139,7 @@ Node *onnx_lp_normalization(Lowering *lowering) {
     Node *x = lowering->inputs[0], *wide = op_widen(graph, x);
     int64_t p = attribute_int(lowering, "p", 2);
     int axis;
-    if (!onnx_require(lowering, p == 1 || p == 2, "p is %" PRId64 ", but must be 1 or 2", p) ||
+    if (!REQUIRE(lowering, p == 1 || p == 2, "p is %" PRId64 ", but must be 1 or 2", p) ||
         !onnx_axis(lowering, -1, x->shape.rank, &axis))
         return NULL;
     Node *norm = op_norm(graph, wide, AXIS(axis), true, (double)p);
@@ -166,8 +166,7 @@ Node *onnx_mean_variance_norm(Lowering *lowering) {
 
 Node *onnx_lrn(Lowering *lowering) {
     int64_t size = attribute_int(lowering, "size", 0);
-    if (!onnx_require_rank(lowering, 0, 2, MAX_RANK) ||
-        !onnx_require(lowering, size > 0, "needs a size above 0"))
+    if (!onnx_require_rank(lowering, 0, 2, MAX_RANK) || !REQUIRE(lowering, size > 0, "needs a size above 0"))
         return NULL;
     return op_local_response_norm(lowering->graph, lowering->inputs[0], 1, (size - 1) / 2, size / 2,
                                   attribute_float(lowering, "bias", 1),

@@ -67,7 +67,7 @@ OnnxCheck onnx_check_binary, onnx_check_comparison, onnx_check_cast, onnx_check_
 /* arguments.c. Those that give a bool are false, with the error set, on failure. */
 
 /* Refuses the node as invalid unless the condition holds. */
-PRINTF_LIKE(3) bool onnx_require(Lowering *lowering, bool condition, const char *format, ...);
+#define REQUIRE(lowering, condition, ...) ((condition) || (lower_fail(lowering, __VA_ARGS__), false))
 bool onnx_require_attribute(Lowering *lowering, const char *name);
 bool onnx_require_same_dtype(Lowering *lowering, const Node *a, const Node *b);
 /* Input `input` must be present, with a rank in this range. */

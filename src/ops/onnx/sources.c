@@ -36,8 +36,7 @@ Node *onnx_size(Lowering *lowering) {
 static bool count_integers(Lowering *lowering, Node *start, Node *limit, Node *delta, double *count) {
     Graph *graph = lowering->graph;
     int64_t step, distance;
-    if (!read_int(lowering, delta, &step) || !onnx_require(lowering, step != 0, "its delta is 0"))
-        return false;
+    if (!read_int(lowering, delta, &step) || !REQUIRE(lowering, step != 0, "its delta is 0")) return false;
     Node *low = graph_cast(graph, step > 0 ? start : limit, FUSEL_INT64);
     Node *high = graph_cast(graph, step > 0 ? limit : start, FUSEL_INT64);
     if (!read_int(lowering, op_sub(graph, graph_binary(graph, PRIM_MAX, low, high), low), &distance))
@@ -54,7 +53,7 @@ static bool count_floats(Lowering *lowering, Node *start, Node *limit, Node *del
         !read_float(lowering, delta, &step))
         return false;
     *count = ceil((to - from) / step);
-    return onnx_require(lowering, step != 0, "its delta is 0");
+    return REQUIRE(lowering, step != 0, "its delta is 0");
 }
 
 Node *onnx_range(Lowering *lowering) {
@@ -65,7 +64,7 @@ Node *onnx_range(Lowering *lowering) {
     double count;
     bool counted = dtype_is(start->dtype, KIND_FLOAT) ? count_floats(lowering, start, limit, delta, &count)
                                                       : count_integers(lowering, start, limit, delta, &count);
-    if (!counted || !onnx_require(lowering, count <= (double)MAX_ELEMENTS, "would have %g elements", count))
+    if (!counted || !REQUIRE(lowering, count <= (double)MAX_ELEMENTS, "would have %g elements", count))
         return NULL;
     return op_range(graph, start, delta, (int64_t)MAX(count, 0));
 }
@@ -84,9 +83,8 @@ Node *onnx_one_hot(Lowering *lowering) {
     int64_t depth;
     int axis;
     if (!read_int(lowering, graph_cast(graph, lowering->inputs[1], FUSEL_INT64), &depth) ||
-        !onnx_require(lowering, depth >= 0, "its depth is %" PRId64, depth) ||
-        !onnx_require(lowering, values->shape.rank == 1 && values->count == 2,
-                      "its values must be [off, on]") ||
+        !REQUIRE(lowering, depth >= 0, "its depth is %" PRId64, depth) ||
+        !REQUIRE(lowering, values->shape.rank == 1 && values->count == 2, "its values must be [off, on]") ||
         !onnx_axis(lowering, -1, indices->shape.rank + 1, &axis))
         return NULL;
     return op_one_hot(graph, graph_cast(graph, indices, FUSEL_INT64), depth, axis,

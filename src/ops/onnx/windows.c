@@ -8,13 +8,13 @@ enum { EXPLICIT_PADS, SAME_UPPER, SAME_LOWER, VALID };
 /* An absent list is `lowest` throughout. The upper bound keeps products of these from overflowing. */
 static bool read_per_axis(Lowering *lowering, const char *name, int count, int64_t lowest, int64_t *values) {
     Ints list = attribute_ints(lowering, name);
-    if (!onnx_require(lowering, list.count == 0 || list.count == count, "'%s' has %d entries, but needs %d",
-                      name, list.count, count))
+    if (!REQUIRE(lowering, list.count == 0 || list.count == count, "'%s' has %d entries, but needs %d", name,
+                 list.count, count))
         return false;
     for (int i = 0; i < count; i++) {
         values[i] = list.count ? list.items[i] : lowest;
-        if (!onnx_require(lowering, values[i] >= lowest && values[i] <= INT32_MAX, "'%s' holds %" PRId64,
-                          name, values[i]))
+        if (!REQUIRE(lowering, values[i] >= lowest && values[i] <= INT32_MAX, "'%s' holds %" PRId64, name,
+                     values[i]))
             return false;
     }
     return true;
@@ -59,7 +59,7 @@ static bool read_convolution(Lowering *lowering, Convolution *convolution) {
         window.sizes[i] = lowering->inputs[1]->shape.dims[2 + i];
         bool agrees =
             stated.count == 0 || (stated.count == window.rank && stated.items[i] == window.sizes[i]);
-        if (!onnx_require(lowering, agrees, "'kernel_shape' is not that of the weights")) return false;
+        if (!REQUIRE(lowering, agrees, "'kernel_shape' is not that of the weights")) return false;
     }
     if (!read_sliding(lowering, &window)) return false;
     convolution->groups = attribute_int(lowering, "group", 1);
@@ -80,9 +80,8 @@ Node *onnx_conv(Lowering *lowering) {
         !onnx_require_same_dtype(lowering, x, bias))
         return NULL;
     if (!bias) return graph_convolve(graph, x, weights, &convolution);
-    if (!onnx_require(lowering, bias->shape.rank == 1 && bias->count == weights->shape.dims[0],
-                      "its bias must have a value for each of the %" PRId64 " filters",
-                      weights->shape.dims[0]))
+    if (!REQUIRE(lowering, bias->shape.rank == 1 && bias->count == weights->shape.dims[0],
+                 "its bias must have a value for each of the %" PRId64 " filters", weights->shape.dims[0]))
         return NULL;
     Node *y = graph_convolve(graph, op_widen(graph, x), op_widen(graph, weights), &convolution);
     return op_cast_like(graph, op_add(graph, y, op_along(graph, op_widen(graph, bias), 1, x->shape.rank)), x);
@@ -117,7 +116,7 @@ Node *onnx_max_pool(Lowering *lowering) {
     Node *x = lowering->inputs[0], *places = NULL;
     Window window;
     if (!read_pool(lowering, &window)) return NULL;
-    if (lowering->node->output_count < 2) return op_max_pool(graph, x, &window, NULL);
+    if (lowering->output_count < 2) return op_max_pool(graph, x, &window, NULL);
     Node *maxima = op_max_pool(graph, x, &window, &places);
     if (attribute_int(lowering, "storage_order", 0)) places = column_major(graph, places, &x->shape);
     Shape channels = x->shape;
@@ -139,7 +138,7 @@ Node *onnx_lp_pool(Lowering *lowering) {
     double p = lowering->node->version < 2 ? attribute_float(lowering, "p", 2)
                                            : (double)attribute_int(lowering, "p", 2);
     Window window;
-    if (!onnx_require(lowering, p > 0, "p is %g, but must be above 0", p) || !read_pool(lowering, &window))
+    if (!REQUIRE(lowering, p > 0, "p is %g, but must be above 0", p) || !read_pool(lowering, &window))
         return NULL;
     return op_norm_pool(lowering->graph, lowering->inputs[0], &window, p);
 }
