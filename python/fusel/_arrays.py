@@ -1,0 +1,57 @@
+"""Inputs that fusel cannot read as they are, made into arrays that it can."""
+
+import importlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fusel import _native
+from fusel._errors import InvalidError, UnsupportedError
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    if name != "bfloat16":
+        return np.dtype(name)
+    try:
+        return np.dtype(importlib.import_module("ml_dtypes").bfloat16)  # type: ignore[no-any-return]
+    except ImportError:
+        raise UnsupportedError("NumPy has bfloat16 only with the package ml_dtypes") from None
+
+
+def _kind(dtype: np.dtype[Any]) -> str | None:
+    if dtype.name == "bfloat16":
+        return "float"
+    return {"b": "bool", "i": "integer", "u": "integer", "f": "float"}.get(dtype.kind)
+
+
+def _as_array(value: object) -> NDArray[Any]:
+    if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+        return _native.view_dlpack(value)
+    return np.asarray(memoryview(value) if isinstance(value, bytes) else value)
+
+
+def convert(model: _native.Model, name: str, value: object) -> NDArray[Any]:
+    """Gives `value` the dtype that the model declares for `name`, copying only if it must.
+
+    As in the command, any float type is converted, and any integer type if every value fits.
+    Python's own numbers and lists have no dtype, so their integers also serve as floats.
+    """
+    array = _as_array(value)
+    declared, _ = model.describe(name)
+    wanted = numpy_dtype(declared) if declared else array.dtype.newbyteorder("=")
+    given_kind, wanted_kind = _kind(array.dtype), _kind(wanted)
+    if given_kind is None:
+        raise InvalidError(f"'{name}' is given {array.dtype}, not booleans or real numbers")
+    adaptable = isinstance(value, (int, list, tuple)) and (
+        array.size == 0 or (given_kind, wanted_kind) == ("integer", "float")
+    )
+    if given_kind != wanted_kind and not adaptable:
+        raise InvalidError(f"'{name}' is {declared}, but is given {array.dtype}")
+    if wanted_kind == "integer" and array.size and not np.can_cast(array.dtype, wanted):
+        limits = np.iinfo(wanted)
+        for extreme in (int(array.min()), int(array.max())):
+            if not limits.min <= extreme <= limits.max:
+                raise InvalidError(f"'{name}' is {declared}, which cannot hold {extreme}")
+    with np.errstate(over="ignore"):
+        return np.require(array, wanted, ["ALIGNED"])

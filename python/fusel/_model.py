@@ -1,0 +1,157 @@
+"""Loading and running models."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple
+
+from numpy.typing import NDArray
+
+from fusel import _native, _tensorflow
+from fusel._arrays import convert
+
+Names = str | Iterable[str]
+Options = tuple[tuple[str, str], ...]
+
+_NOTHING: Mapping[str, Any] = MappingProxyType({})
+_CALLS_KEPT = 256
+
+
+class TensorType(NamedTuple):
+    """What is known of a tensor before a run; None stands for what only a run decides."""
+
+    dtype: str | None
+    shape: tuple[int | None, ...] | None
+
+
+def _names(names: Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _types(model: _native.Model, role: int) -> Mapping[str, TensorType]:
+    return MappingProxyType({name: TensorType(*model.describe(name)) for name in model.names(role)})
+
+
+def _prepare(
+    model: _native.Model, feeds: tuple[str, ...], fetches: tuple[str, ...], targets: tuple[str, ...]
+) -> _native.Call:
+    return _native.Call(model, feeds, fetches, targets, partial(convert, model))
+
+
+class Variables(Mapping[str, NDArray[Any]]):
+    """A model's variables by name. Reading one gives a copy, and assigning copies a value in."""
+
+    def __init__(self, model: _native.Model) -> None:
+        self._model = model
+        self._names = model.names(_native.VARIABLES)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        if name not in self:
+            raise KeyError(name)
+        return self._model.get_variable(name)
+
+    def __setitem__(self, name: str, value: object) -> None:
+        if name not in self:
+            raise KeyError(name)
+        self._model.set_variable(name, convert(self._model, name, value))
+
+
+class Model:
+    """A model from `load`. Many threads may run it at once.
+
+    `inputs` and `outputs` map names to their types, and `variables` names to their values.
+    """
+
+    def __init__(self, model: _native.Model, outputs: tuple[str, ...] | None = None) -> None:
+        self._model = model
+        self._outputs = model.names(_native.OUTPUTS) if outputs is None else outputs
+        self._call = lru_cache(_CALLS_KEPT)(partial(_prepare, model))
+        self.inputs = _types(model, _native.INPUTS)
+        self.outputs: Mapping[str, TensorType] = MappingProxyType(
+            {name: TensorType(*model.describe(name)) for name in self._outputs}
+        )
+        self.variables = Variables(model)
+
+    def __repr__(self) -> str:
+        return f"<fusel.Model from {list(self.inputs)} to {list(self.outputs)}>"
+
+    def run(
+        self, feeds: Mapping[str, object] = _NOTHING, fetch: Names | None = None, targets: Names = ()
+    ) -> dict[str, NDArray[Any]]:
+        """Computes the tensors named in `fetch`, or else the model's outputs.
+
+        `feeds` maps names to arrays, which are read where they are. `targets` are nodes that are
+        run but not returned, such as assignments.
+        """
+        fetches = self._outputs if fetch is None else _names(fetch)
+        return self._call(tuple(feeds), fetches, _names(targets) if targets else ()).run(feeds)
+
+    def explain(
+        self,
+        feeds: Mapping[str, object] = _NOTHING,
+        fetch: Names | None = None,
+        targets: Names = (),
+        *,
+        shapes: Mapping[str, Sequence[int]] = _NOTHING,
+        format: Literal["text", "json", "dot", "html"] = "text",
+    ) -> str:
+        """Describes the plan that `run` would follow. An input may be in `shapes`, with no data."""
+        types: dict[str, Any] = {
+            name: (self._model.describe(name)[0], tuple(shape)) for name, shape in shapes.items()
+        }
+        fetches = self._outputs if fetch is None else _names(fetch)
+        call = self._call((*feeds, *types), fetches, _names(targets))
+        return call.explain(feeds, types, format)
+
+
+def make_options(
+    engine: str | None = None,
+    threads: int | None = None,
+    memory_limit: int | None = None,
+    disable_passes: Names = (),
+) -> Options:
+    single = {"engine": engine, "threads": threads, "memory-limit": memory_limit}
+    return (
+        *((key, str(value)) for key, value in single.items() if value is not None),
+        *(("disable-pass", name) for name in _names(disable_passes)),
+    )
+
+
+def load(
+    source: object,
+    *,
+    engine: str | None = None,
+    threads: int | None = None,
+    memory_limit: int | None = None,
+    disable_passes: Names = (),
+) -> Model:
+    """Loads a model from a path, from bytes, or from an object of TensorFlow or ONNX.
+
+    A file or bytes hold a GraphDef, a MetaGraphDef or an ONNX model. A SavedModel folder and a
+    concrete `tf.function` are frozen with the TensorFlow that is installed.
+    """
+    options = make_options(engine, threads, memory_limit, disable_passes)
+    if isinstance(source, (bytes, bytearray, memoryview)):
+        return Model(_native.load(bytes(source), False, options))
+    if isinstance(source, (str, os.PathLike)):
+        if not _tensorflow.is_saved_model(source):
+            return Model(_native.load(os.fsencode(source), True, options))
+        graph, outputs = _tensorflow.freeze_saved_model(source)
+    elif hasattr(source, "SerializeToString"):
+        graph, outputs = source.SerializeToString(), None
+    elif hasattr(source, "structured_outputs"):
+        graph, outputs = _tensorflow.freeze(source)
+    else:
+        hint = ": call its get_concrete_function()" * hasattr(source, "get_concrete_function")
+        raise TypeError(f"cannot load a model from a {type(source).__name__}{hint}")
+    return Model(_native.load(graph, False, options), outputs)

@@ -1,0 +1,61 @@
+"""The C extension, built from python/native. Only the package itself uses it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias, final
+
+from numpy.typing import NDArray
+
+_Names: TypeAlias = tuple[str, ...]
+_Options: TypeAlias = tuple[tuple[str, str], ...]
+_Type: TypeAlias = tuple[str | None, tuple[int | None, ...] | None]
+
+INPUTS: int
+OUTPUTS: int
+VARIABLES: int
+MAX_RANK: int
+VERSION: str
+
+def load(source: bytes, is_path: bool, options: _Options, /) -> Model: ...
+def view_dlpack(value: object, /) -> NDArray[Any]: ...
+
+@final
+class Model:
+    def names(self, role: int, /) -> _Names: ...
+    def describe(self, name: str, /) -> _Type: ...
+    def get_variable(self, name: str, /) -> NDArray[Any]: ...
+    def set_variable(self, name: str, value: object, /) -> None: ...
+
+@final
+class Call:
+    def __new__(
+        cls,
+        model: Model,
+        feeds: _Names,
+        fetches: _Names,
+        targets: _Names,
+        convert: Callable[[str, object], NDArray[Any]],
+        /,
+    ) -> Call: ...
+    def run(self, values: Mapping[str, object], /) -> dict[str, NDArray[Any]]: ...
+    def explain(self, values: Mapping[str, object], types: dict[str, _Type], format: str, /) -> str: ...
+
+@final
+class Region:
+    def __new__(
+        cls,
+        model: Model,
+        feeds: _Names,
+        fetches: _Names,
+        targets: _Names,
+        tensor_class: type,
+        allocate: Callable[[int], object],
+        /,
+    ) -> Region: ...
+    def __call__(self, threads: int, /, *inputs_then_outputs: object) -> None: ...
+
+@final
+class Builder:
+    def input(self, name: str, type: _Type, /) -> None: ...
+    def constant(self, name: str, value: NDArray[Any], /) -> None: ...
+    def node(self, name: str, op: str, inputs: _Names, attributes: dict[str, Any], /) -> None: ...
+    def finish(self, options: _Options, openmp_library: str, /) -> Model: ...

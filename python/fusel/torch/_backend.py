@@ -1,0 +1,99 @@
+"""The entry point: AOTAutograd makes functional ATen graphs, and each becomes a Program."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch import fx
+from torch._decomp import get_decompositions
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch._aot_autograd.descriptors import PlainAOTInput
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._guards import TracingContext
+
+from fusel._model import Options, make_options
+from fusel.torch._partition import Region
+from fusel.torch._program import Program
+
+# Operators that are too rare for a translation of their own, and that PyTorch can break into ones
+# that have one. Tracing a decomposition costs about a millisecond for each of its parts.
+DECOMPOSED = """
+    _fused_rms_norm _fused_rms_norm_backward _prelu_kernel _prelu_kernel_backward
+    binary_cross_entropy binary_cross_entropy_backward binary_cross_entropy_with_logits celu elu
+    elu_backward glu glu_backward hardsigmoid hardsigmoid_backward hardswish hardswish_backward
+    hardtanh hardtanh_backward huber_loss huber_loss_backward leaky_relu leaky_relu_backward
+    linalg_vector_norm log_sigmoid_backward log_sigmoid_forward logsumexp mish_backward mse_loss
+    mse_loss_backward nan_to_num native_group_norm native_group_norm_backward smooth_l1_loss
+    smooth_l1_loss_backward softplus softplus_backward threshold
+"""
+
+
+@cache
+def _decompositions() -> dict[Any, Callable[..., Any]]:
+    aten = torch.ops.aten
+    return get_decompositions([getattr(aten, op) for op in DECOMPOSED.split() if hasattr(aten, op)])
+
+
+def backend(
+    module: fx.GraphModule,
+    example_inputs: Sequence[Any],
+    options: Mapping[str, Any] | None = None,
+    **for_other_backends: object,
+) -> Callable[..., Any]:
+    """Compiles one graph from Dynamo. A `mode` is accepted and ignored.
+
+    The options are "engine", "disable_passes" and "memory_limit", as in `fusel.load`, and "log".
+    """
+    settings = dict(options or {})
+    log = bool(settings.pop("log", False))
+    if unknown := settings.keys() - {"engine", "disable_passes", "memory_limit"}:
+        raise ValueError(f"fusel has no options {sorted(unknown)}")
+    compiler = _Compiler(make_options(**settings), log, example_inputs)
+    wrapped: Callable[..., Any] = aot_autograd(
+        fw_compiler=partial(compiler.compile, "forward"),
+        bw_compiler=partial(compiler.compile, "backward"),
+        inference_compiler=partial(compiler.compile, "inference"),
+        partition_fn=min_cut_rematerialization_partition,
+        decompositions=_decompositions(),
+        keep_inference_input_mutations=True,
+    )(module, example_inputs)
+    return compiler.direct or wrapped
+
+
+class _Compiler:
+    def __init__(self, options: Options, log: bool, example_inputs: Sequence[Any]) -> None:
+        self._options, self._log, self._input_count = options, log, len(example_inputs)
+        self.direct: Callable[..., Any] | None = None  # stands in for AOTAutograd's wrappers
+
+    def compile(self, role: str, module: fx.GraphModule, inputs: object) -> Callable[..., Any]:
+        program = Program(module, self._options)
+        if self._log:
+            print(f"fusel: {role} graph\n{program.describe()}", file=sys.stderr)
+        if role == "inference" and _needs_no_wrappers(program, self._input_count):
+            self.direct = program.function(boxed=False)
+        function = program.function(boxed=True)
+        function._boxed_call = True  # type: ignore[attr-defined]
+        return function
+
+
+def _needs_no_wrappers(program: Program, input_count: int) -> bool:
+    """Whether the graph takes and gives just what Dynamo's does, and PyTorch computes none of it.
+
+    AOTAutograd's wrappers then only cost time, as much as a small kernel takes.
+    """
+    context = TracingContext.try_get()
+    facts = context and context.fw_metadata
+    *steps, output = program.partition.steps
+    inputs = program.module.graph.find_nodes(op="placeholder")
+    return bool(
+        facts
+        and all(isinstance(step, Region) for step in steps)
+        and [x.meta.get("desc") for x in inputs] == [PlainAOTInput(i) for i in range(input_count)]
+        and isinstance(output, fx.Node)
+        and all(program.survey.storage[x] is x for x in output.all_input_nodes)
+        and not (facts.num_outputs_aliased or facts.num_intermediate_bases or facts.tokens)
+        and not (facts.num_mutated_inp_runtime_indices or facts.dynamic_outputs)
+        and facts.grad_enabled_mutation is None
+    )

@@ -1,0 +1,237 @@
+"""Translations of elementwise operators, their derivatives and their foreach forms."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fusel.torch._table import TABLE, Build, Kind, example, translates
+from fusel.torch._values import Operand, Value, as_value, filled, literal, shape_of, wide
+
+
+def promoted(x: Any, dtype: torch.dtype) -> Any:
+    """As in PyTorch, a tensor is rounded to the common dtype first, and a number is not."""
+    if isinstance(x, Value) and isinstance(x.example, Tensor) and x.rank:
+        x = x.cast(dtype)
+    return as_value(x, wide(dtype)) if isinstance(x, (Value, int, float)) else x
+
+
+def pointwise(names: str) -> Callable[[Build], Build]:
+    """For a function whose positional operands all take the dtype of the result, widened."""
+
+    def register(function: Build) -> Build:
+        @translates(names)
+        def build(out: Tensor, *args: Any, **kwargs: Any) -> Any:
+            return function(*(promoted(x, out.dtype) for x in args), **kwargs)
+
+        return function
+
+    return register
+
+
+def scaled(x: Value, factor: Operand) -> Value:
+    return x if literal(factor) == 1 else x * factor
+
+
+# Operators that fusel has as they are
+
+SAME_NAME = """neg sqrt rsqrt reciprocal exp expm1 log log1p sigmoid tanh erf erfc sin cos tan asin
+    acos atan sinh cosh asinh acosh atanh relu silu mish"""
+RENAMED = {
+    "bitwise_not": "not",
+    "bitwise_and __and__": "and",
+    "bitwise_or __or__": "or",
+    "bitwise_xor __xor__": "xor",
+    "bitwise_left_shift __lshift__": "shift_left",
+    "bitwise_right_shift __rshift__": "shift_right",
+    "floor_divide": "floor_div",
+    "remainder": "mod",
+    "fmod": "rem",
+}
+
+
+def _applying(op: str) -> Callable[..., Value]:
+    return lambda x, *others: x.apply(op, *others)
+
+
+def _rounding(op: str) -> Callable[[Value], Value]:
+    return lambda x: x.apply(op) if x.dtype.is_floating_point else x
+
+
+for _names, _op in {**{name: name for name in SAME_NAME.split()}, **RENAMED}.items():
+    pointwise(_names)(_applying(_op))
+for _op in ("floor", "ceil", "trunc", "round"):
+    pointwise(f"{_op}.default")(_rounding(_op))
+
+
+# Arithmetic
+
+pointwise("add")(lambda a, b, alpha=1: a + scaled(b, alpha))
+pointwise("sub")(lambda a, b, alpha=1: a - scaled(b, alpha))
+pointwise("rsub")(lambda a, b, alpha=1: b - scaled(a, alpha))
+pointwise("mul")(operator.mul)
+pointwise("addcmul")(lambda x, a, b, value=1: x + scaled(a, value) * b)
+pointwise("addcdiv")(lambda x, a, b, value=1: x + scaled(a, value) / b)
+pointwise("abs")(lambda x: x.apply("abs") if x.dtype.is_signed else x)
+pointwise("sign sgn")(lambda x: x if x.dtype == torch.bool else (x > 0).cast(x.dtype) - (x < 0))
+pointwise("log2")(lambda x: x.apply("log") / math.log(2))
+pointwise("log10")(lambda x: x.apply("log") / math.log(10))
+pointwise("exp2")(lambda x: as_value(2, x.dtype).apply("pow", x))
+
+
+@pointwise("div")
+def divide(a: Value, b: Value, rounding_mode: str | None = None) -> Value:
+    if rounding_mode == "floor":
+        return a.apply("floor_div", b)
+    return (a / b).apply("trunc") if rounding_mode and a.dtype.is_floating_point else a / b
+
+
+CHEAP_POWERS: dict[float | None, Callable[[Value], Value]] = {
+    1: lambda x: x,
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+    0.5: lambda x: x.apply("sqrt"),
+    -0.5: lambda x: x.apply("rsqrt"),
+    -1: lambda x: x.apply("reciprocal"),
+    -2: lambda x: (x * x).apply("reciprocal"),
+}
+
+
+@pointwise("pow")
+def power(x: Value, exponent: Value) -> Value:
+    """PyTorch has the same special cases, which differ from pow at -0 and -inf."""
+    cheap = CHEAP_POWERS.get(literal(exponent))
+    return cheap(x) if cheap and x.dtype.is_floating_point else x.apply("pow", exponent)
+
+
+@pointwise("maximum max.other clamp_min")
+def maximum(a: Value, b: Operand) -> Value:
+    return a + b if a.dtype == torch.bool else a.apply("max", b)
+
+
+@pointwise("minimum min.other clamp_max")
+def minimum(a: Value, b: Operand) -> Value:
+    return a * b if a.dtype == torch.bool else a.apply("min", b)
+
+
+@pointwise("clamp")
+def clamp(x: Value, low: Value | None = None, high: Value | None = None) -> Value:
+    x = x if low is None else maximum(x, low)
+    return x if high is None else minimum(x, high)
+
+
+@pointwise("lerp")
+def lerp(start: Value, end: Value, weight: Value) -> Value:
+    """Measured from the nearer end, so that weights of 0 and 1 are exact."""
+    from_start, from_end = start + weight * (end - start), end - (end - start) * (1 - weight)
+    known = literal(weight)
+    if known is None:
+        return (weight.apply("abs") < 0.5).select(from_start, from_end)
+    return from_start if abs(known) < 0.5 else from_end
+
+
+# Comparisons and masks
+
+
+def _comparing(compare: Callable[[Value, Value], Value]) -> Callable[..., Value]:
+    def build(out: Tensor, a: Value, b: Operand) -> Value:
+        common = torch.result_type(a.example, b.example if isinstance(b, Value) else b)
+        return compare(a.cast(common), as_value(b, common))
+
+    return build
+
+
+def _logical(op: str) -> Callable[..., Value]:
+    return lambda out, x, *others: x.cast(torch.bool).apply(op, *others)
+
+
+for _op in ("lt", "le", "gt", "ge"):
+    translates(_op)(_comparing(getattr(operator, _op)))
+for _op in ("not", "and", "or", "xor"):
+    translates(f"logical_{_op}")(_logical(_op))
+translates("eq")(_comparing(lambda a, b: a.test("equal", b)))
+translates("ne")(_comparing(lambda a, b: a.test("not_equal", b)))
+translates("isnan")(lambda out, x: x.test("is_nan"))
+translates("isinf")(lambda out, x: x.test("is_inf"))
+translates("where.self")(lambda out, mask, a, b: mask.cast(torch.bool).select(a.cast(out.dtype), b))
+translates("masked_fill")(lambda out, x, mask, fill: mask.select(as_value(fill, x.dtype), x))
+
+
+# Copies
+
+
+@translates("clone _to_copy lift_fresh_copy")
+def convert(out: Tensor, x: Value, **options: object) -> Value:
+    """PyTorch wraps a float into a narrow integer, where fusel's cast would saturate."""
+    narrow = out.dtype in (torch.int8, torch.uint8, torch.int16, torch.uint16)
+    return x.cast(torch.int64) if narrow and x.dtype.is_floating_point else x
+
+
+@translates("copy")
+def copy(out: Tensor, old: Value, new: Value, non_blocking: bool = False) -> Value:
+    return convert(out, new).broadcast(shape_of(out))
+
+
+@translates("copy_", Kind.ASSIGN, accepts=lambda node: node.all_input_nodes[0].op == "placeholder")
+def assign(out: Tensor, target: Value, new: Value, non_blocking: bool = False) -> Value:
+    return target.apply("assign", convert(out, new))
+
+
+translates("fill")(lambda out, old, number: filled(out, number))
+
+
+# Activations
+
+
+@pointwise("gelu")
+def gelu(x: Value, approximate: str = "none") -> Value:
+    return x.apply("gelu_tanh" if approximate == "tanh" else "gelu")
+
+
+@pointwise("gelu_backward")
+def gelu_backward(grad: Value, x: Value, approximate: str = "none") -> Value:
+    if approximate != "tanh":
+        density = (x * x * -0.5).apply("exp") * (1 / math.sqrt(2 * math.pi))
+        return grad * (((x * math.sqrt(0.5)).apply("erf") + 1) * 0.5 + x * density)
+    scale, cubic, square = math.sqrt(2 / math.pi), 0.044715, x * x
+    tanh = (x * (square * (scale * cubic) + scale)).apply("tanh")
+    inner_slope = square * (3 * scale * cubic) + scale
+    return grad * ((tanh + 1 + x * (1 - tanh * tanh) * inner_slope) * 0.5)
+
+
+@pointwise("silu_backward")
+def silu_backward(grad: Value, x: Value) -> Value:
+    sigmoid = x.apply("sigmoid")
+    return grad * sigmoid * (x * (1 - sigmoid) + 1)
+
+
+pointwise("tanh_backward")(lambda grad, y: grad * (1 - y * y))
+pointwise("sigmoid_backward")(lambda grad, y: grad * (1 - y) * y)
+pointwise("threshold_backward")(lambda grad, x, threshold: (x <= threshold).select(0, grad))
+pointwise("native_dropout_backward")(lambda grad, mask, scale: grad * mask * scale)
+
+
+# The foreach forms, of which optimisers are made
+
+
+def _for_each(build: Callable[..., Value]) -> Callable[..., list[Value]]:
+    def build_all(outs: list[Tensor], *args: Any, **kwargs: Any) -> list[Value]:
+        return [
+            build(out, *(x[i] if isinstance(x, list) else x for x in args), **kwargs)
+            for i, out in enumerate(outs)
+        ]
+
+    return build_all
+
+
+def _has_no_packed_scalars(node: torch.fx.Node) -> bool:
+    return all(x.dim() == 0 for x in map(example, node.args) if isinstance(x, Tensor))
+
+
+FOREACH = """add sub mul div pow addcmul addcdiv lerp maximum minimum clamp_min clamp_max neg abs
+    sign sqrt rsqrt reciprocal exp log sigmoid tanh copy"""
+for _op in FOREACH.split():
+    translates(f"_foreach_{_op}", accepts=_has_no_packed_scalars)(_for_each(TABLE[_op].build))

@@ -1,0 +1,232 @@
+"""Translations of operators that make, view, join or pick elements."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+
+from fusel.torch._table import Kind, example, translates
+from fusel.torch._values import Operand, Value, as_value, filled, indices, literal, shape_of
+
+# Tensors from nothing
+
+
+@translates("zeros zeros_like new_zeros zero", Kind.CONSTANT)
+def zeros(out: Tensor, *args: object, **options: object) -> Value:
+    return filled(out, 0)
+
+
+@translates("ones ones_like new_ones", Kind.CONSTANT)
+def ones(out: Tensor, *args: object, **options: object) -> Value:
+    return filled(out, 1)
+
+
+def _numbers_are_known(node: fx.Node) -> bool:
+    """A number that PyTorch computes while the graph runs, as `item` does, is not a constant."""
+    numbers = (example(x) for x in node.all_input_nodes if not isinstance(example(x), Tensor))
+    return all(isinstance(x, torch.SymInt) and x.node.has_hint() for x in numbers)
+
+
+@translates("full full_like new_full scalar_tensor", Kind.CONSTANT, _numbers_are_known)
+def full(out: Tensor, *args: Any, **options: object) -> Value:
+    return filled(out, args[-1])
+
+
+@translates("arange", Kind.CONSTANT, _numbers_are_known)
+def arange(out: Tensor, *bounds: Operand, **options: object) -> Value:
+    start = bounds[0] if len(bounds) > 1 else 0
+    step = bounds[2] if len(bounds) > 2 else 1
+    exact = torch.float64 if out.dtype.is_floating_point else torch.int64
+    counted = indices(shape_of(out), 0)
+    return counted if (literal(start), literal(step)) == (0, 1) else counted.cast(exact) * step + start
+
+
+# Views
+
+translates("alias detach", Kind.VIEW)(lambda out, x: x)
+
+
+@translates("view.default _unsafe_view _reshape_alias squeeze unsqueeze", Kind.VIEW)
+def reshape(out: Tensor, x: Value, *args: object) -> Value:
+    return x.reshape(shape_of(out))
+
+
+@translates("expand", Kind.VIEW)
+def expand(out: Tensor, x: Value, *args: object, **options: object) -> Value:
+    return x.broadcast(shape_of(out))
+
+
+@translates("permute", Kind.VIEW)
+def permute(out: Tensor, x: Value, order: Sequence[int]) -> Value:
+    return x.apply("transpose", axes=tuple(order))
+
+
+@translates("transpose.int t", Kind.VIEW)
+def transpose(out: Tensor, x: Value, a: int = 0, b: int = -1) -> Value:
+    order = list(range(x.rank))
+    if order:
+        order[a], order[b] = order[b], order[a]
+    return permute(out, x, order)
+
+
+def _part(
+    x: Value, new: Value | None, axis: int, begin: Any, end: Any, step: int = 1, index: bool = False
+) -> Value:
+    """A slice of x, or else x with `new` in its place. Bounds that change are fed on each run."""
+    begin = 0 if begin is None else begin
+    end = torch.iinfo(torch.int64).max if end is None else end
+    bounds = (as_value(begin, torch.int64), None if index else as_value(end, torch.int64))
+    op, inputs = ("slice", (x,)) if new is None else ("update_slice", (x, new.cast(x.dtype)))
+    return Value(op, x.dtype, *inputs, *bounds, axes=(axis,), steps=(step,), drop_axes=index)
+
+
+def _step_is_fixed(position: int) -> Any:
+    return lambda node: len(node.args) <= position or isinstance(node.args[position], int)
+
+
+@translates("slice.Tensor", Kind.VIEW, _step_is_fixed(4))
+def slice_(out: Tensor, x: Value, dim: int = 0, start: Any = None, end: Any = None, step: int = 1) -> Value:
+    return _part(x, None, dim, start, end, step)
+
+
+@translates("select.int", Kind.VIEW)
+def select(out: Tensor, x: Value, dim: int, index: Operand) -> Value:
+    return _part(x, None, dim, index, None, index=True)
+
+
+@translates("split split_with_sizes unsafe_split unsafe_split_with_sizes", Kind.VIEW)
+def split(outs: list[Tensor], x: Value, sizes: object, dim: int = 0) -> list[Value]:
+    ends = list(accumulate(shape_of(out)[dim] for out in outs))
+    return [_part(x, None, dim, begin, end) for begin, end in zip([0, *ends], ends, strict=False)]
+
+
+@translates("unbind.int", Kind.VIEW)
+def unbind(outs: list[Tensor], x: Value, dim: int = 0) -> list[Value]:
+    return [select(out, x, dim, i) for i, out in enumerate(outs)]
+
+
+# Writing into part of a tensor
+
+
+@translates("slice_scatter", accepts=_step_is_fixed(5))
+def slice_scatter(
+    out: Tensor, x: Value, new: Value, dim: int = 0, start: Any = None, end: Any = None, step: int = 1
+) -> Value:
+    return _part(x, new, dim, start, end, step)
+
+
+@translates("select_scatter")
+def select_scatter(out: Tensor, x: Value, new: Value, dim: int, index: Operand) -> Value:
+    return _part(x, new, dim, index, None, index=True)
+
+
+@translates("slice_backward", accepts=_step_is_fixed(5))
+def slice_backward(out: Tensor, grad: Value, sizes: object, *part: Any) -> Value:
+    return slice_scatter(out, filled(out, 0), grad, *part)
+
+
+@translates("select_backward")
+def select_backward(out: Tensor, grad: Value, sizes: object, dim: int, index: Operand) -> Value:
+    return select_scatter(out, filled(out, 0), grad, dim, index)
+
+
+@translates("tril")
+def lower_triangle(out: Tensor, x: Value, diagonal: Operand = 0) -> Value:
+    return (_diagonals(x) <= diagonal).select(x, 0)
+
+
+@translates("triu")
+def upper_triangle(out: Tensor, x: Value, diagonal: Operand = 0) -> Value:
+    return (_diagonals(x) >= diagonal).select(x, 0)
+
+
+def _diagonals(x: Value) -> Value:
+    rows, columns = x.shape[-2:]
+    return indices([columns], 0) - indices([rows, 1], 0)
+
+
+# Joining and reordering
+
+
+def _concat(parts: Sequence[Value], axis: int, dtype: torch.dtype) -> Value:
+    return Value("concat", dtype, *(part.cast(dtype) for part in parts), axis=axis)
+
+
+@translates("cat")
+def cat(out: Tensor, parts: list[Value], dim: int = 0) -> Value:
+    """An empty list may stand among parts of any rank."""
+    parts = [part for part in parts if part.shape != (0,)]
+    return _concat(parts, dim, out.dtype) if parts else filled(out, 0)
+
+
+@translates("stack")
+def stack(out: Tensor, parts: list[Value], dim: int = 0) -> Value:
+    layer = list(shape_of(out))
+    layer[dim] = 1
+    return _concat([part.reshape(layer) for part in parts], dim, out.dtype)
+
+
+def _pads_only(node: fx.Node) -> bool:
+    return all(isinstance(amount, int) and amount >= 0 for amount in example(node.args[1]))
+
+
+@translates("constant_pad_nd", accepts=_pads_only)
+def pad(out: Tensor, x: Value, amounts: list[int], number: Operand = 0) -> Value:
+    shape, fill = list(x.shape), as_value(number, x.dtype)
+    for i, sides in enumerate(zip(amounts[::2], amounts[1::2], strict=True)):
+        axis = len(shape) - 1 - i
+        before, after = (fill.broadcast([*shape[:axis], n, *shape[axis + 1 :]]) for n in sides)
+        x = _concat([before, x, after], axis, x.dtype)
+        shape[axis] += sum(sides)
+    return x
+
+
+@translates("repeat")
+def repeat(out: Tensor, x: Value, repeats: list[Any]) -> Value:
+    shape, full_shape = [1] * (out.dim() - x.rank) + list(x.shape), shape_of(out)
+    for axis, times in enumerate(repeats):
+        if literal(times) != 1:
+            before, after = shape[:axis], shape[axis:]
+            shape[axis] = full_shape[axis]
+            x = x.reshape([*before, 1, *after]).broadcast([*before, times, *after]).reshape(shape)
+    return x.reshape(full_shape)
+
+
+@translates("flip")
+def flip(out: Tensor, x: Value, dims: list[int]) -> Value:
+    return x.apply("reverse", axes=tuple(dims)) if x.rank else x
+
+
+# Gathers
+
+
+def _has_axes(node: fx.Node) -> bool:
+    return all(x.dim() for x in map(example, node.args) if isinstance(x, Tensor))
+
+
+@translates("embedding")
+def embedding(out: Tensor, table: Value, ids: Value, *for_backward: object) -> Value:
+    return Value("gather", table.dtype, table, ids)
+
+
+@translates("index_select", accepts=_has_axes)
+def index_select(out: Tensor, x: Value, dim: int, index: Value) -> Value:
+    return Value("gather", x.dtype, x, index, axis=dim)
+
+
+@translates("gather", accepts=_has_axes)
+def gather(out: Tensor, x: Value, dim: int, index: Value, sparse_grad: bool = False) -> Value:
+    return Value("gather_elements", x.dtype, x, index, axis=dim)
+
+
+def _has_one_integer_index(node: fx.Node) -> bool:
+    given = [example(index) for index in example(node.args[1]) if index is not None]
+    return len(given) == 1 and given[0].dtype in (torch.int32, torch.int64)
+
+
+@translates("index.Tensor", accepts=_has_one_integer_index)
+def index(out: Tensor, x: Value, by_axis: list[Value | None]) -> Value:
+    axis = next(axis for axis, index in enumerate(by_axis) if index is not None)
+    return Value("gather", x.dtype, x, by_axis[axis], axis=axis, wrap=True)

@@ -1,0 +1,278 @@
+"""Translations of reductions, and of the layers and losses that are built on them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fusel.torch._table import example, translates
+from fusel.torch._values import Operand, Value, as_value, count_over, filled, indices, wide
+
+Dims = int | Sequence[int] | None
+
+
+def axes_of(x: Value, dims: Dims) -> tuple[int, ...]:
+    """No dims mean all, and a tensor of rank 0 accepts dim 0."""
+    listed = (dims,) if isinstance(dims, int) else dims
+    return tuple(dim % x.rank for dim in listed) if listed and x.rank else tuple(range(x.rank))
+
+
+def _reducing(op: str) -> Callable[..., Value]:
+    def build(out: Tensor, x: Value, dims: Dims = None, keep: bool = False, **_: object) -> Value:
+        logical = "reduce_all" if op in ("reduce_all", "reduce_min", "reduce_prod") else "reduce_any"
+        return x.cast(out.dtype).apply(
+            logical if out.dtype == torch.bool else op, axes=axes_of(x, dims), keep_axes=keep
+        )
+
+    return build
+
+
+def _testing(op: str) -> Callable[..., Value]:
+    def build(out: Tensor, x: Value, dims: Dims = None, keep: bool = False) -> Value:
+        axes = () if dims == [] else axes_of(x, dims)
+        return x.cast(torch.bool).apply(op, axes=axes, keep_axes=keep)
+
+    return build
+
+
+def _locating(op: str) -> Callable[..., Value]:
+    def build(out: Tensor, x: Value, dim: int | None = None, keep: bool = False) -> Value:
+        if dim is None or x.rank == 0:
+            return Value(op, torch.int64, x.reshape([-1])).reshape([1] * out.dim())
+        return Value(op, torch.int64, x, axis=dim, keep_axes=keep)
+
+    return build
+
+
+def _extreme_and_place(which: str) -> Callable[..., tuple[Value, Value]]:
+    extreme, place = _reducing(f"reduce_{which}"), _locating(f"arg{which}")
+    return lambda outs, *args: (extreme(outs[0], *args), place(outs[1], *args))
+
+
+def _is_of_numbers(node: torch.fx.Node) -> bool:
+    return bool(example(node.args[0]).dtype != torch.bool)
+
+
+translates("sum")(_reducing("reduce_sum"))
+translates("prod")(_reducing("reduce_prod"))
+translates("mean")(_reducing("mean"))
+translates("all")(_testing("reduce_all"))
+translates("any")(_testing("reduce_any"))
+for _which in ("min", "max"):
+    translates(f"a{_which} {_which}.default")(_reducing(f"reduce_{_which}"))
+    translates(f"arg{_which}")(_locating(f"arg{_which}"))
+    translates(f"{_which}.dim", accepts=_is_of_numbers)(_extreme_and_place(_which))
+
+
+def _has_fixed_correction(node: torch.fx.Node) -> bool:
+    return not isinstance(node.kwargs.get("correction"), torch.fx.Node)
+
+
+@translates("var_mean.correction", accepts=_has_fixed_correction)
+def var_mean(
+    outs: object, x: Value, dims: Dims = None, correction: float | None = None, keepdim: bool = False
+) -> tuple[Value, Value]:
+    over: dict[str, Any] = {"axes": axes_of(x, dims), "keep_axes": keepdim}
+    lost = 1.0 if correction is None else float(correction)
+    return x.wide().apply("variance", correction=lost, **over), x.wide().apply("mean", **over)
+
+
+@translates("var.correction", accepts=_has_fixed_correction)
+def variance(*args: Any, **kwargs: Any) -> Value:
+    return var_mean(*args, **kwargs)[0]
+
+
+@translates("std.correction", accepts=_has_fixed_correction)
+def deviation(*args: Any, **kwargs: Any) -> Value:
+    return variance(*args, **kwargs).apply("sqrt")
+
+
+# Softmax
+
+
+@translates("_softmax")
+def softmax(out: Tensor, x: Value, dim: int, half_to_float: bool) -> Value:
+    return x.wide().apply("softmax", axes=axes_of(x, dim))
+
+
+@translates("_log_softmax")
+def log_softmax(out: Tensor, x: Value, dim: int, half_to_float: bool) -> Value:
+    return x.wide().apply("log_softmax", axes=axes_of(x, dim))
+
+
+@translates("_safe_softmax")
+def safe_softmax(out: Tensor, x: Value, dim: int, dtype: torch.dtype | None = None) -> Value:
+    """A row that is masked throughout gives zeros."""
+    axes, scores = axes_of(x, dim), x.cast(out.dtype).wide()
+    masked = scores.apply("reduce_max", axes=axes, keep_axes=True).test("equal", -torch.inf)
+    return masked.select(0, scores.apply("softmax", axes=axes))
+
+
+@translates("_softmax_backward_data")
+def softmax_backward(out: Tensor, grad: Value, y: Value, dim: int, dtype: torch.dtype) -> Value:
+    return y.wide() * (grad.wide() - (grad.wide() * y).sum(axes_of(y, dim)))
+
+
+@translates("_log_softmax_backward_data")
+def log_softmax_backward(out: Tensor, grad: Value, y: Value, dim: int, dtype: torch.dtype) -> Value:
+    return grad.wide() - y.wide().apply("exp") * grad.wide().sum(axes_of(y, dim))
+
+
+# Layer norm and batch norm
+
+
+def _normalize(
+    x: Value, axes: tuple[int, ...], scale: Value | None, bias: Value | None, epsilon: float
+) -> tuple[Value, Value, Value, Value]:
+    """The result, the mean, the variance and the inverse deviation."""
+    y = Value("normalize", x.dtype, x, scale, bias, axes=axes, epsilon=float(epsilon))
+    return y, y.result(1, wide(x.dtype)), y.result(2, wide(x.dtype)), y.result(3, wide(x.dtype))
+
+
+def _last_axes(x: Value, count: int) -> tuple[int, ...]:
+    return tuple(range(x.rank - count, x.rank))
+
+
+@translates("native_layer_norm")
+def layer_norm(
+    outs: object, x: Value, shape: list[int], scale: Value | None, bias: Value | None, epsilon: float
+) -> tuple[Value, Value, Value]:
+    y, mean, _, inverse_deviation = _normalize(x, _last_axes(x, len(shape)), scale, bias, epsilon)
+    return y, mean, inverse_deviation
+
+
+@translates("native_layer_norm_backward")
+def layer_norm_backward(
+    outs: object,
+    grad: Value,
+    x: Value,
+    shape: list[int],
+    mean: Value,
+    inverse_deviation: Value,
+    scale: Value | None,
+    bias: Value | None,
+    wanted: list[bool],
+) -> tuple[Value, Value, Value]:
+    row, others = _last_axes(x, len(shape)), tuple(range(x.rank - len(shape)))
+    count, grad = count_over(x, row), grad.wide()
+    normal = (x.wide() - mean) * inverse_deviation
+    scaled = grad if scale is None else grad * scale
+    centred = scaled - scaled.sum(row) / count - normal * ((scaled * normal).sum(row) / count)
+    return centred * inverse_deviation, (grad * normal).sum(others, False), grad.sum(others, False)
+
+
+def _all_but_channels(x: Value) -> tuple[int, ...]:
+    return (0, *range(2, x.rank))
+
+
+def _by_channel(x: Value, per_channel: Value) -> Value:
+    return per_channel.reshape([x.shape[1]] + [1] * (x.rank - 2)).cast(wide(x.dtype))
+
+
+def _batch_statistics(x: Value, scale: Value | None, bias: Value | None, epsilon: float) -> tuple[Value, ...]:
+    scale, bias = (None if each is None else _by_channel(x, each) for each in (scale, bias))
+    y, *statistics = _normalize(x, _all_but_channels(x), scale, bias, epsilon)
+    return y, *(each.reshape([x.shape[1]]) for each in statistics)
+
+
+@translates("_native_batch_norm_legit.no_stats")
+def batch_norm_untracked(
+    outs: object, x: Value, scale: Value | None, bias: Value | None, *settings: Any
+) -> tuple[Value, ...]:
+    _training, _momentum, epsilon = settings
+    y, mean, _, inverse_deviation = _batch_statistics(x, scale, bias, epsilon)
+    return y, mean, inverse_deviation
+
+
+@translates("_native_batch_norm_legit_functional", accepts=lambda node: bool(node.args[5]))
+def batch_norm_training(
+    outs: object, x: Value, scale: Value | None, bias: Value | None, *state: Any
+) -> tuple[Value, ...]:
+    running_mean, running_variance, _training, momentum, epsilon = state
+    y, mean, variance, inverse_deviation = _batch_statistics(x, scale, bias, epsilon)
+    count = count_over(x, _all_but_channels(x))
+
+    def tracked(new: Value, old: Value) -> Value:
+        return new * momentum + old.wide() * (1 - momentum)
+
+    unbiased = variance * count / (count - 1)
+    return y, mean, inverse_deviation, tracked(mean, running_mean), tracked(unbiased, running_variance)
+
+
+@translates("_native_batch_norm_legit_no_training")
+def batch_norm_inference(
+    outs: list[Tensor], x: Value, scale: Value | None, bias: Value | None, *state: Any
+) -> tuple[Value, ...]:
+    mean, variance, _momentum, epsilon = state
+    inverse_deviation = (variance.wide() + epsilon).apply("rsqrt")
+    factor = inverse_deviation if scale is None else inverse_deviation * scale
+    y = (x.wide() - _by_channel(x, mean)) * _by_channel(x, factor)
+    y = y if bias is None else y + _by_channel(x, bias)
+    if outs[1].shape == (0,):  # on the CPU, nothing is saved
+        return y, filled(outs[1], 0), filled(outs[2], 0)
+    return y, mean, inverse_deviation
+
+
+@translates("native_batch_norm_backward")
+def batch_norm_backward(
+    outs: object, grad: Value, x: Value, scale: Value | None, *state: Any
+) -> tuple[Value, Value, Value]:
+    running_mean, running_variance, mean, inverse_deviation, training, epsilon, _wanted = state
+    if not training:
+        mean, inverse_deviation = running_mean, (running_variance.wide() + epsilon).apply("rsqrt")
+    axes, grad = _all_but_channels(x), grad.wide()
+    count = count_over(x, axes)
+    normal = (x.wide() - _by_channel(x, mean)) * _by_channel(x, inverse_deviation)
+    scale_grad, bias_grad = (grad * normal).sum(axes), grad.sum(axes)
+    centred = grad - bias_grad / count - normal * (scale_grad / count) if training else grad
+    factor = inverse_deviation if scale is None else inverse_deviation.wide() * scale
+    channels = [x.shape[1]]
+    return centred * _by_channel(x, factor), scale_grad.reshape(channels), bias_grad.reshape(channels)
+
+
+# The negative log likelihood
+
+NO_REDUCTION, MEAN_REDUCTION = 0, 1
+
+
+def _counted_labels(target: Value, ignored: Operand) -> tuple[Value, Value]:
+    """Which targets count, and the targets with 0 in place of the others."""
+    counted = target.cast(torch.int64).test("not_equal", ignored)
+    return counted, counted.select(target.cast(torch.int64), 0)
+
+
+def _class_weights(weight: Value | None, labels: Value, dtype: torch.dtype) -> Value:
+    if weight is None:
+        return as_value(1, dtype)
+    return Value("gather", weight.dtype, weight, labels).cast(dtype)
+
+
+def _is_batched(position: int) -> Callable[[torch.fx.Node], bool]:
+    return lambda node: bool(example(node.args[position]).dim() == 2)
+
+
+@translates("nll_loss_forward", accepts=_is_batched(0))
+def nll_loss(
+    outs: list[Tensor], x: Value, target: Value, weight: Value | None, reduction: int, ignored: int
+) -> tuple[Value, Value]:
+    counted, labels = _counted_labels(target, ignored)
+    picked = Value("gather_elements", x.dtype, x, labels.reshape([x.shape[0], 1]), axis=1)
+    weights = _class_weights(weight, labels, wide(x.dtype))
+    losses = counted.select(-picked.reshape([x.shape[0]]).wide() * weights, 0)
+    if reduction == NO_REDUCTION:
+        return losses, filled(outs[1], 0)
+    total, total_weight = losses.sum((0,), False), counted.select(weights, 0).sum((0,), False)
+    return total / total_weight if reduction == MEAN_REDUCTION else total, total_weight
+
+
+@translates("nll_loss_backward", accepts=_is_batched(1))
+def nll_loss_backward(
+    out: Tensor, grad: Value, x: Value, target: Value, weight: Value | None, *settings: Any
+) -> Value:
+    reduction, ignored, total_weight = settings
+    counted, labels = _counted_labels(target, ignored)
+    grad = grad.wide() / total_weight if reduction == MEAN_REDUCTION else grad.wide()
+    per_row = counted.select(-grad * _class_weights(weight, labels, grad.dtype), 0)
+    column = [x.shape[0], 1]
+    return indices(x.shape, 1).test("equal", labels.reshape(column)).select(per_row.reshape(column), 0)

@@ -1,0 +1,142 @@
+"""One region, translated and built into a fusel model that serves every size."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import sympy
+import torch
+from torch import Tensor, fx
+
+from fusel import _native
+from fusel._model import Options
+from fusel.torch._partition import Region
+from fusel.torch._survey import Survey, parent_of
+from fusel.torch._table import Kind, example
+from fusel.torch._values import DTYPE_NAMES, FEED, LITERAL, RESULT, Value, number_dtype, shape_of
+
+Feed = fx.Node | sympy.Basic
+
+
+class Translator:
+    """Turns a region's nodes into Values, listed in `values` each after its inputs."""
+
+    def __init__(self, region: Region, survey: Survey) -> None:
+        self.values: list[Value] = []
+        self._survey = survey
+        self._members = set(region.nodes)
+        self._known: dict[fx.Node, Any] = {}
+        for node in sorted(region.nodes):
+            self.value_of(node)
+
+    def value_of(self, node: fx.Node) -> Any:
+        if not isinstance(example(node), (Tensor, list, tuple)):
+            return self._number(node)
+        if node not in self._known:
+            self._known[node] = self._translate(node)
+        return self._known[node]
+
+    def output(self, node: fx.Node) -> Value:
+        """A tensor of its own, even if the node only copies another."""
+        value = self.value_of(node)
+        return self._record(Value("cast", value.dtype, value), node.name)
+
+    def _number(self, node: fx.Node) -> Any:
+        number = example(node)
+        formula = self._survey.formulas.get(node)
+        if number is None or isinstance(formula, sympy.Integer):
+            return number if formula is None else int(formula)
+        value = Value(FEED, number_dtype(number), source=node if formula is None else formula)
+        value.example = {torch.bool: True, torch.int64: 1, torch.float64: 1.0}[value.dtype]
+        return value
+
+    def _translate(self, node: fx.Node) -> Any:
+        parent, fake = parent_of(node), example(node)
+        if parent not in self._members and self._survey.kind(node) not in (Kind.VIEW, Kind.CONSTANT):
+            return self._finish(Value(FEED, fake.dtype, source=node), node)
+        if parent is not node:
+            return self._finish(self.value_of(parent)[node.args[1]], node)
+        args, kwargs = fx.node.map_arg((node.args, node.kwargs), self.value_of)  # type: Any, Any
+        built = self._survey.translations[node].build(fake, *args, **kwargs)
+        return self._finish(built, node) if isinstance(fake, Tensor) else built
+
+    def _finish(self, value: Value, node: fx.Node) -> Value:
+        value = value.cast(example(node).dtype)
+        value.example = example(node)
+        return self._record(value, node.name)
+
+    def _record(self, value: Value, origin: str) -> Value:
+        if not value.name:
+            for operand in filter(None, value.inputs):
+                self._record(operand, origin)
+            if value.op == RESULT and value.inputs[0]:
+                value.name = f"{value.inputs[0].name}:{value.source}"
+            else:
+                value.name = f"{origin}.{len(self.values)}"
+            self.values.append(value)
+        return value
+
+
+def _needed(values: Sequence[Value], roots: Sequence[Value]) -> list[Value]:
+    live: set[Value | None] = set(roots)
+    for value in reversed(values):
+        if value in live:
+            live.update(value.inputs)
+    return [value for value in values if value in live]
+
+
+def _add_feeds(builder: _native.Builder, values: Sequence[Value]) -> dict[Feed, str]:
+    """A size that some fed tensor has is read from its shape, and needs no feed of its own."""
+    feeds: dict[Feed, str] = {}
+    axis_with_size: dict[object, tuple[str, int]] = {}
+    fed = [value for value in values if value.op == FEED]
+    for value in sorted(fed, key=lambda each: not isinstance(each.source, fx.Node)):
+        if value.source in feeds:
+            value.name = feeds[value.source]
+        elif value.source in axis_with_size:
+            tensor, axis = axis_with_size[value.source]
+            builder.node(value.name, "shape", (tensor,), {"axis": axis})
+        else:
+            fake = example(value.source)
+            shape = shape_of(fake) if isinstance(fake, Tensor) else ()
+            known = tuple(size if isinstance(size, int) else None for size in shape)
+            builder.input(value.name, (DTYPE_NAMES[value.dtype], known))
+            feeds[value.source] = value.name
+            for axis, size in enumerate(shape):
+                axis_with_size.setdefault(size, (value.name, axis))
+    return feeds
+
+
+def _add_node(builder: _native.Builder, value: Value) -> None:
+    if value.op == LITERAL:
+        builder.constant(value.name, np.array(value.source, DTYPE_NAMES[value.dtype]))
+    elif value.op not in (FEED, RESULT):
+        inputs = tuple(operand.name if operand else "" for operand in value.inputs)
+        attributes = {"dtype": DTYPE_NAMES[value.dtype]} if value.op == "cast" else value.attributes
+        builder.node(value.name, value.op, inputs, attributes)
+
+
+def build_region(
+    region: Region, outputs: Sequence[fx.Node], survey: Survey, options: Options
+) -> tuple[_native.Region, list[Feed]]:
+    """The callable, and what it takes before its outputs."""
+    translator = Translator(region, survey)
+    fetches = [translator.output(node) for node in outputs]
+    writes = [translator.value_of(node) for node in region.nodes if survey.kind(node) is Kind.ASSIGN]
+    values = _needed(translator.values, fetches + writes)
+    builder = _native.Builder()
+    feeds = _add_feeds(builder, values)
+    for value in values:
+        _add_node(builder, value)
+    if region.device.type == "cuda":
+        options = (*options, ("engine", "cuda"))
+    call = _native.Region(
+        builder.finish(options, torch._C.__file__),
+        tuple(feeds.values()),
+        tuple(value.name for value in fetches),
+        tuple(value.name for value in writes),
+        Tensor,
+        partial(torch.empty, dtype=torch.uint8, device=region.device),
+    )
+    return call, list(feeds)

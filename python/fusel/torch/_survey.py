@@ -1,0 +1,133 @@
+"""A first walk over an ATen graph: what fusel can translate, and what aliases what."""
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import sympy
+import torch
+from torch import Tensor, fx
+from torch._prims_common import is_non_overlapping_and_dense_or_false
+from torch._subclasses import FakeTensor
+
+from fusel import _native
+from fusel.torch import _elementwise, _movement, _reductions  # noqa: F401 (they fill the table)
+from fusel.torch._table import Kind, Translation, example, find
+from fusel.torch._values import DTYPE_NAMES
+
+SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+
+# These may read a tensor's storage outside its elements, which a region does not reproduce.
+STORAGE_READERS = ("as_strided", "as_strided_scatter", "as_strided_copy")
+
+
+def tensors_of(node: fx.Node) -> list[Tensor]:
+    value = example(node)
+    return [x for x in (value if isinstance(value, (list, tuple)) else [value]) if isinstance(x, Tensor)]
+
+
+def parent_of(node: fx.Node) -> fx.Node:
+    """For one of an operator's several results, that operator; for any other node, itself."""
+    return node.all_input_nodes[0] if node.target is operator.getitem else node
+
+
+class Survey:
+    def __init__(self, graph: fx.Graph) -> None:
+        self.symbols: dict[sympy.Symbol, tuple[fx.Node, str]] = {}  # an input, and how to ask it
+        self.formulas: dict[fx.Node, sympy.Basic] = {}  # numbers that follow from those symbols
+        self.translations: dict[fx.Node, Translation] = {}
+        self.left_out: dict[fx.Node, str] = {}  # with the reason
+        self.storage: dict[fx.Node, fx.Node] = {}  # the node whose memory a node's result is in
+        for node in graph.find_nodes(op="placeholder"):
+            for size, query in _sizes_in(example(node)):
+                if size.node.expr.is_symbol:
+                    self.symbols.setdefault(size.node.expr, (node, query))
+        for node in graph.nodes:
+            self.storage[node] = node
+            if node.op == "call_function":
+                self._visit(node)
+
+    def kind(self, node: fx.Node) -> Kind | None:
+        """None if PyTorch makes the node."""
+        translation = self.translations.get(parent_of(node))
+        return translation.kind if translation else None
+
+    def _visit(self, node: fx.Node) -> None:
+        value = example(node)
+        if isinstance(value, SYMBOLIC) and self._is_known(value):
+            self.formulas[node] = value.node.expr
+            return
+        translation = find(node.target)
+        if self._is_alias(node, translation):
+            self.storage[node] = self.storage[node.all_input_nodes[0]]
+        if node.target is operator.getitem:
+            return
+        obstacle = self._obstacle(node, translation) if translation else "it has no translation"
+        if obstacle:
+            self.left_out[node] = obstacle
+        elif translation:
+            self.translations[node] = translation
+        if getattr(node.target, "_opname", None) in STORAGE_READERS:
+            self._keep_storage_whole(self.storage[node.all_input_nodes[0]])
+
+    def _is_alias(self, node: fx.Node, translation: Translation | None) -> bool:
+        if node.target is operator.getitem:
+            return self.storage[parent_of(node)] is not parent_of(node)
+        return getattr(node.target, "is_view", False) or bool(translation and translation.kind is Kind.VIEW)
+
+    def _keep_storage_whole(self, owner: fx.Node) -> None:
+        tensor = example(owner)
+        offset = tensor.storage_offset()
+        whole = isinstance(offset, int) and offset == 0 and is_non_overlapping_and_dense_or_false(tensor)
+        if not whole and self.translations.pop(parent_of(owner), None):
+            self.left_out[parent_of(owner)] = "its storage is read beyond its elements"
+
+    def _is_known(self, number: Any) -> bool:
+        return bool(number.node.expr.free_symbols <= self.symbols.keys())
+
+    def _obstacle(self, node: fx.Node, translation: Translation) -> str | None:
+        results = tensors_of(node)
+        operands = [tensor for source in node.all_input_nodes for tensor in tensors_of(source)]
+        if not results:
+            return "it gives no tensor"
+        for tensor in (*results, *operands):
+            if obstacle := self._tensor_obstacle(tensor):
+                return obstacle
+        device = results[0].device
+        if any(x.device != device for x in results) or any(
+            x.device != device and (x.dim() or not x.is_cpu) for x in operands
+        ):
+            return "it moves data between devices"
+        if node.kwargs.get("pin_memory"):
+            return "it pins memory"
+        if _has_odd_numbers(node) or (translation.accepts and not translation.accepts(node)):
+            return "this form of it has no translation"
+        return None
+
+    def _tensor_obstacle(self, tensor: Tensor) -> str | None:
+        if tensor.dtype not in DTYPE_NAMES:
+            return f"fusel has no {tensor.dtype}"
+        if tensor.device.type not in ("cpu", "cuda") or (tensor.is_cuda and torch.version.hip):
+            return f"fusel does not run on {tensor.device}"
+        if type(tensor) not in (FakeTensor, Tensor) or tensor.layout != torch.strided or tensor.is_neg():
+            return "a tensor is not a plain strided one"
+        if tensor.dim() >= _native.MAX_RANK:  # a translation may add an axis
+            return "a tensor has too many axes"
+        if not all(isinstance(n, int) or self._is_known(n) for n in (*tensor.shape, *tensor.stride())):
+            return "a size depends on data"
+        return None
+
+
+def _has_odd_numbers(node: fx.Node) -> bool:
+    return any(isinstance(x, complex) for x in (*node.args, *node.kwargs.values()))
+
+
+def _sizes_in(value: object) -> Iterator[tuple[Any, str]]:
+    """The symbolic numbers in an input, each with the suffix that reads it from the real one."""
+    if isinstance(value, SYMBOLIC):
+        yield value, ""
+    elif isinstance(value, Tensor) and value.layout == torch.strided and not value.is_nested:
+        for method, numbers in (("size", value.shape), ("stride", value.stride())):
+            for axis, number in enumerate(numbers):
+                if isinstance(number, torch.SymInt):
+                    yield number, f".{method}({axis})"

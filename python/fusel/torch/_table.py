@@ -1,0 +1,59 @@
+"""The table of translations, by the name of the ATen operator."""
+
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+from torch import fx
+
+
+class Kind(enum.Enum):
+    COMPUTE = enum.auto()  # belongs to one region
+    VIEW = enum.auto()  # repeated in each region that reads it, and by PyTorch if that needs it
+    CONSTANT = enum.auto()  # reads no tensor, so it is repeated in each region that reads it
+    ASSIGN = enum.auto()  # writes to an input of the graph
+
+
+@dataclass(frozen=True)
+class Translation:
+    """`build(out, *args, **kwargs)` gets the fake result and the operator's own arguments.
+
+    Tensors and symbolic numbers arrive as Values. It returns a Value, or one for each result,
+    which is then cast to the result's dtype.
+    """
+
+    build: Callable[..., Any]
+    kind: Kind
+    accepts: Callable[[fx.Node], bool] | None  # for an operator with forms that it lacks
+
+
+TABLE: dict[str, Translation] = {}
+
+Build = TypeVar("Build", bound=Callable[..., Any])
+
+
+def translates(
+    names: str, kind: Kind = Kind.COMPUTE, accepts: Callable[[fx.Node], bool] | None = None
+) -> Callable[[Build], Build]:
+    """Each name is an overload, as in "max.dim", or stands for all overloads, as "add" does."""
+
+    def register(build: Build) -> Build:
+        TABLE.update(dict.fromkeys(names.split(), Translation(build, kind, accepts)))
+        return build
+
+    return register
+
+
+def find(target: object) -> Translation | None:
+    if not isinstance(target, torch._ops.OpOverload) or target.namespace != "aten":
+        return None
+    found = TABLE.get(target.__name__) or TABLE.get(target.__name__.partition(".")[0])
+    mutates = target._schema.is_mutable
+    return found if found and mutates == (found.kind is Kind.ASSIGN) else None
+
+
+def example(argument: Any) -> Any:
+    """What tracing saw for an argument of a node."""
+    return argument.meta.get("val") if isinstance(argument, fx.Node) else argument

@@ -1,0 +1,185 @@
+/* Between Python's arrays and fusel_tensor, without copies. */
+#include "native.h"
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include "dlpack.h"
+
+static const int numpy_types[] = {
+    [FUSEL_BOOL] = NPY_BOOL,       [FUSEL_INT8] = NPY_INT8,       [FUSEL_INT16] = NPY_INT16,
+    [FUSEL_INT32] = NPY_INT32,     [FUSEL_INT64] = NPY_INT64,     [FUSEL_UINT8] = NPY_UINT8,
+    [FUSEL_UINT16] = NPY_UINT16,   [FUSEL_UINT32] = NPY_UINT32,   [FUSEL_UINT64] = NPY_UINT64,
+    [FUSEL_FLOAT16] = NPY_FLOAT16, [FUSEL_BFLOAT16] = NPY_NOTYPE, [FUSEL_FLOAT32] = NPY_FLOAT32,
+    [FUSEL_FLOAT64] = NPY_FLOAT64,
+};
+enum { DTYPE_END = sizeof numpy_types / sizeof *numpy_types };
+
+bool arrays_start(void) {
+    return _import_array() == 0;
+}
+
+/* Dtypes and types */
+
+static fusel_dtype dtype_of(PyArrayObject *array) {
+    int number = PyArray_TYPE(array);
+    if (number == NPY_LONGLONG) return FUSEL_INT64;
+    if (number == NPY_ULONGLONG) return FUSEL_UINT64;
+    for (int dtype = DTYPE_END - 1; dtype > FUSEL_NO_DTYPE; dtype--)
+        if (numpy_types[dtype] == number) return (fusel_dtype)dtype;
+    bool is_bfloat16 = strcmp(PyArray_DESCR(array)->typeobj->tp_name, "ml_dtypes.bfloat16") == 0;
+    return is_bfloat16 ? FUSEL_BFLOAT16 : FUSEL_NO_DTYPE;
+}
+
+static PyArray_Descr *numpy_dtype(fusel_dtype dtype) {
+    if (dtype != FUSEL_BFLOAT16) return PyArray_DescrFromType(numpy_types[dtype]);
+    PyObject *inputs = PyImport_ImportModule("fusel._arrays");
+    PyObject *found = inputs ? PyObject_CallMethod(inputs, "numpy_dtype", "s", "bfloat16") : NULL;
+    Py_XDECREF(inputs);
+    return (PyArray_Descr *)found;
+}
+
+bool dtype_from_python(PyObject *name, fusel_dtype *dtype) {
+    *dtype = FUSEL_NO_DTYPE;
+    if (name == Py_None) return true;
+    for (int each = FUSEL_BOOL; each < DTYPE_END && PyUnicode_Check(name); each++) {
+        *dtype = (fusel_dtype)each;
+        if (PyUnicode_CompareWithASCIIString(name, fusel_dtype_name(*dtype)) == 0) return true;
+    }
+    return PyErr_Format(PyExc_TypeError, "%R is not a dtype of fusel", name);
+}
+
+bool type_from_python(PyObject *type, fusel_tensor *tensor) {
+    PyObject *dtype, *shape;
+    *tensor = (fusel_tensor){.rank = FUSEL_UNKNOWN};
+    if (!PyTuple_Check(type)) return PyErr_Format(PyExc_TypeError, "%R is not a dtype and a shape", type);
+    if (!PyArg_ParseTuple(type, "OO", &dtype, &shape) || !dtype_from_python(dtype, &tensor->dtype))
+        return false;
+    if (shape == Py_None) return true;
+    Py_ssize_t rank = PyTuple_Size(shape);
+    if (rank < 0) return false;
+    if (rank > FUSEL_MAX_RANK) return refuse_unsupported("a shape has too many axes");
+    tensor->rank = (int)rank;
+    for (int axis = 0; axis < rank && !PyErr_Occurred(); axis++) {
+        PyObject *extent = PyTuple_GET_ITEM(shape, axis);
+        tensor->shape[axis] = extent == Py_None ? FUSEL_UNKNOWN : PyLong_AsLongLong(extent);
+    }
+    return !PyErr_Occurred();
+}
+
+PyObject *type_to_python(const fusel_tensor *tensor) {
+    PyObject *shape = tensor->rank == FUSEL_UNKNOWN ? Py_NewRef(Py_None) : PyTuple_New(tensor->rank);
+    for (int axis = 0; shape && axis < tensor->rank; axis++) {
+        int64_t known = tensor->shape[axis];
+        PyObject *extent = known == FUSEL_UNKNOWN ? Py_NewRef(Py_None) : PyLong_FromLongLong(known);
+        if (extent)
+            PyTuple_SET_ITEM(shape, axis, extent);
+        else
+            Py_CLEAR(shape);
+    }
+    return Py_BuildValue("(zN)", tensor->dtype ? fusel_dtype_name(tensor->dtype) : NULL, shape);
+}
+
+/* Arrays as tensors */
+
+static PyObject *borrow_numpy(PyArrayObject *array, fusel_tensor *tensor) {
+    fusel_dtype dtype = dtype_of(array);
+    if (!dtype || !PyArray_ISALIGNED(array) || !PyArray_ISNOTSWAPPED(array)) Py_RETURN_NONE;
+    if (PyArray_NDIM(array) > FUSEL_MAX_RANK) {
+        refuse_unsupported("an array has too many axes");
+        return NULL;
+    }
+    tensor->data = PyArray_DATA(array);
+    tensor->dtype = dtype;
+    tensor->device = FUSEL_HOST;
+    tensor->device_index = 0;
+    tensor->rank = PyArray_NDIM(array);
+    tensor->strided = !PyArray_IS_C_CONTIGUOUS(array);
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        tensor->shape[axis] = PyArray_DIM(array, axis);
+        if (tensor->strided) tensor->strides[axis] = PyArray_STRIDE(array, axis) / PyArray_ITEMSIZE(array);
+    }
+    return Py_NewRef(array);
+}
+
+/* Producers from before DLPack 1 take no version, and cannot export read-only memory. */
+static PyObject *export_dlpack(PyObject *value) {
+    PyObject *method = PyObject_GetAttrString(value, "__dlpack__");
+    PyObject *keywords = method ? Py_BuildValue("{s(ii)}", "max_version", DLPACK_MAJOR_VERSION, 0) : NULL;
+    PyObject *capsule = keywords ? PyObject_VectorcallDict(method, NULL, 0, keywords) : NULL;
+    if (keywords && !capsule && PyErr_ExceptionMatches(PyExc_TypeError)) {
+        PyErr_Clear();
+        capsule = PyObject_CallNoArgs(method);
+    }
+    Py_XDECREF(keywords);
+    Py_XDECREF(method);
+    return capsule;
+}
+
+/* The capsule is left unconsumed, so dropping it releases the memory. */
+static PyObject *borrow_dlpack(PyObject *value, fusel_tensor *tensor) {
+    PyObject *capsule = export_dlpack(value);
+    if (!capsule) return NULL;
+    const DLTensor *exported =
+        PyCapsule_IsValid(capsule, "dltensor_versioned")
+            ? &((DLVersionedTensor *)PyCapsule_GetPointer(capsule, "dltensor_versioned"))->tensor
+            : PyCapsule_GetPointer(capsule, "dltensor");
+    if (!exported || !dlpack_describe(exported, tensor)) Py_CLEAR(capsule);
+    return capsule;
+}
+
+PyObject *array_borrow(PyObject *value, fusel_tensor *tensor) {
+    if (PyArray_Check(value)) return borrow_numpy((PyArrayObject *)value, tensor);
+    return PyObject_HasAttrString(value, "__dlpack__") ? borrow_dlpack(value, tensor) : Py_NewRef(Py_None);
+}
+
+PyObject *array_require(PyObject *value, fusel_tensor *tensor) {
+    PyObject *owner = array_borrow(value, tensor);
+    if (owner != Py_None) return owner;
+    Py_DECREF(owner);
+    return PyErr_Format(PyExc_TypeError, "expected an aligned array of numbers, not this %s",
+                        Py_TYPE(value)->tp_name);
+}
+
+/* Tensors as arrays */
+
+/* Takes the reference to `owner`. */
+static PyObject *array_over(const fusel_tensor *tensor, PyObject *owner, int flags) {
+    npy_intp shape[FUSEL_MAX_RANK], strides[FUSEL_MAX_RANK];
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        shape[axis] = tensor->shape[axis];
+        if (tensor->strided)
+            strides[axis] = tensor->strides[axis] * (npy_intp)fusel_dtype_size(tensor->dtype);
+    }
+    PyArray_Descr *dtype = numpy_dtype(tensor->dtype);
+    PyObject *array = dtype ? PyArray_NewFromDescr(&PyArray_Type, dtype, tensor->rank, shape,
+                                                   tensor->strided ? strides : NULL, tensor->data,
+                                                   tensor->data ? flags : 0, NULL)
+                            : NULL;
+    if (!array || !tensor->data)
+        Py_DECREF(owner);
+    else if (PyArray_SetBaseObject((PyArrayObject *)array, owner) < 0)
+        Py_CLEAR(array);
+    return array;
+}
+
+static void free_result(PyObject *capsule) {
+    fusel_free(PyCapsule_GetPointer(capsule, NULL));
+}
+
+PyObject *array_adopt(const fusel_tensor *tensor) {
+    PyObject *owner = tensor->data ? PyCapsule_New(tensor->data, NULL, free_result) : Py_NewRef(Py_None);
+    if (owner) return array_over(tensor, owner, NPY_ARRAY_WRITEABLE);
+    fusel_free(tensor->data);
+    return NULL;
+}
+
+PyObject *native_view_dlpack(PyObject *Py_UNUSED(module), PyObject *value) {
+    fusel_tensor tensor;
+    PyObject *owner = borrow_dlpack(value, &tensor);
+    if (!owner) return NULL;
+    if (tensor.device == FUSEL_HOST) return array_over(&tensor, owner, 0);
+    Py_DECREF(owner);
+    refuse_unsupported("a tensor on a GPU is not converted: give it the dtype that the model declares");
+    return NULL;
+}

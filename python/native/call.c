@@ -1,0 +1,229 @@
+/* A prepared call that takes a mapping of arrays and gives a dict of new ones. */
+#include "native.h"
+
+#include <time.h>
+
+typedef struct CallObject {
+    PyObject ob_base;
+    fusel_call *call;
+    ModelObject *model;
+    PyObject *feeds, *fetches; /* tuples of names */
+    fusel_dtype *feed_dtypes;  /* as the model declares them */
+    PyObject *convert;         /* (name, value) -> an array that fusel can read, of the declared dtype */
+    /* Arming Ctrl-C takes longer than a tiny run, so inputs of the size that last ran briefly skip it. */
+    uint64_t brief_size;
+} CallObject;
+
+static const double BRIEF_SECONDS = 1e-3;
+
+fusel_call *call_prepare(ModelObject *model, PyObject *feeds, PyObject *fetches, PyObject *targets) {
+    const char **feed_names = name_list(feeds);
+    const char **fetch_names = feed_names ? name_list(fetches) : NULL;
+    const char **target_names = fetch_names ? name_list(targets) : NULL;
+    fusel_call *call = NULL;
+    if (target_names) {
+        fusel_status status = fusel_prepare(model->model, feed_names, fetch_names, target_names, &call);
+        if (status) call = (fusel_call *)raise_status(status);
+    }
+    PyMem_Free(feed_names);
+    PyMem_Free(fetch_names);
+    PyMem_Free(target_names);
+    return call;
+}
+
+static bool describe_feeds(CallObject *self) {
+    self->feed_dtypes = PyMem_Calloc((size_t)PyTuple_GET_SIZE(self->feeds), sizeof *self->feed_dtypes);
+    if (!self->feed_dtypes) return PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(self->feeds); i++) {
+        fusel_tensor type = {0};
+        const char *name = PyUnicode_AsUTF8(PyTuple_GET_ITEM(self->feeds, i));
+        fusel_status status = fusel_model_describe(self->model->model, name, &type);
+        if (status) return raise_status(status);
+        self->feed_dtypes[i] = type.dtype;
+    }
+    return true;
+}
+
+static PyObject *call_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
+    PyObject *model, *feeds, *fetches, *targets, *convert;
+    if (!PyArg_ParseTuple(args, "O!OOOO", &model_type, &model, &feeds, &fetches, &targets, &convert))
+        return NULL;
+    CallObject *self = (CallObject *)type->tp_alloc(type, 0);
+    if (!self) return NULL;
+    self->model = (ModelObject *)Py_NewRef(model);
+    self->feeds = Py_NewRef(feeds);
+    self->fetches = Py_NewRef(fetches);
+    self->convert = Py_NewRef(convert);
+    self->call = call_prepare(self->model, feeds, fetches, targets);
+    if (!self->call || !describe_feeds(self)) Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+static void call_dealloc(PyObject *object) {
+    CallObject *self = (CallObject *)object;
+    fusel_call_free(self->call);
+    PyMem_Free(self->feed_dtypes);
+    Py_DECREF(self->convert);
+    Py_DECREF(self->fetches);
+    Py_DECREF(self->feeds);
+    Py_DECREF(self->model);
+    Py_TYPE(object)->tp_free(object);
+}
+
+/* The tensors of one run: the inputs, then the outputs */
+
+typedef struct Operands {
+    Py_ssize_t borrowed;
+    fusel_tensor *tensors;
+    PyObject **owners;
+    fusel_tensor few_tensors[FEW_TENSORS];
+    PyObject *few_owners[FEW_TENSORS];
+} Operands;
+
+static bool operands_start(Operands *operands, const CallObject *self) {
+    size_t count = (size_t)(PyTuple_GET_SIZE(self->feeds) + PyTuple_GET_SIZE(self->fetches));
+    bool few = count <= FEW_TENSORS;
+    operands->borrowed = 0;
+    operands->tensors = few ? operands->few_tensors : PyMem_Calloc(count, sizeof(fusel_tensor));
+    operands->owners = few ? operands->few_owners : PyMem_Calloc(count, sizeof(PyObject *));
+    return (operands->tensors && operands->owners) || PyErr_NoMemory();
+}
+
+static void operands_end(Operands *operands) {
+    for (Py_ssize_t i = 0; i < operands->borrowed; i++) Py_DECREF(operands->owners[i]);
+    if (operands->tensors == operands->few_tensors) return;
+    PyMem_Free(operands->tensors);
+    PyMem_Free(operands->owners);
+}
+
+static PyObject *borrow_feed(const CallObject *self, Py_ssize_t feed, PyObject *value, fusel_tensor *tensor) {
+    fusel_dtype declared = self->feed_dtypes[feed];
+    PyObject *owner = array_borrow(value, tensor);
+    if (!owner || (owner != Py_None && (!declared || tensor->dtype == declared))) return owner;
+    Py_DECREF(owner);
+    PyObject *name = PyTuple_GET_ITEM(self->feeds, feed);
+    PyObject *converted = PyObject_CallFunctionObjArgs(self->convert, name, value, NULL);
+    owner = converted ? array_require(converted, tensor) : NULL;
+    Py_XDECREF(converted);
+    return owner;
+}
+
+/* A feed named in `types`, which is a dict or NULL, has that type and no data. */
+static bool borrow_feeds(const CallObject *self, PyObject *values, PyObject *types, Operands *operands) {
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(self->feeds); i++) {
+        PyObject *name = PyTuple_GET_ITEM(self->feeds, i), *owner;
+        PyObject *type = types ? PyDict_GetItem(types, name) : NULL;
+        if (type) {
+            owner = type_from_python(type, &operands->tensors[i]) ? Py_NewRef(Py_None) : NULL;
+        } else {
+            PyObject *value = PyObject_GetItem(values, name);
+            owner = value ? borrow_feed(self, i, value, &operands->tensors[i]) : NULL;
+            Py_XDECREF(value);
+        }
+        if (!owner) return false;
+        operands->owners[operands->borrowed++] = owner;
+    }
+    return true;
+}
+
+/* Running */
+
+/* Never 0. */
+static uint64_t size_of_inputs(const Operands *operands) {
+    uint64_t size = 1;
+    for (const fusel_tensor *input = operands->tensors; input < operands->tensors + operands->borrowed;
+         input++) {
+        uint64_t count = 1;
+        for (int axis = 0; axis < input->rank; axis++) count *= (uint64_t)input->shape[axis];
+        size += count;
+    }
+    return size;
+}
+
+static double seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static fusel_status run_unlocked(const CallObject *self, const Operands *operands, const fusel_host *host) {
+    PyThreadState *released = PyEval_SaveThread();
+    fusel_status status =
+        fusel_run(self->call, operands->tensors, operands->tensors + operands->borrowed, host);
+    PyEval_RestoreThread(released);
+    return status;
+}
+
+static fusel_status run_interruptibly(CallObject *self, const Operands *operands) {
+    uint64_t size = size_of_inputs(operands);
+    if (size == self->brief_size) return run_unlocked(self, operands, NULL);
+    fusel_host host = {.size = sizeof host, .interrupt = interrupt_arm()};
+    double start = seconds_now();
+    fusel_status status = run_unlocked(self, operands, &host);
+    self->brief_size = !status && seconds_now() - start < BRIEF_SECONDS ? size : 0;
+    bool came_too_late = host.interrupt && interrupt_disarm() && status != FUSEL_INTERRUPTED;
+    if (came_too_late) PyErr_SetInterrupt();
+    return status;
+}
+
+static PyObject *adopt_outputs(const CallObject *self, const fusel_tensor *outputs) {
+    PyObject *results = PyDict_New();
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(self->fetches); i++) {
+        if (!results) {
+            fusel_free(outputs[i].data);
+            continue;
+        }
+        PyObject *array = array_adopt(&outputs[i]);
+        if (!array || PyDict_SetItem(results, PyTuple_GET_ITEM(self->fetches, i), array) < 0)
+            Py_CLEAR(results);
+        Py_XDECREF(array);
+    }
+    return results;
+}
+
+static PyObject *call_run(PyObject *object, PyObject *values) {
+    CallObject *self = (CallObject *)object;
+    Operands operands;
+    PyObject *results = NULL;
+    if (operands_start(&operands, self) && borrow_feeds(self, values, NULL, &operands)) {
+        fusel_tensor *outputs = operands.tensors + operands.borrowed;
+        memset(outputs, 0, (size_t)PyTuple_GET_SIZE(self->fetches) * sizeof *outputs);
+        fusel_status status = run_interruptibly(self, &operands);
+        results = status ? raise_status(status) : adopt_outputs(self, outputs);
+    }
+    operands_end(&operands);
+    return results;
+}
+
+static PyObject *call_explain(PyObject *object, PyObject *args) {
+    CallObject *self = (CallObject *)object;
+    PyObject *values, *types, *result = NULL;
+    const char *format;
+    if (!PyArg_ParseTuple(args, "OO!s", &values, &PyDict_Type, &types, &format)) return NULL;
+    Operands operands;
+    if (operands_start(&operands, self) && borrow_feeds(self, values, types, &operands)) {
+        char *text = NULL;
+        PyThreadState *released = PyEval_SaveThread();
+        fusel_status status = fusel_explain(self->call, operands.tensors, format, &text);
+        PyEval_RestoreThread(released);
+        result = status ? raise_status(status) : text_to_python(text);
+        fusel_free(text);
+    }
+    operands_end(&operands);
+    return result;
+}
+
+static PyMethodDef methods[] = {
+    {"run", call_run, METH_O, NULL},
+    {"explain", call_explain, METH_VARARGS, NULL},
+    {0},
+};
+
+PyTypeObject call_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "fusel._native.Call",
+    .tp_basicsize = sizeof(CallObject),
+    .tp_new = call_new,
+    .tp_dealloc = call_dealloc,
+    .tp_methods = methods,
+};

@@ -1,0 +1,117 @@
+/* A loaded model: its names, their types, and its variables. */
+#include "native.h"
+
+fusel_options *options_from_python(PyObject *pairs) {
+    fusel_options *options = NULL;
+    fusel_status status = fusel_options_new(&options);
+    for (Py_ssize_t i = 0; !status && i < PyTuple_GET_SIZE(pairs); i++) {
+        const char *key, *value;
+        if (!PyArg_Parse(PyTuple_GET_ITEM(pairs, i), "(ss)", &key, &value)) break;
+        status = fusel_options_set(options, key, value);
+    }
+    if (status) raise_status(status);
+    if (!PyErr_Occurred()) return options;
+    fusel_options_free(options);
+    return NULL;
+}
+
+PyObject *model_wrap(fusel_model *model) {
+    ModelObject *self = PyObject_New(ModelObject, &model_type);
+    if (self)
+        self->model = model;
+    else
+        fusel_model_free(model);
+    return (PyObject *)self;
+}
+
+PyObject *native_load(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *source;
+    Py_ssize_t size;
+    int is_path;
+    PyObject *pairs;
+    if (!PyArg_ParseTuple(args, "y#pO!", &source, &size, &is_path, &PyTuple_Type, &pairs)) return NULL;
+    if (is_path && strlen(source) != (size_t)size)
+        return PyErr_Format(PyExc_ValueError, "a path holds a NUL");
+    fusel_options *options = options_from_python(pairs);
+    if (!options) return NULL;
+    fusel_model *model;
+    PyThreadState *released = PyEval_SaveThread();
+    fusel_status status = is_path ? fusel_load(source, options, &model)
+                                  : fusel_load_bytes(source, (size_t)size, options, &model);
+    PyEval_RestoreThread(released);
+    fusel_options_free(options);
+    return status ? raise_status(status) : model_wrap(model);
+}
+
+static fusel_model *model_of(PyObject *self) {
+    return ((ModelObject *)self)->model;
+}
+
+static void model_dealloc(PyObject *self) {
+    fusel_model_free(model_of(self));
+    PyObject_Free(self);
+}
+
+static PyObject *model_names(PyObject *self, PyObject *args) {
+    int role;
+    if (!PyArg_ParseTuple(args, "i", &role)) return NULL;
+    int count = fusel_model_count(model_of(self), (fusel_role)role);
+    PyObject *names = PyTuple_New(count);
+    for (int i = 0; names && i < count; i++) {
+        PyObject *name = PyUnicode_FromString(fusel_model_name(model_of(self), (fusel_role)role, i));
+        if (name)
+            PyTuple_SET_ITEM(names, i, name);
+        else
+            Py_CLEAR(names);
+    }
+    return names;
+}
+
+static PyObject *model_describe(PyObject *self, PyObject *args) {
+    const char *name;
+    if (!PyArg_ParseTuple(args, "s", &name)) return NULL;
+    fusel_tensor type = {0};
+    fusel_status status = fusel_model_describe(model_of(self), name, &type);
+    return status ? raise_status(status) : type_to_python(&type);
+}
+
+/* Both wait for any run that holds the variable, so both release the GIL. */
+static PyObject *model_get_variable(PyObject *self, PyObject *args) {
+    const char *name;
+    if (!PyArg_ParseTuple(args, "s", &name)) return NULL;
+    fusel_tensor value = {0};
+    PyThreadState *released = PyEval_SaveThread();
+    fusel_status status = fusel_variable_get(model_of(self), name, &value);
+    PyEval_RestoreThread(released);
+    return status ? raise_status(status) : array_adopt(&value);
+}
+
+static PyObject *model_set_variable(PyObject *self, PyObject *args) {
+    const char *name;
+    PyObject *array;
+    if (!PyArg_ParseTuple(args, "sO", &name, &array)) return NULL;
+    fusel_tensor value;
+    PyObject *owner = array_require(array, &value);
+    if (!owner) return NULL;
+    PyThreadState *released = PyEval_SaveThread();
+    fusel_status status = fusel_variable_set(model_of(self), name, &value);
+    PyEval_RestoreThread(released);
+    Py_DECREF(owner);
+    return status ? raise_status(status) : Py_NewRef(Py_None);
+}
+
+static PyMethodDef methods[] = {
+    {"names", model_names, METH_VARARGS, NULL},
+    {"describe", model_describe, METH_VARARGS, NULL},
+    {"get_variable", model_get_variable, METH_VARARGS, NULL},
+    {"set_variable", model_set_variable, METH_VARARGS, NULL},
+    {0},
+};
+
+PyTypeObject model_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "fusel._native.Model",
+    .tp_basicsize = sizeof(ModelObject),
+    .tp_dealloc = model_dealloc,
+    .tp_methods = methods,
+};

@@ -1,0 +1,77 @@
+/* The extension module fusel._native, and its errors. fusel/_native.pyi describes it. */
+#include "native.h"
+
+static PyObject *internal_error, *invalid_error, *unsupported_error;
+
+PyObject *text_to_python(const char *text) {
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");
+}
+
+static PyObject *exception_for(fusel_status status) {
+    switch (status) {
+    case FUSEL_INVALID: return invalid_error;
+    case FUSEL_MISUSE: return PyExc_ValueError;
+    case FUSEL_UNSUPPORTED: return unsupported_error;
+    case FUSEL_NO_MEMORY: return PyExc_MemoryError;
+    case FUSEL_INTERRUPTED: return PyExc_KeyboardInterrupt;
+    default: return internal_error;
+    }
+}
+
+PyObject *raise_status(fusel_status status) {
+    PyObject *message = text_to_python(fusel_error());
+    if (message) PyErr_SetObject(exception_for(status), message);
+    Py_XDECREF(message);
+    return NULL;
+}
+
+bool refuse_unsupported(const char *message) {
+    PyErr_SetString(unsupported_error, message);
+    return false;
+}
+
+const char **name_list(PyObject *names) {
+    Py_ssize_t count = PyTuple_Size(names);
+    if (count < 0) return NULL;
+    const char **list = PyMem_Calloc((size_t)count + 1, sizeof *list);
+    if (!list) PyErr_NoMemory();
+    for (Py_ssize_t i = 0; list && i < count; i++) {
+        if (PyArg_Parse(PyTuple_GET_ITEM(names, i), "s", &list[i])) continue;
+        PyMem_Free(list);
+        list = NULL;
+    }
+    return list;
+}
+
+static bool import_errors(void) {
+    PyObject *errors = PyImport_ImportModule("fusel._errors");
+    bool found = errors && (internal_error = PyObject_GetAttrString(errors, "Error")) &&
+                 (invalid_error = PyObject_GetAttrString(errors, "InvalidError")) &&
+                 (unsupported_error = PyObject_GetAttrString(errors, "UnsupportedError"));
+    Py_XDECREF(errors);
+    return found;
+}
+
+static PyMethodDef functions[] = {
+    {"load", native_load, METH_VARARGS, NULL},
+    {"view_dlpack", native_view_dlpack, METH_O, NULL},
+    {0},
+};
+
+PyMODINIT_FUNC PyInit__native(void);
+PyMODINIT_FUNC PyInit__native(void) {
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "fusel._native", .m_size = -1,
+                                     .m_methods = functions};
+    if (!import_errors() || !arrays_start() || !interrupt_start()) return NULL;
+    PyObject *module = PyModule_Create(&definition);
+    if (!module) return NULL;
+    if (PyModule_AddType(module, &model_type) || PyModule_AddType(module, &call_type) ||
+        PyModule_AddType(module, &region_type) || PyModule_AddType(module, &builder_type) ||
+        PyModule_AddIntConstant(module, "INPUTS", FUSEL_INPUTS) ||
+        PyModule_AddIntConstant(module, "OUTPUTS", FUSEL_OUTPUTS) ||
+        PyModule_AddIntConstant(module, "VARIABLES", FUSEL_VARIABLES) ||
+        PyModule_AddIntConstant(module, "MAX_RANK", FUSEL_MAX_RANK) ||
+        PyModule_AddStringConstant(module, "VERSION", fusel_version()))
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,74 @@
+/* What the files of the extension module fusel._native share. They use fusel through fusel.h alone. */
+#ifndef FUSEL_PYTHON_NATIVE_H
+#define FUSEL_PYTHON_NATIVE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "fusel.h"
+
+/* module.c */
+
+/* Raises this thread's last failure as the exception for its status, and returns NULL. */
+PyObject *raise_status(fusel_status status);
+/* Raises UnsupportedError, and returns false. */
+bool refuse_unsupported(const char *message);
+/* Names in a model need not be UTF-8, so text that quotes them is decoded leniently. */
+PyObject *text_to_python(const char *text);
+/* A list that ends with NULL, for PyMem_Free. Its strings live as long as `names`, a tuple. */
+const char **name_list(PyObject *names);
+
+/* arrays.c */
+
+bool arrays_start(void);
+/* Describes the memory of a NumPy array or of an object with __dlpack__, and returns what keeps it alive:
+ * None for a value that fusel cannot use where it is, and NULL with an exception set. */
+PyObject *array_borrow(PyObject *value, fusel_tensor *tensor);
+/* The same, but a value that cannot be used is a TypeError. */
+PyObject *array_require(PyObject *value, fusel_tensor *tensor);
+/* An array that takes over the tensor's memory, which came from fusel. On failure that is freed. */
+PyObject *array_adopt(const fusel_tensor *tensor);
+/* A type is a pair (dtype name, shape), with None for whatever is unknown. */
+bool type_from_python(PyObject *type, fusel_tensor *tensor);
+PyObject *type_to_python(const fusel_tensor *tensor);
+bool dtype_from_python(PyObject *name, fusel_dtype *dtype);
+PyObject *native_view_dlpack(PyObject *module, PyObject *value);
+
+/* interrupt.c */
+
+bool interrupt_start(void);
+/* Until interrupt_disarm, Ctrl-C sets the flag. NULL where Ctrl-C would not raise KeyboardInterrupt. */
+const volatile int *interrupt_arm(void);
+/* Whether Ctrl-C was pressed. */
+bool interrupt_disarm(void);
+
+/* openmp.c */
+
+/* Makes the options use the OpenMP runtime that this loaded library links, if there is one. */
+fusel_status use_openmp_of(const char *library, fusel_options *options);
+
+/* model.c */
+
+typedef struct ModelObject {
+    PyObject ob_base;
+    fusel_model *model;
+} ModelObject;
+
+extern PyTypeObject model_type;
+/* From a tuple of (key, value) pairs of strings. NULL with an exception set. */
+fusel_options *options_from_python(PyObject *pairs);
+/* Takes over the model. */
+PyObject *model_wrap(fusel_model *model);
+PyObject *native_load(PyObject *module, PyObject *args);
+
+/* call.c, region.c, builder.c */
+
+/* Each list of names is a tuple. NULL with an exception set. */
+fusel_call *call_prepare(ModelObject *model, PyObject *feeds, PyObject *fetches, PyObject *targets);
+
+extern PyTypeObject call_type, region_type, builder_type;
+
+/* A call with no more tensors than this keeps their descriptions on the stack. */
+enum { FEW_TENSORS = 32 };
+
+#endif

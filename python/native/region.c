@@ -1,0 +1,169 @@
+/* A prepared call on a framework's own tensors: region(threads, *inputs, *outputs). The framework allocates
+ * the outputs, and an input may also be a Python number. */
+#include "native.h"
+
+#include "dlpack.h"
+
+typedef struct RegionObject {
+    PyObject ob_base;
+    vectorcallfunc entry;
+    fusel_call *call;
+    PyObject *model;
+    Py_ssize_t input_count, output_count;
+    PyTypeObject *tensor_class;
+    const DLExchange *exchange;
+    PyObject *allocate; /* bytes -> a tensor on the GPU, for workspace */
+} RegionObject;
+
+typedef struct Operands {
+    fusel_tensor *tensors;
+    int64_t *numbers; /* the storage of those that are Python numbers */
+} Operands;
+
+static bool describe_number(PyObject *value, fusel_tensor *tensor, int64_t *storage) {
+    *tensor = (fusel_tensor){.data = storage};
+    if (PyBool_Check(value)) {
+        tensor->dtype = FUSEL_BOOL;
+        *(uint8_t *)storage = value == Py_True;
+    } else if (PyFloat_Check(value)) {
+        tensor->dtype = FUSEL_FLOAT64;
+        memcpy(storage, &(double){PyFloat_AS_DOUBLE(value)}, sizeof *storage);
+    } else {
+        tensor->dtype = FUSEL_INT64;
+        *storage = PyLong_AsLongLong(value);
+    }
+    return !PyErr_Occurred();
+}
+
+static bool describe_tensor(const RegionObject *self, PyObject *value, fusel_tensor *tensor) {
+    DLTensor exported;
+    return self->exchange->describe(value, &exported) == 0 && dlpack_describe(&exported, tensor);
+}
+
+/* On a GPU, the framework lends its stream and its allocator */
+
+typedef struct Workspace {
+    const RegionObject *region;
+    PyObject *held; /* a list. The allocator is ordered by the stream, so queued work keeps what it uses */
+} Workspace;
+
+static void *allocate_workspace(void *user, int Py_UNUSED(output), const fusel_tensor *Py_UNUSED(type),
+                                size_t bytes) {
+    Workspace *workspace = user;
+    PyGILState_STATE state = PyGILState_Ensure();
+    fusel_tensor memory;
+    PyObject *tensor = PyObject_CallFunction(workspace->region->allocate, "n", (Py_ssize_t)bytes);
+    bool lent = tensor && PyList_Append(workspace->held, tensor) == 0 &&
+                describe_tensor(workspace->region, tensor, &memory);
+    Py_XDECREF(tensor);
+    PyGILState_Release(state);
+    return lent ? memory.data : NULL;
+}
+
+static bool lend_device(Workspace *workspace, int device_index, fusel_host *host) {
+    if (workspace->region->exchange->current_stream(DLPACK_CUDA, device_index, &host->stream)) return false;
+    host->has_stream = true;
+    host->allocate = allocate_workspace;
+    host->user = workspace;
+    return (workspace->held = PyList_New(0));
+}
+
+/* Running */
+
+static bool run(const RegionObject *self, int threads, PyObject *const *values, const Operands *operands) {
+    const fusel_tensor *on_device = NULL;
+    for (Py_ssize_t i = 0; i < self->input_count + self->output_count; i++) {
+        fusel_tensor *tensor = &operands->tensors[i];
+        if (PyObject_TypeCheck(values[i], self->tensor_class)
+                ? !describe_tensor(self, values[i], tensor)
+                : !describe_number(values[i], tensor, &operands->numbers[i]))
+            return false;
+        if (tensor->device != FUSEL_HOST) on_device = tensor;
+    }
+    fusel_host host = {.size = sizeof host, .threads = threads};
+    Workspace workspace = {.region = self};
+    if (on_device && !lend_device(&workspace, on_device->device_index, &host)) return false;
+
+    PyThreadState *released = PyEval_SaveThread();
+    fusel_status status =
+        fusel_run(self->call, operands->tensors, operands->tensors + self->input_count, &host);
+    PyEval_RestoreThread(released);
+    Py_XDECREF(workspace.held);
+    if (status && !PyErr_Occurred()) raise_status(status);
+    return !status;
+}
+
+static PyObject *region_call(PyObject *object, PyObject *const *args, size_t flagged_count,
+                             PyObject *keywords) {
+    const RegionObject *self = (RegionObject *)object;
+    Py_ssize_t count = self->input_count + self->output_count;
+    if (keywords || PyVectorcall_NARGS(flagged_count) != 1 + count)
+        return PyErr_Format(PyExc_TypeError, "the region takes a number of threads and %zd operands", count);
+    long threads = PyLong_AsLong(args[0]);
+    if (threads == -1 && PyErr_Occurred()) return NULL;
+
+    bool done;
+    if (count <= FEW_TENSORS) {
+        fusel_tensor tensors[FEW_TENSORS];
+        int64_t numbers[FEW_TENSORS];
+        done = run(self, (int)threads, args + 1, &(Operands){tensors, numbers});
+    } else {
+        Operands many = {PyMem_New(fusel_tensor, count), PyMem_New(int64_t, count)};
+        done = many.tensors && many.numbers ? run(self, (int)threads, args + 1, &many) : !!PyErr_NoMemory();
+        PyMem_Free(many.tensors);
+        PyMem_Free(many.numbers);
+    }
+    return done ? Py_NewRef(Py_None) : NULL;
+}
+
+static const DLExchange *exchange_of(PyObject *tensor_class) {
+    PyObject *capsule = PyObject_GetAttrString(tensor_class, "__dlpack_c_exchange_api__");
+    const DLExchange *exchange = capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
+    Py_XDECREF(capsule);
+    if (exchange && exchange->major == DLPACK_MAJOR_VERSION && exchange->describe) return exchange;
+    PyErr_Clear();
+    refuse_unsupported("the tensor class lacks DLPack's C exchange API, which PyTorch has from 2.10 on");
+    return NULL;
+}
+
+static PyObject *region_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
+    PyObject *model, *feeds, *fetches, *targets, *tensor_class, *allocate;
+    if (!PyArg_ParseTuple(args, "O!OOOO!O", &model_type, &model, &feeds, &fetches, &targets, &PyType_Type,
+                          &tensor_class, &allocate))
+        return NULL;
+    RegionObject *self = (RegionObject *)type->tp_alloc(type, 0);
+    if (!self) return NULL;
+    self->entry = region_call;
+    self->model = Py_NewRef(model);
+    self->tensor_class = (PyTypeObject *)Py_NewRef(tensor_class);
+    self->allocate = Py_NewRef(allocate);
+    self->exchange = exchange_of(tensor_class);
+    self->call = self->exchange ? call_prepare((ModelObject *)model, feeds, fetches, targets) : NULL;
+    if (!self->call) {
+        Py_DECREF(self);
+        return NULL;
+    }
+    self->input_count = PyTuple_GET_SIZE(feeds);
+    self->output_count = PyTuple_GET_SIZE(fetches);
+    return (PyObject *)self;
+}
+
+static void region_dealloc(PyObject *object) {
+    RegionObject *self = (RegionObject *)object;
+    fusel_call_free(self->call);
+    Py_DECREF(self->allocate);
+    Py_DECREF(self->tensor_class);
+    Py_DECREF(self->model);
+    Py_TYPE(object)->tp_free(object);
+}
+
+PyTypeObject region_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "fusel._native.Region",
+    .tp_basicsize = sizeof(RegionObject),
+    .tp_flags = Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_vectorcall_offset = offsetof(RegionObject, entry),
+    .tp_call = PyVectorcall_Call,
+    .tp_new = region_new,
+    .tp_dealloc = region_dealloc,
+};
