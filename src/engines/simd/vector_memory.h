@@ -190,6 +190,17 @@ VECTOR_FUNCTION vhalves vector_upper_halves(vfloat x) {
     return __builtin_convertvector((vbits)x >> 16, vhalves);
 }
 
+VECTOR_FUNCTION vfloat vector_join_upper_halves(vfloat low, vfloat high) {
+#if VECTOR_AVX == 256
+    __asm__("vpackusdw %2, %1, %0; vpermq $0xd8, %0, %0"
+            : "=x"(low)
+            : "x"((vbits)low >> 16), "x"((vbits)high >> 16));
+    return low;
+#else
+    return vector_join_halves(vector_upper_halves(low), vector_upper_halves(high));
+#endif
+}
+
 VECTOR_FUNCTION vhalves vector_narrow_BFLOAT16(vfloat x) {
     return vector_upper_halves(vector_round_BFLOAT16(x));
 }

@@ -1,0 +1,244 @@
+/* Compiles a run of elementwise steps into the stages of one chain. The registers hold one step's block at a
+ * time; a block that is needed again later waits in a slot of the scratch. */
+#include "engines/vm/compiler.h"
+
+/* A folded row's terms are added one block after another, so this bounds the error of its sum. */
+enum { MOST_BLOCKS_FOLDED = 128 };
+
+typedef struct ChainAccess {
+    const Value *value;
+    bool written;
+} ChainAccess;
+
+typedef struct Chain {
+    Compiler *compiler;
+    const ChainLoops *loops;
+    const Value *shape;
+    AxisSet run;
+    int block;        /* in elements */
+    int id;           /* see Note.chain */
+    const Step *held; /* in the registers */
+    LIST(Stage) stages;
+    LIST(ChainAccess) accesses;
+} Chain;
+
+static bool is_half(DType dtype) {
+    return dtype == FUSEL_FLOAT16 || dtype == FUSEL_BFLOAT16;
+}
+
+bool step_can_be_chained(const ChainLoops *loops, const Step *step) {
+    if (step->kind != STEP_COMPUTE) return false;
+    DType from = step->operands[step->operand_count - 1]->dtype;
+    if (step->prim == PRIM_CAST && step->dtype == FUSEL_FLOAT32) return is_half(from) || from == FUSEL_BOOL;
+    if (from != FUSEL_FLOAT32) return false;
+    if (step->prim == PRIM_CAST) return is_half(step->dtype);
+    return step->prim == PRIM_SELECT || loops->unary[step->prim] || loops->binary[step->prim][FORM_BLOCK];
+}
+
+static bool is_member(const Chain *chain, const Step *step) {
+    const Note *note = note_of(chain->compiler, step);
+    return note->chained && note->chain == chain->id;
+}
+
+static bool is_sink(const Step *step) {
+    return step->kind == STEP_STORE || step->kind == STEP_CONCAT;
+}
+
+/* The number of the access, or -1. */
+static int add_access(Chain *chain, const Value *value, bool written) {
+    if (!value) return -1;
+    for (int i = 0; i < chain->accesses.count; i++)
+        if (chain->accesses.items[i].value == value) return i;
+    return LIST_PUSH(chain->compiler->work, chain->accesses, (ChainAccess){value, written})
+               ? chain->accesses.count - 1
+               : -1;
+}
+
+/* How far a stage's operand moves from block to block is known only with the loops. */
+static bool add_stage(Chain *chain, StageFunction function, int access) {
+    return access >= 0 && LIST_PUSH(chain->compiler->cx, chain->stages, (Stage){function, access, 0});
+}
+
+/* A vector or a block of the scratch for each row of `shape`, that stays put along the run. */
+static Value *room_for_rows(Chain *chain, AxisSet dropped, int size) {
+    Value *value = value_clone(chain->compiler, chain->shape);
+    if (!value) return NULL;
+    value_drop_axes(value, dropped);
+    value->size = size;
+    value = value_make_room(chain->compiler, value);
+    if (value) value->size = 0;
+    return value;
+}
+
+/* Makes the registers free, by moving their block to a slot if a later step needs it. */
+static bool spill(Chain *chain) {
+    Note *note = chain->held ? note_of(chain->compiler, chain->held) : NULL;
+    if (!note || note->uses_left == 0 || note->slot) return true;
+    note->slot = room_for_rows(chain, chain->shape->span, chain->block * (int)sizeof(float));
+    return add_stage(chain, chain->loops->store[FUSEL_FLOAT32], add_access(chain, note->slot, true));
+}
+
+typedef struct StageOperand {
+    int access; /* -1 on failure */
+    OperandForm form;
+    DType stored_as;
+} StageOperand;
+
+static StageOperand find_operand(Chain *chain, const Step *step) {
+    Note *note = note_of(chain->compiler, step);
+    if (is_member(chain, step))
+        return (StageOperand){add_access(chain, note->slot, true), FORM_BLOCK, FUSEL_FLOAT32};
+    if (step->dtype == FUSEL_FLOAT32 && value_is_constant_on(note->value, chain->run)) {
+        Value *scalar = value_clone(chain->compiler, note->value);
+        if (scalar) scalar->size = 0;
+        return (StageOperand){add_access(chain, scalar, false), FORM_SCALAR, step->dtype};
+    }
+    /* Later readers are as well served by a dense copy, and need not make their own. */
+    note->value = value_dense_on(chain->compiler, note->value, chain->run);
+    return (StageOperand){add_access(chain, note->value, false), FORM_BLOCK, step->dtype};
+}
+
+/* Puts an operand in the registers for a step to overwrite. */
+static bool take(Chain *chain, const Step *operand) {
+    if (is_member(chain, operand)) note_of(chain->compiler, operand)->uses_left--;
+    if (!spill(chain)) return false;
+    if (operand == chain->held) return true;
+    StageOperand found = find_operand(chain, operand);
+    return add_stage(chain, chain->loops->load[found.stored_as][found.form], found.access);
+}
+
+/* An operand that a stage reads from memory. */
+static StageOperand refer_to(Chain *chain, const Step *operand) {
+    if (is_member(chain, operand)) note_of(chain->compiler, operand)->uses_left--;
+    return find_operand(chain, operand);
+}
+
+static bool add_unary(Chain *chain, const Step *step) {
+    const ChainLoops *loops = chain->loops;
+    StageFunction function = step->prim != PRIM_CAST                  ? loops->unary[step->prim]
+                             : step->operands[0]->dtype == FUSEL_BOOL ? loops->number_from_bool
+                                                                      : loops->round_to[step->dtype];
+    return take(chain, step->operands[0]) && (!function || add_stage(chain, function, 0));
+}
+
+static bool add_binary(Chain *chain, const Step *step) {
+    const Step *a = step->operands[0], *b = step->operands[1];
+    if (a == b && step->prim == PRIM_MUL) {
+        if (is_member(chain, a)) note_of(chain->compiler, a)->uses_left--;
+        return take(chain, a) && add_stage(chain, chain->loops->square, 0);
+    }
+    bool swapped = b == chain->held && a != b;
+    bool reversed = swapped && !(prim_info[step->prim].traits & TRAIT_COMMUTES);
+    if (!take(chain, swapped ? b : a)) return false;
+    StageOperand other = refer_to(chain, swapped ? a : b);
+    return add_stage(chain,
+                     (reversed ? chain->loops->reversed : chain->loops->binary)[step->prim][other.form],
+                     other.access);
+}
+
+static bool add_select(Chain *chain, const Step *step) {
+    if (!take(chain, step->operands[0])) return false;
+    StageOperand a = refer_to(chain, step->operands[1]);
+    if (a.access < 0) return false;
+    StageOperand b = refer_to(chain, step->operands[2]);
+    return add_stage(chain, chain->loops->select[a.form][b.form], a.access) &&
+           add_stage(chain, NULL, b.access);
+}
+
+static bool add_store(Chain *chain, const Value *to) {
+    StageFunction stream = to && to->streams ? chain->loops->stream[chain->held->dtype] : NULL;
+    return add_stage(chain, stream ? stream : chain->loops->store[chain->held->dtype],
+                     add_access(chain, to, true));
+}
+
+static bool can_fold(const Chain *chain, const Step *reader) {
+    int64_t length = value_count(chain->shape, chain->run);
+    return reader->kind == STEP_REDUCE && reader->dtype == FUSEL_FLOAT32 && !(chain->run & ~reader->axes) &&
+           length >= chain->block && length <= (int64_t)MOST_BLOCKS_FOLDED * chain->block;
+}
+
+/* Leaves the reduction one vector for each row, which it takes for a short innermost axis. */
+static bool add_fold(Chain *chain, const Step *reduce) {
+    const Value *totals = room_for_rows(chain, chain->run, chain->loops->lanes * (int)sizeof(float));
+    Value *folded = value_clone(chain->compiler, totals);
+    if (!folded) return false;
+    int axis = last_axis(chain->run);
+    folded->span |= AXIS(axis);
+    folded->extents[axis] = chain->loops->lanes;
+    folded->strides[axis] = folded->size = sizeof(float);
+    note_of(chain->compiler, reduce)->folded = folded;
+    return add_stage(chain, chain->loops->fold[reduce->prim], add_access(chain, totals, true));
+}
+
+/* Hands the step in the registers to its readers outside the chain. */
+static bool deliver(Chain *chain, const Step *step) {
+    Compiler *compiler = chain->compiler;
+    Note *note = note_of(compiler, step);
+    bool needs_room = false;
+    for (Use *use = note->uses; use; use = use->next) {
+        if (is_member(chain, use->reader)) {
+            note->uses_left++;
+        } else if (can_fold(chain, use->reader)) {
+            if (!add_fold(chain, use->reader)) return false;
+        } else if (is_sink(use->reader)) {
+            const Value *to = sink_value(compiler, use);
+            if (!to) return false;
+            use->awaits = value_is_dense_on(to, chain->run) ? NULL : to;
+            if (!use->awaits && !add_store(chain, to)) return false;
+            needs_room |= use->awaits != NULL;
+        } else {
+            needs_room = true;
+        }
+    }
+    if (!needs_room) return true;
+    note->value = value_make_room(compiler, value_of_step(compiler, step));
+    return add_store(chain, note->value);
+}
+
+static bool emit_chain(Chain *chain) {
+    Compiler *compiler = chain->compiler;
+    int count = chain->accesses.count;
+    const Value **values = NEW_ARRAY(compiler->work, const Value *, count);
+    if (!values || !add_stage(chain, chain->loops->end, 0)) return false;
+    for (int i = 0; i < count; i++) values[i] = chain->accesses.items[i].value;
+    Walk walk;
+    walk_values(&walk, chain->shape, values, count);
+    Instruction *instruction =
+        emit(compiler, section_of(chain->shape), chain->loops->run, &walk, values, count);
+    if (!instruction) return false;
+    for (int i = 0; i < count; i++) {
+        instruction->accesses[i].written = chain->accesses.items[i].written;
+        instruction->accesses[i].streams = values[i]->streams && values[i]->size > 1;
+    }
+    for (Stage *stage = chain->stages.items; stage < chain->stages.items + chain->stages.count; stage++)
+        stage->block_stride = (int)instruction->accesses[stage->access].column_stride * chain->block;
+    instruction->stages = chain->stages.items;
+    return true;
+}
+
+bool compile_chain(Compiler *compiler, const Step *const *steps, int count) {
+    Chain chain = {.compiler = compiler,
+                   .loops = compiler->loops->chain,
+                   .shape = value_of_step(compiler, steps[0]),
+                   .block = BLOCK_VECTORS * compiler->loops->chain->lanes,
+                   .id = note_of(compiler, steps[0])->chain};
+    if (!chain.shape) return false;
+    chain.run = choose_run(chain.shape, chain.block);
+    for (int i = 0; i < count; i++) {
+        const Step *step = steps[i];
+        if (!(step->operand_count == 1   ? add_unary
+              : step->operand_count == 2 ? add_binary
+                                         : add_select)(&chain, step))
+            return false;
+        chain.held = step;
+        if (!deliver(&chain, step)) return false;
+    }
+    if (!emit_chain(&chain)) return false;
+    for (int i = 0; i < count; i++) {
+        const Note *note = note_of(compiler, steps[i]);
+        for (const Use *use = note->uses; use; use = use->next)
+            if (use->awaits && !emit_copy(compiler, section_of(chain.shape), use->awaits, note->value))
+                return false;
+    }
+    return true;
+}

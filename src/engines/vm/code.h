@@ -1,0 +1,110 @@
+/* The vm's code for one Program: instructions that each sweep over the values of a tile.
+ *
+ * An instruction is a nest of loops. The interpreter runs the outer ones and hands the inner two, a plane of
+ * rows and columns, to a prebuilt function. Operands are read and written where they lie, which is often the
+ * tensor itself. */
+#ifndef FUSEL_ENGINES_VM_CODE_H
+#define FUSEL_ENGINES_VM_CODE_H
+
+#include "engines/engine.h"
+
+enum { COLUMNS, ROWS, PLANE_LOOPS }; /* loops are numbered from the innermost */
+
+/* The length of a loop: `scale`, times the tile's extent on `axis` if that may be less at an edge. */
+typedef struct Extent {
+    int64_t scale;
+    int axis; /* or -1 */
+} Extent;
+
+/* Operands are found from a table of pointers: these two, then one for each Track. */
+enum { BASE_SCRATCH, BASE_CONSTANTS, FIRST_TRACK };
+
+/* The start of the current tile in the tensor of a load, gather or store. An iota has no tensor, so its
+ * element numbers are counted as bytes from the scratch. */
+typedef struct Track {
+    const Step *step;
+    int element_size;
+    AxisSet moves; /* the axes along which it goes from tile to tile */
+} Track;
+
+/* One operand of an instruction. All is in bytes. */
+typedef struct Access {
+    int base;
+    int64_t offset;
+    int64_t column_stride, row_stride;
+    const int64_t *outer_strides;
+    bool written;
+    bool streams; /* it is written past the cache */
+} Access;
+
+typedef struct Instruction Instruction;
+
+typedef struct Plane {
+    char **at; /* the first element of each access; the plane's function may move these */
+    int64_t rows, columns;
+    char *scratch;
+    char *staging; /* for the partial block at the end of a chain's row */
+    bool fresh;    /* a reduction starts anew, and ignores what its result holds */
+    bool faulted;
+} Plane;
+
+typedef void PlaneFunction(const Instruction *instruction, Plane *plane);
+/* An elementwise primitive on `count` adjacent elements; the result comes first. */
+typedef void RowFunction(char *const *at, int64_t count);
+/* Whether it faults on any of them. */
+typedef bool RowTest(char *const *at, int64_t count);
+
+/* A chain is a run of float32 steps that pass their value on in registers, a block of vectors at a time.
+ * Each stage does one thing to the block, and jumps to the next. */
+enum { BLOCK_VECTORS = 8 };
+
+typedef void (*StageFunction)(void); /* its real type depends on the width of a vector */
+
+typedef struct Stage {
+    StageFunction function;
+    int access;
+    int block_stride; /* from one block of the access to the next */
+} Stage;
+
+struct Instruction {
+    PlaneFunction *function;
+    int loop_count; /* at least PLANE_LOOPS */
+    Extent *loops;
+    int access_count;
+    Access *accesses;
+    const Step *step; /* that it computes; NULL for a chain or a copy */
+    bool accumulates; /* it is fresh only on a task's first tile */
+    union {
+        const Stage *stages;
+        struct {
+            RowFunction *row;
+            RowTest *faults; /* or NULL */
+        };
+        Scalar identity;  /* of a reduction */
+        int element_size; /* of a copy, gather or iota */
+    };
+};
+
+typedef LIST(Instruction) Instructions;
+
+typedef enum Section {
+    SECTION_ONCE,     /* makes what is the same for all tiles, before the first */
+    SECTION_TILE,     /* runs for each tile */
+    SECTION_TASK_END, /* stores what the task has accumulated */
+    SECTION_COUNT
+} Section;
+
+typedef struct Code {
+    const Program *program;
+    Instructions sections[SECTION_COUNT];
+    LIST(Track) tracks;
+    Scalar *constants;   /* by step index */
+    void (*fence)(void); /* to call after the last task, or NULL */
+    /* The scratch holds the tile's values, then these. */
+    int64_t staging_offset, bases_offset, operands_offset, scratch_bytes;
+} Code;
+
+/* The HostTasks of the vm; `compiled` is a Code. */
+int vm_run_tasks(const void *compiled, const Run *run, char *scratch, int64_t first, int64_t end);
+
+#endif

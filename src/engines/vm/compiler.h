@@ -1,0 +1,131 @@
+/* What the parts of the vm's compiler share. order.c puts the steps in order and groups them into chains;
+ * compile.c and chain.c turn them into instructions, with the means in values.c; scratch.c gives out memory.
+ *
+ * A function that returns false or NULL has run out of memory. */
+#ifndef FUSEL_ENGINES_VM_COMPILER_H
+#define FUSEL_ENGINES_VM_COMPILER_H
+
+#include "engines/vm/loops.h"
+
+/* A piece of the scratch. */
+typedef struct Room {
+    int64_t bytes, offset;
+    bool lasting; /* it outlives a tile */
+    bool placed;
+    int last_use; /* an instruction of SECTION_TILE */
+} Room;
+
+/* Where the elements of a value lie for one tile. Outside its span, extents are 1 and strides 0. */
+typedef struct Value {
+    int base;
+    Room *room;     /* if the base is the scratch */
+    int64_t offset; /* like the strides, in bytes */
+    int size;       /* of an element; 0 if it stays put along the rows of a chain */
+    bool varies;    /* from tile to tile */
+    bool streams;
+    AxisSet span;   /* the axes on which a full tile has more than one element */
+    AxisSet ragged; /* those on which a tile at an edge has fewer */
+    int64_t extents[MAX_AXES], strides[MAX_AXES];
+} Value;
+
+typedef struct Use {
+    const Step *reader;
+    int operand;
+    struct Use *next;
+    const Value *awaits; /* where a sink wants a copy, since the chain could not write there */
+} Use;
+
+/* What the compiler knows of a step. */
+typedef struct Note {
+    Use *uses;
+    bool chained;        /* it is a stage of a chain */
+    int level;           /* it runs after all steps of lower levels */
+    int position;        /* in Compiler.order */
+    int chain;           /* the position of its chain's first step */
+    const Value *value;  /* once it has a place in memory */
+    const Value *folded; /* of a reduction: its operand, which a chain has brought down to one vector a row */
+    int uses_left;       /* within its chain */
+    const Value *slot;   /* where its block waits within the chain, or NULL */
+} Note;
+
+typedef struct RoomUse {
+    Room *room;
+    Access *access;
+    int instruction; /* in SECTION_TILE, or -1 */
+} RoomUse;
+
+typedef struct Compiler {
+    Context *cx;   /* for the code */
+    Context *work; /* for all else */
+    const Program *program;
+    const Loops *loops;
+    Code *code;
+    int axis_count;
+    AxisSet cut, ragged; /* the axes with more than one tile, and those whose last tile is short */
+    Note *notes;         /* by step index */
+    const Step **order;
+    LIST(RoomUse) room_uses;
+} Compiler;
+
+/* The loops of an instruction, from the innermost. */
+typedef struct Walk {
+    int count;
+    struct WalkLoop {
+        Extent extent;
+        int axis; /* the innermost of those merged into it, or -1 for a loop of one turn */
+    } loops[MAX_AXES + PLANE_LOOPS];
+} Walk;
+
+static inline Note *note_of(const Compiler *compiler, const Step *step) {
+    return &compiler->notes[step->index];
+}
+
+/* compile.c */
+const Code *vm_compile(Context *cx, const Program *program, const Loops *loops);
+/* Where a store or a concat wants the operand of this use. */
+const Value *sink_value(Compiler *compiler, const Use *use);
+
+/* order.c */
+bool order_steps(Compiler *compiler);
+/* Whether the nest may overwrite what this load reads, before the last of its readers has run. */
+bool load_is_overwritten(const Compiler *compiler, const Step *load);
+
+/* chain.c */
+bool step_can_be_chained(const ChainLoops *loops, const Step *step);
+bool compile_chain(Compiler *compiler, const Step *const *steps, int count);
+
+/* values.c. Given a NULL value, these return NULL or false. */
+/* A value with the step's extents, and no place yet. */
+Value *value_of_step(Compiler *compiler, const Step *step);
+Value *value_in_tensor(Compiler *compiler, const Step *step);
+Value *value_clone(Compiler *compiler, const Value *value);
+void value_drop_axes(Value *value, AxisSet axes);
+/* Gives the value a new room, in row-major order. */
+Value *value_make_room(Compiler *compiler, Value *value);
+int64_t value_count(const Value *value, AxisSet axes);
+
+/* A run is some innermost axes, to be walked as one row of adjacent elements. This picks the fewest whose
+ * row is long, or a multiple of `block`. */
+AxisSet choose_run(const Value *shape, int64_t block);
+bool value_is_dense_on(const Value *value, AxisSet run);
+bool value_is_constant_on(const Value *value, AxisSet axes);
+/* The value itself if it is dense on the run, or else a copy that is. */
+const Value *value_dense_on(Compiler *compiler, const Value *value, AxisSet run);
+
+/* Loops over the extents of `shape`, merged wherever all the values allow it. */
+void walk_values(Walk *walk, const Value *shape, const Value *const *values, int count);
+/* Moves a loop inwards. From `walk->count`, it puts in a loop of one turn. */
+void walk_move_loop(Walk *walk, int from, int to);
+/* Appends an instruction, for the caller to complete before the next. */
+Instruction *emit(Compiler *compiler, Section section, PlaneFunction *function, const Walk *walk,
+                  const Value *const *values, int count);
+bool emit_copy(Compiler *compiler, Section section, const Value *to, const Value *from);
+
+static inline Section section_of(const Value *result) {
+    return result->varies ? SECTION_TILE : SECTION_ONCE;
+}
+
+/* scratch.c */
+bool lay_out_scratch(Compiler *compiler);
+
+#endif

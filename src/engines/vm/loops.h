@@ -1,0 +1,77 @@
+/* The prebuilt loops that instructions are made of. */
+#ifndef FUSEL_ENGINES_VM_LOOPS_H
+#define FUSEL_ENGINES_VM_LOOPS_H
+
+#include "engines/simd/isa.h"
+#include "engines/vm/code.h"
+
+/* The other operand of a stage has an element for each lane, or one for all. */
+typedef enum OperandForm { FORM_BLOCK, FORM_SCALAR, FORM_COUNT } OperandForm;
+
+/* In registers, float16 and bfloat16 are the float32 of the same value, and a bool is a mask.
+ * An entry is NULL where there is no such stage. */
+typedef struct ChainLoops {
+    int lanes;
+    PlaneFunction *run;
+    StageFunction end;
+    StageFunction load[DTYPE_COUNT][FORM_COUNT];
+    StageFunction store[DTYPE_COUNT], stream[DTYPE_COUNT]; /* these keep the block */
+    StageFunction unary[PRIM_INPUT];
+    StageFunction binary[PRIM_INPUT][FORM_COUNT]; /* the block is the first operand */
+    StageFunction reversed[PRIM_INPUT]
+                          [FORM_COUNT]; /* it is the second, of a primitive that does not commute */
+    StageFunction square;
+    StageFunction select[FORM_COUNT][FORM_COUNT]; /* by the block; the next Stage gives the second operand */
+    StageFunction round_to[DTYPE_COUNT], number_from_bool;
+    StageFunction fold[PRIM_INPUT]; /* combines the block into one vector for its row, and keeps it */
+} ChainLoops;
+
+typedef struct ElementwiseLoops {
+    RowFunction *arithmetic[PRIM_INPUT][DTYPE_COUNT]; /* by the operands' dtype */
+    RowTest *faults[PRIM_INPUT][DTYPE_COUNT];
+    RowFunction *select[sizeof(int64_t) + 1]; /* by size */
+} ElementwiseLoops;
+
+/* The result is access 0, with adjacent elements. So are the operand's columns. */
+typedef struct ReductionLoops {
+    PlaneFunction *along_rows[PRIM_INPUT][DTYPE_COUNT], *down_columns[PRIM_INPUT][DTYPE_COUNT];
+} ReductionLoops;
+
+/* The result is access 0. A gather goes on with its table and its indices. */
+typedef struct MovingLoops {
+    PlaneFunction *copy, *gather, *iota;
+    void (*fence)(void); /* ends streaming */
+} MovingLoops;
+
+DECLARE_PER_ISA(const ChainLoops, chain_loops)
+DECLARE_PER_ISA(const ElementwiseLoops, elementwise_loops)
+DECLARE_PER_ISA(const ReductionLoops, reduction_loops)
+DECLARE_PER_ISA(const MovingLoops, moving_loops)
+
+typedef struct Loops {
+    const ChainLoops *chain;
+    const ElementwiseLoops *elementwise;
+    const ReductionLoops *reduction;
+    const MovingLoops *moving;
+} Loops;
+
+/* By the operand's dtype, then the result's. There are too many to build for each instruction set. */
+extern RowFunction *const cast_loops[DTYPE_COUNT][DTYPE_COUNT];
+
+/* Calls the instruction's RowFunction on each row. */
+PlaneFunction run_rows;
+
+/* Runs `statement` for each i below `count`, in groups of a fixed size that a compiler will vectorise. */
+enum { GROUP = 16 };
+#define FOR_EACH_IN_GROUPS(i, count, statement)                            \
+    do {                                                                   \
+        int64_t done = 0;                                                  \
+        for (; done + GROUP <= (count); done += GROUP)                     \
+            for (int member = 0; member < GROUP; member++) {               \
+                int64_t i = done + member;                                 \
+                statement;                                                 \
+            }                                                              \
+        for (int64_t i = done; i < done + (count) % GROUP; i++) statement; \
+    } while (0)
+
+#endif

@@ -1,0 +1,113 @@
+/* The order in which steps run. Steps that can share a chain are brought together: a step's level counts the
+ * times that data must pass through memory to reach it, and a chain is the steps of one level and shape. */
+#include <string.h>
+
+#include "base/numbers.h"
+#include "engines/vm/compiler.h"
+
+static bool find_uses(Compiler *compiler, const Step *step) {
+    Use *uses = NEW_ARRAY(compiler->work, Use, step->operand_count);
+    for (int i = 0; uses && i < step->operand_count; i++) {
+        Note *operand = note_of(compiler, step->operands[i]);
+        uses[i] = (Use){.reader = step, .operand = i, .next = operand->uses};
+        operand->uses = &uses[i];
+    }
+    return uses != NULL;
+}
+
+static void take_earliest_level(Compiler *compiler, const Step *step) {
+    Note *note = note_of(compiler, step);
+    note->level = note->chained;
+    for (int i = 0; i < step->operand_count; i++) {
+        const Note *operand = note_of(compiler, step->operands[i]);
+        bool same_level = step->kind == STEP_BROADCAST || (note->chained && operand->chained);
+        note->level = MAX(note->level, operand->level + !same_level);
+    }
+}
+
+/* A step that only one later chain reads is better computed there, and never stored. */
+static void sink_into_readers(Compiler *compiler, Note *note) {
+    if (!note->chained || !note->uses) return;
+    int level = note_of(compiler, note->uses->reader)->level;
+    for (const Use *use = note->uses; use; use = use->next) {
+        const Note *reader = note_of(compiler, use->reader);
+        if (!reader->chained || reader->level != level) return;
+    }
+    note->level = level;
+}
+
+/* A stable counting sort. */
+static bool sort_by_level(Compiler *compiler, const Step **sorted) {
+    const Nest *nest = &compiler->program->nest;
+    int *starts = NEW_ARRAY(compiler->work, int, nest->steps.count + 2);
+    if (!starts) return false;
+    for (int i = 0; i < nest->steps.count; i++) starts[compiler->notes[i].level + 1]++;
+    for (int level = 0; level < nest->steps.count; level++) starts[level + 1] += starts[level];
+    for (int i = 0; i < nest->steps.count; i++)
+        sorted[starts[compiler->notes[i].level]++] = nest->steps.items[i];
+    return true;
+}
+
+static bool share_chain(const Compiler *compiler, const Step *a, const Step *b) {
+    return note_of(compiler, a)->chained && note_of(compiler, b)->chained &&
+           memcmp(a->extents, b->extents, compiler->axis_count * sizeof *a->extents) == 0;
+}
+
+/* Pulls the members of each chain up behind its first. They need nothing else of their level. */
+static void gather_chains(Compiler *compiler, const Step **sorted, int count) {
+    int position = 0;
+    for (int i = 0; i < count; i++) {
+        const Step *head = sorted[i];
+        if (!head) continue;
+        const Note *first = note_of(compiler, head);
+        for (int j = i, chain = position; j < count && (j == i || first->chained); j++) {
+            if (!sorted[j]) continue;
+            Note *note = note_of(compiler, sorted[j]);
+            if (note->level != first->level) break;
+            if (j > i && !share_chain(compiler, head, sorted[j])) continue;
+            note->chain = chain;
+            note->position = position;
+            compiler->order[position++] = sorted[j];
+            sorted[j] = NULL;
+        }
+    }
+}
+
+bool order_steps(Compiler *compiler) {
+    const Nest *nest = &compiler->program->nest;
+    int count = nest->steps.count;
+    const Step **sorted = NEW_ARRAY(compiler->work, const Step *, count);
+    compiler->order = NEW_ARRAY(compiler->work, const Step *, count);
+    compiler->notes = NEW_ARRAY(compiler->work, Note, count);
+    if (!sorted || !compiler->order || !compiler->notes) return false;
+    for (int i = 0; i < count; i++) {
+        if (!find_uses(compiler, nest->steps.items[i])) return false;
+        compiler->notes[i].chained = step_can_be_chained(compiler->loops->chain, nest->steps.items[i]);
+        take_earliest_level(compiler, nest->steps.items[i]);
+    }
+    for (int i = count - 1; i >= 0; i--) sink_into_readers(compiler, &compiler->notes[i]);
+    if (!sort_by_level(compiler, sorted)) return false;
+    gather_chains(compiler, sorted, count);
+    return true;
+}
+
+/* A chain stores a value as soon as it has made it. */
+static int position_of_store(const Compiler *compiler, const Step *store) {
+    const Note *operand = note_of(compiler, store->operands[0]);
+    return operand->chained ? operand->position : note_of(compiler, store)->position;
+}
+
+bool load_is_overwritten(const Compiler *compiler, const Step *load) {
+    const Nest *nest = &compiler->program->nest;
+    for (int i = 0; i < nest->steps.count; i++) {
+        const Step *store = nest->steps.items[i];
+        if (store->kind != STEP_STORE || store->address.buffer != load->address.buffer) continue;
+        for (const Use *use = note_of(compiler, load)->uses; use; use = use->next) {
+            bool only_passes_on = use->reader->kind == STEP_BROADCAST || use->reader == store;
+            if (only_passes_on ||
+                note_of(compiler, use->reader)->position > position_of_store(compiler, store))
+                return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,200 @@
+/* The stages of chains, and the loop that drives them.
+ *
+ * A stage takes the block as eight vector arguments and ends by calling the next stage with them. Compilers
+ * make that call a jump, so the block stays in registers from the first load to the last store, and one
+ * dispatch pays for eight vectors of work. */
+#include "engines/simd/vector_math.h"
+#include "engines/simd/vector_reduce.h"
+#include "engines/vm/loops.h"
+
+enum { BLOCK = BLOCK_VECTORS * LANES };
+
+/* This is block number `block` from `at`. Only `count` of its lanes are real; `first` marks a row's start. */
+#define STAGE_PARAMETERS                                                                             \
+    const Stage *stage, char *const *at, int64_t block, int count, bool first, vfloat v0, vfloat v1, \
+        vfloat v2, vfloat v3, vfloat v4, vfloat v5, vfloat v6, vfloat v7
+typedef void RunStage(STAGE_PARAMETERS);
+
+#define OPERAND(stage) (at[(stage)->access] + block * (stage)->block_stride)
+#define JUMP(function, stage) \
+    ((RunStage *)(function))(stage, at, block, count, first, v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7])
+#define EACH_VECTOR UNROLLED for (int i = 0; i < BLOCK_VECTORS; i++)
+
+/* The statements work on the block `v`, and on `operand`. */
+#define STAGE(name, ...)                                            \
+    static void name(STAGE_PARAMETERS) {                            \
+        vfloat v[BLOCK_VECTORS] = {v0, v1, v2, v3, v4, v5, v6, v7}; \
+        char *operand __attribute__((unused)) = OPERAND(stage);     \
+        __VA_ARGS__;                                                \
+        JUMP(stage[1].function, stage + 1);                         \
+    }
+
+#define READ_BLOCK(from) vector_load((from) + i * VECTOR_BYTES)
+#define READ_SCALAR(from) vector_load_splat(from)
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+static void end(STAGE_PARAMETERS) {}
+#pragma GCC diagnostic pop
+
+/* Loads and stores */
+
+STAGE(load_block, EACH_VECTOR v[i] = READ_BLOCK(operand))
+STAGE(load_scalar, EACH_VECTOR v[i] = READ_SCALAR(operand))
+STAGE(load_FLOAT16, EACH_VECTOR v[i] = vector_widen_FLOAT16(((const vhalves *)operand)[i]))
+STAGE(load_BFLOAT16, EACH_VECTOR v[i] = vector_widen_BFLOAT16(((const vhalves *)operand)[i]))
+STAGE(load_BOOL, EACH_VECTOR v[i] = (vfloat)vector_widen_BOOL(((const vbytes *)operand)[i]))
+STAGE(store_BOOL, EACH_VECTOR((vbytes *)operand)[i] = vector_narrow_BOOL((vint)v[i]))
+
+/* Vector i of the block as it lies in memory. */
+#define PACKED_FLOAT32 v[i]
+#define PACKED_FLOAT16 \
+    vector_join_halves(vector_narrow_FLOAT16(v[2 * i]), vector_narrow_FLOAT16(v[2 * i + 1]))
+#define PACKED_BFLOAT16 vector_join_upper_halves(v[2 * i], v[2 * i + 1])
+#define PUT_BLOCK(put, to, T, vectors) \
+    UNROLLED for (int i = 0; i < (vectors); i++) put((char *)(to) + i * VECTOR_BYTES, PACKED_##T)
+
+/* A partial block goes to the staging area, which must stay in the cache. */
+#define DEFINE_STORES(T, vectors)                                                                          \
+    STAGE(store_##T, PUT_BLOCK(vector_store, operand, T, vectors))                                         \
+    __attribute__((noinline))                                                                              \
+    STAGE(stream_unaligned_##T, vfloat packed[vectors]; PUT_BLOCK(vector_store, packed, T, vectors);       \
+          stream_pieces(operand, (char *)packed, sizeof packed))                                           \
+        STAGE(                                                                                             \
+            stream_##T, if (__builtin_expect(count < BLOCK || (uintptr_t)operand % VECTOR_BYTES, false)) { \
+                JUMP(count < BLOCK ? store_##T : stream_unaligned_##T, stage);                             \
+                return;                                                                                    \
+            } PUT_BLOCK(vector_stream, operand, T, vectors))
+DEFINE_STORES(FLOAT32, BLOCK_VECTORS)
+DEFINE_STORES(FLOAT16, BLOCK_VECTORS / 2)
+DEFINE_STORES(BFLOAT16, BLOCK_VECTORS / 2)
+
+/* Arithmetic */
+
+#define UNARY_STAGES(X) \
+    X(NEG) X(ABS) X(FLOOR) X(CEIL) X(TRUNC) X(ROUND) X(SQRT) X(EXP) X(LOG) X(SIGMOID) X(TANH) X(ERF)
+#define ORDERED_STAGES(X) X(SUB) X(DIV) X(LESS) X(LESS_EQUAL)
+#define COMBINING_STAGES(X) X(ADD) X(MUL) X(MIN) X(MAX)
+#define BINARY_STAGES(X) ORDERED_STAGES(X) COMBINING_STAGES(X) X(EQUAL) X(NOT_EQUAL)
+
+#define DEFINE_UNARY(id) STAGE(unary_##id, EACH_VECTOR v[i] = vector_##id(v[i]))
+#define DEFINE_BINARY(id)                                                                \
+    STAGE(block_##id, EACH_VECTOR v[i] = (vfloat)vector_##id(v[i], READ_BLOCK(operand))) \
+    STAGE(scalar_##id, EACH_VECTOR v[i] = (vfloat)vector_##id(v[i], READ_SCALAR(operand)))
+#define DEFINE_REVERSED(id)                                                                       \
+    STAGE(reversed_block_##id, EACH_VECTOR v[i] = (vfloat)vector_##id(READ_BLOCK(operand), v[i])) \
+    STAGE(reversed_scalar_##id, EACH_VECTOR v[i] = (vfloat)vector_##id(READ_SCALAR(operand), v[i]))
+UNARY_STAGES(DEFINE_UNARY)
+BINARY_STAGES(DEFINE_BINARY)
+ORDERED_STAGES(DEFINE_REVERSED)
+
+STAGE(square, EACH_VECTOR v[i] *= v[i])
+STAGE(round_FLOAT16, EACH_VECTOR v[i] = vector_round_FLOAT16(v[i]))
+STAGE(round_BFLOAT16, EACH_VECTOR v[i] = vector_round_BFLOAT16(v[i]))
+STAGE(number_from_bool, EACH_VECTOR v[i] = (vfloat)((vbits)v[i] & (vbits)vector_splat(1.0F)))
+
+#define DEFINE_SELECT(A, B)                                              \
+    STAGE(select_##A##_##B, stage++; const char *other = OPERAND(stage); \
+          EACH_VECTOR v[i] = vector_select((vint)v[i], READ_##A(operand), READ_##B(other)))
+DEFINE_SELECT(BLOCK, BLOCK)
+DEFINE_SELECT(BLOCK, SCALAR)
+DEFINE_SELECT(SCALAR, BLOCK)
+DEFINE_SELECT(SCALAR, SCALAR)
+
+VECTOR_FUNCTION void fold(Combine how, const vfloat v[BLOCK_VECTORS], int count, bool first, char *total) {
+    vfloat terms[BLOCK_VECTORS];
+    EACH_VECTOR terms[i] = v[i];
+    if (__builtin_expect(count < BLOCK, false)) {
+        EACH_VECTOR terms[i] =
+            vector_select(vector_first_lanes(count - i * LANES), v[i], vector_identity(how));
+    }
+    vfloat low =
+        vector_combine(how, vector_combine(how, terms[0], terms[1]), vector_combine(how, terms[2], terms[3]));
+    vfloat high =
+        vector_combine(how, vector_combine(how, terms[4], terms[5]), vector_combine(how, terms[6], terms[7]));
+    vfloat all = vector_combine(how, low, high);
+    vector_store(total, first ? all : vector_combine(how, vector_load(total), all));
+}
+
+#define DEFINE_FOLD(id) STAGE(fold_##id, fold(COMBINE_##id, v, count, first, operand))
+COMBINING_STAGES(DEFINE_FOLD)
+
+/* The driver */
+
+VECTOR_FUNCTION void run_block(const Stage *stage, char *const *at, int64_t block, int count, bool first) {
+    vfloat v[BLOCK_VECTORS] = {0};
+    JUMP(stage->function, stage);
+}
+
+/* Spare lanes are zero: stray bytes might be subnormal, which is slow. */
+static inline void pad_block(char *to, const char *from, int bytes) {
+    EACH_VECTOR vector_store(to + i * VECTOR_BYTES, (vfloat){0});
+    if (bytes % 4) {
+        copy_bytes(to, from, bytes);
+        return;
+    }
+    for (; bytes > VECTOR_BYTES; bytes -= VECTOR_BYTES, to += VECTOR_BYTES, from += VECTOR_BYTES)
+        vector_store(to, vector_load(from));
+    vector_store(to, vector_load_first(from, bytes / 4));
+}
+
+/* Stages always move whole blocks, so the last `count` columns go through the staging area. */
+static void run_partial_block(const Instruction *instruction, const Plane *plane, int64_t done, int count) {
+    char **staged = plane->at + instruction->access_count;
+    for (int i = 0; i < instruction->access_count; i++) {
+        const Access *access = &instruction->accesses[i];
+        int size = (int)access->column_stride;
+        staged[i] = size ? plane->staging + i * BLOCK * sizeof(float) : plane->at[i];
+        if (size && !access->written) pad_block(staged[i], plane->at[i] + done * size, count * size);
+    }
+    run_block(instruction->stages, staged, 0, count, done == 0);
+    for (int i = 0; i < instruction->access_count; i++) {
+        const Access *access = &instruction->accesses[i];
+        int64_t size = access->column_stride;
+        if (access->streams)
+            stream_pieces(plane->at[i] + done * size, staged[i], count * size);
+        else if (size && access->written)
+            copy_bytes(plane->at[i] + done * size, staged[i], count * size);
+    }
+}
+
+static void run_chain(const Instruction *instruction, Plane *plane) {
+    const Stage *stages = instruction->stages;
+    char **at = plane->at;
+    int64_t blocks = plane->columns / BLOCK;
+    int rest = (int)(plane->columns % BLOCK);
+    for (int64_t rows = plane->rows;;) {
+        for (int64_t block = 0; block < blocks; block++) run_block(stages, at, block, BLOCK, block == 0);
+        if (rest) run_partial_block(instruction, plane, blocks * BLOCK, rest);
+        if (--rows == 0) return;
+        for (int i = 0; i < instruction->access_count; i++) at[i] += instruction->accesses[i].row_stride;
+    }
+}
+
+#define F(stage) ((StageFunction)(stage))
+#define AS_UNARY(id) [PRIM_##id] = F(unary_##id),
+#define AS_BINARY(id) [PRIM_##id] = {F(block_##id), F(scalar_##id)},
+#define AS_REVERSED(id) [PRIM_##id] = {F(reversed_block_##id), F(reversed_scalar_##id)},
+#define AS_FOLD(id) [PRIM_##id] = F(fold_##id),
+#define BY_HALF_TYPE(name) [FUSEL_FLOAT16] = F(name##_FLOAT16), [FUSEL_BFLOAT16] = F(name##_BFLOAT16)
+
+const ChainLoops PER_ISA(chain_loops) = {
+    .lanes = LANES,
+    .run = run_chain,
+    .end = F(end),
+    .load = {[FUSEL_FLOAT32] = {F(load_block), F(load_scalar)},
+             [FUSEL_FLOAT16] = {F(load_FLOAT16)},
+             [FUSEL_BFLOAT16] = {F(load_BFLOAT16)},
+             [FUSEL_BOOL] = {F(load_BOOL)}},
+    .store = {[FUSEL_FLOAT32] = F(store_FLOAT32), BY_HALF_TYPE(store), [FUSEL_BOOL] = F(store_BOOL)},
+    .stream = {[FUSEL_FLOAT32] = F(stream_FLOAT32), BY_HALF_TYPE(stream)},
+    .unary = {UNARY_STAGES(AS_UNARY)},
+    .binary = {BINARY_STAGES(AS_BINARY)},
+    .reversed = {ORDERED_STAGES(AS_REVERSED)},
+    .square = F(square),
+    .select = {{F(select_BLOCK_BLOCK), F(select_BLOCK_SCALAR)},
+               {F(select_SCALAR_BLOCK), F(select_SCALAR_SCALAR)}},
+    .round_to = {BY_HALF_TYPE(round)},
+    .number_from_bool = F(number_from_bool),
+    .fold = {COMBINING_STAGES(AS_FOLD)},
+};

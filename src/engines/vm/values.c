@@ -1,0 +1,215 @@
+/* Values in memory, and the loops that walk them. */
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "engines/vm/compiler.h"
+
+/* A row of this many blocks wastes little on a partial one at its end. */
+enum { BLOCKS_IN_A_LONG_ROW = 4 };
+/* A plane with fewer rows is not worth a call, if another loop is longer. */
+enum { FEW_ROWS = 8 };
+
+#define FOR_EACH_AXIS_INNER_FIRST(axis, set) \
+    for (int axis = last_axis(set); axis >= 0; axis = last_axis((set)&ALL_AXES(axis)))
+
+Value *value_of_step(Compiler *compiler, const Step *step) {
+    Value *value = NEW(compiler->work, Value);
+    if (!value) return NULL;
+    for (int axis = 0; axis < compiler->axis_count; axis++) {
+        value->extents[axis] = MIN(step->extents[axis], compiler->program->launch.tile[axis]);
+        if (value->extents[axis] > 1) value->span |= AXIS(axis);
+    }
+    value->size = dtype_size(step->dtype);
+    value->ragged = value->span & compiler->ragged;
+    value->varies =
+        !compiler->cut || (step->span & compiler->cut) || step_accumulates(compiler->program, step);
+    return value;
+}
+
+Value *value_in_tensor(Compiler *compiler, const Step *step) {
+    Value *value = value_of_step(compiler, step);
+    if (!value) return NULL;
+    Track track = {step, step->kind == STEP_IOTA ? 1 : value->size, step->span & compiler->cut};
+    value->base = FIRST_TRACK + compiler->code->tracks.count;
+    FOR_EACH_AXIS (axis, value->span)
+        value->strides[axis] = step->address.view.strides[axis] * track.element_size;
+    return LIST_PUSH(compiler->cx, compiler->code->tracks, track) ? value : NULL;
+}
+
+Value *value_clone(Compiler *compiler, const Value *value) {
+    return value ? context_copy(compiler->work, value, 1, sizeof *value) : NULL;
+}
+
+void value_drop_axes(Value *value, AxisSet axes) {
+    FOR_EACH_AXIS (axis, axes) value->extents[axis] = 1, value->strides[axis] = 0;
+    value->span &= ~axes;
+    value->ragged &= ~axes;
+}
+
+Value *value_make_room(Compiler *compiler, Value *value) {
+    Room *room = NEW(compiler->work, Room);
+    if (!value || !room) return NULL;
+    int64_t bytes = value->size;
+    FOR_EACH_AXIS_INNER_FIRST (axis, value->span) {
+        value->strides[axis] = bytes;
+        bytes *= value->extents[axis];
+    }
+    room->bytes = round_up(bytes, CACHE_LINE);
+    value->base = BASE_SCRATCH;
+    value->room = room;
+    value->offset = 0;
+    value->streams = false;
+    return value;
+}
+
+int64_t value_count(const Value *value, AxisSet axes) {
+    int64_t count = 1;
+    FOR_EACH_AXIS (axis, axes & value->span) count *= value->extents[axis];
+    return count;
+}
+
+AxisSet choose_run(const Value *shape, int64_t block) {
+    AxisSet run = 0;
+    int64_t length = 1;
+    FOR_EACH_AXIS_INNER_FIRST (axis, shape->span) {
+        run |= AXIS(axis);
+        length *= shape->extents[axis];
+        if (shape->ragged & AXIS(axis) || length % block == 0 || length >= BLOCKS_IN_A_LONG_ROW * block)
+            break;
+    }
+    return run;
+}
+
+bool value_is_dense_on(const Value *value, AxisSet run) {
+    int64_t stride = value->size;
+    FOR_EACH_AXIS_INNER_FIRST (axis, run) {
+        if (value->strides[axis] != stride) return false;
+        stride *= value->extents[axis];
+    }
+    return true;
+}
+
+bool value_is_constant_on(const Value *value, AxisSet axes) {
+    FOR_EACH_AXIS (axis, axes)
+        if (value->strides[axis] != 0) return false;
+    return true;
+}
+
+const Value *value_dense_on(Compiler *compiler, const Value *value, AxisSet run) {
+    if (!value || value_is_dense_on(value, run)) return value;
+    /* Outside the run, what was broadcast stays so. */
+    AxisSet repeated = 0;
+    FOR_EACH_AXIS (axis, value->span & ~run)
+        if (value->strides[axis] == 0) repeated |= AXIS(axis);
+    Value *copy = value_clone(compiler, value);
+    if (!copy) return NULL;
+    value_drop_axes(copy, repeated);
+    if (!emit_copy(compiler, section_of(value), value_make_room(compiler, copy), value)) return NULL;
+    FOR_EACH_AXIS (axis, repeated) copy->extents[axis] = value->extents[axis];
+    copy->span = value->span;
+    copy->ragged = value->ragged;
+    return copy;
+}
+
+static bool continues_loop(const struct WalkLoop *loop, int axis, const Value *const *values, int count) {
+    if (loop->extent.axis >= 0) return false;
+    for (int i = 0; i < count; i++)
+        if (values[i]->strides[axis] != values[i]->strides[loop->axis] * loop->extent.scale) return false;
+    return true;
+}
+
+void walk_values(Walk *walk, const Value *shape, const Value *const *values, int count) {
+    const struct WalkLoop one_turn = {{1, -1}, -1};
+    walk->count = 0;
+    FOR_EACH_AXIS_INNER_FIRST (axis, shape->span) {
+        if (walk->count == 0 || !continues_loop(&walk->loops[walk->count - 1], axis, values, count))
+            walk->loops[walk->count++] = (struct WalkLoop){one_turn.extent, axis};
+        Extent *extent = &walk->loops[walk->count - 1].extent;
+        if (shape->ragged & AXIS(axis))
+            extent->axis = axis;
+        else
+            extent->scale *= shape->extents[axis];
+    }
+    walk->loops[walk->count] = one_turn; /* a spare, for walk_move_loop */
+    while (walk->count < PLANE_LOOPS) walk->loops[++walk->count] = one_turn;
+}
+
+void walk_move_loop(Walk *walk, int from, int to) {
+    struct WalkLoop moved = walk->loops[from];
+    memmove(&walk->loops[to + 1], &walk->loops[to], (from - to) * sizeof moved);
+    walk->loops[to] = moved;
+    if (from == walk->count) walk->count++;
+    while (walk->count > PLANE_LOOPS && walk->loops[walk->count - 1].axis < 0) walk->count--;
+}
+
+static int64_t loop_stride(const Walk *walk, int loop, const Value *value) {
+    int axis = walk->loops[loop].axis;
+    return axis >= 0 ? value->strides[axis] : 0;
+}
+
+static bool describe_access(Compiler *compiler, Access *access, const Walk *walk, const Value *value) {
+    *access = (Access){.base = value->base,
+                       .offset = value->offset,
+                       .column_stride =
+                           walk->loops[COLUMNS].axis < 0 ? value->size : loop_stride(walk, COLUMNS, value),
+                       .row_stride = loop_stride(walk, ROWS, value)};
+    if (walk->count == PLANE_LOOPS) return true;
+    int64_t *strides = NEW_ARRAY(compiler->cx, int64_t, walk->count - PLANE_LOOPS);
+    for (int loop = PLANE_LOOPS; strides && loop < walk->count; loop++)
+        strides[loop - PLANE_LOOPS] = loop_stride(walk, loop, value);
+    access->outer_strides = strides;
+    return strides != NULL;
+}
+
+Instruction *emit(Compiler *compiler, Section section, PlaneFunction *function, const Walk *walk,
+                  const Value *const *values, int count) {
+    Instructions *list = &compiler->code->sections[section];
+    Instruction instruction = {.function = function,
+                               .loop_count = walk->count,
+                               .loops = NEW_ARRAY(compiler->cx, Extent, walk->count),
+                               .access_count = count,
+                               .accesses = NEW_ARRAY(compiler->cx, Access, count)};
+    if (!instruction.loops || !instruction.accesses) return NULL;
+    for (int loop = 0; loop < walk->count; loop++) instruction.loops[loop] = walk->loops[loop].extent;
+    for (int i = 0; i < count; i++) {
+        RoomUse use = {values[i]->room, &instruction.accesses[i], section == SECTION_TILE ? list->count : -1};
+        if (!describe_access(compiler, use.access, walk, values[i])) return NULL;
+        if (use.room && !LIST_PUSH(compiler->work, compiler->room_uses, use)) return NULL;
+    }
+    return LIST_PUSH(compiler->cx, *list, instruction) ? &list->items[list->count - 1] : NULL;
+}
+
+/* The first loop from `first` on along which the value's elements are adjacent, or `first`. */
+static int adjacent_loop(const Walk *walk, int first, const Value *value) {
+    for (int loop = first; loop < walk->count; loop++)
+        if (loop_stride(walk, loop, value) == value->size) return loop;
+    return first;
+}
+
+static int64_t full_length(const Compiler *compiler, const Walk *walk, int loop) {
+    Extent extent = walk->loops[loop].extent;
+    return extent.scale * (extent.axis < 0 ? 1 : compiler->program->launch.tile[extent.axis]);
+}
+
+/* Columns follow the destination. Rows follow the source, so that a transpose is one within the plane. */
+static void order_loops_of_copy(const Compiler *compiler, Walk *walk, const Value *to, const Value *from) {
+    walk_move_loop(walk, adjacent_loop(walk, COLUMNS, to), COLUMNS);
+    int rows = adjacent_loop(walk, ROWS, from);
+    for (int loop = PLANE_LOOPS; loop < walk->count && full_length(compiler, walk, rows) < FEW_ROWS; loop++)
+        if (full_length(compiler, walk, loop) > full_length(compiler, walk, rows)) rows = loop;
+    walk_move_loop(walk, rows, ROWS);
+}
+
+bool emit_copy(Compiler *compiler, Section section, const Value *to, const Value *from) {
+    if (!to || !from) return false;
+    const Value *values[] = {to, from};
+    Walk walk;
+    walk_values(&walk, to, values, 2);
+    if (!to->streams) order_loops_of_copy(compiler, &walk, to, from);
+    Instruction *instruction = emit(compiler, section, compiler->loops->moving->copy, &walk, values, 2);
+    if (!instruction) return false;
+    instruction->element_size = to->size;
+    instruction->accesses[0].streams = to->streams && instruction->accesses[1].column_stride == to->size;
+    return true;
+}

@@ -1,0 +1,25 @@
+/* The default engine. It needs no compiler: it interprets each Program over tiles, with prebuilt loops. */
+#include "engines/host_run.h"
+#include "engines/vm/compiler.h"
+
+#define AS_LOOPS(isa, ...) \
+    {&chain_loops_##isa, &elementwise_loops_##isa, &reduction_loops_##isa, &moving_loops_##isa},
+static const Loops loops_by_isa[ISA_COUNT] = {ISAS(AS_LOOPS, )};
+
+static bool compile_phase(Context *cx, void *loops, HostPhase *phase) {
+    const Code *code = vm_compile(cx, phase->program, loops);
+    if (!code) return false;
+    phase->run_tasks = vm_run_tasks;
+    phase->code = code;
+    phase->scratch_bytes = code->scratch_bytes;
+    return true;
+}
+
+static bool prepare(Context *cx, Executable *executable, WeightCache *weights) {
+    Isa isa;
+    if (!isa_choose(&isa, cx->error)) return false;
+    Loops loops = loops_by_isa[isa];
+    return host_prepare(cx, executable, weights, compile_phase, &loops);
+}
+
+const Engine vm_engine = {.name = "vm", .target = target_cpu, .prepare = prepare, .run = host_run};
