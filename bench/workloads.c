@@ -1,0 +1,141 @@
+/* Times memory-bound workloads on one engine, beside a copy of the same bytes on the same threads.
+ *
+ *     bench_workloads [ROWS [THREADS [NAME_PART [ENGINE]]]]
+ *
+ * ROWS scales the work: 16384 gives tensors of 64 MiB, and 64 keeps them in the cache. */
+#include <math.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "bench.h"
+#include "engines/engine.h"
+#include "workload_graphs.h"
+
+typedef struct Timed {
+    const Engine *engine;
+    Executable executable;
+    Run run;
+    char *from, *to; /* of the copy */
+    int64_t copied_bytes;
+} Timed;
+
+static void require(bool success, const Error *error) {
+    if (success) return;
+    fprintf(stderr, "%s\n", error->status ? error->message : "out of memory");
+    exit(1);
+}
+
+/* Touched already, so that no run pays for page faults. */
+static void *touched_memory(Context *cx, int64_t bytes) {
+    void *memory = memory_allocate((size_t)bytes);
+    require(memory && context_defer(cx, memory_free, memory), cx->error);
+    return memset(memory, 0, (size_t)bytes);
+}
+
+static int64_t node_bytes(const Node *node) {
+    return node->count * dtype_size(node->dtype);
+}
+
+/* Floats between 0.25 and 1.25, and integers below `limit`. */
+static void fill_randomly(const Node *node, void *data, int64_t limit) {
+    enum { PERIOD = 1 << 20 };
+    uint64_t state = (uint64_t)node->id + 1;
+    for (int64_t i = 0; i < MIN(node->count, PERIOD); i++) {
+        state = state * 6364136223846793005U + 1442695040888963407U;
+        double fraction = (double)(state >> 40) / (1 << 24);
+        double value = dtype_is(node->dtype, KIND_FLOAT) ? fraction + 0.25 : floor(fraction * (double)limit);
+        scalar_store(node->dtype, data, i, scalar_from_double(node->dtype, value));
+    }
+    int64_t period = (int64_t)PERIOD * dtype_size(node->dtype);
+    for (int64_t done = period; done < node_bytes(node); done += period)
+        memcpy((char *)data + done, data, (size_t)MIN(period, node_bytes(node) - done));
+}
+
+/* Gives every input and output its memory, and returns the bytes that a run must move. */
+static int64_t fill_slots(Context *cx, const Workload *workload, void **slots) {
+    int64_t bytes = 0;
+    for (int i = 0; i < workload->input_count; i++) {
+        const Node *input = workload->inputs[i];
+        slots[i] = touched_memory(cx, node_bytes(input));
+        fill_randomly(input, slots[i], input->dtype == FUSEL_BOOL ? 2 : workload->inputs[0]->shape.dims[0]);
+        bytes += node_bytes(input);
+    }
+    for (int i = 0; i < workload->graph->outputs.count; i++) {
+        const GraphOutput *output = &workload->graph->outputs.items[i];
+        if (output->slot < workload->input_count) return 2 * node_bytes(output->node->inputs[1]);
+        slots[output->slot] = touched_memory(cx, node_bytes(output->node));
+        bytes += node_bytes(output->node);
+    }
+    return bytes;
+}
+
+static void run_engine(Timed *timed) {
+    require(timed->engine->run(&timed->executable, &timed->run), timed->run.error);
+}
+
+static void copy_share(void *argument, int worker, int workers) {
+    Timed *timed = argument;
+    int64_t first = timed->copied_bytes * worker / workers,
+            end = timed->copied_bytes * (worker + 1) / workers;
+    memcpy(timed->to + first, timed->from + first, (size_t)(end - first));
+}
+
+static void run_copy(Timed *timed) {
+    parallel_for(&timed->run.threads, timed->run.threads.count, copy_share, timed);
+}
+
+/* The least time of a call, over a tenth of a second: other work on the machine can only add to it. */
+static double best_time(void (*call)(Timed *), Timed *timed) {
+    double best = INFINITY, began = seconds();
+    for (int round = 0; round < 5 || seconds() - began < 0.1; round++) {
+        int calls = (int)CLAMP(1e-4 / best, 1, 1000);
+        double start = seconds();
+        for (int i = 0; i < calls; i++) call(timed);
+        best = fmin(best, (seconds() - start) / calls);
+    }
+    return best;
+}
+
+/* Returns the time as a multiple of the copy's. */
+static double measure(const struct WorkloadKind *kind, const Engine *engine, int64_t rows, int threads) {
+    Error error = {0};
+    Context cx = {.error = &error};
+    Workload workload = {.graph = graph_new(&cx, 0)};
+    require(workload.graph, &error);
+    kind->build(&workload, workload.graph, rows);
+    void *slots[MAX_WORKLOAD_SLOTS];
+    Timed timed = {engine, .run = {.slots = slots, .threads = {.count = threads}, .error = &error}};
+    require(context_ok(&cx), &error);
+    timed.executable.schedule = schedule_graph(workload.graph, engine->target());
+    require(timed.executable.schedule && engine->prepare(&cx, &timed.executable, NULL), &error);
+    timed.copied_bytes = fill_slots(&cx, &workload, slots) / 2;
+    timed.run.workspace = touched_memory(&cx, timed.executable.schedule->workspace_bytes);
+    timed.run.scratch = touched_memory(&cx, round_up(timed.executable.scratch_bytes, CACHE_LINE) * threads);
+    timed.from = touched_memory(&cx, timed.copied_bytes);
+    timed.to = touched_memory(&cx, timed.copied_bytes);
+    double fused = best_time(run_engine, &timed), copy = best_time(run_copy, &timed);
+    printf("%-24s %10.1f %10.1f %8.2f\n", kind->name, fused * 1e6, copy * 1e6, fused / copy);
+    context_release(&cx);
+    return fused / copy;
+}
+
+int main(int argc, char **argv) {
+    int64_t rows = argc > 1 ? atoll(argv[1]) : 16384;
+    int threads = argc > 2 ? atoi(argv[2]) : threads_available(), count = 0;
+    const Engine *const *engine = engines;
+    while (argc > 4 && *engine && strcmp((*engine)->name, argv[4]) != 0) engine++;
+    if (rows < 32 || threads < 1 || !*engine) {
+        fputs("usage: bench_workloads [ROWS [THREADS [NAME_PART [ENGINE]]]], with 32 rows or more\n", stderr);
+        return 2;
+    }
+    double logarithms = 0;
+    printf("%-24s %10s %10s %8s\n", "microseconds", (*engine)->name, "copy", "ratio");
+    for (int i = 0; i < COUNT_OF(workload_kinds); i++) {
+        if (argc > 3 && !strstr(workload_kinds[i].name, argv[3])) continue;
+        logarithms += log(measure(&workload_kinds[i], *engine, rows, threads));
+        count++;
+    }
+    if (count > 1) printf("%-24s %30.2f\n", "geometric mean", exp(logarithms / count));
+    return 0;
+}
