@@ -1,0 +1,16 @@
+import sys
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("FUSEL_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
+@pytest.fixture(autouse=True)
+def fresh_torch():
+    if torch := sys.modules.get("torch"):
+        torch.compiler.reset()
+        torch.manual_seed(0)
+        torch._dynamo.config.fail_on_recompile_limit_hit = True  # or Dynamo would run eagerly in silence

@@ -1,0 +1,255 @@
+"""How the backend lives with PyTorch: regions, layouts, writes, sizes, threads and errors."""
+
+import copy
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+from compiled import comparer, left_to_torch, randn
+from torch import nn
+from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
+
+import fusel
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def regions_in(log):
+    return log.count("  fusel: ")
+
+
+@pytest.mark.parametrize("engine", ["vm", "native", "sim-ascend950", "sim-ascend-a2"])
+def test_normalized_rows_are_exact(engine):
+    same = comparer(lambda x: x / (x.sum(-1, keepdim=True) + 1e-20), exact=True, dynamic=True, engine=engine)
+    for tail in (3, 7, 8, 33):
+        same((torch.randint(1, 200, (37, tail)) / 8).requires_grad_())
+
+
+# Regions
+
+
+def test_matmul_stays_between_regions(capsys):
+    comparer(lambda x, w: (x.sin() @ w.t()).relu() + x.cos(), log=True)(randn(4, 4), randn(4, 4))
+    log = capsys.readouterr().err
+    assert left_to_torch(log) == ["aten.mm.default"]
+    assert regions_in(log) == 2
+
+
+def test_work_waits_for_the_region_that_uses_it(capsys):
+    comparer(lambda x, y, w: x.exp() * 2 + y @ w, log=True)(randn(4, 4), randn(4, 4), randn(4, 4))
+    assert regions_in(capsys.readouterr().err) == 1
+
+
+def test_views_alone_make_no_region(capsys):
+    comparer(lambda x: (x.t()[1:] @ x, x[0]), log=True)(randn(4, 4))
+    assert regions_in(capsys.readouterr().err) == 0
+
+
+def test_what_fusel_lacks_stays_with_torch(capsys):
+    comparer(lambda x: (torch.complex(x, x) * 2).abs().sort().values + 1, log=True)(randn(5))
+    assert "fusel has no torch.complex64" in capsys.readouterr().err
+
+
+def test_sizes_that_depend_on_data():
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True, capture_scalar_outputs=True):
+        same = comparer(lambda x: ((x * 2)[x > 0].exp().sum() + x, x * x.argmax().item()))
+        same(randn(9))
+        same(randn(9))
+
+
+def test_random_numbers_are_eagers():
+    def noisy(x):
+        return F.dropout(x * 2, 0.5) + torch.rand_like(x)
+
+    x, results = randn(6, 7), []
+    for function in (noisy, torch.compile(noisy, backend="fusel")):
+        torch.manual_seed(1)
+        results.append(function(x))
+    assert_close(*results)
+
+
+# Layouts and aliasing
+
+
+def test_inputs_of_any_layout():
+    same = comparer(lambda x, y: x * y - x.mean(1, keepdim=True))
+    same(randn(2, 3, 4, 5).contiguous(memory_format=torch.channels_last).requires_grad_(), randn(3, 1, 1))
+    same(randn(9, 14)[1::2, 3::3].t(), randn(1).expand(4))
+    same(randn(0, 3), randn(3))
+
+
+def test_outputs_alias_as_in_eager():
+    def views(x):
+        y = x + 1
+        return x.t(), y, y[1], x + 1, x.clone()
+
+    comparer(views, exact=True)(randn(3, 4))
+
+
+def test_as_strided_sees_eagers_storage():
+    comparer(lambda x: (x.t() * 2).as_strided((2, 2), (1, 3), 1) + 1, exact=True)(randn(3, 4))
+
+
+# Writes
+
+
+def test_writes_come_after_reads_of_the_old_contents():
+    def swap(a, b, w):
+        doubled, product = a * 2, a @ w
+        a.copy_(b)
+        b.copy_(doubled)
+        return product + a
+
+    comparer(swap)(randn(4, 4), randn(4, 4), randn(4, 4))
+
+
+def test_overlapping_slices():
+    def shift(x):
+        x[1:, 1] = x[:-1, 1] + 1
+        x[:, :-1] = x[:, 1:].clone()
+
+    comparer(shift, exact=True)(randn(9, 20)[1:, 2:15])
+
+
+def test_a_result_does_not_share_the_input_it_was_copied_to():
+    def keep(x):
+        y = x + 1
+        x.copy_(y)
+        return y
+
+    comparer(keep, exact=True)(randn(5))
+
+
+def bytes_allocated(action):
+    with torch.profiler.profile(profile_memory=True) as profile:
+        action()
+    return sum(max(event.self_cpu_memory_usage, 0) for event in profile.events())
+
+
+@pytest.mark.parametrize("by_tensor", [False, True])
+def test_a_cache_is_updated_in_place(by_tensor):
+    def attend(cache, new, at, query):
+        cache[:, at if by_tensor else slice(at, at + 2)] = new * 2
+        return cache @ query
+
+    def arguments(position):
+        return (
+            cache,
+            randn(3, 2, 64),
+            torch.arange(position, position + 2) if by_tensor else position,
+            randn(64),
+        )
+
+    cache, same = randn(3, 200, 64), comparer(attend, dynamic=None)
+    for position in range(2, 20, 3):
+        same(*arguments(position))
+    compiled, args = torch.compile(attend, backend="fusel"), arguments(50)
+    compiled(*args)
+    assert bytes_allocated(lambda: compiled(*args)) < cache.nbytes / 10
+
+
+def test_autograd_notices_a_write():
+    w, x = randn(4, grad=True), randn(4)
+    loss = (w * x).sum()
+    torch.compile(lambda x: x.mul_(2).sum(), backend="fusel")(x)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+@pytest.mark.parametrize("foreach", [False, True])
+def test_an_optimiser_step_is_fused(foreach, capsys):
+    want = [randn(9, 5, grad=True), randn(5, grad=True)]
+    got = copy.deepcopy(want)
+    eager, optimiser = (torch.optim.AdamW(each, lr=0.05, foreach=foreach) for each in (want, got))
+    step = torch.compile(lambda: optimiser.step(), backend="fusel", options={"log": True})
+    for _ in range(3):
+        for a, b in zip(got, want, strict=True):
+            a.grad = b.grad = torch.randn_like(a)
+        eager.step()
+        step()
+    assert_close(got, want)
+    log = capsys.readouterr().err
+    assert (regions_in(log), left_to_torch(log)) == (1, [])
+
+
+# Sizes and numbers that change
+
+
+def test_one_graph_serves_every_size(capsys):
+    def pool(x):
+        return x.flatten()[1:].sum() / x.shape[0], torch.arange(x.shape[0] * 2) + x.shape[1]
+
+    same = comparer(pool, dynamic=True, log=True)
+    for shape in ((2, 3), (5, 4), (64, 9)):
+        same(randn(*shape, grad=True))
+    assert capsys.readouterr().err.count("forward graph") == 1
+
+
+def test_python_numbers_change():
+    same = comparer(lambda x, scale, shift: x.add(x, alpha=shift) * scale + shift, dynamic=None)
+    for scale, shift in ((0.5, 2), (0.1, 3), (-2.0, 7)):
+        same(randn(5, grad=True), scale, shift)
+
+
+# The rest of PyTorch
+
+
+def test_activation_checkpointing():
+    block = nn.Sequential(nn.Linear(6, 6), nn.GELU(), nn.LayerNorm(6))
+    comparer(lambda block, x: checkpoint(block, x, use_reentrant=False) + x)(block, randn(4, 6, grad=True))
+
+
+def test_autocast():
+    model, x = nn.Sequential(nn.Linear(6, 8), nn.GELU(), nn.Linear(8, 3)), randn(4, 6)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert_close(torch.compile(model, backend="fusel")(x), model(x), rtol=0.03, atol=0.03)
+
+
+def test_a_mode_is_ignored_and_an_unknown_option_is_not():
+    assert torch.compile(lambda x: x + 1, backend="fusel", mode="max-autotune")(torch.ones(1)) == 2
+    with pytest.raises(Exception, match="max_autotune"):
+        torch.compile(lambda x: x + 2, backend="fusel", options={"max_autotune": True})(torch.ones(1))
+
+
+def test_a_fault_is_raised():
+    lookup, table = torch.compile(lambda table, i: table[i] * 2, backend="fusel"), randn(3)
+    with pytest.raises(fusel.InvalidError, match="out of range"):
+        lookup(table, torch.tensor([3]))
+    assert lookup(table, torch.tensor([-3])) == table[0] * 2
+
+
+THREADS = """
+import os, torch
+def count(): return len(os.listdir("/proc/self/task"))
+function, x = torch.compile(lambda x: x.tanh() + 1, backend="fusel"), torch.empty(1 << 22)
+torch.set_num_threads(1)
+function(x)
+torch.set_num_threads(5)
+before = count()
+function(x)
+during = count()
+x.tanh()
+print(during - before, count() - during)
+"""
+
+
+def test_it_works_on_torchs_threads_with_no_import_and_no_compiler():
+    result = subprocess.run(
+        [sys.executable, "-c", THREADS], env=os.environ | {"PATH": ""}, stdout=subprocess.PIPE, check=True
+    )
+    started_by_fusel, started_by_torch = map(int, result.stdout.split())
+    assert (started_by_fusel, started_by_torch) == (4, 0)
+
+
+def test_the_distributed_example():
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    command = [*torchrun, "--nproc-per-node=2", EXAMPLES / "train_distributed.py"]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    lines = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout.splitlines()
+    first, *_, last = (float(line.split()[-1]) for line in lines)
+    assert last < first / 2
