@@ -56,7 +56,8 @@ static bool parse_dimension(Scanner *scanner, int64_t *dimension) {
     Bytes word = scan_word(scanner);
     /* Python 2 ends a long integer with L. */
     digits.end = scanner->at - (word.size && word.data[word.size - 1] == 'L');
-    return scan_integer(&digits, dimension);
+    return scan_peek(&digits) == END_OF_TEXT ? scan_expected(scanner, "a dimension")
+                                             : scan_integer(&digits, dimension);
 }
 
 static bool parse_shape(Scanner *scanner, Header *header) {

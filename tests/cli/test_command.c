@@ -1,0 +1,194 @@
+/* Runs the built command, through a shell, as a user does. */
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+
+#include "base/numbers.h"
+#include "import/npy.h"
+#include "support/scratch_folder.h"
+
+#define EXAMPLE(name) " examples/" name " "
+#define ROWS EXAMPLE("row_normalise.pbtxt")
+#define RUN_ROWS "fusel run" ROWS "--input x=examples/rows.npy "
+
+/* Returns what the script printed, on both streams. */
+static const char *run_script(int expected_code, const char *script) {
+    int status =
+        system(context_format(scratch, "PATH='%s':$PATH; ln -sfn '%s/examples' .; { %s; } >printed 2>&1",
+                              BUILD_DIR, SOURCE_DIR, script));
+    const char *printed = read_text("printed");
+    int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    if (code != expected_code)
+        fail_msg("exit code %d, not %d, from: %s\n%s", code, expected_code, script, printed);
+    return printed;
+}
+
+static void assert_fails(int code, const char *script, const char *message) {
+    const char *printed = run_script(code, script);
+    assert_memory_equal(printed, "fusel: ", 7);
+    assert_contains(printed, message);
+    assert_string_equal(list_folder("out"), "");
+}
+
+static void save(const char *path, DType dtype, int64_t count, const void *data) {
+    assert_true(file_commit(scratch, npy_stage(scratch, path, &(Tensor){dtype, {1, {count}}, data})));
+}
+
+#define TYPED(name, op, dtype) \
+    "node { name: '" name "' op: '" op "' attr { key: 'dtype' value { type: " dtype " } } }"
+
+TEST(run_prints_or_saves_its_results) {
+    assert_string_equal(run_script(0, RUN_ROWS),
+                        "y: float32 [2,4]\n[[0.125, 0.125, 0.25, 0.5],\n [0.1, 0.2, 0.3, 0.4]]\n");
+    assert_string_equal(run_script(0, RUN_ROWS "--fetch sum:0 --fetch=y --fetch y --output-dir out/deep"),
+                        "");
+    assert_string_equal(list_folder("out/deep"), "sum_0.npy y.npy ");
+    Tensor sums;
+    assert_true(npy_read(scratch, "out/deep/sum_0.npy", &sums));
+    assert_memory_equal(sums.data, ((float[]){8, 10}), 2 * sizeof(float));
+    assert_contains(
+        run_script(0, "cat" ROWS "| fusel run /dev/stdin --input sum=out/deep/sum_0.npy --fetch divisor"),
+        "[[8],\n [10]]");
+}
+
+TEST(a_large_result_is_shortened) {
+    int16_t values[2000] = {[0] = -1, [1999] = 9};
+    save("x.npy", FUSEL_INT16, COUNT_OF(values), values);
+    write_text("m", TYPED("x", "Placeholder", "DT_INT16"));
+    assert_string_equal(run_script(0, "fusel run m --input x=x.npy --fetch x"),
+                        "x: int16 [2000]\n[-1, 0, 0, ..., 0, 0, 9]\n");
+}
+
+TEST(inputs_are_converted_within_their_kind) {
+    write_text("m", TYPED("f", "Placeholder", "DT_HALF") TYPED("u", "Placeholder", "DT_UINT64")
+                        TYPED("i", "Placeholder", "DT_INT8"));
+    save("double.npy", FUSEL_FLOAT64, 2, (double[]){0.1, 1e9});
+    save("fits.npy", FUSEL_INT64, 2, (int64_t[]){-128, 127});
+    save("large.npy", FUSEL_UINT8, 2, (uint8_t[]){1, 128});
+    assert_contains(run_script(0, "fusel run m --input f=double.npy --fetch f"), "float16 [2]\n[0.1, inf]");
+    assert_contains(run_script(0, "fusel run m --input i=fits.npy --fetch i"), "int8 [2]\n[-128, 127]");
+    assert_fails(1, "fusel run m --input i=large.npy --fetch i",
+                 "large.npy: input 'i': the model wants int8, and element 1");
+    assert_fails(1, "fusel run m --input u=fits.npy --fetch u", "element 0 of this int64 does not fit");
+    assert_fails(1, "fusel run m --input f=fits.npy --fetch f", "holds int64, but the model wants float16");
+}
+
+TEST(a_variable_is_fed_by_name_and_its_file_is_left_alone) {
+    write_text("m", "node { name: 'v' op: 'VarHandleOp' attr { key: 'dtype' value { type: DT_INT32 } }"
+                    "       attr { key: 'shape' value { shape { dim { size: 2 } } } } }"
+                    "node { name: 'double' op: 'f' input: 'v' }"
+                    "node { name: 'y' op: 'ReadVariableOp' input: ['v', '^double'] }"
+                    "library { function { signature { name: 'f' input_arg { name: 'h' } is_stateful: true }"
+                    "  node_def { name: 'r' op: 'ReadVariableOp' input: 'h' }"
+                    "  node_def { name: 'w' op: 'AssignAddVariableOp' input: ['h', 'r:value:0'] } } }");
+    save("v.npy", FUSEL_INT32, 2, (int32_t[]){1, 2});
+    for (int run = 0; run < 2; run++)
+        assert_contains(run_script(0, "fusel run m --input v:0=v.npy --target double"), "[2, 4]");
+    assert_contains(run_script(0, "fusel info m"), "variables:\n  v: int32 [2]");
+    assert_fails(1, "fusel run m", "'v'");
+}
+
+TEST(names_stay_inside_the_folder_and_never_share_a_file) {
+    write_text("m",
+               TYPED("x", "Placeholder", "DT_FLOAT") "node { name: '../caf\xc3\xa9' op: 'Neg' input: 'x' }"
+                                                     "node { name: '.._caf_' op: 'Abs' input: 'x' }");
+    assert_fails(1, "fusel run m --input x=examples/rows.npy --output-dir out",
+                 "would both be saved as out/.._caf_.npy");
+    run_script(0, "fusel run m --input x=examples/rows.npy --fetch ../caf\xc3\xa9 --output-dir out");
+    assert_string_equal(list_folder("out"), ".._caf_.npy ");
+}
+
+TEST(failures_have_their_exit_codes_and_write_nothing) {
+    write_text("m", TYPED("x", "Placeholder", "DT_FLOAT") "node { name: 'a' op: 'Unique' input: 'x' }"
+                                                          "node { name: 'b' op: 'Where' input: 'a' }");
+    assert_fails(1, "fusel run absent --output-dir out", "absent: cannot open it");
+    assert_fails(1, "fusel run" ROWS "--output-dir out", "'x'");
+    assert_fails(1, RUN_ROWS "--fetch y --fetch z --output-dir out", "'z'");
+    assert_fails(3, "fusel run m --input x=examples/rows.npy --output-dir out", "Unique");
+    assert_fails(3, "fusel bench" ROWS "--shape x=1000x1000 --memory-limit 1000", "limit");
+    assert_contains(run_script(0, "fusel info m"), "Where");
+    static const char *const misuses[] = {
+        "fusel",
+        "fusel walk",
+        "fusel run",
+        "fusel ops extra",
+        "fusel ops --format pdf",
+        RUN_ROWS "--colour",
+        RUN_ROWS "--fetch",
+        RUN_ROWS "--input x",
+        RUN_ROWS "--shape x=2x4",
+        RUN_ROWS "--threads many",
+        RUN_ROWS "--engine steam",
+        RUN_ROWS "--disable-pass verify",
+        RUN_ROWS "--input x:0=examples/rows.npy",
+        "fusel explain" ROWS "--shape x=2,4",
+        "fusel explain" ROWS "--shape x=2x4 --format pdf",
+    };
+    for (int i = 0; i < COUNT_OF(misuses); i++) assert_fails(2, misuses[i], "fusel --help");
+}
+
+TEST(a_full_disk_leaves_no_file) {
+    save("x.npy", FUSEL_FLOAT32, 100000, NEW_ARRAY(scratch, float, 100000));
+    assert_fails(1, "ulimit -f 100; fusel run" ROWS "--input x=x.npy --fetch sum --fetch y --output-dir out",
+                 "out/y.npy: cannot write it");
+    assert_fails(1, RUN_ROWS ">/dev/full", "cannot write to the standard output");
+}
+
+TEST(a_signal_stops_a_long_run) {
+    write_text("m",
+               "node { name: 'n' op: 'Const' attr { key: 'value' value { tensor { dtype: DT_INT64 int64_val: "
+               "100000000000 } } } }"
+               "node { name: '0' op: 'Const' attr { key: 'value' value { tensor { dtype: DT_INT64 } } } }"
+               "node { name: '1' op: 'Const' attr { key: 'value' value { tensor { dtype: DT_INT64 int64_val: "
+               "1 } } } }"
+               "node { name: 'all' op: 'Range' input: ['0', 'n', '1'] }"
+               "node { name: 'squares' op: 'Square' input: 'all' }"
+               "node { name: 'y' op: 'Max' input: ['squares', '0'] }");
+    /* Before the run starts the signal kills, with the same status. One that is not heeded gives another. */
+    run_script(
+        128 + SIGINT,
+        "timeout --foreground --preserve-status -k 20 -s INT 0.5 fusel run m --threads 1 --output-dir out");
+    assert_string_equal(list_folder("out"), "");
+}
+
+TEST(explain_bench_and_info_need_no_data) {
+    assert_contains(
+        run_script(0, "fusel explain" EXAMPLE("layer_norm.pbtxt") "--shape x=4x1024 --format json"),
+        "\"kernels\"");
+    const char *printed = run_script(0, "fusel bench" ROWS "--shape x=4x7 --threads 1");
+    assert_contains(printed, "3 operators -> 1 kernel, on vm with 1 thread\n");
+    assert_contains(printed, "the same 224 bytes");
+    assert_contains(run_script(0, "fusel info" ROWS),
+                    "inputs:\n  x: float32 [?,?]\noutputs:\n  y: float32 [?,?]\n");
+    assert_string_equal(run_script(0, "fusel --version"), "fusel " FUSEL_VERSION_TEXT "\n");
+}
+
+TEST(the_manual_matches_the_command) {
+    const char *listed = strstr(read_text(SOURCE_DIR "/docs/operators.md"), "## ");
+    if (!listed || strcmp(listed, run_script(0, "fusel ops --format markdown")) != 0)
+        fail_msg("docs/operators.md is out of date: run `make %s`", "docs");
+    const char *page = read_text(SOURCE_DIR "/docs/command-line.md");
+    const char *manual = run_script(0, "tr -d '\\\\' <'" SOURCE_DIR "/packaging/fusel.1'");
+    char *options = (char *)run_script(0, "fusel run --help | grep -oE '^  --[a-z-]+'");
+    for (char *option = strtok(options, " \n"); option; option = strtok(NULL, " \n")) {
+        assert_contains(page, option);
+        assert_contains(manual, option);
+    }
+    run_script(0, "set -e; eval \"$(sed -n 's/^\\$ //p' '" SOURCE_DIR "/docs/command-line.md')\"");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(run_prints_or_saves_its_results),
+        SCRATCH_TEST(a_large_result_is_shortened),
+        SCRATCH_TEST(inputs_are_converted_within_their_kind),
+        SCRATCH_TEST(a_variable_is_fed_by_name_and_its_file_is_left_alone),
+        SCRATCH_TEST(names_stay_inside_the_folder_and_never_share_a_file),
+        SCRATCH_TEST(failures_have_their_exit_codes_and_write_nothing),
+        SCRATCH_TEST(a_full_disk_leaves_no_file),
+        SCRATCH_TEST(a_signal_stops_a_long_run),
+        SCRATCH_TEST(explain_bench_and_info_need_no_data),
+        SCRATCH_TEST(the_manual_matches_the_command),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,94 @@
+#include "fuzz/targets.h"
+
+#include <signal.h>
+#include <sys/time.h>
+
+#include "import/npy.h"
+#include "import/text_scanner.h"
+#include "import/tf_schema.h"
+
+enum { MOST_ELEMENTS = 1 << 16, CHOSEN_RANK = 2, CHOSEN_DIMENSION = 3 };
+
+static fusel_status release(Context *cx) {
+    context_release(cx);
+    return cx->error->status;
+}
+
+fusel_status fuzz_npy(const uint8_t *data, size_t size) {
+    Context cx = {.error = &(Error){0}};
+    Tensor tensor;
+    if (npy_parse(&cx, &(File){.bytes = {(const char *)data, size}}, &tensor))
+        context_copy(&cx, tensor.data, (size_t)shape_count(&tensor.shape), (size_t)dtype_size(tensor.dtype));
+    return release(&cx);
+}
+
+fusel_status fuzz_text(const uint8_t *data, size_t size) {
+    Context cx = {.error = &(Error){0}};
+    Bytes text = {(const char *)data, size};
+    if (text_to_utf8(&cx, &text)) tf_read_graph(&cx, proto_parse_text, TF_GRAPH_DEF, text);
+    return release(&cx);
+}
+
+/* Small numbers, zero among them. A tensor that is too large gets no data, and is refused for that. */
+static void make_up(Context *cx, const fusel_model *model, const char *name, fusel_tensor *tensor) {
+    if (fusel_model_describe(model, name, tensor)) return;
+    bool ranked = tensor->rank != FUSEL_UNKNOWN;
+    Shape shape = {.rank = tensor->rank = ranked ? tensor->rank : CHOSEN_RANK};
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (!ranked || tensor->shape[axis] == FUSEL_UNKNOWN) tensor->shape[axis] = CHOSEN_DIMENSION;
+        shape.dims[axis] = tensor->shape[axis];
+    }
+    int64_t count = shape_count(&shape);
+    if (!tensor->dtype || count < 0 || count > MOST_ELEMENTS) return;
+    tensor->data = context_alloc(cx, (size_t)count, (size_t)dtype_size(tensor->dtype));
+    for (int64_t i = 0; tensor->data && i < count; i++)
+        scalar_store(tensor->dtype, tensor->data, i,
+                     (Scalar){(uint64_t)(i + 1) % (tensor->dtype == FUSEL_BOOL ? 2 : 3)});
+}
+
+/* A few bytes can ask for hours of valid work, which is no finding. */
+static volatile sig_atomic_t out_of_time;
+
+static void note_time_is_up(int number) {
+    out_of_time = number;
+}
+
+static fusel_status run_call(Context *cx, fusel_model *model, fusel_call *call) {
+    int output_count = fusel_call_count(call, FUSEL_OUTPUTS);
+    fusel_tensor *inputs = NEW_ARRAY(cx, fusel_tensor, fusel_call_count(call, FUSEL_INPUTS));
+    fusel_tensor *outputs = NEW_ARRAY(cx, fusel_tensor, output_count);
+    if (!inputs || !outputs) return FUSEL_NO_MEMORY;
+    for (int i = 0; i < fusel_call_count(call, FUSEL_INPUTS); i++)
+        make_up(cx, model, fusel_call_name(call, FUSEL_INPUTS, i), &inputs[i]);
+    for (int i = 0; i < fusel_call_count(call, FUSEL_VARIABLES); i++) {
+        fusel_tensor value = {0};
+        make_up(cx, model, fusel_call_name(call, FUSEL_VARIABLES, i), &value);
+        fusel_variable_set(model, fusel_call_name(call, FUSEL_VARIABLES, i), &value);
+    }
+    out_of_time = 0;
+    signal(SIGVTALRM, note_time_is_up);
+    setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_sec = 1}, NULL);
+    fusel_status status =
+        fusel_run(call, inputs, outputs, &(fusel_host){sizeof(fusel_host), .interrupt = &out_of_time});
+    setitimer(ITIMER_VIRTUAL, &(struct itimerval){0}, NULL);
+    for (int i = 0; i < output_count; i++) fusel_free(outputs[i].data);
+    return status;
+}
+
+fusel_status fuzz_model(const uint8_t *data, size_t size) {
+    Context cx = {.error = &(Error){0}};
+    fusel_options *options = NULL;
+    fusel_model *model = NULL;
+    fusel_call *call = NULL;
+    fusel_status status = fusel_options_new(&options);
+    if (!status) status = fusel_options_set(options, "threads", "1");
+    if (!status) status = fusel_options_set(options, "memory-limit", "16000000");
+    if (!status) status = fusel_load_bytes(data, size, options, &model);
+    if (!status) status = fusel_prepare(model, NULL, NULL, NULL, &call);
+    if (!status) status = run_call(&cx, model, call);
+    fusel_call_free(call);
+    fusel_model_free(model);
+    fusel_options_free(options);
+    context_release(&cx);
+    return status;
+}

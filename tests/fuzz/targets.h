@@ -1,0 +1,13 @@
+/* What is fuzzed. Each takes any bytes at all, and only a crash, a leak or a fault of fusel's own is a
+ * finding. */
+#ifndef FUSEL_TESTS_FUZZ_TARGETS_H
+#define FUSEL_TESTS_FUZZ_TARGETS_H
+
+#include "fusel.h"
+
+fusel_status fuzz_npy(const uint8_t *data, size_t size);
+fusel_status fuzz_text(const uint8_t *data, size_t size);
+/* Loads a model in any format, makes up its inputs and variables, and plans and runs it. */
+fusel_status fuzz_model(const uint8_t *data, size_t size);
+
+#endif
