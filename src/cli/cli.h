@@ -11,12 +11,13 @@ typedef struct CommandLine {
     const char *model;
     Words inputs, shapes; /* NAME=VALUE */
     Words fetches, targets, disabled_passes;
-    const char *output_dir, *format, *engine, *threads, *memory_limit;
+    const char *output_dir, *name, *format, *engine, *threads, *memory_limit;
 } CommandLine;
 
 bool command_run(Context *cx, const CommandLine *line);
 bool command_explain(Context *cx, const CommandLine *line);
 bool command_bench(Context *cx, const CommandLine *line);
+bool command_compile(Context *cx, const CommandLine *line);
 bool command_info(Context *cx, const CommandLine *line);
 bool command_ops(Context *cx, const CommandLine *line);
 

@@ -8,7 +8,7 @@
 #include "engines/engine.h"
 
 /* Groups of options, of which a command takes some. */
-enum { MODEL = 1, CALL = 2, SHAPES = 4, FILES = 8, FORMAT = 16 };
+enum { MODEL = 1, CALL = 2, SHAPES = 4, FILES = 8, FORMAT = 16, NAME = 32 };
 
 typedef struct Command {
     const char *name;
@@ -21,6 +21,8 @@ static const Command commands[] = {
     {"run", command_run, MODEL | CALL | FILES, "run a model, and print its results or save them"},
     {"explain", command_explain, MODEL | CALL | SHAPES | FORMAT, "show the kernels that a model becomes"},
     {"bench", command_bench, MODEL | CALL | SHAPES, "time a model beside a copy of the same bytes"},
+    {"compile", command_compile, MODEL | CALL | SHAPES | FILES | NAME,
+     "write a model as C that needs no libfusel"},
     {"info", command_info, MODEL, "list a model's inputs, outputs and variables, and what cannot run"},
     {"ops", command_ops, FORMAT, "list the supported operators"},
 };
@@ -42,6 +44,7 @@ static const Option options[] = {
     {"--fetch", "NAME", CALL, MANY(fetches), "a tensor to compute; by default, the outputs"},
     {"--target", "NAME", CALL, MANY(targets), "a node to run without returning it"},
     {"--output-dir", "DIR", FILES, ONE(output_dir), "where to write the files"},
+    {"--name", "NAME", NAME, ONE(name), "the prefix of files and symbols; by default, model"},
     {"--format", "FORMAT", FORMAT, ONE(format), "explain: text, json, dot, html; ops: text, markdown"},
     {"--engine", "ENGINE", MODEL, ONE(engine), "what runs the kernels"},
     {"--threads", "N", CALL, ONE(threads), "the most threads; by default, one a processor"},

@@ -173,9 +173,8 @@ const char *emit_primitive(Emitter *emitter, Prim prim, DType from, DType to, co
     return call_meaning(emitter, prim, suffix, operands);
 }
 
-const char *emit_faults(Emitter *emitter, const Step *step, const char *const *operands) {
-    const char *suffix = emit_format(emitter, "FAULTS_%s", emit_dtype_id(step->operands[0]->dtype));
-    return call_meaning(emitter, step->prim, suffix, operands);
+const char *emit_faults(Emitter *emitter, Prim prim, DType from, const char *const *operands) {
+    return call_meaning(emitter, prim, emit_format(emitter, "FAULTS_%s", emit_dtype_id(from)), operands);
 }
 
 void emit_inert(Text *text, const char *name) {
@@ -191,6 +190,14 @@ void emit_inert(Text *text, const char *name) {
     if (name[i]) text_put(text, "...");
 }
 
+void emit_origin(Text *text, const Origin *origin, const char *indent) {
+    text_print(text, "%s *   \"", indent);
+    emit_inert(text, origin->name);
+    text_put(text, "\" (");
+    emit_inert(text, origin->op);
+    text_put(text, ")\n");
+}
+
 static bool same_origin(const Origin *a, const Origin *b) {
     return a == b || (strcmp(a->name, b->name) == 0 && strcmp(a->op, b->op) == 0);
 }
@@ -200,11 +207,6 @@ void emit_origins(Text *text, const Program *program, const char *indent) {
     for (int i = 0; i < program->nest.steps.count; i++) {
         int first = 0;
         while (!same_origin(steps[first]->origin, steps[i]->origin)) first++;
-        if (first < i) continue;
-        text_print(text, "%s *   \"", indent);
-        emit_inert(text, steps[i]->origin->name);
-        text_put(text, "\" (");
-        emit_inert(text, steps[i]->origin->op);
-        text_put(text, ")\n");
+        if (first == i) emit_origin(text, steps[i]->origin, indent);
     }
 }

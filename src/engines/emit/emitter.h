@@ -72,8 +72,8 @@ const char *emit_sum(Emitter *emitter, const char *a, const char *b);
 const char *emit_product(Emitter *emitter, const char *a, const char *b);
 /* One element of an elementwise primitive, as prim_apply has it, from expressions for its operands. */
 const char *emit_primitive(Emitter *emitter, Prim prim, DType from, DType to, const char *const *operands);
-/* Whether a step that can fault does so on these operands. */
-const char *emit_faults(Emitter *emitter, const Step *step, const char *const *operands);
+/* Whether a primitive that can fault does so on these operands. */
+const char *emit_faults(Emitter *emitter, Prim prim, DType from, const char *const *operands);
 /* As the scalar meanings spell it: "FLOAT32", "FLOOR_DIV". */
 const char *emit_dtype_id(DType dtype);
 const char *emit_prim_id(Prim prim);
@@ -83,7 +83,8 @@ const char *emit_prim_id(Prim prim);
 /* Appends a name, escaped so that it cannot end a comment, a line or a string. It reads as a C string would.
  */
 void emit_inert(Text *text, const char *name);
-/* Appends lines of a block comment that list the Program's source nodes, each after `indent`. */
+/* Append lines of a block comment, each after `indent`: one for a source node, and those of a Program. */
+void emit_origin(Text *text, const Origin *origin, const char *indent);
 void emit_origins(Text *text, const Program *program, const char *indent);
 
 #endif

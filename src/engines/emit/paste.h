@@ -23,5 +23,7 @@ typedef struct Unit {
 
 /* Appends the file unless it is there already, with each file that it includes in quotes in its place. */
 void paste(Unit *unit, const char *path);
+/* For a file that is meant to be included more than once. */
+void paste_again(Unit *unit, const char *path);
 
 #endif

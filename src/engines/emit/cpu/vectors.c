@@ -144,10 +144,11 @@ static void write_computed_lanes(Writer *w, const Step *step) {
     const char *operands[3] = {0};
     for (int i = 0; i < step->operand_count; i++)
         operands[i] = vector_lane(w, step->operands[i]->dtype, emit_name(w->e, step->operands[i]));
+    DType from = step->operands[step->operand_count - 1]->dtype;
     open_lanes(w, step);
     if (step->faults)
-        emit_line(w->e, "if (%s) fault = LESSER(fault, %d);", emit_faults(w->e, step, operands), step->index);
-    DType from = step->operands[step->operand_count - 1]->dtype;
+        emit_line(w->e, "if (%s) fault = LESSER(fault, %d);", emit_faults(w->e, step->prim, from, operands),
+                  step->index);
     close_lanes(w, step, emit_primitive(w->e, step->prim, from, step->dtype, operands));
 }
 

@@ -1,0 +1,16 @@
+/* fusel compile */
+#include "compile/compile.h"
+
+#include <string.h>
+
+#include "cli/job.h"
+
+bool command_compile(Context *cx, const CommandLine *line) {
+    if (!line->output_dir) return error_set(cx->error, FUSEL_MISUSE, "compile needs --output-dir");
+    /* The default engine has the same plan, and builds no kernels on the way. */
+    CommandLine planned = *line;
+    if (line->engine && strcmp(line->engine, "native") == 0) planned.engine = NULL;
+    Job *job = job_new(cx, &planned, STAND_IN_SHAPE);
+    return job && compile_call(cx, job->call, job->inputs.items, line->name ? line->name : "model",
+                               line->output_dir);
+}

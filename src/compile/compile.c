@@ -1,0 +1,132 @@
+/* From a call to files: the plan, the parameters, and the build. */
+#include "compile/compile.h"
+
+#include <string.h>
+
+#include "base/numbers.h"
+#include "compile/module.h"
+#include "engines/cache/disk_cache.h"
+#include "engines/native/compiler.h"
+#include "engines/native/native.h"
+
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
+enum { LONGEST_NAME = 64 };
+
+static bool check_name(Context *cx, const char *name) {
+    size_t length = strspn(name, LETTERS "0123456789_");
+    if (strspn(name, LETTERS) && !name[length] && length <= LONGEST_NAME) return true;
+    return error_set(cx->error, FUSEL_MISUSE,
+                     "the name '%s' must be a letter followed by letters, digits and '_', %d at most", name,
+                     LONGEST_NAME);
+}
+
+static Tensor type_of_input(const fusel_tensor *input) {
+    Tensor type = {.dtype = input->dtype, .shape.rank = input->rank};
+    memcpy(type.shape.dims, input->shape, sizeof type.shape.dims);
+    return type;
+}
+
+/* Slots that hold nothing and get nothing are left out. */
+static void describe_slot(Module *module, const Arguments *arguments, const fusel_tensor *inputs,
+                          const Node *result, int slot) {
+    SlotNumbers first = arguments->first;
+    Parameter *parameter = &module->parameters[slot];
+    *parameter = (Parameter){
+        .source_name = slot_subject(arguments, slot).name, .remark = "", .written = result != NULL};
+    const char *role = "input";
+    int number = slot;
+    if (slot < first.variables) {
+        parameter->type = type_of_input(&inputs[slot]);
+    } else if (slot < first.outputs) {
+        const Region *value = &slot_variable(arguments, slot)->value;
+        parameter->type = (Tensor){value->dtype, value->shape, NULL};
+        role = "variable", number -= first.variables;
+    } else {
+        if (result) parameter->type = (Tensor){result->dtype, result->shape, NULL};
+        role = slot < first.replacements ? "output" : "assigned";
+        number -= slot < first.replacements ? first.outputs : first.replacements;
+    }
+    if (result && slot < first.outputs) parameter->remark = ", updated in place";
+    if (slot >= first.replacements) parameter->remark = ", the variable's new value";
+    if (parameter->type.dtype) parameter->name = emit_format(&module->entry, "%s%d", role, number);
+}
+
+static bool write_module(Module *module, fusel_call *call, const fusel_tensor *inputs, const Plan *plan) {
+    if (plan->schedule->target != target_cpu())
+        return error_set(module->cx->error, FUSEL_UNSUPPORTED,
+                         "a compiled model runs on the CPU, not on the engine %s",
+                         call->model->options.engine->name);
+    Arguments arguments = {call->model, call->selection, slot_numbers(call->selection), NULL, NULL, NULL};
+    module->graph = plan->graph;
+    module->slot_count = arguments.first.count;
+    module->parameters = NEW_ARRAY(module->cx, Parameter, module->slot_count);
+    if (!module->parameters) return false;
+    for (int slot = 0; slot < module->slot_count; slot++)
+        describe_slot(module, &arguments, inputs, plan->results[slot], slot);
+    write_checks(module);
+    write_schedule(module, plan->schedule);
+    return context_ok(module->cx);
+}
+
+typedef struct Product {
+    const char *name;
+    const Bytes *parts;
+    int part_count;
+} Product;
+
+static bool write_products(Context *cx, const char *folder, const Product *products, int count) {
+    StagedFile **staged = NEW_ARRAY(cx, StagedFile *, count);
+    for (int i = 0; staged && i < count; i++) {
+        const char *path = context_format(cx, "%s/%s", folder, products[i].name);
+        if (!path || !(staged[i] = file_stage(cx, path, products[i].parts, products[i].part_count)))
+            return false;
+    }
+    for (int i = 0; staged && i < count; i++)
+        if (!file_commit(cx, staged[i])) return false;
+    return staged != NULL;
+}
+
+/* The build is done elsewhere, so that the folder gets nothing unless it succeeds. */
+static bool build_and_deliver(Module *module, const Compiler *compiler, const char *folder) {
+    Context *cx = module->cx;
+    Emitter *e = &module->entry;
+    const char *source = module_source(module), *header = source ? module_header(module) : NULL;
+    const char *work = header ? disk_cache_work_folder(cx, &(DiskCache){0}) : NULL;
+    if (!work) return false;
+    File library;
+    Product products[] = {
+        {emit_format(e, "lib%s.so", module->name), &library.bytes, 1},
+        {emit_format(e, "%s.c", module->name), &(Bytes){source, strlen(source)}, 1},
+        {emit_format(e, "%s.h", module->name), &(Bytes){header, strlen(header)}, 1},
+        {emit_format(e, "%s.c" WEIGHTS_SUFFIX, module->name), module->weights.items, module->weights.count},
+    };
+    int count = COUNT_OF(products) - !module->weights.count;
+    const char *arguments = emit_format(e, "%s %s " MODULE_LIBRARIES, module->flags, products[1].name);
+    return context_ok(cx) && write_products(cx, work, products + 1, count - 1) &&
+           compiler_run(cx, compiler, work, arguments, products[0].name) &&
+           file_read(cx, emit_format(e, "%s/%s", work, products[0].name), &library) &&
+           file_make_folder(cx, folder) && write_products(cx, folder, products, count);
+}
+
+bool compile_call(Context *cx, fusel_call *call, const fusel_tensor *inputs, const char *name,
+                  const char *folder) {
+    Isa isa;
+    Compiler compiler;
+    Plan plan;
+    if (!check_name(cx, name) || !isa_choose(&isa, cx->error)) return false;
+    fusel_status status = call_plan(call, inputs, &plan);
+    if (status) return error_set(cx->error, status, "%s", fusel_error());
+    plan.cx.error = cx->error;
+    Module module = {.cx = cx,
+                     .name = name,
+                     .support = {.text = {.cx = cx}},
+                     .kernels = {.cx = cx},
+                     .entry = emitter_start(cx, NULL)};
+    const char *isa_flags = native_isa_flags(isa);
+    module.flags = emit_format(&module.entry, "-O2 %s%s-fPIC -shared", isa_flags, *isa_flags ? " " : "");
+    bool ok = write_module(&module, call, inputs, &plan) && compiler_find(cx, &compiler) &&
+              build_and_deliver(&module, &compiler, folder);
+    plan_release(&plan);
+    return ok;
+}

@@ -1,0 +1,107 @@
+/* The header of a compiled model, and the frame of its source. */
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "compile/module.h"
+
+static void write_signature(const Module *module, Text *text, const char *attribute) {
+    text_print(text, "const char *%s_run(", module->name);
+    for (int slot = 0; slot < module->slot_count; slot++) {
+        const Parameter *parameter = &module->parameters[slot];
+        if (parameter->name)
+            text_print(text, "\n    %s%s%s *%s,", attribute, parameter->written ? "" : "const ",
+                       dtype_info[parameter->type.dtype].c_type, parameter->name);
+    }
+    text_put(text, "\n    void *workspace)");
+}
+
+static void write_parameter_list(const Module *module, Text *text) {
+    for (int slot = 0; slot < module->slot_count; slot++) {
+        const Parameter *parameter = &module->parameters[slot];
+        if (!parameter->name) continue;
+        text_print(text, " *   %-10s \"", parameter->name);
+        emit_inert(text, parameter->source_name);
+        text_print(text, "\"  %s%s%s\n", dtype_name(parameter->type.dtype),
+                   shape_text(&parameter->type.shape).text, parameter->remark);
+    }
+}
+
+static int64_t workspace_bytes(const Module *module) {
+    return round_up(module->buffer_bytes, CACHE_LINE) + round_up(module->scratch_bytes, CACHE_LINE) +
+           module->evaluated_bytes + CACHE_LINE;
+}
+
+const char *module_header(const Module *module) {
+    const char *name = module->name;
+    char *prefix = context_format(module->cx, "%s", name);
+    if (!prefix) return NULL;
+    for (char *letter = prefix; *letter; letter++) *letter = (char)toupper((unsigned char)*letter);
+    Text text = {.cx = module->cx};
+    text_print(&text,
+               "/* A model, compiled by fusel " FUSEL_VERSION_TEXT ". It needs no library of fusel's.\n *\n"
+               " * %s_run takes these tensors, each row-major with no gaps:\n *\n",
+               name);
+    write_parameter_list(module, &text);
+    text_print(
+        &text,
+        " *\n * and a workspace of %s_WORKSPACE_BYTES, whose contents do not matter. Nothing that it writes "
+        "may\n"
+        " * overlap anything else. It returns NULL, or else a message that says why it refused the inputs. "
+        "It runs on\n"
+        " * the calling thread and allocates nothing, so calls with their own memory can run at once.\n *\n"
+        " * To build it with gcc or clang%s:\n *\n *   cc %s %s.c -o lib%s.so " MODULE_LIBRARIES "\n *\n"
+        " * Any -m flags are those of the machine that wrote this; without them it runs on others too, more "
+        "slowly.\n */\n",
+        prefix, module->weights.count ? ", with its " WEIGHTS_SUFFIX " file beside the source" : "",
+        module->flags, name, name);
+    text_print(&text,
+               "#ifndef FUSEL_COMPILED_%s_H\n#define FUSEL_COMPILED_%s_H\n\n#include <stdint.h>\n\n"
+               "#define %s_WORKSPACE_BYTES %" PRId64 "\n\n#ifdef __cplusplus\nextern \"C\"\n#endif\n",
+               name, name, prefix, workspace_bytes(module));
+    write_signature(module, &text, "");
+    text_put(&text, ";\n\n#endif\n");
+    return context_ok(module->cx) ? text.data : NULL;
+}
+
+/* Whatever flags it is built with, the results must be those of IEEE arithmetic. */
+static const char arithmetic_guard[] = "#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__\n"
+                                       "#error \"fast maths would change this model's results\"\n"
+                                       "#elif defined(__clang__)\n"
+                                       "#pragma STDC FP_CONTRACT OFF\n"
+                                       "#else\n"
+                                       "#pragma GCC optimize(\"fp-contract=off\")\n"
+                                       "#endif\n\n";
+
+static void declare_workspace(Module *module) {
+    Emitter *e = &module->entry;
+    const char *type = "MAYBE_UNUSED char *const";
+    emit_declare(e, type, "buffers",
+                 emit_format(e, "(char *)workspace + -(uintptr_t)workspace %% %d", CACHE_LINE));
+    emit_declare(e, type, "scratch",
+                 emit_format(e, "buffers + %" PRId64, round_up(module->buffer_bytes, CACHE_LINE)));
+    if (module->evaluated_bytes)
+        emit_declare(e, type, "evaluated",
+                     emit_format(e, "scratch + %" PRId64, round_up(module->scratch_bytes, CACHE_LINE)));
+}
+
+const char *module_source(Module *module) {
+    declare_workspace(module);
+    emit_line(&module->entry, "return 0;");
+    const char *entry = emitter_finish(&module->entry);
+    paste(&module->support, "engines/emit/cpu/support.h");
+    if (!context_ok(module->cx)) return NULL;
+    Text text = {.cx = module->cx};
+    text_print(
+        &text,
+        "/* A model, compiled by fusel " FUSEL_VERSION_TEXT
+        "; %s.h says how to use it. After the support code come the\n"
+        " * constants, the kernels and the entry point. */\n#include \"%s.h\"\n\n%s%s/* The model */\n\n",
+        module->name, module->name, arithmetic_guard, module->support.text.data);
+    write_constants(module, &text);
+    if (module->kernels.data) text_put(&text, module->kernels.data);
+    write_signature(module, &text, "MAYBE_UNUSED ");
+    text_print(&text, " %s", entry);
+    return context_ok(module->cx) ? text.data : NULL;
+}

@@ -1,0 +1,125 @@
+/* The kernels of a compiled model, and their calls. Kernels with the same body share one function. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/numbers.h"
+#include "compile/module.h"
+#include "engines/emit/cpu/cpu.h"
+
+const char *refusal_literal(Module *module, const Origin *origin, const char *cause) {
+    Text text = {.cx = module->cx};
+    text_put(&text, "\"node '");
+    emit_inert(&text, origin->name);
+    text_put(&text, "' (");
+    emit_inert(&text, origin->op);
+    text_print(&text, "): %s\"", cause);
+    return text.data ? text.data : "";
+}
+
+const char *integer_literal(Module *module, int64_t value) {
+    if (value == (int32_t)value) return emit_format(&module->entry, "%" PRId64, value);
+    return emit_format(&module->entry, "(int64_t)0x%" PRIx64, (uint64_t)value);
+}
+
+const char *integer_list(Module *module, const int64_t *values, int count) {
+    Text list = {.cx = module->cx};
+    for (int i = 0; i < count; i++)
+        text_print(&list, "%s%s", i ? ", " : "", integer_literal(module, values[i]));
+    return list.data ? list.data : "0";
+}
+
+static const char *view_offset(Module *module, const View *view) {
+    Emitter *e = &module->entry;
+    const char *offset = integer_literal(module, view->offset);
+    for (int i = 0; i < view->shift_count; i++)
+        offset = emit_sum(e, offset,
+                          emit_product(e, emit_format(e, "position%d", view->shifts[i].slot),
+                                       integer_literal(module, view->shifts[i].scale)));
+    return offset;
+}
+
+const char *address_expression(Module *module, const Address *address) {
+    Emitter *e = &module->entry;
+    const Buffer *buffer = address->buffer;
+    const char *type = dtype_info[buffer->dtype].c_type, *start;
+    if (buffer->kind == BUFFER_CONSTANT)
+        start = emit_format(e, "(const %s *)%s", type, constant_name(module, buffer));
+    else if (buffer->kind == BUFFER_WORKSPACE)
+        start = emit_format(e, "(%s *)(buffers + %" PRId64 ")", type, buffer->workspace_offset);
+    else
+        start = buffer->slot < module->slot_count ? module->parameters[buffer->slot].name
+                                                  : module->evaluated_name;
+    return emit_sum(e, start, view_offset(module, &address->view));
+}
+
+/* Defines the function when its body is new. */
+static const char *kernel_name(Module *module, const Program *program, const CpuKernel *kernel) {
+    size_t length = strlen(kernel->body);
+    char *name = map_get(&module->kernel_names, kernel->body, length);
+    if (name) return name;
+    name = context_format(module->cx, "kernel_%d", (int)module->kernel_names.count);
+    if (!name || !map_put(module->cx, &module->kernel_names, kernel->body, length, name)) return "";
+    cpu_paste_support(&module->support, kernel);
+    paste(&module->support, "engines/emit/cpu/routine_code.h");
+    text_put(&module->kernels,
+             "/* Computes these nodes, and any others that are listed where it is called:\n");
+    emit_origins(&module->kernels, program, "");
+    text_print(&module->kernels, " */\n__attribute__((noinline)) static int %s(KERNEL_PARAMETERS) %s\n", name,
+               kernel->body);
+    return name;
+}
+
+static void write_pointers(Module *module, const KernelArguments *arguments) {
+    Emitter *e = &module->entry;
+    emit_open(e, "void *const pointers[] =");
+    for (int i = 0; i < arguments->addressed.count; i++) {
+        const Step *step = arguments->addressed.items[i];
+        const char *value = step->address.buffer
+                                ? address_expression(module, &step->address)
+                                : emit_format(e, "(intptr_t)%s", view_offset(module, &step->address.view));
+        emit_line(e, "(void *)(%s), /* %s */", value, emit_name(e, step));
+    }
+    emit_close_with(e, "};");
+}
+
+static void write_phase(Module *module, const Program *program) {
+    Emitter *e = &module->entry;
+    CpuKernel kernel;
+    if (!cpu_emit(module->cx, program, &kernel)) return;
+    module->scratch_bytes = MAX(module->scratch_bytes, kernel.scratch_bytes);
+    emit_origins(&e->statements, program, "    ");
+    emit_line(e, " */");
+    emit_open(e, "%s", "");
+    emit_line(e, "static const int64_t launch[] = {%s};",
+              integer_list(module, kernel.arguments.launch.items, kernel.arguments.launch.count));
+    write_pointers(module, &kernel.arguments);
+    const char *call = emit_format(e, "%s(pointers, launch, scratch, 0, %" PRId64 ", &%s)",
+                                   kernel_name(module, program, &kernel), program->launch.task_count,
+                                   emit_declare(e, "static const Routines", "routines", "ALL_ROUTINES"));
+    const Nest *nest = &program->nest;
+    bool faults = false;
+    for (int i = 0; i < nest->steps.count; i++) {
+        const Step *step = nest->steps.items[i];
+        if (!step->faults) continue;
+        if (!faults) emit_line(e, "const int fault = %s;", call);
+        faults = true;
+        emit_line(e, "if (fault == %d) return %s;", i,
+                  refusal_literal(module, step->origin, prim_fault_text(step->prim)));
+    }
+    if (!faults) emit_line(e, "%s;", call);
+    emit_close(e, 1);
+}
+
+void write_schedule(Module *module, const Schedule *schedule) {
+    Emitter *e = &module->entry;
+    module->buffer_bytes = MAX(module->buffer_bytes, schedule->workspace_bytes);
+    for (int k = 0; k < schedule->kernel_count; k++) {
+        const ScheduledKernel *scheduled = &schedule->kernels[k];
+        if (scheduled->kernel->call) write_library_call(module, scheduled->kernel->call, k);
+        for (int i = 0; i < scheduled->phases.count; i++) {
+            emit_blank(e);
+            emit_line(e, "/* Kernel %d of the plan, phase %d:", k, i);
+            write_phase(module, scheduled->phases.items[i]);
+        }
+    }
+}
