@@ -14,7 +14,7 @@
 #define ONNX_TEXT "ONNX in text form; save it as binary with onnx.save(model, \"model.onnx\")"
 #define TORCH_MODEL "export it with torch.onnx.export, or use torch.compile(model, backend=\"fusel\")"
 
-enum { SNIFFED_BYTES = 8 << 10 };
+enum { SNIFFED_BYTES = 8 << 10, STRAYS_ONE_IN = 20 };
 
 /* The first row that matches decides. */
 static const struct {
@@ -64,11 +64,11 @@ static const char *describe_other(Bytes head) {
     return NULL;
 }
 
-/* The tags of a binary message are control characters. */
-static bool is_text(Bytes head) {
+static size_t count_control_characters(Bytes head) {
+    size_t count = 0;
     for (size_t i = 0; i < head.size; i++)
-        if ((unsigned char)head.data[i] < ' ' && (head.data[i] < '\t' || head.data[i] > '\r')) return false;
-    return true;
+        count += (unsigned char)head.data[i] < ' ' && (head.data[i] < '\t' || head.data[i] > '\r');
+    return count;
 }
 
 static bool recognise_text(Context *cx, Bytes bytes, Format *format) {
@@ -102,14 +102,18 @@ static bool is_meta_graph(Bytes message) {
     return find_message(find_message(find_message(message, 2), 1), 2).data != NULL;
 }
 
-static bool recognise_binary(Context *cx, Bytes bytes, Format *format) {
-    enum { VERSION = 1, NODE = 1, META_GRAPHS = 2, ONNX_GRAPH = 7 };
-    bool meta = is_meta_graph(bytes), versioned = find_field(bytes, VERSION, WIRE_VARINT).data;
-    if (!meta && is_meta_graph(find_message(bytes, META_GRAPHS))) return refuse(cx, SAVED_MODEL);
+static bool is_saved_model(Bytes message) {
+    return !is_meta_graph(message) && is_meta_graph(find_message(message, 2));
+}
+
+/* False, with no error, if it is none of the binary formats. */
+static bool recognise_binary(Bytes bytes, Format *format) {
+    enum { IR_VERSION = 1, NODE = 1, ONNX_GRAPH = 7 };
+    bool meta = is_meta_graph(bytes), versioned = find_field(bytes, IR_VERSION, WIRE_VARINT).data;
     bool tensorflow = meta || find_message(bytes, NODE).data;
     *format = (Format){.onnx = versioned || (!tensorflow && find_message(bytes, ONNX_GRAPH).data),
                        .container = meta ? TF_META_GRAPH_DEF : TF_GRAPH_DEF};
-    return tensorflow || format->onnx || refuse(cx, "not a GraphDef, a MetaGraphDef or an ONNX model");
+    return tensorflow || format->onnx;
 }
 
 bool format_recognise(Context *cx, Bytes bytes, Format *format) {
@@ -117,7 +121,13 @@ bool format_recognise(Context *cx, Bytes bytes, Format *format) {
     Bytes head = {bytes.data, MIN(bytes.size, SNIFFED_BYTES)};
     const char *other = describe_other(head);
     if (other) return refuse(cx, other);
-    return is_text(head) ? recognise_text(cx, bytes, format) : recognise_binary(cx, bytes, format);
+    /* The tags of a binary message are control characters. */
+    size_t controls = count_control_characters(head);
+    if (controls && is_saved_model(bytes)) return refuse(cx, SAVED_MODEL);
+    if (controls && recognise_binary(bytes, format)) return true;
+    /* Where text has a few stray ones, the parser says where they are. */
+    if (controls <= head.size / STRAYS_ONE_IN) return recognise_text(cx, bytes, format);
+    return refuse(cx, "not a GraphDef, a MetaGraphDef or an ONNX model");
 }
 
 bool format_refuse_folder(Context *cx, const char *path) {

@@ -54,8 +54,10 @@ bool scan_expected(Scanner *scanner, const char *what) {
         return error_set(error, FUSEL_INVALID, "expected %s, but the file ends", what);
     Scanner ahead = *scanner;
     size_t length = scan_word(&ahead).size;
-    if (!length && (unsigned char)*scanner->at > '~')
-        return error_set(error, FUSEL_INVALID, "expected %s, found a character outside ASCII", what);
+    unsigned char first = (unsigned char)*scanner->at;
+    if (first < ' ' || first > '~')
+        return error_set(error, FUSEL_INVALID, "expected %s, found %s (byte 0x%02x)", what,
+                         first > '\x7f' ? "a character outside ASCII" : "a control character", first);
     return error_set(error, FUSEL_INVALID, "expected %s, found '%.*s'", what,
                      (int)CLAMP(length, 1, LONGEST_QUOTED), scanner->at);
 }

@@ -86,6 +86,8 @@ TEST(what_is_not_a_model_is_named_with_a_way_out) {
         {LITERAL("<!DOCTYPE html>"), "web page"},
         {LITERAL("ir_version: 9"), "onnx.save"},
         {LITERAL("\x07\x07\x07"), "not a GraphDef"},
+        {LITERAL("node { name: 'x' op: 'P' }\x1b[0m"),
+         "line 1, column 27: expected a field, found a control"},
         {LITERAL("size: 3"), "no nodes"},
         {{BINARY_GRAPH, 15}, "cut short"},
     };
