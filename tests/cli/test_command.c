@@ -128,7 +128,8 @@ TEST(failures_have_their_exit_codes_and_write_nothing) {
 }
 
 TEST(a_full_disk_leaves_no_file) {
-    save("x.npy", FUSEL_FLOAT32, 100000, NEW_ARRAY(scratch, float, 100000));
+    Tensor x = {FUSEL_FLOAT32, {2, {1, 100000}}, NEW_ARRAY(scratch, float, 100000)};
+    assert_true(file_commit(scratch, npy_stage(scratch, "x.npy", &x)));
     assert_fails(1, "ulimit -f 100; fusel run" ROWS "--input x=x.npy --fetch sum --fetch y --output-dir out",
                  "out/y.npy: cannot write it");
     assert_fails(1, RUN_ROWS ">/dev/full", "cannot write to the standard output");
