@@ -26,16 +26,19 @@ static inline int compare_doubles(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-/* Seconds for one `step(argument, i)`: the median of nine batches, after one to warm up. `i` counts on. */
+/* Seconds for one `step(argument, i)`: the median of the batches that fit in half a second, and of at least
+ * three, after one to warm up. `i` counts on from batch to batch. */
 static inline double time_steps(void (*step)(void *, int), void *argument, int batch) {
-    double times[10];
-    for (int round = 0; round < 10; round++) {
+    enum { FEWEST = 3, MOST = 200 };
+    double times[1 + MOST], begun = seconds();
+    int rounds = 0;
+    for (; rounds <= FEWEST || (rounds <= MOST && seconds() - begun < 0.5); rounds++) {
         double start = seconds();
-        for (int i = 0; i < batch; i++) step(argument, round * batch + i);
-        times[round] = (seconds() - start) / batch;
+        for (int i = 0; i < batch; i++) step(argument, rounds * batch + i);
+        times[rounds] = (seconds() - start) / batch;
     }
-    qsort(times + 1, 9, sizeof *times, compare_doubles);
-    return times[5];
+    qsort(times + 1, (size_t)rounds - 1, sizeof *times, compare_doubles);
+    return times[1 + (rounds - 1) / 2];
 }
 
 #endif

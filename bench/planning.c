@@ -79,7 +79,7 @@ static void measure(const char *title, int (*build)(fusel_builder *, int), int c
     fusel_build_output(builder, numbered(build(builder, count)).text);
     check(fusel_builder_finish(builder, NULL, &model));
     check(fusel_prepare(model, NULL, NULL, NULL, &call));
-    double time = time_steps(step, call, 1 + 9000 / count);
+    double time = time_steps(step, call, 1 + 900 / count);
     printf("%-16s %7d operators %12.2f us %8.2f us each\n", title, count, time * 1e6, time * 1e6 / count);
     fusel_call_free(call);
     fusel_model_free(model);

@@ -82,7 +82,7 @@ static void measure(const char *title, int32_t rows, int32_t height) {
     Writer writer;
     open_writer(&writer, rows, height);
     writer.threads.count = height > 1 ? threads_available() : 1;
-    int batch = height > 1 ? 2 : 100000;
+    int batch = height > 1 ? 1 : 10000;
     double run = time_steps(write_slice, &writer, batch), copy = time_steps(copy_slice, &writer, batch);
     printf("%-28s %10.3f us   copy %10.3f us   %5.2fx   plans made: %d\n", title, run * 1e6, copy * 1e6,
            run / copy, (int)call_plans_made(writer.call));

@@ -1,5 +1,6 @@
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/memory.h"
 #include "runtime/call.h"
@@ -162,6 +163,29 @@ TEST(a_fetched_variable_is_a_copy) {
     fusel_model_free(model);
 }
 
+/* The mapping is touched only where the run writes, so this also shows that it costs the slice. */
+TEST(a_position_may_lie_past_32_bits) {
+    int64_t size = INT64_C(5) << 30, position = size - 3;
+    int8_t *memory =
+        mmap(NULL, (size_t)size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED) skip();
+    fusel_builder *builder = new_builder();
+    fusel_build_variable(builder, "table", &ANY_SHAPE(INT8));
+    fusel_build_input(builder, "position", &TENSOR(NULL, INT64, 1));
+    fusel_build_constant(builder, "value", &SCALAR(&(int8_t){7}, INT8));
+    fusel_build_node(builder, "updated", "update_slice", NAMES("table", "value", "position"));
+    fusel_build_int(builder, "drop_axes", 1);
+    fusel_build_node(builder, "write", "assign", NAMES("table", "updated"));
+    fusel_model *model = finish_model(builder, "memory-limit", "4096");
+    assert_ok(fusel_variable_bind(model, "table", &TENSOR(memory, INT8, size)));
+    fusel_call *call = prepare_call(model, NULL, NO_NAMES, NAMES("write"));
+    assert_ok(fusel_run(call, &TENSOR(&position, INT64, 1), NULL, NULL));
+    assert_memory_equal(memory + size - 4, ((int8_t[]){0, 7, 0, 0}), 4);
+    fusel_call_free(call);
+    fusel_model_free(model);
+    munmap(memory, (size_t)size);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_variable_is_set_read_and_bound),
@@ -170,6 +194,7 @@ int main(void) {
         cmocka_unit_test(a_position_out_of_range_changes_nothing_with_or_without_a_cached_plan),
         cmocka_unit_test(a_data_error_admits_a_write_that_came_before_it),
         cmocka_unit_test(a_fetched_variable_is_a_copy),
+        cmocka_unit_test(a_position_may_lie_past_32_bits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
