@@ -4,6 +4,7 @@
 
 #include "cli/job.h"
 #include "cli/print.h"
+#include "ops/hook.h"
 #include "ops/lower.h"
 #include "runtime/model.h"
 
@@ -22,7 +23,8 @@ static bool print_role(Context *cx, const fusel_model *model, fusel_role role, c
 
 static bool print_unsupported(Context *cx, const fusel_model *model) {
     const char *lines = model_list_unsupported(cx, model->source);
-    char *rest = lines ? context_string(cx, lines, strlen(lines)) : NULL;
+    const char *limits = model_list_limits(cx, model->source, model->options.engine->target()->hook);
+    char *rest = lines && limits ? context_format(cx, "%s%s", limits, lines) : NULL;
     if (!rest) return false;
     printf("cannot run on %s:%s\n", model->options.engine->name, *rest ? "" : " nothing");
     for (char *entry = strtok(rest, "\n"); entry; entry = strtok(NULL, "\n")) {

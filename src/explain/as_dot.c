@@ -17,12 +17,9 @@ static void write_step(Text *text, const Program *program, const Step *step, int
 }
 
 static void write_phase(Text *text, const Program *program, int kernel, int phase) {
-    text_print(text, "    subgraph cluster_%d_%d {\n      label=\"phase %d: axes ", kernel, phase, phase);
-    write_numbers(text, program->nest.extents, program->nest.axis_count);
-    text_put(text, ", tile ");
-    write_numbers(text, program->launch.tile, program->nest.axis_count);
-    text_print(text, "\\n%d cores, %" PRId64 " bytes of buffer\";\n", program->launch.cores,
-               program->buffer_bytes);
+    text_print(text, "    subgraph cluster_%d_%d {\n      label=\"phase %d: ", kernel, phase, phase);
+    write_launch(text, program);
+    text_put(text, "\";\n");
     for (int i = 0; i < program->nest.steps.count; i++)
         write_step(text, program, program->nest.steps.items[i], kernel, phase);
     text_put(text, "    }\n");
@@ -45,7 +42,7 @@ static void write_kernel(Text *text, const KernelReport *kernel, int index) {
                "  subgraph cluster_%d {\n    label=\"kernel %d: moves %" PRId64 " bytes\"; bgcolor=\"%s\";\n",
                index, index, kernel->bytes_moved, kernel_colour(index));
     if (kernel->call) {
-        text_print(text, "    s%d_0_0 [label=\"%s (library call)\\n", index,
+        text_print(text, "    s%d_0_0 [label=\"%s (on the host)\\n", index,
                    prim_info[kernel->call->node->prim].name);
         write_escaped(text, SYNTAX_DOT, kernel->call->node->origin->name);
         text_put(text, "\"];\n");

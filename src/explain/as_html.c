@@ -143,12 +143,9 @@ static void draw_phase(Text *text, const Program *program) {
 }
 
 static void write_phase(Text *text, const Program *program, int index) {
-    text_print(text, "<h3><b>Phase %d</b> · axes ", index);
-    write_numbers(text, program->nest.extents, program->nest.axis_count);
-    text_put(text, " · tile ");
-    write_numbers(text, program->launch.tile, program->nest.axis_count);
-    text_print(text, " · cores: %d · buffer: %" PRId64 " bytes</h3>\n", program->launch.cores,
-               program->buffer_bytes);
+    text_print(text, "<h3><b>Phase %d</b>: ", index);
+    write_launch(text, program);
+    text_put(text, "</h3>\n");
     draw_phase(text, program);
 }
 
@@ -170,8 +167,8 @@ static void write_kernel(Text *text, const KernelReport *kernel, int index) {
                    handover->from, handover_reason(handover));
     }
     if (kernel->call)
-        text_print(text, "<p>A library call: %s, giving %s.</p>\n", prim_info[kernel->call->node->prim].name,
-                   shape_text(&kernel->call->node->shape).text);
+        text_print(text, "<p>A library call on the host: %s, giving %s.</p>\n",
+                   prim_info[kernel->call->node->prim].name, shape_text(&kernel->call->node->shape).text);
     for (int phase = 0; phase < kernel->scheduled->phases.count; phase++)
         write_phase(text, kernel->scheduled->phases.items[phase], phase);
     text_put(text, "</section>\n");
@@ -182,7 +179,7 @@ void write_html(Text *text, const Report *report) {
     text_print(text,
                "<h1>Plan for %s</h1>\n<p>Operators: %d · kernels: %d · pads: %d · bytes moved: %" PRId64
                " fused, %" PRId64 " unfused.</p>\n<p>Each step shows its source, its layout and its strides. "
-                                  "Aligned values have a heavy "
+               "Aligned values have a heavy "
                "border, and pads are orange.</p>\n",
                report->schedule->target->name, report->operator_count, report->kernel_count,
                report->pad_count, report->bytes_fused, report->bytes_unfused);

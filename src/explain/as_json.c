@@ -19,6 +19,7 @@ static void write_step(Text *text, const Program *program, const Step *step, int
     const TileValue *value = &program->values[step->index];
     text_print(text, "%s\n    {\"op\": \"%s\"", first + step->index ? "," : "", step_name(step));
     write_string(text, ", \"name\": ", step->origin->name);
+    write_string(text, ", \"operator\": ", step->origin->op);
     text_print(text, ", \"phase\": %d, \"inputs\": [", phase);
     for (int k = 0; k < step->operand_count; k++)
         text_print(text, "%s%d", k ? "," : "", first + step->operands[k]->index);
@@ -44,6 +45,10 @@ static void write_phases(Text *text, const ScheduledKernel *kernel) {
                    program->buffer_bytes);
         write_list(text, "axes", program->nest.extents, program->nest.axis_count);
         write_list(text, "tile", program->launch.tile, program->nest.axis_count);
+        const Simt *simt = &program->launch.simt;
+        if (simt->threads)
+            text_print(text, ", \"simt\": {\"threads\": %d, \"split\": \"%s\", \"cache_bytes\": %" PRId64 "}",
+                       simt->threads, simt->by_rows ? "rows" : "elements", simt->cache_bytes);
         text_put(text, "}");
     }
     text_put(text, "],\n   \"steps\": [");

@@ -3,10 +3,6 @@
 
 #include "explain/report.h"
 
-static const char *plural(int64_t count) {
-    return count == 1 ? "" : "s";
-}
-
 static void pad_to(Text *text, size_t line_start, size_t column) {
     do text_put(text, " ");
     while (text->length - line_start < column && context_ok(text->cx));
@@ -33,14 +29,9 @@ static void write_step(Text *text, const Program *program, const Step *step) {
 }
 
 static void write_phase(Text *text, const Program *program, int index) {
-    const Launch *launch = &program->launch;
-    text_print(text, "  phase %d: axes ", index);
-    write_numbers(text, program->nest.extents, program->nest.axis_count);
-    text_put(text, ", tile ");
-    write_numbers(text, launch->tile, program->nest.axis_count);
-    text_print(text, ", %" PRId64 " task%s on up to %d core%s, %" PRId64 " bytes of buffer\n",
-               launch->task_count, plural(launch->task_count), launch->cores, plural(launch->cores),
-               program->buffer_bytes);
+    text_print(text, "  phase %d: ", index);
+    write_launch(text, program);
+    text_put(text, "\n");
     for (int i = 0; i < program->nest.steps.count; i++)
         write_step(text, program, program->nest.steps.items[i]);
 }
@@ -50,6 +41,9 @@ static void write_kernel(Text *text, const KernelReport *kernel, int index) {
     for (int i = 0; i < kernel->sources.count; i++) {
         text_put(text, i ? ", " : " ");
         write_escaped(text, SYNTAX_TEXT, kernel->sources.items[i]->name);
+        text_put(text, " (");
+        write_escaped(text, SYNTAX_TEXT, kernel->sources.items[i]->op);
+        text_put(text, ")");
     }
     text_print(text, "\n  moves %" PRId64 " bytes\n", kernel->bytes_moved);
     for (int i = 0; i < kernel->handovers.count; i++) {
@@ -59,8 +53,9 @@ static void write_kernel(Text *text, const KernelReport *kernel, int index) {
         text_print(text, " of kernel %d: %s\n", handover->from, handover_reason(handover));
     }
     if (kernel->call)
-        text_print(text, "  library call: %s, giving %s%s\n", prim_info[kernel->call->node->prim].name,
-                   dtype_name(kernel->call->node->dtype), shape_text(&kernel->call->node->shape).text);
+        text_print(text, "  library call on the host: %s, giving %s%s\n",
+                   prim_info[kernel->call->node->prim].name, dtype_name(kernel->call->node->dtype),
+                   shape_text(&kernel->call->node->shape).text);
     for (int phase = 0; phase < kernel->scheduled->phases.count; phase++)
         write_phase(text, kernel->scheduled->phases.items[phase], phase);
 }

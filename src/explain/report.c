@@ -30,6 +30,27 @@ void write_numbers(Text *text, const int64_t *numbers, int count) {
     text_put(text, "]");
 }
 
+const char *plural(int64_t count) {
+    return count == 1 ? "" : "s";
+}
+
+void write_launch(Text *text, const Program *program) {
+    const Launch *launch = &program->launch;
+    text_put(text, "axes ");
+    write_numbers(text, program->nest.extents, program->nest.axis_count);
+    if (launch->simt.threads) {
+        text_print(text, ", SIMT by %s on %d core%s of %d thread%s, %" PRId64 " bytes of data cache",
+                   launch->simt.by_rows ? "rows" : "elements", launch->cores, plural(launch->cores),
+                   launch->simt.threads, plural(launch->simt.threads), launch->simt.cache_bytes);
+        return;
+    }
+    text_put(text, ", tile ");
+    write_numbers(text, launch->tile, program->nest.axis_count);
+    text_print(text, ", %" PRId64 " task%s on up to %d core%s, %" PRId64 " bytes of buffer",
+               launch->task_count, plural(launch->task_count), launch->cores, plural(launch->cores),
+               program->buffer_bytes);
+}
+
 static int64_t bytes_read(const Node *node) {
     int64_t count = node->prim == PRIM_VIEW ? MIN(node->count, node->inputs[0]->count) : node->count;
     return count * dtype_size(node->dtype);

@@ -33,6 +33,10 @@ bool report_gather(Context *cx, const Graph *graph, const Schedule *schedule, Re
 const char *handover_reason(const Handover *handover);
 /* "compact", "aligned"...; a store has its operand's, and a folded broadcast is "folded". */
 const char *layout_name(const Program *program, const Step *step);
+/* "s" or "". */
+const char *plural(int64_t count);
+/* How a phase is shared out, and what it needs of each core's buffer, as a phrase. */
+void write_launch(Text *text, const Program *program);
 /* "[4,3]" */
 void write_numbers(Text *text, const int64_t *numbers, int count);
 

@@ -52,8 +52,10 @@ static Demand *start_group(Fusion *fusion, Group *group, const Shape *shape, Ver
         demand_set_axis(demand, group->axis_count++, shape->dims[dim], dense.strides[dim]);
     }
     Demand *store = add_store(fusion, demand, version);
-    if (store) store->step.address.view = place;
-    return store ? demand : NULL;
+    if (!store) return NULL;
+    store->step.address.view = place;
+    if (shape->rank && shape->dims[shape->rank - 1] > 1) store->step.tail = AXIS(group->axis_count - 1);
+    return demand;
 }
 
 /* Starts a group that stores `source` into some of the elements of `version`. */

@@ -78,6 +78,7 @@ typedef struct GraphOutput {
 typedef struct Graph {
     Context *cx;
     PassSet disabled;
+    bool keeps_updates;   /* one that covers its base stays an update, for a target with a kernel for those */
     const Origin *origin; /* given to new nodes and to errors */
     LIST(Node *) nodes;   /* by id; dead ones too */
     LIST(GraphOutput) outputs;

@@ -154,7 +154,7 @@ Node *graph_slice(Graph *graph, Node *x, const Slice *slice) {
 
 static Node *plain_update(Graph *graph, Node *base, const View *view, Node *value) {
     if (!base) return NULL;
-    if (value->count == base->count && view_is_dense(view, &value->shape))
+    if (!graph->keeps_updates && value->count == base->count && view_is_dense(view, &value->shape))
         return graph_reshape(graph, value, &base->shape);
     Node draft = {.prim = PRIM_UPDATE_SLICE, .dtype = base->dtype, .input_count = 2, .shape = base->shape};
     draft.inputs = (Node *[]){base, value};

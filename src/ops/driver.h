@@ -34,7 +34,7 @@ bool is_saver_operator(const char *name);
 const char *list_unsupported(Context *cx, const ModelNode *const *nodes, int count);
 
 /* Calls the node's `lower`, with the graph's origin set to it. `inputs` has room for operand_room(node). */
-bool lower_node(Graph *graph, const ModelNode *node, Node **inputs, Node **outputs, Node **updates);
+bool lower_node(Graph *graph, const ModelNode *node, Node **inputs, Node **outputs);
 int operand_room(const ModelNode *node);
 
 /* A call numbers its values: the feeds first, then the outputs of each step. It also numbers its places,

@@ -109,7 +109,7 @@ static bool lower_candidate(Folder *folder, const ModelNode *node) {
         stored = MIN(stored + MIN(inputs[i]->count, base_of(inputs[i])->count), folder->weight_count);
     }
     int first = graph->nodes.count;
-    if (!lower_node(graph, node, inputs, outputs, NULL)) return forgive_error(graph->cx);
+    if (!lower_node(graph, node, inputs, outputs)) return forgive_error(graph->cx);
     bool small = stays_small(graph, first, stored);
     for (int i = 0; i < node->output_count; i++) /* a shared subexpression may be older than `first` */
         small &= !outputs[i] || !is_computed(outputs[i]) || outputs[i]->count <= stored;

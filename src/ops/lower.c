@@ -1,6 +1,7 @@
 /* Lowering a call: runs each step's `lower`, and keeps track of what each variable holds meanwhile. */
 #include "base/numbers.h"
 #include "ops/driver.h"
+#include "ops/hook.h"
 
 enum { MOST_UPDATES = 32 }; /* the bits of Operator.writes */
 
@@ -11,18 +12,26 @@ typedef struct CallState {
     Node **values;   /* by value; for an alias, what its place held when it was made */
     Node **places;   /* what each holds now */
     Node **operands; /* the unused rest of the room for all steps' inputs */
+    const ModelHook *hook;
+    Error *limit; /* the first of the target's limits that a node has passed */
 } CallState;
 
 int operand_room(const ModelNode *node) {
     return MAX(MAX(node->input_count, node->op->max_inputs), 1);
 }
 
-bool lower_node(Graph *graph, const ModelNode *node, Node **inputs, Node **outputs, Node **updates) {
+static bool lower_hooked(const CallState *call, const ModelNode *node, Node **inputs, Node **outputs,
+                         Node **updates) {
+    Graph *graph = call->graph;
     Lowering lowering = {graph->cx,          graph,  node,    node->input_count,
                          node->output_count, inputs, outputs, updates};
     graph->origin = &node->origin;
-    outputs[0] = node->op->lower(&lowering);
+    outputs[0] = call->hook ? call->hook->lower(&lowering, call->limit) : node->op->lower(&lowering);
     return context_ok(graph->cx);
+}
+
+bool lower_node(Graph *graph, const ModelNode *node, Node **inputs, Node **outputs) {
+    return lower_hooked(&(CallState){.graph = graph}, node, inputs, outputs, NULL);
 }
 
 static bool check_feed(Graph *graph, const NamedPort *feed, const Node *value) {
@@ -86,8 +95,7 @@ static bool store_update(CallState *call, int place, Node *update) {
 
 static bool lower_writing_step(CallState *call, const Step *step, Node **inputs) {
     Node *updates[MOST_UPDATES] = {0};
-    if (!lower_node(call->graph, step->node, inputs, &call->values[step->first_output], updates))
-        return false;
+    if (!lower_hooked(call, step->node, inputs, &call->values[step->first_output], updates)) return false;
     for (int i = 0; i < MIN(step->node->input_count, MOST_UPDATES); i++)
         if (updates[i] && !store_update(call, call->wires[step->operands[i]].place, updates[i])) return false;
     return true;
@@ -105,7 +113,7 @@ static bool lower_step(CallState *call, const Step *step) {
     call->operands += operand_room(node);
     if (!gather_inputs(call, step, inputs)) return false;
     if (node->op->writes) return lower_writing_step(call, step, inputs);
-    return lower_node(call->graph, node, inputs, outputs, NULL);
+    return lower_hooked(call, node, inputs, outputs, NULL);
 }
 
 /* A variable, and a write that yields the variable itself, are fetched as they are when the run ends. */
@@ -138,11 +146,15 @@ static bool lower_steps(CallState *call, CallValues *values) {
     return true;
 }
 
-bool lower_call(Graph *graph, const Selection *selection, CallValues *values) {
+bool lower_call(Graph *graph, const Selection *selection, const ModelHook *hook, CallValues *values) {
     const Wiring *wiring = selection->wiring;
     const Origin *origin = graph->origin;
+    Error limit;
+    error_clear(&limit);
     CallState call = {.graph = graph,
                       .selection = selection,
+                      .hook = hook,
+                      .limit = &limit,
                       .wires = wiring->wires.items,
                       .values = NEW_ARRAY(graph->cx, Node *, wiring->wires.count),
                       .places =
@@ -150,5 +162,5 @@ bool lower_call(Graph *graph, const Selection *selection, CallValues *values) {
                       .operands = NEW_ARRAY(graph->cx, Node *, wiring->operand_room)};
     bool ok = context_ok(graph->cx) && lower_steps(&call, values);
     graph->origin = origin;
-    return ok;
+    return ok && (!limit.status || error_set(graph->cx->error, limit.status, "%s", limit.message));
 }

@@ -44,7 +44,8 @@ typedef struct CallValues {
 } CallValues;
 
 /* Checks the feeds against what the model declares, and lowers the nodes. The caller has started bind,
- * and makes the graph's outputs from `values` afterwards. */
-bool lower_call(Graph *graph, const Selection *selection, CallValues *values);
+ * and makes the graph's outputs from `values` afterwards. `hook` is the target's, or NULL. */
+struct ModelHook;
+bool lower_call(Graph *graph, const Selection *selection, const struct ModelHook *hook, CallValues *values);
 
 #endif

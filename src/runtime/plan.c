@@ -179,7 +179,9 @@ static bool build_graph(Plan *plan, const Arguments *arguments) {
     CallValues values = {planner.after, planner.after + first.variables, planner.after + first.outputs};
     if (!bind_start(plan->graph, arguments->slots)) return false;
     bind_limit_memory(plan->graph, arguments->model->options.memory_limit);
-    return read_inputs(&planner) && lower_call(plan->graph, arguments->selection, &values) &&
+    return read_inputs(&planner) &&
+           lower_call(plan->graph, arguments->selection, arguments->model->options.engine->target()->hook,
+                      &values) &&
            write_results(&planner);
 }
 

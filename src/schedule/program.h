@@ -21,6 +21,15 @@ typedef struct TileValue {
     const char *reason;        /* why a pad is here */
 } TileValue;
 
+/* A SIMT kernel has a source, perhaps broadcasts, and a store. Its cores share the elements out evenly in
+ * runs of `unit`, and a core's threads take its elements in turn. */
+typedef struct Simt {
+    int threads; /* in each core; 0 in a kernel that works on tiles */
+    bool by_rows;
+    int64_t unit;
+    int64_t cache_bytes; /* of the buffer, kept for the data cache */
+} Simt;
+
 /* How the loop nest is cut up.
  *
  * A task is a run of tiles on one core, and tasks are independent. With nothing swept, a task is one tile,
@@ -32,6 +41,7 @@ typedef struct Launch {
     int64_t swept_tiles, chunk_tiles, chunk_count;
     int64_t task_count;
     int cores; /* that are worth using. Core c of n takes tasks [c, c + 1) * task_count / n */
+    Simt simt;
 } Launch;
 
 /* Axes go from the outermost to the innermost. Every store spans each axis that is cut, or reduces over it.

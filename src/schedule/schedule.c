@@ -5,6 +5,7 @@
 #include "schedule/layout.h"
 #include "schedule/phases.h"
 #include "schedule/places.h"
+#include "schedule/simt.h"
 #include "schedule/tiling.h"
 #include "schedule/verify.h"
 
@@ -47,7 +48,7 @@ static bool schedule_phase(Scheduler *scheduler, Nest *nest, const Target *targe
     program->nest = *nest;
     program->launch = *launch;
     if (!target->buffer_is_cache && !clone_steps(cx, nest, &program->nest)) return false;
-    choose_tasks(program, target);
+    if (!launch->simt.threads) choose_tasks(program, target);
     if (!assign_layouts(cx, target, scheduler->disabled, program)) return false;
     place_values(program, target);
     if (!target->buffer_is_cache && program->buffer_bytes > target->buffer_bytes)
@@ -65,6 +66,10 @@ static bool schedule_nest(Scheduler *scheduler, Nest *nest, const Target *target
     order_axes(nest);
     if (pass_enabled(scheduler->disabled, PASS_MERGE_AXES)) merge_axes(nest, target->aligns_broadcasts);
     Launch launch = {0};
+    if (target->simt_threads && scheduler->kernel->kernel->update) {
+        launch = simt_launch(nest, target);
+        return schedule_phase(scheduler, nest, target, &launch);
+    }
     Nests phases = {0};
     AxisSet cut = choose_tile(nest, target, launch.tile);
     if (!split_phases(scheduler->cx, nest, cut, scheduler->list, &phases)) return false;

@@ -20,6 +20,9 @@ typedef struct Target {
 
     int cores;             /* 0: as many as the run has threads */
     int64_t core_elements; /* less work than this is not worth another core */
+    int simt_threads;      /* in a core, which run slice assignments; 0 without SIMT */
+
+    const struct ModelHook *hook; /* its rewrites and limits, for the runtime to apply; or NULL */
 } Target;
 
 /* For the vm and native engines. */

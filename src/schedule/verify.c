@@ -193,7 +193,8 @@ bool verify_program(const Program *program, const Target *target, Error *error) 
             !(step->kind == STEP_STORE ? verify_store(&verifier, step) : verify_layout(&verifier, step)))
             return false;
     }
-    if (!target->buffer_is_cache && program->buffer_bytes > target->buffer_bytes)
+    if (!target->buffer_is_cache &&
+        program->buffer_bytes > target->buffer_bytes - program->launch.simt.cache_bytes)
         return refuse(&verifier, program->nest.steps.items[0], NULL,
                       "starts a tile that overflows the buffer");
     return verify_lifetimes(&verifier);

@@ -124,7 +124,7 @@ bool tf_check_slice_operands(Lowering *lowering, const SliceRoles *roles) {
     return check_types(&(Checking){lowering->cx, (ModelNode *)lowering->node}, roles, inputs, &slice_rank);
 }
 
-static bool check_member(Checking *checking, SliceRoles *roles, int *slice_rank) {
+bool slice_check_node(Checking *checking, SliceRoles *roles, int *slice_rank) {
     PartialType inputs[MOST_INPUTS];
     for (int i = 0; i < MOST_INPUTS; i++) inputs[i] = *input_type(checking, i);
     return slice_roles(checking->cx, checking->node, roles) &&
@@ -135,14 +135,14 @@ bool tf_check_slice_assign(Checking *checking) {
     SliceRoles roles;
     int slice_rank;
     check_same(checking);
-    return check_member(checking, &roles, &slice_rank);
+    return slice_check_node(checking, &roles, &slice_rank);
 }
 
 bool tf_check_strided_slice_grad(Checking *checking) {
     SliceRoles roles;
     int slice_rank;
     checking->node->types[0] = (PartialType){input_type(checking, 4)->dtype, tf_listed_shape(checking, 0)};
-    return check_member(checking, &roles, &slice_rank);
+    return slice_check_node(checking, &roles, &slice_rank);
 }
 
 /* A constant spec gives the dimensions too. If it is a bad one, bind will say so. */
@@ -170,7 +170,7 @@ bool tf_check_strided_slice(Checking *checking) {
     PartialType *type = &checking->node->types[0];
     SliceRoles roles;
     int slice_rank;
-    if (!check_member(checking, &roles, &slice_rank)) return false;
+    if (!slice_check_node(checking, &roles, &slice_rank)) return false;
     *type = (PartialType){input_type(checking, 0)->dtype, unknown_dims(slice_rank)};
     infer_dims(checking, &roles, &type->shape);
     return true;

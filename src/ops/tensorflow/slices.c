@@ -5,8 +5,7 @@
 #include "ops/tensorflow/slice_family.h"
 #include "ops/tensorflow/tensorflow.h"
 
-static bool resolve_slice(Lowering *lowering, const SliceRoles *roles, const Shape *shape,
-                          ResolvedSlice *slice) {
+bool tf_resolve_slice(Lowering *lowering, const SliceRoles *roles, const Shape *shape, ResolvedSlice *slice) {
     Node *parts[SPEC_PARTS] = {0};
     if (!tf_check_slice_operands(lowering, roles)) return false;
     for (int part = 0; part < SPEC_PARTS; part++) {
@@ -26,7 +25,7 @@ Node *tf_strided_slice(Lowering *lowering) {
     SliceRoles roles;
     ResolvedSlice slice;
     if (!slice_roles(lowering->cx, lowering->node, &roles) ||
-        !resolve_slice(lowering, &roles, &x->shape, &slice))
+        !tf_resolve_slice(lowering, &roles, &x->shape, &slice))
         return NULL;
     return op_reshape(lowering->graph, graph_slice(lowering->graph, x, &slice.dense), slice.dims, slice.rank);
 }
@@ -84,7 +83,7 @@ Node *tf_slice_assign(Lowering *lowering) {
     SliceRoles roles;
     ResolvedSlice slice;
     if (!slice_roles(lowering->cx, lowering->node, &roles) ||
-        !resolve_slice(lowering, &roles, &base->shape, &slice))
+        !tf_resolve_slice(lowering, &roles, &base->shape, &slice))
         return NULL;
     Node *value = lowering->inputs[roles.value];
     if (is_empty(&slice)) return base; /* whatever the value's shape */
@@ -100,7 +99,7 @@ Node *tf_strided_slice_grad(Lowering *lowering) {
     ResolvedSlice slice;
     if (!read_shape(lowering, lowering->inputs[0], &shape) ||
         !slice_roles(lowering->cx, lowering->node, &roles) ||
-        !resolve_slice(lowering, &roles, &shape, &slice))
+        !tf_resolve_slice(lowering, &roles, &shape, &slice))
         return NULL;
     Node *gradient = lowering->inputs[roles.value],
          *zeros = op_fill(lowering->graph, gradient->dtype, &shape, 0);

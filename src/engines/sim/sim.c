@@ -1,0 +1,104 @@
+/* The simulated chips, and the loop over their kernels and cores. */
+#include "engines/sim/sim.h"
+
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "engines/library/library.h"
+#include "engines/sim/core.h"
+#include "ops/hook.h"
+
+#define ASCEND_TARGET                                                                                \
+    .fusion = {.max_steps = 200, .max_concat_elements = 512, .plain_updates = true}, .boundary = 32, \
+    .aligns_broadcasts = true, .pad_dtypes = ~0U, .tile_elements = 8192, .row_elements = 32768,      \
+    .chunk_tiles = 64, .core_elements = 1
+
+static const Target *target_ascend950(void) {
+    static const Target target = {ASCEND_TARGET, .name = "ascend950",  .buffer_bytes = 248 << 10,
+                                  .cores = 64,   .simt_threads = 2048, .hook = &ascend_simt_hook};
+    return &target;
+}
+
+static const Target *target_ascend_a2(void) {
+    static const Target target = {ASCEND_TARGET, .name = "ascend-a2", .buffer_bytes = 192 << 10, .cores = 48,
+                                  .hook = &ascend_tile_hook};
+    return &target;
+}
+
+/* Scratch holds, in this order, the buffer, its writers, `owners_at` and the owners. */
+static int64_t bytes_before_owners(const Target *target, const Program *program) {
+    return target->buffer_bytes * (int64_t)(1 + sizeof(uint16_t)) +
+           program->nest.steps.count * (int64_t)sizeof(int64_t);
+}
+
+static bool sim_prepare(Context *cx, Executable *executable, WeightCache *weights) {
+    const Schedule *schedule = executable->schedule;
+    PreparedCall **calls = executable->state = NEW_ARRAY(cx, PreparedCall *, schedule->kernel_count);
+    for (int k = 0; calls && k < schedule->kernel_count; k++) {
+        const ScheduledKernel *kernel = &schedule->kernels[k];
+        if (kernel->kernel->call &&
+            !(calls[k] = library_prepare(cx, kernel->kernel->call, weights, &executable->scratch_bytes)))
+            return false;
+        for (int i = 0; i < kernel->phases.count; i++) {
+            const Program *program = kernel->phases.items[i];
+            int64_t bytes = bytes_before_owners(schedule->target, program) + lay_out_owners(program, NULL);
+            executable->scratch_bytes = MAX(executable->scratch_bytes, bytes);
+        }
+    }
+    return calls;
+}
+
+static bool keep_going(const Run *run) {
+    return !(run->interrupt && *run->interrupt) || error_set(run->error, FUSEL_INTERRUPTED, "interrupted");
+}
+
+static bool run_core(const Core *core) {
+    const Launch *launch = &core->program->launch;
+    if (launch->simt.threads) return keep_going(core->run) && core_run_threads(core);
+    memset(core->buffer, 0, (size_t)core->target->buffer_bytes * (1 + sizeof *core->writers));
+    int64_t end = launch->task_count * (core->number + 1) / launch->cores;
+    for (int64_t task = launch->task_count * core->number / launch->cores; task < end; task++)
+        if (!keep_going(core->run) || !core_run_task(core, task)) return false;
+    return true;
+}
+
+static bool run_phase(const Target *target, const Program *program, const Run *run, bool trusting) {
+    Core core = {
+        .target = target, .program = program, .run = run, .trusting = trusting, .buffer = run->scratch};
+    core.writers = (uint16_t *)(core.buffer + target->buffer_bytes);
+    core.owners_at = (int64_t *)(core.writers + target->buffer_bytes);
+    core.owners = (uint8_t *)run->scratch + bytes_before_owners(target, program);
+    memset(core.owners, 0, (size_t)lay_out_owners(program, core.owners_at));
+    for (; core.number < program->launch.cores; core.number++)
+        if (!run_core(&core)) return false;
+    return true;
+}
+
+/* Library calls run on the host. */
+static bool run_kernels(const Executable *executable, Run *run, bool trusting) {
+    const Schedule *schedule = executable->schedule;
+    PreparedCall *const *calls = executable->state;
+    for (int k = 0; k < schedule->kernel_count && keep_going(run); k++) {
+        run->kernels_started = k + 1;
+        if (calls[k]) library_run(calls[k], run, round_up(executable->scratch_bytes, CACHE_LINE));
+        if (calls[k] && !keep_going(run)) return false;
+        for (int i = 0; i < schedule->kernels[k].phases.count; i++)
+            if (!run_phase(schedule->target, schedule->kernels[k].phases.items[i], run, trusting))
+                return false;
+    }
+    return !run->error->status;
+}
+
+static bool sim_run(const Executable *executable, Run *run) {
+    return run_kernels(executable, run, false);
+}
+
+bool sim_run_trusting(const Executable *executable, Run *run) {
+    return run_kernels(executable, run, true);
+}
+
+const Engine sim_ascend950_engine = {
+    .name = "sim-ascend950", .target = target_ascend950, .prepare = sim_prepare, .run = sim_run};
+const Engine sim_ascend_a2_engine = {
+    .name = "sim-ascend-a2", .target = target_ascend_a2, .prepare = sim_prepare, .run = sim_run};
