@@ -162,14 +162,24 @@ static Node *plain_update(Graph *graph, Node *base, const View *view, Node *valu
     return graph_finish(graph, &draft);
 }
 
+/* A reshape keeps the numbers of the elements, which is all that a view goes by. */
+static Node *under_reshape(Node *x) {
+    bool reshapes =
+        x->prim == PRIM_VIEW && x->count == x->inputs[0]->count && view_is_dense(x->view, &x->shape);
+    return reshapes ? x->inputs[0] : x;
+}
+
 /* update(X, v, update(view(X, v), w, y)) = update(X, v∘w, y), and likewise for a chain of updates, so that
  * writing back a changed part of a tensor costs only what changed. */
 static Node *make_update(Graph *graph, Node *base, const View *view, Node *value) {
-    Node *old = make_view(graph, base, &value->shape, view), *chain[MOST_UPDATES_LIFTED], *root = value;
-    if (!old) return NULL;
+    Node *old = make_view(graph, base, &value->shape, view), *chain[MOST_UPDATES_LIFTED];
     HeldView lifted;
     int length = 0;
-    for (; !nodes_alike(root, old); root = root->inputs[0]) {
+    for (Node *root = value;; root = root->inputs[0]) {
+        Node *reshaped = graph_reshape(graph, root, &value->shape);
+        if (!old || !reshaped) return NULL;
+        if (nodes_alike(reshaped, old)) break;
+        root = under_reshape(root);
         if (root->prim != PRIM_UPDATE_SLICE || length == MOST_UPDATES_LIFTED ||
             !view_compose(root->view, &root->inputs[1]->shape, view, &value->shape, &lifted))
             return plain_update(graph, base, view, value);
