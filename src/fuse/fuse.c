@@ -148,8 +148,11 @@ static bool worth_merging(const Fusion *fusion, const Node *node, const Demand *
 }
 
 static void merge_readers(Fusion *fusion, const Node *node) {
+    /* Sharing a broadcast saves nothing, unless it spares a reduction. */
     bool repeats = node->prim == PRIM_VIEW && node->count > node->inputs[0]->count;
-    if (repeats || node->prim == PRIM_IOTA || (node->prim == PRIM_CONSTANT && node->count == 1)) return;
+    if ((repeats && !value_of(fusion, node)->after_reduction) || node->prim == PRIM_IOTA ||
+        (node->prim == PRIM_CONSTANT && node->count == 1))
+        return;
     Demand *recent[MERGE_CANDIDATES] = {0};
     int seen = 0;
     for (Demand *demand = value_of(fusion, node)->demands; demand; demand = demand->next_on_node) {
