@@ -47,17 +47,17 @@ typedef struct Wire {
     bool is_alias; /* a reader gets what the place holds when the reader runs */
 } Wire;
 
-typedef struct Step {
+typedef struct NodeStep {
     const ModelNode *node;
     const Tensor *folded; /* stands in for the node and its inputs */
     int *operands;        /* a value for each input, or NO_VALUE */
     int first_output;
     int after_count;
     int *after; /* the steps that must come first, by their number before any reordering */
-} Step;
+} NodeStep;
 
 typedef struct Wiring {
-    LIST(Step) steps;
+    LIST(NodeStep) steps;
     LIST(Wire) wires; /* by value */
     int *fetches;     /* a value for each */
     int operand_room; /* of all steps together */

@@ -4,7 +4,7 @@
 #include "graph/evaluate.h"
 #include "ops/driver.h"
 
-/* Constants up to this size are folded by the graph's constructors, at little cost to each plan. */
+/* Constants up to this size are left to the graph's constructors, at little cost to each plan. */
 enum { SMALL_CONSTANT = 16 };
 
 typedef struct Candidate {
@@ -71,8 +71,10 @@ static const Node *base_of(const Node *node) {
     return node;
 }
 
+/* The constructors fold some arithmetic into constants of their own, which do not last. */
 static bool is_computed(const Node *node) {
-    return node->prim != PRIM_VIEW && node->prim != PRIM_CONSTANT;
+    if (node->prim == PRIM_CONSTANT) return !node->constant.lasting && node->count > SMALL_CONSTANT;
+    return node->prim != PRIM_VIEW;
 }
 
 /* Whether the nodes made since `first` are no larger than `limit`, and cheap for the plain evaluator. */

@@ -61,7 +61,7 @@ static bool refuse_absent(const CallState *call, const Wire *wire, const Origin 
                     selection->model->variables.items[variable].name);
 }
 
-static bool gather_inputs(const CallState *call, const Step *step, Node **inputs) {
+static bool gather_inputs(const CallState *call, const NodeStep *step, Node **inputs) {
     const ModelNode *node = step->node;
     for (int i = 0; i < node->input_count; i++) {
         if (step->operands[i] == NO_VALUE) continue;
@@ -93,7 +93,7 @@ static bool store_update(CallState *call, int place, Node *update) {
     return true;
 }
 
-static bool lower_writing_step(CallState *call, const Step *step, Node **inputs) {
+static bool lower_writing_step(CallState *call, const NodeStep *step, Node **inputs) {
     Node *updates[MOST_UPDATES] = {0};
     if (!lower_hooked(call, step->node, inputs, &call->values[step->first_output], updates)) return false;
     for (int i = 0; i < MIN(step->node->input_count, MOST_UPDATES); i++)
@@ -101,7 +101,7 @@ static bool lower_writing_step(CallState *call, const Step *step, Node **inputs)
     return true;
 }
 
-static bool lower_step(CallState *call, const Step *step) {
+static bool lower_step(CallState *call, const NodeStep *step) {
     const ModelNode *node = step->node;
     Node **outputs = &call->values[step->first_output], **inputs = call->operands;
     if (node_has_flag(node, OP_VARIABLE)) return true;

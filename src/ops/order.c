@@ -2,11 +2,11 @@
 #include "base/numbers.h"
 #include "ops/driver.h"
 
-static bool step_writes(const Step *step) {
+static bool step_writes(const NodeStep *step) {
     return step->node->op->writes != 0;
 }
 
-static bool step_reads(const Wiring *wiring, const Step *step) {
+static bool step_reads(const Wiring *wiring, const NodeStep *step) {
     const ModelNode *node = step->node;
     for (int i = 0; !step->folded && i < node->input_count; i++) {
         int value = step->operands[i];
@@ -20,7 +20,7 @@ static bool step_reads(const Wiring *wiring, const Step *step) {
 static int find_heights(const Wiring *wiring, int *heights) {
     int greatest = 0;
     for (int i = wiring->steps.count - 1; i >= 0; i--) {
-        const Step *step = &wiring->steps.items[i];
+        const NodeStep *step = &wiring->steps.items[i];
         heights[i] += step_writes(step) + step_reads(wiring, step);
         greatest = MAX(greatest, heights[i]);
         for (int j = 0; j < step->after_count; j++)
@@ -33,7 +33,7 @@ static int find_heights(const Wiring *wiring, int *heights) {
  * after its inputs. */
 static void find_rounds(const Wiring *wiring, const int *heights, int greatest, int *rounds) {
     for (int i = 0; i < wiring->steps.count; i++) {
-        const Step *step = &wiring->steps.items[i];
+        const NodeStep *step = &wiring->steps.items[i];
         if (step_writes(step)) {
             rounds[i] = 2 * (greatest - heights[i]) + 1;
             continue;
@@ -50,7 +50,7 @@ bool order_reads_first(Context *cx, Wiring *wiring) {
     if (!any_write) return true;
 
     int *heights = NEW_ARRAY(cx, int, count), *rounds = NEW_ARRAY(cx, int, count);
-    Step *steps = context_copy(cx, wiring->steps.items, (size_t)count, sizeof(Step));
+    NodeStep *steps = context_copy(cx, wiring->steps.items, (size_t)count, sizeof(NodeStep));
     if (!heights || !rounds || !steps) return false;
     int greatest = find_heights(wiring, heights), round_count = 2 * greatest + 1;
     find_rounds(wiring, heights, greatest, rounds);

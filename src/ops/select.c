@@ -230,7 +230,7 @@ static int value_of(const Selector *selector, Port port) {
            port.index;
 }
 
-static bool wire_inputs(Selector *selector, Step *step) {
+static bool wire_inputs(Selector *selector, NodeStep *step) {
     Selection *selection = selector->selection;
     const ModelNode *node = step->node;
     for (int edge = 0; edge < edge_count(selector, node); edge++) {
@@ -250,7 +250,7 @@ static bool wire_inputs(Selector *selector, Step *step) {
     return true;
 }
 
-static Wire output_wire(const Selector *selector, const Step *step, int output) {
+static Wire output_wire(const Selector *selector, const NodeStep *step, int output) {
     const ModelNode *node = step->node;
     Wire wire = {.place = NO_PLACE};
     bool forwards = node_has_flag(node, output == 0 ? OP_FORWARDS | OP_RETURNS_TARGET : OP_FORWARDS);
@@ -264,11 +264,11 @@ static Wire output_wire(const Selector *selector, const Step *step, int output) 
 
 static bool add_step(Selector *selector, const ModelNode *node) {
     Wiring *wiring = selector->selection->wiring;
-    Step step = {.node = node,
-                 .folded = folded_value(selector, node),
-                 .operands = NEW_ARRAY(selector->cx, int, node->input_count),
-                 .first_output = wiring->wires.count,
-                 .after = NEW_ARRAY(selector->cx, int, edge_count(selector, node))};
+    NodeStep step = {.node = node,
+                     .folded = folded_value(selector, node),
+                     .operands = NEW_ARRAY(selector->cx, int, node->input_count),
+                     .first_output = wiring->wires.count,
+                     .after = NEW_ARRAY(selector->cx, int, edge_count(selector, node))};
     if (!step.operands || !step.after || !wire_inputs(selector, &step)) return false;
     for (int output = 0; output < node->facts->output_room; output++)
         if (!LIST_PUSH(selector->cx, wiring->wires, output_wire(selector, &step, output))) return false;

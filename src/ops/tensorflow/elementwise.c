@@ -85,6 +85,16 @@ Node *tf_no_nan(Lowering *lowering) {
                         lower_binary(lowering));
 }
 
+/* An integer's exponent may not be negative: its negative part is checked as an index into one element. */
+Node *tf_pow(Lowering *lowering) {
+    Graph *graph = lowering->graph;
+    Node *exponent = lowering->inputs[1];
+    if (!dtype_is(exponent->dtype, KIND_SIGNED)) return lower_binary(lowering);
+    Node *negative_part = graph_cast(graph, op_with_scalar(graph, PRIM_MIN, exponent, 0), FUSEL_INT64);
+    Node *zero = op_cast_like(graph, op_with_scalar(graph, PRIM_CHECK_INDEX, negative_part, 1), exponent);
+    return graph_binary(graph, PRIM_POW, lowering->inputs[0], op_add(graph, exponent, zero));
+}
+
 Node *tf_squared_difference(Lowering *lowering) {
     Graph *graph = lowering->graph;
     Node *a, *b;

@@ -15,7 +15,7 @@ Check tf_check_constant, tf_check_declared, tf_check_fill, tf_check_range, tf_ch
 
 /* elementwise.c */
 Lower tf_activation, tf_leaky_relu, tf_round, tf_swapped, tf_equality, tf_add_n, tf_bias_add,
-    tf_divide_rounding, tf_no_nan, tf_squared_difference, tf_shift, tf_select, tf_select_v2, tf_clip,
+    tf_divide_rounding, tf_no_nan, tf_pow, tf_squared_difference, tf_shift, tf_select, tf_select_v2, tf_clip,
     tf_bucketize, tf_cast;
 Check tf_check_cast, tf_check_equality, tf_check_select, tf_check_bucketize;
 
@@ -79,19 +79,25 @@ Check tf_check_strided_slice, tf_check_strided_slice_grad, tf_check_slice_assign
 Lower tf_is_initialized, tf_assign, tf_assign_combined, tf_gradient_descent, tf_momentum, tf_adam;
 Check tf_check_is_initialized, tf_check_assign;
 
-/* layers.c */
-Lower tf_matmul, tf_batch_matmul, tf_einsum, tf_convolve, tf_depthwise_convolve, tf_max_pool, tf_average_pool,
-    tf_batch_norm, tf_local_response_norm;
-Check tf_check_matmul, tf_check_batch_norm;
+/* products.c */
+Lower tf_matmul, tf_batch_matmul, tf_einsum;
+Check tf_check_matmul;
+
+/* windows.c */
+Lower tf_convolve, tf_depthwise_convolve, tf_max_pool, tf_average_pool;
+
+/* norms.c */
+Lower tf_batch_norm, tf_local_response_norm;
+Check tf_check_batch_norm;
+
+/* operands.c. A refusal calls the operand `what`. */
+bool tf_expect_rank(Lowering *lowering, const Node *x, int rank, const char *what);
+bool tf_expect_like(Lowering *lowering, const Node *x, const Node *like, const char *what);
 /* From "data_format": axis 1 or the last, of a tensor of rank 2 or more. */
 bool tf_channel_axis(Lowering *lowering, const Node *x, int *axis);
 
 static inline int variant_of(const Lowering *lowering) {
     return lowering->node->op->variant;
 }
-
-/* Each refuses the node, with a message that calls the operand `what`. */
-bool tf_expect_rank(Lowering *lowering, const Node *x, int rank, const char *what);
-bool tf_expect_like(Lowering *lowering, const Node *x, const Node *like, const char *what);
 
 #endif

@@ -34,11 +34,33 @@ Node *tf_ensure_shape(Lowering *lowering) {
                       shape_text(&x->shape).text, shape_text(shape->shapes).text);
 }
 
+/* When the new shape has a 0, TensorFlow finds a -1 from the dimensions that are not 0, on both sides. */
+static Node *reshape_empty(Graph *graph, Node *x, Ints dims) {
+    Shape stand_in = x->shape;
+    int64_t ones_for_zeros[MAX_RANK];
+    for (int axis = 0; axis < stand_in.rank; axis++) stand_in.dims[axis] = MAX(stand_in.dims[axis], 1);
+    for (int axis = 0; axis < dims.count; axis++)
+        ones_for_zeros[axis] = dims.items[axis] ? dims.items[axis] : 1;
+    Node *inferred = op_reshape(graph, op_fill(graph, x->dtype, &stand_in, 0), ones_for_zeros, dims.count);
+    if (!inferred) return NULL;
+    Shape shape = inferred->shape;
+    for (int axis = 0; axis < dims.count; axis++) shape.dims[axis] *= dims.items[axis] != 0;
+    return graph_reshape(graph, x, &shape);
+}
+
+static bool holds(Ints list, int64_t value) {
+    for (int i = 0; i < list.count; i++)
+        if (list.items[i] == value) return true;
+    return false;
+}
+
 Node *tf_reshape(Lowering *lowering) {
     Node *list = lowering->inputs[1];
     Ints dims;
     if (list->shape.rank > 1 && !tf_expect_rank(lowering, list, 1, "the new shape")) return NULL;
     if (!read_ints(lowering, list, &dims)) return NULL;
+    if (dims.count <= MAX_RANK && holds(dims, 0) && holds(dims, -1))
+        return reshape_empty(lowering->graph, lowering->inputs[0], dims);
     return op_reshape(lowering->graph, lowering->inputs[0], dims.items, dims.count);
 }
 
