@@ -41,10 +41,18 @@ static void unlink_entry(PlanCache *cache, CachedPlan *entry) {
     cache->bytes -= entry->plan.cx.bytes;
 }
 
-static void evict_oldest(PlanCache *cache) {
-    CachedPlan *oldest = cache->oldest;
-    unlink_entry(cache, oldest);
-    cached_plan_drop(oldest);
+static void evict(PlanCache *cache, CachedPlan *entry) {
+    unlink_entry(cache, entry);
+    cached_plan_drop(entry);
+}
+
+static void limit_plans_like(PlanCache *cache, CachedPlan *newest) {
+    int count = 0;
+    for (CachedPlan *entry = newest; entry; entry = entry->next_in_bucket) {
+        if (entry->hash != newest->hash || ++count <= MAX_PLANS_PER_KEY) continue;
+        evict(cache, entry);
+        return;
+    }
 }
 
 /* A huge model may go past the bytes, so that it can alternate between a few shapes like any other. */
@@ -70,7 +78,8 @@ CachedPlan *plan_cache_add(PlanCache *cache, PlanKey key, const Arguments *argum
     entry->holders++;
     pthread_mutex_lock(&cache->lock);
     link_as_newest(cache, entry);
-    while (is_full(cache)) evict_oldest(cache);
+    limit_plans_like(cache, entry);
+    while (is_full(cache)) evict(cache, cache->oldest);
     pthread_mutex_unlock(&cache->lock);
     return entry;
 }
@@ -97,6 +106,6 @@ void plan_cache_touch(PlanCache *cache, CachedPlan *entry) {
 }
 
 void plan_cache_release(PlanCache *cache) {
-    while (cache->oldest) evict_oldest(cache);
+    while (cache->oldest) evict(cache, cache->oldest);
     pthread_mutex_destroy(&cache->lock);
 }

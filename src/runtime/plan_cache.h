@@ -8,6 +8,8 @@
 #include "runtime/plan.h"
 
 enum { MAX_CACHED_PLANS = 256, MAX_CACHED_BYTES = 64 << 20, PLAN_BUCKETS = 64 };
+/* Plans with one key are tried in turn, and trying many more would cost as much as making one. */
+enum { MAX_PLANS_PER_KEY = 32 };
 
 typedef struct PlanKey {
     int64_t *words;

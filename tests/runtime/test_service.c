@@ -103,6 +103,12 @@ TEST(recent_plans_are_found_again_by_shape_and_by_value) {
     assert_int_equal(call_plans_made(total), 100);
 }
 
+TEST(a_growing_slice_does_not_crowd_out_other_plans) {
+    assert_true(totals(7, 7));
+    for (int32_t length = 1; length <= 2 * MAX_CACHED_PLANS; length++) assert_true(totals(LONGEST, length));
+    assert_int_equal(total->cache.count, 1 + MAX_PLANS_PER_KEY);
+}
+
 static size_t heap_in_use(void) {
     struct mallinfo2 heap = mallinfo2();
     return heap.uordblks + heap.hblkhd;
@@ -127,6 +133,7 @@ int main(void) {
         cmocka_unit_test_setup_teardown(a_forked_child_runs_old_plans_and_makes_new_ones, set_up, tear_down),
         cmocka_unit_test_setup_teardown(recent_plans_are_found_again_by_shape_and_by_value, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(a_growing_slice_does_not_crowd_out_other_plans, set_up, tear_down),
         cmocka_unit_test_setup_teardown(memory_stays_flat_over_many_shapes, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
