@@ -12,6 +12,7 @@ typedef struct Target {
     bool aligns_broadcasts; /* a broadcast is materialised, aligned; otherwise its reader folds it in */
     unsigned pad_dtypes;    /* bit i: a pad can move dtype i */
 
+    int64_t cache_bytes;   /* a Program that moves more than this prefetches, and streams its large results */
     bool buffer_is_cache;  /* so a tile that outgrows it is slow, not wrong */
     int64_t buffer_bytes;  /* that a core has for the values of one tile */
     int64_t tile_elements; /* the usual size of a tile's largest value */

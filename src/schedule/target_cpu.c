@@ -6,6 +6,7 @@ const Target *target_cpu(void) {
         .fusion = {.max_steps = 400, .max_concat_elements = 4096},
         .boundary = 64, /* the widest vector, and a cache line */
         .pad_dtypes = ~0U,
+        .cache_bytes = 16 << 20,
         .buffer_is_cache = true,
         .buffer_bytes = 32 << 10,
         .tile_elements = 2048,

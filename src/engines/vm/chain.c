@@ -5,6 +5,9 @@
 /* A folded row's terms are added one block after another, so this bounds the error of its sum. */
 enum { MOST_BLOCKS_FOLDED = 128 };
 
+/* Roughly, in cycles for a block. */
+enum { STAGE_COST = 5, DIVISION_COST = 20, FUNCTION_COST = 70 };
+
 typedef struct ChainAccess {
     const Value *value;
     bool written;
@@ -18,6 +21,7 @@ typedef struct Chain {
     int block;        /* in elements */
     int id;           /* see Note.chain */
     const Step *held; /* in the registers */
+    int64_t cost;     /* roughly, in cycles for a block */
     LIST(Stage) stages;
     LIST(ChainAccess) accesses;
 } Chain;
@@ -56,6 +60,7 @@ static int add_access(Chain *chain, const Value *value, bool written) {
 
 /* How far a stage's operand moves from block to block is known only with the loops. */
 static bool add_stage(Chain *chain, StageFunction function, int access) {
+    chain->cost += STAGE_COST;
     return access >= 0 && LIST_PUSH(chain->compiler->cx, chain->stages, (Stage){function, access, 0});
 }
 
@@ -213,6 +218,7 @@ static bool emit_chain(Chain *chain) {
     for (Stage *stage = chain->stages.items; stage < chain->stages.items + chain->stages.count; stage++)
         stage->block_stride = (int)instruction->accesses[stage->access].column_stride * chain->block;
     instruction->stages = chain->stages.items;
+    instruction->cost = chain->cost * (value_count(chain->shape, chain->shape->span) / chain->block);
     return true;
 }
 
@@ -231,6 +237,8 @@ bool compile_chain(Compiler *compiler, const Step *const *steps, int count) {
                                          : add_select)(&chain, step))
             return false;
         chain.held = step;
+        if (prim_info[step->prim].traits & TRAIT_COSTLY)
+            chain.cost += step->operand_count == 1 ? FUNCTION_COST : DIVISION_COST;
         if (!deliver(&chain, step)) return false;
     }
     if (!emit_chain(&chain)) return false;

@@ -7,6 +7,7 @@
 #define FUSEL_ENGINES_VM_CODE_H
 
 #include "engines/engine.h"
+#include "engines/vm/lookahead.h"
 
 enum { COLUMNS, ROWS, PLANE_LOOPS }; /* loops are numbered from the innermost */
 
@@ -24,7 +25,7 @@ enum { BASE_SCRATCH, BASE_CONSTANTS, FIRST_TRACK };
 typedef struct Track {
     const Step *step;
     int element_size;
-    AxisSet moves; /* the axes along which it goes from tile to tile */
+    int64_t *jumps; /* in bytes, to the next tile, for each of Code.turns */
 } Track;
 
 /* One operand of an instruction. All is in bytes. */
@@ -46,6 +47,7 @@ typedef struct Plane {
     char *staging; /* for the partial block at the end of a chain's row */
     bool fresh;    /* a reduction starts anew, and ignores what its result holds */
     bool faulted;
+    Lookahead ahead;
 } Plane;
 
 typedef void PlaneFunction(const Instruction *instruction, Plane *plane);
@@ -66,6 +68,8 @@ typedef struct Stage {
     int block_stride; /* from one block of the access to the next */
 } Stage;
 
+enum { MOST_SLICED_ACCESSES = 4 };
+
 struct Instruction {
     PlaneFunction *function;
     int loop_count; /* at least PLANE_LOOPS */
@@ -74,6 +78,11 @@ struct Instruction {
     Access *accesses;
     const Step *step; /* that it computes; NULL for a chain or a copy */
     bool accumulates; /* it is fresh only on a task's first tile */
+    /* It asks for `pace` lines of the next tile before each block of a chain, or else each slice of a plane.
+     */
+    int pace, sliced_loop;
+    int64_t slice_length; /* or 0 */
+    int64_t cost;         /* roughly, in cycles for a tile; 0 if it should not look ahead */
     union {
         const Stage *stages;
         struct {
@@ -97,9 +106,12 @@ typedef enum Section {
 typedef struct Code {
     const Program *program;
     Instructions sections[SECTION_COUNT];
+    AxisSet cut;         /* the axes with more than one tile */
+    int turns[MAX_AXES]; /* the same, from the one that advances most often as tasks run in order */
     LIST(Track) tracks;
-    Scalar *constants;   /* by step index */
-    void (*fence)(void); /* to call after the last task, or NULL */
+    LIST(Stretch) stretches; /* to prefetch */
+    Scalar *constants;       /* by step index */
+    void (*fence)(void);     /* to call after the last task, or NULL */
     /* The scratch holds the tile's values, then these. */
     int64_t staging_offset, bases_offset, operands_offset, scratch_bytes;
 } Code;

@@ -1,16 +1,10 @@
 /* Turns the steps of a Program into instructions; those of chains are left to chain.c. Loads, scalars and
  * broadcasts need none: they only say where their readers find them. */
 #include <string.h>
-#include <unistd.h>
 
-#include "base/memory.h"
-#include "base/numbers.h"
 #include "engines/vm/compiler.h"
 
-/* Streaming pays only where the partial lines at the ends of a stretch are few. */
-enum { SHORTEST_STREAM = 4 * CACHE_LINE };
-
-static bool buffer_is_loaded(const Compiler *compiler, const Buffer *buffer) {
+bool buffer_is_loaded(const Compiler *compiler, const Buffer *buffer) {
     const Nest *nest = &compiler->program->nest;
     for (int i = 0; i < nest->steps.count; i++)
         if (nest->steps.items[i]->kind == STEP_LOAD && nest->steps.items[i]->address.buffer == buffer)
@@ -18,22 +12,13 @@ static bool buffer_is_loaded(const Compiler *compiler, const Buffer *buffer) {
     return false;
 }
 
-static bool worth_streaming(const Compiler *compiler, const Step *store, const Value *value) {
-    if (step_count(store, compiler->axis_count) * value->size < (8 << 20)) return false;
-    AxisSet run = 0;
-    for (AxisSet rest = value->span; rest && value_is_dense_on(value, run | AXIS(last_axis(rest)));
-         rest &= ~run)
-        run |= AXIS(last_axis(rest));
-    return value_count(value, run) * value->size >= SHORTEST_STREAM &&
-           !buffer_is_loaded(compiler, store->address.buffer);
-}
-
 static const Value *store_value(Compiler *compiler, const Step *store) {
     Note *note = note_of(compiler, store);
     if (note->value) return note->value;
     Value *value = value_in_tensor(compiler, store);
     if (!value) return NULL;
-    value->streams = worth_streaming(compiler, store, value);
+    value->streams =
+        worth_streaming(compiler, store, value) && !buffer_is_loaded(compiler, store->address.buffer);
     if (value->streams) compiler->code->fence = compiler->loops->moving->fence;
     return note->value = value;
 }
@@ -174,7 +159,9 @@ static Instruction *emit_reduction(Compiler *compiler, const Step *step, const V
     PlaneFunction *function =
         (reduced == COLUMNS ? loops->along_rows : loops->down_columns)[step->prim][step->dtype];
     Instruction *instruction = emit(compiler, section_of(to), function, &walk, values, 2);
-    if (instruction) instruction->identity = prim_identity(step->prim, step->dtype);
+    if (!instruction) return NULL;
+    instruction->identity = prim_identity(step->prim, step->dtype);
+    instruction->sliced_loop = reduced == COLUMNS ? ROWS : COLUMNS;
     return instruction;
 }
 
@@ -189,7 +176,7 @@ static bool compile_reduce(Compiler *compiler, const Step *step) {
         Value *partial = value_clone(compiler, from);
         if (!partial) return false;
         value_drop_axes(partial, group);
-        partial->varies |= (step->operands[0]->span & compiler->cut) != 0;
+        partial->varies |= (step->operands[0]->span & compiler->code->cut) != 0;
         if (!value_make_room(compiler, partial) || !emit_reduction(compiler, step, partial, from, group))
             return false;
         from = partial;
@@ -229,7 +216,20 @@ static bool compile_steps(Compiler *compiler) {
     return true;
 }
 
-const Code *vm_compile(Context *cx, const Program *program, const Loops *loops) {
+static void find_cut_axes(Compiler *compiler) {
+    const Program *program = compiler->program;
+    Code *code = compiler->code;
+    for (int axis = 0; axis < compiler->axis_count; axis++) {
+        if (program->launch.tiles[axis] <= 1) continue;
+        code->cut |= AXIS(axis);
+        if (program->nest.extents[axis] % program->launch.tile[axis]) compiler->ragged |= AXIS(axis);
+    }
+    int turn = 0;
+    FOR_EACH_AXIS_INNER_FIRST (axis, code->cut & program->swept) code->turns[turn++] = axis;
+    FOR_EACH_AXIS_INNER_FIRST (axis, code->cut & ~program->swept) code->turns[turn++] = axis;
+}
+
+const Code *vm_compile(Context *cx, const Program *program, const Target *target, const Loops *loops) {
     Code *code = NEW(cx, Code);
     Scalar *constants = NEW_ARRAY(cx, Scalar, program->nest.steps.count);
     if (!code || !constants) return NULL;
@@ -238,15 +238,13 @@ const Code *vm_compile(Context *cx, const Program *program, const Loops *loops) 
     Compiler compiler = {.cx = cx,
                          .work = &work,
                          .program = program,
+                         .target = target,
                          .loops = loops,
                          .code = code,
                          .axis_count = program->nest.axis_count};
-    for (int axis = 0; axis < compiler.axis_count; axis++) {
-        if (program->launch.tiles[axis] <= 1) continue;
-        compiler.cut |= AXIS(axis);
-        if (program->nest.extents[axis] % program->launch.tile[axis]) compiler.ragged |= AXIS(axis);
-    }
-    bool compiled = order_steps(&compiler) && compile_steps(&compiler) && lay_out_scratch(&compiler);
+    find_cut_axes(&compiler);
+    bool compiled = order_steps(&compiler) && compile_steps(&compiler) && plan_lookahead(&compiler) &&
+                    lay_out_scratch(&compiler);
     context_release(&work);
     return compiled ? code : NULL;
 }

@@ -1,11 +1,15 @@
 /* What the parts of the vm's compiler share. order.c puts the steps in order and groups them into chains;
- * compile.c and chain.c turn them into instructions, with the means in values.c; scratch.c gives out memory.
+ * compile.c and chain.c turn them into instructions, with the means in values.c; traffic.c plans prefetches
+ * and streaming, and scratch.c gives out memory.
  *
  * A function that returns false or NULL has run out of memory. */
 #ifndef FUSEL_ENGINES_VM_COMPILER_H
 #define FUSEL_ENGINES_VM_COMPILER_H
 
 #include "engines/vm/loops.h"
+
+#define FOR_EACH_AXIS_INNER_FIRST(axis, set) \
+    for (int axis = last_axis(set); axis >= 0; axis = last_axis((set)&ALL_AXES(axis)))
 
 /* A piece of the scratch. */
 typedef struct Room {
@@ -43,6 +47,7 @@ typedef struct Note {
     int position;        /* in Compiler.order */
     int chain;           /* the position of its chain's first step */
     const Value *value;  /* once it has a place in memory */
+    const Value *tensor; /* of a step with an address: the tile there */
     const Value *folded; /* of a reduction: its operand, which a chain has brought down to one vector a row */
     int uses_left;       /* within its chain */
     const Value *slot;   /* where its block waits within the chain, or NULL */
@@ -58,11 +63,12 @@ typedef struct Compiler {
     Context *cx;   /* for the code */
     Context *work; /* for all else */
     const Program *program;
+    const Target *target;
     const Loops *loops;
     Code *code;
     int axis_count;
-    AxisSet cut, ragged; /* the axes with more than one tile, and those whose last tile is short */
-    Note *notes;         /* by step index */
+    AxisSet ragged; /* the axes whose last tile is short */
+    Note *notes;    /* by step index */
     const Step **order;
     LIST(RoomUse) room_uses;
 } Compiler;
@@ -81,9 +87,11 @@ static inline Note *note_of(const Compiler *compiler, const Step *step) {
 }
 
 /* compile.c */
-const Code *vm_compile(Context *cx, const Program *program, const Loops *loops);
+const Code *vm_compile(Context *cx, const Program *program, const Target *target, const Loops *loops);
 /* Where a store or a concat wants the operand of this use. */
 const Value *sink_value(Compiler *compiler, const Use *use);
+
+bool buffer_is_loaded(const Compiler *compiler, const Buffer *buffer);
 
 /* order.c */
 bool order_steps(Compiler *compiler);
@@ -124,6 +132,14 @@ bool emit_copy(Compiler *compiler, Section section, const Value *to, const Value
 static inline Section section_of(const Value *result) {
     return result->varies ? SECTION_TILE : SECTION_ONCE;
 }
+
+static inline int64_t full_length(const Compiler *compiler, Extent extent) {
+    return extent.scale * (extent.axis < 0 ? 1 : compiler->program->launch.tile[extent.axis]);
+}
+
+/* traffic.c */
+bool worth_streaming(const Compiler *compiler, const Step *store, const Value *value);
+bool plan_lookahead(Compiler *compiler);
 
 /* scratch.c */
 bool lay_out_scratch(Compiler *compiler);

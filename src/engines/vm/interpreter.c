@@ -1,12 +1,14 @@
 /* Runs the tasks of one Program: walks its tiles, and the outer loops of each instruction. */
+#include <string.h>
+
 #include "base/numbers.h"
 #include "engines/host_run.h"
 #include "engines/vm/loops.h"
 
 typedef struct Interpreter {
     const Code *code;
-    char **bases;   /* see BASE_SCRATCH */
-    char **origins; /* of the tracks: where their loop index 0 is */
+    Tile tile;
+    char **bases, **next_bases; /* of this tile and the next; see BASE_SCRATCH */
     Plane plane;
     bool first_tile; /* of its task */
     int faulted_step;
@@ -22,19 +24,33 @@ void run_rows(const Instruction *instruction, Plane *plane) {
     }
 }
 
-static inline int64_t loop_length(Extent extent, const int64_t *tile_extents) {
-    return extent.axis < 0 ? extent.scale : extent.scale * tile_extents[extent.axis];
+static inline int64_t loop_length(const Interpreter *vm, Extent extent) {
+    return extent.axis < 0 ? extent.scale : extent.scale * vm->tile.extents[extent.axis];
 }
 
-static inline void aim_at_first_plane(Interpreter *vm, const Instruction *instruction) {
-    for (int i = 0; i < instruction->access_count; i++)
-        vm->plane.at[i] = vm->bases[instruction->accesses[i].base] + instruction->accesses[i].offset;
+/* Runs the plane a slice at a time, and looks ahead before each. */
+static void run_slices(const Instruction *instruction, Plane *plane) {
+    char *starts[MOST_SLICED_ACCESSES];
+    memcpy(starts, plane->at, instruction->access_count * sizeof *starts);
+    bool by_rows = instruction->sliced_loop == ROWS;
+    int64_t *length = by_rows ? &plane->rows : &plane->columns, whole = *length;
+    for (int64_t done = 0; done < whole; done += instruction->slice_length) {
+        for (int i = 0; i < instruction->access_count; i++) {
+            const Access *access = &instruction->accesses[i];
+            plane->at[i] = starts[i] + done * (by_rows ? access->row_stride : access->column_stride);
+        }
+        *length = MIN(instruction->slice_length, whole - done);
+        look_ahead(&plane->ahead, instruction->pace);
+        instruction->function(instruction, plane);
+    }
+    *length = whole;
 }
 
-static void run_planes(Interpreter *vm, const Instruction *instruction, const int64_t *tile_extents) {
+static void run_planes(Interpreter *vm, const Instruction *instruction, PlaneFunction *function) {
     int outer_count = instruction->loop_count - PLANE_LOOPS;
     const Extent *outer = instruction->loops + PLANE_LOOPS;
-    int64_t index[MAX_AXES] = {0};
+    int64_t index[MAX_AXES];
+    for (int loop = 0; loop < outer_count; loop++) index[loop] = 0;
     for (int carry = 0; carry < outer_count;) {
         for (int i = 0; i < instruction->access_count; i++) {
             const Access *access = &instruction->accesses[i];
@@ -43,88 +59,126 @@ static void run_planes(Interpreter *vm, const Instruction *instruction, const in
                 offset += index[loop] * access->outer_strides[loop];
             vm->plane.at[i] = vm->bases[access->base] + offset;
         }
-        instruction->function(instruction, &vm->plane);
-        for (carry = 0; carry < outer_count && ++index[carry] == loop_length(outer[carry], tile_extents);
-             carry++)
+        function(instruction, &vm->plane);
+        for (carry = 0; carry < outer_count && ++index[carry] == loop_length(vm, outer[carry]); carry++)
             index[carry] = 0;
     }
 }
 
-static void run_section(Interpreter *vm, Section section, const int64_t *tile_extents) {
+static void run_section(Interpreter *vm, Section section) {
     const Instructions *list = &vm->code->sections[section];
     Plane *plane = &vm->plane;
     for (int i = 0; i < list->count; i++) {
         const Instruction *instruction = &list->items[i];
-        plane->columns = loop_length(instruction->loops[COLUMNS], tile_extents);
-        plane->rows = loop_length(instruction->loops[ROWS], tile_extents);
+        PlaneFunction *function = instruction->slice_length ? run_slices : instruction->function;
+        plane->columns = loop_length(vm, instruction->loops[COLUMNS]);
+        plane->rows = loop_length(vm, instruction->loops[ROWS]);
         plane->fresh = vm->first_tile || !instruction->accumulates;
         if (instruction->loop_count > PLANE_LOOPS) {
-            run_planes(vm, instruction, tile_extents);
+            run_planes(vm, instruction, function);
         } else {
-            aim_at_first_plane(vm, instruction);
-            instruction->function(instruction, plane);
+            for (int k = 0; k < instruction->access_count; k++)
+                plane->at[k] = vm->bases[instruction->accesses[k].base] + instruction->accesses[k].offset;
+            function(instruction, plane);
         }
         if (plane->faulted) vm->faulted_step = MIN(vm->faulted_step, instruction->step->index);
         plane->faulted = false;
     }
 }
 
-static void find_origins(Interpreter *vm, const Run *run) {
-    for (int i = 0; i < vm->code->tracks.count; i++) {
-        const Address *address = &vm->code->tracks.items[i].step->address;
-        vm->origins[i] = address->buffer ? run_address(run, address)
-                                         : vm->plane.scratch + view_start(&address->view, run->positions);
-        vm->bases[FIRST_TRACK + i] = vm->origins[i];
+static void find_bases(Interpreter *vm, const Run *run) {
+    const Code *code = vm->code;
+    vm->bases[BASE_SCRATCH] = vm->next_bases[BASE_SCRATCH] = vm->plane.scratch;
+    vm->bases[BASE_CONSTANTS] = vm->next_bases[BASE_CONSTANTS] = (char *)code->constants;
+    for (int i = 0; i < code->tracks.count; i++) {
+        const Track *track = &code->tracks.items[i];
+        const Address *address = &track->step->address;
+        int64_t element = view_start(&address->view, run->positions);
+        FOR_EACH_AXIS (axis, track->step->span & code->cut)
+            element += vm->tile.start[axis] * address->view.strides[axis];
+        char *buffer = address->buffer ? run_buffer(run, address->buffer) : vm->plane.scratch;
+        vm->bases[FIRST_TRACK + i] = buffer + element * track->element_size;
     }
 }
 
-static void move_tracks(Interpreter *vm, const Tile *tile) {
-    for (int i = 0; i < vm->code->tracks.count; i++) {
-        const Track *track = &vm->code->tracks.items[i];
-        int64_t element = 0;
-        FOR_EACH_AXIS (axis, track->moves)
-            element += tile->start[axis] * track->step->address.view.strides[axis];
-        vm->bases[FIRST_TRACK + i] = vm->origins[i] + element * track->element_size;
+/* Which of the cut axes advances after this tile; those before it start again. */
+static int next_turn(const Interpreter *vm) {
+    const Program *program = vm->code->program;
+    for (int turn = 0;; turn++) {
+        int axis = vm->code->turns[turn];
+        if (vm->tile.start[axis] + program->launch.tile[axis] < program->nest.extents[axis]) return turn;
     }
+}
+
+static void aim_ahead(Interpreter *vm, int turn) {
+    const Code *code = vm->code;
+    for (int i = 0; i < code->tracks.count; i++)
+        vm->next_bases[FIRST_TRACK + i] = vm->bases[FIRST_TRACK + i] + code->tracks.items[i].jumps[turn];
+    if (code->stretches.count == 0) return;
+    const Stretch *stretches = code->stretches.items;
+    vm->plane.ahead =
+        (Lookahead){.next = stretches, .end = stretches + code->stretches.count, .bases = vm->next_bases};
+}
+
+static void move_on(Interpreter *vm, int turn) {
+    const Program *program = vm->code->program;
+    for (int i = 0; i <= turn; i++) {
+        int axis = vm->code->turns[i];
+        int64_t full = program->launch.tile[axis], start = i < turn ? 0 : vm->tile.start[axis] + full;
+        vm->tile.start[axis] = start;
+        vm->tile.extents[axis] = MIN(full, program->nest.extents[axis] - start);
+    }
+    char **bases = vm->next_bases;
+    vm->next_bases = vm->bases;
+    vm->bases = bases;
 }
 
 /* Each chunk of an accumulating reduction stores to a place of its own. */
-static void move_stores_to_chunk(Interpreter *vm, int64_t chunk) {
-    for (int i = 0; i < vm->code->tracks.count; i++) {
-        const Track *track = &vm->code->tracks.items[i];
+static void end_task(Interpreter *vm, int64_t task) {
+    const Code *code = vm->code;
+    int64_t chunk = task % code->program->launch.chunk_count;
+    for (int i = 0; i < code->tracks.count; i++) {
+        const Track *track = &code->tracks.items[i];
         if (track->step->kind == STEP_STORE)
             vm->bases[FIRST_TRACK + i] += chunk * track->step->index_stride * track->element_size;
     }
+    run_section(vm, SECTION_TASK_END);
 }
 
-static void run_task(Interpreter *vm, int64_t task) {
+static void run_task(Interpreter *vm, int64_t task, bool last_task) {
     const Program *program = vm->code->program;
-    int64_t length = program_task_length(program, task);
-    Tile tile;
+    int64_t length = program->swept ? program_task_length(program, task) : 1;
     for (int64_t i = 0; i < length; i++) {
-        program_tile(program, task, i, &tile);
-        move_tracks(vm, &tile);
+        bool ends_task = i == length - 1;
+        int turn = ends_task && last_task ? -1 : next_turn(vm);
+        if (turn >= 0) aim_ahead(vm, turn);
         vm->first_tile = i == 0;
-        run_section(vm, SECTION_TILE, tile.extents);
+        run_section(vm, SECTION_TILE);
+        if (ends_task && program->swept) end_task(vm, task);
+        if (turn >= 0) move_on(vm, turn);
     }
-    if (vm->code->sections[SECTION_TASK_END].count == 0) return;
-    move_stores_to_chunk(vm, task % program->launch.chunk_count);
-    run_section(vm, SECTION_TASK_END, tile.extents);
 }
 
 int vm_run_tasks(const void *compiled, const Run *run, char *scratch, int64_t first, int64_t end) {
     const Code *code = compiled;
-    Interpreter vm = {
-        .code = code, .bases = (char **)(scratch + code->bases_offset), .faulted_step = NO_FAULT};
-    vm.origins = vm.bases + FIRST_TRACK + code->tracks.count;
+    Interpreter vm; /* not zeroed whole, which would show in the time of a small call */
+    vm.code = code;
+    vm.faulted_step = NO_FAULT;
+    vm.first_tile = true;
+    vm.bases = (char **)(scratch + code->bases_offset);
+    vm.next_bases = vm.bases + FIRST_TRACK + code->tracks.count;
     vm.plane = (Plane){.at = (char **)(scratch + code->operands_offset),
                        .scratch = scratch,
                        .staging = scratch + code->staging_offset};
-    vm.bases[BASE_SCRATCH] = scratch;
-    vm.bases[BASE_CONSTANTS] = (char *)code->constants;
-    find_origins(&vm, run);
-    run_section(&vm, SECTION_ONCE, code->program->launch.tile);
-    for (int64_t task = first; task < end; task++) run_task(&vm, task);
+    if (code->cut) program_tile(code->program, first, 0, &vm.tile);
+    find_bases(&vm, run);
+    if (code->sections[SECTION_ONCE].count) {
+        Tile first_tile = vm.tile;
+        memcpy(vm.tile.extents, code->program->launch.tile, sizeof vm.tile.extents);
+        run_section(&vm, SECTION_ONCE);
+        vm.tile = first_tile;
+    }
+    for (int64_t task = first; task < end; task++) run_task(&vm, task, task == end - 1);
     if (code->fence) code->fence();
     return vm.faulted_step;
 }

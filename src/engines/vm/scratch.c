@@ -52,9 +52,9 @@ bool lay_out_scratch(Compiler *compiler) {
             accesses = MAX(accesses, code->sections[section].items[i].access_count);
     if (!place_rooms(compiler, &code->staging_offset)) return false;
     code->bases_offset = code->staging_offset + accesses * block_bytes;
-    /* A track has its origin too, and an operand its staged copy. */
+    /* There are bases for two tiles, and each operand has a staged copy. */
     code->operands_offset =
-        code->bases_offset + (FIRST_TRACK + 2 * code->tracks.count) * (int64_t)sizeof(char *);
+        code->bases_offset + (FIRST_TRACK + code->tracks.count) * 2 * (int64_t)sizeof(char *);
     code->scratch_bytes = code->operands_offset + 2 * accesses * (int64_t)sizeof(char *);
     return true;
 }

@@ -10,9 +10,6 @@ enum { BLOCKS_IN_A_LONG_ROW = 4 };
 /* A plane with fewer rows is not worth a call, if another loop is longer. */
 enum { FEW_ROWS = 8 };
 
-#define FOR_EACH_AXIS_INNER_FIRST(axis, set) \
-    for (int axis = last_axis(set); axis >= 0; axis = last_axis((set)&ALL_AXES(axis)))
-
 Value *value_of_step(Compiler *compiler, const Step *step) {
     Value *value = NEW(compiler->work, Value);
     if (!value) return NULL;
@@ -22,19 +19,33 @@ Value *value_of_step(Compiler *compiler, const Step *step) {
     }
     value->size = dtype_size(step->dtype);
     value->ragged = value->span & compiler->ragged;
-    value->varies =
-        !compiler->cut || (step->span & compiler->cut) || step_accumulates(compiler->program, step);
+    value->varies = !compiler->code->cut || (step->span & compiler->code->cut) ||
+                    step_accumulates(compiler->program, step);
     return value;
+}
+
+static bool add_track(Compiler *compiler, const Step *step, int element_size) {
+    const Launch *launch = &compiler->program->launch;
+    int turn_count = __builtin_popcount(compiler->code->cut);
+    Track track = {step, element_size, NEW_ARRAY(compiler->cx, int64_t, turn_count)};
+    int64_t way_back = 0;
+    for (int turn = 0; track.jumps && turn < turn_count; turn++) {
+        int axis = compiler->code->turns[turn];
+        int64_t stride = step->span & AXIS(axis) ? step->address.view.strides[axis] * element_size : 0;
+        track.jumps[turn] = launch->tile[axis] * stride - way_back;
+        way_back += (launch->tiles[axis] - 1) * launch->tile[axis] * stride;
+    }
+    return track.jumps && LIST_PUSH(compiler->cx, compiler->code->tracks, track);
 }
 
 Value *value_in_tensor(Compiler *compiler, const Step *step) {
     Value *value = value_of_step(compiler, step);
     if (!value) return NULL;
-    Track track = {step, step->kind == STEP_IOTA ? 1 : value->size, step->span & compiler->cut};
+    int element_size = step->kind == STEP_IOTA ? 1 : value->size;
     value->base = FIRST_TRACK + compiler->code->tracks.count;
-    FOR_EACH_AXIS (axis, value->span)
-        value->strides[axis] = step->address.view.strides[axis] * track.element_size;
-    return LIST_PUSH(compiler->cx, compiler->code->tracks, track) ? value : NULL;
+    FOR_EACH_AXIS (axis, value->span) value->strides[axis] = step->address.view.strides[axis] * element_size;
+    note_of(compiler, step)->tensor = value;
+    return add_track(compiler, step, element_size) ? value : NULL;
 }
 
 Value *value_clone(Compiler *compiler, const Value *value) {
@@ -171,7 +182,13 @@ Instruction *emit(Compiler *compiler, Section section, PlaneFunction *function, 
                                .access_count = count,
                                .accesses = NEW_ARRAY(compiler->cx, Access, count)};
     if (!instruction.loops || !instruction.accesses) return NULL;
-    for (int loop = 0; loop < walk->count; loop++) instruction.loops[loop] = walk->loops[loop].extent;
+    int64_t elements = 1;
+    for (int loop = 0; loop < walk->count; loop++) {
+        instruction.loops[loop] = walk->loops[loop].extent;
+        elements *= full_length(compiler, instruction.loops[loop]);
+    }
+    instruction.cost = elements / 4;
+    instruction.sliced_loop = full_length(compiler, instruction.loops[ROWS]) > 1 ? ROWS : COLUMNS;
     for (int i = 0; i < count; i++) {
         RoomUse use = {values[i]->room, &instruction.accesses[i], section == SECTION_TILE ? list->count : -1};
         if (!describe_access(compiler, use.access, walk, values[i])) return NULL;
@@ -187,17 +204,14 @@ static int adjacent_loop(const Walk *walk, int first, const Value *value) {
     return first;
 }
 
-static int64_t full_length(const Compiler *compiler, const Walk *walk, int loop) {
-    Extent extent = walk->loops[loop].extent;
-    return extent.scale * (extent.axis < 0 ? 1 : compiler->program->launch.tile[extent.axis]);
-}
-
 /* Columns follow the destination. Rows follow the source, so that a transpose is one within the plane. */
 static void order_loops_of_copy(const Compiler *compiler, Walk *walk, const Value *to, const Value *from) {
     walk_move_loop(walk, adjacent_loop(walk, COLUMNS, to), COLUMNS);
     int rows = adjacent_loop(walk, ROWS, from);
-    for (int loop = PLANE_LOOPS; loop < walk->count && full_length(compiler, walk, rows) < FEW_ROWS; loop++)
-        if (full_length(compiler, walk, loop) > full_length(compiler, walk, rows)) rows = loop;
+    for (int loop = PLANE_LOOPS;
+         loop < walk->count && full_length(compiler, walk->loops[rows].extent) < FEW_ROWS; loop++)
+        if (full_length(compiler, walk->loops[loop].extent) > full_length(compiler, walk->loops[rows].extent))
+            rows = loop;
     walk_move_loop(walk, rows, ROWS);
 }
 

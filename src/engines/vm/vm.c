@@ -6,8 +6,14 @@
     {&chain_loops_##isa, &elementwise_loops_##isa, &reduction_loops_##isa, &moving_loops_##isa},
 static const Loops loops_by_isa[ISA_COUNT] = {ISAS(AS_LOOPS, )};
 
-static bool compile_phase(Context *cx, void *loops, HostPhase *phase) {
-    const Code *code = vm_compile(cx, phase->program, loops);
+typedef struct Machine {
+    const Target *target;
+    const Loops *loops;
+} Machine;
+
+static bool compile_phase(Context *cx, void *argument, HostPhase *phase) {
+    const Machine *machine = argument;
+    const Code *code = vm_compile(cx, phase->program, machine->target, machine->loops);
     if (!code) return false;
     phase->run_tasks = vm_run_tasks;
     phase->code = code;
@@ -18,8 +24,8 @@ static bool compile_phase(Context *cx, void *loops, HostPhase *phase) {
 static bool prepare(Context *cx, Executable *executable, WeightCache *weights) {
     Isa isa;
     if (!isa_choose(&isa, cx->error)) return false;
-    Loops loops = loops_by_isa[isa];
-    return host_prepare(cx, executable, weights, compile_phase, &loops);
+    Machine machine = {executable->schedule->target, &loops_by_isa[isa]};
+    return host_prepare(cx, executable, weights, compile_phase, &machine);
 }
 
 const Engine vm_engine = {.name = "vm", .target = target_cpu, .prepare = prepare, .run = host_run};

@@ -162,9 +162,13 @@ static void run_chain(const Instruction *instruction, Plane *plane) {
     const Stage *stages = instruction->stages;
     char **at = plane->at;
     int64_t blocks = plane->columns / BLOCK;
-    int rest = (int)(plane->columns % BLOCK);
+    int rest = (int)(plane->columns % BLOCK), pace = instruction->pace;
     for (int64_t rows = plane->rows;;) {
-        for (int64_t block = 0; block < blocks; block++) run_block(stages, at, block, BLOCK, block == 0);
+        for (int64_t block = 0; block < blocks; block++) {
+            if (pace) look_ahead(&plane->ahead, pace);
+            run_block(stages, at, block, BLOCK, block == 0);
+        }
+        if (rest && pace) look_ahead(&plane->ahead, pace);
         if (rest) run_partial_block(instruction, plane, blocks * BLOCK, rest);
         if (--rows == 0) return;
         for (int i = 0; i < instruction->access_count; i++) at[i] += instruction->accesses[i].row_stride;

@@ -1,0 +1,129 @@
+/* Plans the traffic with memory of a Program that outgrows the cache: which stores stream past it, and which
+ * instruction asks for how many lines of the next tile. */
+#include "base/numbers.h"
+#include "engines/vm/compiler.h"
+
+enum {
+    SHORTEST_STREAM = 4 * CACHE_LINE, /* in a shorter stretch, too many lines are only partly written */
+    MOST_STRETCHES = 256,             /* of one tensor in a tile */
+    LINES_IN_FLIGHT = 24,             /* asking for more at once stalls the processor */
+    SLICE_MULTIPLE = 32,              /* of elements: whole vectors, and whole strips of a reduction */
+};
+
+static int64_t program_traffic(const Program *program) {
+    int64_t bytes = 0;
+    for (int i = 0; i < program->nest.steps.count; i++) {
+        const Step *step = program->nest.steps.items[i];
+        if (step->address.buffer)
+            bytes += step_count(step, program->nest.axis_count) * dtype_size(step->dtype);
+    }
+    return bytes;
+}
+
+bool worth_streaming(const Compiler *compiler, const Step *store, const Value *value) {
+    /* A result that is small beside the rest is likely to be read again soon. */
+    if (step_count(store, compiler->axis_count) * value->size < compiler->target->cache_bytes / 2)
+        return false;
+    AxisSet run = 0;
+    FOR_EACH_AXIS_INNER_FIRST (axis, value->span) {
+        if (!value_is_dense_on(value, run | AXIS(axis))) break;
+        run |= AXIS(axis);
+    }
+    return value_count(value, run) * value->size >= SHORTEST_STREAM;
+}
+
+/* Takes the axes that leave no whole line untouched into one stretch, and returns the others. */
+static AxisSet measure_stretch(const Value *value, int64_t *offset, int64_t *bytes) {
+    AxisSet apart = value->span;
+    *offset = 0, *bytes = value->size;
+    for (AxisSet before = 0; apart != before;) {
+        before = apart;
+        FOR_EACH_AXIS_INNER_FIRST (axis, before) {
+            if (magnitude(value->strides[axis]) >= *bytes + CACHE_LINE) continue;
+            int64_t reach = (value->extents[axis] - 1) * value->strides[axis];
+            *offset += MIN(reach, 0);
+            *bytes += magnitude(reach);
+            apart &= ~AXIS(axis);
+        }
+    }
+    return apart;
+}
+
+/* Adds to `*lines` what it has listed. */
+static bool list_stretches(Compiler *compiler, const Value *value, int64_t *lines) {
+    int64_t offset, bytes;
+    AxisSet apart = measure_stretch(value, &offset, &bytes);
+    int64_t count = value_count(value, apart);
+    for (int64_t i = 0; i < count && count <= MOST_STRETCHES; i++) {
+        Stretch stretch = {value->base, (int)ceil_div(bytes, CACHE_LINE), offset};
+        int64_t rest = i;
+        FOR_EACH_AXIS_INNER_FIRST (axis, apart) {
+            stretch.offset += rest % value->extents[axis] * value->strides[axis];
+            rest /= value->extents[axis];
+        }
+        if (!LIST_PUSH(compiler->cx, compiler->code->stretches, stretch)) return false;
+        *lines += stretch.lines;
+    }
+    return true;
+}
+
+static bool is_prefetched(const Compiler *compiler, const Step *step) {
+    if (!(step->span & compiler->code->cut)) return false;
+    /* Less than this stays in the cache from one tile that needs it to the next. */
+    if (step_count(step, compiler->axis_count) * dtype_size(step->dtype) <
+        compiler->target->cache_bytes / 256)
+        return false;
+    if (step->kind != STEP_STORE) return step->kind == STEP_LOAD;
+    return !note_of(compiler, step)->tensor->streams && !buffer_is_loaded(compiler, step->address.buffer);
+}
+
+static int64_t count_planes(const Compiler *compiler, const Instruction *instruction) {
+    int64_t planes = 1;
+    for (int loop = PLANE_LOOPS; loop < instruction->loop_count; loop++)
+        planes *= full_length(compiler, instruction->loops[loop]);
+    return planes;
+}
+
+/* Returns the lines that the instruction will ask for in all: about `lines`, if it can. */
+static int64_t set_pace(const Compiler *compiler, Instruction *instruction, int64_t lines) {
+    int64_t lengths[PLANE_LOOPS] = {full_length(compiler, instruction->loops[COLUMNS]),
+                                    full_length(compiler, instruction->loops[ROWS])};
+    int64_t planes = count_planes(compiler, instruction), turns;
+    if (instruction->function == compiler->loops->chain->run) {
+        turns = planes * lengths[ROWS] *
+                ceil_div(lengths[COLUMNS], BLOCK_VECTORS * compiler->loops->chain->lanes);
+    } else {
+        int64_t whole = lengths[instruction->sliced_loop], across = lengths[!instruction->sliced_loop];
+        int64_t length = ceil_div(whole, ceil_div(lines, planes * LINES_IN_FLIGHT));
+        bool packs_rows = instruction->sliced_loop == COLUMNS || across < 4 * SLICE_MULTIPLE;
+        instruction->slice_length = packs_rows ? round_up(length, SLICE_MULTIPLE) : length;
+        turns = planes * ceil_div(whole, instruction->slice_length);
+    }
+    instruction->pace = (int)ceil_div(lines, turns);
+    return instruction->pace * turns;
+}
+
+/* Each instruction asks for lines in proportion to the time that it takes. */
+static void share_out_lines(Compiler *compiler, int64_t lines) {
+    Instructions *list = &compiler->code->sections[SECTION_TILE];
+    int64_t cost = 0;
+    for (int i = 0; i < list->count; i++) cost += list->items[i].cost;
+    for (int i = 0; i < list->count && lines > 0; cost -= list->items[i++].cost) {
+        int64_t share = list->items[i].cost ? lines * list->items[i].cost / cost : 0;
+        if (share >= 2 || (share && share == lines)) lines -= set_pace(compiler, &list->items[i], share);
+    }
+}
+
+bool plan_lookahead(Compiler *compiler) {
+    if (!compiler->code->cut || program_traffic(compiler->program) < compiler->target->cache_bytes)
+        return true;
+    int64_t lines = 0;
+    for (int i = 0; i < compiler->program->nest.steps.count; i++) {
+        const Step *step = compiler->program->nest.steps.items[i];
+        if (is_prefetched(compiler, step) &&
+            !list_stretches(compiler, note_of(compiler, step)->tensor, &lines))
+            return false;
+    }
+    share_out_lines(compiler, lines);
+    return true;
+}

@@ -1,0 +1,254 @@
+/* Holds the vm's loops to the scalar meaning: every primitive, dtype and length of tail, on each instruction
+ * set that the machine has. Each tensor touches a guard page, so a stray byte is a crash. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "engines/simd/isa.h"
+#include "ops/composites.h"
+#include "support/graph_case.h"
+
+enum { SLOTS = 5, SLOT_BYTES = 1 << 20, GUARD_BYTES = 1 << 16, LONGEST_BLOCK = 128 };
+
+/* Around the ends of a vector, a group and a block, at each width. */
+static const int64_t lengths[] = {1, 3, 8, 17, 63, 64, 129, 300};
+
+static char *slot_memory[SLOTS];
+
+static int map_guarded_slots(void **state __attribute__((unused))) {
+    for (int slot = 0; slot < SLOTS; slot++) {
+        char *pages = mmap(NULL, SLOT_BYTES + 2 * GUARD_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (pages == MAP_FAILED || mprotect(pages + GUARD_BYTES, SLOT_BYTES, PROT_READ | PROT_WRITE))
+            return -1;
+        slot_memory[slot] = pages + GUARD_BYTES;
+    }
+    return 0;
+}
+
+static void *against_guard(int slot, const Node *node, const void *data, bool at_end) {
+    size_t bytes = (size_t)node->count * dtype_size(node->dtype);
+    assert_true(slot < SLOTS && bytes <= SLOT_BYTES);
+    char *start = slot_memory[slot] + (at_end ? SLOT_BYTES - bytes : 0);
+    return data ? memcpy(start, data, bytes) : memset(start, 0xa5, bytes);
+}
+
+static void run_guarded(GraphCase *test, const Executable *executable, bool at_end, void **slots) {
+    for (int i = 0; i < test->graph->outputs.count; i++) {
+        const GraphOutput *output = &test->graph->outputs.items[i];
+        slots[output->slot] = against_guard(output->slot, output->node, NULL, at_end);
+    }
+    for (int slot = 0; slot < test->slot_count; slot++)
+        if (test->inputs[slot])
+            slots[slot] = against_guard(slot, test->inputs[slot], test->data[slot], at_end);
+    Run run = {.slots = slots, .threads = {.count = 1}, .error = &test->error};
+    run.workspace = memory_allocate((size_t)executable->schedule->workspace_bytes);
+    run.scratch = memory_allocate((size_t)executable->scratch_bytes);
+    engines[0]->run(executable, &run);
+    memory_free(run.workspace);
+    memory_free(run.scratch);
+    assert_no_error(&test->error);
+}
+
+/* Checks the case and ends it. The second run, with no cache to speak of, streams and prefetches. */
+static void check(GraphCase *test) {
+    for (int at_end = 0; at_end < 2; at_end++) {
+        Target target = *target_cpu();
+        if (at_end && test->random.state % 2) target.cache_bytes = 0;
+        Executable executable = {.schedule = schedule_graph(test->graph, &target)};
+        assert_no_error(&test->error);
+        assert_true(engines[0]->prepare(&test->cx, &executable, NULL));
+        void *slots[MAX_CASE_SLOTS];
+        run_guarded(test, &executable, at_end, slots);
+        const char *difference = case_difference(test, slots);
+        if (difference) fail_msg("%s", difference);
+    }
+    case_end(test);
+}
+
+static Graph *start(GraphCase *test, const char *name) {
+    static uint64_t seed;
+    case_start(test, ++seed, 0);
+    case_name(test, name);
+    return test->graph;
+}
+
+static Scalar awkward_value(Random *random, DType dtype) {
+    static const double edges[] = {0,      -0.0,      1,     -1,    0.5,      -2.5,      31,
+                                   64,     255,       65504, 65520, 6e-8,     0x1p31,    -0x1p31,
+                                   0x1p63, 8388607.5, 1e-40, 3e38,  INFINITY, -INFINITY, NAN};
+    uint64_t bits = random_bits(random);
+    if (dtype == FUSEL_BOOL || bits % 3 == 0) return scalar_from_double(dtype, RANDOM_CHOICE(random, edges));
+    if (bits % 3 == 1) return scalar_from_double(dtype, (double)random_between(random, -4000, 4000) / 400);
+    return scalar_load(dtype, &bits, 0);
+}
+
+static Node *awkward_input(GraphCase *test, DType dtype, Shape shape) {
+    Node *input = case_input(test, dtype, shape);
+    for (int64_t i = 0; i < input->count; i++)
+        scalar_store(dtype, test->data[input->slot], i, awkward_value(&test->random, dtype));
+    return input;
+}
+
+/* Replaces the elements on which the primitive would fault. */
+static void avoid_faults(GraphCase *test, Prim prim, Node *a, Node *b) {
+    for (int64_t i = 0; prim_can_fault(prim, a->dtype) && i < MAX(a->count, b->count); i++) {
+        int64_t in_a = i % a->count, in_b = i % b->count;
+        Scalar operands[] = {scalar_load(a->dtype, test->data[a->slot], in_a),
+                             scalar_load(a->dtype, test->data[b->slot], in_b)};
+        bool faulted = false;
+        prim_apply(prim, a->dtype, a->dtype, operands, &faulted);
+        if (!faulted) continue;
+        scalar_store(a->dtype, test->data[a->slot], in_a, scalar_from_int(a->dtype, 0));
+        scalar_store(a->dtype, test->data[b->slot], in_b, scalar_from_int(a->dtype, INT32_MAX));
+    }
+}
+
+/* A negation first leaves that operand in the registers of a chain. */
+static void check_primitive(Prim prim, DType dtype, int64_t length_a, int64_t length_b, bool negate_b) {
+    GraphCase test;
+    Graph *graph = start(&test, prim_info[prim].name);
+    Node *a = awkward_input(&test, dtype, (Shape){1, {length_a}});
+    Node *b = prim_info[prim].arity == 2 ? awkward_input(&test, dtype, (Shape){1, {length_b}}) : a;
+    avoid_faults(&test, prim, a, b);
+    if (negate_b) b = graph_unary(graph, PRIM_NEG, b);
+    int slot = case_output(&test, prim_info[prim].arity == 2 ? graph_binary(graph, prim, a, b)
+                                                             : graph_unary(graph, prim, a));
+    bool own_maths =
+        prim == PRIM_EXP || prim == PRIM_LOG || prim == PRIM_SIGMOID || prim == PRIM_TANH || prim == PRIM_ERF;
+    test.approximate[slot] = own_maths && dtype == FUSEL_FLOAT32;
+    check(&test);
+}
+
+TEST(every_primitive_has_its_scalar_meaning) {
+    for (Prim prim = PRIM_NONE + 1; prim < PRIM_CAST; prim++)
+        for (DType dtype = FUSEL_BOOL; dtype < (DType)DTYPE_COUNT; dtype++) {
+            if (dtype_info[dtype].computed_as != dtype || !dtype_is(dtype, prim_info[prim].kinds)) continue;
+            if (prim == PRIM_CHECK_INDEX && dtype != FUSEL_INT64) continue;
+            for (int i = 0; i < COUNT_OF(lengths); i++)
+                check_primitive(prim, dtype, lengths[i], lengths[i], false);
+            if (prim_info[prim].arity != 2 || dtype != FUSEL_FLOAT32) continue;
+            check_primitive(prim, dtype, 300, 1, false);
+            check_primitive(prim, dtype, 1, 300, true);
+            check_primitive(prim, dtype, 300, 300, true);
+        }
+}
+
+TEST(every_cast_has_its_scalar_meaning) {
+    for (DType from = FUSEL_BOOL; from < (DType)DTYPE_COUNT; from++)
+        for (DType to = FUSEL_BOOL; to < (DType)DTYPE_COUNT; to++) {
+            GraphCase test;
+            Graph *graph = start(&test, dtype_name(from));
+            case_output(&test, graph_cast(graph, awkward_input(&test, from, (Shape){1, {333}}), to));
+            check(&test);
+        }
+}
+
+/* Each half, and the float32 values on and beside the ties above it. */
+TEST(halves_convert_exactly) {
+    for (DType half = FUSEL_FLOAT16; half <= FUSEL_BFLOAT16; half++) {
+        GraphCase test;
+        Graph *graph = start(&test, dtype_name(half));
+        Node *halves = case_input(&test, half, (Shape){1, {1 << 16}});
+        Node *floats = case_input(&test, FUSEL_FLOAT32, (Shape){1, {1 << 16}});
+        for (uint32_t bits = 0; bits < 1 << 16; bits++) {
+            uint32_t exact = (uint32_t)scalar_cast((Scalar){bits}, half, FUSEL_FLOAT32).bits;
+            ((uint16_t *)test.data[0])[bits] = (uint16_t)bits;
+            ((uint32_t *)test.data[1])[bits] = exact + (half == FUSEL_FLOAT16 ? 0xfff : 0x7fff) + bits % 3;
+        }
+        case_output(&test, graph_cast(graph, halves, FUSEL_FLOAT32));
+        case_output(&test, graph_cast(graph, floats, half));
+        check(&test);
+    }
+}
+
+TEST(every_tail_of_every_size_stays_inside) {
+    static const DType dtypes[] = {FUSEL_UINT8, FUSEL_FLOAT16, FUSEL_BFLOAT16, FUSEL_FLOAT32, FUSEL_FLOAT64};
+    for (int d = 0; d < COUNT_OF(dtypes); d++)
+        for (int64_t length = 1; length <= 2 * LONGEST_BLOCK + 1; length += length <= LONGEST_BLOCK ? 1 : 8) {
+            GraphCase test;
+            Graph *graph = start(&test, "tail");
+            Shape shape = {1, {length}};
+            Node *x = awkward_input(&test, dtypes[d], shape), *y = awkward_input(&test, dtypes[d], shape);
+            case_output(&test,
+                        graph_select(graph, case_input(&test, FUSEL_BOOL, shape), op_add(graph, x, y), y));
+            case_output(&test, graph_binary(graph, PRIM_LESS, x, y));
+            check(&test);
+        }
+}
+
+/* With `computed`, a chain makes the operand. Terms of 1 and -1 keep products exact. */
+static void check_reduction(Prim combine, DType dtype, Shape shape, AxisSet axes, bool computed) {
+    GraphCase test;
+    Graph *graph = start(&test, prim_reduction_name(combine));
+    Node *x = case_input(&test, dtype, shape);
+    for (int64_t i = 0; combine == PRIM_MUL && i < x->count; i++)
+        scalar_store(dtype, test.data[0], i, scalar_from_int(dtype, random_one_in(&test.random, 2) ? 1 : -1));
+    if (combine == PRIM_MIN || combine == PRIM_MAX)
+        scalar_store(dtype, test.data[0], random_between(&test.random, 0, x->count - 1),
+                     scalar_from_double(dtype, NAN));
+    if (computed)
+        x = op_with_scalar(graph, combine == PRIM_MUL ? PRIM_MUL : PRIM_ADD, x, combine == PRIM_MIN ? 9 : -1);
+    case_output(&test, graph_reduce(graph, combine, x, axes, false));
+    check(&test);
+}
+
+TEST(rows_and_columns_of_every_width_reduce) {
+    static const Prim combines[] = {PRIM_ADD, PRIM_MUL, PRIM_MIN, PRIM_MAX};
+    static const DType others[] = {FUSEL_FLOAT64, FUSEL_INT32, FUSEL_INT64, FUSEL_UINT64};
+    for (int64_t width = 1; width < 700; width += width < 34 ? 1 : 47)
+        for (int c = 0; c < COUNT_OF(combines); c++) {
+            Shape shape = {2, {width < 34 ? 37 : 5, width}};
+            for (int axis = 0; axis < 2; axis++) {
+                check_reduction(combines[c], FUSEL_FLOAT32, shape, AXIS(axis), width % 2);
+                check_reduction(combines[c], others[width % 4], shape, AXIS(axis), false);
+            }
+            check_reduction(c % 2 ? PRIM_AND : PRIM_OR, FUSEL_BOOL, shape, AXIS(c / 2), false);
+        }
+}
+
+static Node *move(GraphCase *test, int how, Node *x) {
+    Graph *graph = test->graph;
+    int64_t rows = x->shape.dims[0], width = x->shape.dims[1];
+    switch (how) {
+    case 0: return op_swap_axes(graph, x, 0, 1);
+    case 1: return op_reverse(graph, x, AXIS(0));
+    case 2: return op_reverse(graph, x, AXIS(1));
+    case 3: return graph_broadcast(graph, case_input(test, x->dtype, (Shape){2, {rows, 1}}), &x->shape);
+    case 4: return graph_concat(graph, (Node *[]){x, op_slice(graph, x, 1, width / 2, 1), x}, 3, 1);
+    default: return op_gather(graph, x, case_input(test, FUSEL_INT64, (Shape){1, {rows}}), 0, 0, true);
+    }
+}
+
+TEST(rows_of_every_width_move) {
+    static const DType dtypes[] = {FUSEL_UINT8, FUSEL_INT16, FUSEL_INT32, FUSEL_INT64};
+    for (int64_t width = 1; width < 140; width += width < 34 ? 1 : 31)
+        for (int d = 0; d < COUNT_OF(dtypes); d++)
+            for (int how = 0; how < 6; how++) {
+                GraphCase test;
+                start(&test, "move");
+                case_output(&test,
+                            move(&test, how, awkward_input(&test, dtypes[d], (Shape){2, {35, width}})));
+                check(&test);
+            }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_primitive_has_its_scalar_meaning),
+        cmocka_unit_test(every_cast_has_its_scalar_meaning),
+        cmocka_unit_test(halves_convert_exactly),
+        cmocka_unit_test(every_tail_of_every_size_stays_inside),
+        cmocka_unit_test(rows_and_columns_of_every_width_reduce),
+        cmocka_unit_test(rows_of_every_width_move),
+    };
+    int failures = 0;
+    for (Isa isa = 0; isa < ISA_COUNT && isa_available(isa); isa++) {
+        setenv("FUSEL_ISA", isa_name(isa), 1);
+        print_message("on %s\n", isa_name(isa));
+        failures += cmocka_run_group_tests(tests, map_guarded_slots, NULL);
+    }
+    return failures;
+}
