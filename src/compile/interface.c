@@ -74,6 +74,10 @@ static const char arithmetic_guard[] = "#if defined(__FAST_MATH__) || __FINITE_M
                                        "#pragma GCC optimize(\"fp-contract=off\")\n"
                                        "#endif\n\n";
 
+/* Of the support code, which is headers pasted in, a model uses only a part. */
+#define BEFORE_SUPPORT "#pragma GCC diagnostic push\n#pragma GCC diagnostic ignored \"-Wunused-function\"\n\n"
+#define AFTER_SUPPORT "#pragma GCC diagnostic pop\n\n/* The model */\n\n"
+
 static void declare_workspace(Module *module) {
     Emitter *e = &module->entry;
     const char *type = "MAYBE_UNUSED char *const";
@@ -93,12 +97,12 @@ const char *module_source(Module *module) {
     paste(&module->support, "engines/emit/cpu/support.h");
     if (!context_ok(module->cx)) return NULL;
     Text text = {.cx = module->cx};
-    text_print(
-        &text,
-        "/* A model, compiled by fusel " FUSEL_VERSION_TEXT
-        "; %s.h says how to use it. After the support code come the\n"
-        " * constants, the kernels and the entry point. */\n#include \"%s.h\"\n\n%s%s/* The model */\n\n",
-        module->name, module->name, arithmetic_guard, module->support.text.data);
+    text_print(&text,
+               "/* A model, compiled by fusel " FUSEL_VERSION_TEXT
+               "; %s.h says how to use it. After the support code come the\n"
+               " * constants, the kernels and the entry point. */\n#include \"%s.h\"\n\n%s" BEFORE_SUPPORT
+               "%s" AFTER_SUPPORT,
+               module->name, module->name, arithmetic_guard, module->support.text.data);
     write_constants(module, &text);
     if (module->kernels.data) text_put(&text, module->kernels.data);
     write_signature(module, &text, "MAYBE_UNUSED ");
