@@ -105,7 +105,8 @@ static const Case cases[] = {
     {13, "y, z = Dropout(a, b, c)", {SIGNS, "float32[] 0", "bool[] 1"}, {SIGNS, "bool[3] 1 1 1"}},
 
     /* Sources */
-    {13, "y = Constant() value_floats=[0.5,2.0]; z = Constant() value_int=7; w = Constant() value_ints=[]", {0},
+    {13, "y = Constant() value_floats=[0.5,2.0]; z = Constant() value_int=7; "
+         "w = Constant() value_ints=[]", {0},
      {"float32[2] 0.5 2", "int64[] 7", "int64[0]"}},
     {9, "y = ConstantOfShape(a) value=<int8[1] 7>; z = ConstantOfShape(a)", {"int64[2] 1 2"},
      {"int8[1,2] 7 7", "float32[1,2] 0 0"}},
@@ -144,7 +145,8 @@ static const Case cases[] = {
      {"float32[2,4] 3 1 2 3 6 4 5 6"}},
     {11, "y = Pad(a, b) mode='reflect'; z = Pad(a, b) mode='edge'", {FIVE, "int64[2] -2 2"},
      {"int32[5] 2 3 4 3 2", "int32[5] 2 3 4 4 4"}},
-    {13, "y = DepthToSpace(a) blocksize=2; z = DepthToSpace(a) blocksize=2 mode='CRD'; w = SpaceToDepth(y) blocksize=2",
+    {13, "y = DepthToSpace(a) blocksize=2; z = DepthToSpace(a) blocksize=2 mode='CRD'; "
+         "w = SpaceToDepth(y) blocksize=2",
      {"int8[1,8,1,1] 0 1 2 3 4 5 6 7"},
      {"int8[1,2,2,2] 0 2 4 6 1 3 5 7", "int8[1,2,2,2] 0 1 2 3 4 5 6 7", "int8[1,8,1,1] 0 1 2 3 4 5 6 7"}},
 
@@ -212,7 +214,8 @@ static const Case cases[] = {
     /* Windows */
     {11, "y = Conv(a, b, c) strides=[2,2] pads=[1,0,0,1]", {IMAGE, "float32[1,1,2,2] 1 1 1 1", ONE},
      {"float32[1,1,2,2] 4 4 25 16"}},
-    {11, "y = Conv(a, b) auto_pad='SAME_UPPER'; z = Conv(a, b) auto_pad='SAME_LOWER'; w = Conv(a, b) dilations=[3]",
+    {11, "y = Conv(a, b) auto_pad='SAME_UPPER'; z = Conv(a, b) auto_pad='SAME_LOWER'; "
+         "w = Conv(a, b) dilations=[3]",
      {LINE, "float32[1,1,2] 1 10"},
      {"float32[1,1,5] 21 32 43 54 5", "float32[1,1,5] 10 21 32 43 54", "float32[1,1,2] 41 52"}},
     {11, "y = Conv(a, b) group=2", {"float32[1,2,1] 2 3", "float32[2,1,1] 10 100"},
@@ -251,9 +254,11 @@ static const Case cases[] = {
      {"float32[1,1,2,1] 6 5", "float32[1,1,5,1] 1 2 3 0 0", "float32[1,1,5,1] 3 6 12 3 1"}},
     {23, "y = Attention(a, b, b) q_num_heads=4 kv_num_heads=2",
      {"float32[1,1,4] 0 0 0 0", "float32[1,1,2] 5 7"}, {"float32[1,1,4] 5 5 7 7"}},
-    {24, "p, q, r, y = Attention(a, b, c, d) softcap=1.0 qk_matmul_output_mode=2", {TWO_KEYS, "float32[2] " LN3 " 0"},
+    {24, "p, q, r, y = Attention(a, b, c, d) softcap=1.0 qk_matmul_output_mode=2",
+     {TWO_KEYS, "float32[2] " LN3 " 0"},
      {"float32[1,1,1,2] 0.8 0.8"}},
-    {25, "p, q, r, y = Attention(a, b, c, d) softcap=1.0 qk_matmul_output_mode=2", {TWO_KEYS, "float32[2] 1 0"},
+    {25, "p, q, r, y = Attention(a, b, c, d) softcap=1.0 qk_matmul_output_mode=2",
+     {TWO_KEYS, "float32[2] 1 0"},
      {"float32[1,1,1,2] 1 0.8"}},
     {23, "y = RotaryEmbedding(a, b, c, d); z = RotaryEmbedding(a, b, c, d) interleaved=1",
      {"float32[1,1,1,4] 1 2 3 4", "float32[2,2] 9 9 0 1", "float32[2,2] 9 9 1 0", "int64[1,1] 1"},
