@@ -9,6 +9,7 @@ import torch
 from torch import fx
 from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
+from torch._functorch import config as aot_config
 from torch._functorch._aot_autograd.descriptors import PlainAOTInput
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
@@ -51,14 +52,17 @@ def backend(
     if unknown := settings.keys() - {"engine", "disable_passes", "memory_limit"}:
         raise ValueError(f"fusel has no options {sorted(unknown)}")
     compiler = _Compiler(make_options(**settings), log, example_inputs)
-    wrapped: Callable[..., Any] = aot_autograd(
+    trace = aot_autograd(
         fw_compiler=partial(compiler.compile, "forward"),
         bw_compiler=partial(compiler.compile, "backward"),
         inference_compiler=partial(compiler.compile, "inference"),
         partition_fn=min_cut_rematerialization_partition,
         decompositions=_decompositions(),
         keep_inference_input_mutations=True,
-    )(module, example_inputs)
+    )
+    # An incoming gradient is copied unless it has the layout expected of it. Expect a standard one.
+    with aot_config.patch(guess_tangent_strides_as_outputs=False):
+        wrapped: Callable[..., Any] = trace(module, example_inputs)
     return compiler.direct or wrapped
 
 

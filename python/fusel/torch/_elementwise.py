@@ -73,6 +73,7 @@ pointwise("add")(lambda a, b, alpha=1: a + scaled(b, alpha))
 pointwise("sub")(lambda a, b, alpha=1: a - scaled(b, alpha))
 pointwise("rsub")(lambda a, b, alpha=1: b - scaled(a, alpha))
 pointwise("mul")(operator.mul)
+pointwise("prims::fma")(lambda a, b, x: a * b + x)  # what Dynamo makes of addcmul_
 pointwise("addcmul")(lambda x, a, b, value=1: x + scaled(a, value) * b)
 pointwise("addcdiv")(lambda x, a, b, value=1: x + scaled(a, value) / b)
 pointwise("abs")(lambda x: x.apply("abs") if x.dtype.is_signed else x)
@@ -156,6 +157,8 @@ translates("eq")(_comparing(lambda a, b: a.test("equal", b)))
 translates("ne")(_comparing(lambda a, b: a.test("not_equal", b)))
 translates("isnan")(lambda out, x: x.test("is_nan"))
 translates("isinf")(lambda out, x: x.test("is_inf"))
+translates("isposinf")(lambda out, x: x.test("is_inf") * (x > 0))
+translates("isneginf")(lambda out, x: x.test("is_inf") * (x < 0))
 translates("where.self")(lambda out, mask, a, b: mask.cast(torch.bool).select(a.cast(out.dtype), b))
 translates("masked_fill")(lambda out, x, mask, fill: mask.select(as_value(fill, x.dtype), x))
 
@@ -163,8 +166,8 @@ translates("masked_fill")(lambda out, x, mask, fill: mask.select(as_value(fill, 
 # Copies
 
 
-@translates("clone _to_copy lift_fresh_copy")
-def convert(out: Tensor, x: Value, **options: object) -> Value:
+@translates("clone _to_copy lift_fresh_copy prims::convert_element_type")
+def convert(out: Tensor, x: Value, *dtype: object, **options: object) -> Value:
     """PyTorch wraps a float into a narrow integer, where fusel's cast would saturate."""
     narrow = out.dtype in (torch.int8, torch.uint8, torch.int16, torch.uint16)
     return x.cast(torch.int64) if narrow and x.dtype.is_floating_point else x

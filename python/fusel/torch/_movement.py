@@ -6,15 +6,22 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
+from torch._prims_common import is_contiguous_or_false
 
 from fusel.torch._table import Kind, example, translates
-from fusel.torch._values import Operand, Value, as_value, filled, indices, literal, shape_of
+from fusel.torch._values import Operand, Value, as_value, filled, indices, literal, shape_of, size_of
 
 # Tensors from nothing
 
 
 @translates("zeros zeros_like new_zeros zero", Kind.CONSTANT)
 def zeros(out: Tensor, *args: object, **options: object) -> Value:
+    return filled(out, 0)
+
+
+@translates("empty empty_like empty_strided new_empty new_empty_strided", Kind.CONSTANT)
+def uninitialised(out: Tensor, *args: object, **options: object) -> Value:
+    """Zeros inside a region. For anything else the memory is only allocated."""
     return filled(out, 0)
 
 
@@ -48,6 +55,15 @@ def arange(out: Tensor, *bounds: Operand, **options: object) -> Value:
 translates("alias detach", Kind.VIEW)(lambda out, x: x)
 
 
+def _only_reshapes(node: fx.Node) -> bool:
+    """Both tensors are row-major, and start and end at the same place."""
+    old, new = example(node.args[0]), example(node)
+    same_start = len(node.args) < 4 and not node.kwargs
+    same_count = size_of(old.numel()) == size_of(new.numel())
+    return same_start and same_count and is_contiguous_or_false(old) and is_contiguous_or_false(new)
+
+
+@translates("as_strided", Kind.VIEW, _only_reshapes)
 @translates("view.default _unsafe_view _reshape_alias squeeze unsqueeze", Kind.VIEW)
 def reshape(out: Tensor, x: Value, *args: object) -> Value:
     return x.reshape(shape_of(out))
@@ -168,17 +184,18 @@ def stack(out: Tensor, parts: list[Value], dim: int = 0) -> Value:
     return _concat([part.reshape(layer) for part in parts], dim, out.dtype)
 
 
-def _pads_only(node: fx.Node) -> bool:
-    return all(isinstance(amount, int) and amount >= 0 for amount in example(node.args[1]))
+def _amounts_are_fixed(node: fx.Node) -> bool:
+    return all(isinstance(amount, int) for amount in example(node.args[1]))
 
 
-@translates("constant_pad_nd", accepts=_pads_only)
+@translates("constant_pad_nd", accepts=_amounts_are_fixed)
 def pad(out: Tensor, x: Value, amounts: list[int], number: Operand = 0) -> Value:
     shape, fill = list(x.shape), as_value(number, x.dtype)
     for i, sides in enumerate(zip(amounts[::2], amounts[1::2], strict=True)):
         axis = len(shape) - 1 - i
-        before, after = (fill.broadcast([*shape[:axis], n, *shape[axis + 1 :]]) for n in sides)
-        x = _concat([before, x, after], axis, x.dtype)
+        before, after = (fill.broadcast([*shape[:axis], max(n, 0), *shape[axis + 1 :]]) for n in sides)
+        cropped = _part(x, None, axis, max(-sides[0], 0), sides[1] if sides[1] < 0 else None)
+        x = _concat([before, cropped, after], axis, x.dtype)
         shape[axis] += sum(sides)
     return x
 

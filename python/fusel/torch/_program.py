@@ -14,6 +14,7 @@ from torch.utils._sympy.printers import PythonPrinter
 
 from fusel import _native
 from fusel._model import Options
+from fusel.torch._movement import uninitialised
 from fusel.torch._partition import IN_PLACE_FORMS, Partition, Region
 from fusel.torch._region import Feed, build_region
 from fusel.torch._survey import Survey, parent_of
@@ -29,6 +30,7 @@ class Program:
         self.survey = Survey(module.graph)
         self.partition = Partition(module.graph, self.survey)
         self.regions: dict[Region, BuiltRegion] = {}
+        self.unfilled: dict[Region, list[fx.Node]] = {}  # results that are only allocated
         self._needed: set[fx.Node] = set()  # as real tensors
         for step in reversed(self.partition.steps):
             if isinstance(step, Region):
@@ -54,10 +56,15 @@ class Program:
             for node in made
             if node in self._needed and node not in self.partition.kept_in and example(node) is not None
         ]
+        self.unfilled[region] = [node for node in outputs if self._is_uninitialised(node)]
+        outputs = [node for node in outputs if not self._is_uninitialised(node)]
         if outputs or any(self.survey.kind(node) is Kind.ASSIGN for node in region.nodes):
             call, feeds = build_region(region, outputs, self.survey, options)
             self.regions[region] = call, feeds, outputs
             self._need(*feeds)
+
+    def _is_uninitialised(self, node: fx.Node) -> bool:
+        return self.survey.translations[parent_of(node)].build is uninitialised
 
     def function(self, boxed: bool) -> Callable[..., Any]:
         """A boxed function takes its arguments in one list, which it empties.
@@ -103,7 +110,9 @@ class _Writer:
         for step in self._program.partition.steps:
             if isinstance(step, fx.Node):
                 self._call_torch(step)
-            elif step in self._program.regions:
+                continue
+            self._allocate(self._program.unfilled[step])
+            if step in self._program.regions:
                 self._call_region(*self._program.regions[step])
         unpack = [f"[{inputs}] = args", "args.clear()"] if boxed else []
         body = [*unpack, *self._read_symbols(), *self._lines_that_free()]
@@ -127,9 +136,12 @@ class _Writer:
         ] + self._lines[-1:]
 
     def _call_region(self, call: _native.Region, feeds: list[Feed], outputs: list[fx.Node]) -> None:
-        for node in outputs:
-            self._lines.append(f"{self._define(node)} = {self._allocation(example(node))}")
+        self._allocate(outputs)
         self._lines.append(f"{self._global(call)}(threads, {_listed(map(self._text, feeds + outputs))})")
+
+    def _allocate(self, nodes: list[fx.Node]) -> None:
+        for node in nodes:
+            self._lines.append(f"{self._define(node)} = {self._allocation(example(node))}")
 
     def _allocation(self, fake: Tensor) -> str:
         layout = _listed(self._text(tuple(map(size_of, each))) for each in (fake.shape, fake.stride()))

@@ -67,7 +67,7 @@ class Survey:
             self.left_out[node] = obstacle
         elif translation:
             self.translations[node] = translation
-        if getattr(node.target, "_opname", None) in STORAGE_READERS:
+        if obstacle and getattr(node.target, "_opname", None) in STORAGE_READERS:
             self._keep_storage_whole(self.storage[node.all_input_nodes[0]])
 
     def _is_alias(self, node: fx.Node, translation: Translation | None) -> bool:

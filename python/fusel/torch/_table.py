@@ -47,9 +47,10 @@ def translates(
 
 
 def find(target: object) -> Translation | None:
-    if not isinstance(target, torch._ops.OpOverload) or target.namespace != "aten":
+    if not isinstance(target, torch._ops.OpOverload):
         return None
-    found = TABLE.get(target.__name__) or TABLE.get(target.__name__.partition(".")[0])
+    name = f"{target.namespace}::{target.__name__}".removeprefix("aten::")
+    found = TABLE.get(name) or TABLE.get(name.partition(".")[0])
     mutates = target._schema.is_mutable
     return found if found and mutates == (found.kind is Kind.ASSIGN) else None
 
