@@ -12,7 +12,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 
-enum { SMALLEST_MAPPED = 256 << 10, FIRST_READ = 4 << 10, HUGE_PAGE = 2 << 20 };
+enum { SMALLEST_MAPPED = 256 << 10, FIRST_READ = 4 << 10 };
 
 static bool fail(Context *cx, const char *action, const char *path) {
     fusel_status status = errno == ENOMEM ? FUSEL_NO_MEMORY : FUSEL_INVALID;
@@ -80,8 +80,8 @@ const void *file_aligned_part(Context *cx, const File *file, Bytes part, size_t 
     char *copy = memory_allocate(part.size);
     if (!copy) error_set(cx->error, FUSEL_NO_MEMORY, "out of memory for a tensor of %zu bytes", part.size);
     if (!copy || !context_defer(cx, memory_free, copy)) return NULL;
-    /* Faults on fresh pages cost more than the copying. Going by pieces keeps the peak at one copy. */
-    advise(copy, part.size, MADV_HUGEPAGE);
+    /* Going by pieces keeps the peak at one copy. */
+    memory_prefer_huge_pages(copy, part.size);
     for (size_t done = 0; done < part.size; done += HUGE_PAGE) {
         size_t size = MIN(HUGE_PAGE, part.size - done);
         memcpy(copy + done, part.data + done, size);

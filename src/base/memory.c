@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 static _Atomic int64_t successes_left = -1;
 
@@ -16,6 +17,12 @@ void *memory_allocate(size_t size) {
 
 void memory_free(void *memory) {
     free(memory);
+}
+
+void memory_prefer_huge_pages(void *memory, size_t size) {
+    size_t skipped = -(uintptr_t)memory % HUGE_PAGE;
+    if (size >= skipped + HUGE_PAGE)
+        madvise((char *)memory + skipped, (size - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
 }
 
 int64_t memory_fail_after(int64_t successes) {

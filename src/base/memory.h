@@ -5,11 +5,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { CACHE_LINE = 64 };
+enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
 
 /* Not zeroed; aligned to a cache line if it fills one. NULL when memory runs out, never for size 0. */
 void *memory_allocate(size_t size);
 void memory_free(void *memory);
+/* For fresh memory that is about to be filled: its faults by small pages would cost more than the filling. */
+void memory_prefer_huge_pages(void *memory, size_t size);
 
 /* For tests: after `successes` more allocations, one fails. A negative count turns this off.
  * Returns what was left of the previous count, which is negative once the failure has happened. */

@@ -2,26 +2,14 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
 
-enum { HUGE_PAGE = 2 << 20 };
-
-/* Faulting in fresh memory by small pages takes longer than any kernel that then fills it. */
-static void ask_for_huge_pages(char *memory, int64_t bytes) {
-#ifdef MADV_HUGEPAGE
-    int64_t skipped = (int64_t)(-(uintptr_t)memory % HUGE_PAGE);
-    if (bytes >= 2 * HUGE_PAGE)
-        madvise(memory + skipped, (size_t)((bytes - skipped) / HUGE_PAGE * HUGE_PAGE), MADV_HUGEPAGE);
-#endif
-}
-
 void *storage_allocate(int64_t bytes, Error *error) {
     char *memory = memory_allocate((size_t)bytes);
     if (memory)
-        ask_for_huge_pages(memory, bytes);
+        memory_prefer_huge_pages(memory, (size_t)bytes);
     else
         error_set(error, FUSEL_NO_MEMORY, "out of memory for %" PRId64 " bytes", bytes);
     return memory;

@@ -1,13 +1,17 @@
 /* Picks the routine for a call, and deals its tasks out to threads. */
 #include "engines/library/library.h"
 
+#include <stdatomic.h>
+
 #include "base/numbers.h"
 #include "engines/library/line_routines.h"
 #include "engines/library/weight_cache.h"
 
-/* Less work than the first is not worth another thread; an interrupt is looked for after the second. */
+/* Less work than the first is not worth another thread. A thread takes between the other two at a time, and
+ * looks for an interrupt each time. */
 #define THREAD_NANOSECONDS 8e3
-#define INTERRUPT_NANOSECONDS 2e7
+#define LEAST_TAKEN_NANOSECONDS 3e4
+#define MOST_TAKEN_NANOSECONDS 2e7
 
 struct PreparedCall {
     const LibraryCall *call;
@@ -49,23 +53,34 @@ typedef struct Job {
     const PreparedCall *prepared;
     const Run *run;
     int64_t scratch_stride;
+    _Atomic int64_t next_task;
 } Job;
 
-static void run_share(void *argument, int worker, int workers) {
-    const Job *job = argument;
-    const Run *run = job->run;
-    const LibraryCall *call = job->prepared->call;
+/* Runs of tasks get shorter towards the end, so that threads finish together even if one is slower. */
+static bool take_tasks(Job *job, int workers, int64_t *first, int64_t *end) {
     const CallDescription *description = &job->prepared->description;
-    const void *a = run_address(run, &call->operands[0].address), *b = job->prepared->packed;
+    int64_t total = description->task_count;
+    int64_t least = (int64_t)(LEAST_TAKEN_NANOSECONDS / description->task_nanoseconds) + 1;
+    int64_t most = (int64_t)(MOST_TAKEN_NANOSECONDS / description->task_nanoseconds) + 1;
+    int64_t left = total - atomic_load_explicit(&job->next_task, memory_order_relaxed);
+    int64_t count = CLAMP(left / (2 * workers - 1), MIN(least, ceil_div(total, workers)), most);
+    *first = atomic_fetch_add_explicit(&job->next_task, count, memory_order_relaxed);
+    *end = MIN(*first + count, total);
+    return *first < total;
+}
+
+static void work(void *argument, int worker, int workers) {
+    Job *job = argument;
+    const Run *run = job->run;
+    const PreparedCall *prepared = job->prepared;
+    const LibraryCall *call = prepared->call;
+    const void *a = run_address(run, &call->operands[0].address), *b = prepared->packed;
     if (!b) b = run_address(run, &call->operands[call->operand_count - 1].address);
-    const void *numbers = description->is_product ? (const void *)&description->product : &description->lines;
-    int64_t end = product_share(description->task_count, worker + 1, workers);
-    int64_t step = (int64_t)(INTERRUPT_NANOSECONDS / description->task_nanoseconds) + 1;
-    for (int64_t task = product_share(description->task_count, worker, workers); task < end; task += step) {
-        if (run->interrupt && *run->interrupt) return;
-        job->prepared->routine(numbers, a, b, run_buffer(run, call->result),
-                               run->scratch + worker * job->scratch_stride, task, MIN(task + step, end));
-    }
+    const void *numbers = prepared->description.is_product ? (const void *)&prepared->description.product
+                                                           : &prepared->description.lines;
+    char *result = run_buffer(run, call->result), *scratch = run->scratch + worker * job->scratch_stride;
+    for (int64_t first, end; !(run->interrupt && *run->interrupt) && take_tasks(job, workers, &first, &end);)
+        prepared->routine(numbers, a, b, result, scratch, first, end);
 }
 
 void library_run(const PreparedCall *prepared, const Run *run, int64_t scratch_stride) {
@@ -73,5 +88,5 @@ void library_run(const PreparedCall *prepared, const Run *run, int64_t scratch_s
     double worthwhile = (double)description->task_count * description->task_nanoseconds / THREAD_NANOSECONDS;
     int64_t wanted = MIN(description->task_count, run->threads.count);
     if (worthwhile < (double)wanted) wanted = MAX((int64_t)worthwhile, 1);
-    parallel_for(&run->threads, (int)wanted, run_share, &(Job){prepared, run, scratch_stride});
+    parallel_for(&run->threads, (int)wanted, work, &(Job){prepared, run, scratch_stride, 0});
 }

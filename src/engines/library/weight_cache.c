@@ -1,5 +1,6 @@
 #include "engines/library/weight_cache.h"
 
+#include <inttypes.h>
 #include <pthread.h>
 
 #include "base/map.h"
@@ -11,6 +12,7 @@ enum { LEAST_PACKED_ELEMENTS = 2048 };
 /* A weight may be read whole, transposed and in parts; but slices that follow the shapes of a model's calls
  * must not make the cache grow for ever. */
 enum { MOST_COPIES = 3 };
+enum { LARGEST_SLAB = 32 << 20 };
 
 /* All that a packed form depends on. It has no padding, so its bytes are a key. */
 typedef struct Form {
@@ -33,6 +35,8 @@ struct WeightCache {
     Context cx; /* its error is that of whoever holds the lock */
     Map by_form;
     LIST(PackedWeight *) all;
+    char *slab; /* the free part of the last one */
+    int64_t slab_left, bytes;
 };
 
 WeightCache *weight_cache_new(Error *error) {
@@ -113,17 +117,31 @@ static void pack(const PackedWeight *weight, const ProductRoutines *routines, DT
     }
 }
 
+/* Weights share slabs, which grow with the cache, so that they can lie in huge pages. */
+static char *take_memory(WeightCache *cache, int64_t bytes) {
+    if (bytes > cache->slab_left) {
+        int64_t size = MAX(bytes, MIN(4 * cache->bytes, LARGEST_SLAB));
+        char *slab = memory_allocate((size_t)size);
+        if (!slab)
+            error_set(cache->cx.error, FUSEL_NO_MEMORY,
+                      "out of memory for %" PRId64 " bytes of packed weights", size);
+        if (!slab || !context_defer(&cache->cx, memory_free, slab)) return NULL;
+        memory_prefer_huge_pages(slab, (size_t)size);
+        cache->slab = slab;
+        cache->slab_left = size;
+    }
+    cache->bytes += bytes;
+    cache->slab_left -= bytes;
+    cache->slab += bytes;
+    return cache->slab - bytes;
+}
+
 static PackedWeight *add(WeightCache *cache, const PackedWeight *wanted, int64_t bytes) {
     Context *cx = &cache->cx;
     PackedWeight *weight = context_copy(cx, wanted, 1, sizeof *wanted);
     if (!weight) return NULL;
-    weight->data = memory_allocate((size_t)bytes);
-    if (!weight->data) {
-        error_set(cx->error, FUSEL_NO_MEMORY, "out of memory for a packed weight of %lld bytes",
-                  (long long)bytes);
-        return NULL;
-    }
-    bool kept = context_defer(cx, memory_free, weight->data) && LIST_PUSH(cx, cache->all, weight) &&
+    weight->data = take_memory(cache, round_up(bytes, CACHE_LINE));
+    bool kept = weight->data && LIST_PUSH(cx, cache->all, weight) &&
                 map_put(cx, &cache->by_form, &weight->form, sizeof weight->form, weight);
     return kept ? weight : NULL;
 }
