@@ -52,8 +52,11 @@ void write_launch(Text *text, const Program *program) {
 }
 
 static int64_t bytes_read(const Node *node) {
-    int64_t count = node->prim == PRIM_VIEW ? MIN(node->count, node->inputs[0]->count) : node->count;
-    return count * dtype_size(node->dtype);
+    if (node->prim != PRIM_VIEW) return node->count * dtype_size(node->dtype);
+    int64_t count = 1;
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        if (node->view->strides[axis]) count *= node->shape.dims[axis];
+    return MIN(count, node->inputs[0]->count) * dtype_size(node->dtype);
 }
 
 /* As a kernel of its own. Views and single constants cost nothing either way. */

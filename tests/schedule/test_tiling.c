@@ -1,0 +1,88 @@
+/* Tiles, and how work divides over cores. */
+#include "base/numbers.h"
+#include "engines/sim/sim.h"
+#include "ops/composites.h"
+#include "support/values.h"
+
+static Launch first_launch(GraphCase *test, const Target *target) {
+    const Schedule *schedule = schedule_graph(test->graph, target);
+    assert_no_error(&test->error);
+    Launch launch = schedule->kernels[0].phases.items[0]->launch;
+    case_end(test);
+    return launch;
+}
+
+static Launch centring_launch(Shape shape, AxisSet axes, const Target *target) {
+    GraphCase test;
+    case_start(&test, 1, 0);
+    Node *x = graph_input(test.graph, test.slot_count++, FUSEL_FLOAT32, &shape);
+    case_output(&test, op_sub(test.graph, x, graph_reduce(test.graph, PRIM_ADD, x, axes, true)));
+    return first_launch(&test, target);
+}
+
+TEST(work_that_fits_one_tile_stays_on_one_core) {
+    const Target *targets[] = {target_cpu(), sim_ascend950_engine.target(), sim_ascend_a2_engine.target()};
+    for (int i = 0; i < COUNT_OF(targets); i++) {
+        Launch launch = centring_launch(SHAPE(20, 33), AXIS(1), targets[i]);
+        assert_int_equal(launch.task_count, 1);
+        assert_int_equal(launch.cores, 1);
+    }
+}
+
+TEST(large_work_divides_evenly_over_many_threads_however_few_the_rows) {
+    const struct {
+        Shape shape;
+        AxisSet axes;
+    } cases[] = {{SHAPE(16384, 1024), AXIS(1)}, {SHAPE(2400000, 7), AXIS(1)}, {SHAPE(2, 8000000), AXIS(1)},
+                 {SHAPE(1, 16000001), AXIS(1)}, {SHAPE(65536, 256), AXIS(0)}, {SHAPE(4000000, 3), AXIS(0)},
+                 {SHAPE(5, 3000000), AXIS(0)},  {SHAPE(4100, 4100), 3},       {SHAPE(70, 250000), AXIS(1)}};
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        for (int threads = 16; threads <= 64; threads *= 4) {
+            Launch launch = centring_launch(cases[i].shape, cases[i].axes, target_cpu());
+            assert_true(launch.cores >= threads);
+            /* The busiest thread has at most a quarter more than its share. */
+            assert_true(4 * ceil_div(launch.task_count, threads) * threads <= 5 * launch.task_count);
+        }
+}
+
+static Launch simt_for(int64_t rows, int64_t row_length) {
+    GraphCase test;
+    case_start(&test, 1, 0);
+    Node *variable = graph_input(test.graph, 0, FUSEL_FLOAT32, &SHAPE(rows + 1, row_length));
+    Slice slice = slice_whole(&variable->shape);
+    slice.axes[0].count = rows;
+    Node *value = graph_input(test.graph, 1, FUSEL_FLOAT32, &SHAPE(rows, row_length));
+    graph_output(test.graph, graph_update_slice(test.graph, variable, &slice, value), 0);
+    return first_launch(&test, sim_ascend950_engine.target());
+}
+
+TEST(simt_takes_the_split_that_leaves_the_busiest_core_less) {
+    static const struct {
+        int64_t rows, row_length;
+        int cores, threads;
+        bool by_rows;
+    } cases[] = {
+        {4, 8, 1, 32, true},            /* too little for either */
+        {63, 4, 1, 252, true},          /* not yet 32 rows for a second core */
+        {640, 4, 20, 128, true},        /* by elements: 2 cores */
+        {2, 5000, 9, 1112, false},      /* by rows: 1 core */
+        {100000, 128, 64, 2048, false}, /* both fill the chip, and rows do not divide evenly */
+        {6400, 128, 64, 2048, true},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        Launch launch = simt_for(cases[i].rows, cases[i].row_length);
+        assert_int_equal(launch.cores, cases[i].cores);
+        assert_int_equal(launch.simt.threads, cases[i].threads);
+        assert_int_equal(launch.simt.by_rows, cases[i].by_rows);
+        assert_int_equal(launch.simt.cache_bytes, 32 << 10);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(work_that_fits_one_tile_stays_on_one_core),
+        cmocka_unit_test(large_work_divides_evenly_over_many_threads_however_few_the_rows),
+        cmocka_unit_test(simt_takes_the_split_that_leaves_the_busiest_core_less),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
