@@ -100,7 +100,7 @@ TEST(names_are_defined_once) {
     assert_refused(model_of((Bytes){0}, "y = Neg(x)"), FUSEL_INVALID, "node 'y' (Neg): nothing defines 'x'");
     assert_refused(model_of(onnx_write_input("a", "int8[]"), ""), FUSEL_INVALID, "the output 'y'");
     assert_refused(model_of(onnx_write_input("y", "int8[]"), "y = Neg(y)"), FUSEL_INVALID, "defined twice");
-    assert_refused(model_of((Bytes){0}, "x = Neg(y); y = Neg(x)"), FUSEL_INVALID, "cycle");
+    assert_refused(model_of((Bytes){0}, "x = Neg(y); y = Neg(x)"), FUSEL_INVALID, "its own result");
 }
 
 TEST(what_is_out_of_scope_is_refused_only_where_needed) {
