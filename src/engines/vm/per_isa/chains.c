@@ -10,8 +10,8 @@
 enum { BLOCK = BLOCK_VECTORS * LANES };
 
 /* This is block number `block` from `at`. Only `count` of its lanes are real; `first` marks a row's start. */
-#define STAGE_PARAMETERS                                                                             \
-    const Stage *stage, char *const *at, int64_t block, int count, bool first, vfloat v0, vfloat v1, \
+#define STAGE_PARAMETERS                                                                            \
+    const Stage *stage, char *const *at, int64_t block, int count, int first, vfloat v0, vfloat v1, \
         vfloat v2, vfloat v3, vfloat v4, vfloat v5, vfloat v6, vfloat v7
 typedef void RunStage(STAGE_PARAMETERS);
 
@@ -27,6 +27,14 @@ typedef void RunStage(STAGE_PARAMETERS);
         char *operand __attribute__((unused)) = OPERAND(stage);     \
         __VA_ARGS__;                                                \
         JUMP(stage[1].function, stage + 1);                         \
+    }
+
+/* Leaves an unusual case to a stage of its own, so that the usual one needs no stack. */
+#define RARE __attribute__((noinline))
+#define DIVERT_IF(condition, other)           \
+    if (__builtin_expect(condition, false)) { \
+        JUMP(other, stage);                   \
+        return;                               \
     }
 
 #define READ_BLOCK(from) vector_load((from) + i * VECTOR_BYTES)
@@ -55,29 +63,27 @@ STAGE(store_BOOL, EACH_VECTOR((vbytes *)operand)[i] = vector_narrow_BOOL((vint)v
     UNROLLED for (int i = 0; i < (vectors); i++) put((char *)(to) + i * VECTOR_BYTES, PACKED_##T)
 
 /* A partial block goes to the staging area, which must stay in the cache. */
-#define DEFINE_STORES(T, vectors)                                                                          \
-    STAGE(store_##T, PUT_BLOCK(vector_store, operand, T, vectors))                                         \
-    __attribute__((noinline))                                                                              \
-    STAGE(stream_unaligned_##T, vfloat packed[vectors]; PUT_BLOCK(vector_store, packed, T, vectors);       \
-          stream_pieces(operand, (char *)packed, sizeof packed))                                           \
-        STAGE(                                                                                             \
-            stream_##T, if (__builtin_expect(count < BLOCK || (uintptr_t)operand % VECTOR_BYTES, false)) { \
-                JUMP(count < BLOCK ? store_##T : stream_unaligned_##T, stage);                             \
-                return;                                                                                    \
-            } PUT_BLOCK(vector_stream, operand, T, vectors))
+#define DEFINE_STORES(T, vectors)                                                                         \
+    STAGE(store_##T, PUT_BLOCK(vector_store, operand, T, vectors))                                        \
+    RARE STAGE(stream_unaligned_##T, vfloat packed[vectors]; PUT_BLOCK(vector_store, packed, T, vectors); \
+               stream_pieces(operand, (char *)packed, sizeof packed))                                     \
+        STAGE(stream_##T, DIVERT_IF(count < BLOCK, store_##T);                                            \
+              DIVERT_IF((uintptr_t)operand % VECTOR_BYTES, stream_unaligned_##T);                         \
+              PUT_BLOCK(vector_stream, operand, T, vectors))
 DEFINE_STORES(FLOAT32, BLOCK_VECTORS)
 DEFINE_STORES(FLOAT16, BLOCK_VECTORS / 2)
 DEFINE_STORES(BFLOAT16, BLOCK_VECTORS / 2)
 
 /* Arithmetic */
 
-#define UNARY_STAGES(X) \
-    X(NEG) X(ABS) X(FLOOR) X(CEIL) X(TRUNC) X(ROUND) X(SQRT) X(EXP) X(LOG) X(SIGMOID) X(TANH) X(ERF)
+#define UNARY_STAGES(X) X(NEG) X(ABS) X(FLOOR) X(CEIL) X(TRUNC) X(ROUND) X(SQRT)
+#define FUNCTION_STAGES(X) X(EXP) X(LOG) X(SIGMOID) X(TANH) X(ERF)
 #define ORDERED_STAGES(X) X(SUB) X(DIV) X(LESS) X(LESS_EQUAL)
 #define COMBINING_STAGES(X) X(ADD) X(MUL) X(MIN) X(MAX)
 #define BINARY_STAGES(X) ORDERED_STAGES(X) COMBINING_STAGES(X) X(EQUAL) X(NOT_EQUAL)
 
 #define DEFINE_UNARY(id) STAGE(unary_##id, EACH_VECTOR v[i] = vector_##id(v[i]))
+#define DEFINE_FUNCTION(id) STAGE(unary_##id, vectors_##id(v, BLOCK_VECTORS))
 #define DEFINE_BINARY(id)                                                                \
     STAGE(block_##id, EACH_VECTOR v[i] = (vfloat)vector_##id(v[i], READ_BLOCK(operand))) \
     STAGE(scalar_##id, EACH_VECTOR v[i] = (vfloat)vector_##id(v[i], READ_SCALAR(operand)))
@@ -85,6 +91,7 @@ DEFINE_STORES(BFLOAT16, BLOCK_VECTORS / 2)
     STAGE(reversed_block_##id, EACH_VECTOR v[i] = (vfloat)vector_##id(READ_BLOCK(operand), v[i])) \
     STAGE(reversed_scalar_##id, EACH_VECTOR v[i] = (vfloat)vector_##id(READ_SCALAR(operand), v[i]))
 UNARY_STAGES(DEFINE_UNARY)
+FUNCTION_STAGES(DEFINE_FUNCTION)
 BINARY_STAGES(DEFINE_BINARY)
 ORDERED_STAGES(DEFINE_REVERSED)
 
@@ -101,13 +108,12 @@ DEFINE_SELECT(BLOCK, SCALAR)
 DEFINE_SELECT(SCALAR, BLOCK)
 DEFINE_SELECT(SCALAR, SCALAR)
 
+/* The block's lanes from `count` on are left out. */
 VECTOR_FUNCTION void fold(Combine how, const vfloat v[BLOCK_VECTORS], int count, bool first, char *total) {
     vfloat terms[BLOCK_VECTORS];
-    EACH_VECTOR terms[i] = v[i];
-    if (__builtin_expect(count < BLOCK, false)) {
-        EACH_VECTOR terms[i] =
-            vector_select(vector_first_lanes(count - i * LANES), v[i], vector_identity(how));
-    }
+    EACH_VECTOR terms[i] = __builtin_constant_p(count) ? v[i]
+                                                       : vector_select(vector_first_lanes(count - i * LANES),
+                                                                       v[i], vector_identity(how));
     vfloat low =
         vector_combine(how, vector_combine(how, terms[0], terms[1]), vector_combine(how, terms[2], terms[3]));
     vfloat high =
@@ -116,7 +122,9 @@ VECTOR_FUNCTION void fold(Combine how, const vfloat v[BLOCK_VECTORS], int count,
     vector_store(total, first ? all : vector_combine(how, vector_load(total), all));
 }
 
-#define DEFINE_FOLD(id) STAGE(fold_##id, fold(COMBINE_##id, v, count, first, operand))
+#define DEFINE_FOLD(id)                                                             \
+    RARE STAGE(fold_part_##id, fold(COMBINE_##id, v, count, first, operand)) STAGE( \
+        fold_##id, DIVERT_IF(count < BLOCK, fold_part_##id); fold(COMBINE_##id, v, BLOCK, first, operand))
 COMBINING_STAGES(DEFINE_FOLD)
 
 /* The driver */
@@ -192,7 +200,7 @@ const ChainLoops PER_ISA(chain_loops) = {
              [FUSEL_BOOL] = {F(load_BOOL)}},
     .store = {[FUSEL_FLOAT32] = F(store_FLOAT32), BY_HALF_TYPE(store), [FUSEL_BOOL] = F(store_BOOL)},
     .stream = {[FUSEL_FLOAT32] = F(stream_FLOAT32), BY_HALF_TYPE(stream)},
-    .unary = {UNARY_STAGES(AS_UNARY)},
+    .unary = {UNARY_STAGES(AS_UNARY) FUNCTION_STAGES(AS_UNARY)},
     .binary = {BINARY_STAGES(AS_BINARY)},
     .reversed = {ORDERED_STAGES(AS_REVERSED)},
     .square = F(square),
