@@ -174,7 +174,7 @@ PyObject *array_adopt(const fusel_tensor *tensor) {
     return NULL;
 }
 
-PyObject *native_view_dlpack(PyObject *Py_UNUSED(module), PyObject *value) {
+PyObject *module_view_dlpack(PyObject *Py_UNUSED(module), PyObject *value) {
     fusel_tensor tensor;
     PyObject *owner = borrow_dlpack(value, &tensor);
     if (!owner) return NULL;

@@ -24,7 +24,7 @@ PyObject *model_wrap(fusel_model *model) {
     return (PyObject *)self;
 }
 
-PyObject *native_load(PyObject *Py_UNUSED(module), PyObject *args) {
+PyObject *module_load(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *source;
     Py_ssize_t size;
     int is_path;

@@ -53,8 +53,8 @@ static bool import_errors(void) {
 }
 
 static PyMethodDef functions[] = {
-    {"load", native_load, METH_VARARGS, NULL},
-    {"view_dlpack", native_view_dlpack, METH_O, NULL},
+    {"load", module_load, METH_VARARGS, NULL},
+    {"view_dlpack", module_view_dlpack, METH_O, NULL},
     {0},
 };
 

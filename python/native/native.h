@@ -32,7 +32,7 @@ PyObject *array_adopt(const fusel_tensor *tensor);
 bool type_from_python(PyObject *type, fusel_tensor *tensor);
 PyObject *type_to_python(const fusel_tensor *tensor);
 bool dtype_from_python(PyObject *name, fusel_dtype *dtype);
-PyObject *native_view_dlpack(PyObject *module, PyObject *value);
+PyObject *module_view_dlpack(PyObject *module, PyObject *value);
 
 /* interrupt.c */
 
@@ -59,7 +59,7 @@ extern PyTypeObject model_type;
 fusel_options *options_from_python(PyObject *pairs);
 /* Takes over the model. */
 PyObject *model_wrap(fusel_model *model);
-PyObject *native_load(PyObject *module, PyObject *args);
+PyObject *module_load(PyObject *module, PyObject *args);
 
 /* call.c, region.c, builder.c */
 
