@@ -8,6 +8,7 @@
 
 #include "base/memory.h"
 #include "import/import.h"
+#include "runtime/call.h"
 #include "support/onnx_writer.h"
 #include "support/testing.h"
 
@@ -82,6 +83,52 @@ TEST(only_fixed_dimensions_bind_a_feed) {
     Bytes model = model_of(onnx_write_input("a", "int8[batch,?,-1,2]"), "y = Shape(a)");
     assert_gives(model, TENSORS("int8[3,0,5,2]"), "int64[4] 3 0 5 2");
     assert_int_equal(run(model, TENSORS("int8[3,0,5,4]"), NULL), FUSEL_INVALID);
+}
+
+static void assert_described(const char *nodes, DType dtype, const char *shape) {
+    Bytes bytes =
+        model_of(JOIN(onnx_write_input("a", "float32[n,3,4]"), onnx_write_input("b", "int64[2]")), nodes);
+    fusel_model *model = NULL;
+    fusel_tensor type = {0};
+    if (fusel_load_bytes(bytes.data, bytes.size, NULL, &model) || fusel_model_describe(model, "y", &type))
+        fail_msg("%s", fusel_error());
+    fusel_model_free(model);
+    Shape described = {.rank = type.rank};
+    memcpy(described.dims, type.shape, sizeof described.dims);
+    assert_int_equal(type.dtype, dtype);
+    assert_string_equal(shape_text(&described).text, shape);
+}
+
+TEST(results_are_described_before_a_run) {
+    assert_described("t = Transpose(a) perm=[0,2,1]; y = MatMul(a, t)", FUSEL_FLOAT32, "[?,3,3]");
+    assert_described("t = Gather(a, b) axis=-2; y = Cast(t) to=6", FUSEL_INT32, "[?,2,4]");
+    assert_described("s = Shape(a); t = Concat(s, b) axis=-1; y = Reshape(a, t)", FUSEL_FLOAT32,
+                     "[?,?,?,?,?]");
+    assert_described("k = Constant() value_ints=[-1,0]; y = Unsqueeze(a, k)", FUSEL_FLOAT32, "[1,?,3,4,1]");
+    assert_described("k = Constant() value_ints=[-1]; y = ReduceMax(a, k)", FUSEL_FLOAT32, "[?,3,1]");
+    assert_described("y = ArgMax(a) keepdims=0", FUSEL_INT64, "[3,4]");
+}
+
+TEST(a_moving_slice_or_range_needs_no_new_plan) {
+    Bytes bytes =
+        model_of(JOIN(onnx_write_input("a", "int64[1]"), onnx_write_input("b", "int64[5]")),
+                 "two = Constant() value_ints=[2]; one = Constant() value_int=1; end = Add(a, two); "
+                 "s = Slice(b, a, end); r = Range(a, end, one); y = Add(s, r)");
+    fusel_model *model = NULL;
+    fusel_call *call = NULL;
+    if (fusel_load_bytes(bytes.data, bytes.size, NULL, &model) ||
+        fusel_prepare(model, NULL, NULL, NULL, &call))
+        fail_msg("%s", fusel_error());
+    for (int64_t start = 0, table[] = {0, 10, 20, 30, 40}, result[2]; start < 4; start++) {
+        fusel_tensor inputs[] = {{.data = &start, .dtype = FUSEL_INT64, .rank = 1, .shape = {1}},
+                                 {.data = table, .dtype = FUSEL_INT64, .rank = 1, .shape = {5}}};
+        fusel_tensor output = {.data = result, .dtype = FUSEL_INT64, .rank = 1, .shape = {2}};
+        assert_int_equal(fusel_run(call, inputs, &output, NULL), FUSEL_OK);
+        assert_int_equal(result[1], 11 * (start + 1));
+    }
+    assert_int_equal(call_plans_made(call), 1);
+    fusel_call_free(call);
+    fusel_model_free(model);
 }
 
 TEST(an_output_may_be_an_input_and_be_listed_twice) {
@@ -276,6 +323,8 @@ int main(void) {
         IN_MEMORY(a_tensor_must_hold_what_its_shape_claims),
         IN_MEMORY(a_feed_overrides_an_initialiser),
         IN_MEMORY(only_fixed_dimensions_bind_a_feed),
+        IN_MEMORY(results_are_described_before_a_run),
+        IN_MEMORY(a_moving_slice_or_range_needs_no_new_plan),
         IN_MEMORY(an_output_may_be_an_input_and_be_listed_twice),
         IN_MEMORY(nodes_need_no_order_and_may_share_names_with_tensors),
         IN_MEMORY(names_are_defined_once),

@@ -77,6 +77,20 @@ bool onnx_check_transpose(Checking *checking) {
     return set_shape(checking, shape);
 }
 
+bool onnx_check_concat(Checking *checking) {
+    Shape shape = input_type(checking, 0)->shape;
+    int64_t axis = attribute_int(checking, "axis", 1);
+    if (axis < 0 && shape.rank > 0) axis += shape.rank;
+    if (axis < 0 || axis >= shape.rank) return check_same_rank(checking);
+    for (int i = 1; i < checking->node->input_count && shape.dims[axis] >= 0; i++) {
+        const Shape *part = &input_type(checking, i)->shape;
+        int64_t extent = part->rank == shape.rank ? part->dims[axis] : FUSEL_UNKNOWN;
+        bool known = extent >= 0 && extent <= MAX_ELEMENTS - shape.dims[axis];
+        shape.dims[axis] = known ? shape.dims[axis] + extent : FUSEL_UNKNOWN;
+    }
+    return set_shape(checking, shape);
+}
+
 bool onnx_check_gather(Checking *checking) {
     const Shape *table = &input_type(checking, 0)->shape, *indices = &input_type(checking, 1)->shape;
     int64_t axis = attribute_int(checking, "axis", 0);

@@ -61,8 +61,8 @@ OnnxLower onnx_likelihood_loss, onnx_cross_entropy_loss;
 
 /* checks.c */
 OnnxCheck onnx_check_binary, onnx_check_comparison, onnx_check_cast, onnx_check_cast_like, onnx_check_shape,
-    onnx_check_reshape, onnx_check_unsqueeze, onnx_check_transpose, onnx_check_gather, onnx_check_reduce,
-    onnx_check_arg_extreme, onnx_check_matmul;
+    onnx_check_reshape, onnx_check_unsqueeze, onnx_check_transpose, onnx_check_concat, onnx_check_gather,
+    onnx_check_reduce, onnx_check_arg_extreme, onnx_check_matmul;
 
 /* arguments.c. Those that give a bool are false, with the error set, on failure. */
 

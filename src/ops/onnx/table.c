@@ -33,7 +33,7 @@ static const Operator rows[] = {
     UNARY("Ceil", PRIM_CEIL),
     ACTIVATION("Celu", ACTIVATION_CELU),
     {"Clip", 1, 3, onnx_clip, .check = check_same},
-    {"Concat", 1, ANY_NUMBER, onnx_concat, .check = check_same_rank},
+    {"Concat", 1, ANY_NUMBER, onnx_concat, .check = onnx_check_concat},
     {"Constant", 0, 0, onnx_constant, .check = NULL},
     {"ConstantOfShape", 1, 1, onnx_constant_of_shape, .check = NULL},
     {"Conv", 2, 3, onnx_conv, .check = check_same_rank},
