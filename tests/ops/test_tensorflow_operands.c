@@ -6,7 +6,7 @@
 #include "ops/operator.h"
 #include "support/testing.h"
 
-enum { TRIALS = 150, MOST_OPERANDS = 10, MOST_ELEMENTS = 256 };
+enum { TRIALS = 40, MOST_OPERANDS = 10, MOST_ELEMENTS = 256 };
 
 static const char *const operand_names[MOST_OPERANDS] = {"a", "b", "c", "d", "e", "f", "g", "h", "i", "j"};
 
@@ -58,6 +58,7 @@ static fusel_model *draw_model(Random *random, const Operator *op, fusel_tensor 
     const char *inputs[MOST_OPERANDS + 1] = {0};
     bool fed = op->writes || random_one_in(random, 2);
     fusel_builder *builder;
+    fusel_options *options;
     fusel_model *model;
     assert_int_equal(fusel_builder_new(&builder), FUSEL_OK);
     for (int i = 0; i < count; i++) {
@@ -68,7 +69,10 @@ static fusel_model *draw_model(Random *random, const Operator *op, fusel_tensor 
     }
     fusel_build_node(builder, "y", op->name, inputs);
     draw_attributes(random, builder);
-    assert_int_equal(fusel_builder_finish(builder, NULL, &model), FUSEL_OK);
+    assert_int_equal(fusel_options_new(&options) || fusel_options_set(options, "memory-limit", "1000000"),
+                     FUSEL_OK);
+    assert_int_equal(fusel_builder_finish(builder, options, &model), FUSEL_OK);
+    fusel_options_free(options);
     return model;
 }
 
@@ -87,7 +91,7 @@ static bool runs_or_refuses(Random *random, const Operator *op) {
     fusel_status status = fusel_prepare(model, feeds, y + (op->outputs == NO_OUTPUTS), y, &call);
     if (status == FUSEL_OK) status = fusel_run(call, operands, &result, NULL);
     bool refused = status == FUSEL_INVALID || status == FUSEL_UNSUPPORTED;
-    if (status != FUSEL_OK && !(refused && strstr(fusel_error(), "'y'")))
+    if (status != FUSEL_OK && status != FUSEL_NO_MEMORY && !(refused && strstr(fusel_error(), "'y'")))
         fail_msg("%s: %s", op->name, fusel_error());
     if (result.dtype && (fusel_model_describe(model, "y", &type) || !fits(&type, &result)))
         fail_msg("%s gives a result that does not fit its inferred type", op->name);

@@ -58,8 +58,8 @@ Node *tf_arg_extreme(Lowering *lowering) {
 }
 
 bool tf_check_arg_extreme(Checking *checking) {
-    tf_check_reduce(checking);
-    checking->node->types[0].dtype = attribute_dtype(checking, "output_type", FUSEL_INT64);
+    Shape shape = reduced_partial(&input_type(checking, 0)->shape, known_ints(checking, 1), false);
+    checking->node->types[0] = (PartialType){attribute_dtype(checking, "output_type", FUSEL_INT64), shape};
     return true;
 }
 

@@ -42,7 +42,8 @@ bool tf_check_size(Checking *checking) {
 }
 
 static bool read_shape_pair(Lowering *lowering, Shape pair[2], Shape *common) {
-    return read_shape(lowering, lowering->inputs[0], &pair[0]) &&
+    return tf_expect_rank(lowering, lowering->inputs[0], 1, "a shape") &&
+           read_shape(lowering, lowering->inputs[0], &pair[0]) &&
            read_shape(lowering, lowering->inputs[1], &pair[1]) &&
            graph_common_shape(lowering->graph, &pair[0], &pair[1], common);
 }
