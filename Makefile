@@ -12,7 +12,7 @@ cmake_build = cmake -S . -B $(1) $(2) $(CMAKE_OPTIONS) --log-level=WARNING && \
 
 all: ## build the command and the libraries in build/
 	@tools/need.sh build
-	@$(call cmake_build,build,,fusel_cli fusel fusel_static)
+	@$(call cmake_build,build,,fusel_cli fusel_shared fusel_static)
 
 demo: all ## time two small graphs fused, unfused and by copy
 	@examples/demo.sh build/fusel

@@ -2,13 +2,14 @@
 set(library_objects $<TARGET_OBJECTS:fusel_internal>)
 get_target_property(system_libraries fusel_internal LINK_LIBRARIES)
 
-add_library(fusel SHARED ${library_objects})
+add_library(fusel_shared SHARED ${library_objects})
 set(exports ${PROJECT_SOURCE_DIR}/packaging/exports.map)
-set_target_properties(fusel PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
-                                       LINKER_LANGUAGE C LINK_DEPENDS ${exports})
+set_target_properties(fusel_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+                                              OUTPUT_NAME fusel EXPORT_NAME fusel LINKER_LANGUAGE C LINK_DEPENDS ${exports})
 # nodelete: the pool's threads outlive a dlclose.
-target_link_options(fusel PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete LINKER:--gc-sections)
-target_link_libraries(fusel PRIVATE ${system_libraries})
+target_link_options(fusel_shared PRIVATE LINKER:--version-script=${exports}
+                                         LINKER:-z,nodelete LINKER:--gc-sections)
+target_link_libraries(fusel_shared PRIVATE ${system_libraries})
 
 # Visibility means nothing within an archive. So the objects are linked into one, whose hidden names are then
 # made local: a program may have a `map_get` of its own.
@@ -24,6 +25,6 @@ add_library(fusel_static STATIC ${merged_object})
 set_target_properties(fusel_static PROPERTIES OUTPUT_NAME fusel LINKER_LANGUAGE C)
 target_link_libraries(fusel_static INTERFACE ${system_libraries})
 
-foreach(library fusel fusel_static)
+foreach(library fusel_shared fusel_static)
   target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 endforeach()
