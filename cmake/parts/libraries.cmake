@@ -10,6 +10,7 @@ set_target_properties(fusel_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSI
 target_link_options(fusel_shared PRIVATE LINKER:--version-script=${exports}
                                          LINKER:-z,nodelete LINKER:--gc-sections)
 target_link_libraries(fusel_shared PRIVATE ${system_libraries})
+add_dependencies(fusel_shared fusel_internal)
 
 # Visibility means nothing within an archive. So the objects are linked into one, whose hidden names are then
 # made local: a program may have a `map_get` of its own.
