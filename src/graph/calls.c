@@ -56,17 +56,13 @@ static bool check_channels(Graph *graph, const Shape *x, const Shape *filter, in
                       shape_text(x).text, shape_text(filter).text, groups);
 }
 
-static bool within(int64_t value, int64_t lowest) {
-    return value >= lowest && value <= INT32_MAX;
-}
-
 /* How many places the filter takes along a spatial axis; -1 with the error set if it does not fit. */
 static int64_t convolved_extent(Graph *graph, const Convolution *convolution, int axis, int64_t extent,
                                 int64_t size) {
     int64_t stride = convolution->strides[axis], dilation = convolution->dilations[axis];
     int64_t before = convolution->pad_before[axis], after = convolution->pad_after[axis];
-    if (!within(size, 1) || !within(stride, 1) || !within(dilation, 1) || !within(before, 0) ||
-        !within(after, 0)) {
+    if (!window_number_fits(size, 1) || !window_number_fits(stride, 1) || !window_number_fits(dilation, 1) ||
+        !window_number_fits(before, 0) || !window_number_fits(after, 0)) {
         graph_fail(graph, FUSEL_INVALID,
                    "a filter size, stride, dilation or pad of spatial axis %d is out of range", axis);
         return -1;
@@ -82,23 +78,20 @@ Node *graph_convolve(Graph *graph, Node *x, Node *filter, const Convolution *con
         !graph_check_kind(graph, PRIM_CONVOLVE, x->dtype) ||
         !check_channels(graph, &x->shape, &filter->shape, convolution->groups))
         return NULL;
-    int spatial = x->shape.rank - 2;
-    int x_order[MAX_RANK] = {0}, filter_order[MAX_RANK] = {0}, result_order[MAX_RANK] = {0, spatial + 1};
+    int spatial = x->shape.rank - 2, last = spatial + 1;
     Node draft = {
-        .prim = PRIM_CONVOLVE, .shape = {spatial + 2, {x->shape.dims[0]}}, .convolution = convolution};
+        .prim = PRIM_CONVOLVE, .channels_last = true, .shape = x->shape, .convolution = convolution};
     for (int axis = 0; axis < spatial; axis++) {
-        x_order[axis + 1] = filter_order[axis] = axis + 2;
-        result_order[axis + 2] = axis + 1;
         draft.shape.dims[axis + 1] =
             convolved_extent(graph, convolution, axis, x->shape.dims[axis + 2], filter->shape.dims[axis + 2]);
         if (draft.shape.dims[axis + 1] < 0) return NULL;
     }
-    x_order[spatial + 1] = filter_order[spatial] = 1;
-    draft.shape.dims[spatial + 1] = filter->shape.dims[0];
-    Node *image = graph_transpose(graph, graph_computable(graph, x), x_order);
-    Node *weights = graph_transpose(graph, graph_computable(graph, filter), filter_order);
-    return graph_transpose(graph, graph_cast(graph, finish_product(graph, &draft, image, weights), x->dtype),
-                           result_order);
+    draft.shape.dims[last] = filter->shape.dims[0];
+    Node *image = graph_move_axis(graph, graph_computable(graph, x), 1, last);
+    Node *weights =
+        graph_move_axis(graph, graph_move_axis(graph, graph_computable(graph, filter), 1, last), 0, last);
+    return graph_move_axis(graph, graph_cast(graph, finish_product(graph, &draft, image, weights), x->dtype),
+                           last, 1);
 }
 
 Node *graph_scan(Graph *graph, Prim combine, Node *x, int axis, bool backward) {

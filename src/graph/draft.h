@@ -13,6 +13,8 @@ Node *graph_finish(Graph *graph, Node *draft);
 /* The number of elements, or -1 with the error set if no tensor can have this shape. */
 int64_t graph_count(Graph *graph, const Shape *shape);
 Node *graph_filled(Graph *graph, DType dtype, const Shape *shape, Scalar value);
+/* Both axes are in range. */
+Node *graph_move_axis(Graph *graph, Node *x, int from, int to);
 /* A constant whose data already lives as long as the graph. */
 Node *graph_constant_at(Graph *graph, DType dtype, const Shape *shape, const void *data, bool lasting);
 
@@ -27,6 +29,11 @@ bool graph_check_combine(Graph *graph, Prim *combine, DType dtype);
 bool nodes_alike(const Node *a, const Node *b);
 /* The constant that the node is, or is a view of at a fixed place; else NULL. */
 const Node *node_constant_source(const Node *node);
+
+/* For a window's size, stride, dilation or pad: no product of two of them overflows. */
+static inline bool window_number_fits(int64_t value, int64_t lowest) {
+    return value >= lowest && value <= INT32_MAX;
+}
 
 static inline bool graph_folds(const Graph *graph) {
     return pass_enabled(graph->disabled, PASS_FOLD);

@@ -35,6 +35,31 @@ static Node *fit(Graph *graph, Node *x, const Shape *varying) {
     return graph_broadcast(graph, cut ? graph_slice(graph, x, &slice) : x, varying);
 }
 
+static Node *finish_in_order(Graph *graph, Node *draft) {
+    for (int i = 0; i < draft->input_count; i++) {
+        if (!draft->inputs[i]) return NULL;
+        draft->channels_last |= draft->inputs[i]->channels_last;
+    }
+    return graph_finish(graph, draft);
+}
+
+/* op(transpose(convolution)) = transpose(op(convolution)), so that a network written channels first stays
+ * channels last from one convolution to the next. */
+static Node *finish(Graph *graph, Node *draft) {
+    int rank = draft->shape.rank;
+    for (int i = 0; i < draft->input_count; i++) {
+        Node *x = draft->inputs[i];
+        if (!x || x->prim != PRIM_VIEW || !x->inputs[0]->channels_last || x->inputs[0]->shape.rank != rank ||
+            graph_move_axis(graph, x, 1, rank - 1) != x->inputs[0])
+            continue;
+        draft->shape = x->inputs[0]->shape;
+        for (int j = 0; j < draft->input_count; j++)
+            draft->inputs[j] = graph_move_axis(graph, draft->inputs[j], 1, rank - 1);
+        return graph_move_axis(graph, finish_in_order(graph, draft), rank - 1, 1);
+    }
+    return finish_in_order(graph, draft);
+}
+
 /* op(broadcast(a), broadcast(b)) = broadcast(op(a, b)), so that nothing is computed or folded repeatedly. */
 static Node *elementwise(Graph *graph, Prim prim, DType dtype, Node **operands) {
     int arity = prim_info[prim].arity;
@@ -50,12 +75,10 @@ static Node *elementwise(Graph *graph, Prim prim, DType dtype, Node **operands) 
         for (int i = 0; i < arity; i++) varies |= !constant_along(operands[i], shape.rank, axis);
         if (!varies) draft.shape.dims[axis] = 1;
     }
-    for (int i = 0; i < arity; i++) {
+    for (int i = 0; i < arity; i++)
         if (!shape_equal(&operands[i]->shape, &draft.shape))
             operands[i] = fit(graph, operands[i], &draft.shape);
-        if (!operands[i]) return NULL;
-    }
-    return graph_broadcast(graph, graph_finish(graph, &draft), &shape);
+    return graph_broadcast(graph, finish(graph, &draft), &shape);
 }
 
 Node *graph_cast(Graph *graph, Node *x, DType dtype) {

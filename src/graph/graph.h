@@ -45,6 +45,7 @@ struct Node {
     int id; /* counts up in order of creation, so it is greater than those of its inputs */
     int input_count;
     Node **inputs;
+    bool channels_last;   /* a convolution, or computed elementwise from one in the same order */
     const Origin *origin; /* never NULL */
     int64_t count;        /* of elements */
     Shape shape;

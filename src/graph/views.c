@@ -94,6 +94,15 @@ Node *graph_transpose(Graph *graph, Node *x, const int *order) {
     return graph_view(graph, x, &shape, &view);
 }
 
+Node *graph_move_axis(Graph *graph, Node *x, int from, int to) {
+    int order[MAX_RANK];
+    for (int axis = 0; axis < MAX_RANK; axis++) {
+        int among_others = axis - (axis > to);
+        order[axis] = axis == to ? from : among_others + (among_others >= from);
+    }
+    return graph_transpose(graph, x, order);
+}
+
 Node *graph_broadcast(Graph *graph, Node *x, const Shape *shape) {
     if (!x || shape_equal(&x->shape, shape)) return x;
     if (graph_count(graph, shape) < 0) return NULL;

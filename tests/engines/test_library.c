@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "engines/library/library.h"
-#include "engines/simd/isa.h"
+#include "engines/library/weight_cache.h"
 #include "graph/compose.h"
 #include "ops/composites.h"
 #include "support/values.h"
@@ -164,6 +164,33 @@ GRAPH_TEST(a_product_has_the_same_bits_on_any_number_of_threads_packed_or_not) {
     weight_cache_free(weights);
 }
 
+/* The packed copy that a product of 8 rows with the first `columns` of the weight would read, or NULL. */
+static const void *packed_columns(GraphCase *test, WeightCache *weights, Buffer *weight, int64_t columns) {
+    static const ProductRoutines *const routines[ISA_COUNT] = {EACH_ISA(product_routines)};
+    Node *a = case_input(test, FUSEL_FLOAT32, SHAPE(8, 128));
+    Operand b = {{weight, {.strides = {128, 1}}}, SHAPE(128, columns)};
+    LibraryCall call = {
+        graph_matmul(test->graph, a, COUNTING(128, columns)), 2, {operand_of(test, a), b}, NULL};
+    Product product = library_describe(&call).product;
+    const void *packed = NULL;
+    assert_true(weight_cache_pack(weights, routines[0], &b, &product, &packed, &test->error));
+    return packed;
+}
+
+GRAPH_TEST(a_weight_is_packed_once_and_its_slices_do_not_pile_up) {
+    Buffer *weight = operand_of(test, op_reverse(graph, COUNTING(128, 128), AXIS(0))).address.buffer;
+    weight->lasting = true;
+    WeightCache *weights = weight_cache_new(&test->error);
+    const void *whole = packed_columns(test, weights, weight, 128);
+    assert_non_null(whole);
+    int slices = 0;
+    for (int64_t columns = 127; columns > 110; columns--)
+        slices += packed_columns(test, weights, weight, columns) != NULL;
+    assert_int_equal(slices, 2);
+    assert_ptr_equal(packed_columns(test, weights, weight, 128), whole);
+    weight_cache_free(weights);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(matmuls_agree),
@@ -171,6 +198,7 @@ int main(void) {
         cmocka_unit_test(scans_sorts_and_scatters_agree),
         cmocka_unit_test(a_sort_takes_the_zeros_as_equal_and_nan_as_largest),
         cmocka_unit_test(a_product_has_the_same_bits_on_any_number_of_threads_packed_or_not),
+        cmocka_unit_test(a_weight_is_packed_once_and_its_slices_do_not_pile_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,6 @@
 /* What the constructors fold, share, simplify and refuse. */
 #include <math.h>
+#include <sys/mman.h>
 
 #include "ops/composites.h"
 #include "support/values.h"
@@ -36,12 +37,15 @@ GRAPH_TEST(small_constants_fold_and_broadcasts_stay_small) {
 }
 
 GRAPH_TEST(a_weight_is_neither_read_nor_copied) {
-    const float *unreadable = (const float *)test + (1 << 28);
+    const size_t bytes = sizeof(float[1000][1000]);
+    float *unreadable = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     Node *weight = graph_weight(graph, &(Tensor){FUSEL_FLOAT32, SHAPE(1000, 1000), unreadable});
     Node *rows = op_slice(graph, weight, 0, 10, 20);
     assert_ptr_equal(rows->constant.data, unreadable + 10000);
     assert_true(rows->constant.lasting);
     assert_int_equal(op_add(graph, weight, op_swap_axes(graph, weight, 0, 1))->prim, PRIM_ADD);
+    assert_no_error(&test->error);
+    munmap(unreadable, bytes);
 }
 
 GRAPH_TEST(a_fault_waits_for_the_run_and_names_the_node) {
@@ -101,6 +105,16 @@ GRAPH_TEST(a_convolution_pads_strides_and_groups) {
     assert_refused(graph_convolve(graph, COUNTING(1, 3, 4), filter, &convolution), "2 groups");
 }
 
+GRAPH_TEST(arithmetic_after_a_convolution_stays_channels_last) {
+    Convolution convolution = {.groups = 1, .strides = {1}, .dilations = {1}};
+    Node *x = COUNTING(1, 2, 3), *filter = COUNTING(2, 2, 1);
+    Node *biased = op_add(graph, graph_convolve(graph, x, filter, &convolution),
+                          op_along(graph, FLOATS(100, 200), 1, 3));
+    Node *residual = op_sub(graph, biased, x);
+    assert_int_equal(op_move_axis(graph, residual, 1, 2)->prim, PRIM_SUB);
+    assert_values(residual, SHAPE(1, 2, 3), 103, 103, 103, 206, 210, 214);
+}
+
 GRAPH_TEST(misfits_are_refused) {
     Node *x = COUNTING(2, 3);
     assert_refused(op_add(graph, x, COUNTING(2)), "[2,3] and [2] do not broadcast");
@@ -131,6 +145,7 @@ int main(void) {
         cmocka_unit_test(reductions_over_one_element_or_none),
         cmocka_unit_test(evenly_spaced_constant_indices_make_a_view),
         cmocka_unit_test(a_convolution_pads_strides_and_groups),
+        cmocka_unit_test(arithmetic_after_a_convolution_stays_channels_last),
         cmocka_unit_test(misfits_are_refused),
         cmocka_unit_test(a_long_chain_needs_no_recursion),
     };

@@ -1,6 +1,9 @@
 /* Matmul and convolution as one kind of work: a batch of products c = a b. In a convolution a row of `a` is
  * the patch of the image under the filter at one place, and the batch is the groups.
  *
+ * The loops are fusel's own because a BLAS packs a constant weight again in every call, which with few rows
+ * costs a good part of the product: bench/matmul.c shows both.
+ *
  * This file and product_core.h stand alone, so that they can be pasted into generated C. */
 #ifndef FUSEL_ENGINES_LIBRARY_PRODUCT_H
 #define FUSEL_ENGINES_LIBRARY_PRODUCT_H
@@ -82,10 +85,8 @@ static inline void product_split_term(const Product *product, int64_t term,
     }
 }
 
-/* Moves on by `terms`, which reach no further than the end of the last axis. */
-static inline void product_next_term(const Product *product, int64_t terms,
-                                     int64_t index[PRODUCT_DEPTH_RANK]) {
-    index[PRODUCT_DEPTH_RANK - 1] += terms;
+static inline void product_next_term(const Product *product, int64_t index[PRODUCT_DEPTH_RANK]) {
+    index[PRODUCT_DEPTH_RANK - 1]++;
     for (int axis = PRODUCT_DEPTH_RANK - 1; axis > 0 && index[axis] == product->depth_axes[axis].extent;
          axis--) {
         index[axis] = 0;
@@ -93,38 +94,66 @@ static inline void product_next_term(const Product *product, int64_t terms,
     }
 }
 
-/* Where the filter's first element lies for one row. It may be in the padding. */
-typedef struct Patch {
-    int64_t image_offset, corner[PRODUCT_SPATIAL_RANK];
-} Patch;
-
-static inline Patch product_patch(const Product *product, int64_t row) {
-    Patch patch;
-    for (int axis = PRODUCT_SPATIAL_RANK - 1; axis >= 0; axis--) {
-        patch.corner[axis] =
-            row % product->spatial[axis].places * product->spatial[axis].step - product->spatial[axis].pad;
-        row /= product->spatial[axis].places;
-    }
-    patch.image_offset = row * product->a_row_stride;
-    return patch;
-}
-
-/* The offset in the image of one term of a patch; false if that is padding. */
-static inline bool product_locate(const Product *product, const Patch *patch, const int64_t *term,
-                                  int64_t *offset) {
-    *offset = patch->image_offset + term[PRODUCT_SPATIAL_RANK] * product->a_depth_stride;
-    for (int axis = 0; axis < PRODUCT_SPATIAL_RANK; axis++) {
-        int64_t at = patch->corner[axis] + term[axis] * product->spatial[axis].dilation;
-        if (at < 0 || at >= product->spatial[axis].extent) return false;
-        *offset += at * product->spatial[axis].a_stride;
-    }
-    return true;
-}
-
 /* A range of each dimension of one product. */
 typedef struct ProductBlock {
     int64_t row, rows, term, terms, column, columns;
 } ProductBlock;
+
+/* Where the filter lies for one row. Its corner may be in the padding. */
+typedef struct Patch {
+    int64_t offset, corner[PRODUCT_SPATIAL_RANK];
+    bool is_whole; /* none of it is padding */
+} Patch;
+
+static inline Patch product_patch(const Product *product, int64_t row) {
+    Patch patch = {.is_whole = true};
+    for (int axis = PRODUCT_SPATIAL_RANK - 1; axis >= 0; row /= product->spatial[axis--].places) {
+        int64_t corner =
+            row % product->spatial[axis].places * product->spatial[axis].step - product->spatial[axis].pad;
+        int64_t reach = (product->depth_axes[axis].extent - 1) * product->spatial[axis].dilation;
+        patch.corner[axis] = corner;
+        patch.offset += corner * product->spatial[axis].a_stride;
+        patch.is_whole &= corner >= 0 && corner + reach < product->spatial[axis].extent;
+    }
+    patch.offset += row * product->a_row_stride;
+    return patch;
+}
+
+/* Where one term lies from the corner of any patch. */
+typedef struct Tap {
+    int64_t offset, place[PRODUCT_SPATIAL_RANK];
+} Tap;
+
+static inline void product_list_taps(const Product *product, const ProductBlock *block,
+                                     Tap taps[BLOCK_DEPTH]) {
+    int64_t term[PRODUCT_DEPTH_RANK];
+    product_split_term(product, block->term, term);
+    for (Tap *tap = taps; tap < taps + block->terms; tap++, product_next_term(product, term)) {
+        tap->offset = term[PRODUCT_SPATIAL_RANK] * product->a_depth_stride;
+        for (int axis = 0; axis < PRODUCT_SPATIAL_RANK; axis++) {
+            tap->place[axis] = term[axis] * product->spatial[axis].dilation;
+            tap->offset += tap->place[axis] * product->spatial[axis].a_stride;
+        }
+    }
+}
+
+static inline bool product_in_image(const Product *product, const Patch *patch, const Tap *tap) {
+    for (int axis = 0; !patch->is_whole && axis < PRODUCT_SPATIAL_RANK; axis++)
+        if ((uint64_t)(patch->corner[axis] + tap->place[axis]) >= (uint64_t)product->spatial[axis].extent)
+            return false;
+    return true;
+}
+
+/* What a block of a convolution reads. */
+typedef struct Patches {
+    Patch rows[BLOCK_ROWS];
+    Tap taps[BLOCK_DEPTH];
+} Patches;
+
+static inline void product_list_patches(const Product *product, const ProductBlock *block, Patches *patches) {
+    for (int64_t i = 0; i < block->rows; i++) patches->rows[i] = product_patch(product, block->row + i);
+    product_list_taps(product, block, patches->taps);
+}
 
 /* A tile of the result is held in registers: TILE_ROWS by two vectors. */
 #if defined(__AVX512F__)

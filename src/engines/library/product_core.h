@@ -13,6 +13,7 @@ typedef ELEMENT TYPED(Vector) __attribute__((vector_size(PRODUCT_VECTOR_BYTES)))
 typedef TYPED(Vector) TYPED(Unaligned) __attribute__((aligned(sizeof(ELEMENT)), may_alias));
 #define Vector TYPED(Vector)
 #define Unaligned TYPED(Unaligned)
+#define PanelPass TYPED(PanelPass)
 #define WIDTH ((int64_t)(PRODUCT_VECTOR_BYTES / sizeof(ELEMENT)))
 #define PANEL (2 * WIDTH)
 
@@ -21,7 +22,7 @@ static void TYPED(product_pack)(const Product *product, const ProductBlock *bloc
                                 void *packed) {
     int64_t term[PRODUCT_DEPTH_RANK], stride = product->b_column_stride;
     product_split_term(product, block->term, term);
-    for (int64_t k = 0; k < block->terms; k++, product_next_term(product, 1, term)) {
+    for (int64_t k = 0; k < block->terms; k++, product_next_term(product, term)) {
         const ELEMENT *from = (const ELEMENT *)b + block->column * stride;
         for (int axis = 0; axis < PRODUCT_DEPTH_RANK; axis++)
             from += term[axis] * product->depth_axes[axis].b_stride;
@@ -50,42 +51,44 @@ static void TYPED(pack_rows)(const Product *product, const ProductBlock *block, 
     }
 }
 
-static inline void TYPED(copy_run)(ELEMENT *to, const ELEMENT *from, int64_t stride, int64_t count) {
-    int64_t i = 0;
-    for (; stride == 1 && i + WIDTH <= count; i += WIDTH)
-        *(Unaligned *)(to + i) = *(const Unaligned *)(from + i);
-    for (; i < count; i++) to[i] = from[i * stride];
-}
-
-static void TYPED(pack_patches)(const Product *product, const ProductBlock *block, const ELEMENT *image,
-                                ELEMENT *to, int64_t to_stride) {
-    int64_t first_term[PRODUCT_DEPTH_RANK], term[PRODUCT_DEPTH_RANK], offset;
-    int64_t channels = product->depth_axes[PRODUCT_SPATIAL_RANK].extent;
-    product_split_term(product, block->term, first_term);
-    for (int64_t i = 0; i < block->rows; i++, to += to_stride) {
-        Patch patch = product_patch(product, block->row + i);
-        __builtin_memcpy(term, first_term, sizeof term);
-        for (int64_t k = 0, run; k < block->terms; k += run, product_next_term(product, run, term)) {
-            run = product_least(channels - term[PRODUCT_SPATIAL_RANK], block->terms - k);
-            if (product_locate(product, &patch, term, &offset))
-                TYPED(copy_run)(to + k, image + offset, product->a_depth_stride, run);
-            else
-                __builtin_memset(to + k, 0, (uint64_t)run * sizeof *to);
+static void TYPED(pack_patches)(const Product *product, const ProductBlock *block, const Patches *patches,
+                                const ELEMENT *image, ELEMENT *to, int64_t to_stride) {
+    int64_t channels = product->depth_axes[PRODUCT_SPATIAL_RANK].extent, terms = block->terms;
+    int64_t first_run = channels - block->term % channels;
+    bool has_runs = product->a_depth_stride == 1 && channels >= WIDTH;
+    const Tap *taps = patches->taps;
+    for (const Patch *patch = patches->rows; patch < patches->rows + block->rows; patch++, to += to_stride) {
+        int64_t offset = patch->offset, k = 0;
+        if (patch->is_whole && !has_runs) {
+#pragma GCC unroll 4
+            for (; k < terms; k++) to[k] = image[offset + taps[k].offset];
+        }
+        for (int64_t run_end = first_run; k < terms; run_end += channels) {
+            int64_t end = product_least(run_end, terms);
+            if (!product_in_image(product, patch, &taps[k])) {
+                __builtin_memset(to + k, 0, (uint64_t)(end - k) * sizeof *to);
+                k = end;
+                continue;
+            }
+            const ELEMENT *from = image + (offset + taps[k].offset);
+            for (; has_runs && k + WIDTH <= end; k += WIDTH, from += WIDTH)
+                *(Unaligned *)(to + k) = *(const Unaligned *)from;
+            for (; k < end; k++) to[k] = image[offset + taps[k].offset];
         }
     }
 }
 
 /* One panel's pass over a block of rows. */
-typedef struct TYPED(Pass) {
+typedef struct PanelPass {
     const ELEMENT *a, *panel;
     ELEMENT *c;
     int64_t a_stride, c_stride, terms, columns;
     bool adds; /* to what c holds from earlier terms */
     /* The next panel comes from memory while this one is in use, so many bytes for each term. */
     uintptr_t ahead, ahead_step;
-} TYPED(Pass);
+} PanelPass;
 
-static inline void TYPED(store_row)(const TYPED(Pass) * pass, ELEMENT *c, Vector left, Vector right) {
+static inline void TYPED(store_row)(const PanelPass *pass, ELEMENT *c, Vector left, Vector right) {
     if (pass->columns == PANEL) {
         Unaligned *to = (Unaligned *)c;
         if (pass->adds) {
@@ -101,7 +104,7 @@ static inline void TYPED(store_row)(const TYPED(Pass) * pass, ELEMENT *c, Vector
 }
 
 /* `rows` is a constant in each use, so that the totals are registers. */
-static inline __attribute__((always_inline)) void TYPED(multiply_tile)(TYPED(Pass) * pass, int64_t row,
+static inline __attribute__((always_inline)) void TYPED(multiply_tile)(PanelPass *pass, int64_t row,
                                                                        int rows) {
     const ELEMENT *a = pass->a + row * pass->a_stride;
     const Unaligned *panel = (const Unaligned *)pass->panel;
@@ -115,8 +118,8 @@ static inline __attribute__((always_inline)) void TYPED(multiply_tile)(TYPED(Pas
     }
     for (const ELEMENT *end = a + pass->terms; a < end; a++, panel += 2, ahead += pass->ahead_step) {
         Vector b_left = panel[0], b_right = panel[1];
-        __builtin_prefetch((const void *)ahead, 0,
-                           2); // NOLINT(performance-no-int-to-ptr): it may be past the end
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may be past the end
+        __builtin_prefetch((const void *)ahead, 0, 2);
 #pragma GCC unroll 8
         for (int i = 0; i < rows; i++) {
             Vector factor = a[i * pass->a_stride] - (Vector){0}, total_left = left[i], total_right = right[i];
@@ -132,7 +135,7 @@ static inline __attribute__((always_inline)) void TYPED(multiply_tile)(TYPED(Pas
 }
 
 /* The rows are shared evenly among the tiles: one of few rows would wait on its own additions. */
-static void TYPED(multiply_panel)(TYPED(Pass) pass, int64_t rows) {
+static __attribute__((noinline)) void TYPED(multiply_panel)(PanelPass pass, int64_t rows) {
     int64_t tiles = (rows + TILE_ROWS - 1) / TILE_ROWS;
     pass.ahead_step =
         pass.ahead == (uintptr_t)pass.panel ? 0 : (uintptr_t)((PANEL * sizeof(ELEMENT) + tiles - 1) / tiles);
@@ -152,48 +155,58 @@ static void TYPED(multiply_panel)(TYPED(Pass) pass, int64_t rows) {
 }
 
 /* A depthwise convolution multiplies a panel by the same columns of the image, lane by lane. */
-static void TYPED(multiply_channels)(const Product *product, const ProductBlock *block, const ELEMENT *image,
-                                     TYPED(Pass) pass, int64_t column) {
-    int64_t first_term[PRODUCT_DEPTH_RANK], term[PRODUCT_DEPTH_RANK], offset, lane_offsets[PANEL];
-    bool whole = pass.columns == PANEL && product->columns_per_channel == 1 && product->a_depth_stride == 1;
-    for (int64_t j = 0; j < pass.columns; j++)
+static void TYPED(multiply_channels)(const Product *product, const ProductBlock *block,
+                                     const Patches *patches, PanelPass pass, int64_t column) {
+    int64_t lane_offsets[PANEL];
+    bool in_a_run =
+        pass.columns == PANEL && product->columns_per_channel == 1 && product->a_depth_stride == 1;
+    for (int64_t j = 0; !in_a_run && j < pass.columns; j++)
         lane_offsets[j] = (column + j) / product->columns_per_channel * product->a_depth_stride;
-    product_split_term(product, block->term, first_term);
-    for (int64_t i = 0; i < block->rows; i++) {
-        Patch patch = product_patch(product, block->row + i);
+    for (const Patch *patch = patches->rows; patch < patches->rows + block->rows;
+         patch++, pass.c += pass.c_stride) {
+        const Unaligned *weights = (const Unaligned *)pass.panel;
+        const Tap *tap = patches->taps, *end = tap + pass.terms;
         Vector left = {0}, right = {0};
-        __builtin_memcpy(term, first_term, sizeof term);
-        for (int64_t k = 0; k < block->terms; k++, product_next_term(product, 1, term)) {
-            ELEMENT gathered[PANEL] = {0};
-            const Unaligned *x = (const Unaligned *)gathered,
-                            *weights = (const Unaligned *)pass.panel + 2 * k;
-            bool inside = product_locate(product, &patch, term, &offset);
-            if (inside && whole) x = (const Unaligned *)(image + offset + column);
-            for (int64_t j = 0; inside && !whole && j < pass.columns; j++)
-                gathered[j] = image[offset + lane_offsets[j]];
+        for (; in_a_run && patch->is_whole && tap < end; tap++, weights += 2) {
+            const Unaligned *x = (const Unaligned *)(pass.a + (patch->offset + column + tap->offset));
             MULTIPLY_ADD(left, x[0], weights[0]);
             MULTIPLY_ADD(right, x[1], weights[1]);
         }
-        TYPED(store_row)(&pass, pass.c + i * pass.c_stride, left, right);
+        for (; tap < end; tap++, weights += 2) {
+            ELEMENT gathered[PANEL] = {0};
+            const Unaligned *x = (const Unaligned *)gathered;
+            if (product_in_image(product, patch, tap)) {
+                const ELEMENT *pixel = pass.a + (patch->offset + tap->offset);
+                if (in_a_run) x = (const Unaligned *)(pixel + column);
+                for (int64_t j = 0; !in_a_run && j < pass.columns; j++) gathered[j] = pixel[lane_offsets[j]];
+            }
+            MULTIPLY_ADD(left, x[0], weights[0]);
+            MULTIPLY_ADD(right, x[1], weights[1]);
+        }
+        TYPED(store_row)(&pass, pass.c, left, right);
     }
 }
 
 /* One block of the depth. */
 static void TYPED(multiply_block)(const Product *product, const ProductBlock *block, const ELEMENT *a,
                                   const ELEMENT *b, ELEMENT *c, ELEMENT *scratch) {
-    TYPED(Pass)
-    pass = {.a_stride = product->a_row_stride,
-            .c_stride = product->c_row_stride,
-            .terms = block->terms,
-            .adds = block->term > 0};
+    PanelPass pass = {.a = a,
+                      .a_stride = product->a_row_stride,
+                      .c_stride = product->c_row_stride,
+                      .terms = block->terms,
+                      .adds = block->term > 0};
+    Patches patches;
+    if (product->method != PRODUCT_BY_TILES) product_list_patches(product, block, &patches);
     if (product_packs_a(product)) {
         ELEMENT *packed = scratch + product_scratch_for_b(product);
         pass.a = packed;
         pass.a_stride = block->terms + PACKED_ROW_PAD;
-        (product->method == PRODUCT_OF_PATCHES ? TYPED(pack_patches)
-                                               : TYPED(pack_rows))(product, block, a, packed, pass.a_stride);
+        if (product->method == PRODUCT_OF_PATCHES)
+            TYPED(pack_patches)(product, block, &patches, a, packed, pass.a_stride);
+        else
+            TYPED(pack_rows)(product, block, a, packed, pass.a_stride);
     } else if (product->method == PRODUCT_BY_TILES) {
-        pass.a = a + block->row * product->a_row_stride + block->term;
+        pass.a += block->row * product->a_row_stride + block->term;
     }
     for (int64_t j = 0; j < block->columns; j += PANEL) {
         int64_t column = block->column + j;
@@ -210,7 +223,7 @@ static void TYPED(multiply_block)(const Product *product, const ProductBlock *bl
         pass.c = c + block->row * pass.c_stride + column;
         pass.columns = product_least(PANEL, block->columns - j);
         if (product->method == PRODUCT_DEPTHWISE)
-            TYPED(multiply_channels)(product, block, a, pass, column);
+            TYPED(multiply_channels)(product, block, &patches, pass, column);
         else
             TYPED(multiply_panel)(pass, block->rows);
     }
@@ -283,6 +296,7 @@ static void TYPED(product_run)(const void *description, const void *a, const voi
 
 #undef Vector
 #undef Unaligned
+#undef PanelPass
 #undef WIDTH
 #undef PANEL
 #undef ELEMENT

@@ -99,13 +99,7 @@ Node *op_permute(Graph *graph, Node *x, const int64_t *order, int count) {
 }
 
 Node *op_move_axis(Graph *graph, Node *x, int from, int to) {
-    if (!has_axis(graph, x, from) || !has_axis(graph, x, to)) return NULL;
-    int order[MAX_RANK];
-    for (int axis = 0; axis < x->shape.rank; axis++) {
-        int among_others = axis - (axis > to);
-        order[axis] = axis == to ? from : among_others + (among_others >= from);
-    }
-    return graph_transpose(graph, x, order);
+    return has_axis(graph, x, from) && has_axis(graph, x, to) ? graph_move_axis(graph, x, from, to) : NULL;
 }
 
 Node *op_swap_axes(Graph *graph, Node *x, int a, int b) {

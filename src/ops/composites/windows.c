@@ -1,14 +1,11 @@
 /* Pooling: pad, take a view with an axis for each of the window's, and reduce over those. */
 #include "ops/composites/checks.h"
 
-static bool within(int64_t value, int64_t lowest) {
-    return value >= lowest && value <= INT32_MAX;
-}
-
 void op_same_padding(int64_t extent, int64_t size, int64_t stride, int64_t dilation, bool odd_before,
                      int64_t *before, int64_t *after) {
     /* What is out of range is refused when the window is used. */
-    bool usable = within(size, 1) && within(stride, 1) && within(dilation, 1) && extent > 0;
+    bool usable = window_number_fits(size, 1) && window_number_fits(stride, 1) &&
+                  window_number_fits(dilation, 1) && extent > 0;
     int64_t total =
         usable ? MAX((ceil_div(extent, stride) - 1) * stride + (size - 1) * dilation + 1 - extent, 0) : 0;
     *before = (total + odd_before) / 2;
@@ -18,8 +15,9 @@ void op_same_padding(int64_t extent, int64_t size, int64_t stride, int64_t dilat
 /* How many places the window takes along its axis i; -1 with the error set if it does not fit. */
 static int64_t window_count(Graph *graph, const Window *window, int i, int64_t extent) {
     int64_t stride = window->strides[i], before = window->pad_before[i];
-    if (!within(window->sizes[i], 1) || !within(stride, 1) || !within(window->dilations[i], 1) ||
-        !within(before, 0) || !within(window->pad_after[i], 0)) {
+    if (!window_number_fits(window->sizes[i], 1) || !window_number_fits(stride, 1) ||
+        !window_number_fits(window->dilations[i], 1) || !window_number_fits(before, 0) ||
+        !window_number_fits(window->pad_after[i], 0)) {
         graph_fail(graph, FUSEL_INVALID,
                    "a size, stride, dilation or pad of the window's axis %d is out of range", i);
         return -1;
