@@ -65,7 +65,9 @@ def measure(import_loader: Callable[[], Loader], path: str, threads: int) -> dic
     figures = {"load to first result, ms": (time.perf_counter() - start) * 1e3}
     for (batch, length), count in WARM_RUNS.items():
         feeds = tokens(batch, length)
-        figures[f"warm {batch}x{length}, ms"] = statistics.median(milliseconds(run, feeds) for _ in range(count))
+        figures[f"warm {batch}x{length}, ms"] = statistics.median(
+            milliseconds(run, feeds) for _ in range(count)
+        )
     figures["a new length adds, ms"] = statistics.median(
         milliseconds(run, feeds) - milliseconds(run, feeds) for feeds in (tokens(1, n) for n in NEW_LENGTHS)
     )
