@@ -64,8 +64,8 @@ static const char *kernel_name(Module *module, const Program *program, const Cpu
     text_put(&module->kernels,
              "/* Computes these nodes, and any others that are listed where it is called:\n");
     emit_origins(&module->kernels, program, "");
-    text_print(&module->kernels, " */\n__attribute__((noinline)) static int %s(KERNEL_PARAMETERS) %s\n", name,
-               kernel->body);
+    text_print(&module->kernels, " */\n__attribute__((noinline)) %sstatic int %s(KERNEL_PARAMETERS) %s\n",
+               kernel->attribute, name, kernel->body);
     return name;
 }
 

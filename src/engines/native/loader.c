@@ -89,7 +89,8 @@ static bool write_source(Loader *loader, const char *path, bool *needs_libm) {
         const Missing *kernel = &loader->missing.items[i];
         if (kernel->function) continue;
         cpu_paste_support(&unit, kernel->source);
-        text_print(&unit.text, "int %s(KERNEL_PARAMETERS) %s\n", kernel->symbol, kernel->source->body);
+        text_print(&unit.text, "%sint %s(KERNEL_PARAMETERS) %s\n", kernel->source->attribute, kernel->symbol,
+                   kernel->source->body);
         *needs_libm |= kernel->source->uses_scalar_meaning;
     }
     return context_ok(loader->cx) && file_write(loader->cx, path, (Bytes){unit.text.data, unit.text.length});

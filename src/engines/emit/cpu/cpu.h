@@ -6,7 +6,8 @@
 #include "engines/emit/paste.h"
 
 typedef struct CpuKernel {
-    const char *body; /* of a function with routines.h's KERNEL_PARAMETERS */
+    const char *attribute; /* to put before the function; it follows from the body */
+    const char *body;      /* of a function with routines.h's KERNEL_PARAMETERS */
     KernelArguments arguments;
     int64_t scratch_bytes; /* a multiple of a cache line */
     bool uses_scalar_meaning;

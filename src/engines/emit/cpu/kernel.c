@@ -55,7 +55,7 @@ static void write_local_reductions(Writer *w, const Loop *loop, void (*write)(Wr
     }
 }
 
-static void write_loop(Writer *w, const Loop *loop, bool prefetches) {
+static void write_loop(Writer *w, const Loop *loop) {
     emit_blank(w->e);
     write_local_reductions(w, loop, write_reduction_start);
     if (loop->form == LOOP_COPY)
@@ -63,20 +63,8 @@ static void write_loop(Writer *w, const Loop *loop, bool prefetches) {
     else if (loop->form == LOOP_PLANES)
         write_plane_reduction(w, loop->results.items[0].taker);
     else
-        write_vector_loop(w, loop, prefetches);
+        write_vector_loop(w, loop);
     write_local_reductions(w, loop, write_reduction_end);
-}
-
-/* The last of the loops over the whole tile fetches the next one. */
-static int prefetching_loop(const Writer *w, const LoopList *loops) {
-    int chosen = -1;
-    for (int i = 0; i < loops->count; i++) {
-        const Loop *loop = &loops->items[i];
-        bool on_vectors = loop->form == LOOP_ROWS || loop->form == LOOP_FLAT;
-        if (on_vectors && loop->domain->span && loop->domain->span == ALL_AXES(w->program->nest.axis_count))
-            chosen = i;
-    }
-    return chosen;
 }
 
 static void write_tile(Writer *w, const LoopList *loops) {
@@ -88,8 +76,8 @@ static void write_tile(Writer *w, const LoopList *loops) {
         if (addressed && !stores_at_task_end(w, step))
             w->places[i] = w->tensors[i] = place_in_tensor(w, step, "0");
     }
-    int prefetching = prefetching_loop(w, loops);
-    for (int i = 0; i < loops->count; i++) write_loop(w, &loops->items[i], i == prefetching);
+
+    for (int i = 0; i < loops->count; i++) write_loop(w, &loops->items[i]);
 }
 
 static void write_task_end(Writer *w, const Step *step) {
@@ -124,9 +112,11 @@ bool cpu_emit(Context *cx, const Program *program, CpuKernel *kernel) {
     Writer w = {.e = &emitter,
                 .program = program,
                 .places = NEW_ARRAY(cx, Place, step_count),
-                .tensors = NEW_ARRAY(cx, Place, step_count)};
+                .tensors = NEW_ARRAY(cx, Place, step_count),
+                .prefetchers = NEW_ARRAY(cx, const Loop *, step_count)};
     LoopList loops;
-    if (!w.places || !w.tensors || !loops_plan(cx, program, SHORT_ROW, &loops)) return false;
+    if (!context_ok(cx) || !loops_plan(cx, program, SHORT_ROW, &loops)) return false;
+    choose_prefetchers(&w, &loops);
     emit_line(&emitter, "int fault = NO_STEP;");
     emit_open(&emitter, "for (int64_t task = first_task; task < end_task; task++)");
     if (program->swept) {
@@ -139,7 +129,8 @@ bool cpu_emit(Context *cx, const Program *program, CpuKernel *kernel) {
     if (w.streams) emit_line(&emitter, "stream_fence();");
     emit_line(&emitter, "return fault;");
     const char *body = emitter_finish(&emitter);
-    *kernel = (CpuKernel){body, emitter.arguments, w.scratch_bytes, emitter.uses_scalar_meaning};
+    *kernel = (CpuKernel){w.interleaves ? "INTERLEAVED " : "", body, emitter.arguments, w.scratch_bytes,
+                          emitter.uses_scalar_meaning};
     return body != NULL;
 }
 

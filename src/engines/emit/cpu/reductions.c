@@ -111,7 +111,7 @@ void write_run_end(Writer *w, const Loop *loop, const Step *reduction, const cha
     } else {
         const char *operands[] = {emit_format(w->e, "*%s_row", name),
                                   vector_lane(w, dtype, emit_format(w->e, "%s_a", name))};
-        emit_line(w->e, "for (int k = 0; k < LANES; k++) %s = %s;", operands[0],
+        emit_line(w->e, "for (int k = 0; k < WIDTH; k++) %s = %s;", operands[0],
                   emit_primitive(w->e, reduction->prim, dtype, dtype, operands));
     }
     write_settling(w, reduction, "1");

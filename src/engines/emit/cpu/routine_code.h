@@ -71,7 +71,7 @@ static void *routine_copy(void *to, const void *from, int size, const CopyAxis *
     }
 }
 
-static void routine_store_bytes(void *to, const void *from, int64_t bytes, bool stream) {
+static void routine_copy_part(void *to, const void *from, int64_t bytes, bool stream) {
     if (stream)
         stream_pieces(to, from, bytes);
     else
@@ -104,10 +104,10 @@ static void routine_settle_FLOAT64(double *total, double *recent, int64_t count)
     }
 }
 
-#define ALL_ROUTINES                                                                  \
-    {                                                                                 \
-        routine_copy, routine_store_bytes, routine_total_rows, routine_total_columns, \
-            routine_settle_FLOAT32, routine_settle_FLOAT64                            \
+#define ALL_ROUTINES                                                                                        \
+    {                                                                                                       \
+        routine_copy, routine_copy_part, routine_total_rows, routine_total_columns, routine_settle_FLOAT32, \
+            routine_settle_FLOAT64                                                                          \
     }
 
 #endif

@@ -18,8 +18,8 @@ typedef void ReducePlane(int how, float *to, const float *from, int64_t stride, 
 typedef struct Routines {
     /* Copies elements of `size` bytes, past the cache if `stream`. Returns `to`. */
     void *(*copy)(void *to, const void *from, int size, const CopyAxis *axes, int rank, bool stream);
-    /* Stores part of a vector. */
-    void (*store_bytes)(void *to, const void *from, int64_t bytes, bool stream);
+    /* Moves part of a vector. */
+    void (*copy_part)(void *to, const void *from, int64_t bytes, bool stream);
     ReducePlane *total_rows, *total_columns;
     /* Adds a sum's recent terms to its total, and clears them. Both have room for a whole last vector. */
     void (*settle_FLOAT32)(float *total, float *recent, int64_t count);

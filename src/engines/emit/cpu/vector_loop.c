@@ -33,20 +33,23 @@ static Place input_place(const LoopWriter *l, const Step *input) {
     return needs_dense ? place_made_dense(l->w, input) : place_made_adjacent(l->w, input);
 }
 
-/* The loop writes to scratch, and a copy follows; unless the strides turn out to be those of scratch. */
-static void stage(Writer *w, Sink *sink, const Step *namesake, const char *role) {
-    Place final = sink->place, staging = place_in_scratch(w, namesake, role);
-    const char *axes = write_copy_axes(w, sink->name, sink->value, &final, &staging);
-    sink->place = staging;
-    sink->place.start = emit_format(w->e, "%s_dense", sink->name);
+/* The loop writes to scratch, and a copy follows. A flat loop's store may turn out not to need that. */
+static void stage(const LoopWriter *l, Sink *sink, const Step *taker) {
+    Writer *w = l->w;
+    Place final = sink->place;
+    sink->place = place_in_scratch(w, taker->kind == STEP_STORE ? taker : sink->value, "staged");
+    const char *staged = sink->place.start, *stream = sink->stream;
+    const char *axes = write_copy_axes(w, sink->name, sink->value, &final, &sink->place);
+    sink->after = emit_format(w->e, "routines->copy(%s, %s, %d, %s, %s);", final.start, staged,
+                              dtype_size(taker->dtype), axes, stream ? stream : "false");
+    sink->stream = NULL;
+    if (taker->kind != STEP_STORE || l->loop->form != LOOP_FLAT) return;
+    const char *dense = sink->place.start = emit_format(w->e, "%s_dense", sink->name);
+    emit_line(w->e, "%s *const %s = strides_agree(%s) ? %s : %s;", dtype_info[taker->dtype].c_type, dense,
+              axes, final.start, staged);
     sink->place.has_slack = false;
-    emit_line(w->e, "%s *const %s = strides_agree(%s) ? %s : %s;", dtype_info[namesake->dtype].c_type,
-              sink->place.start, axes, final.start, staging.start);
-    sink->after = emit_format(w->e, "if (%s == %s) routines->copy(%s, %s, %d, %s, %s);", sink->place.start,
-                              staging.start, final.start, staging.start, dtype_size(namesake->dtype), axes,
-                              sink->stream ? sink->stream : "false");
-    if (sink->stream)
-        sink->stream = emit_format(w->e, "%s && %s != %s", sink->stream, sink->place.start, staging.start);
+    sink->after = emit_format(w->e, "if (%s == %s) %s", dense, staged, sink->after);
+    if (stream) sink->stream = emit_format(w->e, "%s && %s != %s", stream, dense, staged);
 }
 
 static Sink sink_for(const LoopWriter *l, const LoopResult *result) {
@@ -64,7 +67,7 @@ static Sink sink_for(const LoopWriter *l, const LoopResult *result) {
     sink.place = is_store ? place_of(w, taker) : place_of_part(w, taker, result->operand);
     sink.stream = is_store ? store_streams(w, taker) : NULL;
     if (l->loop->form == LOOP_FLAT || (l->axis >= 0 && !stride_is(&sink.place, l->axis, "1")))
-        stage(w, &sink, is_store ? taker : sink.value, "staged");
+        stage(l, &sink, taker);
     return sink;
 }
 
@@ -137,55 +140,91 @@ static bool write_alignment(const LoopWriter *l) {
     return has_head;
 }
 
-static void write_statements(const LoopWriter *l) {
+static void write_arithmetic(const LoopWriter *l) {
     Writer *w = l->w;
+    write_prefetches(w, l->loop, l->outer);
     for (int i = 0; i < l->loop->inputs.count; i++) {
         const Step *input = l->loop->inputs.items[i];
         if (repeats_one_element(l, input, &l->inputs[i])) continue;
-        const char *name = emit_name(w->e, input);
-        emit_line(
-            w->e, "%s %s = %s;", vector_type(w, input->dtype), name,
-            vector_loaded(w, input->dtype, emit_format(w->e, "%s_row + i", name), l->inputs[i].has_slack));
+        const char *name = emit_name(w->e, input), *address = emit_format(w->e, "%s_row + i", name);
+        emit_line(w->e, "%s %s = %s;", vector_type(w, input->dtype), name,
+                  vector_loaded(w, input->dtype, address, l->inputs[i].has_slack));
     }
     for (int i = 0; i < l->loop->computed.count; i++) write_vector_step(w, l->loop->computed.items[i]);
     for (int i = 0; i < l->reductions.count; i++) write_terms(w, l->loop, l->reductions.items[i]);
-    for (int i = 0; i < l->sinks.count; i++) {
-        const Sink *sink = &l->sinks.items[i];
-        const char *id = emit_dtype_id(sink->value->dtype);
-        const char *packed = vector_packed(w, sink->value->dtype, emit_name(w->e, sink->value));
-        if (sink->place.has_slack)
-            emit_line(w->e, "STORE_SCRATCH(%s, %s_row + i, %s);", id, sink->name, packed);
-        else
-            emit_line(w->e, "STORE(%s, %s_row + i, %s, %s);", id, sink->name, packed,
-                      sink->stream ? emit_format(w->e, "%s_streamed", sink->name) : "false");
-    }
 }
 
-/* Such as one over a value for each row. Storing part of a vector is too slow for these. */
-static bool does_little(const LoopWriter *l) {
+static void write_store(Writer *w, const Sink *sink, const char *vector) {
+    const char *id = emit_dtype_id(sink->value->dtype),
+               *packed = vector_packed(w, sink->value->dtype, vector);
+    if (sink->place.has_slack)
+        emit_line(w->e, "STORE_SCRATCH(%s, %s_row + i, %s);", id, sink->name, packed);
+    else
+        emit_line(w->e, "STORE(%s, %s_row + i, %s, %s);", id, sink->name, packed,
+                  sink->stream ? emit_format(w->e, "%s_streamed", sink->name) : "false");
+}
+
+static void write_batches(const LoopWriter *l, const char *range) {
+    Writer *w = l->w;
+    const Sink *sinks = l->sinks.items;
+    w->interleaves = true;
     for (int i = 0; i < l->sinks.count; i++)
-        if (!l->sinks.items[i].place.has_slack && l->axis >= 0) return false;
-    return l->axis < 0 || l->loop->domain->span != ALL_AXES(l->w->program->nest.axis_count);
+        emit_line(w->e, "%s %s_batch[BATCH];", vector_type(w, sinks[i].value->dtype), sinks[i].name);
+    emit_open(w->e, "FOR_BATCHES(%s,", range);
+    write_arithmetic(l);
+    for (int i = 0; i < l->sinks.count; i++)
+        emit_line(w->e, "%s_batch[j] = %s;", sinks[i].name, emit_name(w->e, sinks[i].value));
+    emit_close_with(w->e, "}, {");
+    w->e->depth++;
+    for (int i = 0; i < l->sinks.count; i++)
+        write_store(w, &sinks[i], emit_format(w->e, "%s_batch[j]", sinks[i].name));
+    emit_close_with(w->e, "});");
 }
 
-static void write_run(const LoopWriter *l, bool has_head, bool prefetches) {
+/* Such as one over a value for each row, or over one of the narrow parts of a concat. */
+static bool does_little(const LoopWriter *l) {
+    return l->axis < 0 || l->loop->domain->span != ALL_AXES(l->w->program->nest.axis_count) ||
+           (l->loop->form == LOOP_FLAT && !loop_fills_tile(l->w, l->loop));
+}
+
+static void write_run(const LoopWriter *l, bool has_head) {
     Writer *w = l->w;
     for (int i = 0; i < l->reductions.count; i++)
         write_run_start(w, l->loop, l->reductions.items[i], l->outer);
-    const char *macro = has_head ? "FOR_ALIGNED_VECTORS" : does_little(l) ? "FOR_FEW_VECTORS" : "FOR_VECTORS";
-    const char *first = has_head      ? "head"
-                        : l->has_runs ? "run"
-                                      : "0",
-               *end = l->has_runs ? "run_end" : l->length;
-    emit_open(w->e, "%s(%s, %s,", macro, first, end);
-    if (prefetches) write_prefetches(w, l->loop, l->outer);
-    write_statements(l);
-    emit_close_with(w->e, "});");
+    const char *first = l->has_runs ? "run" : "0", *end = l->has_runs ? "run_end" : l->length;
+    const char *range = emit_format(w->e, "%s, %s, %s", first, has_head ? "head" : "0", end);
+    if (loop_is_batched(w, l->loop)) {
+        write_batches(l, range);
+    } else {
+        if (does_little(l))
+            emit_open(w->e, "FOR_FEW_VECTORS(%s, %s,", first, end);
+        else
+            emit_open(w->e, "FOR_VECTORS(%s,", range);
+        write_arithmetic(l);
+        for (int i = 0; i < l->sinks.count; i++)
+            write_store(w, &l->sinks.items[i], emit_name(w->e, l->sinks.items[i].value));
+        emit_close_with(w->e, "});");
+    }
     for (int i = 0; i < l->reductions.count; i++)
         write_run_end(w, l->loop, l->reductions.items[i], l->has_runs ? "run_end - run" : l->length);
 }
 
-void write_vector_loop(Writer *w, const Loop *loop, bool prefetches) {
+static void write_nest(const LoopWriter *l) {
+    Writer *w = l->w;
+    int blocks = open_loops(w, l->loop->domain, l->outer);
+    if (!blocks) emit_open(w->e, "%s", ""), blocks++;
+    if (loop_has_half_width(l->loop)) emit_line(w->e, "USE_HALF_VECTORS");
+    write_rows(l);
+    bool has_head = write_alignment(l);
+    if (l->has_runs) {
+        emit_open(w->e, "for (int64_t run = 0; run < %s; run += RUN_LENGTH)", l->length), blocks++;
+        emit_line(w->e, "const int64_t run_end = LESSER(run + RUN_LENGTH, %s);", l->length);
+    }
+    write_run(l, has_head);
+    emit_close(w->e, blocks);
+}
+
+void write_vector_loop(Writer *w, const Loop *loop) {
     LoopWriter l = {.w = w, .loop = loop, .axis = last_axis(loop->domain->span)};
     bool flat = loop->form == LOOP_FLAT || l.axis < 0;
     l.outer = flat ? 0 : loop->domain->span & ~AXIS(l.axis);
@@ -193,19 +232,12 @@ void write_vector_loop(Writer *w, const Loop *loop, bool prefetches) {
     if (!prepare(&l)) return;
     for (int i = 0; i < loop->computed.count; i++)
         if (loop->computed.items[i]->kind == STEP_GATHER) write_gather_prefetch(w, loop->computed.items[i]);
-    int blocks = open_loops(w, loop->domain, l.outer);
-    if (!blocks) emit_open(w->e, "%s", ""), blocks++;
-    write_rows(&l);
-    bool has_head = write_alignment(&l);
-    if (l.has_runs) {
-        emit_open(w->e, "for (int64_t run = 0; run < %s; run += RUN_LENGTH)", l.length), blocks++;
-        emit_line(w->e, "const int64_t run_end = LESSER(run + RUN_LENGTH, %s);", l.length);
-    }
-    write_run(&l, has_head, prefetches);
-    emit_close(w->e, blocks);
+    write_nest(&l);
     for (int i = 0; i < l.sinks.count; i++) {
         const Sink *sink = &l.sinks.items[i];
-        if (sink->after) emit_line(w->e, "%s", sink->after);
-        if (sink->place.has_slack) w->places[sink->value->index] = sink->place;
+        if (sink->after)
+            emit_line(w->e, "%s", sink->after);
+        else if (sink->place.has_slack)
+            w->places[sink->value->index] = sink->place;
     }
 }

@@ -38,12 +38,14 @@ static const char *const operators[PRIM_COUNT] = {
     [PRIM_LESS_EQUAL] = "<=",
 };
 
-/* Those that engines/simd has as `vector_ID`. */
-static const bool has_float32_function[PRIM_COUNT] = {
-    [PRIM_ABS] = true,  [PRIM_FLOOR] = true, [PRIM_CEIL] = true, [PRIM_TRUNC] = true,   [PRIM_ROUND] = true,
-    [PRIM_SQRT] = true, [PRIM_EXP] = true,   [PRIM_LOG] = true,  [PRIM_SIGMOID] = true, [PRIM_TANH] = true,
-    [PRIM_ERF] = true,  [PRIM_MIN] = true,   [PRIM_MAX] = true,
-};
+bool has_float32_function(Prim prim) {
+    static const bool has[PRIM_COUNT] = {
+        [PRIM_ABS] = true,     [PRIM_FLOOR] = true, [PRIM_CEIL] = true, [PRIM_TRUNC] = true,
+        [PRIM_ROUND] = true,   [PRIM_SQRT] = true,  [PRIM_EXP] = true,  [PRIM_LOG] = true,
+        [PRIM_SIGMOID] = true, [PRIM_TANH] = true,  [PRIM_ERF] = true,  [PRIM_MIN] = true,
+        [PRIM_MAX] = true};
+    return has[prim];
+}
 
 static const char *selected(Writer *w, DType dtype, const char *mask, const char *a, const char *b) {
     if (dtype == FUSEL_FLOAT32) return emit_format(w->e, "vector_select(%s, %s, %s)", mask, a, b);
@@ -64,7 +66,7 @@ static const char *extreme(Writer *w, Prim prim, DType dtype, const char *a, con
 
 /* `b` is NULL for a primitive with one operand. NULL if there is no such expression. */
 static const char *arithmetic(Writer *w, Prim prim, DType dtype, const char *a, const char *b) {
-    if (dtype == FUSEL_FLOAT32 && has_float32_function[prim])
+    if (dtype == FUSEL_FLOAT32 && has_float32_function(prim))
         return emit_format(w->e, "vector_%s(%s%s%s)", emit_prim_id(prim), a, b ? ", " : "", b ? b : "");
     if (prim == PRIM_MIN || prim == PRIM_MAX) return extreme(w, prim, dtype, a, b);
     const char *symbol = operators[prim], *id = emit_dtype_id(dtype);
@@ -175,6 +177,10 @@ static const char *expression_of(Writer *w, const Step *step) {
     const char *stride = stride_along_vectors(w, step);
     return emit_format(w->e, "IOTA(%s, %s, %s)", emit_dtype_id(step->dtype),
                        emit_sum(w->e, row, emit_product(w->e, "i", stride)), stride);
+}
+
+bool goes_by_lanes(Writer *w, const Step *step) {
+    return !expression_of(w, step);
 }
 
 void write_vector_step(Writer *w, const Step *step) {

@@ -22,7 +22,8 @@ typedef struct Writer {
     Place *places;  /* by step index */
     Place *tensors; /* the same for steps with an address, even once they have a copy in scratch */
     int64_t scratch_bytes;
-    bool streams;
+    const Loop **prefetchers; /* by the index of a load: the loop that asks for its next tile, or NULL */
+    bool streams, interleaves;
 } Writer;
 
 /* places.c */
@@ -57,11 +58,25 @@ int open_loops(Writer *w, const Step *domain, AxisSet axes);
 
 /* An expression that says whether the store goes past the cache. */
 const char *store_streams(Writer *w, const Step *store);
+void choose_prefetchers(Writer *w, const LoopList *loops);
 /* Inside a vector loop: asks for the same elements of the next tile. */
 void write_prefetches(Writer *w, const Loop *loop, AxisSet outer);
 void write_gather_prefetch(Writer *w, const Step *gather);
 
+/* loop_shapes.c */
+
+/* Roughly, in instructions for each vector. */
+int loop_cost(const Loop *loop);
+bool loop_fills_tile(const Writer *w, const Loop *loop);
+bool loop_is_batched(Writer *w, const Loop *loop);
+bool loop_has_half_width(const Loop *loop);
+
 /* vectors.c */
+
+/* Whether engines/simd has the primitive as `vector_ID`. */
+bool has_float32_function(Prim prim);
+/* Whether the step has no vector form. */
+bool goes_by_lanes(Writer *w, const Step *step);
 
 /* "vFLOAT32" */
 const char *vector_type(Writer *w, DType dtype);
@@ -91,6 +106,6 @@ void write_plane_reduction(Writer *w, const Step *reduction);
 
 /* vector_loop.c */
 
-void write_vector_loop(Writer *w, const Loop *loop, bool prefetches);
+void write_vector_loop(Writer *w, const Loop *loop);
 
 #endif
