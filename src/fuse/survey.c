@@ -108,6 +108,7 @@ static bool place_output(Fusion *fusion, const GraphOutput *output, const Node *
     const Node *node = without_reshapes(output->node);
     if (node == replaced || node->count == 0) return true;
     value_of(fusion, node)->live = true;
+    if (output->slot == NO_SLOT) return require_memory(fusion, node, INT_MAX, "all of it must be checked");
     if (!replaced) {
         Buffer *storage = source_buffer(fusion, node, BUFFER_SLOT);
         if (storage) storage->slot = output->slot;
@@ -137,7 +138,7 @@ static bool place_outputs(Fusion *fusion) {
     for (int variables = 1; variables >= 0; variables--)
         for (int i = 0; i < graph->outputs.count; i++) {
             const GraphOutput *output = &graph->outputs.items[i];
-            const Node *replaced = inputs[output->slot];
+            const Node *replaced = output->slot == NO_SLOT ? NULL : inputs[output->slot];
             if ((replaced != NULL) == variables && !place_output(fusion, output, replaced)) return false;
         }
     return true;

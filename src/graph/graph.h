@@ -70,7 +70,9 @@ struct Node {
 };
 
 /* A value that must be in one of the run's buffers when the run ends. Inputs and outputs share one
- * numbering of buffers: an output with the slot of an input replaces its contents. */
+ * numbering of buffers: an output with the slot of an input replaces its contents. One with
+ * NO_SLOT is computed only for its faults. */
+enum { NO_SLOT = -1 };
 typedef struct GraphOutput {
     Node *node;
     int slot;

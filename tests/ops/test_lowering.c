@@ -35,6 +35,13 @@ TEST(only_what_the_fetches_need_is_fed_or_refused) {
     assert_runs(model, "q = int32[] 2", "p = int32[] -2");
 }
 
+TEST(a_check_on_a_control_edge_runs) {
+    fusel_model *model =
+        text_model("x = input float32[2]; finite = CheckNumerics(x); y = Neg(x, ^finite)", NULL);
+    assert_runs(model, "x = float32[2] 1 2", "y = float32[2] -1 -2; finite = float32[2] 1 2");
+    assert_refuses(model, "x = float32[2] 1 inf", "y", FUSEL_INVALID, "node 'finite' (CheckNumerics)");
+}
+
 TEST(all_unsupported_operators_are_listed_with_a_way_out) {
     fusel_model *model = text_model("x = input int32[]; s = AsString(x); id = StringToHashBucketFast(s);"
                                     "r = RandomUniform(x); t = RandomUniform(x); y = AddN(id, r, t:1)",
@@ -202,6 +209,7 @@ int main(void) {
         cmocka_unit_test(default_outputs_leave_out_initialisers_and_savers),
         cmocka_unit_test(arithmetic_on_weights_is_folded_once_unless_it_expands),
         cmocka_unit_test(a_fault_among_constants_is_left_for_the_call_that_needs_it),
+        cmocka_unit_test(a_check_on_a_control_edge_runs),
         cmocka_unit_test(a_variable_with_no_value_cannot_be_read),
         cmocka_unit_test(edges_order_reads_and_writes_and_otherwise_reads_come_first),
         cmocka_unit_test(handles_share_a_variable_by_name_and_a_read_is_a_snapshot),

@@ -45,7 +45,7 @@ static const Operator rows[] = {
     ROW("PreventGradient", 1, 1, lower_identity, check_same, .flags = OP_FORWARDS),
     ROW("Snapshot", 1, 1, lower_identity, check_same),
     ROW("EnsureShape", 1, 1, tf_ensure_shape, check_same),
-    UNARY("CheckNumerics", CHECK_FINITE),
+    ROW("CheckNumerics", 1, 1, tf_check_numerics, check_same),
 
     /* Functions of one element */
     UNARY("Abs", ABS),

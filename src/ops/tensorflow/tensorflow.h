@@ -47,8 +47,9 @@ Lower tf_shape, tf_size, tf_rank, tf_broadcast_args, tf_broadcast_gradient_args,
 Check tf_check_shape, tf_check_size;
 
 /* views.c */
-Lower tf_ensure_shape, tf_reshape, tf_expand_dims, tf_squeeze, tf_transpose, tf_broadcast_to, tf_tile,
-    tf_reverse, tf_reverse_v2, tf_depth_to_space, tf_space_to_depth, tf_space_to_batch, tf_batch_to_space;
+Lower tf_check_numerics, tf_ensure_shape, tf_reshape, tf_expand_dims, tf_squeeze, tf_transpose,
+    tf_broadcast_to, tf_tile, tf_reverse, tf_reverse_v2, tf_depth_to_space, tf_space_to_depth,
+    tf_space_to_batch, tf_batch_to_space;
 Check tf_check_reshape, tf_check_expand_dims, tf_check_squeeze, tf_check_transpose;
 /* The shape that a list input holds, as far as it is known at load. */
 Shape tf_listed_shape(Checking *checking, int input);

@@ -26,6 +26,12 @@ void tf_remove_dim(Shape *shape, int64_t axis) {
     *shape = reduced_partial(shape, (Ints){&axis, 1, true}, false);
 }
 
+/* It often hangs on a control edge, with nothing reading its result. */
+Node *tf_check_numerics(Lowering *lowering) {
+    Node *checked = graph_unary(lowering->graph, PRIM_CHECK_FINITE, lowering->inputs[0]);
+    return graph_output(lowering->graph, checked, NO_SLOT) ? checked : NULL;
+}
+
 Node *tf_ensure_shape(Lowering *lowering) {
     const Attribute *shape = attribute_of_kind(lowering, "shape", ATTRIBUTE_SHAPES);
     Node *x = lowering->inputs[0];
