@@ -9,6 +9,10 @@ endif()
 set(isa_flags_avx2 -mavx2 -mfma -mf16c)
 set(isa_flags_avx512 ${isa_flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 
+# Plain loops are left to the compiler. Nothing reads the floating-point flags, so it may drop branches.
+set(vectorize -ftree-vectorize -fno-trapping-math)
+set_source_files_properties(src/engines/vm/casts.c PROPERTIES COMPILE_OPTIONS "${vectorize}")
+
 file(GLOB_RECURSE per_isa_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER per_isa_sources INCLUDE REGEX "/per_isa/")
 foreach(source ${per_isa_sources})
@@ -18,7 +22,7 @@ foreach(source ${per_isa_sources})
     # A source can have only one set of flags, so each build of it is a file that includes it.
     set(variant ${PROJECT_BINARY_DIR}/per_isa/${isa}/${stem})
     file(CONFIGURE OUTPUT ${variant} CONTENT "#define ISA_NAME ${isa}\n#include \"${relative}\" // NOLINT\n")
-    set_source_files_properties(${variant} PROPERTIES COMPILE_OPTIONS "-Wno-psabi;-ftree-vectorize;${isa_flags_${isa}}")
+    set_source_files_properties(${variant} PROPERTIES COMPILE_OPTIONS "-Wno-psabi;${vectorize};${isa_flags_${isa}}")
     target_sources(fusel_internal PRIVATE ${variant})
   endforeach()
 endforeach()

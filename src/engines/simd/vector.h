@@ -55,6 +55,15 @@ VECTOR_FUNCTION vint vector_lane_numbers(void) {
     return (vint){EACH_LANE()};
 }
 
+/* For a value that will not be used: it takes no instruction. */
+VECTOR_FUNCTION vfloat vector_anything(void) {
+    vfloat x = {0};
+#if VECTOR_AVX || VECTOR_SSE
+    __asm__ volatile("" : "=v"(x));
+#endif
+    return x;
+}
+
 VECTOR_FUNCTION vfloat vector_splat_bits(uint32_t bits) {
     return (vfloat)((vbits){0} + bits);
 }

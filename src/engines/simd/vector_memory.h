@@ -31,10 +31,13 @@ VECTOR_FUNCTION void copy_ends(char *to, const char *from, int64_t bytes, int wi
 
 VECTOR_FUNCTION void copy_bytes(char *to, const char *from, int64_t bytes) {
     if (bytes >= VECTOR_BYTES) {
-        int64_t last = bytes - VECTOR_BYTES;
-        _Pragma("GCC unroll 2") for (int64_t i = 0; i < last; i += VECTOR_BYTES)
-            vector_store(to + i, vector_load(from + i));
-        vector_store(to + last, vector_load(from + last));
+        int64_t done = 0, last = bytes - VECTOR_BYTES;
+        for (; done + 4 * VECTOR_BYTES <= bytes; done += 4 * VECTOR_BYTES) {
+            UNROLLED for (int i = 0; i < 4 * VECTOR_BYTES; i += VECTOR_BYTES)
+                vector_store(to + done + i, vector_load(from + done + i));
+        }
+        for (; done < last; done += VECTOR_BYTES) vector_store(to + done, vector_load(from + done));
+        if (done < bytes) vector_store(to + last, vector_load(from + last));
     } else if (LANES > 8 && bytes >= 32) {
         copy_ends(to, from, bytes, 32);
     } else if (LANES > 4 && bytes >= 16) {
@@ -172,6 +175,19 @@ VECTOR_FUNCTION vint vector_widen_BOOL(vbytes bools) {
 
 VECTOR_FUNCTION vbytes vector_narrow_BOOL(vint mask) {
     return __builtin_convertvector(__builtin_convertvector((vbits)mask >> 31, vhalves), vbytes);
+}
+
+/* Four masks make one vector of bools. */
+VECTOR_FUNCTION void vector_store_bools(void *to, const vfloat masks[4]) {
+#if VECTOR_AVX == 256
+    vint low, high, in_order = {0, 4, 1, 5, 2, 6, 3, 7};
+    __asm__("vpackssdw %2, %1, %0" : "=x"(low) : "x"(masks[0]), "x"(masks[1]));
+    __asm__("vpackssdw %2, %1, %0" : "=x"(high) : "x"(masks[2]), "x"(masks[3]));
+    __asm__("vpacksswb %1, %0, %0; vpermd %0, %2, %0" : "+&x"(low) : "x"(high), "x"(in_order));
+    vector_store(to, (vfloat)(low & 0x01010101));
+#else
+    UNROLLED for (int i = 0; i < 4; i++)((vbytes *)to)[i] = vector_narrow_BOOL((vint)masks[i]);
+#endif
 }
 
 VECTOR_FUNCTION vfloat vector_widen_BFLOAT16(vhalves halves) {

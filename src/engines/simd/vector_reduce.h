@@ -117,34 +117,42 @@ VECTOR_FUNCTION void reduce_rows(Combine how, char *to, const char *from, int64_
 
 enum { STRIP_VECTORS = 4 };
 
-VECTOR_FUNCTION void reduce_strip(Combine how, char *to, const char *from, int64_t stride, int64_t rows,
-                                  bool fresh) {
-    vfloat totals[STRIP_VECTORS], runs[STRIP_VECTORS];
-    UNROLLED for (int i = 0; i < STRIP_VECTORS; i++) totals[i] = vector_identity(how);
-    for (; rows > 0; rows -= TERMS_IN_A_RUN) {
-        UNROLLED for (int i = 0; i < STRIP_VECTORS; i++) runs[i] = vector_load(from + i * VECTOR_BYTES);
+/* A strip of `vectors` vectors that is `columns` wide, so its last vector may overlap the one before. Even
+ * and odd rows have their own accumulators, to hide the latency of a step. */
+VECTOR_FUNCTION void reduce_strip(Combine how, int vectors, char *to, const char *from, int64_t stride,
+                                  int64_t rows, int64_t columns, bool fresh) {
+#define EACH_OF_STRIP UNROLLED for (int i = 0; i < vectors; i++)
+#define STRIP_VECTOR(start) \
+    vector_load((start) + (i < vectors - 1 ? i * VECTOR_BYTES : 4 * (columns - LANES)))
+    vfloat totals[STRIP_VECTORS], even[STRIP_VECTORS], odd[STRIP_VECTORS];
+    EACH_OF_STRIP totals[i] = fresh ? vector_identity(how) : STRIP_VECTOR(to);
+    if (rows % 2) {
+        EACH_OF_STRIP totals[i] = vector_combine(how, totals[i], STRIP_VECTOR(from));
         from += stride;
-        for (int64_t terms = rows < TERMS_IN_A_RUN ? rows : TERMS_IN_A_RUN; terms > 1;
-             terms--, from += stride) {
-            UNROLLED for (int i = 0; i < STRIP_VECTORS; i++) runs[i] =
-                vector_combine(how, runs[i], vector_load(from + i * VECTOR_BYTES));
-        }
-        UNROLLED for (int i = 0; i < STRIP_VECTORS; i++) totals[i] = vector_combine(how, totals[i], runs[i]);
     }
-    UNROLLED for (int i = 0; i < STRIP_VECTORS; i++)
-        deliver_totals(how, to + i * VECTOR_BYTES, totals[i], LANES, fresh);
+    for (int64_t left = rows / 2; left > 0; left -= TERMS_IN_A_RUN) {
+        EACH_OF_STRIP even[i] = STRIP_VECTOR(from), odd[i] = STRIP_VECTOR(from + stride);
+        for (int64_t terms = left < TERMS_IN_A_RUN ? left : TERMS_IN_A_RUN; from += 2 * stride, --terms;) {
+            EACH_OF_STRIP even[i] = vector_combine(how, even[i], STRIP_VECTOR(from));
+            EACH_OF_STRIP odd[i] = vector_combine(how, odd[i], STRIP_VECTOR(from + stride));
+        }
+        EACH_OF_STRIP totals[i] = vector_combine(how, totals[i], vector_combine(how, even[i], odd[i]));
+    }
+    EACH_OF_STRIP vector_store(to + (i < vectors - 1 ? i * VECTOR_BYTES : 4 * (columns - LANES)), totals[i]);
 }
 
 /* to[c] = the total of column c. */
 VECTOR_FUNCTION void reduce_columns(Combine how, char *to, const char *from, int64_t stride, int64_t rows,
                                     int64_t columns, bool fresh) {
-    int64_t done = 0;
-    for (; done + STRIP_VECTORS * LANES <= columns; done += STRIP_VECTORS * LANES)
-        reduce_strip(how, to + 4 * done, from + 4 * done, stride, rows, fresh);
-    for (; done < columns; done += LANES) {
-        int lanes = columns - done < LANES ? (int)(columns - done) : LANES;
-        deliver_totals(how, to + 4 * done, combine_vectors(how, from + 4 * done, stride, rows, lanes), lanes,
-                       fresh);
+    const int64_t wide = STRIP_VECTORS * LANES;
+    for (; columns >= wide; columns -= wide, to += 4 * wide, from += 4 * wide)
+        reduce_strip(how, STRIP_VECTORS, to, from, stride, rows, wide, fresh);
+    for (int64_t width; columns > 0; columns -= width, to += 4 * width, from += 4 * width) {
+        width = columns < 2 * LANES ? columns : 2 * LANES;
+        if (width > LANES)
+            reduce_strip(how, 2, to, from, stride, rows, width, fresh);
+        else
+            deliver_totals(how, to, combine_vectors(how, from, stride, rows, (int)width), (int)width, fresh);
     }
 }
 

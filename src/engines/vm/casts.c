@@ -5,7 +5,7 @@
 #define DEFINE_CAST(To, From)                                                                       \
     static inline void cast_##From##_##To(TYPE_##To *restrict to, const TYPE_##From *restrict from, \
                                           int64_t count) {                                          \
-        FOR_EACH_IN_GROUPS(i, count, to[i] = CAST_##From##_##To(from[i]));                          \
+        for (int64_t i = 0; i < count; i++) to[i] = CAST_##From##_##To(from[i]);                    \
     }                                                                                               \
     static void row_##From##_##To(char *const *at, int64_t count) {                                 \
         cast_##From##_##To((void *)at[0], (void *)at[1], count);                                    \

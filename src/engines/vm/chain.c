@@ -61,7 +61,8 @@ static int add_access(Chain *chain, const Value *value, bool written) {
 /* How far a stage's operand moves from block to block is known only with the loops. */
 static bool add_stage(Chain *chain, StageFunction function, int access) {
     chain->cost += STAGE_COST;
-    return access >= 0 && LIST_PUSH(chain->compiler->cx, chain->stages, (Stage){function, access, 0});
+    return access >= 0 &&
+           LIST_PUSH(chain->compiler->cx, chain->stages, (Stage){.function = function, .access = access});
 }
 
 /* A vector or a block of the scratch for each row of `shape`, that stays put along the run. */
@@ -215,8 +216,10 @@ static bool emit_chain(Chain *chain) {
         instruction->accesses[i].written = chain->accesses.items[i].written;
         instruction->accesses[i].streams = values[i]->streams && values[i]->size > 1;
     }
-    for (Stage *stage = chain->stages.items; stage < chain->stages.items + chain->stages.count; stage++)
-        stage->block_stride = (int)instruction->accesses[stage->access].column_stride * chain->block;
+    for (Stage *stage = chain->stages.items; stage < chain->stages.items + chain->stages.count; stage++) {
+        stage->block_stride = instruction->accesses[stage->access].column_stride * chain->block;
+        stage->row_stride = instruction->accesses[stage->access].row_stride;
+    }
     instruction->stages = chain->stages.items;
     instruction->cost = chain->cost * (value_count(chain->shape, chain->shape->span) / chain->block);
     return true;

@@ -64,8 +64,8 @@ typedef void (*StageFunction)(void); /* its real type depends on the width of a 
 
 typedef struct Stage {
     StageFunction function;
-    int access;
-    int block_stride; /* from one block of the access to the next */
+    int64_t access;
+    int64_t block_stride, row_stride; /* of that access */
 } Stage;
 
 enum { MOST_SLICED_ACCESSES = 4 };
@@ -89,8 +89,11 @@ struct Instruction {
             RowFunction *row;
             RowTest *faults; /* or NULL */
         };
-        Scalar identity;  /* of a reduction */
-        int element_size; /* of a copy, gather or iota */
+        Scalar identity; /* of a reduction */
+        struct {
+            int element_size;    /* of a copy, gather or iota */
+            bool table_is_large; /* so a gather prefetches its rows */
+        };
     };
 };
 

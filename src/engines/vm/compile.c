@@ -109,6 +109,9 @@ static bool compile_addressed(Compiler *compiler, const Step *step, PlaneFunctio
     if (!instruction) return false;
     instruction->step = step;
     instruction->element_size = values[0]->size;
+    const Buffer *table = step->address.buffer;
+    instruction->table_is_large =
+        table && table->count * values[0]->size > compiler->target->cache_bytes / 32;
     return true;
 }
 

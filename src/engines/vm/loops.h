@@ -61,17 +61,7 @@ extern RowFunction *const cast_loops[DTYPE_COUNT][DTYPE_COUNT];
 /* Calls the instruction's RowFunction on each row. */
 PlaneFunction run_rows;
 
-/* Runs `statement` for each i below `count`, in groups of a fixed size that a compiler will vectorise. */
+/* Plain loops are worth calling on rows of about this many elements. */
 enum { GROUP = 16 };
-#define FOR_EACH_IN_GROUPS(i, count, statement)                            \
-    do {                                                                   \
-        int64_t done = 0;                                                  \
-        for (; done + GROUP <= (count); done += GROUP)                     \
-            for (int member = 0; member < GROUP; member++) {               \
-                int64_t i = done + member;                                 \
-                statement;                                                 \
-            }                                                              \
-        for (int64_t i = done; i < done + (count) % GROUP; i++) statement; \
-    } while (0)
 
 #endif

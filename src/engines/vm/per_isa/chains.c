@@ -9,15 +9,20 @@
 
 enum { BLOCK = BLOCK_VECTORS * LANES };
 
-/* This is block number `block` from `at`. Only `count` of its lanes are real; `first` marks a row's start. */
-#define STAGE_PARAMETERS                                                                            \
-    const Stage *stage, char *const *at, int64_t block, int count, int first, vfloat v0, vfloat v1, \
-        vfloat v2, vfloat v3, vfloat v4, vfloat v5, vfloat v6, vfloat v7
+/* A whole block, or the last of a row as it lies in the staging area. */
+typedef struct Portion {
+    int count;           /* of its lanes that are real */
+    int64_t first_block; /* the number of the block that starts a row */
+} Portion;
+
+#define STAGE_PARAMETERS                                                                                \
+    const Stage *stage, char *const *at, int64_t block, int64_t row, const Portion *portion, vfloat v0, \
+        vfloat v1, vfloat v2, vfloat v3, vfloat v4, vfloat v5, vfloat v6, vfloat v7
 typedef void RunStage(STAGE_PARAMETERS);
 
-#define OPERAND(stage) (at[(stage)->access] + block * (stage)->block_stride)
+#define OPERAND(stage) (at[(stage)->access] + block * (stage)->block_stride + row * (stage)->row_stride)
 #define JUMP(function, stage) \
-    ((RunStage *)(function))(stage, at, block, count, first, v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7])
+    ((RunStage *)(function))(stage, at, block, row, portion, v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7])
 #define EACH_VECTOR UNROLLED for (int i = 0; i < BLOCK_VECTORS; i++)
 
 /* The statements work on the block `v`, and on `operand`. */
@@ -52,7 +57,7 @@ STAGE(load_scalar, EACH_VECTOR v[i] = READ_SCALAR(operand))
 STAGE(load_FLOAT16, EACH_VECTOR v[i] = vector_widen_FLOAT16(((const vhalves *)operand)[i]))
 STAGE(load_BFLOAT16, EACH_VECTOR v[i] = vector_widen_BFLOAT16(((const vhalves *)operand)[i]))
 STAGE(load_BOOL, EACH_VECTOR v[i] = (vfloat)vector_widen_BOOL(((const vbytes *)operand)[i]))
-STAGE(store_BOOL, EACH_VECTOR((vbytes *)operand)[i] = vector_narrow_BOOL((vint)v[i]))
+STAGE(store_BOOL, vector_store_bools(operand, v); vector_store_bools(operand + VECTOR_BYTES, v + 4))
 
 /* Vector i of the block as it lies in memory. */
 #define PACKED_FLOAT32 v[i]
@@ -67,7 +72,7 @@ STAGE(store_BOOL, EACH_VECTOR((vbytes *)operand)[i] = vector_narrow_BOOL((vint)v
     STAGE(store_##T, PUT_BLOCK(vector_store, operand, T, vectors))                                        \
     RARE STAGE(stream_unaligned_##T, vfloat packed[vectors]; PUT_BLOCK(vector_store, packed, T, vectors); \
                stream_pieces(operand, (char *)packed, sizeof packed))                                     \
-        STAGE(stream_##T, DIVERT_IF(count < BLOCK, store_##T);                                            \
+        STAGE(stream_##T, DIVERT_IF(portion->count < BLOCK, store_##T);                                   \
               DIVERT_IF((uintptr_t)operand % VECTOR_BYTES, stream_unaligned_##T);                         \
               PUT_BLOCK(vector_stream, operand, T, vectors))
 DEFINE_STORES(FLOAT32, BLOCK_VECTORS)
@@ -122,15 +127,19 @@ VECTOR_FUNCTION void fold(Combine how, const vfloat v[BLOCK_VECTORS], int count,
     vector_store(total, first ? all : vector_combine(how, vector_load(total), all));
 }
 
-#define DEFINE_FOLD(id)                                                             \
-    RARE STAGE(fold_part_##id, fold(COMBINE_##id, v, count, first, operand)) STAGE( \
-        fold_##id, DIVERT_IF(count < BLOCK, fold_part_##id); fold(COMBINE_##id, v, BLOCK, first, operand))
+#define DEFINE_FOLD(id)                                                                       \
+    RARE STAGE(fold_part_##id,                                                                \
+               fold(COMBINE_##id, v, portion->count, block == portion->first_block, operand)) \
+        STAGE(fold_##id, DIVERT_IF(portion->count < BLOCK, fold_part_##id);                   \
+              fold(COMBINE_##id, v, BLOCK, block == 0, operand))
 COMBINING_STAGES(DEFINE_FOLD)
 
 /* The driver */
 
-VECTOR_FUNCTION void run_block(const Stage *stage, char *const *at, int64_t block, int count, bool first) {
-    vfloat v[BLOCK_VECTORS] = {0};
+VECTOR_FUNCTION void run_block(const Stage *stage, char *const *at, int64_t block, int64_t row,
+                               const Portion *portion) {
+    vfloat v[BLOCK_VECTORS];
+    EACH_VECTOR v[i] = vector_anything(); /* the first stage is a load */
     JUMP(stage->function, stage);
 }
 
@@ -147,39 +156,42 @@ static inline void pad_block(char *to, const char *from, int bytes) {
 }
 
 /* Stages always move whole blocks, so the last `count` columns go through the staging area. */
-static void run_partial_block(const Instruction *instruction, const Plane *plane, int64_t done, int count) {
+static void run_partial_block(const Instruction *instruction, const Plane *plane, int64_t row, int64_t done) {
+    Portion portion = {(int)(plane->columns - done), done ? -1 : 0};
     char **staged = plane->at + instruction->access_count;
     for (int i = 0; i < instruction->access_count; i++) {
         const Access *access = &instruction->accesses[i];
         int size = (int)access->column_stride;
-        staged[i] = size ? plane->staging + i * BLOCK * sizeof(float) : plane->at[i];
-        if (size && !access->written) pad_block(staged[i], plane->at[i] + done * size, count * size);
+        char *place = plane->at[i] + row * access->row_stride + done * size;
+        staged[i] = size ? plane->staging + i * BLOCK * sizeof(float) : place;
+        if (size && !access->written) pad_block(staged[i], place, portion.count * size);
     }
-    run_block(instruction->stages, staged, 0, count, done == 0);
+    run_block(instruction->stages, staged, 0, 0, &portion);
     for (int i = 0; i < instruction->access_count; i++) {
         const Access *access = &instruction->accesses[i];
         int64_t size = access->column_stride;
+        char *place = plane->at[i] + row * access->row_stride + done * size;
         if (access->streams)
-            stream_pieces(plane->at[i] + done * size, staged[i], count * size);
+            stream_pieces(place, staged[i], portion.count * size);
         else if (size && access->written)
-            copy_bytes(plane->at[i] + done * size, staged[i], count * size);
+            copy_bytes(place, staged[i], portion.count * size);
     }
 }
 
 static void run_chain(const Instruction *instruction, Plane *plane) {
+    static const Portion whole = {BLOCK, 0};
     const Stage *stages = instruction->stages;
-    char **at = plane->at;
+    char *const *at = plane->at;
     int64_t blocks = plane->columns / BLOCK;
-    int rest = (int)(plane->columns % BLOCK), pace = instruction->pace;
-    for (int64_t rows = plane->rows;;) {
+    int pace = instruction->pace;
+    for (int64_t row = 0; row < plane->rows; row++) {
         for (int64_t block = 0; block < blocks; block++) {
             if (pace) look_ahead(&plane->ahead, pace);
-            run_block(stages, at, block, BLOCK, block == 0);
+            run_block(stages, at, block, row, &whole);
         }
-        if (rest && pace) look_ahead(&plane->ahead, pace);
-        if (rest) run_partial_block(instruction, plane, blocks * BLOCK, rest);
-        if (--rows == 0) return;
-        for (int i = 0; i < instruction->access_count; i++) at[i] += instruction->accesses[i].row_stride;
+        if (blocks * BLOCK == plane->columns) continue;
+        if (pace) look_ahead(&plane->ahead, pace);
+        run_partial_block(instruction, plane, row, blocks * BLOCK);
     }
 }
 

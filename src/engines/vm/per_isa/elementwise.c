@@ -9,7 +9,7 @@
     static inline void loop_##id##_##T(Result *restrict result, const TYPE_##T *restrict a, \
                                        const TYPE_##T *restrict b, int64_t count) {         \
         (void)b;                                                                            \
-        FOR_EACH_IN_GROUPS(i, count, result[i] = CALL_##arity(id##_##T));                   \
+        for (int64_t i = 0; i < count; i++) result[i] = CALL_##arity(id##_##T);             \
     }                                                                                       \
     static void row_##id##_##T(char *const *at, int64_t count) {                            \
         loop_##id##_##T((void *)at[0], (void *)at[1], (void *)at[arity], count);            \
@@ -21,13 +21,13 @@
 #define DEFINE_LOOPS(id, name, arity, kinds, traits) FOR_##kinds(DEFINE_FOR_DTYPE, id, arity)
 ARITHMETIC_PRIMITIVES(DEFINE_LOOPS)
 
-#define DEFINE_FAULT_TEST(T, id, arity)                                        \
-    static bool faults_##id##_##T(char *const *at, int64_t count) {            \
-        const TYPE_##T *a = (void *)at[1], *b = (void *)at[arity];             \
-        int faults = 0;                                                        \
-        (void)b;                                                               \
-        FOR_EACH_IN_GROUPS(i, count, faults |= CALL_##arity(id##_FAULTS_##T)); \
-        return faults;                                                         \
+#define DEFINE_FAULT_TEST(T, id, arity)                                              \
+    static bool faults_##id##_##T(char *const *at, int64_t count) {                  \
+        const TYPE_##T *a = (void *)at[1], *b = (void *)at[arity];                   \
+        int faults = 0;                                                              \
+        (void)b;                                                                     \
+        for (int64_t i = 0; i < count; i++) faults |= CALL_##arity(id##_FAULTS_##T); \
+        return faults;                                                               \
     }
 #define FAULTING_PRIMITIVES(X)         \
     FOR_KIND_FLOAT(X, CHECK_FINITE, 1) \
@@ -38,13 +38,13 @@ ARITHMETIC_PRIMITIVES(DEFINE_LOOPS)
     FOR_KIND_INTEGER(X, MOD, 2)
 FAULTING_PRIMITIVES(DEFINE_FAULT_TEST)
 
-#define DEFINE_SELECT(T)                                                                                 \
-    static inline void select_##T(T *restrict result, const uint8_t *restrict condition,                 \
-                                  const T *restrict a, const T *restrict b, int64_t count) {             \
-        FOR_EACH_IN_GROUPS(i, count, result[i] = b[i] ^ ((a[i] ^ b[i]) & (T) - (T)(condition[i] != 0))); \
-    }                                                                                                    \
-    static void row_select_##T(char *const *at, int64_t count) {                                         \
-        select_##T((void *)at[0], (void *)at[1], (void *)at[2], (void *)at[3], count);                   \
+#define DEFINE_SELECT(T)                                                                                \
+    static inline void select_##T(T *restrict result, const uint8_t *restrict condition,                \
+                                  const T *restrict a, const T *restrict b, int64_t count) {            \
+        for (int64_t i = 0; i < count; i++) result[i] = b[i] ^ ((a[i] ^ b[i]) & (0 - (T)condition[i])); \
+    }                                                                                                   \
+    static void row_select_##T(char *const *at, int64_t count) {                                        \
+        select_##T((void *)at[0], (void *)at[1], (void *)at[2], (void *)at[3], count);                  \
     }
 DEFINE_SELECT(uint8_t)
 DEFINE_SELECT(uint16_t)

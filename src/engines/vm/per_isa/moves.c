@@ -19,26 +19,24 @@ static void copy(const Instruction *instruction, Plane *plane) {
     }
 }
 
-/* Where row `row` of a gather starts in its table, if one index serves the whole row. */
-static inline const char *gathered_row(const Instruction *instruction, const Plane *plane, int64_t row) {
-    const Access *accesses = instruction->accesses;
-    int64_t index = *(const int64_t *)(plane->at[2] + row * accesses[2].row_stride);
-    return plane->at[1] + row * accesses[1].row_stride +
-           index * instruction->step->index_stride * instruction->element_size;
-}
-
+/* One index serves each whole row. */
 static void gather_rows(const Instruction *instruction, const Plane *plane) {
-    int64_t bytes = plane->columns * instruction->element_size;
+    const Access *accesses = instruction->accesses;
+    char *to = plane->at[0];
+    const char *table = plane->at[1], *indices = plane->at[2];
+    int64_t to_row = accesses[0].row_stride, table_row = accesses[1].row_stride,
+            index_row = accesses[2].row_stride;
+    int64_t index_stride = instruction->step->index_stride * instruction->element_size;
+    int64_t rows = plane->rows, bytes = plane->columns * instruction->element_size;
     int64_t wanted = MIN(bytes, GATHER_LINES_AHEAD * CACHE_LINE / 2);
     int64_t distance = GATHER_LINES_AHEAD / ceil_div(wanted, CACHE_LINE);
-    for (int64_t row = 0, ahead = 0; row < plane->rows; row++) {
-        for (; ahead < MIN(row + distance, plane->rows); ahead++) {
-            const char *from = gathered_row(instruction, plane, ahead);
-            for (int64_t i = 0; i < wanted; i += CACHE_LINE) __builtin_prefetch(from + i);
-            __builtin_prefetch(from + wanted - 1);
+#define GATHERED(row) (table + (row)*table_row + *(const int64_t *)(indices + (row)*index_row) * index_stride)
+    for (int64_t row = 0, ahead = instruction->table_is_large ? 0 : rows; row < rows; row++) {
+        for (; ahead < MIN(row + distance, rows); ahead++) {
+            const char *from = GATHERED(ahead);
+            prefetch_lines(from, (int)ceil_div(wanted + (int64_t)((uintptr_t)from % CACHE_LINE), CACHE_LINE));
         }
-        copy_bytes(plane->at[0] + row * instruction->accesses[0].row_stride,
-                   gathered_row(instruction, plane, row), bytes);
+        copy_bytes(to + row * to_row, GATHERED(row), bytes);
     }
 }
 
@@ -80,9 +78,9 @@ static void iota(const Instruction *instruction, Plane *plane) {
         void *to = plane->at[0] + row * instruction->accesses[0].row_stride;
         int64_t first = plane->at[1] - plane->scratch + row * numbers->row_stride;
         if (instruction->element_size == sizeof(int32_t))
-            FOR_EACH_IN_GROUPS(i, count, ((int32_t *)to)[i] = (int32_t)(first + i * step));
+            for (int64_t i = 0; i < count; i++) ((int32_t *)to)[i] = (int32_t)(first + i * step);
         else
-            FOR_EACH_IN_GROUPS(i, count, ((int64_t *)to)[i] = first + i * step);
+            for (int64_t i = 0; i < count; i++) ((int64_t *)to)[i] = first + i * step;
     }
 }
 
