@@ -17,17 +17,34 @@ typedef TYPED(Vector) TYPED(Unaligned) __attribute__((aligned(sizeof(ELEMENT)), 
 #define WIDTH ((int64_t)(PRODUCT_VECTOR_BYTES / sizeof(ELEMENT)))
 #define PANEL (2 * WIDTH)
 
+/* For a transposed matrix. Reading down four columns at once keeps few cache lines in use. */
+static void TYPED(pack_columns)(const ELEMENT *from, int64_t stride, int64_t terms, ELEMENT *panel) {
+    for (int64_t j = 0; j < PANEL; j += 4, from += 4 * stride) {
+        ELEMENT *to = panel + j;
+        for (int64_t k = 0; k < terms; k++, to += PANEL) {
+            ELEMENT four[] = {from[k], from[stride + k], from[2 * stride + k], from[3 * stride + k]};
+            __builtin_memcpy(to, four, sizeof four);
+        }
+    }
+}
+
 /* Packs the block's terms and columns of `b`. Columns past the end are zeros. */
 static void TYPED(product_pack)(const Product *product, const ProductBlock *block, const void *b,
                                 void *packed) {
-    int64_t term[PRODUCT_DEPTH_RANK], stride = product->b_column_stride;
+    int64_t term[PRODUCT_DEPTH_RANK], stride = product->b_column_stride, done = 0;
+    bool transposed =
+        product->method == PRODUCT_BY_TILES && product->depth_axes[PRODUCT_SPATIAL_RANK].b_stride == 1;
+    for (; transposed && done + PANEL <= block->columns; done += PANEL)
+        TYPED(pack_columns)
+        ((const ELEMENT *)b + (block->column + done) * stride + block->term, stride, block->terms,
+         (ELEMENT *)packed + done * block->terms);
     product_split_term(product, block->term, term);
-    for (int64_t k = 0; k < block->terms; k++, product_next_term(product, term)) {
+    for (int64_t k = 0; done < block->columns && k < block->terms; k++, product_next_term(product, term)) {
         const ELEMENT *from = (const ELEMENT *)b + block->column * stride;
         for (int axis = 0; axis < PRODUCT_DEPTH_RANK; axis++)
             from += term[axis] * product->depth_axes[axis].b_stride;
-        ELEMENT *to = (ELEMENT *)packed + k * PANEL;
-        for (int64_t j = 0; j < block->columns; j += PANEL, to += block->terms * PANEL) {
+        ELEMENT *to = (ELEMENT *)packed + done * block->terms + k * PANEL;
+        for (int64_t j = done; j < block->columns; j += PANEL, to += block->terms * PANEL) {
             int64_t count = product_least(PANEL, block->columns - j);
             if (count == PANEL && stride == 1) {
                 ((Unaligned *)to)[0] = ((const Unaligned *)(from + j))[0];
