@@ -13,6 +13,13 @@
 #define BUILD_FLAGS                                                                                          \
     "-std=gnu11 -O2 -ffp-contract=off -fno-math-errno -fno-stack-protector -fno-asynchronous-unwind-tables " \
     "-w -pipe -fPIC -shared -nostdlib -s"
+/* These passes take a quarter of gcc's time, and find little in code that is on vectors already. */
+#define SKIPPED_PASSES                                                                                      \
+    "#ifndef __clang__\n#pragma GCC "                                                                       \
+    "optimize(\"no-tree-vectorize,no-schedule-insns2,no-tree-pre,no-code-hoisting,no-gcse,"                 \
+    "no-thread-jumps,no-tree-vrp,no-tree-tail-merge,no-crossjumping,no-rerun-cse-after-loop,no-tree-pta,"   \
+    "no-cse-follow-jumps,no-tree-reassoc,no-tree-slsr,no-store-merging,fp-contract=off,no-math-errno\")\n#" \
+    "endif\n"
 #define SOURCE_NAME "kernels.c"
 #define LIBRARY_NAME "kernels.so"
 
@@ -74,9 +81,9 @@ static KernelFunction *open_kernel(const char *path, const Missing *kernel) {
 
 /* All that decides the machine code: the version, the compiler, its flags, the pasted text and the body. */
 static bool name_on_disk(Loader *loader, Missing *kernel) {
-    const char *key = context_format(loader->cx, "fusel %s\n%s\n%s\n%s\n%s", FUSEL_VERSION_TEXT,
-                                     loader->compiler.identity.data, loader->flags, pasted_files_digest,
-                                     kernel->source->body);
+    const char *key = context_format(loader->cx, "fusel %s\n%s\n%s\n" SKIPPED_PASSES "%s\n%s",
+                                     FUSEL_VERSION_TEXT, loader->compiler.identity.data, loader->flags,
+                                     pasted_files_digest, kernel->source->body);
     if (!key) return false;
     kernel->digest = digest_of(&(Bytes){key, strlen(key)}, 1);
     kernel->symbol = context_format(loader->cx, "kernel_%s", digest_text(&kernel->digest).text);
@@ -85,6 +92,7 @@ static bool name_on_disk(Loader *loader, Missing *kernel) {
 
 static bool write_source(Loader *loader, const char *path, bool *needs_libm) {
     Unit unit = {.text = {.cx = loader->cx}};
+    text_put(&unit.text, SKIPPED_PASSES);
     for (int i = 0; i < loader->missing.count; i++) {
         const Missing *kernel = &loader->missing.items[i];
         if (kernel->function) continue;
