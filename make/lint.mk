@@ -20,4 +20,4 @@ $(LINT_ENV)/installed: tools/lint-requirements.txt
 lint-python: $(LINT_ENV)/installed
 	$(LINT_ENV)/bin/ruff check .
 	$(LINT_ENV)/bin/ruff format --check .
-	$(LINT_ENV)/bin/mypy
+	$(LINT_ENV)/bin/mypy --python-executable $(PYTHON_ENV)/bin/python

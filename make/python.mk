@@ -1,17 +1,31 @@
-.PHONY: test-python wheel test-wheel
+.PHONY: python-package test-python bench wheel test-wheel
 
-PYTHON_ENV := .venv-python
 WHEEL_ENV := .venv-wheel
+# PyTorch takes gigabytes, so the targets that need it share an environment.
+PYTHON_ENV := .venv-python
+PYTHON := PYTHONPATH=$(CURDIR)/build-python/python $(PYTHON_ENV)/bin/python
 
-$(PYTHON_ENV)/installed: tests/python/requirements.txt
+# $(PYTHON_ENV)/has/FOLDER: the environment holds what FOLDER/requirements.txt lists.
+$(PYTHON_ENV)/has/%: %/requirements.txt
 	@tools/need.sh build python
 	python3 -m venv $(PYTHON_ENV)
 	$(PYTHON_ENV)/bin/pip install --quiet --no-compile --requirement $<
-	@touch $@
+	@mkdir -p $(@D) && touch $@
 
-test-python: $(PYTHON_ENV)/installed ## test the Python package and the PyTorch backend; downloads PyTorch
+python-package: $(PYTHON_ENV)/has/tests/python
 	@$(call cmake_build,build-python,-DFUSEL_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(PYTHON_ENV)/bin/python,fusel_python)
-	PYTHONPATH=$(CURDIR)/build-python/python $(PYTHON_ENV)/bin/pytest
+
+test-python: python-package ## test the Python package and the PyTorch backend; downloads PyTorch
+	$(PYTHON) -m pytest
+
+# mypy reads PyTorch's types from it.
+lint-python: $(PYTHON_ENV)/has/tests/python
+
+bench: python-package $(PYTHON_ENV)/has/bench ## time kernels and models beside their peers, and draw the chart
+	$(PYTHON) bench/kernels.py --chart docs/performance.svg
+	$(PYTHON) bench/call_cost.py
+	$(PYTHON) bench/minilm.py
+	$(PYTHON) bench/training.py
 
 $(WHEEL_ENV)/installed:
 	@tools/need.sh build python

@@ -31,13 +31,16 @@ def specials():
     return torch.tensor([0.0, -0.0, 0.5, -1.5, 2.5, 200, -200, torch.inf, -torch.inf, torch.nan])
 
 
-UNARY = """neg abs sign sqrt rsqrt reciprocal exp exp2 expm1 log log2 log10 log1p sigmoid tanh erf erfc sin cos
-    tan asin acos atan sinh cosh asinh acosh atanh floor ceil trunc round relu isnan isinf nan_to_num""".split()  # noqa: SIM905
+UNARY = """neg abs sign sqrt rsqrt reciprocal exp exp2 expm1 log log2 log10 log1p sigmoid tanh erf erfc
+    sin cos tan asin acos atan sinh cosh asinh acosh atanh floor ceil trunc round relu isnan isinf
+    nan_to_num"""
 
 
 @case(specials)
 def unary(x):
-    return [getattr(torch, name)(x) for name in UNARY], [x**p for p in (0, 1, 2, 3, 0.5, -0.5, -1, -2, 1.7)]
+    return [getattr(torch, name)(x) for name in UNARY.split()], [
+        x**p for p in (0, 1, 2, 3, 0.5, -0.5, -1, -2, 1.7)
+    ]
 
 
 @case(floats(5, 7), floats(7))
@@ -149,6 +152,16 @@ def gathers(table, ids):
         table.index_select(1, ids[0]),
         table.gather(0, ids),
     )
+
+
+@case(floats(6, 5), integers(0, 6, 9, 2))
+def embeddings(table, ids):
+    return F.embedding(ids, table), F.embedding(ids[0], table), F.embedding(ids, table, padding_idx=2)
+
+
+@case(floats(6, 40, dtype=torch.bfloat16, grad=False))
+def half_quotients_are_rounded_before_they_are_truncated(x):
+    return (x * 40).div(x.flip(0), rounding_mode="trunc") % 2
 
 
 @case(floats(2, 3, grad=False))

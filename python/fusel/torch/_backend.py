@@ -11,6 +11,7 @@ from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import config as aot_config
 from torch._functorch._aot_autograd.descriptors import PlainAOTInput
+from torch._functorch._aot_autograd.schemas import ViewAndMutationMeta
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 
@@ -68,36 +69,33 @@ def backend(
 
 class _Compiler:
     def __init__(self, options: Options, log: bool, example_inputs: Sequence[Any]) -> None:
-        self._options, self._log, self._input_count = options, log, len(example_inputs)
+        self._options, self._log = options, log
+        self._input_types = [type(x) for x in example_inputs]
         self.direct: Callable[..., Any] | None = None  # stands in for AOTAutograd's wrappers
 
     def compile(self, role: str, module: fx.GraphModule, inputs: object) -> Callable[..., Any]:
         program = Program(module, self._options)
         if self._log:
             print(f"fusel: {role} graph\n{program.describe()}", file=sys.stderr)
-        if role == "inference" and _needs_no_wrappers(program, self._input_count):
-            self.direct = program.function(boxed=False)
-        function = program.function(boxed=True)
-        function._boxed_call = True  # type: ignore[attr-defined]
-        return function
+        context = TracingContext.try_get()
+        facts = context.fw_metadata if context and role == "inference" else None
+        if facts and self._needs_no_wrappers(program, facts):
+            self.direct = program.plain_function(facts.mutated_graph_handled_indices_seen_by_autograd)
+        return program.boxed_function()
 
+    def _needs_no_wrappers(self, program: Program, facts: ViewAndMutationMeta) -> bool:
+        """Whether the graph takes and gives just what Dynamo's does, and PyTorch computes none of it.
 
-def _needs_no_wrappers(program: Program, input_count: int) -> bool:
-    """Whether the graph takes and gives just what Dynamo's does, and PyTorch computes none of it.
-
-    AOTAutograd's wrappers then only cost time, as much as a small kernel takes.
-    """
-    context = TracingContext.try_get()
-    facts = context and context.fw_metadata
-    *steps, output = program.partition.steps
-    inputs = program.module.graph.find_nodes(op="placeholder")
-    return bool(
-        facts
-        and all(isinstance(step, Region) for step in steps)
-        and [x.meta.get("desc") for x in inputs] == [PlainAOTInput(i) for i in range(input_count)]
-        and isinstance(output, fx.Node)
-        and all(program.survey.storage[x] is x for x in output.all_input_nodes)
-        and not (facts.num_outputs_aliased or facts.num_intermediate_bases or facts.tokens)
-        and not (facts.num_mutated_inp_runtime_indices or facts.dynamic_outputs)
-        and facts.grad_enabled_mutation is None
-    )
+        AOTAutograd's wrappers then only cost time, as much as a small kernel takes.
+        """
+        graph = program.module.graph
+        origins = [node.meta.get("desc") for node in graph.find_nodes(op="placeholder")]
+        return (
+            all(each in (torch.Tensor, torch.nn.Parameter, torch.SymInt, int) for each in self._input_types)
+            and origins == [PlainAOTInput(i) for i in range(len(self._input_types))]
+            and all(isinstance(step, Region) for step in program.partition.steps[:-1])
+            and all(program.survey.storage[node] is node for node in graph.output_node().all_input_nodes)
+            and not (facts.num_outputs_aliased or facts.num_intermediate_bases or facts.tokens)
+            and not (facts.num_mutated_inp_runtime_indices or facts.dynamic_outputs)
+            and facts.grad_enabled_mutation is None
+        )

@@ -12,9 +12,13 @@ from fusel.torch._table import TABLE, Build, Kind, example, translates
 from fusel.torch._values import Operand, Value, as_value, filled, literal, shape_of, wide
 
 
+def has_axes(x: object) -> bool:
+    return isinstance(x, Value) and isinstance(x.example, Tensor) and x.rank > 0
+
+
 def promoted(x: Any, dtype: torch.dtype) -> Any:
     """As in PyTorch, a tensor is rounded to the common dtype first, and a number is not."""
-    if isinstance(x, Value) and isinstance(x.example, Tensor) and x.rank:
+    if has_axes(x):
         x = x.cast(dtype)
     return as_value(x, wide(dtype)) if isinstance(x, (Value, int, float)) else x
 
@@ -83,11 +87,14 @@ pointwise("log10")(lambda x: x.apply("log") / math.log(10))
 pointwise("exp2")(lambda x: as_value(2, x.dtype).apply("pow", x))
 
 
-@pointwise("div")
-def divide(a: Value, b: Value, rounding_mode: str | None = None) -> Value:
-    if rounding_mode == "floor":
-        return a.apply("floor_div", b)
-    return (a / b).apply("trunc") if rounding_mode and a.dtype.is_floating_point else a / b
+@translates("div")
+def divide(out: Tensor, a: Operand, b: Operand, rounding_mode: str | None = None) -> Value:
+    """PyTorch rounds a half-precision quotient of two tensors before it truncates it."""
+    dividend: Value = promoted(a, out.dtype)
+    quotient = dividend.apply("floor_div" if rounding_mode == "floor" else "div", promoted(b, out.dtype))
+    if rounding_mode != "trunc" or not out.dtype.is_floating_point:
+        return quotient
+    return (quotient.cast(out.dtype) if has_axes(b) else quotient).apply("trunc")
 
 
 CHEAP_POWERS: dict[float | None, Callable[[Value], Value]] = {

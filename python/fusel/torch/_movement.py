@@ -30,18 +30,12 @@ def ones(out: Tensor, *args: object, **options: object) -> Value:
     return filled(out, 1)
 
 
-def _numbers_are_known(node: fx.Node) -> bool:
-    """A number that PyTorch computes while the graph runs, as `item` does, is not a constant."""
-    numbers = (example(x) for x in node.all_input_nodes if not isinstance(example(x), Tensor))
-    return all(isinstance(x, torch.SymInt) and x.node.has_hint() for x in numbers)
-
-
-@translates("full full_like new_full scalar_tensor", Kind.CONSTANT, _numbers_are_known)
+@translates("full full_like new_full scalar_tensor", Kind.CONSTANT)
 def full(out: Tensor, *args: Any, **options: object) -> Value:
     return filled(out, args[-1])
 
 
-@translates("arange", Kind.CONSTANT, _numbers_are_known)
+@translates("arange", Kind.CONSTANT)
 def arange(out: Tensor, *bounds: Operand, **options: object) -> Value:
     start = bounds[0] if len(bounds) > 1 else 0
     step = bounds[2] if len(bounds) > 2 else 1
@@ -228,6 +222,18 @@ def embedding(out: Tensor, table: Value, ids: Value, *for_backward: object) -> V
     return Value("gather", table.dtype, table, ids)
 
 
+@translates("embedding_dense_backward", accepts=lambda node: not node.args[4])
+def embedding_backward(
+    out: Tensor, grad: Value, ids: Value, rows: object, padding: Operand, _: bool
+) -> Value:
+    grad = grad.wide()
+    if literal(padding) != -1:
+        grad = ids.test("equal", padding).reshape([*ids.shape, 1]).select(0, grad)
+    return Value(
+        "scatter", grad.dtype, as_value(0, grad.dtype).broadcast(shape_of(out)), ids, grad, accumulate=True
+    )
+
+
 @translates("index_select", accepts=_has_axes)
 def index_select(out: Tensor, x: Value, dim: int, index: Value) -> Value:
     return Value("gather", x.dtype, x, index, axis=dim)
@@ -235,7 +241,8 @@ def index_select(out: Tensor, x: Value, dim: int, index: Value) -> Value:
 
 @translates("gather", accepts=_has_axes)
 def gather(out: Tensor, x: Value, dim: int, index: Value, sparse_grad: bool = False) -> Value:
-    return Value("gather_elements", x.dtype, x, index, axis=dim)
+    """An empty index may have any rank and dtype."""
+    return filled(out, 0) if 0 in index.shape else Value("gather_elements", x.dtype, x, index, axis=dim)
 
 
 def _has_one_integer_index(node: fx.Node) -> bool:

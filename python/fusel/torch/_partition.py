@@ -18,7 +18,7 @@ from fusel.torch._values import size_of
 aten = torch.ops.aten
 
 # PyTorch's own operators that would copy a whole input to change a part of it.
-IN_PLACE_FORMS = {
+IN_PLACE_FORMS: dict[object, object] = {
     aten.index_put.default: aten.index_put_.default,
     aten.index_copy.default: aten.index_copy_.default,
     aten.index_add.default: aten.index_add_.default,

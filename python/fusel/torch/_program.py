@@ -3,13 +3,13 @@
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import sympy
 import torch
 from torch import Tensor, fx
-from torch._C._dynamo.guards import _empty_strided_cpu
+from torch._C._dynamo.guards import _empty_strided_cpu  # type: ignore[attr-defined]
 from torch.utils._sympy.printers import PythonPrinter
 
 from fusel import _native
@@ -66,12 +66,15 @@ class Program:
     def _is_uninitialised(self, node: fx.Node) -> bool:
         return self.survey.translations[parent_of(node)].build is uninitialised
 
-    def function(self, boxed: bool) -> Callable[..., Any]:
-        """A boxed function takes its arguments in one list, which it empties.
+    def boxed_function(self) -> Callable[..., Any]:
+        """For AOTAutograd: it takes its arguments in one list, which it empties."""
+        function = _Writer(self).function(boxed=True)
+        function._boxed_call = True  # type: ignore[attr-defined]
+        return function
 
-        The other kind is called without AOTAutograd, so it tells autograd of its writes itself.
-        """
-        return _Writer(self).function(boxed)
+    def plain_function(self, written: Sequence[int]) -> Callable[..., Any]:
+        """For Dynamo, in AOTAutograd's place: so it tells autograd itself which inputs it writes to."""
+        return _Writer(self).function(boxed=False, written=written)
 
     def describe(self) -> str:
         lines = []
@@ -101,12 +104,13 @@ class _Writer:
         self._last_line_with: dict[str, int] = {}
         self._symbols: set[sympy.Symbol] = set()
 
-    def function(self, boxed: bool) -> Callable[..., Any]:
-        inputs = _listed(map(self._define, self._program.module.graph.find_nodes(op="placeholder")))
+    def function(self, boxed: bool, written: Sequence[int] = ()) -> Callable[..., Any]:
+        placeholders = self._program.module.graph.find_nodes(op="placeholder")
+        inputs = _listed(map(self._define, placeholders))
         self._lines.append(f"threads = {self._global(torch.get_num_threads)}()")
-        written = set(self._program.partition.kept_in.values())
-        if written and not boxed:
-            self._lines.append(f"{self._global(torch._C._increment_version)}({self._text(tuple(written))})")
+        if written:
+            tensors = self._text(tuple(placeholders[i] for i in written))
+            self._lines.append(f"{self._global(torch._C._increment_version)}({tensors})")
         for step in self._program.partition.steps:
             if isinstance(step, fx.Node):
                 self._call_torch(step)

@@ -193,7 +193,7 @@ def batch_norm_training(
     y, mean, variance, inverse_deviation = _batch_statistics(x, scale, bias, epsilon)
     count = count_over(x, _all_but_channels(x))
 
-    def tracked(new: Value, old: Value) -> Value:
+    def tracked(new: Value, old: Value) -> Any:
         return new * momentum + old.wide() * (1 - momentum)
 
     unbiased = variance * count / (count - 1)

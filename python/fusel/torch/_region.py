@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import sympy
@@ -16,7 +16,7 @@ from fusel.torch._survey import Survey, parent_of
 from fusel.torch._table import Kind, example
 from fusel.torch._values import DTYPE_NAMES, FEED, LITERAL, RESULT, Value, number_dtype, shape_of
 
-Feed = fx.Node | sympy.Basic
+Feed: TypeAlias = fx.Node | sympy.Basic
 
 
 class Translator:

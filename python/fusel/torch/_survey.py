@@ -79,7 +79,8 @@ class Survey:
         tensor = example(owner)
         offset = tensor.storage_offset()
         whole = isinstance(offset, int) and offset == 0 and is_non_overlapping_and_dense_or_false(tensor)
-        if not whole and self.translations.pop(parent_of(owner), None):
+        if not whole and parent_of(owner) in self.translations:
+            del self.translations[parent_of(owner)]
             self.left_out[parent_of(owner)] = "its storage is read beyond its elements"
 
     def _is_known(self, number: Any) -> bool:
@@ -98,6 +99,11 @@ class Survey:
             x.device != device and (x.dim() or not x.is_cpu) for x in operands
         ):
             return "it moves data between devices"
+        measured = (x for x in node.all_input_nodes if isinstance(example(x), SYMBOLIC))
+        if any(x not in self.formulas for x in measured) and torch.Tag.pointwise not in getattr(
+            node.target, "tags", ()
+        ):
+            return "a number depends on data"
         if node.kwargs.get("pin_memory"):
             return "it pins memory"
         if _has_odd_numbers(node) or (translation.accepts and not translation.accepts(node)):
