@@ -3,7 +3,9 @@
 The weights come from Hugging Face by name. Exported models are kept in build/models.
 """
 
+import ctypes
 import os
+import re
 import subprocess
 import tempfile
 from importlib.metadata import version
@@ -143,3 +145,24 @@ def test_resnet18(batch, tmp_path):
         (batch, 3, 224, 224), np.float32
     )
     assert_agrees_with_onnxruntime(model, {"pixel_values": images}, 1e-3, tmp_path)
+
+
+def test_minilm_compiles_to_the_same_result(tmp_path):
+    model = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    inputs = padded_tokens(2, 32, 30522)
+    inputs["token_type_ids"] = np.zeros_like(inputs["input_ids"])
+    options = [model, "--output-dir", tmp_path]
+    for name, value in inputs.items():
+        np.save(tmp_path / f"{name}.npy", value)
+        options += ["--input", f"{name}={tmp_path / name}.npy"]
+    subprocess.run([FUSEL, "run", *options], check=True)
+    subprocess.run([FUSEL, "compile", *options], check=True)
+
+    expected = np.load(tmp_path / "last_hidden_state.npy")
+    actual = np.zeros_like(expected)
+    size = re.search(r"WORKSPACE_BYTES (\d+)", (tmp_path / "model.h").read_text())
+    arrays = [*inputs.values(), actual, np.empty(int(size[1]), np.uint8)]
+    run = ctypes.CDLL(tmp_path / "libmodel.so").model_run
+    run.restype = ctypes.c_char_p
+    assert run(*(ctypes.c_void_p(array.ctypes.data) for array in arrays)) is None
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-5)
