@@ -22,7 +22,7 @@ test-python: python-package ## test the Python package and the PyTorch backend; 
 lint-python: $(PYTHON_ENV)/has/tests/python
 
 bench: python-package $(PYTHON_ENV)/has/bench ## time kernels and models beside their peers, and draw the chart
-	$(PYTHON) bench/kernels.py --chart docs/performance.svg
+	$(PYTHON) bench/memory_bound.py --chart docs/performance.svg
 	$(PYTHON) bench/call_cost.py
 	$(PYTHON) bench/minilm.py
 	$(PYTHON) bench/training.py

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from chart import bar_chart
 from harness import in_fresh_process, print_row, require_vectorised_inductor, seconds, warm_seconds
-from kernel_cases import CASES, Case, Indices
+from memory_bound_cases import CASES, Case, Indices
 
 Run = Callable[[], Any]
 Start = Callable[[], Run]  # all that a user waits for before the first run
