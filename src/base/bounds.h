@@ -12,7 +12,7 @@ enum {
     MAX_NODES = 1 << 22,         /* in a model, with its functions inlined */
     MAX_OUTPUTS = 1 << 16,       /* of one node */
     MAX_FUNCTION_DEPTH = 64,     /* of calls within calls */
-    MAX_INLINED_BYTES = 1 << 28, /* that inlining a GraphDef's functions may take */
+    MAX_INLINED_BYTES = 1 << 27, /* that inlining a GraphDef's functions may take */
     MAX_EXPANSION = 1 << 21,     /* nodes, edges and attributes that inlining ONNX functions may add */
     MAX_NAME_LENGTH = 1 << 12    /* of a node, with the names of the calls that it was inlined from */
 };

@@ -1,4 +1,5 @@
-/* Runs the fuzz targets without libFuzzer: on what it once found, and on damaged copies of the examples. */
+/* Runs the fuzz targets without libFuzzer: on inputs that once showed a fault, and on damaged copies of the
+ * examples. */
 #include <glob.h>
 
 #include "fuzz/targets.h"
