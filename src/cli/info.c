@@ -21,10 +21,12 @@ static bool print_role(Context *cx, const fusel_model *model, fusel_role role, c
     return true;
 }
 
-static bool print_unsupported(Context *cx, const fusel_model *model) {
+/* Fails, after the whole list, if a node is invalid. */
+static bool print_obstacles(Context *cx, const fusel_model *model, const char *path) {
     const char *lines = model_list_unsupported(cx, model->source);
     const char *limits = model_list_limits(cx, model->source, model->options.engine->target()->hook);
-    char *rest = lines && limits ? context_format(cx, "%s%s", limits, lines) : NULL;
+    const char *invalid = model_list_invalid(cx, model->source);
+    char *rest = lines && limits && invalid ? context_format(cx, "%s%s%s", invalid, limits, lines) : NULL;
     if (!rest) return false;
     printf("cannot run on %s:%s\n", model->options.engine->name, *rest ? "" : " nothing");
     for (char *entry = strtok(rest, "\n"); entry; entry = strtok(NULL, "\n")) {
@@ -32,7 +34,9 @@ static bool print_unsupported(Context *cx, const fusel_model *model) {
         print_name(entry + strspn(entry, " "));
         putchar('\n');
     }
-    return true;
+    invalid += strspn(invalid, " ");
+    return !*invalid ||
+           error_set(cx->error, FUSEL_INVALID, "%s: %.*s", path, (int)strcspn(invalid, "\n"), invalid);
 }
 
 bool command_info(Context *cx, const CommandLine *line) {
@@ -41,5 +45,5 @@ bool command_info(Context *cx, const CommandLine *line) {
     printf("%s: %s, %d nodes\n", line->model, model->source->dialect == DIALECT_ONNX ? "ONNX" : "TensorFlow",
            model->source->nodes.count);
     return print_role(cx, model, FUSEL_INPUTS, "inputs") && print_role(cx, model, FUSEL_OUTPUTS, "outputs") &&
-           print_role(cx, model, FUSEL_VARIABLES, "variables") && print_unsupported(cx, model);
+           print_role(cx, model, FUSEL_VARIABLES, "variables") && print_obstacles(cx, model, line->model);
 }

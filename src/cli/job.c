@@ -175,6 +175,11 @@ Job *job_new(Context *cx, const CommandLine *line, StandIn stand_in) {
         return NULL;
     for (int i = 0; i < fusel_call_count(job->call, FUSEL_OUTPUTS); i++)
         if (!LIST_PUSH(cx, job->fetches, fusel_call_name(job->call, FUSEL_OUTPUTS, i))) return NULL;
+    if (!job->fetches.count && !line->targets.count) {
+        error_set(cx->error, FUSEL_MISUSE, "%s has no outputs: say what to run with --fetch or --target",
+                  line->model);
+        return NULL;
+    }
     job->outputs = NEW_ARRAY(cx, fusel_tensor, job->fetches.count);
     return job->outputs ? job : NULL;
 }

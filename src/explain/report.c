@@ -5,10 +5,12 @@
 #include "base/map.h"
 #include "base/numbers.h"
 #include "fuse/accesses.h"
+#include "fuse/fusion.h"
 
 const char *handover_reason(const Handover *handover) {
-    return handover->buffer->reason ? handover->buffer->reason
-                                    : "it must be in memory, and its readers cannot share its loop nest";
+    if (handover->buffer->reason) return handover->buffer->reason;
+    return handover->buffer->updated ? "it is updated in place, and read afterwards"
+                                     : "it must be in memory, and its readers cannot share its loop nest";
 }
 
 const char *layout_name(const Program *program, const Step *step) {
@@ -69,6 +71,18 @@ static int64_t bytes_moved_alone(const Node *node) {
         if (!graph_splat(node->inputs[i], &(Scalar){0}) && (i == 0 || node->inputs[i] != node->inputs[i - 1]))
             bytes += bytes_read(node->inputs[i]);
     return bytes;
+}
+
+/* An output that is only a view, or is in memory for another reason, has to be copied, fused or not. */
+static bool count_output_copies(Context *cx, const Graph *graph, Report *report) {
+    bool *placed = NEW_ARRAY(cx, bool, graph->nodes.count);
+    for (int i = 0; placed && i < graph->outputs.count; i++) {
+        const Node *node = without_reshapes(graph->outputs.items[i].node);
+        if (placed[node->id] || node->prim == PRIM_VIEW || !node->input_count)
+            report->bytes_unfused += bytes_read(node) + node->count * dtype_size(node->dtype);
+        placed[node->id] = true;
+    }
+    return placed != NULL;
 }
 
 static bool count_unfused(Context *cx, const Graph *graph, Report *report) {
@@ -155,5 +169,5 @@ bool report_gather(Context *cx, const Graph *graph, const Schedule *schedule, Re
             measure_phase(report, kernel, kernel->scheduled->phases.items[phase]);
         report->bytes_fused += kernel->bytes_moved;
     }
-    return count_unfused(cx, graph, report);
+    return count_unfused(cx, graph, report) && count_output_copies(cx, graph, report);
 }

@@ -4,7 +4,7 @@
 #include "graph/evaluate.h"
 
 /* Past these limits the evaluator takes over. */
-enum { MAX_DEPTH = 64, MAX_REDUCED = 32, ELEMENTS_PER_READ = 2048 };
+enum { MAX_DEPTH = 64, MAX_REDUCED = 32, MAX_UPDATED = 1024, ELEMENTS_PER_READ = 2048 };
 
 enum { WHOLE_NODE = -1 };
 
@@ -107,11 +107,18 @@ static bool computed_element(Graph *graph, Node *node, int64_t index, int depth,
     return add_step(graph, &step, node->input_count, value);
 }
 
-static int64_t viewed_index(const Node *node, int64_t index) {
-    int64_t at = node->view->offset;
-    for (int axis = node->shape.rank - 1; axis >= 0; index /= node->shape.dims[axis--])
-        at += index % node->shape.dims[axis] * node->view->strides[axis];
+static int64_t viewed_index(const View *view, const Shape *shape, int64_t index) {
+    int64_t at = view->offset;
+    for (int axis = shape->rank - 1; axis >= 0; index /= shape->dims[axis--])
+        at += index % shape->dims[axis] * view->strides[axis];
     return at;
+}
+
+static bool updated_element(Graph *graph, Node *node, int64_t index, int depth, BindValue *value) {
+    Node *part = node->inputs[1];
+    for (int64_t i = 0; i < part->count; i++)
+        if (viewed_index(node->view, &part->shape, i) == index) return element(graph, part, i, depth, value);
+    return element(graph, node->inputs[0], index, depth, value);
 }
 
 static bool joined_element(Graph *graph, Node *node, int64_t index, int depth, BindValue *value) {
@@ -157,7 +164,9 @@ static bool new_element(Graph *graph, Node *node, int64_t index, int depth, Bind
     if (prim_is_elementwise(node->prim)) return computed_element(graph, node, index, depth, value);
     if (node->prim == PRIM_CONCAT) return joined_element(graph, node, index, depth, value);
     if (node->prim == PRIM_VIEW && !node->view->shift_count)
-        return element(graph, node->inputs[0], viewed_index(node, index), depth, value);
+        return element(graph, node->inputs[0], viewed_index(node->view, &node->shape, index), depth, value);
+    if (node->prim == PRIM_UPDATE_SLICE && !node->view->shift_count && node->inputs[1]->count <= MAX_UPDATED)
+        return updated_element(graph, node, index, depth, value);
     /* The order of a float sum is the evaluator's to choose. */
     if (node->prim == PRIM_REDUCE && !dtype_is(node->dtype, KIND_FLOAT) &&
         node->inputs[0]->count / node->count <= MAX_REDUCED)

@@ -181,6 +181,8 @@ static Node *under_reshape(Node *x) {
 /* update(X, v, update(view(X, v), w, y)) = update(X, v∘w, y), and likewise for a chain of updates, so that
  * writing back a changed part of a tensor costs only what changed. */
 static Node *make_update(Graph *graph, Node *base, const View *view, Node *value) {
+    if (value->prim != PRIM_VIEW && value->prim != PRIM_UPDATE_SLICE && value != base)
+        return plain_update(graph, base, view, value);
     Node *old = make_view(graph, base, &value->shape, view), *chain[MOST_UPDATES_LIFTED];
     HeldView lifted;
     int length = 0;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "base/text.h"
 #include "ops/driver.h"
 
 static bool index_rows(Context *cx, Map *map, const OperatorTable *table) {
@@ -98,11 +99,25 @@ static bool declares_legacy_shape(const Model *model, const ModelNode *node) {
            node_has_flag(node, OP_FED) && node->types[0].shape.rank == 0;
 }
 
+/* Lowering goes by the operands, so without this a float division of integers would truncate. */
+static bool check_declared_dtype(Checking *checking) {
+    const ModelNode *node = checking->node;
+    const Attribute *declared = model_attribute(node, "T");
+    if (!declared || declared->kind != ATTRIBUTE_DTYPES || declared->count != 1) return true;
+    for (int i = 0; i < node->input_count; i++) {
+        DType dtype = input_type(checking, i)->dtype;
+        if (dtype == FUSEL_NO_DTYPE || dtype == declared->dtypes[0]) return true;
+    }
+    return node->input_count == 0 ||
+           check_fail(checking, "attribute 'T' is %s, and no input is", dtype_name(declared->dtypes[0]));
+}
+
 static bool check_node(Model *model, ModelNode *node) {
     Checking checking = {model->cx, node};
     if (!node->op || node->facts->status != FUSEL_OK) return true;
     if (!check_inputs(&checking)) return hold_error(model->cx, node, false);
     if (node->op->check) node->op->check(&checking);
+    check_declared_dtype(&checking);
     if (declares_legacy_shape(model, node)) node->types[0].shape.rank = FUSEL_UNKNOWN;
     return hold_error(model->cx, node, true);
 }
@@ -129,4 +144,14 @@ bool model_check(Model *model, PassSet disabled) {
     for (int i = 0; i < model->nodes.count; i++)
         if (!check_node(model, nodes[i])) return false;
     return model_find_roles(model) && (!pass_enabled(disabled, PASS_FOLD) || model_fold(model, disabled));
+}
+
+const char *model_list_invalid(Context *cx, const Model *model) {
+    Text text = {.cx = cx};
+    text_put(&text, "");
+    for (int i = 0; i < model->nodes.count; i++) {
+        const NodeFacts *facts = model->nodes.items[i]->facts;
+        if (facts->status == FUSEL_INVALID) text_print(&text, "  %s\n", facts->message);
+    }
+    return context_ok(cx) ? text.data : NULL;
 }

@@ -1,7 +1,9 @@
 /* Folds arithmetic on weights once for a model, so that no plan repeats it. Views stay views: a plan takes
  * them for nothing, and a broadcast must not be written out. */
+#include <limits.h>
+
 #include "base/numbers.h"
-#include "graph/evaluate.h"
+#include "graph/evaluate_node.h"
 #include "ops/driver.h"
 
 /* Constants up to this size are left to the graph's constructors, at little cost to each plan. */
@@ -15,6 +17,15 @@ typedef struct Candidate {
     bool read;
     Node **outputs; /* NULL unless it was lowered, and can be folded */
 } Candidate;
+
+/* A node of the graph while the roots are worked out. */
+typedef struct Intermediate {
+    int last_reader;  /* its id; 0 if there is none, and KEPT for a root */
+    const void *data; /* NULL if it, or something that it reads, faults */
+    Context memory;
+} Intermediate;
+
+enum { KEPT = INT_MAX };
 
 typedef struct Folder {
     Model *model;
@@ -146,22 +157,62 @@ static bool find_roots(Folder *folder) {
     return true;
 }
 
-static bool store_roots(Folder *folder) {
-    Context *cx = folder->graph->cx, *lasting = folder->model->cx;
-    int count = folder->roots.count;
-    if (count == 0) return true;
-    const void **data = NEW_ARRAY(cx, const void *, count);
-    if (!data || !graph_evaluate(cx, folder->results.items, count, &(Feeds){0}, data))
-        return forgive_error(cx);
-    for (int i = 0; i < count; i++) {
-        const Node *result = folder->results.items[i];
-        Tensor *tensor = NEW(lasting, Tensor);
-        void *copy = context_copy(lasting, data[i], (size_t)result->count, (size_t)dtype_size(result->dtype));
-        if (!tensor || !copy) return false;
-        *tensor = (Tensor){result->dtype, result->shape, copy};
-        folder->roots.items[i]->facts->folded = tensor;
+static void find_last_readers(const Folder *folder, Intermediate *values) {
+    for (int i = 0; i < folder->results.count; i++) values[folder->results.items[i]->id].last_reader = KEPT;
+    for (int id = folder->graph->nodes.count - 1; id >= 0; id--) {
+        const Node *node = folder->graph->nodes.items[id];
+        for (int i = 0; values[id].last_reader && i < node->input_count; i++) {
+            Intermediate *source = &values[node_source(node, i)->id];
+            source->last_reader = MAX(source->last_reader, id);
+        }
+    }
+}
+
+/* A root goes straight to the model's memory; any other value lives only until its last reader. */
+static bool work_out(const Folder *folder, Intermediate *values, const Node *node) {
+    Intermediate *own = &values[node->id];
+    own->memory.error = folder->model->cx->error;
+    Context *home = own->last_reader == KEPT ? folder->model->cx : &own->memory;
+    size_t count = (size_t)node->count, size = (size_t)dtype_size(node->dtype);
+    if (node->prim == PRIM_CONSTANT) {
+        const void *data = node->constant.data;
+        own->data = own->last_reader == KEPT ? context_copy(home, data, count, size) : data;
+        return own->data != NULL;
+    }
+    const void **sources = NEW_ARRAY(folder->graph->cx, const void *, node->input_count);
+    void *result = context_alloc(home, count, size);
+    if (!sources || !result) return false;
+    bool known = true;
+    for (int i = 0; i < node->input_count; i++) {
+        sources[i] = values[node_source(node, i)->id].data;
+        known &= sources[i] != NULL;
+    }
+    if (known && evaluate_node(node, sources, NULL, result)) own->data = result;
+    for (int i = 0; i < node->input_count; i++) {
+        Intermediate *source = &values[node_source(node, i)->id];
+        if (source->last_reader == node->id) context_release(&source->memory);
     }
     return true;
+}
+
+/* A root that faults is left for the call that needs it. */
+static bool store_roots(Folder *folder) {
+    const Graph *graph = folder->graph;
+    Intermediate *values = NEW_ARRAY(graph->cx, Intermediate, graph->nodes.count);
+    if (!values) return false;
+    find_last_readers(folder, values);
+    bool ok = true;
+    for (int id = 0; ok && id < graph->nodes.count; id++)
+        ok = !values[id].last_reader || work_out(folder, values, graph->nodes.items[id]);
+    for (int id = 0; id < graph->nodes.count; id++) context_release(&values[id].memory);
+    for (int i = 0; ok && i < folder->roots.count; i++) {
+        const Node *result = folder->results.items[i];
+        Tensor tensor = {result->dtype, result->shape, values[result->id].data};
+        if (!tensor.data) continue;
+        folder->roots.items[i]->facts->folded = context_copy(folder->model->cx, &tensor, 1, sizeof tensor);
+        ok = folder->roots.items[i]->facts->folded != NULL;
+    }
+    return ok;
 }
 
 static bool fold_candidates(Folder *folder, Context *scratch, PassSet disabled) {

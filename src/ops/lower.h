@@ -12,6 +12,8 @@ bool model_check(Model *model, PassSet disabled);
 
 /* Every unsupported operator in the model, one kind to a line; "" if there is none, NULL on failure. */
 const char *model_list_unsupported(Context *cx, const Model *model);
+/* The same for the nodes that their checks found invalid, one node to a line. */
+const char *model_list_invalid(Context *cx, const Model *model);
 
 /* Where in Model.variables the variable is that this node stands for, or -1. Several may stand for one. */
 int model_variable_index(const ModelNode *node);

@@ -55,6 +55,9 @@ static bool find_port(Selector *selector, const char *name, const char *use, boo
         return error_set(error, FUSEL_INVALID, "cannot %s '%s': nothing in the model has that name", use,
                          name);
     if (port->index < port->node->output_count || (!needs_output && port->index == 0)) return true;
+    if (port->node->output_count == 0)
+        return error_at(error, FUSEL_INVALID, &port->node->origin,
+                        "cannot %s '%s': the node has 0 outputs, but can be run as a target", use, name);
     return error_at(error, FUSEL_INVALID, &port->node->origin, "cannot %s '%s': the node has %d outputs", use,
                     name, port->node->output_count);
 }

@@ -146,6 +146,20 @@ static Step *store_of(Context *cx, Step *step, const Address *address) {
     return store;
 }
 
+/* The store that the phase makes of a step anyway, if it is all that the nest does with that buffer. */
+static const Step *existing_store(const Splitting *splitting, const Step *step, const Phase *phase) {
+    Step *const *steps = splitting->nest->steps.items;
+    int count = splitting->nest->steps.count;
+    const Step *store = NULL;
+    for (int i = step->index + 1; i < count && !store; i++)
+        if (steps[i]->kind == STEP_STORE && steps[i]->operands[0] == step &&
+            splitting->plans[i].phase == phase)
+            store = steps[i];
+    for (int i = 0; store && i < count; i++)
+        if (steps[i] != store && steps[i]->address.buffer == store->address.buffer) return NULL;
+    return store;
+}
+
 static bool copy_step(Splitting *splitting, Step *step, const Phase *phase, Nest *nest) {
     Context *cx = splitting->cx;
     StepPlan *plan = &splitting->plans[step->index];
@@ -155,6 +169,11 @@ static bool copy_step(Splitting *splitting, Step *step, const Phase *phase, Nest
     for (int k = 0; k < step->operand_count; k++)
         plan->copy->operands[k] = splitting->plans[step->operands[k]->index].copy;
     if (!plan->staged || plan->phase != phase) return true;
+    const Step *store = existing_store(splitting, step, phase);
+    if (store) {
+        plan->stage = store->address;
+        return true;
+    }
     return address_for_step(cx, splitting->list, step, nest->axis_count, &plan->stage) &&
            nest_append(cx, nest, store_of(cx, plan->copy, &plan->stage));
 }

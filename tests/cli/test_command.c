@@ -88,6 +88,25 @@ TEST(a_variable_is_fed_by_name_and_its_file_is_left_alone) {
     assert_fails(1, "fusel run m", "'v'");
 }
 
+TEST(a_model_that_only_writes_needs_a_target) {
+    write_text("m", TYPED("v", "VarHandleOp", "DT_INT32") TYPED(
+                        "x", "Placeholder",
+                        "DT_INT32") "node { name: 'set' op: 'AssignVariableOp' input: 'v' input: 'x' }");
+    save("x.npy", FUSEL_INT32, 2, (int32_t[]){1, 2});
+    assert_fails(2, "fusel run m --input x=x.npy", "--target");
+    assert_fails(1, "fusel run m --input x=x.npy --fetch set", "can be run as a target");
+    assert_contains(run_script(0, "fusel run m --input x=x.npy --target set --fetch v"), "[1, 2]");
+}
+
+TEST(info_lists_every_invalid_node_and_fails) {
+    write_text("m", TYPED("x", "Placeholder", "DT_FLOAT") "node { name: 'a' op: 'Add' input: 'x' }"
+                                                          "node { name: 'b' op: 'Neg' }");
+    const char *printed = run_script(1, "fusel info m");
+    assert_contains(printed, "fusel: m: node '");
+    assert_contains(printed, "  node 'a' (Add): takes 2 inputs, has 1");
+    assert_contains(printed, "  node 'b' (Neg): takes 1 inputs, has 0");
+}
+
 TEST(names_stay_inside_the_folder_and_never_share_a_file) {
     write_text("m",
                TYPED("x", "Placeholder", "DT_FLOAT") "node { name: '../caf\xc3\xa9' op: 'Neg' input: 'x' }"
@@ -184,6 +203,8 @@ int main(void) {
         SCRATCH_TEST(a_large_result_is_shortened),
         SCRATCH_TEST(inputs_are_converted_within_their_kind),
         SCRATCH_TEST(a_variable_is_fed_by_name_and_its_file_is_left_alone),
+        SCRATCH_TEST(a_model_that_only_writes_needs_a_target),
+        SCRATCH_TEST(info_lists_every_invalid_node_and_fails),
         SCRATCH_TEST(names_stay_inside_the_folder_and_never_share_a_file),
         SCRATCH_TEST(failures_have_their_exit_codes_and_write_nothing),
         SCRATCH_TEST(a_full_disk_leaves_no_file),

@@ -46,6 +46,14 @@ TEST(bytes_are_counted_fused_and_unfused) {
         PARTS("\"bytes_fused\": 432,", "\"bytes_unfused\": 528,", "\"cores\": 1", "{\"op\": \"pad\""), NULL);
 }
 
+GRAPH_TEST(copies_to_outputs_count_fused_and_unfused) {
+    Node *y = graph_unary(graph, PRIM_NEG, case_input(test, FUSEL_FLOAT32, SHAPE(10)));
+    case_output(test, y);
+    case_output(test, y);
+    const char *text = explain_schedule(&test->cx, graph, schedule_graph(graph, target_cpu()), "text");
+    assert_contains(text, "120 fused, 160 unfused");
+}
+
 TEST(names_stay_text) {
     const char *name = "</svg><script>\"\\\n&\xff\xc3\xa9";
     assert_explains(name, "html", PARTS("&#60;/svg&#62;&#60;script&#62;&#34;\\?&#38;\xef\xbf\xbd\xc3\xa9"),
@@ -65,6 +73,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_format_says_where_the_pad_is_and_why_kernels_are_apart),
         cmocka_unit_test(bytes_are_counted_fused_and_unfused),
+        cmocka_unit_test(copies_to_outputs_count_fused_and_unfused),
         cmocka_unit_test(names_stay_text),
         cmocka_unit_test(an_unknown_format_is_misuse),
     };

@@ -75,6 +75,16 @@ TEST(normalisations_are_one_kernel_for_rows_of_any_length) {
         }
 }
 
+GRAPH_TEST(a_result_that_a_later_phase_reads_is_stored_once) {
+    Node *x = INPUT(300, 100), *weights = graph_unary(graph, PRIM_ABS, INPUT(100));
+    case_output(test, weights);
+    case_output(test, op_mul(graph, x, weights));
+    const Schedule *schedule = checked(test);
+    assert_int_equal(schedule->kernel_count, 1);
+    assert_int_equal(schedule->kernels[0].phases.count, 2);
+    assert_int_equal(schedule->workspace_bytes, 0);
+}
+
 GRAPH_TEST(row_and_column_sums_share_one_pass) {
     Node *x = INPUT(512, 256);
     case_output(test, normalised(graph, x));
@@ -193,6 +203,7 @@ GRAPH_TEST(a_bad_divisor_is_found_before_a_variable_is_written) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(normalisations_are_one_kernel_for_rows_of_any_length),
+        cmocka_unit_test(a_result_that_a_later_phase_reads_is_stored_once),
         cmocka_unit_test(row_and_column_sums_share_one_pass),
         cmocka_unit_test(views_concats_and_gathers_are_addressing),
         cmocka_unit_test(a_reshape_splits_the_axes_of_its_reader),

@@ -40,7 +40,7 @@ static Node *random_operation(Graph *graph, Random *random, Node *a, Node *b) {
     static const Prim prims[] = {PRIM_ADD, PRIM_MUL, PRIM_MAX, PRIM_MIN};
     Prim prim = RANDOM_CHOICE(random, prims);
     int axis = (int)random_between(random, 0, 1);
-    switch (random_between(random, 0, 5)) {
+    switch (random_between(random, 0, 6)) {
     case 0: return graph_binary(graph, PRIM_SUB, a, graph_reduce(graph, prim, b, AXIS(axis), true));
     case 1: return graph_reshape(graph, graph_transpose(graph, a, (int[]){1, 0}), &a->shape);
     case 2:
@@ -50,6 +50,9 @@ static Node *random_operation(Graph *graph, Random *random, Node *a, Node *b) {
         return graph_select(graph, graph_binary(graph, PRIM_LESS, a, b), b,
                             graph_iota(graph, FUSEL_INT32, 3));
     case 4: return graph_scan(graph, prim, a, axis, false);
+    case 5:
+        return graph_update_view(graph, a, &(View){.offset = 4 + axis, .strides = {-2}},
+                                 part(graph, b, 1, 3));
     default: return graph_binary(graph, prim, a, b);
     }
 }
@@ -131,6 +134,18 @@ TEST(a_replay_refuses_in_the_words_of_a_recording) {
     assert_contains(refusals[1][0].message, "out of range");
 }
 
+TEST(a_read_through_an_update_costs_only_what_it_reads) {
+    Node *input;
+    Graph *graph = start(0, &input);
+    bind_limit_memory(graph, 1024);
+    Node *large = graph_iota(graph, FUSEL_INT32, 1 << 30);
+    large = graph_update_view(graph, large, &(View){.offset = 1000}, part(graph, input, 2, 1));
+    fed[2] = 7;
+    const int32_t *read = bind_read(graph, part(graph, large, 999, 3));
+    assert_no_error(&error);
+    assert_memory_equal(read, ((int32_t[]){999, 7, 1001}), 3 * sizeof *read);
+}
+
 TEST(unfolded_constants_record_nothing) {
     Node *x;
     Graph *graph = start(1U << PASS_FOLD, &x);
@@ -163,6 +178,7 @@ int main(void) {
         cmocka_unit_test(a_long_chain_needs_no_deep_stack),
         cmocka_unit_test(a_start_moves_while_the_count_and_step_stay),
         cmocka_unit_test(a_replay_refuses_in_the_words_of_a_recording),
+        cmocka_unit_test(a_read_through_an_update_costs_only_what_it_reads),
         cmocka_unit_test(unfolded_constants_record_nothing),
         cmocka_unit_test(an_input_without_data_is_named),
         cmocka_unit_test(a_read_keeps_to_the_memory_limit),

@@ -108,10 +108,23 @@ TEST(arithmetic_on_weights_is_folded_once_unless_it_expands) {
 TEST(a_fault_among_constants_is_left_for_the_call_that_needs_it) {
     fusel_model *model =
         text_model("w = const int32[20] " TWENTY "; zero = const int32[] 0; bad = Div(w, zero);"
-                   "y = Sum(w, zero)",
+                   "worse = Neg(bad); good = Neg(w); y = Sum(w, zero)",
                    NULL);
+    assert_true(is_folded(model, "good"));
+    assert_false(is_folded(model, "worse"));
     assert_runs(model, "", "y = int32[] 210");
     assert_refuses(model, "", "bad", FUSEL_INVALID, "node 'bad' (Div)");
+}
+
+TEST(operands_of_another_type_than_the_operator_takes_are_invalid) {
+    fusel_model *model =
+        text_model("n = const int32[] 7; b = const bool[] 1; half = RealDiv(n, n) T=float32;"
+                   "both = LogicalAnd(n, n); flipped = Invert(b); y = SelectV2(b, n, n) T=int32",
+                   NULL);
+    assert_runs(model, "", "y = int32[] 7");
+    assert_refuses(model, "", "half", FUSEL_INVALID, "attribute 'T' is float32, and no input is");
+    assert_refuses(model, "", "both", FUSEL_INVALID, "node 'both' (LogicalAnd): does not take int32");
+    assert_refuses(model, "", "flipped", FUSEL_INVALID, "does not take bool");
 }
 
 TEST(a_variable_with_no_value_cannot_be_read) {
@@ -210,6 +223,7 @@ int main(void) {
         cmocka_unit_test(arithmetic_on_weights_is_folded_once_unless_it_expands),
         cmocka_unit_test(a_fault_among_constants_is_left_for_the_call_that_needs_it),
         cmocka_unit_test(a_check_on_a_control_edge_runs),
+        cmocka_unit_test(operands_of_another_type_than_the_operator_takes_are_invalid),
         cmocka_unit_test(a_variable_with_no_value_cannot_be_read),
         cmocka_unit_test(edges_order_reads_and_writes_and_otherwise_reads_come_first),
         cmocka_unit_test(handles_share_a_variable_by_name_and_a_read_is_a_snapshot),

@@ -19,6 +19,22 @@ Node *tf_round(Lowering *lowering) {
     return dtype_is(lowering->inputs[0]->dtype, KIND_INTEGER) ? lowering->inputs[0] : lower_unary(lowering);
 }
 
+/* The same primitives serve bools and integers, but no operator takes both. */
+static Node *lower_bits(Lowering *lowering, unsigned kinds) {
+    DType dtype = lowering->inputs[0]->dtype;
+    if (!dtype_is(dtype, kinds))
+        return graph_fail(lowering->graph, FUSEL_INVALID, "does not take %s", dtype_name(dtype));
+    return lowering->input_count == 1 ? lower_unary(lowering) : lower_binary(lowering);
+}
+
+Node *tf_logical(Lowering *lowering) {
+    return lower_bits(lowering, KIND_BOOL);
+}
+
+Node *tf_bitwise(Lowering *lowering) {
+    return lower_bits(lowering, KIND_INTEGER);
+}
+
 Node *tf_swapped(Lowering *lowering) {
     return graph_binary(lowering->graph, (Prim)variant_of(lowering), lowering->inputs[1],
                         lowering->inputs[0]);

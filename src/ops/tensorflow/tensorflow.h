@@ -14,9 +14,9 @@ Lower tf_constant, tf_nothing, tf_fill, tf_fill_like, tf_range, tf_one_hot;
 Check tf_check_constant, tf_check_declared, tf_check_fill, tf_check_range, tf_check_one_hot;
 
 /* elementwise.c */
-Lower tf_activation, tf_leaky_relu, tf_round, tf_swapped, tf_equality, tf_add_n, tf_bias_add,
-    tf_divide_rounding, tf_no_nan, tf_pow, tf_squared_difference, tf_shift, tf_select, tf_select_v2, tf_clip,
-    tf_bucketize, tf_cast;
+Lower tf_activation, tf_leaky_relu, tf_round, tf_logical, tf_bitwise, tf_swapped, tf_equality, tf_add_n,
+    tf_bias_add, tf_divide_rounding, tf_no_nan, tf_pow, tf_squared_difference, tf_shift, tf_select,
+    tf_select_v2, tf_clip, tf_bucketize, tf_cast;
 Check tf_check_cast, tf_check_equality, tf_check_select, tf_check_bucketize;
 
 /* gradients.c */
