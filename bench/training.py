@@ -1,4 +1,4 @@
-"""Training steps with fusel beside PyTorch's own backends. `make bench` runs this.
+"""Training steps with fusel beside PyTorch's own backends. `make bench-models` runs this.
 
 A step is the forward pass, the backward pass and Adam, all compiled. "First step" is the wait for the first
 forward and backward pass, with empty caches. Every backend's losses are checked against eager's.

@@ -1,4 +1,4 @@
-.PHONY: python-package test-python bench wheel test-wheel
+.PHONY: python-package test-python bench bench-models wheel test-wheel
 
 WHEEL_ENV := .venv-wheel
 # PyTorch takes gigabytes, so the targets that need it share an environment.
@@ -24,6 +24,9 @@ lint-python: $(PYTHON_ENV)/has/tests/python
 bench: python-package $(PYTHON_ENV)/has/bench ## time kernels and models beside their peers, and draw the chart
 	$(PYTHON) bench/memory_bound.py --chart docs/performance.svg
 	$(PYTHON) bench/call_cost.py
+	@$(MAKE) bench-models
+
+bench-models: python-package $(PYTHON_ENV)/has/bench ## time only MiniLM and the training steps
 	$(PYTHON) bench/minilm.py
 	$(PYTHON) bench/training.py
 

@@ -135,6 +135,18 @@ static Node *random_line_call(GraphCase *test) {
                          backward ? PRIM_NONE : combine);
 }
 
+/* Many are long enough to be split into shares. */
+static Node *random_row_scatter(GraphCase *test) {
+    Random *random = &test->random;
+    int64_t rows = random_between(random, 2, 300), count = random_between(random, 2, 9000);
+    int64_t width = random_between(random, 1, 70);
+    Node *places = op_with_scalar(test->graph, PRIM_MUL, graph_iota(test->graph, FUSEL_INT64, count), 7);
+    return op_scatter(test->graph, random_operand(test, FUSEL_FLOAT32, SHAPE(rows, width)),
+                      op_with_scalar(test->graph, PRIM_MOD, places, (double)rows),
+                      random_operand(test, FUSEL_FLOAT32, SHAPE(count, width)), 0, false,
+                      random_one_in(random, 2) ? PRIM_NONE : PRIM_ADD);
+}
+
 TEST(matmuls_agree) {
     check_calls(100, random_matmul);
 }
@@ -145,6 +157,10 @@ TEST(convolutions_agree) {
 
 TEST(scans_sorts_and_scatters_agree) {
     check_calls(120, random_line_call);
+}
+
+TEST(scatters_of_whole_rows_agree) {
+    check_calls(12, random_row_scatter);
 }
 
 GRAPH_TEST(a_sort_takes_the_zeros_as_equal_and_nan_as_largest) {
@@ -196,6 +212,7 @@ int main(void) {
         cmocka_unit_test(matmuls_agree),
         cmocka_unit_test(convolutions_agree),
         cmocka_unit_test(scans_sorts_and_scatters_agree),
+        cmocka_unit_test(scatters_of_whole_rows_agree),
         cmocka_unit_test(a_sort_takes_the_zeros_as_equal_and_nan_as_largest),
         cmocka_unit_test(a_product_has_the_same_bits_on_any_number_of_threads_packed_or_not),
         cmocka_unit_test(a_weight_is_packed_once_and_its_slices_do_not_pile_up),

@@ -113,6 +113,18 @@ static CallDescription describe_product(const LibraryCall *call) {
     return description;
 }
 
+/* Each share reads all the indices, so there are only as many as give threads enough to do. */
+static void share_rows(CallDescription *description) {
+    enum { ENOUGH_TASKS = 8, SHORTEST_SHARED_NANOSECONDS = 100000 };
+    description->lines.shares = 1;
+    while (description->task_count < ENOUGH_TASKS &&
+           description->task_nanoseconds > SHORTEST_SHARED_NANOSECONDS) {
+        description->lines.shares *= 2;
+        description->task_count *= 2;
+        description->task_nanoseconds /= 2;
+    }
+}
+
 static CallDescription describe_lines(const LibraryCall *call) {
     const Node *node = call->node;
     const Operand *a = &call->operands[0], *b = &call->operands[call->operand_count - 1];
@@ -140,6 +152,7 @@ static CallDescription describe_lines(const LibraryCall *call) {
     description.task_nanoseconds =
         (double)lines->along.extent * (double)MIN(lines->lanes.extent, TASK_LANES) +
         (sorts ? 50 * (double)lines->kept : 0);
+    if (node->prim == PRIM_SCATTER && lines->lanes.strides.a == 0) share_rows(&description);
     return description;
 }
 

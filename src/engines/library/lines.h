@@ -24,6 +24,7 @@ typedef struct LineAxis {
 typedef struct Lines {
     LineAxis along, lanes;
     int64_t backward, kept; /* `kept` is the length of a sort's result */
+    int64_t shares;         /* a power of two in a scatter of whole rows, and otherwise 0 */
     int64_t outer_rank;
     LineAxis outer[LINES_RANK];
 } Lines;
@@ -68,11 +69,65 @@ static inline int64_t lines_start(const Lines *lines, int64_t task, LineOffsets 
         }                                                                                                \
     }
 
+/* Where all lanes have the same indices, a scatter moves whole rows. Its tasks are then each split into
+ * `shares`, which own different rows of the result: so a row still takes its updates in order. */
+enum { ROW_BATCH = 64, ROWS_SHARED_TOGETHER = 16 };
+
+/* Lists the places in [from, from + ROW_BATCH) whose rows are in shares [first, end), and gives their number.
+ */
+static inline int lines_own_rows(const Lines *lines, const int64_t *indices, int64_t from, int64_t first,
+                                 int64_t end, int64_t *places) {
+    int count = 0;
+    for (int64_t i = from; i < from + ROW_BATCH && i < lines->along.extent; i++) {
+        uint64_t run = (uint64_t)indices[i * lines->along.strides.a] / ROWS_SHARED_TOGETHER;
+        places[count] = i;
+        count += (run & (uint64_t)(lines->shares - 1)) - (uint64_t)first < (uint64_t)(end - first);
+    }
+    return count;
+}
+
+/* Blocks of four, read before they are written, are what compilers turn into vectors. */
+#define DEFINE_ROW_UPDATE(name, Element, combine)                                                  \
+    static inline void name(Element *row, const Element *updates, int64_t stride, int64_t lanes) { \
+        int64_t lane = 0;                                                                          \
+        for (Element block[4]; stride == 1 && lane + 4 <= lanes; lane += 4) {                      \
+            for (int i = 0; i < 4; i++) block[i] = combine(row[lane + i], updates[lane + i]);      \
+            __builtin_memcpy(row + lane, block, sizeof block);                                     \
+        }                                                                                          \
+        for (; lane < lanes; lane++) row[lane] = combine(row[lane], updates[lane * stride]);       \
+    }
+
+#define DEFINE_ROW_SCATTER(name, Element, update)                                                            \
+    LINES_ROUTINE(name) {                                                                                    \
+        const Lines lines = *(const Lines *)description;                                                     \
+        for (int64_t task = first / lines.shares; task * lines.shares < end; task++) {                       \
+            LineOffsets start, step = lines.along.strides;                                                   \
+            int64_t lanes = lines_start(&lines, task, &start), base = task * lines.shares,                   \
+                    places[ROW_BATCH];                                                                       \
+            const int64_t *indices = (const int64_t *)a + start.a;                                           \
+            Element *rows = (Element *)c + start.c;                                                          \
+            for (int64_t from = 0; from < lines.along.extent; from += ROW_BATCH) {                           \
+                int count = lines_own_rows(&lines, indices, from, first - base, end - base, places);         \
+                for (int i = 0; i < count; i++)                                                              \
+                    __builtin_prefetch(rows + indices[places[i] * step.a] * step.c);                         \
+                for (int i = 0; i < count; i++)                                                              \
+                    update(rows + indices[places[i] * step.a] * step.c,                                      \
+                           (const Element *)b + start.b + places[i] * step.b, lines.lanes.strides.b, lanes); \
+            }                                                                                                \
+        }                                                                                                    \
+    }
+
 /* `a` is the indices and `b` the updates. The result holds the base already. */
 #define SCATTER_OVERWRITES(old, update) (update)
 #define DEFINE_SCATTER(name, Element, combine)                                                              \
+    DEFINE_ROW_UPDATE(name##_row, Element, combine)                                                         \
+    DEFINE_ROW_SCATTER(name##_rows, Element, name##_row)                                                    \
     LINES_ROUTINE(name) {                                                                                   \
         const Lines lines = *(const Lines *)description;                                                    \
+        if (lines.shares) {                                                                                 \
+            name##_rows(description, a, b, c, scratch, first, end);                                         \
+            return;                                                                                         \
+        }                                                                                                   \
         for (int64_t task = first; task < end; task++) {                                                    \
             LineOffsets start;                                                                              \
             int64_t lanes = lines_start(&lines, task, &start);                                              \
