@@ -41,7 +41,7 @@ static void write_copied_result(Writer *w, const LoopResult *result) {
     const Step *taker = result->taker;
     const char *name = emit_name(w->e, taker);
     if (taker->kind == STEP_STORE) {
-        write_copy(w, name, result->value, &w->places[taker->index], store_streams(w, taker));
+        write_copy(w, name, result->value, &w->places[taker->index], store_streams(w, taker, LOOP_COPY));
         return;
     }
     Place part = place_of_part(w, taker, result->operand);

@@ -9,6 +9,7 @@ enum {
 
     SMALLEST_PREFETCHED = 1 << 20,
     SHORTEST_STREAMED_RUN = 4 * CACHE_LINE,
+    SHORTEST_RAGGED_ROW = 16 * CACHE_LINE,
     PREFETCHED_RUN_BYTES = 8 * CACHE_LINE, /* the processor finds the rest of a longer run by itself */
 };
 
@@ -23,14 +24,22 @@ static int64_t run_bytes(const Program *program, const Step *store) {
     return run * dtype_size(store->dtype);
 }
 
-const char *store_streams(Writer *w, const Step *store) {
+/* Each row of a loop over rows has ends of its own, which are slow unless they are whole vectors. */
+static bool has_ragged_rows(const Program *program, const Step *store) {
+    int axis = last_axis(store->span);
+    int64_t bytes = MIN(store->extents[axis], program->launch.tile[axis]) * dtype_size(store->dtype);
+    return bytes % CACHE_LINE && bytes < SHORTEST_RAGGED_ROW;
+}
+
+const char *store_streams(Writer *w, const Step *store, LoopForm form) {
     const Nest *nest = &w->program->nest;
     bool never = store->span != ALL_AXES(nest->axis_count) || !store->span || dtype_size(store->dtype) == 1;
     if (never || nest_accesses(nest, STEP_LOAD, store->address.buffer)) return NULL;
     /* A smaller result may still be in the cache when it is read. */
     bool streams =
         step_count(store, nest->axis_count) * dtype_size(store->dtype) >= target_cpu()->cache_bytes / 2 &&
-        run_bytes(w->program, store) >= SHORTEST_STREAMED_RUN;
+        run_bytes(w->program, store) >= SHORTEST_STREAMED_RUN &&
+        !(form == LOOP_ROWS && has_ragged_rows(w->program, store));
     w->streams = true;
     return emit_number(w->e, streams, "%s_streams", emit_name(w->e, store));
 }

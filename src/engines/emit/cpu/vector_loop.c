@@ -65,7 +65,7 @@ static Sink sink_for(const LoopWriter *l, const LoopResult *result) {
     sink.name = is_store ? emit_name(w->e, taker)
                          : emit_format(w->e, "%s_part%d", emit_name(w->e, taker), result->operand);
     sink.place = is_store ? place_of(w, taker) : place_of_part(w, taker, result->operand);
-    sink.stream = is_store ? store_streams(w, taker) : NULL;
+    sink.stream = is_store ? store_streams(w, taker, l->loop->form) : NULL;
     if (l->loop->form == LOOP_FLAT || (l->axis >= 0 && !stride_is(&sink.place, l->axis, "1")))
         stage(l, &sink, taker);
     return sink;

@@ -57,7 +57,7 @@ int open_loops(Writer *w, const Step *domain, AxisSet axes);
 /* traffic.c: hints about memory, which change no result */
 
 /* An expression that says whether the store goes past the cache. */
-const char *store_streams(Writer *w, const Step *store);
+const char *store_streams(Writer *w, const Step *store, LoopForm form);
 void choose_prefetchers(Writer *w, const LoopList *loops);
 /* Inside a vector loop: asks for the same elements of the next tile. */
 void write_prefetches(Writer *w, const Loop *loop, AxisSet outer);
