@@ -7,7 +7,7 @@
 
 bool command_compile(Context *cx, const CommandLine *line) {
     if (!line->output_dir) return error_set(cx->error, FUSEL_MISUSE, "compile needs --output-dir");
-    /* The default engine has the same plan, and builds no kernels on the way. */
+    /* The default engine lowers to the same graph, and builds no kernels on the way. */
     CommandLine planned = *line;
     if (line->engine && strcmp(line->engine, "native") == 0) planned.engine = NULL;
     Job *job = job_new(cx, &planned, STAND_IN_SHAPE);

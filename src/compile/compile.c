@@ -53,7 +53,7 @@ static void describe_slot(Module *module, const Arguments *arguments, const fuse
 }
 
 static bool write_module(Module *module, fusel_call *call, const fusel_tensor *inputs, const Plan *plan) {
-    if (plan->schedule->target != target_cpu())
+    if (plan->schedule->target != target_vm() && plan->schedule->target != target_cpu())
         return error_set(module->cx->error, FUSEL_UNSUPPORTED,
                          "a compiled model runs on the CPU, not on the engine %s",
                          call->model->options.engine->name);
@@ -64,8 +64,10 @@ static bool write_module(Module *module, fusel_call *call, const fusel_tensor *i
     if (!module->parameters) return false;
     for (int slot = 0; slot < module->slot_count; slot++)
         describe_slot(module, &arguments, inputs, plan->results[slot], slot);
+    const Schedule *schedule = schedule_graph(plan->graph, target_cpu());
+    if (!schedule) return false;
     write_checks(module);
-    write_schedule(module, plan->schedule);
+    write_schedule(module, schedule);
     return context_ok(module->cx);
 }
 

@@ -16,6 +16,7 @@ typedef struct Target {
     bool buffer_is_cache;  /* so a tile that outgrows it is slow, not wrong */
     int64_t buffer_bytes;  /* that a core has for the values of one tile */
     int64_t tile_elements; /* the usual size of a tile's largest value */
+    int most_growth;       /* the factor by which it may be larger, where most steps are small */
     int64_t row_elements;  /* the size to which a tile may grow, so that a reduction stays inside it */
     int64_t chunk_tiles;   /* the most tiles that one accumulator takes in, which bounds its rounding error */
 
@@ -26,7 +27,8 @@ typedef struct Target {
     const struct ModelHook *hook; /* its rewrites and limits, for the runtime to apply; or NULL */
 } Target;
 
-/* For the vm and native engines. */
+/* For generated C, and for the interpreter. */
 const Target *target_cpu(void);
+const Target *target_vm(void);
 
 #endif

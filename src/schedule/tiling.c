@@ -87,8 +87,25 @@ static int64_t live_bytes_per_element(const Nest *nest) {
     return (int64_t)peak;
 }
 
+/* The mean size of what the steps work on, as a part of the largest. */
+static double mean_step_size(const Nest *nest) {
+    double total = 0, largest = 1;
+    int count = 0;
+    for (int i = 0; i < nest->steps.count; i++) {
+        const Step *step = nest->steps.items[i];
+        for (int k = 0; k < step->operand_count && step->kind != STEP_BROADCAST; k++, count++) {
+            double size = (double)step_count(step->operands[k], nest->axis_count);
+            total += size;
+            largest = MAX(largest, size);
+        }
+    }
+    return total / largest / MAX(count, 1);
+}
+
 static int64_t tile_budget(const Nest *nest, const Target *target) {
     int64_t elements = target->tile_elements, bytes = live_bytes_per_element(nest);
+    double wanted_growth = target->most_growth ? MIN(0.5 / mean_step_size(nest), target->most_growth) : 1;
+    for (int growth = 1; growth < wanted_growth; growth *= 2) elements *= 2;
     while (elements * bytes > target->buffer_bytes && elements > target->tile_elements / 4) elements /= 2;
     return MAX(elements, 1);
 }
@@ -100,8 +117,9 @@ AxisSet choose_tile(const Nest *nest, const Target *target, int64_t tile[MAX_AXE
     FOR_EACH_AXIS (axis, whole_axes(nest, target)) tile[axis] = nest->extents[axis];
     int64_t budget = tile_budget(nest, target);
     int across = transposed_axis(nest);
+    int64_t run = target->buffer_is_cache ? MAX(budget / SHORTEST_RUN, TRANSPOSED_RUN) : TRANSPOSED_RUN;
     if (across >= 0 && budget >= TRANSPOSED_RUN)
-        tile[across] = MAX(tile[across], MIN(nest->extents[across], TRANSPOSED_RUN));
+        tile[across] = MAX(tile[across], MIN(nest->extents[across], run));
     for (int axis = nest->axis_count - 1; axis >= 0; axis--) {
         int64_t room = budget / volume_of(tile, all & ~AXIS(axis));
         if (axis == nest->axis_count - 1) room = MAX(room, MIN(budget, SHORTEST_RUN));

@@ -55,7 +55,7 @@ static void run_guarded(GraphCase *test, const Executable *executable, bool at_e
 /* Checks the case and ends it. The second run, with no cache to speak of, streams and prefetches. */
 static void check(GraphCase *test) {
     for (int at_end = 0; at_end < 2; at_end++) {
-        Target target = *target_cpu();
+        Target target = *target_vm();
         if (at_end && test->random.state % 2) target.cache_bytes = 0;
         Executable executable = {.schedule = schedule_graph(test->graph, &target)};
         assert_no_error(&test->error);

@@ -27,7 +27,7 @@ static const struct Function {
 /* Returns the contents of the last slot. */
 static void *run(GraphCase *test, int threads) {
     void *results[MAX_CASE_SLOTS];
-    const Schedule *schedule = schedule_graph(test->graph, target_cpu());
+    const Schedule *schedule = schedule_graph(test->graph, target_vm());
     return schedule && case_run(test, schedule, engines[0], threads, results) ? results[test->slot_count - 1]
                                                                               : NULL;
 }

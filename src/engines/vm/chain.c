@@ -2,8 +2,8 @@
  * time; a block that is needed again later waits in a slot of the scratch. */
 #include "engines/vm/compiler.h"
 
-/* A folded row's terms are added one block after another, so this bounds the error of its sum. */
-enum { MOST_BLOCKS_FOLDED = 128 };
+/* A chain adds terms one after another, so these bound the error of its sums. */
+enum { MOST_BLOCKS_FOLDED = 128, MOST_ROWS_ACCUMULATED = 64 };
 
 /* Roughly, in cycles for a block. */
 enum { STAGE_COST = 5, DIVISION_COST = 20, FUNCTION_COST = 70 };
@@ -18,10 +18,12 @@ typedef struct Chain {
     const ChainLoops *loops;
     const Value *shape;
     AxisSet run;
-    int block;        /* in elements */
-    int id;           /* see Note.chain */
-    const Step *held; /* in the registers */
-    int64_t cost;     /* roughly, in cycles for a block */
+    int block;            /* in elements */
+    int position;         /* of the step being compiled */
+    int id;               /* see Note.chain */
+    const Value *vacated; /* a room of its own shape that the chain has read for the last time */
+    const Step *held;     /* in the registers */
+    int64_t cost;         /* roughly, in cycles for a block */
     LIST(Stage) stages;
     LIST(ChainAccess) accesses;
 } Chain;
@@ -90,6 +92,18 @@ typedef struct StageOperand {
     DType stored_as;
 } StageOperand;
 
+/* Whether a step from outside has its own room, which nothing needs after this chain's current step. */
+static bool vacates_room(const Chain *chain, const Step *step) {
+    const Note *note = note_of(chain->compiler, step);
+    if (!note->value->room || step->kind == STEP_BROADCAST || note->value->varies != chain->shape->varies)
+        return false;
+    for (const Use *use = note->uses; use; use = use->next)
+        if (use->reader->kind == STEP_BROADCAST ||
+            note_of(chain->compiler, use->reader)->position > chain->position)
+            return false;
+    return value_is_dense_on(note->value, chain->shape->span);
+}
+
 static StageOperand find_operand(Chain *chain, const Step *step) {
     Note *note = note_of(chain->compiler, step);
     if (is_member(chain, step))
@@ -99,6 +113,7 @@ static StageOperand find_operand(Chain *chain, const Step *step) {
         if (scalar) scalar->size = 0;
         return (StageOperand){add_access(chain, scalar, false), FORM_SCALAR, step->dtype};
     }
+    if (vacates_room(chain, step)) chain->vacated = note->value;
     /* Later readers are as well served by a dense copy, and need not make their own. */
     note->value = value_dense_on(chain->compiler, note->value, chain->run);
     return (StageOperand){add_access(chain, note->value, false), FORM_BLOCK, step->dtype};
@@ -176,6 +191,26 @@ static bool add_fold(Chain *chain, const Step *reduce) {
     return add_stage(chain, chain->loops->fold[reduce->prim], add_access(chain, totals, true));
 }
 
+/* The axis of the plane's rows, if the reader sums along it and the rows are whole blocks; else -1. */
+static int accumulated_axis(const Chain *chain, const Step *reader) {
+    const Value *shape = chain->shape;
+    int axis = last_axis(shape->span & ~chain->run);
+    if (reader->kind != STEP_REDUCE || reader->dtype != FUSEL_FLOAT32 || reader->prim != PRIM_ADD) return -1;
+    if (shape->ragged & chain->run || value_count(shape, chain->run) % chain->block) return -1;
+    return axis >= 0 && reader->axes & AXIS(axis) && shape->extents[axis] <= MOST_ROWS_ACCUMULATED ? axis
+                                                                                                   : -1;
+}
+
+static bool add_accumulation(Chain *chain, const Step *reduce) {
+    Value *totals = value_clone(chain->compiler, chain->shape);
+    if (!totals) return false;
+    value_drop_axes(totals, AXIS(accumulated_axis(chain, reduce)));
+    totals->size = sizeof(float);
+    note_of(chain->compiler, reduce)->folded = value_make_room(chain->compiler, totals);
+    return add_stage(chain, chain->loops->accumulate,
+                     add_access(chain, note_of(chain->compiler, reduce)->folded, true));
+}
+
 /* Hands the step in the registers to its readers outside the chain. */
 static bool deliver(Chain *chain, const Step *step) {
     Compiler *compiler = chain->compiler;
@@ -186,6 +221,8 @@ static bool deliver(Chain *chain, const Step *step) {
             note->uses_left++;
         } else if (can_fold(chain, use->reader)) {
             if (!add_fold(chain, use->reader)) return false;
+        } else if (accumulated_axis(chain, use->reader) >= 0) {
+            if (!add_accumulation(chain, use->reader)) return false;
         } else if (is_sink(use->reader)) {
             const Value *to = sink_value(compiler, use);
             if (!to) return false;
@@ -197,7 +234,10 @@ static bool deliver(Chain *chain, const Step *step) {
         }
     }
     if (!needs_room) return true;
-    note->value = value_make_room(compiler, value_of_step(compiler, step));
+    bool in_place = chain->vacated && chain->vacated->size == dtype_size(step->dtype);
+    note->value = in_place ? value_clone(compiler, chain->vacated)
+                           : value_make_room(compiler, value_of_step(compiler, step));
+    if (in_place) chain->vacated = NULL;
     return add_store(chain, note->value);
 }
 
@@ -205,7 +245,7 @@ static bool emit_chain(Chain *chain) {
     Compiler *compiler = chain->compiler;
     int count = chain->accesses.count;
     const Value **values = NEW_ARRAY(compiler->work, const Value *, count);
-    if (!values || !add_stage(chain, chain->loops->end, 0)) return false;
+    if (!values || !add_stage(chain, NULL, 0)) return false;
     for (int i = 0; i < count; i++) values[i] = chain->accesses.items[i].value;
     Walk walk;
     walk_values(&walk, chain->shape, values, count);
@@ -220,6 +260,8 @@ static bool emit_chain(Chain *chain) {
         stage->block_stride = instruction->accesses[stage->access].column_stride * chain->block;
         stage->row_stride = instruction->accesses[stage->access].row_stride;
     }
+
+    instruction->is_chain = true;
     instruction->stages = chain->stages.items;
     instruction->cost = chain->cost * (value_count(chain->shape, chain->shape->span) / chain->block);
     return true;
@@ -235,6 +277,7 @@ bool compile_chain(Compiler *compiler, const Step *const *steps, int count) {
     chain.run = choose_run(chain.shape, chain.block);
     for (int i = 0; i < count; i++) {
         const Step *step = steps[i];
+        chain.position = note_of(compiler, step)->position;
         if (!(step->operand_count == 1   ? add_unary
               : step->operand_count == 2 ? add_binary
                                          : add_select)(&chain, step))

@@ -63,7 +63,7 @@ enum { BLOCK_VECTORS = 8 };
 typedef void (*StageFunction)(void); /* its real type depends on the width of a vector */
 
 typedef struct Stage {
-    StageFunction function;
+    StageFunction function; /* NULL after the last */
     int64_t access;
     int64_t block_stride, row_stride; /* of that access */
 } Stage;
@@ -78,8 +78,9 @@ struct Instruction {
     Access *accesses;
     const Step *step; /* that it computes; NULL for a chain or a copy */
     bool accumulates; /* it is fresh only on a task's first tile */
-    /* It asks for `pace` lines of the next tile before each block of a chain, or else each slice of a plane.
-     */
+    bool is_chain;
+    /* It asks for `pace` lines of the next tile before each slice: some blocks of a chain, or else some turns
+     * of one of the plane's loops. */
     int pace, sliced_loop;
     int64_t slice_length; /* or 0 */
     int64_t cost;         /* roughly, in cycles for a tile; 0 if it should not look ahead */

@@ -48,7 +48,7 @@ typedef struct Note {
     int chain;           /* the position of its chain's first step */
     const Value *value;  /* once it has a place in memory */
     const Value *tensor; /* of a step with an address: the tile there */
-    const Value *folded; /* of a reduction: its operand, which a chain has brought down to one vector a row */
+    const Value *folded; /* of a reduction: its operand, which a chain has partly reduced already */
     int uses_left;       /* within its chain */
     const Value *slot;   /* where its block waits within the chain, or NULL */
 } Note;

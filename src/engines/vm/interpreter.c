@@ -70,7 +70,8 @@ static void run_section(Interpreter *vm, Section section) {
     Plane *plane = &vm->plane;
     for (int i = 0; i < list->count; i++) {
         const Instruction *instruction = &list->items[i];
-        PlaneFunction *function = instruction->slice_length ? run_slices : instruction->function;
+        PlaneFunction *function =
+            instruction->slice_length && !instruction->is_chain ? run_slices : instruction->function;
         plane->columns = loop_length(vm, instruction->loops[COLUMNS]);
         plane->rows = loop_length(vm, instruction->loops[ROWS]);
         plane->fresh = vm->first_tile || !instruction->accumulates;

@@ -21,7 +21,11 @@ typedef struct Lookahead {
 } Lookahead;
 
 static inline void prefetch_lines(const char *first, int count) {
-    for (int i = 0; i < count; i++) __builtin_prefetch(first + (int64_t)i * CACHE_LINE, 0, 2);
+    __asm__ volatile(""); /* else GCC finds that the function has no effect, and drops its calls */
+    for (; count >= 4; count -= 4, first += 4 * CACHE_LINE) {
+        _Pragma("GCC unroll 4") for (int i = 0; i < 4; i++) __builtin_prefetch(first + i * CACHE_LINE, 0, 2);
+    }
+    for (; count > 0; count--, first += CACHE_LINE) __builtin_prefetch(first, 0, 2);
 }
 
 static inline void look_ahead(Lookahead *ahead, int lines) {

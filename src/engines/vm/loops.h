@@ -13,7 +13,7 @@ typedef enum OperandForm { FORM_BLOCK, FORM_SCALAR, FORM_COUNT } OperandForm;
 typedef struct ChainLoops {
     int lanes;
     PlaneFunction *run;
-    StageFunction end;
+
     StageFunction load[DTYPE_COUNT][FORM_COUNT];
     StageFunction store[DTYPE_COUNT], stream[DTYPE_COUNT]; /* these keep the block */
     StageFunction unary[PRIM_INPUT];
@@ -24,6 +24,7 @@ typedef struct ChainLoops {
     StageFunction select[FORM_COUNT][FORM_COUNT]; /* by the block; the next Stage gives the second operand */
     StageFunction round_to[DTYPE_COUNT], number_from_bool;
     StageFunction fold[PRIM_INPUT]; /* combines the block into one vector for its row, and keeps it */
+    StageFunction accumulate;       /* adds the block to those of the plane's earlier rows, and keeps it */
 } ChainLoops;
 
 typedef struct ElementwiseLoops {

@@ -6,8 +6,9 @@
 enum {
     SHORTEST_STREAM = 4 * CACHE_LINE, /* in a shorter stretch, too many lines are only partly written */
     MOST_STRETCHES = 256,             /* of one tensor in a tile */
-    LINES_IN_FLIGHT = 24,             /* asking for more at once stalls the processor */
-    SLICE_MULTIPLE = 32,              /* of elements: whole vectors, and whole strips of a reduction */
+    LONG_STRETCH_LINES = 32,
+    LINES_IN_FLIGHT = 24, /* asking for more at once stalls the processor */
+    SLICE_MULTIPLE = 32,  /* of elements: whole vectors, and whole strips of a reduction */
 };
 
 static int64_t program_traffic(const Program *program) {
@@ -89,9 +90,11 @@ static int64_t set_pace(const Compiler *compiler, Instruction *instruction, int6
     int64_t lengths[PLANE_LOOPS] = {full_length(compiler, instruction->loops[COLUMNS]),
                                     full_length(compiler, instruction->loops[ROWS])};
     int64_t planes = count_planes(compiler, instruction), turns;
-    if (instruction->function == compiler->loops->chain->run) {
-        turns = planes * lengths[ROWS] *
-                ceil_div(lengths[COLUMNS], BLOCK_VECTORS * compiler->loops->chain->lanes);
+    if (instruction->is_chain) {
+        int64_t blocks =
+            lengths[ROWS] * ceil_div(lengths[COLUMNS], BLOCK_VECTORS * compiler->loops->chain->lanes);
+        instruction->slice_length = CLAMP(planes * blocks * (LINES_IN_FLIGHT / 2) / lines, 1, blocks);
+        turns = planes * ceil_div(blocks, instruction->slice_length);
     } else {
         int64_t whole = lengths[instruction->sliced_loop], across = lengths[!instruction->sliced_loop];
         int64_t length = ceil_div(whole, ceil_div(lines, planes * LINES_IN_FLIGHT));
@@ -114,7 +117,20 @@ static void share_out_lines(Compiler *compiler, int64_t lines) {
     }
 }
 
+/* Its own prefetcher does as well on long stretches, if one instruction reads them at a steady rate. */
+static bool processor_keeps_up(const Code *code, int64_t lines) {
+    const Instructions *list = &code->sections[SECTION_TILE];
+    int64_t total = 0, largest = 0;
+    for (int i = 0; i < list->count; i++) {
+        total += list->items[i].cost;
+        if (list->items[i].is_chain || list->items[i].sliced_loop == ROWS)
+            largest = MAX(largest, list->items[i].cost);
+    }
+    return largest >= total - total / 8 && lines >= (int64_t)LONG_STRETCH_LINES * code->stretches.count;
+}
+
 bool plan_lookahead(Compiler *compiler) {
+
     if (!compiler->code->cut || program_traffic(compiler->program) < compiler->target->cache_bytes)
         return true;
     int64_t lines = 0;
@@ -124,6 +140,9 @@ bool plan_lookahead(Compiler *compiler) {
             !list_stretches(compiler, note_of(compiler, step)->tensor, &lines))
             return false;
     }
-    share_out_lines(compiler, lines);
+    if (processor_keeps_up(compiler->code, lines))
+        compiler->code->stretches.count = 0;
+    else
+        share_out_lines(compiler, lines);
     return true;
 }

@@ -28,4 +28,4 @@ static bool prepare(Context *cx, Executable *executable, WeightCache *weights) {
     return host_prepare(cx, executable, weights, compile_phase, &machine);
 }
 
-const Engine vm_engine = {.name = "vm", .target = target_cpu, .prepare = prepare, .run = host_run};
+const Engine vm_engine = {.name = "vm", .target = target_vm, .prepare = prepare, .run = host_run};

@@ -3,6 +3,7 @@
  * A stage takes the block as eight vector arguments and ends by calling the next stage with them. Compilers
  * make that call a jump, so the block stays in registers from the first load to the last store, and one
  * dispatch pays for eight vectors of work. */
+
 #include "engines/simd/vector_math.h"
 #include "engines/simd/vector_reduce.h"
 #include "engines/vm/loops.h"
@@ -23,19 +24,21 @@ typedef void RunStage(STAGE_PARAMETERS);
 #define OPERAND(stage) (at[(stage)->access] + block * (stage)->block_stride + row * (stage)->row_stride)
 #define JUMP(function, stage) \
     ((RunStage *)(function))(stage, at, block, row, portion, v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7])
+
 #define EACH_VECTOR UNROLLED for (int i = 0; i < BLOCK_VECTORS; i++)
 
 /* The statements work on the block `v`, and on `operand`. */
 #define STAGE(name, ...)                                            \
-    static void name(STAGE_PARAMETERS) {                            \
+    static __attribute__((noinline)) void name(STAGE_PARAMETERS) {  \
         vfloat v[BLOCK_VECTORS] = {v0, v1, v2, v3, v4, v5, v6, v7}; \
         char *operand __attribute__((unused)) = OPERAND(stage);     \
         __VA_ARGS__;                                                \
         JUMP(stage[1].function, stage + 1);                         \
     }
+/* A chain can end only with a stage that writes. */
+#define WRITING_STAGE(name, ...) STAGE(name, __VA_ARGS__; if (!stage[1].function) return )
 
 /* Leaves an unusual case to a stage of its own, so that the usual one needs no stack. */
-#define RARE __attribute__((noinline))
 #define DIVERT_IF(condition, other)           \
     if (__builtin_expect(condition, false)) { \
         JUMP(other, stage);                   \
@@ -45,11 +48,6 @@ typedef void RunStage(STAGE_PARAMETERS);
 #define READ_BLOCK(from) vector_load((from) + i * VECTOR_BYTES)
 #define READ_SCALAR(from) vector_load_splat(from)
 
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-static void end(STAGE_PARAMETERS) {}
-#pragma GCC diagnostic pop
-
 /* Loads and stores */
 
 STAGE(load_block, EACH_VECTOR v[i] = READ_BLOCK(operand))
@@ -57,7 +55,7 @@ STAGE(load_scalar, EACH_VECTOR v[i] = READ_SCALAR(operand))
 STAGE(load_FLOAT16, EACH_VECTOR v[i] = vector_widen_FLOAT16(((const vhalves *)operand)[i]))
 STAGE(load_BFLOAT16, EACH_VECTOR v[i] = vector_widen_BFLOAT16(((const vhalves *)operand)[i]))
 STAGE(load_BOOL, EACH_VECTOR v[i] = (vfloat)vector_widen_BOOL(((const vbytes *)operand)[i]))
-STAGE(store_BOOL, vector_store_bools(operand, v); vector_store_bools(operand + VECTOR_BYTES, v + 4))
+WRITING_STAGE(store_BOOL, vector_store_bools(operand, v); vector_store_bools(operand + VECTOR_BYTES, v + 4))
 
 /* Vector i of the block as it lies in memory. */
 #define PACKED_FLOAT32 v[i]
@@ -68,37 +66,50 @@ STAGE(store_BOOL, vector_store_bools(operand, v); vector_store_bools(operand + V
     UNROLLED for (int i = 0; i < (vectors); i++) put((char *)(to) + i * VECTOR_BYTES, PACKED_##T)
 
 /* A partial block goes to the staging area, which must stay in the cache. */
-#define DEFINE_STORES(T, vectors)                                                                         \
-    STAGE(store_##T, PUT_BLOCK(vector_store, operand, T, vectors))                                        \
-    RARE STAGE(stream_unaligned_##T, vfloat packed[vectors]; PUT_BLOCK(vector_store, packed, T, vectors); \
-               stream_pieces(operand, (char *)packed, sizeof packed))                                     \
-        STAGE(stream_##T, DIVERT_IF(portion->count < BLOCK, store_##T);                                   \
-              DIVERT_IF((uintptr_t)operand % VECTOR_BYTES, stream_unaligned_##T);                         \
-              PUT_BLOCK(vector_stream, operand, T, vectors))
+#define DEFINE_STORES(T, vectors)                                                                            \
+    WRITING_STAGE(store_##T, PUT_BLOCK(vector_store, operand, T, vectors))                                   \
+    WRITING_STAGE(stream_unaligned_##T, vfloat packed[vectors]; PUT_BLOCK(vector_store, packed, T, vectors); \
+                  stream_pieces(operand, (char *)packed, sizeof packed))                                     \
+    WRITING_STAGE(stream_##T, DIVERT_IF(portion->count < BLOCK, store_##T);                                  \
+                  DIVERT_IF((uintptr_t)operand % VECTOR_BYTES, stream_unaligned_##T);                        \
+                  PUT_BLOCK(vector_stream, operand, T, vectors))
 DEFINE_STORES(FLOAT32, BLOCK_VECTORS)
 DEFINE_STORES(FLOAT16, BLOCK_VECTORS / 2)
 DEFINE_STORES(BFLOAT16, BLOCK_VECTORS / 2)
 
 /* Arithmetic */
 
-#define UNARY_STAGES(X) X(NEG) X(ABS) X(FLOOR) X(CEIL) X(TRUNC) X(ROUND) X(SQRT)
+#define UNARY_STAGES(X) X(NEG) X(ABS) X(FLOOR) X(CEIL) X(TRUNC) X(ROUND)
 #define FUNCTION_STAGES(X) X(EXP) X(LOG) X(SIGMOID) X(TANH) X(ERF)
-#define ORDERED_STAGES(X) X(SUB) X(DIV) X(LESS) X(LESS_EQUAL)
+#define ORDERED_STAGES(X) X(SUB) X(LESS) X(LESS_EQUAL)
 #define COMBINING_STAGES(X) X(ADD) X(MUL) X(MIN) X(MAX)
 #define BINARY_STAGES(X) ORDERED_STAGES(X) COMBINING_STAGES(X) X(EQUAL) X(NOT_EQUAL)
 
-#define DEFINE_UNARY(id) STAGE(unary_##id, EACH_VECTOR v[i] = vector_##id(v[i]))
-#define DEFINE_FUNCTION(id) STAGE(unary_##id, vectors_##id(v, BLOCK_VECTORS))
-#define DEFINE_BINARY(id)                                                                \
-    STAGE(block_##id, EACH_VECTOR v[i] = (vfloat)vector_##id(v[i], READ_BLOCK(operand))) \
-    STAGE(scalar_##id, EACH_VECTOR v[i] = (vfloat)vector_##id(v[i], READ_SCALAR(operand)))
-#define DEFINE_REVERSED(id)                                                                       \
-    STAGE(reversed_block_##id, EACH_VECTOR v[i] = (vfloat)vector_##id(READ_BLOCK(operand), v[i])) \
-    STAGE(reversed_scalar_##id, EACH_VECTOR v[i] = (vfloat)vector_##id(READ_SCALAR(operand), v[i]))
+/* Slow work is done on one vector if that holds all the real lanes, as with the statistics of a tile's rows.
+ * The statement works on the first `count` vectors. */
+#define SLOW_STAGE(name, statement)                     \
+    STAGE(short_##name, const int count = 1; statement) \
+    STAGE(name, const int count = BLOCK_VECTORS; DIVERT_IF(portion->count <= LANES, short_##name); statement)
+#define FAST_STAGE(name, statement) STAGE(name, const int count = BLOCK_VECTORS; statement)
+#define SET_EACH(value) UNROLLED for (int i = 0; i < count; i++) v[i] = (vfloat)(value)
+
+#define BINARY(KIND, id)                                               \
+    KIND(block_##id, SET_EACH(vector_##id(v[i], READ_BLOCK(operand)))) \
+    KIND(scalar_##id, SET_EACH(vector_##id(v[i], READ_SCALAR(operand))))
+#define REVERSED(KIND, id)                                                      \
+    KIND(reversed_block_##id, SET_EACH(vector_##id(READ_BLOCK(operand), v[i]))) \
+    KIND(reversed_scalar_##id, SET_EACH(vector_##id(READ_SCALAR(operand), v[i])))
+#define DEFINE_UNARY(id) FAST_STAGE(unary_##id, SET_EACH(vector_##id(v[i])))
+#define DEFINE_FUNCTION(id) SLOW_STAGE(unary_##id, vectors_##id(v, count))
+#define DEFINE_BINARY(id) BINARY(FAST_STAGE, id)
+#define DEFINE_REVERSED(id) REVERSED(FAST_STAGE, id)
 UNARY_STAGES(DEFINE_UNARY)
 FUNCTION_STAGES(DEFINE_FUNCTION)
 BINARY_STAGES(DEFINE_BINARY)
 ORDERED_STAGES(DEFINE_REVERSED)
+SLOW_STAGE(unary_SQRT, SET_EACH(vector_SQRT(v[i])))
+BINARY(SLOW_STAGE, DIV)
+REVERSED(SLOW_STAGE, DIV)
 
 STAGE(square, EACH_VECTOR v[i] *= v[i])
 STAGE(round_FLOAT16, EACH_VECTOR v[i] = vector_round_FLOAT16(v[i]))
@@ -127,12 +138,15 @@ VECTOR_FUNCTION void fold(Combine how, const vfloat v[BLOCK_VECTORS], int count,
     vector_store(total, first ? all : vector_combine(how, vector_load(total), all));
 }
 
-#define DEFINE_FOLD(id)                                                                       \
-    RARE STAGE(fold_part_##id,                                                                \
-               fold(COMBINE_##id, v, portion->count, block == portion->first_block, operand)) \
-        STAGE(fold_##id, DIVERT_IF(portion->count < BLOCK, fold_part_##id);                   \
-              fold(COMBINE_##id, v, BLOCK, block == 0, operand))
+#define DEFINE_FOLD(id)                                                                          \
+    WRITING_STAGE(fold_part_##id,                                                                \
+                  fold(COMBINE_##id, v, portion->count, block == portion->first_block, operand)) \
+    WRITING_STAGE(fold_##id, DIVERT_IF(portion->count < BLOCK, fold_part_##id);                  \
+                  fold(COMBINE_##id, v, BLOCK, block == 0, operand))
 COMBINING_STAGES(DEFINE_FOLD)
+
+WRITING_STAGE(accumulate,
+              EACH_VECTOR vector_store(operand + i * VECTOR_BYTES, row ? READ_BLOCK(operand) + v[i] : v[i]))
 
 /* The driver */
 
@@ -178,19 +192,24 @@ static void run_partial_block(const Instruction *instruction, const Plane *plane
     }
 }
 
+/* Returns the number of blocks until it is due again. */
+static __attribute__((noinline)) int64_t look_ahead_of_slice(const Instruction *instruction, Plane *plane) {
+    look_ahead(&plane->ahead, instruction->pace);
+    return instruction->slice_length;
+}
+
 static void run_chain(const Instruction *instruction, Plane *plane) {
     static const Portion whole = {BLOCK, 0};
     const Stage *stages = instruction->stages;
     char *const *at = plane->at;
-    int64_t blocks = plane->columns / BLOCK;
-    int pace = instruction->pace;
+    int64_t blocks = plane->columns / BLOCK, due = instruction->pace ? 1 : INT64_MAX;
     for (int64_t row = 0; row < plane->rows; row++) {
         for (int64_t block = 0; block < blocks; block++) {
-            if (pace) look_ahead(&plane->ahead, pace);
+            if (--due == 0) due = look_ahead_of_slice(instruction, plane);
             run_block(stages, at, block, row, &whole);
         }
         if (blocks * BLOCK == plane->columns) continue;
-        if (pace) look_ahead(&plane->ahead, pace);
+        if (--due == 0) due = look_ahead_of_slice(instruction, plane);
         run_partial_block(instruction, plane, row, blocks * BLOCK);
     }
 }
@@ -205,20 +224,22 @@ static void run_chain(const Instruction *instruction, Plane *plane) {
 const ChainLoops PER_ISA(chain_loops) = {
     .lanes = LANES,
     .run = run_chain,
-    .end = F(end),
+
     .load = {[FUSEL_FLOAT32] = {F(load_block), F(load_scalar)},
              [FUSEL_FLOAT16] = {F(load_FLOAT16)},
              [FUSEL_BFLOAT16] = {F(load_BFLOAT16)},
              [FUSEL_BOOL] = {F(load_BOOL)}},
     .store = {[FUSEL_FLOAT32] = F(store_FLOAT32), BY_HALF_TYPE(store), [FUSEL_BOOL] = F(store_BOOL)},
     .stream = {[FUSEL_FLOAT32] = F(stream_FLOAT32), BY_HALF_TYPE(stream)},
-    .unary = {UNARY_STAGES(AS_UNARY) FUNCTION_STAGES(AS_UNARY)},
-    .binary = {BINARY_STAGES(AS_BINARY)},
-    .reversed = {ORDERED_STAGES(AS_REVERSED)},
+    .unary = {UNARY_STAGES(AS_UNARY) FUNCTION_STAGES(AS_UNARY) AS_UNARY(SQRT)},
+    .binary = {BINARY_STAGES(AS_BINARY) AS_BINARY(DIV)},
+    .reversed = {ORDERED_STAGES(AS_REVERSED) AS_REVERSED(DIV)},
     .square = F(square),
     .select = {{F(select_BLOCK_BLOCK), F(select_BLOCK_SCALAR)},
                {F(select_SCALAR_BLOCK), F(select_SCALAR_SCALAR)}},
     .round_to = {BY_HALF_TYPE(round)},
     .number_from_bool = F(number_from_bool),
     .fold = {COMBINING_STAGES(AS_FOLD)},
+    .accumulate = F(accumulate),
+
 };
