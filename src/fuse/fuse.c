@@ -193,6 +193,7 @@ static const char *obstacle_to_sharing_out(const Fusion *fusion, const Node *nod
         if (reason) return reason;
         if (pieces++ <= MAX_COMPUTED_PIECES) elements += step_count(&demand->step, demand->group->axis_count);
     }
+    if (elements < node->count && graph_can_fault(node)) return "all of it is checked, and only part is read";
     if (free || cheap_to_repeat(fusion, node) || (pieces <= MAX_COMPUTED_PIECES && elements <= node->count))
         return NULL;
     return pieces > 1 ? "its readers cannot be one kernel, and it is not cheap to compute again"

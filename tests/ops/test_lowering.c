@@ -127,6 +127,24 @@ TEST(operands_of_another_type_than_the_operator_takes_are_invalid) {
     assert_refuses(model, "", "flipped", FUSEL_INVALID, "does not take bool");
 }
 
+TEST(a_fault_is_found_among_elements_that_are_not_read) {
+    fusel_model *model =
+        text_model("n = input int32[2]; q = Div(n, n); zero = const int32[1] 0; one = const int32[1] 1;"
+                   "y = Slice(q, zero, one)",
+                   NULL);
+    assert_runs(model, "n = int32[2] 5 3", "y = int32[1] 1");
+    assert_refuses(model, "n = int32[2] 5 0", "y", FUSEL_INVALID, "node 'q' (Div)");
+}
+
+TEST(a_long_segment_sum_stays_accurate) {
+    fusel_model *model =
+        text_model("x = input float32[]; zero = const int32[] 0; one = const int32[] 1;"
+                   "rows = const int32[1] 500000; data = Fill(rows, x); ids = Fill(rows, zero);"
+                   "y = UnsortedSegmentSum(data, ids, one)",
+                   NULL);
+    assert_runs(model, "x = float32[] 0.1", "y = float32[1] 50000");
+}
+
 TEST(a_variable_with_no_value_cannot_be_read) {
     fusel_model *model =
         text_model("v = variable int32[]; k = const int32[] 3; same = Identity(v); y = Neg(same);"
@@ -224,6 +242,8 @@ int main(void) {
         cmocka_unit_test(a_fault_among_constants_is_left_for_the_call_that_needs_it),
         cmocka_unit_test(a_check_on_a_control_edge_runs),
         cmocka_unit_test(operands_of_another_type_than_the_operator_takes_are_invalid),
+        cmocka_unit_test(a_fault_is_found_among_elements_that_are_not_read),
+        cmocka_unit_test(a_long_segment_sum_stays_accurate),
         cmocka_unit_test(a_variable_with_no_value_cannot_be_read),
         cmocka_unit_test(edges_order_reads_and_writes_and_otherwise_reads_come_first),
         cmocka_unit_test(handles_share_a_variable_by_name_and_a_read_is_a_snapshot),

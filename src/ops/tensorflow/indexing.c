@@ -94,6 +94,13 @@ static bool stacked_shape(Lowering *lowering, const Node *data, const Node *ids,
     return true;
 }
 
+/* A scatter adds its terms one after another, so where they can be many, the sums are kept in float64. */
+static Node *segment_terms(Graph *graph, Node *data, const Node *ids, int64_t count) {
+    enum { FEW_TERMS = 4096 };
+    bool long_sums = dtype_is(data->dtype, KIND_FLOAT) && ids->count > MAX(count, FEW_TERMS);
+    return long_sums ? graph_cast(graph, data, FUSEL_FLOAT64) : op_widen(graph, data);
+}
+
 /* A row with a negative id is dropped: it brings the identity to segment 0. */
 Node *tf_segment_reduce(Lowering *lowering) {
     Graph *graph = lowering->graph;
@@ -105,7 +112,8 @@ Node *tf_segment_reduce(Lowering *lowering) {
         !stacked_shape(lowering, data, ids, count, &shape))
         return NULL;
     if (count < 0) return graph_fail(graph, FUSEL_INVALID, "the number of segments is %" PRId64, count);
-    Node *wide = op_widen(graph, data), *identity = op_constant_like(graph, wide, combine == PRIM_MUL);
+    Node *wide = segment_terms(graph, data, ids, count),
+         *identity = op_constant_like(graph, wide, combine == PRIM_MUL);
     Node *base = graph_broadcast(graph, identity, &shape);
     if (count == 0) return op_cast_like(graph, base, data);
     AxisSet trailing = ALL_AXES(data->shape.rank) & ~ALL_AXES(ids->shape.rank);
