@@ -179,6 +179,23 @@ WORKLOAD(odd_channel_norm) {
         op_activate(g, ACTIVATION_RELU, MUL(standardized(g, x, AXIS(0) | AXIS(2) | AXIS(3)), gamma), 0, 0));
 }
 
+WORKLOAD(odd_group_norm) {
+    OUTPUT(standardized(g, INPUT(n / 32, 250, 32, 4), AXIS(1) | AXIS(3)));
+}
+
+WORKLOAD(odd_middle_sum_4x4) {
+    OUTPUT(SUM(INPUT(n * 64, 4, 4), AXIS(1)));
+}
+
+WORKLOAD(odd_upsample) {
+    OUTPUT(graph_broadcast(g, INPUT(n, 1, 100, 1, 3), &SHAPE(n, 2, 100, 2, 3)));
+}
+
+WORKLOAD(odd_any_7) {
+    Node *nonzero = op_with_scalar(g, PRIM_NOT_EQUAL, INPUT(n * 146, 7), 0);
+    OUTPUT(graph_reduce(g, PRIM_OR, nonzero, AXIS(1), false));
+}
+
 WORKLOAD(odd_column_sum_5) {
     OUTPUT(SUM(INPUT(n * 205, 5), AXIS(0)));
 }
@@ -234,6 +251,10 @@ static const struct WorkloadKind {
     KIND(odd_softmax_77),
     KIND(odd_log_softmax_50257),
     KIND(odd_channel_norm),
+    KIND(odd_group_norm),
+    KIND(odd_middle_sum_4x4),
+    KIND(odd_upsample),
+    KIND(odd_any_7),
     KIND(odd_column_sum_5),
     KIND(odd_dropout_f16),
     KIND(odd_swap_heads),

@@ -30,13 +30,20 @@ static AxisSet axes_read_again(const Nest *nest) {
     return repeated;
 }
 
+/* How much a tile needs of the innermost axis that is not whole, so that its runs are not short. */
+static int64_t run_beyond(const Nest *nest, AxisSet whole) {
+    int axis = last_axis(ALL_AXES(nest->axis_count) & ~whole);
+    int64_t inside = volume_of(nest->extents, whole & ~ALL_AXES(axis + 1));
+    return axis < 0 || inside >= TILE_MULTIPLE ? 1 : MIN(nest->extents[axis], SHORTEST_RUN / inside);
+}
+
 static AxisSet keep_reductions_whole(const Nest *nest, AxisSet whole, AxisSet needed, int64_t limit) {
     int innermost = nest->axis_count - 1;
     for (int i = 0; i < nest->steps.count; i++) {
         const Step *step = nest->steps.items[i];
         if (step->kind != STEP_REDUCE || !(step->axes & needed)) continue;
         AxisSet wanted = whole | step->axes;
-        int64_t run = wanted & AXIS(innermost) ? 1 : MIN(nest->extents[innermost], SHORTEST_RUN);
+        int64_t run = wanted == AXIS(innermost) ? 1 : run_beyond(nest, wanted);
         if (volume_of(nest->extents, wanted) <= limit / run) whole = wanted;
     }
     return whole;
@@ -122,7 +129,8 @@ AxisSet choose_tile(const Nest *nest, const Target *target, int64_t tile[MAX_AXE
         tile[across] = MAX(tile[across], MIN(nest->extents[across], run));
     for (int axis = nest->axis_count - 1; axis >= 0; axis--) {
         int64_t room = budget / volume_of(tile, all & ~AXIS(axis));
-        if (axis == nest->axis_count - 1) room = MAX(room, MIN(budget, SHORTEST_RUN));
+        int64_t inside = volume_of(tile, all & ~ALL_AXES(axis + 1));
+        if (inside < TILE_MULTIPLE) room = MAX(room, MIN(budget, SHORTEST_RUN) / inside);
         /* A little more is better than a sliver left over; but only one axis is partly in a tile. */
         if (!cut && nest->extents[axis] <= room + room / 4)
             tile[axis] = nest->extents[axis];

@@ -9,7 +9,8 @@
 #include "engines/engine.h"
 #include "engines/vm/lookahead.h"
 
-enum { COLUMNS, ROWS, PLANE_LOOPS }; /* loops are numbered from the innermost */
+/* Loops are numbered from the innermost. */
+enum { COLUMNS, ROWS, LAYERS, PLANE_LOOPS = LAYERS };
 
 /* The length of a loop: `scale`, times the tile's extent on `axis` if that may be less at an edge. */
 typedef struct Extent {
@@ -43,6 +44,7 @@ typedef struct Instruction Instruction;
 typedef struct Plane {
     char **at; /* the first element of each access; the plane's function may move these */
     int64_t rows, columns;
+    int64_t layers; /* of such planes, if the instruction is `layered` */
     char *scratch;
     char *staging; /* for the partial block at the end of a chain's row */
     bool fresh;    /* a reduction starts anew, and ignores what its result holds */
@@ -79,6 +81,7 @@ struct Instruction {
     const Step *step; /* that it computes; NULL for a chain or a copy */
     bool accumulates; /* it is fresh only on a task's first tile */
     bool is_chain;
+    bool layered; /* its function runs the third loop too, since the planes are small */
     /* It asks for `pace` lines of the next tile before each slice: some blocks of a chain, or else some turns
      * of one of the plane's loops. */
     int pace, sliced_loop;

@@ -2,6 +2,7 @@
  * broadcasts need none: they only say where their readers find them. */
 #include <string.h>
 
+#include "base/numbers.h"
 #include "engines/vm/compiler.h"
 
 bool buffer_is_loaded(const Compiler *compiler, const Buffer *buffer) {
@@ -17,8 +18,7 @@ static const Value *store_value(Compiler *compiler, const Step *store) {
     if (note->value) return note->value;
     Value *value = value_in_tensor(compiler, store);
     if (!value) return NULL;
-    value->streams =
-        worth_streaming(compiler, store, value) && !buffer_is_loaded(compiler, store->address.buffer);
+    value->streams = worth_streaming(compiler, store, value);
     if (value->streams) compiler->code->fence = compiler->loops->moving->fence;
     return note->value = value;
 }
@@ -59,7 +59,7 @@ static bool compile_sink(Compiler *compiler, const Step *step) {
         const Value *to = sink_value(compiler, &(Use){.reader = step, .operand = i}), *from = operand->value;
         if (!to) return false;
         if (to == from) continue;
-        if (to->streams) from = value_dense_on(compiler, from, AXIS(last_axis(to->span)));
+        if (to->streams) from = value_dense_on(compiler, from, streamed_run(to));
         bool accumulated = step_accumulates(compiler->program, step->operands[i]);
         if (!emit_copy(compiler, accumulated ? SECTION_TASK_END : section_of(to), to, from)) return false;
     }
@@ -150,6 +150,13 @@ static AxisSet innermost_group(const Value *value, AxisSet axes) {
     }
 }
 
+/* The axes to reduce next. Short rows wait, since the other axes can be done with whole vectors. */
+static AxisSet next_group(const Value *value, AxisSet axes) {
+    AxisSet first = innermost_group(value, axes & value->span);
+    AxisSet second = innermost_group(value, axes & value->span & ~first);
+    return value_count(value, first) < MIN(GROUP, value_count(value, second)) ? second : first;
+}
+
 static Instruction *emit_reduction(Compiler *compiler, const Step *step, const Value *to, const Value *from,
                                    AxisSet group) {
     const Value *values[] = {to, from};
@@ -164,18 +171,21 @@ static Instruction *emit_reduction(Compiler *compiler, const Step *step, const V
     Instruction *instruction = emit(compiler, section_of(to), function, &walk, values, 2);
     if (!instruction) return NULL;
     instruction->identity = prim_identity(step->prim, step->dtype);
-    instruction->sliced_loop = reduced == COLUMNS ? ROWS : COLUMNS;
+    instruction->layered =
+        reduced != COLUMNS && step->dtype == FUSEL_FLOAT32 && walk.count > LAYERS &&
+        full_length(compiler, walk.loops[COLUMNS].extent) <= 2 * compiler->loops->chain->lanes;
+    instruction->sliced_loop = reduced == COLUMNS ? ROWS : instruction->layered ? LAYERS : COLUMNS;
     return instruction;
 }
 
-/* One instruction for each group of adjacent axes, from the innermost. */
+/* One instruction for each group of adjacent axes. */
 static bool compile_reduce(Compiler *compiler, const Step *step) {
     const Note *note = note_of(compiler, step);
     const Value *from = note->folded ? note->folded : note_of(compiler, step->operands[0])->value;
     from = value_dense_on(compiler, from, from->span ? AXIS(last_axis(from->span)) : 0);
     if (!from) return false;
-    AxisSet group = innermost_group(from, step->axes & from->span);
-    for (; group != (step->axes & from->span); group = innermost_group(from, step->axes & from->span)) {
+    AxisSet group = next_group(from, step->axes);
+    for (; group != (step->axes & from->span); group = next_group(from, step->axes)) {
         Value *partial = value_clone(compiler, from);
         if (!partial) return false;
         value_drop_axes(partial, group);

@@ -138,6 +138,8 @@ static inline int64_t full_length(const Compiler *compiler, Extent extent) {
 }
 
 /* traffic.c */
+/* The fewest innermost axes that are adjacent and long enough to stream, or none. */
+AxisSet streamed_run(const Value *value);
 bool worth_streaming(const Compiler *compiler, const Step *store, const Value *value);
 bool plan_lookahead(Compiler *compiler);
 

@@ -28,17 +28,24 @@ static inline int64_t loop_length(const Interpreter *vm, Extent extent) {
     return extent.axis < 0 ? extent.scale : extent.scale * vm->tile.extents[extent.axis];
 }
 
+static inline int64_t stride_in_loop(const Access *access, int loop) {
+    return loop == COLUMNS ? access->column_stride
+           : loop == ROWS  ? access->row_stride
+                           : access->outer_strides[loop - PLANE_LOOPS];
+}
+
 /* Runs the plane a slice at a time, and looks ahead before each. */
 static void run_slices(const Instruction *instruction, Plane *plane) {
     char *starts[MOST_SLICED_ACCESSES];
-    memcpy(starts, plane->at, instruction->access_count * sizeof *starts);
-    bool by_rows = instruction->sliced_loop == ROWS;
-    int64_t *length = by_rows ? &plane->rows : &plane->columns, whole = *length;
+    for (int i = 0; i < instruction->access_count; i++) starts[i] = plane->at[i];
+    int loop = instruction->sliced_loop;
+    int64_t *length = loop == COLUMNS ? &plane->columns
+                      : loop == ROWS  ? &plane->rows
+                                      : &plane->layers,
+            whole = *length;
     for (int64_t done = 0; done < whole; done += instruction->slice_length) {
-        for (int i = 0; i < instruction->access_count; i++) {
-            const Access *access = &instruction->accesses[i];
-            plane->at[i] = starts[i] + done * (by_rows ? access->row_stride : access->column_stride);
-        }
+        for (int i = 0; i < instruction->access_count; i++)
+            plane->at[i] = starts[i] + done * stride_in_loop(&instruction->accesses[i], loop);
         *length = MIN(instruction->slice_length, whole - done);
         look_ahead(&plane->ahead, instruction->pace);
         instruction->function(instruction, plane);
@@ -47,22 +54,23 @@ static void run_slices(const Instruction *instruction, Plane *plane) {
 }
 
 static void run_planes(Interpreter *vm, const Instruction *instruction, PlaneFunction *function) {
-    int outer_count = instruction->loop_count - PLANE_LOOPS;
-    const Extent *outer = instruction->loops + PLANE_LOOPS;
-    int64_t index[MAX_AXES];
-    for (int loop = 0; loop < outer_count; loop++) index[loop] = 0;
-    for (int carry = 0; carry < outer_count;) {
+    int first = PLANE_LOOPS + instruction->layered, end = instruction->loop_count, carry;
+    int64_t index[MAX_AXES + PLANE_LOOPS];
+    for (int loop = first; loop < end; loop++) index[loop] = 0;
+    if (instruction->layered) vm->plane.layers = loop_length(vm, instruction->loops[LAYERS]);
+    do {
         for (int i = 0; i < instruction->access_count; i++) {
             const Access *access = &instruction->accesses[i];
             int64_t offset = access->offset;
-            for (int loop = 0; loop < outer_count; loop++)
-                offset += index[loop] * access->outer_strides[loop];
+            for (int loop = first; loop < end; loop++)
+                offset += index[loop] * access->outer_strides[loop - PLANE_LOOPS];
             vm->plane.at[i] = vm->bases[access->base] + offset;
         }
         function(instruction, &vm->plane);
-        for (carry = 0; carry < outer_count && ++index[carry] == loop_length(vm, outer[carry]); carry++)
+        for (carry = first; carry < end && ++index[carry] == loop_length(vm, instruction->loops[carry]);
+             carry++)
             index[carry] = 0;
-    }
+    } while (carry < end);
 }
 
 static void run_section(Interpreter *vm, Section section) {

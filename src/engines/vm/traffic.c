@@ -6,9 +6,9 @@
 enum {
     SHORTEST_STREAM = 4 * CACHE_LINE, /* in a shorter stretch, too many lines are only partly written */
     MOST_STRETCHES = 256,             /* of one tensor in a tile */
-    LONG_STRETCH_LINES = 32,
-    LINES_IN_FLIGHT = 24, /* asking for more at once stalls the processor */
-    SLICE_MULTIPLE = 32,  /* of elements: whole vectors, and whole strips of a reduction */
+    LONG_STRETCH_LINES = 32,          /* from here on the processor finds a stream by itself */
+    LINES_AT_ONCE = 16,               /* asking for many more stalls the processor */
+    SLICE_MULTIPLE = 32,              /* of elements: whole vectors, and whole strips of a reduction */
 };
 
 static int64_t program_traffic(const Program *program) {
@@ -21,16 +21,21 @@ static int64_t program_traffic(const Program *program) {
     return bytes;
 }
 
-bool worth_streaming(const Compiler *compiler, const Step *store, const Value *value) {
-    /* A result that is small beside the rest is likely to be read again soon. */
-    if (step_count(store, compiler->axis_count) * value->size < compiler->target->cache_bytes / 2)
-        return false;
+AxisSet streamed_run(const Value *value) {
     AxisSet run = 0;
     FOR_EACH_AXIS_INNER_FIRST (axis, value->span) {
-        if (!value_is_dense_on(value, run | AXIS(axis))) break;
         run |= AXIS(axis);
+        if (!value_is_dense_on(value, run)) break;
+        if (value_count(value, run) * value->size >= SHORTEST_STREAM) return run;
     }
-    return value_count(value, run) * value->size >= SHORTEST_STREAM;
+    return 0;
+}
+
+/* A smaller result may still be in the cache when it is read. */
+bool worth_streaming(const Compiler *compiler, const Step *store, const Value *value) {
+    int64_t bytes = step_count(store, compiler->axis_count) * value->size;
+    return bytes >= compiler->target->cache_bytes / 2 && streamed_run(value) &&
+           !buffer_is_loaded(compiler, store->address.buffer);
 }
 
 /* Takes the axes that leave no whole line untouched into one stretch, and returns the others. */
@@ -78,32 +83,32 @@ static bool is_prefetched(const Compiler *compiler, const Step *step) {
     return !note_of(compiler, step)->tensor->streams && !buffer_is_loaded(compiler, step->address.buffer);
 }
 
-static int64_t count_planes(const Compiler *compiler, const Instruction *instruction) {
-    int64_t planes = 1;
-    for (int loop = PLANE_LOOPS; loop < instruction->loop_count; loop++)
-        planes *= full_length(compiler, instruction->loops[loop]);
-    return planes;
+/* The turns of some loops together; bit i of `loops` stands for loop i. */
+static int64_t count_turns(const Compiler *compiler, const Instruction *instruction, unsigned loops) {
+    int64_t turns = 1;
+    for (int loop = 0; loop < instruction->loop_count; loop++)
+        if (loops >> loop & 1) turns *= full_length(compiler, instruction->loops[loop]);
+    return turns;
 }
 
 /* Returns the lines that the instruction will ask for in all: about `lines`, if it can. */
 static int64_t set_pace(const Compiler *compiler, Instruction *instruction, int64_t lines) {
-    int64_t lengths[PLANE_LOOPS] = {full_length(compiler, instruction->loops[COLUMNS]),
-                                    full_length(compiler, instruction->loops[ROWS])};
-    int64_t planes = count_planes(compiler, instruction), turns;
+    unsigned sliced = 1U << instruction->sliced_loop, outer = ~0U << (PLANE_LOOPS + instruction->layered);
+    int64_t planes = count_turns(compiler, instruction, outer),
+            whole = count_turns(compiler, instruction, sliced);
     if (instruction->is_chain) {
-        int64_t blocks =
-            lengths[ROWS] * ceil_div(lengths[COLUMNS], BLOCK_VECTORS * compiler->loops->chain->lanes);
-        instruction->slice_length = CLAMP(planes * blocks * (LINES_IN_FLIGHT / 2) / lines, 1, blocks);
-        turns = planes * ceil_div(blocks, instruction->slice_length);
-    } else {
-        int64_t whole = lengths[instruction->sliced_loop], across = lengths[!instruction->sliced_loop];
-        int64_t length = ceil_div(whole, ceil_div(lines, planes * LINES_IN_FLIGHT));
-        bool packs_rows = instruction->sliced_loop == COLUMNS || across < 4 * SLICE_MULTIPLE;
-        instruction->slice_length = packs_rows ? round_up(length, SLICE_MULTIPLE) : length;
-        turns = planes * ceil_div(whole, instruction->slice_length);
+        int64_t blocks = ceil_div(count_turns(compiler, instruction, 1 << COLUMNS),
+                                  BLOCK_VECTORS * compiler->loops->chain->lanes);
+        whole = blocks * count_turns(compiler, instruction, 1 << ROWS);
     }
-    instruction->pace = (int)ceil_div(lines, turns);
-    return instruction->pace * turns;
+    int64_t length = ceil_div(whole, ceil_div(lines, planes * LINES_AT_ONCE));
+    bool packs_turns = instruction->sliced_loop == COLUMNS ||
+                       count_turns(compiler, instruction, ~outer & ~sliced) < 4 * SLICE_MULTIPLE;
+    instruction->slice_length =
+        packs_turns && !instruction->is_chain ? round_up(length, SLICE_MULTIPLE) : length;
+    int64_t slices = planes * ceil_div(whole, instruction->slice_length);
+    instruction->pace = (int)ceil_div(lines, slices);
+    return instruction->pace * slices;
 }
 
 /* Each instruction asks for lines in proportion to the time that it takes. */

@@ -1,58 +1,95 @@
 /* Reductions of a plane: hand-written for float32, and made from the scalar meaning for other dtypes. */
+#include "engines/simd/vector_copy.h"
 #include "engines/simd/vector_reduce.h"
 #include "engines/vm/loops.h"
 #include "graph/scalar_meaning.h"
 
-#define DEFINE_FLOAT32(T, id)                                                                         \
-    static void rows_##id##_##T(const Instruction *instruction, Plane *plane) {                       \
-        reduce_rows(COMBINE_##id, plane->at[0], plane->at[1], instruction->accesses[1].row_stride,    \
-                    plane->rows, plane->columns, plane->fresh);                                       \
-    }                                                                                                 \
-    static void columns_##id##_##T(const Instruction *instruction, Plane *plane) {                    \
-        reduce_columns(COMBINE_##id, plane->at[0], plane->at[1], instruction->accesses[1].row_stride, \
-                       plane->rows, plane->columns, plane->fresh);                                    \
+/* For planes of at most two vectors' width. */
+VECTOR_FUNCTION void reduce_narrow_layers(Combine how, const Instruction *instruction, Plane plane) {
+    char *to = plane.at[0];
+    const char *from = plane.at[1];
+    int64_t to_layer = instruction->accesses[0].outer_strides[0],
+            from_layer = instruction->accesses[1].outer_strides[0];
+    int64_t stride = instruction->accesses[1].row_stride;
+    int lanes = (int)plane.columns;
+    for (; lanes > LANES && plane.layers > 0; plane.layers--, to += to_layer, from += from_layer)
+        reduce_strip(how, 2, to, from, stride, plane.rows, lanes, plane.fresh);
+    for (; plane.layers > 0; plane.layers--, to += to_layer, from += from_layer) {
+        vfloat totals = combine_vectors(how, from, stride, plane.rows, lanes);
+        /* Where the results are adjacent, spare lanes may fall on those that are still to come. */
+        bool may_overrun = plane.fresh && to_layer == 4 * lanes && plane.layers * lanes >= LANES;
+        deliver_totals(how, to, totals, may_overrun ? LANES : lanes, plane.fresh);
+    }
+}
+
+#define DEFINE_FLOAT32(T, id)                                                                             \
+    static void rows_##id##_##T(const Instruction *instruction, Plane *plane) {                           \
+        reduce_rows(COMBINE_##id, plane->at[0], plane->at[1], instruction->accesses[1].row_stride,        \
+                    plane->rows, plane->columns, plane->fresh);                                           \
+    }                                                                                                     \
+    static void columns_##id##_##T(const Instruction *instruction, Plane *plane) {                        \
+        if (instruction->layered)                                                                         \
+            reduce_narrow_layers(COMBINE_##id, instruction, *plane);                                      \
+        else                                                                                              \
+            reduce_columns(COMBINE_##id, plane->at[0], plane->at[1], instruction->accesses[1].row_stride, \
+                           plane->rows, plane->columns, plane->fresh);                                    \
     }
 
-/* Both ways are made of `fold`, which adds `count` groups that lie `stride` bytes apart to a group of totals.
- */
+/* `fold` combines `count` groups that lie `stride` bytes apart into a group of totals, and `sweep` combines
+ * `count` strided elements each into its own total. */
+#define DEFINE_PLAIN_PARTS(T, id)                                                                    \
+    static __attribute__((noinline)) void fold_##id##_##T(                                           \
+        TYPE_##T *totals, const char *from, int64_t stride, int64_t count, TYPE_##T identity) {      \
+        TYPE_##T lanes[GROUP];                                                                       \
+        UNROLLED for (int i = 0; i < GROUP; i++) lanes[i] = identity;                                \
+        for (; count > 0; count--, from += stride) {                                                 \
+            UNROLLED for (int i = 0; i < GROUP; i++) lanes[i] =                                      \
+                id##_##T(lanes[i], ((const TYPE_##T *)from)[i]);                                     \
+        }                                                                                            \
+        for (int i = 0; i < GROUP; i++) totals[i] = id##_##T(totals[i], lanes[i]);                   \
+    }                                                                                                \
+    static __attribute__((noinline))                                                                 \
+    TYPE_##T total_##id##_##T(TYPE_##T total, const char *from, int64_t stride, int64_t count) {     \
+        for (; count > 0; count--, from += stride) total = id##_##T(total, *(const TYPE_##T *)from); \
+        return total;                                                                                \
+    }                                                                                                \
+    static __attribute__((noinline)) void sweep_##id##_##T(TYPE_##T *totals, const char *from,       \
+                                                           int64_t stride, int64_t count) {          \
+        _Pragma("GCC unroll 4") for (; count > 0; count--, totals++, from += stride) *totals =       \
+            id##_##T(*totals, *(const TYPE_##T *)from);                                              \
+    }
+
 #define DEFINE_PLAIN(T, id)                                                                                \
-    static void fold_##id##_##T(TYPE_##T *totals, const char *from, int64_t stride, int64_t count,         \
-                                TYPE_##T identity) {                                                       \
-        TYPE_##T lanes[GROUP];                                                                             \
-        for (int i = 0; i < GROUP; i++) lanes[i] = identity;                                               \
-        for (; count > 0; count--, from += stride)                                                         \
-            for (int i = 0; i < GROUP; i++) lanes[i] = id##_##T(lanes[i], ((const TYPE_##T *)from)[i]);    \
-        for (int i = 0; i < GROUP; i++) totals[i] = id##_##T(totals[i], lanes[i]);                         \
-    }                                                                                                      \
-    static TYPE_##T total_##id##_##T(TYPE_##T total, const char *from, int64_t stride, int64_t count) {    \
-        for (; count > 0; count--, from += stride) total = id##_##T(total, *(const TYPE_##T *)from);       \
-        return total;                                                                                      \
-    }                                                                                                      \
+    DEFINE_PLAIN_PARTS(T, id)                                                                              \
     static void rows_##id##_##T(const Instruction *instruction, Plane *plane) {                            \
         TYPE_##T *totals = (void *)plane->at[0], identity = instruction->identity.as_##T, lanes[GROUP];    \
-        int64_t groups = plane->columns / GROUP, rest = plane->columns % GROUP;                            \
-        for (int64_t row = 0; row < plane->rows; row++) {                                                  \
-            const char *from = plane->at[1] + row * instruction->accesses[1].row_stride;                   \
-            TYPE_##T total = total_##id##_##T(identity, from + groups * sizeof lanes, sizeof total, rest); \
-            if (groups) {                                                                                  \
-                for (int i = 0; i < GROUP; i++) lanes[i] = identity;                                       \
-                fold_##id##_##T(lanes, from, sizeof lanes, groups, identity);                              \
-                total = total_##id##_##T(total, (char *)lanes, sizeof total, GROUP);                       \
-            }                                                                                              \
-            totals[row] = plane->fresh ? total : id##_##T(totals[row], total);                             \
+        int64_t stride = instruction->accesses[1].row_stride, groups = plane->columns / GROUP;             \
+        if (plane->fresh) fill_with_identity(instruction, plane->at[0], plane->rows, sizeof identity);     \
+        for (int64_t row = 0; groups && row < plane->rows; row++) {                                        \
+            UNROLLED for (int i = 0; i < GROUP; i++) lanes[i] = identity;                                  \
+            fold_##id##_##T(lanes, plane->at[1] + row * stride, sizeof lanes, groups, identity);           \
+            totals[row] = total_##id##_##T(totals[row], (char *)lanes, sizeof identity, GROUP);            \
         }                                                                                                  \
+        for (int64_t column = groups * GROUP; column < plane->columns; column++)                           \
+            sweep_##id##_##T(totals, plane->at[1] + column * sizeof identity, stride, plane->rows);        \
     }                                                                                                      \
     static void columns_##id##_##T(const Instruction *instruction, Plane *plane) {                         \
         TYPE_##T *totals = (void *)plane->at[0], identity = instruction->identity.as_##T;                  \
         const TYPE_##T *from = (void *)plane->at[1];                                                       \
         int64_t stride = instruction->accesses[1].row_stride, i = 0;                                       \
-        for (int64_t j = 0; plane->fresh && j < plane->columns; j++) totals[j] = identity;                 \
+        if (plane->fresh) fill_with_identity(instruction, plane->at[0], plane->columns, sizeof identity);  \
         for (; i + GROUP <= plane->columns; i += GROUP)                                                    \
             fold_##id##_##T(&totals[i], (const char *)&from[i], stride, plane->rows, identity);            \
         for (; i < plane->columns; i++)                                                                    \
             totals[i] = id##_##T(totals[i],                                                                \
                                  total_##id##_##T(identity, (const char *)&from[i], stride, plane->rows)); \
     }
+
+static __attribute__((noinline)) void fill_with_identity(const Instruction *instruction, char *to,
+                                                         int64_t count, int size) {
+    fill_rows((PlaneCopy){
+        .to = to, .from = (const char *)&instruction->identity, .rows = 1, .columns = count, .size = size});
+}
 
 #define FLOAT32_REDUCTIONS(X) X(FLOAT32, ADD) X(FLOAT32, MUL) X(FLOAT32, MIN) X(FLOAT32, MAX)
 #define FOR_OTHER_NUMBERS(X, id) FOR_KIND_INTEGER(X, id) X(FLOAT64, id)
