@@ -10,6 +10,8 @@ enum { FOLD_LIMIT = 256 };
 
 /* The draft needs no id, origin or count, and what it points to is copied. */
 Node *graph_finish(Graph *graph, Node *draft);
+/* The same for a concat, whose parts may have arithmetic in common. */
+Node *graph_finish_concat(Graph *graph, Node *draft);
 /* The number of elements, or -1 with the error set if no tensor can have this shape. */
 int64_t graph_count(Graph *graph, const Shape *shape);
 Node *graph_filled(Graph *graph, DType dtype, const Shape *shape, Scalar value);

@@ -62,7 +62,7 @@ Node *graph_concat(Graph *graph, Node *const *parts, int count, int axis) {
         if (graph_count(graph, &draft.shape) < 0) return NULL;
         if (parts[i]->count) draft.inputs[draft.input_count++] = parts[i];
     }
-    return draft.input_count == 1 ? draft.inputs[0] : graph_finish(graph, &draft);
+    return draft.input_count == 1 ? draft.inputs[0] : graph_finish_concat(graph, &draft);
 }
 
 /* Gather and scatter */

@@ -10,9 +10,8 @@
 #include "engines/emit/cpu/cpu.h"
 #include "engines/native/native.h"
 #include "ops/composites.h"
-#include "support/graph_case.h"
+#include "support/values.h"
 
-#define SHAPE(...) ((Shape){sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), {__VA_ARGS__}})
 #define INPUT(...) case_input(test, FUSEL_FLOAT32, SHAPE(__VA_ARGS__))
 #define SUM(x, axes) graph_reduce(test->graph, PRIM_ADD, x, axes, true)
 
@@ -157,6 +156,15 @@ TEST(streamed_results_are_right_at_any_alignment) {
     check_fenced(test);
 }
 
+/* The next tile's indices are read ahead, to prefetch its rows; the last tile has no next one. */
+TEST(a_gather_looks_ahead_within_its_indices) {
+    GraphCase storage, *test = &storage;
+    case_start(test, 1, 0);
+    Node *table = INPUT(9, 40), *indices = case_input(test, FUSEL_INT32, SHAPE(333, 1));
+    case_output(test, graph_gather(test->graph, table, indices, 0, true));
+    check_fenced(test);
+}
+
 static void assert_sums_are_accurate(Shape shape, AxisSet axes) {
     GraphCase storage, *test = &storage;
     case_start(test, 1, 0);
@@ -224,6 +232,7 @@ int main(void) {
         cmocka_unit_test(a_thousand_sizes_need_four_variants_at_most),
         cmocka_unit_test(tails_stay_inside_their_tensors),
         cmocka_unit_test(streamed_results_are_right_at_any_alignment),
+        cmocka_unit_test(a_gather_looks_ahead_within_its_indices),
         cmocka_unit_test(sums_are_blocked_along_any_axis),
         cmocka_unit_test(only_lanes_in_use_can_fault),
         cmocka_unit_test(casts_agree_with_their_scalar_meaning),

@@ -115,6 +115,29 @@ GRAPH_TEST(arithmetic_after_a_convolution_stays_channels_last) {
     assert_values(residual, SHAPE(1, 2, 3), 103, 103, 103, 206, 210, 214);
 }
 
+/* x * (x + addend) of each of four columns; the last may have another addend, or a factor of its own. */
+static Node *joined_columns(GraphCase *test, double last_addend, Node *last_factor) {
+    Graph *graph = test->graph;
+    Node *x = graph_reshape(graph, FLOATS(1, 2, 3, 4, 5, 6, 7, 8), &SHAPE(2, 4)), *parts[4];
+    for (int i = 0; i < 4; i++) {
+        Node *column = op_slice(graph, x, 1, 3 - i, 1);
+        parts[i] = op_mul(graph, i == 3 && last_factor ? last_factor : column,
+                          op_with_scalar(graph, PRIM_ADD, column, i == 3 ? last_addend : 1));
+    }
+    return graph_concat(graph, parts, 4, 1);
+}
+
+GRAPH_TEST(arithmetic_that_narrow_parts_share_moves_after_their_concat) {
+    Node *alike = joined_columns(test, 1, NULL), *other_constant = joined_columns(test, 2, NULL);
+    assert_int_equal(alike->prim, PRIM_MUL);
+    assert_values(alike, SHAPE(2, 4), 20, 12, 6, 2, 72, 56, 42, 30);
+    assert_int_equal(other_constant->prim, PRIM_CONCAT);
+    assert_values(other_constant, SHAPE(2, 4), 20, 12, 6, 3, 72, 56, 42, 35);
+    Node *two_arguments = joined_columns(test, 1, graph_reshape(graph, FLOATS(0, 1), &SHAPE(2, 1)));
+    assert_int_equal(two_arguments->prim, PRIM_CONCAT);
+    assert_values(two_arguments, SHAPE(2, 4), 20, 12, 6, 0, 72, 56, 42, 6);
+}
+
 GRAPH_TEST(misfits_are_refused) {
     Node *x = COUNTING(2, 3);
     assert_refused(op_add(graph, x, COUNTING(2)), "[2,3] and [2] do not broadcast");
@@ -146,6 +169,7 @@ int main(void) {
         cmocka_unit_test(evenly_spaced_constant_indices_make_a_view),
         cmocka_unit_test(a_convolution_pads_strides_and_groups),
         cmocka_unit_test(arithmetic_after_a_convolution_stays_channels_last),
+        cmocka_unit_test(arithmetic_that_narrow_parts_share_moves_after_their_concat),
         cmocka_unit_test(misfits_are_refused),
         cmocka_unit_test(a_long_chain_needs_no_recursion),
     };

@@ -35,6 +35,7 @@ static void write_copy(Writer *w, const char *name, const Step *value, const Pla
     const char *axes = write_copy_axes(w, name, value, to, &from);
     emit_line(w->e, "routines->copy(%s, %s, %d, %s, %s);", to->start, from.start, dtype_size(value->dtype),
               axes, stream ? stream : "false");
+    write_copy_prefetch(w, value, axes);
 }
 
 static void write_copied_result(Writer *w, const LoopResult *result) {

@@ -138,13 +138,6 @@ const char *place_element(Writer *w, const Place *place, AxisSet axes) {
     return emit_format(w->e, "%s[%s]", place->start, offset_of(w, place, axes));
 }
 
-const char *gathered_run(Writer *w, const Step *gather, AxisSet outer) {
-    Place indices = place_of(w, gather->operands[0]);
-    return emit_format(w->e, "%s + %s * %s", place_address(w, &w->tensors[gather->index], outer),
-                       place_element(w, &indices, outer),
-                       emit_number(w->e, gather->index_stride, "%s_index_stride", emit_name(w->e, gather)));
-}
-
 const char *write_copy_axes(Writer *w, const char *name, const Step *step, const Place *to,
                             const Place *from) {
     if (!step->span) return "0, 0";

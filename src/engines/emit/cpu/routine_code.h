@@ -7,7 +7,11 @@
 #include "engines/simd/vector_copy.h"
 #include "engines/simd/vector_reduce.h"
 
-enum { MOST_COPY_AXES = 16 };
+enum {
+    MOST_COPY_AXES = 16,
+    LINE_BYTES = 64,
+    LONGEST_PREFETCHED_RUN = 32 * LINE_BYTES, /* the processor follows a longer one by itself */
+};
 
 /* Leaves out axes of one element, and joins those that follow each other on both sides. */
 static inline int simplify_axes(CopyAxis *simple, const CopyAxis *axes, int rank) {
@@ -42,7 +46,8 @@ static inline void copy_or_stream_plane(PlaneCopy plane, bool stream) {
     }
 }
 
-static void *routine_copy(void *to, const void *from, int size, const CopyAxis *axes, int rank, bool stream) {
+__attribute__((noinline)) static void copy_box(void *to, const void *from, int size, const CopyAxis *axes,
+                                               int rank, bool stream) {
     CopyAxis outer[MOST_COPY_AXES];
     rank = simplify_axes(outer, axes, rank);
     CopyAxis column = take_axis(outer, &rank, true), row = take_axis(outer, &rank, false);
@@ -64,11 +69,35 @@ static void *routine_copy(void *to, const void *from, int size, const CopyAxis *
             plane.to -= index[axis] * outer[axis].to_stride * size;
             plane.from -= index[axis] * outer[axis].from_stride * size;
         }
-        if (axis < 0) return to;
+        if (axis < 0) return;
         index[axis]++;
         plane.to += outer[axis].to_stride * size;
         plane.from += outer[axis].from_stride * size;
     }
+}
+
+/* A few narrow rows, as in a concat, are copied in less time than it takes to sort out their axes. */
+static void *routine_copy(void *to, const void *from, int size, const CopyAxis *axes, int rank, bool stream) {
+    if (rank == 2 && axes[1].to_stride == 1 && axes[1].from_stride == 1 && !stream)
+        copy_rows((PlaneCopy){to, from, axes[0].to_stride * size, size, axes[0].from_stride * size, size,
+                              axes[0].extent, axes[1].extent, size});
+    else
+        copy_box(to, from, size, axes, rank, stream);
+    return to;
+}
+
+static void routine_prefetch(const void *from, int64_t distance, int size, const CopyAxis *axes, int rank) {
+    CopyAxis row = rank > 1 ? axes[rank - 2] : (CopyAxis){1, 0, 0}, column = axes[rank - 1];
+    if (row.from_stride == column.extent) column.extent *= row.extent, row.extent = 1;
+    int64_t bytes = column.extent * size;
+    if (rank > 2 || column.from_stride != 1 || bytes > LONGEST_PREFETCHED_RUN) return;
+    for (int64_t i = 0; i < row.extent; i++) {
+        uintptr_t run = (uintptr_t)from + (uintptr_t)(distance + i * row.from_stride * size);
+        for (uintptr_t line = run & -(uintptr_t)LINE_BYTES; line < run + (uintptr_t)bytes; line += LINE_BYTES)
+            __builtin_prefetch((const void *)line, 0,
+                               2); // NOLINT(performance-no-int-to-ptr): it may be past the end
+    }
+    __asm__ volatile(""); /* or gcc finds that this function does nothing */
 }
 
 static void routine_copy_part(void *to, const void *from, int64_t bytes, bool stream) {
@@ -104,10 +133,11 @@ static void routine_settle_FLOAT64(double *total, double *recent, int64_t count)
     }
 }
 
-#define ALL_ROUTINES                                                                                        \
-    {                                                                                                       \
-        routine_copy, routine_copy_part, routine_total_rows, routine_total_columns, routine_settle_FLOAT32, \
-            routine_settle_FLOAT64                                                                          \
-    }
+// clang-format off
+#define ALL_ROUTINES {                                                                  \
+    .copy = routine_copy, .prefetch = routine_prefetch, .copy_part = routine_copy_part, \
+    .total_rows = routine_total_rows, .total_columns = routine_total_columns,           \
+    .settle_FLOAT32 = routine_settle_FLOAT32, .settle_FLOAT64 = routine_settle_FLOAT64}
+// clang-format on
 
 #endif

@@ -18,6 +18,9 @@ typedef void ReducePlane(int how, float *to, const float *from, int64_t stride, 
 typedef struct Routines {
     /* Copies elements of `size` bytes, past the cache if `stream`. Returns `to`. */
     void *(*copy)(void *to, const void *from, int size, const CopyAxis *axes, int rank, bool stream);
+    /* Asks for what the same copy would read `distance` bytes further on, if that is a plane of short runs.
+     */
+    void (*prefetch)(const void *from, int64_t distance, int size, const CopyAxis *axes, int rank);
     /* Moves part of a vector. */
     void (*copy_part)(void *to, const void *from, int64_t bytes, bool stream);
     ReducePlane *total_rows, *total_columns;

@@ -121,7 +121,7 @@ enum { BATCH = 4 };
 } while (0)
 
 /* The address may lie outside the tensor: nothing is read from it. */
-#define PREFETCH(from, distance) __builtin_prefetch((const void *)((uintptr_t)(from) + (uintptr_t)(distance)))
+#define PREFETCH(from, distance) __builtin_prefetch((const void *)((uintptr_t)(from) + (uintptr_t)(distance)), 0, 2)
 
 /* Values */
 

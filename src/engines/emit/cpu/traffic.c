@@ -7,10 +7,9 @@
 
 enum {
 
-    SMALLEST_PREFETCHED = 1 << 20,
+    SMALLEST_PREFETCHED = 512 << 10,
     SHORTEST_STREAMED_RUN = 4 * CACHE_LINE,
     SHORTEST_RAGGED_ROW = 16 * CACHE_LINE,
-    PREFETCHED_RUN_BYTES = 8 * CACHE_LINE, /* the processor finds the rest of a longer run by itself */
 };
 
 /* How many adjacent bytes a tile of the store writes at a time. */
@@ -44,17 +43,49 @@ const char *store_streams(Writer *w, const Step *store, LoopForm form) {
     return emit_number(w->e, streams, "%s_streams", emit_name(w->e, store));
 }
 
-/* From one tile to the next, most of the time; 0 if there is no need to ask. */
-static int64_t bytes_to_next_tile(const Program *program, const Step *load) {
+/* In elements from one tile to the next, most of the time. */
+static int64_t distance_to_next_tile(const Program *program, const Step *load) {
     AxisSet cut = 0;
     for (int axis = 0; axis < program->nest.axis_count; axis++)
         if (program->launch.tiles[axis] > 1) cut |= AXIS(axis);
     int axis = last_axis(cut & program->swept ? cut & program->swept : cut);
-    bool is_cached =
-        step_count(load, program->nest.axis_count) * dtype_size(load->dtype) < SMALLEST_PREFETCHED;
-    return axis < 0 || is_cached
-               ? 0
-               : program->launch.tile[axis] * load->address.view.strides[axis] * dtype_size(load->dtype);
+    return axis >= 0 && (load->span & AXIS(axis))
+               ? program->launch.tile[axis] * load->address.view.strides[axis]
+               : 0;
+}
+
+/* The same in bytes, or 0 if the tensor is likely to be in the cache. */
+static const char *distance_ahead(Writer *w, const Step *load) {
+    int size = dtype_size(load->dtype);
+    bool cached = step_count(load, w->program->nest.axis_count) * size < SMALLEST_PREFETCHED;
+    return emit_number(w->e, cached ? 0 : distance_to_next_tile(w->program, load) * size, "%s_ahead",
+                       emit_name(w->e, load));
+}
+
+/* The load that a gather's indices come from, if nothing but checks and casts lies between; else NULL. */
+static const Step *load_of_indices(const Step *gather) {
+    if (gather->kind != STEP_GATHER || !gather_reads_runs(gather)) return NULL;
+    const Step *step = step_source(gather->operands[0]);
+    while (step->kind == STEP_COMPUTE &&
+           (step->prim == PRIM_CHECK_INDEX || step->prim == PRIM_CAST || step->prim == PRIM_SELECT))
+        step = step->operands[step->prim == PRIM_SELECT ? 2 : 0];
+    return step->kind == STEP_LOAD && step->span && dtype_is(step->dtype, KIND_INTEGER) ? step : NULL;
+}
+
+/* The next tile's index is not checked, and may be anything; but it is read from within its tensor. */
+void write_gather_lookahead(Writer *w, const Step *gather, AxisSet outer) {
+    const Step *indices = load_of_indices(gather);
+    if (!indices) return;
+    int64_t distance = distance_to_next_tile(w->program, indices), last = 0;
+    FOR_EACH_AXIS (axis, indices->span)
+        last += (indices->extents[axis] - 1) * MAX(indices->address.view.strides[axis], 0);
+    const char *name = emit_name(w->e, gather), *base = emit_address(w->e, indices);
+    const char *place =
+        emit_format(w->e, "%s - %s + %s", place_address(w, &w->tensors[indices->index], outer), base,
+                    emit_number(w->e, MAX(distance, 0), "%s_lookahead", name));
+    emit_line(w->e, "const uint64_t %s_next = (uint64_t)%s[LESSER(%s, %s)] * (uint64_t)%s;", name, base,
+              place, emit_number(w->e, last, "%s_last_index", name),
+              emit_number(w->e, gather->index_stride * dtype_size(gather->dtype), "%s_index_bytes", name));
 }
 
 static bool can_prefetch(const Writer *w, const Loop *loop, const Step *load) {
@@ -82,8 +113,7 @@ void choose_prefetchers(Writer *w, const LoopList *loops) {
 static void write_prefetch(Writer *w, const Step *load, AxisSet outer) {
     const Place *place = &w->tensors[load->index];
     const char *row = place_address(w, place, outer), *stride = place->strides[last_axis(load->span)];
-    const char *ahead =
-        emit_number(w->e, bytes_to_next_tile(w->program, load), "%s_ahead", emit_name(w->e, load));
+    const char *ahead = distance_ahead(w, load);
     FOR_EACH_AXIS (axis, outer) {
         if (load->address.view.strides[axis] != 1) continue;
         /* Each lane of a transposed load is on a line of its own, so the rows take the lanes in turn. */
@@ -98,17 +128,17 @@ void write_prefetches(Writer *w, const Loop *loop, AxisSet outer) {
     const Nest *nest = &w->program->nest;
     for (int i = 0; i < nest->steps.count; i++)
         if (w->prefetchers[i] == loop) write_prefetch(w, nest->steps.items[i], outer);
+    for (int i = 0; i < loop->computed.count; i++) {
+        const Step *step = loop->computed.items[i];
+        if (load_of_indices(step))
+            emit_line(w->e, "PREFETCH(%s + i, %s_next);", place_address(w, &w->tensors[step->index], outer),
+                      emit_name(w->e, step));
+    }
 }
 
-/* Asks for all of a tile's runs before the first is needed, so that their misses overlap. */
-void write_gather_prefetch(Writer *w, const Step *gather) {
-    if (!gather_reads_runs(gather)) return;
-    int axis = last_axis(gather->span);
-    AxisSet outer = gather->span & ~AXIS(axis);
-    if (!outer) return;
-    int loops = open_loops(w, gather, outer);
-    emit_line(w->e, "for (int64_t byte = 0; byte < LESSER(%s * %d, %d); byte += %d) PREFETCH(%s, byte);",
-              tile_extent(w, gather, axis), dtype_size(gather->dtype), PREFETCHED_RUN_BYTES, CACHE_LINE,
-              gathered_run(w, gather, outer));
-    emit_close(w->e, loops);
+void write_copy_prefetch(Writer *w, const Step *value, const char *axes) {
+    if (value->kind != STEP_LOAD || w->prefetchers[value->index]) return;
+    const char *ahead = distance_ahead(w, value);
+    emit_line(w->e, "if (%s) routines->prefetch(%s, %s, %d, %s);", ahead, w->tensors[value->index].start,
+              ahead, dtype_size(value->dtype), axes);
 }

@@ -88,6 +88,13 @@ static bool prepare(LoopWriter *l) {
     return true;
 }
 
+static const char *gathered_run(Writer *w, const Step *gather, AxisSet outer) {
+    Place indices = place_of(w, gather->operands[0]);
+    return emit_format(w->e, "%s + %s * %s", place_address(w, &w->tensors[gather->index], outer),
+                       place_element(w, &indices, outer),
+                       emit_number(w->e, gather->index_stride, "%s_index_stride", emit_name(w->e, gather)));
+}
+
 /* The start of a gather's or an iota's row. */
 static void write_computed_row(const LoopWriter *l, const Step *step) {
     Writer *w = l->w;
@@ -96,6 +103,7 @@ static void write_computed_row(const LoopWriter *l, const Step *step) {
         emit_line(w->e, "const int64_t %s_row = %s;", name, row);
         return;
     }
+    write_gather_lookahead(w, step, l->outer);
     if (gather_reads_runs(step)) row = gathered_run(w, step, l->outer);
     emit_line(w->e, "const %s *const %s_row = %s;", dtype_info[step->dtype].c_type, name, row);
 }
@@ -230,8 +238,7 @@ void write_vector_loop(Writer *w, const Loop *loop) {
     l.outer = flat ? 0 : loop->domain->span & ~AXIS(l.axis);
     l.length = flat ? tile_count(w, loop->domain) : tile_extent(w, loop->domain, l.axis);
     if (!prepare(&l)) return;
-    for (int i = 0; i < loop->computed.count; i++)
-        if (loop->computed.items[i]->kind == STEP_GATHER) write_gather_prefetch(w, loop->computed.items[i]);
+
     write_nest(&l);
     for (int i = 0; i < l.sinks.count; i++) {
         const Sink *sink = &l.sinks.items[i];

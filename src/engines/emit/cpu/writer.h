@@ -46,8 +46,6 @@ bool stride_is(const Place *place, int axis, const char *stride);
 /* The address, and the element, at the loop indices on `axes`. */
 const char *place_address(Writer *w, const Place *place, AxisSet axes);
 const char *place_element(Writer *w, const Place *place, AxisSet axes);
-/* Where a gather that reads runs has the one at the loop indices on `outer`. */
-const char *gathered_run(Writer *w, const Step *gather, AxisSet outer);
 /* Declares how a copy over the step's extents walks both places, and returns "name, rank". */
 const char *write_copy_axes(Writer *w, const char *name, const Step *step, const Place *to,
                             const Place *from);
@@ -61,7 +59,10 @@ const char *store_streams(Writer *w, const Step *store, LoopForm form);
 void choose_prefetchers(Writer *w, const LoopList *loops);
 /* Inside a vector loop: asks for the same elements of the next tile. */
 void write_prefetches(Writer *w, const Loop *loop, AxisSet outer);
-void write_gather_prefetch(Writer *w, const Step *gather);
+/* After a copy from `value` with these axes. */
+void write_copy_prefetch(Writer *w, const Step *value, const char *axes);
+/* Before a vector loop that gathers: finds the run that the next tile will read in its place. */
+void write_gather_lookahead(Writer *w, const Step *gather, AxisSet outer);
 
 /* loop_shapes.c */
 
