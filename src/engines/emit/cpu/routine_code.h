@@ -9,7 +9,7 @@
 
 enum {
     MOST_COPY_AXES = 16,
-    LINE_BYTES = 64,
+
     LONGEST_PREFETCHED_RUN = 32 * LINE_BYTES, /* the processor follows a longer one by itself */
 };
 

@@ -123,6 +123,12 @@ enum { BATCH = 4 };
 /* The address may lie outside the tensor: nothing is read from it. */
 #define PREFETCH(from, distance) __builtin_prefetch((const void *)((uintptr_t)(from) + (uintptr_t)(distance)), 0, 2)
 
+/* Row `row` of a transposed tile asks for whole columns, which are what is contiguous. */
+#define PREFETCH_COLUMNS(from, distance, stride, row, rows, columns)                \
+    for (int64_t column = (row); (distance) && column < (columns); column += (rows)) \
+        for (int64_t k = 0; k < (rows); k += LINE_BYTES / (int64_t)sizeof *(from))  \
+            PREFETCH((from) + column * (stride) + k, distance)
+
 /* Values */
 
 #define CONVERT(T, x) __builtin_convertvector(x, v##T)

@@ -73,7 +73,7 @@ static const Step *load_of_indices(const Step *gather) {
 }
 
 /* The next tile's index is not checked, and may be anything; but it is read from within its tensor. */
-void write_gather_lookahead(Writer *w, const Step *gather, AxisSet outer) {
+static void write_gather_lookahead(Writer *w, const Step *gather, AxisSet outer) {
     const Step *indices = load_of_indices(gather);
     if (!indices) return;
     int64_t distance = distance_to_next_tile(w->program, indices), last = 0;
@@ -88,11 +88,20 @@ void write_gather_lookahead(Writer *w, const Step *gather, AxisSet outer) {
               emit_number(w->e, gather->index_stride * dtype_size(gather->dtype), "%s_index_bytes", name));
 }
 
+/* The outer axis along which a transposed load is contiguous, or -1. */
+static int transposed_axis(const Step *load) {
+    FOR_EACH_AXIS (axis, load->span & ~AXIS(last_axis(load->span)))
+        if (load->address.view.strides[axis] == 1) return axis;
+    return -1;
+}
+
 static bool can_prefetch(const Writer *w, const Loop *loop, const Step *load) {
     size_t extent_bytes = (size_t)w->program->nest.axis_count * sizeof(int64_t);
     bool reads_it = false;
     for (int i = 0; i < loop->inputs.count; i++) reads_it |= loop->inputs.items[i] == load;
-    return (loop->form == LOOP_ROWS || loop->form == LOOP_FLAT) && (reads_it || loop_fills_tile(w, loop)) &&
+    bool adjacent = load->address.view.strides[last_axis(load->span)] == 1;
+    return (loop->form == LOOP_ROWS || (loop->form == LOOP_FLAT && adjacent && transposed_axis(load) < 0)) &&
+           (reads_it || loop_fills_tile(w, loop)) &&
            memcmp(loop->domain->extents, load->extents, extent_bytes) == 0;
 }
 
@@ -110,24 +119,27 @@ void choose_prefetchers(Writer *w, const LoopList *loops) {
     }
 }
 
-static void write_prefetch(Writer *w, const Step *load, AxisSet outer) {
-    const Place *place = &w->tensors[load->index];
-    const char *row = place_address(w, place, outer), *stride = place->strides[last_axis(load->span)];
-    const char *ahead = distance_ahead(w, load);
-    FOR_EACH_AXIS (axis, outer) {
-        if (load->address.view.strides[axis] != 1) continue;
-        /* Each lane of a transposed load is on a line of its own, so the rows take the lanes in turn. */
-        emit_line(w->e, "if (%s) PREFETCH(%s + (i + i%d %% WIDTH) * %s, %s);", ahead, row, axis, stride,
-                  ahead);
-        return;
+void write_row_prefetches(Writer *w, const Loop *loop, AxisSet outer) {
+    for (int i = 0; i < w->program->nest.steps.count; i++) {
+        const Step *load = w->program->nest.steps.items[i];
+        int across = w->prefetchers[i] == loop ? transposed_axis(load) : -1, along = last_axis(load->span);
+        if (across < 0) continue;
+        emit_line(w->e, "PREFETCH_COLUMNS(%s, %s, %s, i%d, %s, %s);",
+                  place_address(w, &w->tensors[i], outer & ~AXIS(across)), distance_ahead(w, load),
+                  w->tensors[i].strides[along], across, tile_extent(w, load, across),
+                  tile_extent(w, load, along));
     }
-    emit_line(w->e, "PREFETCH(%s + %s, %s);", row, emit_product(w->e, "i", stride), ahead);
+    for (int i = 0; i < loop->computed.count; i++) write_gather_lookahead(w, loop->computed.items[i], outer);
 }
 
 void write_prefetches(Writer *w, const Loop *loop, AxisSet outer) {
-    const Nest *nest = &w->program->nest;
-    for (int i = 0; i < nest->steps.count; i++)
-        if (w->prefetchers[i] == loop) write_prefetch(w, nest->steps.items[i], outer);
+    for (int i = 0; i < w->program->nest.steps.count; i++) {
+        const Step *load = w->program->nest.steps.items[i];
+        if (w->prefetchers[i] != loop || transposed_axis(load) >= 0) continue;
+        emit_line(w->e, "PREFETCH(%s + %s, %s);", place_address(w, &w->tensors[i], outer),
+                  emit_product(w->e, "i", w->tensors[i].strides[last_axis(load->span)]),
+                  distance_ahead(w, load));
+    }
     for (int i = 0; i < loop->computed.count; i++) {
         const Step *step = loop->computed.items[i];
         if (load_of_indices(step))

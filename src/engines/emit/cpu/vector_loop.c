@@ -103,7 +103,7 @@ static void write_computed_row(const LoopWriter *l, const Step *step) {
         emit_line(w->e, "const int64_t %s_row = %s;", name, row);
         return;
     }
-    write_gather_lookahead(w, step, l->outer);
+
     if (gather_reads_runs(step)) row = gathered_run(w, step, l->outer);
     emit_line(w->e, "const %s *const %s_row = %s;", dtype_info[step->dtype].c_type, name, row);
 }
@@ -223,6 +223,7 @@ static void write_nest(const LoopWriter *l) {
     if (!blocks) emit_open(w->e, "%s", ""), blocks++;
     if (loop_has_half_width(l->loop)) emit_line(w->e, "USE_HALF_VECTORS");
     write_rows(l);
+    write_row_prefetches(w, l->loop, l->outer);
     bool has_head = write_alignment(l);
     if (l->has_runs) {
         emit_open(w->e, "for (int64_t run = 0; run < %s; run += RUN_LENGTH)", l->length), blocks++;

@@ -57,12 +57,11 @@ int open_loops(Writer *w, const Step *domain, AxisSet axes);
 /* An expression that says whether the store goes past the cache. */
 const char *store_streams(Writer *w, const Step *store, LoopForm form);
 void choose_prefetchers(Writer *w, const LoopList *loops);
-/* Inside a vector loop: asks for the same elements of the next tile. */
+/* Before and inside a vector loop: they ask for its share of the next tile. */
+void write_row_prefetches(Writer *w, const Loop *loop, AxisSet outer);
 void write_prefetches(Writer *w, const Loop *loop, AxisSet outer);
 /* After a copy from `value` with these axes. */
 void write_copy_prefetch(Writer *w, const Step *value, const char *axes);
-/* Before a vector loop that gathers: finds the run that the next tile will read in its place. */
-void write_gather_lookahead(Writer *w, const Step *gather, AxisSet outer);
 
 /* loop_shapes.c */
 
