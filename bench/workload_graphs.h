@@ -218,6 +218,23 @@ WORKLOAD(odd_argmax_1000) {
     OUTPUT(op_arg_extreme(g, PRIM_MAX, INPUT(n, 1000), 1, false, false));
 }
 
+WORKLOAD(odd_dot_with_transpose) {
+    Node *a = INPUT(n, 1000), *b = INPUT(1000, n);
+    OUTPUT(SUM(MUL(a, op_swap_axes(g, b, 0, 1)), AXIS(1)));
+}
+
+WORKLOAD(odd_instance_norm) {
+    OUTPUT(standardized(g, INPUT(n / 32, 400, 80), AXIS(1)));
+}
+
+WORKLOAD(odd_softmax_middle) {
+    OUTPUT(op_softmax(g, INPUT(n / 4, 21, 197), AXIS(1)));
+}
+
+WORKLOAD(odd_softmax_151936) {
+    OUTPUT(op_softmax(g, INPUT(n / 150 + 1, 151936), AXIS(1)));
+}
+
 WORKLOAD(odd_normalize_f64) {
     OUTPUT(normalized_rows(g, TYPED_INPUT(FUSEL_FLOAT64, n, 500)));
 }
@@ -260,6 +277,10 @@ static const struct WorkloadKind {
     KIND(odd_swap_heads),
     KIND(odd_channels_last),
     KIND(odd_argmax_1000),
+    KIND(odd_dot_with_transpose),
+    KIND(odd_instance_norm),
+    KIND(odd_softmax_middle),
+    KIND(odd_softmax_151936),
     KIND(odd_normalize_f64),
 };
 

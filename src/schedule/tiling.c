@@ -7,7 +7,8 @@ enum {
     SHORTEST_RUN = 64,   /* of elements along the innermost axis that is still walked well */
     TRANSPOSED_RUN = 32, /* along the axis on which a transposed access is contiguous */
     TILE_MULTIPLE = 16,  /* so that a tile is whole vectors, however short its rows */
-    WANTED_TASKS = 256,  /* enough to divide evenly over many cores */
+    FEWEST_SLABS = 16,
+    WANTED_TASKS = 256, /* enough to divide evenly over many cores */
 };
 
 static int64_t volume_of(const int64_t *extents, AxisSet axes) {
@@ -49,11 +50,18 @@ static AxisSet keep_reductions_whole(const Nest *nest, AxisSet whole, AxisSet ne
     return whole;
 }
 
-/* Rows come first, and may grow a tile most: they are contiguous, and so cheap to hold. */
-static AxisSet whole_axes(const Nest *nest, const Target *target) {
+/* Rows come first, and may grow a tile most: they are contiguous, and so cheap to hold. So is a reduced axis
+ * together with all that lie inside it, if enough such slabs are left to share out. A transposed access needs
+ * room on a second axis, so beside one only the reductions that are read again stay whole. */
+static AxisSet whole_axes(const Nest *nest, const Target *target, bool transposes) {
     AxisSet again = axes_read_again(nest), innermost = AXIS(nest->axis_count - 1);
     AxisSet whole = keep_reductions_whole(nest, joined_axes(nest), again & innermost, target->row_elements);
     whole = keep_reductions_whole(nest, whole, again, target->row_elements / 4);
+    AxisSet outside = ALL_AXES(MAX(first_axis(again), 0)), slab = ALL_AXES(nest->axis_count) & ~outside;
+    if ((again & ~whole) && volume_of(nest->extents, whole | slab) <= target->row_elements &&
+        volume_of(nest->extents, outside) >= FEWEST_SLABS)
+        whole |= slab;
+    if (transposes) return keep_reductions_whole(nest, whole, ALL_AXES(nest->axis_count), 2 * SHORTEST_RUN);
     whole = keep_reductions_whole(nest, whole, innermost, 2 * target->tile_elements);
     return keep_reductions_whole(nest, whole, ALL_AXES(nest->axis_count), target->tile_elements);
 }
@@ -121,9 +129,9 @@ AxisSet choose_tile(const Nest *nest, const Target *target, int64_t tile[MAX_AXE
     for (int axis = 0; axis < MAX_AXES; axis++) tile[axis] = 1;
     if (!nest->axis_count) return 0;
     AxisSet all = ALL_AXES(nest->axis_count), cut = 0;
-    FOR_EACH_AXIS (axis, whole_axes(nest, target)) tile[axis] = nest->extents[axis];
-    int64_t budget = tile_budget(nest, target);
     int across = transposed_axis(nest);
+    FOR_EACH_AXIS (axis, whole_axes(nest, target, across >= 0)) tile[axis] = nest->extents[axis];
+    int64_t budget = tile_budget(nest, target);
     int64_t run = target->buffer_is_cache ? MAX(budget / SHORTEST_RUN, TRANSPOSED_RUN) : TRANSPOSED_RUN;
     if (across >= 0 && budget >= TRANSPOSED_RUN)
         tile[across] = MAX(tile[across], MIN(nest->extents[across], run));
