@@ -6,8 +6,9 @@
 #include "base/numbers.h"
 #include "engines/library/library.h"
 
-/* A thread looks for an interrupt after about this many elements: a few milliseconds. */
-enum { ELEMENTS_BETWEEN_INTERRUPTS = 1 << 22 };
+/* Threads take a large phase a batch at a time, so that a slow core holds up no other, and look for an
+ * interrupt in between. A small one is split evenly, so that each core meets the data in its own cache. */
+enum { BATCH_ELEMENTS = 1 << 18, FEWEST_BATCHES_EACH = 4 };
 
 typedef struct HostKernel {
     PreparedCall *call;
@@ -19,9 +20,16 @@ typedef struct PhaseJob {
     const HostPhase *phase;
     const Run *run;
     int64_t scratch_stride;
+    _Atomic int64_t next_task;
     atomic_int faulted_step; /* the lowest, so that the message does not depend on the threads */
     atomic_bool interrupted;
 } PhaseJob;
+
+static int64_t tasks_in_batch(const Program *program) {
+    int64_t elements = MAX(program->launch.chunk_tiles, 1);
+    for (int axis = 0; axis < program->nest.axis_count; axis++) elements *= program->launch.tile[axis];
+    return ceil_div(BATCH_ELEMENTS, elements);
+}
 
 static bool prepare_phases(Context *cx, const ScheduledKernel *scheduled, HostKernel *kernel,
                            HostCompile *compile, void *compiler) {
@@ -30,6 +38,7 @@ static bool prepare_phases(Context *cx, const ScheduledKernel *scheduled, HostKe
     if (!kernel->phases) return false;
     for (int i = 0; i < kernel->phase_count; i++) {
         kernel->phases[i].program = scheduled->phases.items[i];
+        kernel->phases[i].batch = tasks_in_batch(scheduled->phases.items[i]);
         if (!compile(cx, compiler, &kernel->phases[i])) return false;
     }
     return true;
@@ -57,30 +66,27 @@ static bool interrupt_requested(const Run *run) {
     return run->interrupt && *run->interrupt;
 }
 
-static int64_t tasks_between_interrupts(const Program *program) {
-    int64_t elements = MAX(program->launch.chunk_tiles, 1);
-    for (int axis = 0; axis < program->nest.axis_count; axis++) elements *= program->launch.tile[axis];
-    return ceil_div(ELEMENTS_BETWEEN_INTERRUPTS, elements);
+static void run_tasks(PhaseJob *job, int worker, int64_t first, int64_t end) {
+    if (interrupt_requested(job->run)) {
+        job->interrupted = true;
+        return;
+    }
+    char *scratch = job->run->scratch + worker * job->scratch_stride;
+    int step = job->phase->run_tasks(job->phase->code, job->run, scratch, first, end);
+    int lowest = job->faulted_step;
+    while (step < lowest && !atomic_compare_exchange_weak(&job->faulted_step, &lowest, step)) continue;
 }
 
 static void run_share(void *argument, int worker, int workers) {
     PhaseJob *job = argument;
-    const HostPhase *phase = job->phase;
-    const Run *run = job->run;
-    char *scratch = run->scratch + worker * job->scratch_stride;
-    int64_t first = 0, end = phase->program->launch.task_count;
-    if (workers > 1) first = end * worker / workers, end = end * (worker + 1) / workers;
-    int64_t batch =
-        run->interrupt && end - first > 1 ? tasks_between_interrupts(phase->program) : end - first;
-    for (; first < end; first += batch) {
-        if (interrupt_requested(run)) {
-            job->interrupted = true;
-            return;
-        }
-        int step = phase->run_tasks(phase->code, run, scratch, first, MIN(first + batch, end));
-        int lowest = job->faulted_step;
-        while (step < lowest && !atomic_compare_exchange_weak(&job->faulted_step, &lowest, step)) continue;
+    int64_t count = job->phase->program->launch.task_count, batch = job->phase->batch;
+    if (count < batch * workers * FEWEST_BATCHES_EACH) {
+        int64_t first = count * worker / workers, end = count * (worker + 1) / workers;
+        if (first < end) run_tasks(job, worker, first, end);
+        return;
     }
+    for (int64_t first; !job->interrupted && (first = atomic_fetch_add(&job->next_task, batch)) < count;)
+        run_tasks(job, worker, first, MIN(first + batch, count));
 }
 
 static bool fail_interrupted(Run *run) {

@@ -13,12 +13,13 @@ typedef int HostTasks(const void *code, const Run *run, char *scratch, int64_t f
 
 typedef struct HostPhase {
     const Program *program;
+    int64_t batch; /* of tasks, that a thread takes at a time */
     HostTasks *run_tasks;
     const void *code;
     int64_t scratch_bytes;
 } HostPhase;
 
-/* Fills in the rest of a phase, given its program. */
+/* Fills in the rest of a phase, given its program and batch. */
 typedef bool HostCompile(Context *cx, void *compiler, HostPhase *phase);
 
 /* An engine's `prepare`: compiles each Program in order, and prepares the library calls. */

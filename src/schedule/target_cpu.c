@@ -13,6 +13,6 @@ const Target *target_cpu(void) {
 
 /* An interpreter pays for each instruction of a tile, and its chains keep most values out of the buffer. */
 const Target *target_vm(void) {
-    static const Target vm = {ANY_CPU, .buffer_bytes = 256 << 10, .tile_elements = 4096, .most_growth = 4};
+    static const Target vm = {ANY_CPU, .buffer_bytes = 512 << 10, .tile_elements = 4096, .most_growth = 4};
     return &vm;
 }

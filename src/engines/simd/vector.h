@@ -138,6 +138,21 @@ VECTOR_FUNCTION vint vector_is_nan(vfloat x) {
     return vector_NOT_EQUAL(x, x);
 }
 
+/* For an even count. */
+VECTOR_FUNCTION bool vectors_hold_nan(const vfloat *x, int count) {
+    vint found = {0};
+#if VECTOR_AVX == 256
+    UNROLLED for (int i = 0; i < count; i += 2) found |=
+        (vint)__builtin_ia32_cmpps256(x[i], x[i + 1], 3 /* unordered */);
+    return __builtin_ia32_movmskps256((vfloat)found);
+#else
+    int32_t any = 0;
+    UNROLLED for (int i = 0; i < count; i++) found |= vector_is_nan(x[i]);
+    for (int lane = 0; lane < LANES; lane++) any |= found[lane];
+    return any;
+#endif
+}
+
 VECTOR_FUNCTION vfloat vector_MIN(vfloat a, vfloat b) {
     return vector_select(vector_is_nan(a), a, vector_lesser(a, b));
 }

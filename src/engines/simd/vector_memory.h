@@ -194,11 +194,14 @@ VECTOR_FUNCTION vfloat vector_widen_BFLOAT16(vhalves halves) {
     return (vfloat)(vector_widen_halves(halves) << 16);
 }
 
-/* The nearest bfloat16, still as a float32. */
+/* The nearest bfloat16, still as a float32. Only for numbers: the carry might make a NaN into one. */
+VECTOR_FUNCTION vfloat vector_round_number_BFLOAT16(vfloat x) {
+    return (vfloat)(((vbits)x + 0x7fff + ((vbits)x >> 16 & 1)) & 0xffff0000);
+}
+
 VECTOR_FUNCTION vfloat vector_round_BFLOAT16(vfloat x) {
-    vbits bits = (vbits)x, rounded = bits + 0x7fff + (bits << 15 >> 31);
-    return (vfloat)((vbits)vector_select(vector_is_nan(x), (vfloat)(bits | 0x400000), (vfloat)rounded) &
-                    0xffff0000);
+    vfloat quiet = (vfloat)(((vbits)x | 0x400000) & 0xffff0000);
+    return vector_select(vector_is_nan(x), quiet, vector_round_number_BFLOAT16(x));
 }
 
 /* For lanes that are bfloat16 already. */

@@ -109,6 +109,7 @@ static bool compile_addressed(Compiler *compiler, const Step *step, PlaneFunctio
     if (!instruction) return false;
     instruction->step = step;
     instruction->element_size = values[0]->size;
+    instruction->cost = 0; /* slices would break up a gather's own prefetches */
     const Buffer *table = step->address.buffer;
     instruction->table_is_large =
         table && table->count * values[0]->size > compiler->target->cache_bytes / 32;

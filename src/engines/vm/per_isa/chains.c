@@ -113,7 +113,9 @@ REVERSED(SLOW_STAGE, DIV)
 
 STAGE(square, EACH_VECTOR v[i] *= v[i])
 STAGE(round_FLOAT16, EACH_VECTOR v[i] = vector_round_FLOAT16(v[i]))
-STAGE(round_BFLOAT16, EACH_VECTOR v[i] = vector_round_BFLOAT16(v[i]))
+STAGE(round_with_nans, EACH_VECTOR v[i] = vector_round_BFLOAT16(v[i]))
+STAGE(round_BFLOAT16, DIVERT_IF(vectors_hold_nan(v, BLOCK_VECTORS), round_with_nans);
+      EACH_VECTOR v[i] = vector_round_number_BFLOAT16(v[i]))
 STAGE(number_from_bool, EACH_VECTOR v[i] = (vfloat)((vbits)v[i] & (vbits)vector_splat(1.0F)))
 
 #define DEFINE_SELECT(A, B)                                              \

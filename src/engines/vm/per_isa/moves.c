@@ -5,7 +5,7 @@
 #include "engines/vm/loops.h"
 
 /* How many lines of a gather's table are asked for ahead of their use. */
-enum { GATHER_LINES_AHEAD = 32 };
+enum { GATHER_LINES_AHEAD = 64 };
 
 static void copy(const Instruction *instruction, Plane *plane) {
     const Access *to = &instruction->accesses[0], *from = &instruction->accesses[1];
