@@ -12,7 +12,7 @@ typedef struct RegionObject {
     Py_ssize_t input_count, output_count;
     PyTypeObject *tensor_class;
     const DLExchange *exchange;
-    PyObject *allocate; /* bytes -> a tensor on the GPU, for workspace */
+    PyObject *allocate; /* bytes -> a tensor on the region's device */
 } RegionObject;
 
 typedef struct Operands {
@@ -40,11 +40,12 @@ static bool describe_tensor(const RegionObject *self, PyObject *value, fusel_ten
     return self->exchange->describe(value, &exported) == 0 && dlpack_describe(&exported, tensor);
 }
 
-/* On a GPU, the framework lends its stream and its allocator */
+/* The framework lends large workspaces, so that a model's many regions do not each keep one */
 
 typedef struct Workspace {
     const RegionObject *region;
-    PyObject *held; /* a list. The allocator is ordered by the stream, so queued work keeps what it uses */
+    PyObject
+        *held; /* a list, or NULL. A GPU's allocator follows the stream, so queued work keeps its memory */
 } Workspace;
 
 static void *allocate_workspace(void *user, int Py_UNUSED(output), const fusel_tensor *Py_UNUSED(type),
@@ -52,20 +53,14 @@ static void *allocate_workspace(void *user, int Py_UNUSED(output), const fusel_t
     Workspace *workspace = user;
     PyGILState_STATE state = PyGILState_Ensure();
     fusel_tensor memory;
-    PyObject *tensor = PyObject_CallFunction(workspace->region->allocate, "n", (Py_ssize_t)bytes);
+    if (!workspace->held) workspace->held = PyList_New(0);
+    PyObject *tensor =
+        workspace->held ? PyObject_CallFunction(workspace->region->allocate, "n", (Py_ssize_t)bytes) : NULL;
     bool lent = tensor && PyList_Append(workspace->held, tensor) == 0 &&
                 describe_tensor(workspace->region, tensor, &memory);
     Py_XDECREF(tensor);
     PyGILState_Release(state);
     return lent ? memory.data : NULL;
-}
-
-static bool lend_device(Workspace *workspace, int device_index, fusel_host *host) {
-    if (workspace->region->exchange->current_stream(DLPACK_CUDA, device_index, &host->stream)) return false;
-    host->has_stream = true;
-    host->allocate = allocate_workspace;
-    host->user = workspace;
-    return (workspace->held = PyList_New(0));
 }
 
 /* Running */
@@ -80,9 +75,14 @@ static bool run(const RegionObject *self, int threads, PyObject *const *values, 
             return false;
         if (tensor->device != FUSEL_HOST) on_device = tensor;
     }
-    fusel_host host = {.size = sizeof host, .threads = threads};
     Workspace workspace = {.region = self};
-    if (on_device && !lend_device(&workspace, on_device->device_index, &host)) return false;
+    fusel_host host = {.size = sizeof host,
+                       .user = &workspace,
+                       .allocate = allocate_workspace,
+                       .has_stream = on_device != NULL,
+                       .threads = threads};
+    if (on_device && self->exchange->current_stream(DLPACK_CUDA, on_device->device_index, &host.stream))
+        return false;
 
     PyThreadState *released = PyEval_SaveThread();
     fusel_status status =

@@ -8,7 +8,7 @@
 #include "runtime/status.h"
 
 /* A larger workspace is borrowed from a host that lends memory, and so is not held between runs. */
-enum { LARGEST_KEPT_WORKSPACE = 64 << 20 };
+enum { LARGEST_KEPT_WORKSPACE = 1 << 20 };
 
 typedef struct Running {
     Frame *frame;

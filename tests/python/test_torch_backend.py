@@ -153,6 +153,16 @@ def test_a_cache_is_updated_in_place(by_tensor):
     assert bytes_allocated(lambda: compiled(*args)) < cache.nbytes / 10
 
 
+def test_a_large_workspace_is_borrowed_from_torch():
+    def lookup(table, ids):
+        return table.exp().flip(0).softmax(0)[ids]
+
+    table, ids = randn(5000, 300), torch.randint(5000, (7,))
+    compiled = torch.compile(lookup, backend="fusel", options={"disable_passes": "fuse"})
+    assert_close(compiled(table, ids), lookup(table, ids))
+    assert bytes_allocated(lambda: compiled(table, ids)) > table.nbytes
+
+
 def test_autograd_notices_a_write():
     w, x = randn(4, grad=True), randn(4)
     loss = (w * x).sum()

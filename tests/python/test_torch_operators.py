@@ -192,6 +192,7 @@ def test_like_eager(name, capsys):
 
 
 @pytest.mark.parametrize("name", ["reductions", "norms", "losses", "views", "joins", "masks"])
-def test_like_eager_with_symbolic_sizes(name):
+def test_like_eager_with_symbolic_sizes(name, capsys):
     function, makers = CASES[name]
-    comparer(function, dynamic=True)(*(make() for make in makers))
+    comparer(function, dynamic=True, log=True)(*(make() for make in makers))
+    assert left_to_torch(capsys.readouterr().err) == []

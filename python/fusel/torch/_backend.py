@@ -30,6 +30,8 @@ DECOMPOSED = """
     mse_loss_backward nan_to_num native_group_norm native_group_norm_backward smooth_l1_loss
     smooth_l1_loss_backward softplus softplus_backward threshold
 """
+# Given these whole, the partitioner would save their operands from the forward pass and not recompute them.
+DECOMPOSED += "sigmoid_backward tanh_backward"
 
 
 @cache

@@ -218,8 +218,6 @@ def silu_backward(grad: Value, x: Value) -> Value:
     return grad * sigmoid * (x * (1 - sigmoid) + 1)
 
 
-pointwise("tanh_backward")(lambda grad, y: grad * (1 - y * y))
-pointwise("sigmoid_backward")(lambda grad, y: grad * (1 - y) * y)
 pointwise("threshold_backward")(lambda grad, x, threshold: (x <= threshold).select(0, grad))
 pointwise("native_dropout_backward")(lambda grad, mask, scale: grad * mask * scale)
 

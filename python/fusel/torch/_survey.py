@@ -99,8 +99,8 @@ class Survey:
             x.device != device and (x.dim() or not x.is_cpu) for x in operands
         ):
             return "it moves data between devices"
-        measured = (x for x in node.all_input_nodes if isinstance(example(x), SYMBOLIC))
-        if any(x not in self.formulas for x in measured) and torch.Tag.pointwise not in getattr(
+        numbers = (x for x in map(example, node.all_input_nodes) if isinstance(x, SYMBOLIC))
+        if not all(map(self._is_known, numbers)) and torch.Tag.pointwise not in getattr(
             node.target, "tags", ()
         ):
             return "a number depends on data"
