@@ -22,7 +22,7 @@ foreach(source ${per_isa_sources})
     # A source can have only one set of flags, so each build of it is a file that includes it.
     set(variant ${PROJECT_BINARY_DIR}/per_isa/${isa}/${stem})
     file(CONFIGURE OUTPUT ${variant} CONTENT "#define ISA_NAME ${isa}\n#include \"${relative}\" // NOLINT\n")
-    set_source_files_properties(${variant} PROPERTIES COMPILE_OPTIONS "-Wno-psabi;${vectorize};${isa_flags_${isa}}")
+    set_source_files_properties(${variant} PROPERTIES COMPILE_OPTIONS "-Wno-psabi;-falign-functions=64;${vectorize};${isa_flags_${isa}}")
     target_sources(fusel_internal PRIVATE ${variant})
   endforeach()
 endforeach()

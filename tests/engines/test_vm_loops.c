@@ -56,7 +56,7 @@ static void run_guarded(GraphCase *test, const Executable *executable, bool at_e
 static void check(GraphCase *test) {
     for (int at_end = 0; at_end < 2; at_end++) {
         Target target = *target_vm();
-        if (at_end && test->random.state % 2) target.cache_bytes = 0;
+        if (at_end) target.cache_bytes = 0;
         Executable executable = {.schedule = schedule_graph(test->graph, &target)};
         assert_no_error(&test->error);
         assert_true(engines[0]->prepare(&test->cx, &executable, NULL));
@@ -216,9 +216,22 @@ static Node *move(GraphCase *test, int how, Node *x) {
     case 0: return op_swap_axes(graph, x, 0, 1);
     case 1: return op_reverse(graph, x, AXIS(0));
     case 2: return op_reverse(graph, x, AXIS(1));
-    case 3: return graph_broadcast(graph, case_input(test, x->dtype, (Shape){2, {rows, 1}}), &x->shape);
-    case 4: return graph_concat(graph, (Node *[]){x, op_slice(graph, x, 1, width / 2, 1), x}, 3, 1);
+    case 3: return op_slice_step(graph, x, 1, 0, 2, (width + 1) / 2);
+    case 4: return graph_broadcast(graph, case_input(test, x->dtype, (Shape){2, {rows, 1}}), &x->shape);
+    case 5: return graph_concat(graph, (Node *[]){x, op_slice(graph, x, 1, width / 2, 1), x}, 3, 1);
     default: return op_gather(graph, x, case_input(test, FUSEL_INT64, (Shape){1, {rows}}), 0, 0, true);
+    }
+}
+
+TEST(long_rows_stream_from_any_alignment) {
+    for (DType dtype = FUSEL_FLOAT16; dtype <= FUSEL_FLOAT32; dtype++) {
+        GraphCase test;
+        Graph *graph = start(&test, "stream");
+        Node *x = case_input(&test, dtype, (Shape){2, {33, 5 * LONGEST_BLOCK + 1}});
+        Node *sum = op_add(graph, x, case_input(&test, dtype, (Shape){2, {33, 1}}));
+        case_output(&test, sum);
+        case_output(&test, op_mul(graph, sum, x));
+        check(&test);
     }
 }
 
@@ -226,7 +239,7 @@ TEST(rows_of_every_width_move) {
     static const DType dtypes[] = {FUSEL_UINT8, FUSEL_INT16, FUSEL_INT32, FUSEL_INT64};
     for (int64_t width = 1; width < 140; width += width < 34 ? 1 : 31)
         for (int d = 0; d < COUNT_OF(dtypes); d++)
-            for (int how = 0; how < 6; how++) {
+            for (int how = 0; how < 7; how++) {
                 GraphCase test;
                 start(&test, "move");
                 case_output(&test,
@@ -242,6 +255,7 @@ int main(void) {
         cmocka_unit_test(halves_convert_exactly),
         cmocka_unit_test(every_tail_of_every_size_stays_inside),
         cmocka_unit_test(rows_and_columns_of_every_width_reduce),
+        cmocka_unit_test(long_rows_stream_from_any_alignment),
         cmocka_unit_test(rows_of_every_width_move),
     };
     int failures = 0;

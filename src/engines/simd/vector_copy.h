@@ -125,6 +125,27 @@ static inline void transpose_plane(PlaneCopy copy) {
     }
 }
 
+/* Rows of 4-byte elements, taken backwards or every other one. A row's last vector is left to the plain loop,
+ * since the element after its last may not exist. */
+static inline void copy_shuffled_rows(PlaneCopy copy) {
+#define LANE_BACKWARDS(i) (LANES - 1 - (i))
+#define EVERY_OTHER_LANE(i) (2 * (i))
+    int64_t done = (copy.columns - 1) / LANES * LANES;
+    PlaneCopy rest = copy;
+    rest.to += 4 * done, rest.from += done * copy.from_column, rest.columns -= done;
+    FOR_EACH_ROW (copy) {
+        for (int64_t i = 0; copy.from_column < 0 && i < done; i += LANES) {
+            vfloat x = vector_load(copy.from - 4 * (i + LANES - 1));
+            vector_store(copy.to + 4 * i, VECTOR_SHUFFLE(x, x, LANE_BACKWARDS));
+        }
+        for (int64_t i = 0; copy.from_column > 0 && i < done; i += LANES) {
+            vfloat low = vector_load(copy.from + 8 * i), high = vector_load(copy.from + 8 * i + VECTOR_BYTES);
+            vector_store(copy.to + 4 * i, VECTOR_SHUFFLE(low, high, EVERY_OTHER_LANE));
+        }
+    }
+    copy_elements(rest);
+}
+
 static inline void copy_plane(PlaneCopy copy) {
     bool to_rows = copy.to_column == copy.size;
     if (to_rows && copy.from_column == copy.size)
@@ -133,6 +154,9 @@ static inline void copy_plane(PlaneCopy copy) {
         fill_rows(copy);
     else if (to_rows && copy.size == 4 && copy.from_row == 4 && copy.rows >= LANES && copy.columns >= LANES)
         transpose_plane(copy);
+    else if (to_rows && copy.size == 4 && (copy.from_column == -4 || copy.from_column == 8) &&
+             copy.columns > LANES)
+        copy_shuffled_rows(copy);
     else
         copy_elements(copy);
 }

@@ -23,6 +23,7 @@ typedef struct Chain {
     int id;               /* see Note.chain */
     const Value *vacated; /* a room of its own shape that the chain has read for the last time */
     const Step *held;     /* in the registers */
+    bool reduces;         /* so where its blocks begin would show in the result */
     int64_t cost;         /* roughly, in cycles for a block */
     LIST(Stage) stages;
     LIST(ChainAccess) accesses;
@@ -180,6 +181,7 @@ static bool can_fold(const Chain *chain, const Step *reader) {
 
 /* Leaves the reduction one vector for each row, which it takes for a short innermost axis. */
 static bool add_fold(Chain *chain, const Step *reduce) {
+    chain->reduces = true;
     const Value *totals = room_for_rows(chain, chain->run, chain->loops->lanes * (int)sizeof(float));
     Value *folded = value_clone(chain->compiler, totals);
     if (!folded) return false;
@@ -202,6 +204,7 @@ static int accumulated_axis(const Chain *chain, const Step *reader) {
 }
 
 static bool add_accumulation(Chain *chain, const Step *reduce) {
+    chain->reduces = true;
     Value *totals = value_clone(chain->compiler, chain->shape);
     if (!totals) return false;
     value_drop_axes(totals, AXIS(accumulated_axis(chain, reduce)));
@@ -252,9 +255,12 @@ static bool emit_chain(Chain *chain) {
     Instruction *instruction =
         emit(compiler, section_of(chain->shape), chain->loops->run, &walk, values, count);
     if (!instruction) return false;
+    bool may_shift = !chain->reduces && full_length(compiler, walk.loops[COLUMNS].extent) >=
+                                            (int64_t)BLOCKS_IN_A_LONG_ROW * chain->block;
     for (int i = 0; i < count; i++) {
         instruction->accesses[i].written = chain->accesses.items[i].written;
         instruction->accesses[i].streams = values[i]->streams && values[i]->size > 1;
+        if (instruction->accesses[i].streams && may_shift) instruction->aligned = &instruction->accesses[i];
     }
     for (Stage *stage = chain->stages.items; stage < chain->stages.items + chain->stages.count; stage++) {
         stage->block_stride = instruction->accesses[stage->access].column_stride * chain->block;

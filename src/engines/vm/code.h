@@ -88,7 +88,10 @@ struct Instruction {
     int64_t slice_length; /* or 0 */
     int64_t cost;         /* roughly, in cycles for a tile; 0 if it should not look ahead */
     union {
-        const Stage *stages;
+        struct {
+            const Stage *stages;
+            const Access *aligned; /* that the blocks of each row are to be aligned in, or NULL */
+        };
         struct {
             RowFunction *row;
             RowTest *faults; /* or NULL */

@@ -11,6 +11,9 @@
 #define FOR_EACH_AXIS_INNER_FIRST(axis, set) \
     for (int axis = last_axis(set); axis >= 0; axis = last_axis((set)&ALL_AXES(axis)))
 
+/* A row of this many blocks wastes little on a partial one. */
+enum { BLOCKS_IN_A_LONG_ROW = 4 };
+
 /* A piece of the scratch. */
 typedef struct Room {
     int64_t bytes, offset;

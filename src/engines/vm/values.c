@@ -5,8 +5,6 @@
 #include "base/numbers.h"
 #include "engines/vm/compiler.h"
 
-/* A row of this many blocks wastes little on a partial one at its end. */
-enum { BLOCKS_IN_A_LONG_ROW = 4 };
 /* A plane with fewer rows is not worth a call, if another loop is longer. */
 enum { FEW_ROWS = 8 };
 

@@ -171,16 +171,17 @@ static inline void pad_block(char *to, const char *from, int bytes) {
     vector_store(to, vector_load_first(from, bytes / 4));
 }
 
-/* Stages always move whole blocks, so the last `count` columns go through the staging area. */
-static void run_partial_block(const Instruction *instruction, const Plane *plane, int64_t row, int64_t done) {
-    Portion portion = {(int)(plane->columns - done), done ? -1 : 0};
+/* Stages always move whole blocks, so `count` columns from `done` on go through the staging area. */
+static void run_partial_block(const Instruction *instruction, const Plane *plane, int64_t row, int64_t done,
+                              int count) {
+    Portion portion = {count, done ? -1 : 0};
     char **staged = plane->at + instruction->access_count;
     for (int i = 0; i < instruction->access_count; i++) {
         const Access *access = &instruction->accesses[i];
         int size = (int)access->column_stride;
         char *place = plane->at[i] + row * access->row_stride + done * size;
         staged[i] = size ? plane->staging + i * BLOCK * sizeof(float) : place;
-        if (size && !access->written) pad_block(staged[i], place, portion.count * size);
+        if (size && !access->written) pad_block(staged[i], place, count * size);
     }
     run_block(instruction->stages, staged, 0, 0, &portion);
     for (int i = 0; i < instruction->access_count; i++) {
@@ -188,9 +189,9 @@ static void run_partial_block(const Instruction *instruction, const Plane *plane
         int64_t size = access->column_stride;
         char *place = plane->at[i] + row * access->row_stride + done * size;
         if (access->streams)
-            stream_pieces(place, staged[i], portion.count * size);
+            stream_pieces(place, staged[i], count * size);
         else if (size && access->written)
-            copy_bytes(place, staged[i], portion.count * size);
+            copy_bytes(place, staged[i], count * size);
     }
 }
 
@@ -200,19 +201,36 @@ static __attribute__((noinline)) int64_t look_ahead_of_slice(const Instruction *
     return instruction->slice_length;
 }
 
+/* Runs the columns before a streamed row's first aligned vector, and returns how many that were. The rest of
+ * the row is then at `shifted`. */
+static int run_row_head(const Instruction *instruction, const Plane *plane, int64_t row, char **shifted) {
+    const Access *streamed = instruction->aligned;
+    const char *start = plane->at[streamed - instruction->accesses] + row * streamed->row_stride;
+    int head = (int)((int64_t)(-(uintptr_t)start % VECTOR_BYTES) / streamed->column_stride);
+    if (head == 0 || head >= plane->columns) return 0;
+    run_partial_block(instruction, plane, row, 0, head);
+    for (int i = 0; i < instruction->access_count; i++)
+        shifted[i] = plane->at[i] + head * instruction->accesses[i].column_stride;
+    return head;
+}
+
 static void run_chain(const Instruction *instruction, Plane *plane) {
     static const Portion whole = {BLOCK, 0};
     const Stage *stages = instruction->stages;
-    char *const *at = plane->at;
-    int64_t blocks = plane->columns / BLOCK, due = instruction->pace ? 1 : INT64_MAX;
+    char **shifted = plane->at + 2 * instruction->access_count;
+    int64_t due = instruction->pace ? 1 : INT64_MAX;
     for (int64_t row = 0; row < plane->rows; row++) {
-        for (int64_t block = 0; block < blocks; block++) {
+        int head = instruction->aligned ? run_row_head(instruction, plane, row, shifted) : 0;
+        char *const *at = head ? shifted : plane->at;
+        uint64_t columns = plane->columns - head;
+        for (int64_t block = 0; block < (int64_t)(columns / BLOCK); block++) {
             if (--due == 0) due = look_ahead_of_slice(instruction, plane);
             run_block(stages, at, block, row, &whole);
         }
-        if (blocks * BLOCK == plane->columns) continue;
+        int rest = (int)(columns % BLOCK);
+        if (rest == 0) continue;
         if (--due == 0) due = look_ahead_of_slice(instruction, plane);
-        run_partial_block(instruction, plane, row, blocks * BLOCK);
+        run_partial_block(instruction, plane, row, plane->columns - rest, rest);
     }
 }
 
