@@ -2,7 +2,7 @@
 if(FUSEL_SANITIZE MATCHES fuzzer)
   # Older clangs object to NULL + 0, which walking an empty list does and C2y defines. gcc's check allows it, and
   # stays on in `make test`.
-  target_compile_options(fusel_internal PRIVATE -fno-sanitize=pointer-overflow)
+  target_compile_options(fusel_internal PRIVATE -fsanitize-recover=pointer-overflow)
   # Coverage of the vector loops guides nothing, and is slow to build and to run.
   get_target_property(vector_loops fusel_internal SOURCES)
   list(FILTER vector_loops INCLUDE REGEX "/per_isa/")
@@ -13,6 +13,8 @@ if(FUSEL_SANITIZE MATCHES fuzzer)
     target_compile_definitions(fuzz_${target} PRIVATE FUZZ_TARGET=fuzz_${target})
     target_link_libraries(fuzz_${target} PRIVATE fusel_internal -fsanitize=fuzzer)
   endforeach()
+  target_sources(fuzz_model PRIVATE tests/fuzz/wire_mutator.c)
+  set_source_files_properties(tests/fuzz/wire_mutator.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
 endif()
 
 if(FUSEL_TESTS)

@@ -9,7 +9,10 @@
 #include "base/numbers.h"
 
 /* Under ASan the gaps between items are poisoned, so that an arena hides no overrun. */
-#if defined(__SANITIZE_ADDRESS__)
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 #include <sanitizer/asan_interface.h>
 enum { GAP = 16 };
 #else

@@ -32,9 +32,26 @@ static bool boolean_by_name(Bytes name, int64_t *value) {
     return *value || bytes_are(name, "false") || bytes_are(name, "False") || bytes_are(name, "f");
 }
 
+static bool parse_digits(Scanner *scanner, const ProtoField *field, int64_t *value) {
+    static const struct {
+        int64_t lowest;
+        uint64_t highest;
+    } ranges[] = {[PROTO_INT64] = {INT64_MIN, INT64_MAX},
+                  [PROTO_UINT64] = {0, UINT64_MAX},
+                  [PROTO_INT32] = {INT32_MIN, INT32_MAX},
+                  [PROTO_UINT32] = {0, UINT32_MAX}};
+    const char *start = scanner->at;
+    if (!scan_integer(scanner, value)) return false;
+    if (*start == '-' ? *value >= ranges[field->range].lowest
+                      : (uint64_t)*value <= ranges[field->range].highest)
+        return true;
+    scanner->at = start;
+    return error_set(scanner->cx->error, FUSEL_INVALID, "this number does not fit in '%s'", field->name);
+}
+
 static bool parse_integer(Scanner *scanner, const ProtoField *field, int64_t *value) {
     int next = scan_peek(scanner);
-    if (next == '-' || (next >= '0' && next <= '9')) return scan_integer(scanner, value);
+    if (next == '-' || (next >= '0' && next <= '9')) return parse_digits(scanner, field, value);
     Scanner after = *scanner;
     ProtoEnum *by_name = field->enumeration ? field->enumeration : boolean_by_name;
     if (!by_name(scan_word(&after), value))
@@ -85,16 +102,31 @@ static bool skip_extension_name(Scanner *scanner) {
     return scan_accept(scanner, ']') || scan_expected(scanner, "']'");
 }
 
+static bool is_among(Bytes name, const char *words) {
+    for (size_t length = 0; *words; words += length + (words[length] == ' ')) {
+        length = strcspn(words, " ");
+        if (length == name.size && memcmp(words, name.data, length) == 0) return true;
+    }
+    return false;
+}
+
+static bool refuse_name(Scanner *scanner, Bytes name, const char *cause) {
+    scanner->at = name.data;
+    return error_set(scanner->cx->error, FUSEL_INVALID, "'%.*s' %s", (int)MIN(name.size, 100), name.data,
+                     cause);
+}
+
 static bool parse_name(Scanner *scanner, const ProtoSchema *schema, const char *expected, Destination *to) {
     if (scan_accept(scanner, '[')) return skip_extension_name(scanner);
     Bytes name = scan_word(scanner);
     if (!name.size) return scan_expected(scanner, expected);
     for (int i = 0; schema && !to->field && i < schema->field_count; i++)
         if (bytes_are(name, schema->fields[i].name)) to->field = &schema->fields[i];
-    if (!to->field || to->field->type & PROTO_LIST || !(*(ProtoSeen *)to->message >> to->field->number & 1))
-        return true;
-    scanner->at = name.data;
-    return error_set(scanner->cx->error, FUSEL_INVALID, "'%s' is given twice", to->field->name);
+    if (!to->field)
+        return !schema || !schema->unused || is_among(name, schema->unused) ||
+               refuse_name(scanner, name, "is not a field of this message");
+    bool seen = *(ProtoSeen *)to->message >> to->field->number & 1;
+    return !seen || to->field->type & PROTO_LIST || refuse_name(scanner, name, "is given twice");
 }
 
 static bool parse_fields(Scanner *scanner, const ProtoSchema *schema, void *message, int closer, int depth) {

@@ -60,33 +60,34 @@ typedef struct TfMetaGraph {
 static const ProtoSchema TfAttr_schema;
 
 // clang-format off
-PROTO_SCHEMA(TfDim, PROTO_FIELD(TfDim, size, 1));
-PROTO_SCHEMA(TfShape,
+PROTO_CLOSED_SCHEMA(TfDim, "name", PROTO_FIELD(TfDim, size, 1));
+PROTO_CLOSED_SCHEMA(TfShape, "",
     PROTO_MESSAGES(TfShape, dim, 2, TfDim),
     PROTO_FIELD(TfShape, unknown_rank, 3));
-PROTO_SCHEMA(TfTensor,
+PROTO_CLOSED_SCHEMA(TfTensor,
+    "version_number string_val scomplex_val dcomplex_val resource_handle_val variant_val float8_val",
     PROTO_ENUM(TfTensor, dtype, 1, dtype_by_name),
     PROTO_ONE_MESSAGE(TfTensor, tensor_shape, 2, TfShape),
     PROTO_FIELD(TfTensor, tensor_content, 4),
     PROTO_FIELD(TfTensor, float_val, 5),
     PROTO_FIELD(TfTensor, double_val, 6),
-    PROTO_FIELD(TfTensor, int_val, 7),
+    PROTO_RANGED(TfTensor, int_val, 7, PROTO_INT32),
     PROTO_FIELD(TfTensor, int64_val, 10),
     PROTO_FIELD(TfTensor, bool_val, 11),
-    PROTO_FIELD(TfTensor, half_val, 13),
-    PROTO_FIELD(TfTensor, uint32_val, 16),
-    PROTO_FIELD(TfTensor, uint64_val, 17));
-PROTO_SCHEMA(TfList,
+    PROTO_RANGED(TfTensor, half_val, 13, PROTO_INT32),
+    PROTO_RANGED(TfTensor, uint32_val, 16, PROTO_UINT32),
+    PROTO_RANGED(TfTensor, uint64_val, 17, PROTO_UINT64));
+PROTO_CLOSED_SCHEMA(TfList, "tensor func",
     PROTO_FIELD(TfList, s, TF_S),
     PROTO_FIELD(TfList, i, TF_I),
     PROTO_FIELD(TfList, f, TF_F),
     PROTO_FIELD(TfList, b, TF_B),
     PROTO_ENUM(TfList, type, TF_TYPE, dtype_by_name),
     PROTO_MESSAGES(TfList, shape, TF_SHAPE, TfShape));
-PROTO_SCHEMA(TfCallee,
+PROTO_CLOSED_SCHEMA(TfCallee, "",
     PROTO_FIELD(TfCallee, name, 1),
     PROTO_MESSAGES(TfCallee, attr, 2, TfAttr));
-PROTO_SCHEMA(TfValue,
+PROTO_CLOSED_SCHEMA(TfValue, "",
     PROTO_ONE_MESSAGE(TfValue, list, TF_LIST, TfList),
     PROTO_FIELD(TfValue, s, TF_S),
     PROTO_FIELD(TfValue, i, TF_I),
@@ -97,38 +98,39 @@ PROTO_SCHEMA(TfValue,
     PROTO_ONE_MESSAGE(TfValue, tensor, TF_TENSOR, TfTensor),
     PROTO_FIELD(TfValue, placeholder, TF_PLACEHOLDER),
     PROTO_ONE_MESSAGE(TfValue, func, TF_FUNC, TfCallee));
-PROTO_SCHEMA(TfAttr,
+PROTO_CLOSED_SCHEMA(TfAttr, "",
     PROTO_FIELD(TfAttr, key, 1),
     PROTO_ONE_MESSAGE(TfAttr, value, 2, TfValue));
-PROTO_SCHEMA(TfNode,
+PROTO_CLOSED_SCHEMA(TfNode, "device experimental_debug_info experimental_type",
     PROTO_FIELD(TfNode, name, 1),
     PROTO_FIELD(TfNode, op, 2),
     PROTO_FIELD(TfNode, input, 3),
     PROTO_MESSAGES(TfNode, attr, 5, TfAttr));
-PROTO_SCHEMA(TfArgument,
+PROTO_CLOSED_SCHEMA(TfArgument, "description type type_attr handle_data is_ref experimental_full_type",
     PROTO_FIELD(TfArgument, name, 1),
     PROTO_FIELD(TfArgument, number_attr, 5),
     PROTO_FIELD(TfArgument, type_list_attr, 6));
-PROTO_SCHEMA(TfAttrDefinition,
+PROTO_CLOSED_SCHEMA(TfAttrDefinition, "type description has_minimum minimum allowed_values",
     PROTO_FIELD(TfAttrDefinition, name, 1),
     PROTO_ONE_MESSAGE(TfAttrDefinition, default_value, 3, TfValue));
-PROTO_SCHEMA(TfSignature,
+PROTO_CLOSED_SCHEMA(TfSignature, "control_output deprecation summary description is_commutative is_aggregate "
+    "allows_uninitialized_input is_distributed_communication",
     PROTO_FIELD(TfSignature, name, 1),
     PROTO_MESSAGES(TfSignature, input_arg, 2, TfArgument),
     PROTO_MESSAGES(TfSignature, output_arg, 3, TfArgument),
     PROTO_MESSAGES(TfSignature, attr, 4, TfAttrDefinition),
     PROTO_FIELD(TfSignature, is_stateful, 17));
-PROTO_SCHEMA(TfPair,
+PROTO_CLOSED_SCHEMA(TfPair, "",
     PROTO_FIELD(TfPair, key, 1),
     PROTO_FIELD(TfPair, value, 2));
-PROTO_SCHEMA(TfFunction,
+PROTO_CLOSED_SCHEMA(TfFunction, "attr arg_attr resource_arg_unique_id",
     PROTO_ONE_MESSAGE(TfFunction, signature, 1, TfSignature),
     PROTO_MESSAGES(TfFunction, node_def, 3, TfNode),
     PROTO_MESSAGES(TfFunction, ret, 4, TfPair),
     PROTO_MESSAGES(TfFunction, control_ret, 6, TfPair));
-PROTO_SCHEMA(TfLibrary, PROTO_MESSAGES(TfLibrary, function, 1, TfFunction));
-PROTO_SCHEMA(TfVersions, PROTO_FIELD(TfVersions, producer, 1));
-PROTO_SCHEMA(TfGraph,
+PROTO_CLOSED_SCHEMA(TfLibrary, "gradient registered_gradients", PROTO_MESSAGES(TfLibrary, function, 1, TfFunction));
+PROTO_CLOSED_SCHEMA(TfVersions, "min_consumer bad_consumers", PROTO_FIELD(TfVersions, producer, 1));
+PROTO_CLOSED_SCHEMA(TfGraph, "version debug_info",
     PROTO_MESSAGES(TfGraph, node, 1, TfNode),
     PROTO_ONE_MESSAGE(TfGraph, library, 2, TfLibrary),
     PROTO_ONE_MESSAGE(TfGraph, versions, 4, TfVersions));

@@ -62,9 +62,11 @@ static bool find_operator(Context *cx, ModelNode *node, const Map *operators) {
 
 /* An unknown operator has as many outputs as are read, so that each can be fed in its place. */
 static void count_unknown_outputs(const ModelNode *reader) {
-    for (const Port *port = reader->inputs; port < reader->inputs + reader->input_count; port++)
+    for (int i = 0; i < reader->input_count; i++) {
+        const Port *port = &reader->inputs[i];
         if (port->node && !port->node->op && port->index < MAX_OUTPUTS)
             port->node->output_count = MAX(port->node->output_count, port->index + 1);
+    }
 }
 
 static bool start_types(Context *cx, ModelNode *node) {

@@ -58,7 +58,8 @@ static bool find_candidates(Folder *folder) {
         bool constant = is_pure(node);
         folder->weight_count += stored_elements(node);
         own->heavy = stored_elements(node) > SMALL_CONSTANT;
-        for (const Port *port = node->inputs; port < node->inputs + node->input_count; port++) {
+        for (int k = 0; k < node->input_count; k++) {
+            const Port *port = &node->inputs[k];
             if (!port->node) continue;
             Candidate *input = &folder->candidates[port->node->index];
             input->read = true;

@@ -100,7 +100,8 @@ static bool add_fetches(Selector *selector, const char *const *names) {
 static void mark_below_feeds(Selector *selector) {
     for (int i = 0; i < selector->model->nodes.count; i++) {
         const ModelNode *node = selector->model->nodes.items[i];
-        for (const Port *port = node->inputs; port < node->inputs + node->input_count; port++) {
+        for (int k = 0; k < node->input_count; k++) {
+            const Port *port = &node->inputs[k];
             if (!port->node) continue;
             bool is_plain_input = node_has_flag(port->node, OP_FED) && port->node->input_count == 0;
             selector->marks[i].below_feed |=
@@ -148,8 +149,10 @@ static bool walk_from(Selector *selector, const ModelNode *root) {
 
 static bool walk(Selector *selector, const char *const *targets) {
     const NamedPorts *fetches = &selector->selection->fetches;
-    for (const NamedPort *fetch = fetches->items; fetch < fetches->items + fetches->count; fetch++)
-        if (feed_of(selector, fetch->port) < 0 && !walk_from(selector, fetch->port.node)) return false;
+    for (int i = 0; i < fetches->count; i++) {
+        Port fetch = fetches->items[i].port;
+        if (feed_of(selector, fetch) < 0 && !walk_from(selector, fetch.node)) return false;
+    }
     for (Port port; targets && *targets; targets++) {
         if (!find_port(selector, *targets, "run", false, &port)) return false;
         if (!is_wholly_fed(selector, port.node) && !walk_from(selector, port.node)) return false;
@@ -186,7 +189,8 @@ static bool must_be_fed(const ModelNode *node) {
 
 static bool feed_needed_inputs(Selector *selector) {
     const NamedPorts *inputs = &selector->model->inputs;
-    for (const NamedPort *input = inputs->items; input < inputs->items + inputs->count; input++) {
+    for (int i = 0; i < inputs->count; i++) {
+        const NamedPort *input = &inputs->items[i];
         const ModelNode *node = input->port.node;
         bool needed = must_be_fed(node) && mark_of(selector, node)->visit == CLOSED;
         if (needed && feed_of(selector, input->port) < 0 && !add_feed(selector, *input)) return false;

@@ -67,7 +67,7 @@ static fusel_status run_call(Context *cx, fusel_model *model, fusel_call *call) 
     }
     out_of_time = 0;
     signal(SIGVTALRM, note_time_is_up);
-    setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_sec = 1}, NULL);
+    setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_usec = 100000}, NULL);
     fusel_status status =
         fusel_run(call, inputs, outputs, &(fusel_host){sizeof(fusel_host), .interrupt = &out_of_time});
     setitimer(ITIMER_VIRTUAL, &(struct itimerval){0}, NULL);

@@ -88,7 +88,8 @@ TEST(what_is_not_a_model_is_named_with_a_way_out) {
         {LITERAL("\x07\x07\x07"), "not a GraphDef"},
         {LITERAL("node { name: 'x' op: 'P' }\x1b[0m"),
          "line 1, column 27: expected a field, found a control"},
-        {LITERAL("size: 3"), "no nodes"},
+        {LITERAL("size: 3"), "line 1, column 1: 'size' is not a field"},
+        {LITERAL("version: 3"), "no nodes"},
         {{BINARY_GRAPH, 15}, "cut short"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
@@ -140,6 +141,29 @@ TEST(tensors_come_in_every_encoding) {
         assert_int_equal((uintptr_t)value->tensor->data % (size_t)size, 0);
         assert_memory_equal(value->tensor->data, cases[i / 2].data.data, cases[i / 2].data.size);
     }
+}
+
+TEST(text_that_would_lose_a_value_is_refused_at_its_place) {
+    const char *const cases[][2] = {
+        {"node { name: 'a' op: 'Neg'\n  inputs: 'x' }", "line 2, column 3: 'inputs' is not a field"},
+        {"node { attr { key: 'k' valu { } } }", "'valu' is not a field"},
+        {"node { attr { key: 'k' value { list { int: 1 } } } }", "'int' is not a field"},
+        {"node { dev: 'a part of a real name' }", "'dev' is not a field"},
+        {"library { function { control_rets { } } }", "'control_rets' is not a field"},
+        {constant("dtype: DT_FLOAT float_vals: 1"), "'float_vals' is not a field"},
+        {constant("dtype: DT_FLOAT tensor_shape { dim { sise: 2 } }"), "'sise' is not a field"},
+        {constant("dtype: DT_INT32 int_val: 2147483648"), "does not fit in 'int_val'"},
+        {constant("dtype: DT_INT32 int_val: -2147483649"), "does not fit in 'int_val'"},
+        {constant("dtype: DT_UINT64 uint64_val: -1"), "does not fit in 'uint64_val'"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        assert_null(import_text(cases[i][0]));
+        assert_refused(FUSEL_INVALID, cases[i][1]);
+    }
+    assert_string_equal(
+        outline(import_text("node { name: 'x' op: 'P' device: '' experimental_type { any: 1 } }"
+                            "debug_info { files: 'f' } versions { min_consumer: 1 }")),
+        "x=P() ");
 }
 
 TEST(wrong_graphs_are_refused_by_name) {
@@ -273,6 +297,7 @@ int main(void) {
         SCRATCH_TEST(formats_are_told_by_content),
         SCRATCH_TEST(what_is_not_a_model_is_named_with_a_way_out),
         SCRATCH_TEST(tensors_come_in_every_encoding),
+        SCRATCH_TEST(text_that_would_lose_a_value_is_refused_at_its_place),
         SCRATCH_TEST(wrong_graphs_are_refused_by_name),
         SCRATCH_TEST(attributes_keep_their_kinds_and_mark_what_is_out_of_scope),
         SCRATCH_TEST(an_old_placeholder_with_no_dimensions_has_any_shape),

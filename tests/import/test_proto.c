@@ -62,11 +62,10 @@ TEST(damaged_binary_is_refused) {
 }
 
 TEST(text_takes_every_spelling) {
-    const Sample *sample =
-        parse("# a comment\r\nnumber: - 0x10; ints: [1, 010, true] ints: 18446744073709551615,\n"
-              "floats: [1.5f, -inf, Infinity, .5e+1, -0, 3.4028235e38, nan] floats: []\n"
-              "unknown { a: [-1, 'x', < b: c >] [ext.name]: 1e-3 [host/Type] {} }\n"
-              "inner: < name: 'a#' # between\n \"b\" > more [{ number: 1 }, {}] more {}");
+    const Sample *sample = parse("# a comment\r\nnumber: - 0x10; ints: [1, 010, true] ints: -1,\n"
+                                 "floats: [1.5f, -inf, Infinity, .5e+1, -0, 3.4028235e38, nan] floats: []\n"
+                                 "unknown { a: [-1, 'x', < b: c >] [ext.name]: 1e-3 [host/Type] {} }\n"
+                                 "inner: < name: 'a#' # between\n \"b\" > more [{ number: 1 }, {}] more {}");
     assert_no_error(scratch->error);
     assert_int_equal(sample->number, -16);
     assert_memory_equal(sample->ints.items, ((int64_t[]){1, 8, 1, -1}), 4 * sizeof(int64_t));
@@ -92,6 +91,7 @@ TEST(text_errors_give_their_place) {
          "line 2, column 11: expected an integer of at most 64 bits, found '1.5'"},
         {"number: 18446744073709551616", "line 1, column 9: expected an integer"},
         {"number: -9223372036854775809", "expected an integer"},
+        {"number: 9223372036854775808", "column 9: this number does not fit in 'number'"},
         {"inner {\n\n", "line 3, column 1: expected a field or '}', but the file ends"},
         {"inner { >", "expected a field or '}', found '>'"},
         {"name: 'open\n'", "line 1, column 7: this string is not closed"},
