@@ -1,10 +1,12 @@
 /* The header of a compiled model, and the frame of its source. */
 #include <ctype.h>
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "compile/module.h"
+#include "engines/emit/cpu/routines.h"
 
 static void write_signature(const Module *module, Text *text, const char *attribute) {
     text_print(text, "const char *%s_run(", module->name);
@@ -90,7 +92,22 @@ static void declare_workspace(Module *module) {
                      emit_format(e, "scratch + %" PRId64, round_up(module->scratch_bytes, CACHE_LINE)));
 }
 
+/* Only those that some kernel calls, since they take long to build. Vector tails hide their calls in macros.
+ */
+static void declare_routines(Module *module) {
+#define AS_TEXT(name) #name,
+    static const char *const names[] = {ROUTINE_NAMES(AS_TEXT)};
+    Emitter *e = &module->entry;
+    const char *members = ".copy_part = routine_copy_part";
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if (!strstr(members, emit_format(e, ".%s ", names[i])) &&
+            strstr(module->kernels.data, emit_format(e, "routines->%s(", names[i])))
+            members = emit_format(e, "%s, .%s = routine_%s", members, names[i], names[i]);
+    emit_declare(e, "static const Routines", "routines", emit_format(e, "{%s}", members));
+}
+
 const char *module_source(Module *module) {
+    if (module->kernels.data) declare_routines(module);
     declare_workspace(module);
     emit_line(&module->entry, "return 0;");
     const char *entry = emitter_finish(&module->entry);

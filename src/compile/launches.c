@@ -93,9 +93,8 @@ static void write_phase(Module *module, const Program *program) {
     emit_line(e, "static const int64_t launch[] = {%s};",
               integer_list(module, kernel.arguments.launch.items, kernel.arguments.launch.count));
     write_pointers(module, &kernel.arguments);
-    const char *call = emit_format(e, "%s(pointers, launch, scratch, 0, %" PRId64 ", &%s)",
-                                   kernel_name(module, program, &kernel), program->launch.task_count,
-                                   emit_declare(e, "static const Routines", "routines", "ALL_ROUTINES"));
+    const char *call = emit_format(e, "%s(pointers, launch, scratch, 0, %" PRId64 ", &routines)",
+                                   kernel_name(module, program, &kernel), program->launch.task_count);
     const Nest *nest = &program->nest;
     bool faults = false;
     for (int i = 0; i < nest->steps.count; i++) {

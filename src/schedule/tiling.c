@@ -125,6 +125,14 @@ static int64_t tile_budget(const Nest *nest, const Target *target) {
     return MAX(elements, 1);
 }
 
+/* Each run of a large transposed tile is on a page of its own, and finding the page takes longer than reading
+ * a short run. */
+static bool transposes_pages(const Nest *nest, const Target *target, int across) {
+    return target->buffer_is_cache && nest->extents[across] >= 2 * SHORTEST_RUN &&
+           nest->extents[nest->axis_count - 1] >= SHORTEST_RUN &&
+           volume_of(nest->extents, ALL_AXES(nest->axis_count)) >= target->cache_bytes / 4;
+}
+
 AxisSet choose_tile(const Nest *nest, const Target *target, int64_t tile[MAX_AXES]) {
     for (int axis = 0; axis < MAX_AXES; axis++) tile[axis] = 1;
     if (!nest->axis_count) return 0;
@@ -132,6 +140,7 @@ AxisSet choose_tile(const Nest *nest, const Target *target, int64_t tile[MAX_AXE
     int across = transposed_axis(nest);
     FOR_EACH_AXIS (axis, whole_axes(nest, target, across >= 0)) tile[axis] = nest->extents[axis];
     int64_t budget = tile_budget(nest, target);
+    if (across >= 0 && transposes_pages(nest, target, across)) budget *= 4;
     int64_t run = target->buffer_is_cache ? MAX(budget / SHORTEST_RUN, TRANSPOSED_RUN) : TRANSPOSED_RUN;
     if (across >= 0 && budget >= TRANSPOSED_RUN)
         tile[across] = MAX(tile[across], MIN(nest->extents[across], run));

@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/memory.h"
 #include "base/numbers.h"
 #include "engines/cache/disk_cache.h"
 #include "support/scratch_folder.h"
@@ -19,7 +20,7 @@
 #define FOLDER "cache/kernels"
 #define CACHE_TEST(name) cmocka_unit_test_setup_teardown(name, enter, scratch_leave)
 
-enum { WRONG_RESULT = 99, MOST_ROWS = 300 };
+enum { NOTHING_FAILED = 98, WRONG_RESULT = 99, MOST_ROWS = 300 };
 
 /* A compiler that counts its runs, and then does `afterwards`. */
 static void install_compiler(const char *afterwards) {
@@ -60,7 +61,7 @@ static int run_model(const char *node_name, int64_t length) {
     fusel_call *call;
     if (fusel_builder_new(&builder) || fusel_options_new(&options) ||
         fusel_options_set(options, "engine", "native"))
-        return WRONG_RESULT;
+        return FUSEL_NO_MEMORY;
     fusel_build_input(builder, "x", &type);
     fusel_build_input(builder, "w", &type);
     fusel_build_node(builder, node_name, "neg", (const char *[]){"x", NULL});
@@ -283,6 +284,26 @@ TEST(a_missing_or_failing_compiler_is_named) {
     assert_int_equal(find("ran", NULL), 0);
 }
 
+static int64_t allowed_allocations;
+
+static int run_short_of_memory(void) {
+    memory_fail_after(allowed_allocations);
+    int status = run_once();
+    if (memory_fail_after(-1) >= 0) return status ? WRONG_RESULT : NOTHING_FAILED;
+    return status == FUSEL_NO_MEMORY ? run_once() : status;
+}
+
+/* Each attempt has a fresh process and an empty cache, until one needs no more memory than it may have. */
+TEST(any_allocation_may_fail) {
+    int status = FUSEL_OK;
+    for (allowed_allocations = 0; status == FUSEL_OK; allowed_allocations++) {
+        setenv("FUSEL_CACHE_DIR", context_format(scratch, "cache%d", (int)allowed_allocations), 1);
+        status = finish(start(run_short_of_memory));
+    }
+    assert_int_equal(status, NOTHING_FAILED);
+    assert_int_equal(find("cache*/kernels/fusel-work-*", NULL), 0);
+}
+
 static int run_in_a_host_that_ignores_children(void) {
     signal(SIGCHLD, SIG_IGN);
     return run_once();
@@ -305,6 +326,7 @@ int main(void) {
         CACHE_TEST(a_folder_that_others_can_write_is_not_trusted),
         CACHE_TEST(the_entries_unused_for_longest_make_room),
         CACHE_TEST(a_missing_or_failing_compiler_is_named),
+        CACHE_TEST(any_allocation_may_fail),
         CACHE_TEST(a_host_may_ignore_its_children),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

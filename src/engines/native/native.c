@@ -30,10 +30,10 @@ static int run_tasks(const void *code, const Run *run, char *scratch, int64_t fi
     void **pointers = (void **)(scratch + source->scratch_bytes);
     for (int i = 0; i < source->arguments.addressed.count; i++) {
         const Address *address = &source->arguments.addressed.items[i]->address;
-        /* NOLINTNEXTLINE(performance-no-int-to-ptr): an iota has a number where other steps have an address
-         */
-        pointers[i] =
-            address->buffer ? run_address(run, address) : (void *)view_start(&address->view, run->positions);
+        if (address->buffer)
+            pointers[i] = run_address(run, address);
+        else /* NOLINTNEXTLINE(performance-no-int-to-ptr): an iota has a number in place of an address */
+            pointers[i] = (void *)view_start(&address->view, run->positions);
     }
     return phase->kernel.function(pointers, source->arguments.launch.items, scratch, first, end,
                                   phase->routines);

@@ -133,11 +133,4 @@ static void routine_settle_FLOAT64(double *total, double *recent, int64_t count)
     }
 }
 
-// clang-format off
-#define ALL_ROUTINES {                                                                  \
-    .copy = routine_copy, .prefetch = routine_prefetch, .copy_part = routine_copy_part, \
-    .total_rows = routine_total_rows, .total_columns = routine_total_columns,           \
-    .settle_FLOAT32 = routine_settle_FLOAT32, .settle_FLOAT64 = routine_settle_FLOAT64}
-// clang-format on
-
 #endif

@@ -29,6 +29,10 @@ typedef struct Routines {
     void (*settle_FLOAT64)(double *total, double *recent, int64_t count);
 } Routines;
 
+/* routine_code.h defines each as `routine_NAME`. */
+#define ROUTINE_NAMES(X) \
+    X(copy) X(prefetch) X(copy_part) X(total_rows) X(total_columns) X(settle_FLOAT32) X(settle_FLOAT64)
+
 #define MAYBE_UNUSED __attribute__((unused))
 
 /* A kernel runs tasks [first_task, end_task), and returns the lowest index of a step that faulted. */

@@ -2,4 +2,5 @@
 #include "engines/emit/cpu/routine_code.h"
 #include "engines/native/native.h"
 
-const Routines PER_ISA(native_routines) = ALL_ROUTINES;
+#define AS_MEMBER(name) .name = routine_##name,
+const Routines PER_ISA(native_routines) = {ROUTINE_NAMES(AS_MEMBER)};
