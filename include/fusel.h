@@ -167,7 +167,8 @@ typedef struct fusel_host {
     size_t size;
     void *user;
     /* Gives memory, aligned to 64 bytes if it can, for output number `output`, whose dtype and shape are
-     * in `type`. Output -1 is workspace, which the host may take back when the run's work is done. */
+     * in `type`, with its device: that of the run's inputs and outputs if any is on a GPU. Output -1 is
+     * workspace, which the host may take back when the run's work is done. */
     void *(*allocate)(void *user, int output, const fusel_tensor *type, size_t bytes);
     void *stream;                  /* the CUDA stream to queue the work on, without waiting for it */
     bool has_stream;               /* since the default stream is NULL */
@@ -177,7 +178,7 @@ typedef struct fusel_host {
 
 /* One tensor for each feed and each fetch, in their order. An output with a dtype is written where it is
  * and must have the result's dtype and shape; it may be one of the inputs. A zeroed output is filled in,
- * with memory from the host's `allocate`, or else with memory to give to fusel_free. `host` may be NULL.
+ * with memory from the host's `allocate`, or else with host memory to give to fusel_free. `host` may be NULL.
  * A refused run leaves every variable as it was. */
 FUSEL_API fusel_status fusel_run(fusel_call *call, const fusel_tensor *inputs, fusel_tensor *outputs,
                                  const fusel_host *host);

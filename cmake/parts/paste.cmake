@@ -1,6 +1,7 @@
 # Builds into the library, as text, the sources that generated code is made with. See engines/emit/paste.h.
 set(pasted_files
     engines/emit/cpu/routine_code.h engines/emit/cpu/routines.h engines/emit/cpu/support.h
+    engines/emit/cuda/call_kernels.h engines/emit/cuda/call_sizes.h engines/emit/cuda/support.h
     engines/library/lines.h engines/library/product.h engines/library/product_core.h
     engines/simd/vector.h engines/simd/vector_copy.h engines/simd/vector_math.h engines/simd/vector_memory.h
     engines/simd/vector_reduce.h

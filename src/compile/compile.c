@@ -57,7 +57,7 @@ static bool write_module(Module *module, fusel_call *call, const fusel_tensor *i
         return error_set(module->cx->error, FUSEL_UNSUPPORTED,
                          "a compiled model runs on the CPU, not on the engine %s",
                          call->model->options.engine->name);
-    Arguments arguments = {call->model, call->selection, slot_numbers(call->selection), NULL, NULL, NULL};
+    Arguments arguments = {call->model, call->selection, .first = slot_numbers(call->selection)};
     module->graph = plan->graph;
     module->slot_count = arguments.first.count;
     module->parameters = NEW_ARRAY(module->cx, Parameter, module->slot_count);

@@ -15,8 +15,16 @@ void weight_cache_free(WeightCache *cache);
 typedef struct Executable {
     const Schedule *schedule;
     void *state;           /* the engine's own */
-    int64_t scratch_bytes; /* that each thread needs */
+    int64_t scratch_bytes; /* that each thread needs; or on a GPU, the run */
+    bool reports_faults;   /* so a run on a GPU needs a `fault_report` */
 } Executable;
+
+/* Where a run's work goes on a GPU, whose memory then holds the slots, the workspace and the scratch. */
+typedef struct GpuQueue {
+    int device; /* which the thread has entered */
+    void *stream;
+    uint64_t *fault_report; /* see cuda/faults.h */
+} GpuQueue;
 
 /* One run. All of its memory is there already: running allocates nothing. */
 typedef struct Run {
@@ -25,6 +33,7 @@ typedef struct Run {
     char *workspace; /* on a cache line */
     char *scratch;   /* `scratch_bytes`, rounded up to a cache line, for each of `threads.count` */
     Threads threads;
+    GpuQueue gpu;
     const volatile int *interrupt; /* or NULL */
     Error *error;
     int kernels_started; /* kept by the engine, to tell whether a failed run changed a variable */
@@ -32,6 +41,7 @@ typedef struct Run {
 
 typedef struct Engine {
     const char *name;
+    fusel_device device;
     const Target *(*target)(void);
     /* Fills in the rest of `executable`, in `cx`, which holds the schedule too. */
     bool (*prepare)(Context *cx, Executable *executable, WeightCache *weights);

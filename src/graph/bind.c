@@ -13,6 +13,11 @@ bool bind_start(Graph *graph, void *const *slots) {
     return graph->bind != NULL;
 }
 
+void bind_fetch_with(Graph *graph, BindFetch *fetch, void *source) {
+    graph->bind->fetch = fetch;
+    graph->bind->source = source;
+}
+
 void bind_limit_memory(Graph *graph, int64_t bytes) {
     graph->bind->memory_limit = bytes;
 }

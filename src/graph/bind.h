@@ -11,6 +11,9 @@ typedef struct Bind Bind;
 
 /* Lets lowering read this run's inputs. `slots` has each input's host data, or NULL where there is none. */
 bool bind_start(Graph *graph, void *const *slots);
+/* For inputs that are not in host memory: sets the slot, if there is data for it. False on failure. */
+typedef bool BindFetch(void *source, int slot);
+void bind_fetch_with(Graph *graph, BindFetch *fetch, void *source);
 /* Refuses a later read for which the evaluator would need more bytes than this. */
 void bind_limit_memory(Graph *graph, int64_t bytes);
 /* The node's elements in this run, dense, in the graph's context. Unless the node is a constant, the plan
@@ -30,6 +33,8 @@ bool bind_slice(Graph *graph, const SliceOperands *operands, const Shape *shape,
 
 /* Replaying */
 
+/* The slots that a replay reads. */
+const int *bind_slots_read(const Bind *bind, int *count);
 /* What a replay needs room for. */
 int bind_register_count(const Bind *bind);
 int bind_position_count(const Bind *bind);

@@ -47,7 +47,15 @@ static bool add_step(Graph *graph, const BindStep *step, int operand_count, Bind
     return !varies || LIST_PUSH(graph->cx, graph->bind->steps, *step);
 }
 
+static bool note_read(Graph *graph, int slot) {
+    Bind *bind = graph->bind;
+    for (int i = 0; i < bind->slots_read.count; i++)
+        if (bind->slots_read.items[i] == slot) return true;
+    return (!bind->fetch || bind->fetch(bind->source, slot)) && LIST_PUSH(graph->cx, bind->slots_read, slot);
+}
+
 static bool has_data(Graph *graph, const Node *input) {
+    if (!note_read(graph, input->slot)) return false;
     return (graph->bind->slots && graph->bind->slots[input->slot]) ||
            graph_fail(graph, FUSEL_INVALID, "needs the values of '%s', of which only the shape was given",
                       input->origin->name);

@@ -48,9 +48,12 @@ typedef struct BindStep {
 struct Bind {
     LIST(BindStep) steps;
     LIST(int64_t) positions; /* as recorded */
+    LIST(int) slots_read;
 
     /* For recording only. */
     void *const *slots;
+    BindFetch *fetch; /* or NULL */
+    void *source;
     int64_t memory_limit;
     Map known;  /* an element of a node -> its BindValue */
     int budget; /* how many more elements the current read may take apart */

@@ -4,6 +4,11 @@
 #include "graph/bind_program.h"
 #include "graph/evaluate.h"
 
+const int *bind_slots_read(const Bind *bind, int *count) {
+    *count = bind->slots_read.count;
+    return bind->slots_read.items;
+}
+
 int bind_register_count(const Bind *bind) {
     return bind->steps.count;
 }

@@ -155,9 +155,14 @@ void fusel_build_variable(fusel_builder *builder, const char *name, const fusel_
 void fusel_build_constant(fusel_builder *builder, const char *name, const fusel_tensor *value) {
     fusel_build_node(builder, name, OP_CONSTANT, NULL);
     Region given, copy;
+    Subject subject = {"constant", name};
     if (!proceed(builder, value != NULL) ||
-        !region_from_tensor(&given, value, DATA_REQUIRED, (Subject){"constant", name}, builder->cx->error))
+        !region_from_tensor(&given, value, DATA_REQUIRED, subject, builder->cx->error))
         return;
+    if (region_on_gpu(&given)) {
+        subject_fail(subject, builder->cx->error, FUSEL_UNSUPPORTED, "must be given in host memory");
+        return;
+    }
     region_dense(&copy, NULL, given.dtype, &given.shape);
     copy.start = context_alloc(builder->cx, (size_t)region_bytes(&copy), 1);
     if (!copy.start) return;

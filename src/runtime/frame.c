@@ -2,8 +2,24 @@
 #include "runtime/frame.h"
 
 #include "base/memory.h"
+#include "engines/cuda/gpu.h"
+#include "runtime/gpu_run.h"
 
 enum { MAX_KEY_WORDS_PER_SLOT = 1 + 2 * MAX_RANK };
+
+/* Bind runs on the host, so it can read a device's memory only by waiting for a copy. */
+static bool fetch_slot(void *source, int slot) {
+    Frame *frame = source;
+    const Region *region = &frame->arguments.regions[slot];
+    if (frame->arguments.slots[slot] || !region->start) return true;
+    Reserve *copy = &frame->gpu.fetched[slot];
+    if (!reserve_at_least(copy, region_bytes(region), &frame->error) ||
+        !gpu_copy_after(region->place.index, frame->gpu.queue.stream, copy->memory, region->start, region_bytes(region),
+                  &frame->error))
+        return false;
+    frame->arguments.slots[slot] = copy->memory;
+    return true;
+}
 
 Frame *frame_new(const fusel_model *model, const Selection *selection) {
     Frame *frame = memory_allocate(sizeof *frame);
@@ -16,7 +32,8 @@ Frame *frame_new(const fusel_model *model, const Selection *selection) {
                                    first,
                                    NEW_ARRAY(cx, Region, first.count),
                                    NEW_ARRAY(cx, void *, first.count),
-                                   NEW_ARRAY(cx, int, first.count)};
+                                   NEW_ARRAY(cx, int, first.count), fetch_slot, frame};
+    frame->gpu.fetched = NEW_ARRAY(cx, Reserve, first.count);
     frame->key.words = NEW_ARRAY(cx, int64_t, (size_t)first.count * MAX_KEY_WORDS_PER_SLOT);
     frame->extents = NEW_ARRAY(cx, Extent, first.count);
     if (context_ok(cx)) return frame;
@@ -26,6 +43,9 @@ Frame *frame_new(const fusel_model *model, const Selection *selection) {
 
 void frame_free(Frame *frame) {
     cached_plan_drop(frame->current);
+    gpu_run_release(frame);
+    for (int slot = 0; frame->gpu.fetched && slot < frame->arguments.first.count; slot++)
+        storage_free(frame->gpu.fetched[slot].memory);
     storage_free(frame->workspace.memory);
     storage_free(frame->scratch.memory);
     storage_free(frame->snapshots.memory);
@@ -62,9 +82,8 @@ static bool load_output(Frame *frame, int slot, const fusel_tensor *output) {
     if (!region_from_tensor(region, output, DATA_REQUIRED, slot_subject(arguments, slot), &frame->error))
         return false;
     for (int input = 0; input < arguments->first.outputs && region->count; input++) {
-        if (arguments->slots[input] != region->start ||
-            !regions_identical(&arguments->regions[input], region))
-            continue;
+        const Region *other = &arguments->regions[input];
+        if (other->start != region->start || !regions_identical(other, region)) continue;
         arguments->homes[slot] = input;
         break;
     }
@@ -84,6 +103,10 @@ bool frame_load(Frame *frame, const fusel_tensor *inputs, const fusel_tensor *ou
                           : load_output(frame, slot, outputs ? &outputs[slot - first.outputs] : NULL);
         if (!loaded) return false;
         arguments->slots[slot] = region->start;
+        if (!region->dtype || !region_on_gpu(region)) continue;
+        arguments->slots[slot] = NULL;
+        fusel_device device = arguments->model->options.engine->device;
+        if (!region_check_reachable(region, device, slot_subject(arguments, slot), &frame->error)) return false;
     }
     return true;
 }
@@ -125,6 +148,10 @@ static bool plan_holds(Frame *frame, const Plan *plan) {
         frame->register_capacity = frame->registers ? 2 * needed : 0;
         if (!frame->registers) return false;
     }
+    int read_count = 0;
+    const int *read = bind_slots_read(bind, &read_count);
+    for (int i = 0; i < read_count; i++)
+        if (!fetch_slot(frame, read[i])) return false;
     frame->positions = &frame->registers[registers].as_INT64;
     return bind_replay(bind,
                        &(Replay){frame->arguments.slots, frame->registers, frame->positions, &frame->error});

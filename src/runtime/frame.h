@@ -12,6 +12,15 @@ typedef struct Extent {
     bool needs_snapshot;
 } Extent;
 
+/* Device memory that is kept from one run on a stream to the next. */
+typedef struct GpuBlock {
+    int device;
+    void *stream;
+    char *memory;
+    int64_t bytes;
+    struct GpuBlock *next;
+} GpuBlock;
+
 typedef struct Frame {
     Context cx;
     Error error;
@@ -20,10 +29,17 @@ typedef struct Frame {
     CachedPlan *current; /* held from one run to the next, which tries it first */
     Extent *extents;
     int extent_count;
+    bool has_snapshots;
     Scalar *registers; /* bind's, followed by its positions */
     int register_capacity;
     int64_t *positions;
     Reserve workspace, scratch, snapshots;
+    struct {
+        GpuQueue queue;
+        bool has_device_tensors; /* among this run's inputs and outputs */
+        GpuBlock *blocks;
+        Reserve *fetched; /* by slot: host copies for bind */
+    } gpu;
     struct Frame *next_idle;
 } Frame;
 
@@ -36,6 +52,11 @@ void frame_unlock_variables(const Frame *frame);
 bool frame_load(Frame *frame, const fusel_tensor *inputs, const fusel_tensor *outputs, DataNeed need);
 /* Makes `current` a plan that holds for the arguments, and sets the positions. */
 bool frame_find_plan(Frame *frame, PlanCache *cache);
+
+/* Where the memory that the host lends to this run must be. */
+static inline Place frame_lent_place(const Frame *frame) {
+    return frame->gpu.has_device_tensors ? (Place){FUSEL_CUDA, frame->gpu.queue.device} : (Place){0};
+}
 
 /* Finds the inputs that the plan would overwrite through another slot, and adds up their bytes. Refuses
  * written slots that overlap. */

@@ -48,12 +48,13 @@ static bool separate(Frame *frame, Extent *a, Extent *b, int64_t *snapshot_bytes
                             "and %s '%.300s' overlap, and both are written", other.role, other.name);
     }
     if (!read->needs_snapshot) *snapshot_bytes += snapshot_size(read);
-    read->needs_snapshot = true;
+    read->needs_snapshot = frame->has_snapshots = true;
     return true;
 }
 
 bool frame_find_overlaps(Frame *frame, int64_t *snapshot_bytes) {
     *snapshot_bytes = 0;
+    frame->has_snapshots = false;
     if (!list_extents(frame)) return true;
     Extent *end = frame->extents + frame->extent_count;
     bool sorted = frame->extent_count >= WORTH_SORTING;

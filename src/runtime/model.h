@@ -28,7 +28,7 @@ fusel_model *model_begin(void);
 /* Checks the source and hands the model over. If that fails, or the model has an error, it is freed. */
 fusel_status model_finish(fusel_model *model, const fusel_options *options, fusel_model **finished);
 
-/* Takes over `value`, whose memory is the caller's if `bound` and else from storage_allocate. */
+/* Takes over `value`, whose memory is the caller's if `bound` and else from storage_allocate_region. */
 void variable_replace(Variable *variable, const Region *value, bool bound);
 /* Gives a variable a dtype and shape but no data, which is enough to plan with but not to run. */
 fusel_status variable_assume(fusel_model *model, const char *name, const fusel_tensor *type);

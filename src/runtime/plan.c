@@ -163,6 +163,14 @@ static int find_first_update(const Schedule *schedule, int input_count) {
     return INT_MAX;
 }
 
+static bool find_accessed(Plan *plan, int slot_count) {
+    const KernelList *list = &plan->schedule->list;
+    plan->accessed = NEW_ARRAY(&plan->cx, bool, slot_count);
+    for (int i = 0; plan->accessed && i < list->buffers.count; i++)
+        if (list->buffers.items[i]->kind == BUFFER_SLOT) plan->accessed[list->buffers.items[i]->slot] = true;
+    return plan->accessed != NULL;
+}
+
 static bool build_graph(Plan *plan, const Arguments *arguments) {
     Context *cx = &plan->cx;
     SlotNumbers first = arguments->first;
@@ -178,6 +186,7 @@ static bool build_graph(Plan *plan, const Arguments *arguments) {
     plan->results = (const Node **)planner.results;
     CallValues values = {planner.after, planner.after + first.variables, planner.after + first.outputs};
     if (!bind_start(plan->graph, arguments->slots)) return false;
+    bind_fetch_with(plan->graph, arguments->fetch, arguments->source);
     bind_limit_memory(plan->graph, arguments->model->options.memory_limit);
     return read_inputs(&planner) &&
            lower_call(plan->graph, arguments->selection, arguments->model->options.engine->target()->hook,
@@ -190,7 +199,7 @@ bool plan_make(Plan *plan, const Arguments *arguments, Error *error) {
     *plan = (Plan){.cx = {.error = error}};
     if (!build_graph(plan, arguments)) return false;
     plan->schedule = plan->executable.schedule = schedule_graph(plan->graph, engine->target());
-    if (!plan->schedule || !engine->prepare(&plan->cx, &plan->executable, arguments->model->weights))
+    if (!plan->schedule || !find_accessed(plan, arguments->first.count) || !engine->prepare(&plan->cx, &plan->executable, arguments->model->weights))
         return false;
     plan->first_update = find_first_update(plan->schedule, arguments->first.outputs);
     /* The plan is shared from here on, and outlives this run's error. */

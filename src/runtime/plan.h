@@ -20,8 +20,10 @@ typedef struct Arguments {
     const Selection *selection;
     SlotNumbers first;
     Region *regions; /* with no dtype for a variable that has no value, or an output that the run allocates */
-    void **slots;    /* the regions' starts */
+    void **slots;    /* the regions' starts; while planning, NULL for a GPU's memory until it is fetched */
     int *homes;      /* the slot that an output is written to: its own, or that of an identical input */
+    BindFetch *fetch;
+    void *source; /* for `fetch` */
 } Arguments;
 
 SlotNumbers slot_numbers(const Selection *selection);
@@ -35,6 +37,7 @@ typedef struct Plan {
     const Schedule *schedule;
     Executable executable;
     const Node **results; /* by slot: what the run leaves there, or NULL if it only reads it */
+    bool *accessed;       /* by slot: whether a kernel does */
     int first_update;     /* the first kernel that writes a variable or an input, or INT_MAX */
 } Plan;
 

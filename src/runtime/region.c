@@ -33,6 +33,7 @@ static void set_shape(Region *region, int rank, const int64_t *dims) {
 
 void region_dense(Region *region, void *data, DType dtype, const Shape *shape) {
     region->start = data;
+    region->place = (Place){0};
     region->dtype = dtype;
     set_shape(region, shape->rank, shape->dims);
     make_dense(region);
@@ -60,9 +61,9 @@ bool region_from_tensor(Region *region, const fusel_tensor *tensor, DataNeed nee
     if (tensor->rank < 0 || tensor->rank > MAX_RANK)
         return subject_fail(subject, error, FUSEL_MISUSE, "has rank %d, outside 0 to %d", tensor->rank,
                             MAX_RANK);
-    if (tensor->device != FUSEL_HOST)
-        return subject_fail(subject, error, FUSEL_UNSUPPORTED,
-                            "is not in host memory, which this engine needs");
+    if (tensor->device != FUSEL_HOST && tensor->device != FUSEL_CUDA)
+        return subject_fail(subject, error, FUSEL_MISUSE, "has no valid device");
+    region->place = (Place){tensor->device, tensor->device == FUSEL_HOST ? 0 : tensor->device_index};
     region->dtype = tensor->dtype;
     set_shape(region, tensor->rank, tensor->shape);
     if (shape_count(&region->shape) < 0)
@@ -83,11 +84,16 @@ bool region_from_tensor(Region *region, const fusel_tensor *tensor, DataNeed nee
 void region_to_tensor(const Region *region, fusel_tensor *tensor) {
     tensor->data = region->start;
     tensor->dtype = region->dtype;
-    tensor->device = FUSEL_HOST;
-    tensor->device_index = 0;
+    tensor->device = region->place.device;
+    tensor->device_index = region->place.index;
     tensor->rank = region->shape.rank;
     tensor->strided = false;
     for (int axis = 0; axis < tensor->rank; axis++) tensor->shape[axis] = region->shape.dims[axis];
+}
+
+bool region_check_reachable(const Region *region, fusel_device device, Subject subject, Error *error) {
+    return region->place.device == FUSEL_HOST || region->place.device == device ||
+           subject_fail(subject, error, FUSEL_UNSUPPORTED, "is not in host memory, which this engine needs");
 }
 
 bool region_check_fits(const Region *region, DType dtype, const Shape *shape, Subject subject, Error *error) {

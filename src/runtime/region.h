@@ -5,9 +5,16 @@
 #include "base/error.h"
 #include "base/shape.h"
 
+/* Zeroed, it is the host. */
+typedef struct Place {
+    fusel_device device;
+    int index;
+} Place;
+
 typedef struct Region {
     char *start; /* its lowest element; NULL if only the type is known */
     DType dtype; /* FUSEL_NO_DTYPE where there is no tensor */
+    Place place;
     bool dense;  /* row-major with no gaps */
     int64_t count;
     int64_t span;   /* in elements, from its lowest to just past its highest */
@@ -27,10 +34,12 @@ PRINTF_LIKE(4) bool subject_fail(Subject subject, Error *error, fusel_status sta
 
 bool region_from_tensor(Region *region, const fusel_tensor *tensor, DataNeed need, Subject subject,
                         Error *error);
-/* The shape must have a count. */
+/* In host memory. The shape must have a count. */
 void region_dense(Region *region, void *data, DType dtype, const Shape *shape);
 /* For a dense region. */
 void region_to_tensor(const Region *region, fusel_tensor *tensor);
+/* Refuses device memory, unless it is that of `device`. */
+bool region_check_reachable(const Region *region, fusel_device device, Subject subject, Error *error);
 /* Refuses a region that is to take a value of another dtype or shape. */
 bool region_check_fits(const Region *region, DType dtype, const Shape *shape, Subject subject, Error *error);
 /* Refuses a region that names an element twice. */
@@ -39,6 +48,10 @@ bool region_check_writable(const Region *region, Subject subject, Error *error);
 bool regions_identical(const Region *a, const Region *b);
 /* Whether they share a byte. A pattern that is too intricate to decide quickly counts as sharing one. */
 bool regions_overlap(const Region *a, const Region *b);
+
+static inline bool region_on_gpu(const Region *region) {
+    return region->place.device == FUSEL_CUDA;
+}
 
 static inline int64_t region_bytes(const Region *region) {
     return region->span * dtype_size(region->dtype);

@@ -1,10 +1,10 @@
 /* One run: find the plan, get all memory, run the engine, and only then hand out what is new. */
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "runtime/call.h"
+#include "runtime/gpu_run.h"
 #include "runtime/status.h"
 
 /* A larger workspace is borrowed from a host that lends memory, and so is not held between runs. */
@@ -15,6 +15,7 @@ typedef struct Running {
     const Plan *plan;
     fusel_tensor *outputs;
     fusel_host host;
+    bool on_gpu;
 } Running;
 
 /* Whether the run has to get this slot's memory. */
@@ -42,34 +43,23 @@ static bool size_results(const Running *running, int64_t *bytes) {
     return true;
 }
 
-/* An empty tensor needs no address. */
-static bool borrow(const Running *running, int output, Region *region) {
-    fusel_tensor type = {0};
-    region_to_tensor(region, &type);
-    region->start = running->host.allocate(running->host.user, output, &type, (size_t)region_bytes(region));
-    if (!region->count) return true;
-    if (!region->start)
-        return error_set(&running->frame->error, FUSEL_NO_MEMORY,
-                         "the host has no memory for %" PRId64 " bytes", region_bytes(region));
-    return (uintptr_t)region->start % (uintptr_t)dtype_size(region->dtype) == 0 ||
-           error_set(&running->frame->error, FUSEL_MISUSE,
-                     "the host's memory is not aligned to its elements");
-}
-
 static bool is_borrowed(const Running *running, int slot) {
     return running->host.allocate && slot < running->frame->arguments.first.replacements;
 }
 
 static bool allocate_results(const Running *running) {
-    const Arguments *arguments = &running->frame->arguments;
+    Frame *frame = running->frame;
+    const Arguments *arguments = &frame->arguments;
     for (int slot = arguments->first.outputs; slot < arguments->first.count; slot++) {
         if (!is_fresh(running, slot)) continue;
         Region *region = &arguments->regions[slot];
         if (is_borrowed(running, slot)) {
-            if (!borrow(running, slot - arguments->first.outputs, region)) return false;
+            region->place = frame_lent_place(frame);
+            if (!storage_borrow(&running->host, slot - arguments->first.outputs, region, &frame->error)) return false;
         } else {
-            region->start = storage_allocate(region_bytes(region), &running->frame->error);
-            if (!region->start) return false;
+            bool stays_on_gpu = running->on_gpu && slot >= arguments->first.replacements;
+            Place place = stays_on_gpu ? (Place){FUSEL_CUDA, frame->gpu.queue.device} : (Place){0};
+            if (!storage_allocate_region(region, place, &frame->error)) return false;
         }
         arguments->slots[slot] = region->start;
     }
@@ -80,7 +70,7 @@ static void free_results(const Running *running) {
     const Arguments *arguments = &running->frame->arguments;
     for (int slot = arguments->first.outputs; slot < arguments->first.count; slot++)
         if (is_fresh(running, slot) && !is_borrowed(running, slot))
-            storage_free(arguments->regions[slot].start);
+            storage_free_region(&arguments->regions[slot]);
 }
 
 static void hand_over_results(const Running *running) {
@@ -104,7 +94,7 @@ static bool find_workspace(const Running *running, char **workspace) {
     }
     Region region;
     region_dense(&region, NULL, FUSEL_UINT8, &(Shape){1, {bytes + CACHE_LINE}});
-    if (!borrow(running, -1, &region)) return false;
+    if (!storage_borrow(&running->host, -1, &region, &frame->error)) return false;
     *workspace = region.start + -(uintptr_t)region.start % CACHE_LINE;
     return true;
 }
@@ -115,7 +105,7 @@ static void admit_changes(Error *error) {
     memcpy(error->message + length, note, sizeof note);
 }
 
-static bool run_engine(const Running *running) {
+static bool run_on_host(const Running *running, int64_t snapshot_bytes, bool *changed) {
     Frame *frame = running->frame;
     const fusel_options *options = &frame->arguments.model->options;
     const Executable *executable = &running->plan->executable;
@@ -123,13 +113,13 @@ static bool run_engine(const Running *running) {
                .interrupt = running->host.interrupt, .error = &frame->error};
     if (running->host.threads > 0) run.threads.count = MIN(running->host.threads, MAX_THREADS);
     int64_t scratch_bytes = round_up(executable->scratch_bytes, CACHE_LINE) * run.threads.count;
-    if (!find_workspace(running, &run.workspace) ||
+    if (!frame_take_snapshots(frame, snapshot_bytes) || !find_workspace(running, &run.workspace) ||
         !reserve_at_least(&frame->scratch, scratch_bytes, &frame->error))
         return false;
     run.scratch = frame->scratch.memory;
-    if (options->engine->run(executable, &run)) return true;
-    if (run.kernels_started > running->plan->first_update) admit_changes(&frame->error);
-    return false;
+    bool done = options->engine->run(executable, &run);
+    *changed = run.kernels_started > running->plan->first_update;
+    return done;
 }
 
 static bool run_plan(const Running *running) {
@@ -140,7 +130,10 @@ static bool run_plan(const Running *running) {
     if (!size_results(running, &bytes) ||
         !storage_check_limit(bytes, frame->arguments.model->options.memory_limit, &frame->error))
         return false;
-    if (!allocate_results(running) || !frame_take_snapshots(frame, snapshot_bytes) || !run_engine(running)) {
+    bool changed = false;
+    if (!allocate_results(running) || !(running->on_gpu ? gpu_run_plan(frame, &running->host, &changed)
+                                                        : run_on_host(running, snapshot_bytes, &changed))) {
+        if (changed) admit_changes(&frame->error);
         free_results(running);
         return false;
     }
@@ -152,14 +145,14 @@ fusel_status fusel_run(fusel_call *call, const fusel_tensor *inputs, fusel_tenso
                        const fusel_host *host) {
     if (!call || (!inputs && call->selection->feeds.count) || (!outputs && call->selection->fetches.count))
         return NULL_ARGUMENT();
-    Running running = {.outputs = outputs};
+    Running running = {.outputs = outputs, .on_gpu = call->model->options.engine->device == FUSEL_CUDA};
     if (host && host->size < offsetof(fusel_host, user))
         return status_fail(FUSEL_MISUSE, "the host's size must be set to sizeof(fusel_host)");
     /* A host that was built against an older header has fewer fields. */
     if (host) memcpy(&running.host, host, MIN(host->size, sizeof *host));
     Frame *frame = running.frame = call_enter(call);
     if (!frame) return OUT_OF_MEMORY();
-    if (!frame_load(frame, inputs, outputs, DATA_REQUIRED) || !frame_find_plan(frame, &call->cache))
+    if (!frame_load(frame, inputs, outputs, DATA_REQUIRED) || (running.on_gpu && !gpu_run_begin(frame, &running.host)) || !frame_find_plan(frame, &call->cache))
         return call_leave(call, frame, false);
     running.plan = &frame->current->plan;
     return call_leave(call, frame, run_plan(&running));

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "engines/cuda/gpu.h"
 
 void *storage_allocate(int64_t bytes, Error *error) {
     char *memory = memory_allocate((size_t)bytes);
@@ -21,6 +22,32 @@ void storage_free(void *memory) {
 
 void fusel_free(void *memory) {
     storage_free(memory);
+}
+
+bool storage_allocate_region(Region *region, Place place, Error *error) {
+    region->place = place;
+    region->start = region_on_gpu(region) ? gpu_allocate(place.index, region_bytes(region), error)
+                                          : storage_allocate(region_bytes(region), error);
+    return region->start != NULL;
+}
+
+void storage_free_region(const Region *region) {
+    if (region_on_gpu(region))
+        gpu_free(region->place.index, region->start);
+    else
+        storage_free(region->start);
+}
+
+/* An empty tensor needs no address. */
+bool storage_borrow(const fusel_host *host, int output, Region *region, Error *error) {
+    fusel_tensor type = {0};
+    region_to_tensor(region, &type);
+    region->start = host->allocate(host->user, output, &type, (size_t)region_bytes(region));
+    if (!region->count) return true;
+    if (!region->start)
+        return error_set(error, FUSEL_NO_MEMORY, "the host has no memory for %" PRId64 " bytes", region_bytes(region));
+    return (uintptr_t)region->start % (uintptr_t)dtype_size(region->dtype) == 0 ||
+           error_set(error, FUSEL_MISUSE, "the host's memory is not aligned to its elements");
 }
 
 static void copy_from_axis(const Region *to, const Region *from, int axis, int64_t to_at, int64_t from_at) {
@@ -45,6 +72,30 @@ void storage_copy(const Region *to, const Region *from) {
         memcpy(to->start, from->start, (size_t)region_bytes(to));
     else
         copy_from_axis(to, from, 0, to->offset, from->offset);
+}
+
+/* One of the two is on a GPU. */
+static bool transfer_span(const Region *to, const Region *from, Error *error) {
+    int device = (region_on_gpu(from) ? from : to)->place.index;
+    return gpu_copy_now(device, to->start, from->start, region_bytes(to), error);
+}
+
+/* `mirror` starts as the region itself. */
+static bool mirror_on_host(Region *mirror, const Region *region, Error *error) {
+    return !region_on_gpu(region) ||
+           (storage_allocate_region(mirror, (Place){0}, error) && transfer_span(mirror, region, error));
+}
+
+bool storage_transfer(const Region *to, const Region *from, Error *error) {
+    if (!to->count) return true;
+    if (to->dense && from->dense && (region_on_gpu(to) || region_on_gpu(from))) return transfer_span(to, from, error);
+    Region target = *to, source = *from;
+    bool mirrored = mirror_on_host(&target, to, error) && mirror_on_host(&source, from, error);
+    if (mirrored) storage_copy(&target, &source);
+    bool done = mirrored && (!region_on_gpu(to) || transfer_span(to, &target, error));
+    if (target.start != to->start) storage_free(target.start);
+    if (source.start != from->start) storage_free(source.start);
+    return done;
 }
 
 bool storage_check_limit(int64_t bytes, int64_t limit, Error *error) {

@@ -8,8 +8,15 @@
 /* On a cache line if it fills one. NULL, with the error set, when memory runs out. */
 void *storage_allocate(int64_t bytes, Error *error);
 void storage_free(void *memory);
-/* The regions have one dtype and shape, and share no element. */
+/* Gives a region memory for its span. */
+bool storage_allocate_region(Region *region, Place place, Error *error);
+void storage_free_region(const Region *region);
+/* The same, at the region's place, from a host that lends memory. */
+bool storage_borrow(const fusel_host *host, int output, Region *region, Error *error);
+/* The regions have one dtype and shape, share no element, and are in host memory. */
 void storage_copy(const Region *to, const Region *from);
+/* The same for regions anywhere. It waits for the work of their GPUs. */
+bool storage_transfer(const Region *to, const Region *from, Error *error);
 /* Refuses more bytes than the "memory-limit" option allows. */
 bool storage_check_limit(int64_t bytes, int64_t limit, Error *error);
 

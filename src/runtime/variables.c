@@ -5,7 +5,7 @@
 #include "runtime/storage.h"
 
 void variable_replace(Variable *variable, const Region *value, bool bound) {
-    if (!variable->bound) storage_free(variable->value.start);
+    if (!variable->bound) storage_free_region(&variable->value);
     variable->value = *value;
     variable->bound = bound;
 }
@@ -13,7 +13,7 @@ void variable_replace(Variable *variable, const Region *value, bool bound) {
 typedef struct Access {
     Variable *variable;
     const PartialType *declared;
-    int64_t memory_limit;
+    const fusel_options *options;
     Subject subject;
     const fusel_tensor *given;
     fusel_tensor *result;
@@ -28,9 +28,15 @@ static bool shape_matches(const Shape *declared, const Shape *shape) {
     return true;
 }
 
+static bool read_tensor(const Access *access, const fusel_tensor *tensor, DataNeed need, Subject subject,
+                        Region *region) {
+    return region_from_tensor(region, tensor, need, subject, access->error) &&
+           region_check_reachable(region, access->options->engine->device, subject, access->error);
+}
+
 static bool read_given(const Access *access, DataNeed need, Region *value) {
     const PartialType *declared = access->declared;
-    if (!region_from_tensor(value, access->given, need, access->subject, access->error)) return false;
+    if (!read_tensor(access, access->given, need, access->subject, value)) return false;
     if ((!declared->dtype || declared->dtype == value->dtype) &&
         shape_matches(&declared->shape, &value->shape))
         return true;
@@ -40,17 +46,19 @@ static bool read_given(const Access *access, DataNeed need, Region *value) {
                         shape_text(&value->shape).text);
 }
 
-static bool make_dense_copy(const Access *access, const Region *value, Region *copy) {
+static bool make_dense_copy(const Access *access, const Region *value, Place place, Region *copy) {
     region_dense(copy, NULL, value->dtype, &value->shape);
-    if (!storage_check_limit(region_bytes(copy), access->memory_limit, access->error)) return false;
-    copy->start = storage_allocate(region_bytes(copy), access->error);
-    if (copy->start) storage_copy(copy, value);
-    return copy->start != NULL;
+    if (!storage_check_limit(region_bytes(copy), access->options->memory_limit, access->error) ||
+        !storage_allocate_region(copy, place, access->error))
+        return false;
+    if (storage_transfer(copy, value, access->error)) return true;
+    storage_free_region(copy);
+    return false;
 }
 
 static bool set(const Access *access) {
     Region value, copy;
-    if (!read_given(access, DATA_REQUIRED, &value) || !make_dense_copy(access, &value, &copy)) return false;
+    if (!read_given(access, DATA_REQUIRED, &value) || !make_dense_copy(access, &value, value.place, &copy)) return false;
     variable_replace(access->variable, &copy, false);
     return true;
 }
@@ -73,15 +81,12 @@ static bool assume(const Access *access) {
 }
 
 static bool copy_out(const Access *access, const Region *value, const Region *output) {
-    if (!regions_overlap(output, value)) {
-        storage_copy(output, value);
-        return true;
-    }
+    if (!regions_overlap(output, value)) return storage_transfer(output, value, access->error);
     Region snapshot;
-    if (!make_dense_copy(access, value, &snapshot)) return false;
-    storage_copy(output, &snapshot);
+    if (!make_dense_copy(access, value, (Place){0}, &snapshot)) return false;
+    bool copied = storage_transfer(output, &snapshot, access->error);
     storage_free(snapshot.start);
-    return true;
+    return copied;
 }
 
 static bool get(const Access *access) {
@@ -91,10 +96,10 @@ static bool get(const Access *access) {
     Region output;
     Subject subject = {"the output for variable", access->subject.name};
     if (access->result->dtype)
-        return region_from_tensor(&output, access->result, DATA_REQUIRED, subject, access->error) &&
+        return read_tensor(access, access->result, DATA_REQUIRED, subject, &output) &&
                region_check_fits(&output, value->dtype, &value->shape, subject, access->error) &&
                region_check_writable(&output, subject, access->error) && copy_out(access, value, &output);
-    if (!make_dense_copy(access, value, &output)) return false;
+    if (!make_dense_copy(access, value, (Place){0}, &output)) return false;
     region_to_tensor(&output, access->result);
     return true;
 }
@@ -111,7 +116,7 @@ static fusel_status access_variable(fusel_model *model, const char *name, Access
     }
     access.variable = &model->variables[index];
     access.declared = port_type(model->source->variables.items[index].port);
-    access.memory_limit = model->options.memory_limit;
+    access.options = &model->options;
     access.subject = (Subject){"variable", name};
     access.error = &error;
     pthread_mutex_lock(&access.variable->lock);

@@ -4,7 +4,15 @@
 
 #include "fuse/fuse.h"
 
-typedef struct Target {
+typedef struct Target Target;
+
+/* For a machine that the usual tiles do not suit. */
+typedef struct Tiler {
+    AxisSet (*choose_tile)(const Nest *nest, const Target *target, int64_t tile[MAX_AXES]); /* see tiling.h */
+    int64_t (*tiles_in_chunk)(int64_t all_tiles, const Target *target);                     /* at least 2 */
+} Tiler;
+
+struct Target {
     const char *name;
     FusionLimits fusion;
 
@@ -19,13 +27,14 @@ typedef struct Target {
     int most_growth;       /* the factor by which it may be larger, where most steps are small */
     int64_t row_elements;  /* the size to which a tile may grow, so that a reduction stays inside it */
     int64_t chunk_tiles;   /* the most tiles that one accumulator takes in, which bounds its rounding error */
+    const Tiler *tiler;    /* or NULL */
 
     int cores;             /* 0: as many as the run has threads */
     int64_t core_elements; /* less work than this is not worth another core */
     int simt_threads;      /* in a core, which run slice assignments; 0 without SIMT */
 
     const struct ModelHook *hook; /* its rewrites and limits, for the runtime to apply; or NULL */
-} Target;
+};
 
 /* For generated C, and for the interpreter. */
 const Target *target_cpu(void);

@@ -134,6 +134,7 @@ static bool transposes_pages(const Nest *nest, const Target *target, int across)
 }
 
 AxisSet choose_tile(const Nest *nest, const Target *target, int64_t tile[MAX_AXES]) {
+    if (target->tiler) return target->tiler->choose_tile(nest, target, tile);
     for (int axis = 0; axis < MAX_AXES; axis++) tile[axis] = 1;
     if (!nest->axis_count) return 0;
     AxisSet all = ALL_AXES(nest->axis_count), cut = 0;
@@ -169,6 +170,12 @@ static int64_t estimate_work(const Nest *nest) {
     return work / 2;
 }
 
+/* Each chunk leaves a partial result to be stored and combined, so it takes in several tiles. */
+static int64_t tiles_in_chunk(int64_t all_tiles, const Target *target) {
+    if (target->tiler) return target->tiler->tiles_in_chunk(all_tiles, target);
+    return CLAMP(all_tiles / WANTED_TASKS, MAX(target->chunk_tiles / 8, 2), target->chunk_tiles);
+}
+
 void choose_tasks(Program *program, const Target *target) {
     const Nest *nest = &program->nest;
     Launch *launch = &program->launch;
@@ -182,10 +189,7 @@ void choose_tasks(Program *program, const Target *target) {
 
     int64_t work = estimate_work(nest), tiles = volume_of(launch->tiles, all);
     launch->swept_tiles = volume_of(launch->tiles, program->swept);
-    /* Each chunk leaves a partial result to be stored and combined, so it takes in several tiles. */
-    int64_t fewest = MAX(target->chunk_tiles / 8, 2);
-    launch->chunk_count =
-        ceil_div(launch->swept_tiles, CLAMP(tiles / WANTED_TASKS, fewest, target->chunk_tiles));
+    launch->chunk_count = ceil_div(launch->swept_tiles, tiles_in_chunk(tiles, target));
     launch->chunk_tiles = ceil_div(launch->swept_tiles, launch->chunk_count);
     launch->chunk_count = ceil_div(launch->swept_tiles, launch->chunk_tiles);
     launch->task_count = tiles / launch->swept_tiles * launch->chunk_count;

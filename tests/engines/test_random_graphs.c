@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "support/graph_case.h"
+#include "support/gpu_case.h"
 
 static struct {
     const char *engine;
@@ -40,6 +40,7 @@ static void check_seed(const Engine *engine, uint64_t seed) {
 /* Those that build code for each graph get fewer. */
 static uint64_t graphs_for(const Engine *engine) {
     if (hunt.engine) return strcmp(engine->name, hunt.engine) == 0 ? hunt.count : 0;
+    if (engine->device == FUSEL_CUDA) return has_gpu() ? 40 : 0;
     if (strcmp(engine->name, "native") == 0) return 40;
     return engine == engines[0] ? 1000 : 250;
 }

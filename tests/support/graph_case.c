@@ -9,6 +9,7 @@
 #include "base/numbers.h"
 #include "explain/explain.h"
 #include "graph/evaluate.h"
+#include "support/gpu_case.h"
 
 void case_start(GraphCase *test, uint64_t seed, PassSet disabled) {
     *test = (GraphCase){.cx = {.error = &test->error}, .random = {seed}};
@@ -61,18 +62,21 @@ static void release_weights(void *weights) {
 }
 
 bool case_run(GraphCase *test, const Schedule *schedule, const Engine *engine, int threads, void **results) {
+    size_t bytes[MAX_CASE_SLOTS] = {0};
     for (int i = 0; i < test->graph->outputs.count; i++) {
         const GraphOutput *output = &test->graph->outputs.items[i];
-        if (!test->inputs[output->slot]) results[output->slot] = dirty_memory(test, node_bytes(output->node));
+        bytes[output->slot] = node_bytes(output->node);
     }
     for (int slot = 0; slot < test->slot_count; slot++) {
-        size_t bytes = test->inputs[slot] ? node_bytes(test->inputs[slot]) : 0;
-        if (test->inputs[slot]) results[slot] = memcpy(dirty_memory(test, bytes), test->data[slot], bytes);
+        if (test->inputs[slot]) bytes[slot] = node_bytes(test->inputs[slot]);
+        results[slot] = dirty_memory(test, bytes[slot]);
+        if (test->inputs[slot]) memcpy(results[slot], test->data[slot], bytes[slot]);
     }
     WeightCache *weights = weight_cache_new(&test->error);
     assert_true(weights && context_defer(&test->cx, release_weights, weights));
     Executable executable = {.schedule = schedule};
     if (!engine->prepare(&test->cx, &executable, weights)) return false;
+    if (engine->device == FUSEL_CUDA) return case_run_on_gpu(test, engine, &executable, results, bytes);
     Run run = {.slots = results, .positions = test->positions, .threads = {threads}, .error = &test->error};
     run.workspace = dirty_memory(test, (size_t)schedule->workspace_bytes);
     run.scratch = dirty_memory(test, (size_t)(round_up(executable.scratch_bytes, CACHE_LINE) * threads));

@@ -1,0 +1,41 @@
+# The stand-in for NVIDIA's libraries (tests/cuda/stand_in), and the tests that run on it.
+if(NOT FUSEL_TESTS)
+  return()
+endif()
+
+find_library(NVRTC_LIBRARY NAMES libnvrtc.so.13 libnvrtc.so.12 HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES lib64)
+find_path(CUDA_HEADERS cublas_v2.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
+find_program(ANY_CXX NAMES c++ clang++)
+
+file(GLOB stand_in_sources CONFIGURE_DEPENDS tests/cuda/stand_in/*.c)
+set(stand_in_folder ${PROJECT_BINARY_DIR}/stand_in)
+add_library(cuda_stand_in MODULE ${stand_in_sources})
+set_target_properties(cuda_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${stand_in_folder})
+target_include_directories(cuda_stand_in PRIVATE src)
+target_compile_definitions(
+  cuda_stand_in PRIVATE HOST_COMPILER="${CMAKE_C_COMPILER}" SHIM="${PROJECT_SOURCE_DIR}/tests/cuda/stand_in/shim.h"
+                        REAL_NVRTC="$<$<BOOL:${NVRTC_LIBRARY}>:${NVRTC_LIBRARY}>")
+# The sanitizers cannot follow its coroutines from stack to stack.
+target_compile_options(cuda_stand_in PRIVATE -fno-sanitize=all)
+target_link_libraries(cuda_stand_in PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+file(MAKE_DIRECTORY ${stand_in_folder})
+foreach(name libcuda.so.1 libnvrtc.so.13 libcublas.so.13)
+  file(CREATE_LINK libcuda_stand_in.so ${stand_in_folder}/${name} SYMBOLIC)
+endforeach()
+
+# The tests themselves use a real GPU, and skip without one.
+function(add_test_on_stand_in program)
+  add_dependencies(${program} cuda_stand_in)
+  add_test(NAME ${program}_on_stand_in COMMAND ${program} ${ARGN})
+  set_tests_properties(${program}_on_stand_in PROPERTIES ENVIRONMENT
+                       "FUSEL_CACHE_DIR=${PROJECT_BINARY_DIR}/cache;LD_LIBRARY_PATH=${stand_in_folder}")
+endfunction()
+add_test_on_stand_in(test_cuda_kernels)
+add_test_on_stand_in(test_cuda_runs)
+add_test_on_stand_in(test_random_graphs cuda 1 20)
+
+if(CUDA_HEADERS AND ANY_CXX)
+  add_test(NAME cuda_declarations
+           COMMAND ${ANY_CXX} -std=c++17 -fsyntax-only -isystem ${CUDA_HEADERS} -I${PROJECT_SOURCE_DIR}/src
+                   ${PROJECT_SOURCE_DIR}/tests/cuda/declarations.cpp)
+endif()

@@ -1,0 +1,44 @@
+/* GPUs and their memory. A device is named by its ordinal, and used through its primary context, which is the
+ * one that CUDA's runtime library and PyTorch use. */
+#ifndef FUSEL_ENGINES_CUDA_GPU_H
+#define FUSEL_ENGINES_CUDA_GPU_H
+
+#include "base/error.h"
+
+enum { MAX_GPUS = 64, GPU_ALIGNMENT = 256 };
+
+/* The thread's current device, or else the first. Without a driver or a GPU, the error says so. */
+bool gpu_default(int *device, Error *error);
+
+/* These work on any thread. */
+
+/* NULL on failure. */
+void *gpu_allocate(int device, int64_t bytes, Error *error);
+/* Waits for the work that uses it. Accepts NULL. */
+void gpu_free(int device, void *memory);
+void gpu_free_mapped(int device, void *memory);
+/* Copies after the stream's work, and waits. */
+bool gpu_copy_after(int device, void *stream, void *to, const void *from, int64_t bytes, Error *error);
+/* Waits for all of the device's work, copies, and waits again. Either end may be host memory. */
+bool gpu_copy_now(int device, void *to, const void *from, int64_t bytes, Error *error);
+
+/* The rest work on the device that the thread has entered. Entries nest. */
+
+bool gpu_enter(int device, Error *error);
+void gpu_leave(void);
+/* 90 for compute capability 9.0. */
+int gpu_architecture(int device);
+
+bool gpu_queue_copy(void *stream, void *to, const void *from, int64_t bytes, Error *error);
+/* Unlike a copy's source, the word is part of the command, so it can be captured in a graph. */
+bool gpu_queue_fill(void *stream, void *to, uint32_t word, int64_t count, Error *error);
+bool gpu_wait(void *stream, Error *error);
+
+/* Host memory that every device can write at the same address. NULL on failure. */
+void *gpu_allocate_mapped(int64_t bytes, Error *error);
+
+
+/* Whether a call of the driver succeeded. If not, the error says that it could not do `what`. */
+bool gpu_check(int status, const char *what, Error *error);
+
+#endif

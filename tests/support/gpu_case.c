@@ -1,0 +1,60 @@
+#include "support/gpu_case.h"
+
+#include <dlfcn.h>
+
+#include "engines/cuda/faults.h"
+#include "engines/cuda/gpu.h"
+
+bool has_gpu(void) {
+    int device = 0;
+    return gpu_default(&device, &(Error){0});
+}
+
+StandIn *gpu_stand_in(void) {
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+    return driver ? dlsym(driver, "stand_in") : NULL;
+}
+
+static void free_on_gpu(void *memory) {
+    gpu_free(0, memory);
+}
+
+static char *gpu_memory(Context *cx, int64_t bytes) {
+    char *memory = gpu_allocate(0, bytes, cx->error);
+    assert_no_error(cx->error);
+    assert_true(context_defer(cx, free_on_gpu, memory));
+    return memory;
+}
+
+void *copy_to_gpu(Context *cx, const void *data, size_t bytes) {
+    void *copy = gpu_memory(cx, (int64_t)bytes);
+    assert_true(gpu_copy_now(0, copy, data, (int64_t)bytes, cx->error));
+    return copy;
+}
+
+void copy_from_gpu(void *to, const void *from, size_t bytes) {
+    Error error = {0};
+    gpu_copy_now(0, to, from, (int64_t)bytes, &error);
+    assert_no_error(&error);
+}
+
+bool case_run_on_gpu(GraphCase *test, const Engine *engine, const Executable *executable, void **slots,
+                     const size_t *bytes) {
+    void *copies[MAX_CASE_SLOTS];
+    for (int slot = 0; slot < test->slot_count; slot++) copies[slot] = copy_to_gpu(&test->cx, slots[slot], bytes[slot]);
+    Run run = {.slots = copies, .positions = test->positions, .error = &test->error};
+    run.workspace = gpu_memory(&test->cx, executable->schedule->workspace_bytes);
+    run.scratch = gpu_memory(&test->cx, executable->scratch_bytes + GPU_ALIGNMENT);
+    run.scratch += -(uintptr_t)run.scratch % GPU_ALIGNMENT;
+    assert_true(gpu_enter(0, &test->error));
+    run.gpu.fault_report = gpu_allocate_mapped(sizeof *run.gpu.fault_report, &test->error);
+    assert_no_error(&test->error);
+    *run.gpu.fault_report = 0;
+    bool changed = false;
+    bool ran = engine->run(executable, &run) && gpu_wait(NULL, &test->error) &&
+               fault_report_is_clear(run.gpu.fault_report, &changed, &test->error);
+    gpu_free_mapped(0, run.gpu.fault_report);
+    gpu_leave();
+    for (int slot = 0; slot < test->slot_count; slot++) copy_from_gpu(slots[slot], copies[slot], bytes[slot]);
+    return ran;
+}
