@@ -1,4 +1,4 @@
-/* Times memory-bound workloads on one engine, beside a copy of the same bytes on the same threads.
+/* Times memory-bound workloads on one engine, beside a copy of the same bytes on the same threads or GPU.
  *
  *     bench_workloads [ROWS [THREADS [NAME_PART [ENGINE]]]]
  *
@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "bench.h"
+#include "engines/cuda/gpu.h"
 #include "engines/engine.h"
 #include "workload_graphs.h"
 
@@ -70,6 +71,31 @@ static int64_t fill_slots(Context *cx, const Workload *workload, void **slots) {
     return bytes;
 }
 
+static void free_on_gpu(void *memory) {
+    gpu_free(0, memory);
+}
+
+static char *copy_on_gpu(Context *cx, const void *data, int64_t bytes) {
+    char *copy = gpu_allocate(0, bytes, cx->error);
+    require(copy && context_defer(cx, free_on_gpu, copy) && gpu_copy_now(0, copy, data, bytes, cx->error),
+            cx->error);
+    return copy;
+}
+
+/* No index is out of range, so no fault is ever reported. */
+static void move_to_gpu(Context *cx, Timed *timed, void **slots) {
+    const Schedule *schedule = timed->executable.schedule;
+    for (int i = 0; i < schedule->list.buffers.count; i++) {
+        const Buffer *buffer = schedule->list.buffers.items[i];
+        if (buffer->kind != BUFFER_SLOT) continue;
+        slots[buffer->slot] = copy_on_gpu(cx, slots[buffer->slot], buffer->count * dtype_size(buffer->dtype));
+    }
+    timed->run.workspace = copy_on_gpu(cx, timed->run.workspace, schedule->workspace_bytes);
+    timed->run.scratch = copy_on_gpu(cx, timed->run.scratch, timed->executable.scratch_bytes);
+    timed->from = copy_on_gpu(cx, timed->from, timed->copied_bytes);
+    timed->to = copy_on_gpu(cx, timed->to, timed->copied_bytes);
+}
+
 static void run_engine(Timed *timed) {
     require(timed->engine->run(&timed->executable, &timed->run), timed->run.error);
 }
@@ -82,16 +108,22 @@ static void copy_share(void *argument, int worker, int workers) {
 }
 
 static void run_copy(Timed *timed) {
-    parallel_for(&timed->run.threads, timed->run.threads.count, copy_share, timed);
+    if (timed->engine->device == FUSEL_CUDA)
+        require(gpu_queue_copy(NULL, timed->to, timed->from, timed->copied_bytes, timed->run.error),
+                timed->run.error);
+    else
+        parallel_for(&timed->run.threads, timed->run.threads.count, copy_share, timed);
 }
 
 /* The least time of a call, over a tenth of a second: other work on the machine can only add to it. */
 static double best_time(void (*call)(Timed *), Timed *timed) {
+    bool queues = timed->engine->device == FUSEL_CUDA;
     double best = INFINITY, began = seconds();
     for (int round = 0; round < 5 || seconds() - began < 0.1; round++) {
-        int calls = (int)CLAMP(1e-4 / best, 1, 1000);
+        int calls = (int)CLAMP((queues ? 5e-3 : 1e-4) / best, 1, 1000);
         double start = seconds();
         for (int i = 0; i < calls; i++) call(timed);
+        require(!queues || gpu_wait(NULL, timed->run.error), timed->run.error);
         best = fmin(best, (seconds() - start) / calls);
     }
     return best;
@@ -114,6 +146,7 @@ static double measure(const struct WorkloadKind *kind, const Engine *engine, int
     timed.run.scratch = touched_memory(&cx, round_up(timed.executable.scratch_bytes, CACHE_LINE) * threads);
     timed.from = touched_memory(&cx, timed.copied_bytes);
     timed.to = touched_memory(&cx, timed.copied_bytes);
+    if (engine->device == FUSEL_CUDA) move_to_gpu(&cx, &timed, slots);
     double fused = best_time(run_engine, &timed), copy = best_time(run_copy, &timed);
     printf("%-24s %10.1f %10.1f %8.2f\n", kind->name, fused * 1e6, copy * 1e6, fused / copy);
     context_release(&cx);
@@ -129,6 +162,8 @@ int main(int argc, char **argv) {
         fputs("usage: bench_workloads [ROWS [THREADS [NAME_PART [ENGINE]]]], with 32 rows or more\n", stderr);
         return 2;
     }
+    Error error = {0};
+    require((*engine)->device != FUSEL_CUDA || gpu_enter(0, &error), &error);
     double logarithms = 0;
     printf("%-24s %10s %10s %8s\n", "microseconds", (*engine)->name, "copy", "ratio");
     for (int i = 0; i < COUNT_OF(workload_kinds); i++) {

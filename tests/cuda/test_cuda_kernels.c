@@ -1,6 +1,7 @@
 /* Each way in which the cuda engine lays work on a block, at sizes that reach it, against the evaluator. */
 #include <string.h>
 
+#include "base/text.h"
 #include "engines/cuda/cuda.h"
 #include "engines/emit/cuda/cuda.h"
 #include "support/gpu_case.h"
@@ -47,12 +48,12 @@ static int end_case(void **state __attribute__((unused))) {
     return 0;
 }
 
-#define CASE(name)                                           \
-    static void name##_body(GraphCase *test, Graph *graph);  \
-    TEST(name) {                                             \
-        case_start(&current, 1, 0);                          \
-        name##_body(&current, current.graph);                \
-    }                                                        \
+#define CASE(name)                                          \
+    static void name##_body(GraphCase *test, Graph *graph); \
+    TEST(name) {                                            \
+        case_start(&current, 1, 0);                         \
+        name##_body(&current, current.graph);               \
+    }                                                       \
     static void name##_body(GraphCase *test, Graph *graph)
 
 static Node *centred(Graph *graph, Node *x, AxisSet axes) {
@@ -123,7 +124,8 @@ CASE(reductions_nest_within_a_tile) {
 }
 
 CASE(transposes_go_through_shared_memory) {
-    OUTPUT(BINARY(ADD, INPUT(FLOAT32, 100, 132), graph_transpose(graph, INPUT(FLOAT32, 132, 100), ORDER(1, 0))));
+    OUTPUT(
+        BINARY(ADD, INPUT(FLOAT32, 100, 132), graph_transpose(graph, INPUT(FLOAT32, 132, 100), ORDER(1, 0))));
     OUTPUT(graph_transpose(graph, INPUT(INT8, 3, 77, 45), ORDER(0, 2, 1)));
     OUTPUT(graph_transpose(graph, INPUT(FLOAT64, 9, 40, 50), ORDER(2, 0, 1)));
     assert_contains(checked(test).text, "__shared__");
@@ -167,7 +169,8 @@ CASE(indices_are_wide_only_where_they_must_be) {
     graph_output(graph, graph_cast(graph, x, FUSEL_INT16), 1);
     assert_contains(planned(test).text, "typedef int64_t Index");
     graph->outputs.count = 0;
-    graph_output(graph, graph_cast(graph, graph_input(graph, 2, FUSEL_INT8, &SHAPE(1 << 30)), FUSEL_INT16), 1);
+    graph_output(graph, graph_cast(graph, graph_input(graph, 2, FUSEL_INT8, &SHAPE(1 << 30)), FUSEL_INT16),
+                 1);
     assert_contains(planned(test).text, "typedef int32_t Index");
 }
 
@@ -179,7 +182,8 @@ CASE(wide_indices_give_the_same_results) {
     void *results[MAX_CASE_SLOTS];
     assert_true(schedule && case_run(test, schedule, &cuda_engine, 1, results));
     assert_contains(written(test, schedule).text, "typedef int64_t Index");
-    for (int64_t i = 0; i < 5 * 700; i++) assert_int_equal(((int64_t *)results[0])[i], (i / 700 << 31) + i % 700);
+    for (int64_t i = 0; i < 5 * 700; i++)
+        assert_int_equal(((int64_t *)results[0])[i], (i / 700 << 31) + i % 700);
 }
 
 CASE(matmuls_of_every_layout_and_type) {
@@ -187,8 +191,10 @@ CASE(matmuls_of_every_layout_and_type) {
     reversed.axes[1] = (struct SliceAxis){399, -1, 400, -1};
     Node *a = INPUT(FLOAT32, 70, 400), *b = INPUT(FLOAT32, 400, 66), *heads = INPUT(FLOAT64, 2, 9, 3, 8);
     OUTPUT(graph_matmul(graph, a, b));
-    OUTPUT(graph_matmul(graph, graph_transpose(graph, b, ORDER(1, 0)), graph_transpose(graph, a, ORDER(1, 0))));
-    OUTPUT(graph_matmul(graph, graph_transpose(graph, heads, ORDER(0, 2, 1, 3)), graph_transpose(graph, heads, ORDER(0, 2, 3, 1))));
+    OUTPUT(
+        graph_matmul(graph, graph_transpose(graph, b, ORDER(1, 0)), graph_transpose(graph, a, ORDER(1, 0))));
+    OUTPUT(graph_matmul(graph, graph_transpose(graph, heads, ORDER(0, 2, 1, 3)),
+                        graph_transpose(graph, heads, ORDER(0, 2, 3, 1))));
     OUTPUT(graph_matmul(graph, graph_slice(graph, a, &reversed), b));
     OUTPUT(graph_matmul(graph, INPUT(INT32, 3, 1, 5, 17), INPUT(INT32, 2, 17, 70)));
     int64_t before = gpu_stand_in() ? gpu_stand_in()->gemms : 0;
@@ -222,11 +228,14 @@ CASE(scans_sorts_and_scatters_share_long_lines) {
 CASE(every_primitive_builds) {
     static const DType dtypes[] = {FUSEL_FLOAT32, FUSEL_FLOAT64, FUSEL_INT32};
     for (size_t i = 0; i < sizeof dtypes / sizeof *dtypes; i++) {
-        Node *x = case_input(test, dtypes[i], SHAPE(40)), *three = graph_int(graph, dtypes[i], 3), *count = NULL;
+        Node *x = case_input(test, dtypes[i], SHAPE(40)), *three = graph_int(graph, dtypes[i], 3),
+             *count = NULL;
         for (Prim prim = PRIM_NEG; prim < PRIM_CHECK_INDEX; prim++) {
             if (!dtype_is(dtypes[i], prim_info[prim].kinds)) continue;
-            Node *y = prim_info[prim].arity == 1 ? graph_unary(graph, prim, x) : graph_binary(graph, prim, x, three);
-            Node *above = BINARY(LESS, graph_float(graph, FUSEL_FLOAT32, 0.123), graph_cast(graph, y, FUSEL_FLOAT32));
+            Node *y = prim_info[prim].arity == 1 ? graph_unary(graph, prim, x)
+                                                 : graph_binary(graph, prim, x, three);
+            Node *above =
+                BINARY(LESS, graph_float(graph, FUSEL_FLOAT32, 0.123), graph_cast(graph, y, FUSEL_FLOAT32));
             above = graph_cast(graph, above, FUSEL_INT32);
             count = count ? BINARY(ADD, count, above) : above;
         }

@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -13,4 +14,8 @@ def fresh_torch():
     if torch := sys.modules.get("torch"):
         torch.compiler.reset()
         torch.manual_seed(0)
+        if device := os.environ.get("FUSEL_TEST_DEVICE"):
+            torch.set_default_device(device)
+            torch.backends.cudnn.deterministic = True
+            torch.backends.cudnn.allow_tf32 = False
         torch._dynamo.config.fail_on_recompile_limit_hit = True  # or Dynamo would run eagerly in silence

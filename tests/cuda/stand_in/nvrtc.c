@@ -49,8 +49,9 @@ int nvrtcCreateProgram(void **made, const char *source, const char *name, int he
                        const char *const *headers, const char *const *header_names) {
     Program *program = *made = calloc(1, sizeof *program);
     REQUIRE(program && (program->source = strdup(source)), "out of memory");
-    return real_library() ? REAL(nvrtcCreateProgram)(&program->real, source, name, header_count, headers, header_names)
-                          : 0;
+    return real_library()
+               ? REAL(nvrtcCreateProgram)(&program->real, source, name, header_count, headers, header_names)
+               : 0;
 }
 
 static Image *build_for_host(const char *source) {
@@ -72,6 +73,16 @@ static Image *build_for_host(const char *source) {
     return image;
 }
 
+/* From 12.9 on NVRTC keeps a cache in the driver, through private functions that the stand-in lacks. */
+static int build_for_real(void *program, int option_count, const char *const *options) {
+    int major = 0, minor = 0;
+    REAL(nvrtcVersion)(&major, &minor);
+    const char *all[option_count + 1];
+    memcpy(all, options, (size_t)option_count * sizeof *all);
+    all[option_count] = "--no-cache";
+    return REAL(nvrtcCompileProgram)(program, option_count + (major > 12 || minor >= 9), all);
+}
+
 /* STAND_IN_SOURCE names a file that gets the last source, to read or to build by hand. */
 int nvrtcCompileProgram(void *given, int option_count, const char *const *options) {
     Program *program = given;
@@ -79,7 +90,7 @@ int nvrtcCompileProgram(void *given, int option_count, const char *const *option
     FILE *copy = path ? fopen(path, "w") : NULL;
     if (copy) fputs(program->source, copy), fclose(copy);
     stand_in.builds++;
-    int status = program->real ? REAL(nvrtcCompileProgram)(program->real, option_count, options) : 0;
+    int status = program->real ? build_for_real(program->real, option_count, options) : 0;
     if (!status) program->image = build_for_host(program->source);
     return program->image ? 0 : COMPILATION_FAILED;
 }
