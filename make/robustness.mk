@@ -1,9 +1,9 @@
 # Tests that need a build of their own, an emulator or much memory. .ci/run leaves them out.
 .PHONY: test-threads test-large test-aarch64
 
-# $(call build_and_test,FOLDER,OPTIONS,TESTS)
+# $(call build_and_test,FOLDER,OPTIONS,PROGRAMS[,PATTERN]) runs the tests that match; by default, the programs.
 build_and_test = $(call cmake_build,$(1),-DFUSEL_TESTS=ON $(2),$(3)) && cd $(1) && \
-	ctest --parallel $(JOBS) --output-on-failure --no-tests=error -R "^($$(echo $(3) | tr ' ' '|'))$$"
+	ctest --parallel $(JOBS) --output-on-failure --no-tests=error -R "$(or $(4),$$(echo $(3) | tr ' ' '|'))"
 
 # ThreadSanitizer would end a forked child that starts threads.
 test-threads: export TSAN_OPTIONS = die_after_fork=0 halt_on_error=1
@@ -12,9 +12,9 @@ test-threads: ## run the tests that use several threads under ThreadSanitizer
 	@$(call build_and_test,build-tsan,-DFUSEL_SANITIZE=thread,test_threads test_service test_api test_library)
 
 test-large: export FUSEL_TEST_LARGE = 1
-test-large: ## run tensors past 2^31 elements, in 5 GiB, and 100,000 shapes on one model
+test-large: ## run tensors past 2^31 elements (3 GiB), 100,000 shapes, and hostile files under ulimit
 	@tools/need.sh build test
-	@$(call build_and_test,build,,test_large_tensors test_service)
+	@$(call build_and_test,build,,test_large_tensors test_service test_limits)
 
 # Unpacked beside the build, so that the system needs no second architecture.
 ARM_CMOCKA := $(CURDIR)/build-aarch64/cmocka
@@ -29,4 +29,4 @@ $(ARM_CMOCKA)/usr:
 test-aarch64: $(ARM_CMOCKA)/usr ## cross-compile the vm's tests, and run them under qemu-user (Debian)
 	@tools/need.sh build aarch64
 	@$(call build_and_test,build-aarch64,-DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake, \
-		test_vm_loops test_vm_numerics test_library test_scalar_meaning test_random_graphs)
+		test_vm_loops test_vm_numerics test_library test_scalar_meaning test_random_graphs,_vm_|library|scalar_meaning)

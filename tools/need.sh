@@ -23,6 +23,11 @@ for job; do
     lint) want clang-format have clang-format; want clang-tidy have run-clang-tidy; want git have git ;;
     python) want python3-venv have_module ensurepip ;;
     packages) want pkg-config have pkg-config; want dpkg-dev have dpkg-shlibdeps; want file have file ;;
+    aarch64)
+        want gcc-aarch64-linux-gnu have aarch64-linux-gnu-gcc
+        want libc6-dev-arm64-cross test -e /usr/aarch64-linux-gnu/include/stdio.h
+        want qemu-user have qemu-aarch64
+        ;;
     fuzz) want clang have clang; want libclang-rt-dev have_libfuzzer ;;
     *) echo "need.sh: there is no job '$job'" >&2; exit 2 ;;
     esac

@@ -1,34 +1,14 @@
 /* Runs the built command, through a shell, as a user does. */
 #include <signal.h>
-#include <stdlib.h>
-#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/numbers.h"
 #include "import/npy.h"
-#include "support/scratch_folder.h"
+#include "support/shell.h"
 
 #define EXAMPLE(name) " examples/" name " "
 #define ROWS EXAMPLE("row_normalise.pbtxt")
 #define RUN_ROWS "fusel run" ROWS "--input x=examples/rows.npy "
-
-/* Returns what the script printed, on both streams. */
-static const char *run_script(int expected_code, const char *script) {
-    int status =
-        system(context_format(scratch, "PATH='%s':$PATH; ln -sfn '%s/examples' .; { %s; } >printed 2>&1",
-                              BUILD_DIR, SOURCE_DIR, script));
-    const char *printed = read_text("printed");
-    int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-    if (code != expected_code)
-        fail_msg("exit code %d, not %d, from: %s\n%s", code, expected_code, script, printed);
-    return printed;
-}
-
-static void assert_fails(int code, const char *script, const char *message) {
-    const char *printed = run_script(code, script);
-    assert_memory_equal(printed, "fusel: ", 7);
-    assert_contains(printed, message);
-    assert_string_equal(list_folder("out"), "");
-}
 
 static void save(const char *path, DType dtype, int64_t count, const void *data) {
     assert_true(file_commit(scratch, npy_stage(scratch, path, &(Tensor){dtype, {1, {count}}, data})));
@@ -154,6 +134,27 @@ TEST(a_full_disk_leaves_no_file) {
     assert_fails(1, RUN_ROWS ">/dev/full", "cannot write to the standard output");
 }
 
+TEST(a_closed_pipe_ends_the_command) {
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    close(ends[0]);
+    const char *command = context_format(scratch, RUN_ROWS ">&%d", ends[1]);
+    signal(SIGPIPE, SIG_IGN);
+    assert_fails(1, command, "cannot write to the standard output");
+    signal(SIGPIPE, SIG_DFL);
+    run_script(128 + SIGPIPE, command);
+    close(ends[1]);
+}
+
+/* The kill comes as soon as the folder holds anything, which is nearly always during the write. */
+TEST(a_kill_leaves_the_whole_output_or_none) {
+    write_text("m", "node { name: 'y' op: 'Const' attr { key: 'value' value { tensor { dtype: DT_INT8"
+                    "       tensor_shape { dim { size: 50000000 } } } } } }");
+    run_script(0, "mkdir out; fusel run m --fetch y --output-dir out &"
+                  "until ls -A out | grep -q . || ! kill -0 $!; do :; done; kill -KILL $!; wait;"
+                  "[ ! -e out/y.npy ] || [ $(wc -c <out/y.npy) -gt 50000000 ]");
+}
+
 TEST(a_signal_stops_a_long_run) {
     write_text("m",
                "node { name: 'n' op: 'Const' attr { key: 'value' value { tensor { dtype: DT_INT64 int64_val: "
@@ -208,6 +209,8 @@ int main(void) {
         SCRATCH_TEST(names_stay_inside_the_folder_and_never_share_a_file),
         SCRATCH_TEST(failures_have_their_exit_codes_and_write_nothing),
         SCRATCH_TEST(a_full_disk_leaves_no_file),
+        SCRATCH_TEST(a_closed_pipe_ends_the_command),
+        SCRATCH_TEST(a_kill_leaves_the_whole_output_or_none),
         SCRATCH_TEST(a_signal_stops_a_long_run),
         SCRATCH_TEST(explain_bench_and_info_need_no_data),
         SCRATCH_TEST(the_manual_matches_the_command),

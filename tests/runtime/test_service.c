@@ -109,22 +109,25 @@ TEST(a_growing_slice_does_not_crowd_out_other_plans) {
     assert_int_equal(total->cache.count, 1 + MAX_PLANS_PER_KEY);
 }
 
+/* A sanitizer has a heap of its own, of which mallinfo2 sees nothing. */
+__attribute__((weak)) size_t __sanitizer_get_current_allocated_bytes(void);
+
 static size_t heap_in_use(void) {
+    if (__sanitizer_get_current_allocated_bytes) return __sanitizer_get_current_allocated_bytes();
     struct mallinfo2 heap = mallinfo2();
     return heap.uordblks + heap.hblkhd;
 }
 
-/* FUSEL_TEST_SHAPES=100000 is the full-size run. */
+/* `make test-large` is the full-size run. */
 TEST(memory_stays_flat_over_many_shapes) {
-    const char *wanted = getenv("FUSEL_TEST_SHAPES");
-    int32_t shapes = wanted ? (int32_t)strtol(wanted, NULL, 10) : 4000;
+    int32_t shapes = getenv("FUSEL_TEST_LARGE") ? 100000 : 4000;
     size_t when_full = 0;
-    for (int32_t i = 0; i < shapes && i < LONGEST - 100; i++) {
+    for (int32_t i = 0; i < shapes; i++) {
         assert_true(totals(100 + i, 100));
         if (i == 2 * MAX_CACHED_PLANS) when_full = heap_in_use();
     }
     assert_int_equal(total->cache.count, MAX_CACHED_PLANS);
-    assert_true(heap_in_use() <= when_full + when_full / 50);
+    assert_in_range(heap_in_use(), 1, when_full + when_full / 50);
 }
 
 int main(void) {
