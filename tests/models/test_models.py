@@ -28,16 +28,10 @@ def assert_agrees_with_onnxruntime(model, inputs, tolerance, folder):
     subprocess.run(command, check=True)
 
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
-    for output, expected in zip(
-        session.get_outputs(), session.run(None, inputs), strict=True
-    ):
+    for output, expected in zip(session.get_outputs(), session.run(None, inputs), strict=True):
         actual = np.load(folder / "results" / f"{output.name}.npy")
-        print(
-            f"{output.name}: largest difference {np.abs(actual - expected).max():.1e}"
-        )
-        np.testing.assert_allclose(
-            actual, expected, rtol=0, atol=tolerance, strict=True
-        )
+        print(f"{output.name}: largest difference {np.abs(actual - expected).max():.1e}")
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance, strict=True)
 
 
 def padded_tokens(batch, length, vocabulary):
@@ -53,11 +47,7 @@ def padded_tokens(batch, length, vocabulary):
 
 def exported(name, export):
     """The path of the model, which `export(path)` writes unless an earlier run has."""
-    folder = (
-        BUILD
-        / "models"
-        / f"{name}-torch{version('torch')}-transformers{version('transformers')}"
-    )
+    folder = BUILD / "models" / f"{name}-torch{version('torch')}-transformers{version('transformers')}"
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=folder.parent))
@@ -76,14 +66,9 @@ def export_gpt2(path):
             self.model = GPT2LMHeadModel.from_pretrained("openai-community/gpt2")
 
         def forward(self, input_ids, attention_mask):
-            return self.model(
-                input_ids, attention_mask=attention_mask, use_cache=False
-            ).logits
+            return self.model(input_ids, attention_mask=attention_mask, use_cache=False).logits
 
-    example = {
-        name: torch.from_numpy(value)
-        for name, value in padded_tokens(2, 9, 50257).items()
-    }
+    example = {name: torch.from_numpy(value) for name, value in padded_tokens(2, 9, 50257).items()}
     torch.onnx.export(
         Logits().eval(),
         tuple(example.values()),
@@ -107,9 +92,7 @@ def export_resnet18(path):
     )
     model = ResNetForImageClassification(config)
     example = torch.randn(2, 3, 224, 224)
-    model(
-        example
-    )  # in training mode, so that the batch norms get statistics other than 0 and 1
+    model(example)  # in training mode, so that the batch norms get statistics other than 0 and 1
     torch.onnx.export(
         model.eval(),
         (example,),
@@ -124,26 +107,20 @@ def export_resnet18(path):
 def test_minilm(batch, length, tmp_path):
     model = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     inputs = padded_tokens(batch, length, 30522)
-    inputs["token_type_ids"] = inputs["attention_mask"] * (
-        np.arange(length) > length // 2
-    )
+    inputs["token_type_ids"] = inputs["attention_mask"] * (np.arange(length) > length // 2)
     assert_agrees_with_onnxruntime(model, inputs, 1e-4, tmp_path)
 
 
 @pytest.mark.parametrize(("batch", "length"), [(1, 5), (2, 33)])
 def test_gpt2(batch, length, tmp_path):
     model = exported("gpt2", export_gpt2)
-    assert_agrees_with_onnxruntime(
-        model, padded_tokens(batch, length, 50257), 1e-3, tmp_path
-    )
+    assert_agrees_with_onnxruntime(model, padded_tokens(batch, length, 50257), 1e-3, tmp_path)
 
 
 @pytest.mark.parametrize("batch", [1, 3])
 def test_resnet18(batch, tmp_path):
     model = exported("resnet18", export_resnet18)
-    images = np.random.default_rng(batch).standard_normal(
-        (batch, 3, 224, 224), np.float32
-    )
+    images = np.random.default_rng(batch).standard_normal((batch, 3, 224, 224), np.float32)
     assert_agrees_with_onnxruntime(model, {"pixel_values": images}, 1e-3, tmp_path)
 
 

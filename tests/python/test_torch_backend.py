@@ -89,6 +89,7 @@ def test_outputs_alias_as_in_eager():
         return x.t(), y, y[1], x + 1, x.clone()
 
     comparer(views, exact=True)(randn(3, 4))
+    comparer(lambda x: views(x)[1:], exact=True)(randn(3, 4))
 
 
 def test_as_strided_sees_eagers_storage():

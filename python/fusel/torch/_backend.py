@@ -92,11 +92,12 @@ class _Compiler:
         """
         graph = program.module.graph
         origins = [node.meta.get("desc") for node in graph.find_nodes(op="placeholder")]
+        owners = [program.survey.storage[node] for node in graph.output_node().all_input_nodes]
         return (
             all(each in (torch.Tensor, torch.nn.Parameter, torch.SymInt, int) for each in self._input_types)
             and origins == [PlainAOTInput(i) for i in range(len(self._input_types))]
             and all(isinstance(step, Region) for step in program.partition.steps[:-1])
-            and all(program.survey.storage[node] is node for node in graph.output_node().all_input_nodes)
+            and all(owner.op == "call_function" for owner in owners)
             and not (facts.num_outputs_aliased or facts.num_intermediate_bases or facts.tokens)
             and not (facts.num_mutated_inp_runtime_indices or facts.dynamic_outputs)
             and facts.grad_enabled_mutation is None
