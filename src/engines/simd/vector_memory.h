@@ -6,6 +6,7 @@
 #include "engines/simd/vector.h"
 
 typedef float vfloat_anywhere __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
+typedef uint32_t word_anywhere __attribute__((aligned(1), may_alias));
 typedef uint16_t vhalves __attribute__((vector_size(2 * LANES), aligned(1), may_alias));
 typedef uint8_t vbytes __attribute__((vector_size(LANES), aligned(1), may_alias));
 
@@ -65,7 +66,7 @@ VECTOR_FUNCTION vfloat vector_load_first(const void *from, int count) {
 #elif VECTOR_AVX
     return __builtin_ia32_maskloadps256(from, vector_first_lanes(count));
 #else
-    const uint32_t __attribute__((may_alias)) *lanes = from;
+    const word_anywhere *lanes = from;
 #define LANE_OF_FIRST(lane) (lane) < count ? lanes[lane] : 0
     return (vfloat)(vbits){EACH_LANE(LANE_OF_FIRST)};
 #endif
@@ -111,13 +112,13 @@ VECTOR_FUNCTION void stream_fence(void) {
 /* For where whole vectors do not fit: a plain store there would bring the line into the cache. */
 VECTOR_FUNCTION void stream_pieces(char *to, const char *from, int64_t bytes) {
 #if VECTOR_AVX || VECTOR_SSE
-    typedef int32_t word __attribute__((aligned(1), may_alias));
+
     typedef float quad __attribute__((vector_size(16), aligned(1), may_alias));
     while (bytes >= 4) {
         for (; bytes >= 16 && (uintptr_t)to % 16 == 0; to += 16, from += 16, bytes -= 16)
             __asm__(X86_MOVNTPS " %1, %0" : "=m"(*(quad *)to) : "x"(*(const quad *)from));
         if (bytes < 4) break;
-        __asm__("movnti %1, %0" : "=m"(*(word *)to) : "r"(*(const word *)from));
+        __asm__("movnti %1, %0" : "=m"(*(word_anywhere *)to) : "r"(*(const word_anywhere *)from));
         to += 4, from += 4, bytes -= 4;
     }
 #endif
