@@ -10,6 +10,7 @@ enum { CHEAP = 4 };
 
 typedef struct StepFacts {
     int level, cost;
+    bool dense;      /* all that it reads is kept densely, with its own extents, or is one element */
     bool has_loop;   /* a loop has been set up to keep it */
     int computed_in; /* the last loop so far that computes it, or -1 */
     bool kept;       /* by a loop that has run by now */
@@ -72,9 +73,11 @@ static void measure(Planner *planner, const Step *step) {
     bool costly = step->kind == STEP_GATHER ||
                   (step->kind == STEP_COMPUTE && (prim_info[step->prim].traits & TRAIT_COSTLY));
     facts->computed_in = -1;
+    facts->dense = step->kind == STEP_CONCAT || step->kind == STEP_COMPUTE || !step_source(step)->span;
     facts->cost = costly ? CHEAP + 1 : step->kind != STEP_BROADCAST;
     for (int i = 0; i < step->operand_count; i++) {
         facts->level = MAX(facts->level, level_of_operand(planner, step, step->operands[i]));
+        if (step->kind == STEP_COMPUTE) facts->dense &= planner->facts[step->operands[i]->index].dense;
         if (can_be_inlined(planner, step))
             facts->cost = MIN(facts->cost + planner->facts[step->operands[i]->index].cost, CHEAP + 1);
     }
@@ -150,15 +153,26 @@ static bool is_overwritten(const Nest *nest, const Step *step) {
     return step->kind == STEP_LOAD && nest_accesses(nest, STEP_STORE, step->address.buffer);
 }
 
+/* Long rows need no ends of their own either, if there is no gap between them anywhere. */
+static bool stores_without_gaps(const Planner *planner, const Step *store) {
+    int64_t stride = 1;
+    for (AxisSet rest = store->span; rest; rest &= ~AXIS(last_axis(rest))) {
+        if (store->address.view.strides[last_axis(rest)] != stride) return false;
+        stride *= store->extents[last_axis(rest)];
+    }
+    return planner->short_row && __builtin_popcount(store->span) > 1 &&
+           planner->facts[store->operands[0]->index].dense &&
+           !nest_accesses(&planner->program->nest, STEP_LOAD, store->address.buffer);
+}
+
 /* Copies come after the last loop, so none of them may read what that loop overwrites. */
 static bool add_store(Planner *planner, const Step *store, int last_level) {
     const Step *value = store->operands[0];
     if (step_accumulates(planner->program, value)) return true;
     bool copies =
         !can_be_inlined(planner, value) && !is_overwritten(&planner->program->nest, step_source(value));
-    Loop wanted = {.form = copies ? LOOP_COPY : computing_form(planner, value),
-                   .level = last_level + copies,
-                   .stores = true};
+    LoopForm form = stores_without_gaps(planner, store) ? LOOP_FLAT : computing_form(planner, value);
+    Loop wanted = {.form = copies ? LOOP_COPY : form, .level = last_level + copies, .stores = true};
     return add_result(planner, wanted, (LoopResult){value, store, 0});
 }
 

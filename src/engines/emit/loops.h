@@ -9,7 +9,7 @@
 
 typedef enum LoopForm {
     LOOP_ROWS,   /* vectors run along the last axis of the domain */
-    LOOP_FLAT,   /* short rows: vectors run across the ends of rows */
+    LOOP_FLAT,   /* vectors run across the ends of rows, above all of short ones */
     LOOP_PLANES, /* a reduction of short rows of float32 that are there already, a plane at a time */
     LOOP_COPY,   /* nothing is computed */
 } LoopForm;

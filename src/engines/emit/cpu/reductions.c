@@ -68,8 +68,7 @@ void write_run_start(Writer *w, const Loop *loop, const Step *reduction, AxisSet
     emit_line(w->e, "%s *const %s_row = %s;", dtype_info[reduction->dtype].c_type, name,
               place_address(w, &place, outer));
     if (reduces_along(loop, reduction))
-        emit_line(w->e, "%s %s_a = %s_identity, %s_b = %s_a, %s_c = %s_a, %s_d = %s_a;", type, name, name,
-                  name, name, name, name, name, name);
+        emit_line(w->e, "%s %s_a = %s_identity, %s_b = %s_identity;", type, name, name, name, name);
 }
 
 void write_terms(Writer *w, const Loop *loop, const Step *reduction) {
@@ -88,13 +87,6 @@ void write_terms(Writer *w, const Loop *loop, const Step *reduction) {
     write_store(w, dtype, address, vector_combined(w, reduction->prim, dtype, before, terms));
 }
 
-static void write_merge(Writer *w, const Step *reduction, char into, char from) {
-    const char *name = emit_name(w->e, reduction), *target = emit_format(w->e, "%s_%c", name, into);
-    emit_line(w->e, "%s = %s;", target,
-              vector_combined(w, reduction->prim, reduction->dtype, target,
-                              emit_format(w->e, "%s_%c", name, from)));
-}
-
 void write_run_end(Writer *w, const Loop *loop, const Step *reduction, const char *length) {
     if (!reduces_along(loop, reduction)) {
         write_settling(w, reduction, length);
@@ -102,15 +94,14 @@ void write_run_end(Writer *w, const Loop *loop, const Step *reduction, const cha
     }
     DType dtype = reduction->dtype;
     const char *name = emit_name(w->e, reduction);
-    write_merge(w, reduction, 'a', 'b');
-    write_merge(w, reduction, 'c', 'd');
-    write_merge(w, reduction, 'a', 'c');
+    const char *merged = emit_format(w->e, "%s_a", name);
+    emit_line(w->e, "%s = %s;", merged,
+              vector_combined(w, reduction->prim, dtype, merged, emit_format(w->e, "%s_b", name)));
     if (dtype == FUSEL_FLOAT32) {
         emit_line(w->e, "combine_total(COMBINE_%s, %s_row, %s_a);", emit_prim_id(reduction->prim), name,
                   name);
     } else {
-        const char *operands[] = {emit_format(w->e, "*%s_row", name),
-                                  vector_lane(w, dtype, emit_format(w->e, "%s_a", name))};
+        const char *operands[] = {emit_format(w->e, "*%s_row", name), vector_lane(w, dtype, merged)};
         emit_line(w->e, "for (int k = 0; k < WIDTH; k++) %s = %s;", operands[0],
                   emit_primitive(w->e, reduction->prim, dtype, dtype, operands));
     }

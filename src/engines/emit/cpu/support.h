@@ -110,7 +110,7 @@ enum { BATCH = 4 };
     if (!whole && lanes < (int)WIDTH) {                                                       \
         m##T last = (x);                                                                      \
         routines->copy_part(to, &last, lanes * (int64_t)sizeof *(to), stream);                \
-    } else if (stream) {                                                                      \
+    } else if (__builtin_expect(stream, 0)) {                                                 \
         stored.all = (x);                                                                     \
         if (sizeof(m##T) < VECTOR_BYTES) stream_half_vector(to, stored.halves);               \
         if (sizeof(m##T) >= VECTOR_BYTES) vector_stream(to, stored.words[0]);                 \
@@ -143,16 +143,13 @@ enum { BATCH = 4 };
 /* Lanes that are not in use get a value that leaves the result as it is. */
 #define TERMS(T, x, identity) (whole ? (x) : SELECT(T, LANE_NUMBERS(BOOL) < lanes, x, identity))
 
-/* Four accumulators take the vectors in turn, so that no step waits for the one before it. */
-#define TAKE_TURNS(name, next) do {                                                    \
-    __typeof__(name##_a) newest = (next);                                              \
-    name##_a = name##_b, name##_b = name##_c, name##_c = name##_d, name##_d = newest;  \
-} while (0)
+/* Two accumulators take the vectors in turn, so that no step waits for the one before it. */
+#define TAKE_TURNS(name, next) do { __typeof__(name##_a) newest = (next); name##_a = name##_b, name##_b = newest; } while (0)
 
 // clang-format on
 
 /* The accumulators are emptied after this many elements, which bounds the error of a sum. */
-enum { RUN_LENGTH = 4 * 2 * TERMS_IN_A_RUN * LANES };
+enum { RUN_LENGTH = 2 * 2 * TERMS_IN_A_RUN * LANES };
 
 VECTOR_FUNCTION void combine_total(Combine how, float *total, vfloat terms) {
     *total = vector_combine(how, vector_splat(*total), vector_splat(vector_total(how, terms)))[0];
