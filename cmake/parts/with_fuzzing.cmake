@@ -1,8 +1,5 @@
 # The fuzzers, which need clang and FUSEL_SANITIZE with fuzzer-no-link; and their part in the tests.
 if(FUSEL_SANITIZE MATCHES fuzzer)
-  # Older clangs object to NULL + 0, which walking an empty list does and C2y defines. gcc's check allows it, and
-  # stays on in `make test`.
-  target_compile_options(fusel_internal PRIVATE -fsanitize-recover=pointer-overflow)
   # Coverage of the vector loops guides nothing, and is slow to build and to run.
   get_target_property(vector_loops fusel_internal SOURCES)
   list(FILTER vector_loops INCLUDE REGEX "/per_isa/")

@@ -75,6 +75,11 @@ static fusel_status run_call(Context *cx, fusel_model *model, fusel_call *call) 
     return status;
 }
 
+/* By the size, so that an input stays a plain model file. Engines that call a compiler are too slow. */
+static const char *choose_engine(size_t size) {
+    return size % 16 == 0 ? "sim-ascend950" : size % 16 == 1 ? "sim-ascend-a2" : "vm";
+}
+
 fusel_status fuzz_model(const uint8_t *data, size_t size) {
     Context cx = {.error = &(Error){0}};
     fusel_options *options = NULL;
@@ -83,6 +88,7 @@ fusel_status fuzz_model(const uint8_t *data, size_t size) {
     fusel_status status = fusel_options_new(&options);
     if (!status) status = fusel_options_set(options, "threads", "1");
     if (!status) status = fusel_options_set(options, "memory-limit", "16000000");
+    if (!status) status = fusel_options_set(options, "engine", choose_engine(size));
     if (!status) status = fusel_load_bytes(data, size, options, &model);
     if (!status) status = fusel_prepare(model, NULL, NULL, NULL, &call);
     if (!status) status = run_call(&cx, model, call);

@@ -78,7 +78,8 @@ static void work(void *argument, int worker, int workers) {
     if (!b) b = run_address(run, &call->operands[call->operand_count - 1].address);
     const void *numbers = prepared->description.is_product ? (const void *)&prepared->description.product
                                                            : &prepared->description.lines;
-    char *result = run_buffer(run, call->result), *scratch = run->scratch + worker * job->scratch_stride;
+    char *result = run_buffer(run, call->result);
+    char *scratch = run->scratch ? run->scratch + worker * job->scratch_stride : NULL;
     for (int64_t first, end; !(run->interrupt && *run->interrupt) && take_tasks(job, workers, &first, &end);)
         prepared->routine(numbers, a, b, result, scratch, first, end);
 }
