@@ -42,8 +42,8 @@ static void write_kernel(Text *text, const KernelReport *kernel, int index) {
                "  subgraph cluster_%d {\n    label=\"kernel %d: moves %" PRId64 " bytes\"; bgcolor=\"%s\";\n",
                index, index, kernel->bytes_moved, kernel_colour(index));
     if (kernel->call) {
-        text_print(text, "    s%d_0_0 [label=\"%s (on the host)\\n", index,
-                   prim_info[kernel->call->node->prim].name);
+        text_print(text, "    s%d_0_0 [label=\"%s (on the %s)\\n", index,
+                   prim_info[kernel->call->node->prim].name, kernel->call_place);
         write_escaped(text, SYNTAX_DOT, kernel->call->node->origin->name);
         text_put(text, "\"];\n");
     }

@@ -14,6 +14,7 @@ typedef struct Handover {
 typedef struct KernelReport {
     const ScheduledKernel *scheduled;
     const LibraryCall *call; /* or NULL */
+    const char *call_place;  /* "host" or "device" */
     LIST(const Origin *) sources;
     LIST(Handover) handovers; /* that it reads */
     int cores;

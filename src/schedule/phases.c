@@ -26,6 +26,7 @@ typedef struct StepPlan {
 typedef struct Splitting {
     Context *cx;
     const Nest *nest;
+    const Target *target;
     KernelList *list;
     StepPlan *plans;
     Phase *phases;
@@ -50,8 +51,12 @@ static void find_rounds(Splitting *splitting, AxisSet cut) {
 }
 
 /* Loads, broadcasts and the parts of a concat go wherever their readers do. */
-static bool follows_readers(const Nest *nest, const Step *step) {
-    return !step->operand_count || step->kind == STEP_BROADCAST || step_is_partial(step, nest->extents);
+static bool follows_readers(const Splitting *splitting, const Step *step) {
+    bool cheap =
+        step->kind == STEP_COMPUTE && !(prim_info[step->prim].traits & (TRAIT_COSTLY | TRAIT_FAULTS));
+    return !step->operand_count || step->kind == STEP_BROADCAST ||
+           step_is_partial(step, splitting->nest->extents) ||
+           (cheap && splitting->target->repeats_cheap_steps);
 }
 
 static void find_staged(Splitting *splitting) {
@@ -59,7 +64,7 @@ static void find_staged(Splitting *splitting) {
         const Step *step = splitting->nest->steps.items[i];
         StepPlan *plan = &splitting->plans[i];
         if (stores_accumulator(splitting, step)) continue;
-        bool follows = follows_readers(splitting->nest, step);
+        bool follows = follows_readers(splitting, step);
         if (!follows && (plan->read_along & ~plan->walks)) plan->staged = true;
         for (int k = 0; k < step->operand_count; k++) {
             StepPlan *operand = &splitting->plans[step->operands[k]->index];
@@ -197,10 +202,11 @@ static bool build_phases(Splitting *splitting, Nests *nests) {
     return true;
 }
 
-bool split_phases(Context *cx, const Nest *nest, AxisSet cut, KernelList *list, Nests *phases) {
+bool split_phases(Context *cx, const Nest *nest, const Target *target, AxisSet cut, KernelList *list,
+                  Nests *phases) {
     if (!cut) return true;
     Context scratch = {.error = cx->error};
-    Splitting splitting = {.cx = cx, .nest = nest, .list = list};
+    Splitting splitting = {.cx = cx, .nest = nest, .target = target, .list = list};
     splitting.plans = NEW_ARRAY(&scratch, StepPlan, nest->steps.count);
     splitting.phases = NEW_ARRAY(&scratch, Phase, nest->steps.count);
     bool done = splitting.plans && splitting.phases;

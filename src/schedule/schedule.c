@@ -72,7 +72,7 @@ static bool schedule_nest(Scheduler *scheduler, Nest *nest, const Target *target
     }
     Nests phases = {0};
     AxisSet cut = choose_tile(nest, target, launch.tile);
-    if (!split_phases(scheduler->cx, nest, cut, scheduler->list, &phases)) return false;
+    if (!split_phases(scheduler->cx, nest, target, cut, scheduler->list, &phases)) return false;
     for (int i = 0; i < phases.count; i++)
         if (!schedule_nest(scheduler, &phases.items[i], target)) return false;
     return phases.count || schedule_phase(scheduler, nest, target, &launch);

@@ -27,12 +27,14 @@ struct Target {
     int most_growth;       /* the factor by which it may be larger, where most steps are small */
     int64_t row_elements;  /* the size to which a tile may grow, so that a reduction stays inside it */
     int64_t chunk_tiles;   /* the most tiles that one accumulator takes in, which bounds its rounding error */
-    const Tiler *tiler;    /* or NULL */
+    bool repeats_cheap_steps; /* in every tile, since a phase to stage them would cost more */
+    const Tiler *tiler;       /* or NULL */
 
     int cores;             /* 0: as many as the run has threads */
     int64_t core_elements; /* less work than this is not worth another core */
     int simt_threads;      /* in a core, which run slice assignments; 0 without SIMT */
 
+    bool calls_on_device;         /* library calls are not left to the host */
     const struct ModelHook *hook; /* its rewrites and limits, for the runtime to apply; or NULL */
 };
 

@@ -73,6 +73,11 @@ CASE(packs_are_as_wide_as_the_alignment_allows) {
     assert_null(strstr(text, "PACK(double"));
 }
 
+CASE(cheap_work_on_a_broadcast_takes_no_launch_of_its_own) {
+    OUTPUT(BINARY(MUL, INPUT(BFLOAT16, 20, 1024), INPUT(BFLOAT16, 1024)));
+    assert_int_equal(checked(test).launches, 1);
+}
+
 CASE(short_rows_share_a_warp) {
     OUTPUT(centred(graph, INPUT(FLOAT32, 1100, 7), AXIS(1)));
     Written plan = checked(test);
@@ -141,7 +146,7 @@ CASE(a_concat_of_unlike_parts_is_fused) {
 CASE(threads_look_up_their_part_of_a_concat_of_many) {
     Node *narrow[13], *packed[3];
     for (int i = 0; i < 13; i++) narrow[i] = INPUT(FLOAT32, 70, 4 + 3 * i);
-    for (int i = 0; i < 3; i++) packed[i] = INPUT(INT32, 50, 8 + 4 * i);
+    for (int i = 0; i < 3; i++) packed[i] = BINARY(MUL, INPUT(INT32, 50, 8 + 4 * i), INPUT(INT32, 8 + 4 * i));
     OUTPUT(graph_concat(graph, narrow, 13, 1));
     OUTPUT(graph_concat(graph, packed, 3, 1));
     Written plan = checked(test);
@@ -249,6 +254,7 @@ CASE(every_primitive_builds) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         ROW(packs_are_as_wide_as_the_alignment_allows),
+        ROW(cheap_work_on_a_broadcast_takes_no_launch_of_its_own),
         ROW(short_rows_share_a_warp),
         ROW(rows_stay_in_registers_up_to_the_limit),
         ROW(longer_rows_are_swept),

@@ -5,10 +5,10 @@
 #include "schedule/axes.h"
 
 enum {
-    WANTED_BLOCKS = 1024,    /* several for each multiprocessor, and few enough partial results for one block */
-    SECTOR_RUN = 8,          /* float32s in the least that the cache moves */
-    LINE_RUN = 32,           /* and in a whole line, which is what memory is fast at */
-    COLUMN_RUN = 128,        /* a warp's packs; a column reduction gains more from height than from width */
+    WANTED_BLOCKS = 1024, /* several for each multiprocessor, and few enough partial results for one block */
+    SECTOR_RUN = 8,       /* float32s in the least that the cache moves */
+    LINE_RUN = 32,        /* and in a whole line, which is what memory is fast at */
+    COLUMN_RUN = 128,     /* a warp's packs; a column reduction gains more from height than from width */
     CACHED_ELEMENTS = 1 << 22,
 };
 
@@ -27,7 +27,8 @@ static AxisSet whole_axes(const Nest *nest, const Target *target, int64_t run) {
             const Step *step = nest->steps.items[i];
             if (step->kind != STEP_REDUCE || (rows && !(step->axes & innermost))) continue;
             AxisSet wanted = whole | step->axes;
-            int64_t limit = rows ? target->row_elements : target->row_elements / 2 / (wanted & innermost ? 1 : run);
+            int64_t limit =
+                rows ? target->row_elements : target->row_elements / 2 / (wanted & innermost ? 1 : run);
             if (volume_of(nest->extents, wanted, power_of_two_from) <= limit) whole = wanted;
         }
     return whole;
@@ -66,12 +67,15 @@ static AxisSet choose_block_tile(const Nest *nest, const Target *target, int64_t
 
     /* A reduction's cost is spread over more elements, and narrow ones need more to fill their packs. */
     Traits traits = traits_of(nest);
-    int64_t budget = traits.reduces || !traits.has_wide_accesses ? target->tile_elements : target->tile_elements / 2;
+    int64_t budget =
+        traits.reduces || !traits.has_wide_accesses ? target->tile_elements : target->tile_elements / 2;
     if (traits.transposed >= 0 && volume_of(tile, all, size_class) * LINE_RUN <= budget)
-        tile[traits.transposed] = MAX(tile[traits.transposed], MIN(nest->extents[traits.transposed], LINE_RUN));
+        tile[traits.transposed] =
+            MAX(tile[traits.transposed], MIN(nest->extents[traits.transposed], LINE_RUN));
     for (int axis = innermost; axis >= 0; axis--) {
         int64_t room = nearest_power_of_two(budget / volume_of(tile, all & ~AXIS(axis), size_class));
-        if (axis == innermost) room = MAX(traits.reduces_columns ? MIN(room, COLUMN_RUN) : room, MIN(run, budget));
+        if (axis == innermost)
+            room = MAX(traits.reduces_columns ? MIN(room, COLUMN_RUN) : room, MIN(run, budget));
         tile[axis] = MAX(tile[axis], MIN(nest->extents[axis], room));
         if (tile[axis] < nest->extents[axis]) cut |= AXIS(axis);
     }
@@ -94,8 +98,10 @@ const Target *target_cuda(void) {
         .tile_elements = 4096,
         .row_elements = 16 << 10,
         .chunk_tiles = 1024,
+        .repeats_cheap_steps = true,
         .tiler = &tiler,
         .core_elements = 1,
+        .calls_on_device = true,
     };
     return &cuda;
 }

@@ -1,7 +1,7 @@
 /* Scan, sort and scatter: calls that treat each line along one axis on its own. Neighbouring lines, the
  * lanes of a task, advance together, so that a line across memory costs no more than one along it.
  *
- * This file stands alone, so that it can be pasted into generated C. */
+ * This file stands alone, so that it can be pasted into generated C and CUDA. */
 #ifndef FUSEL_ENGINES_LIBRARY_LINES_H
 #define FUSEL_ENGINES_LIBRARY_LINES_H
 
@@ -30,15 +30,18 @@ typedef struct Lines {
 } Lines;
 
 static inline LineOffsets lines_move(LineOffsets at, const LineAxis *axis, int64_t count) {
-    return (LineOffsets){at.a + count * axis->strides.a, at.b + count * axis->strides.b,
-                         at.c + count * axis->strides.c};
+    at.a += count * axis->strides.a;
+    at.b += count * axis->strides.b;
+    at.c += count * axis->strides.c;
+    return at;
 }
 
 /* Where a task starts; gives its number of lanes. */
 static inline int64_t lines_start(const Lines *lines, int64_t task, LineOffsets *start) {
     int64_t groups = (lines->lanes.extent + TASK_LANES - 1) / TASK_LANES,
             first_lane = task % groups * TASK_LANES;
-    *start = lines_move((LineOffsets){0, 0, 0}, &lines->lanes, first_lane);
+    const LineOffsets origin = {0, 0, 0};
+    *start = lines_move(origin, &lines->lanes, first_lane);
     task /= groups;
     for (int64_t axis = lines->outer_rank - 1; axis >= 0; task /= lines->outer[axis--].extent)
         *start = lines_move(*start, &lines->outer[axis], task % lines->outer[axis].extent);

@@ -12,7 +12,8 @@ enum {
 static const char *stride_of(Writer *writer, const Step *step, int axis) {
     int64_t stride = step->address.view.strides[axis];
     if (stride == 0 || stride == 1) return stride ? "1" : "0";
-    return index_number(writer, stride, FORMAT(writer, "%s_stride%d", emit_name(writer->emitter, step), axis));
+    return index_number(writer, stride,
+                        FORMAT(writer, "%s_stride%d", emit_name(writer->emitter, step), axis));
 }
 
 static const char *index_stride_of(Writer *writer, const Step *step) {
@@ -33,6 +34,13 @@ static Grain grain_of(const Writer *writer, const Step *step) {
     return access_packs(step, writer->innermost, writer->spread.pack) ? BY_PACK : BY_ELEMENT;
 }
 
+/* The first arguments of LOAD_PACK and STORE_PACK. */
+static const char *pack_of(Writer *writer, const Step *step) {
+    int size = dtype_size(step->dtype), count = writer->spread.pack;
+    return FORMAT(writer, "%s, %d, %s", c_type(step), count,
+                  size < 4 && size * count >= 4 ? "uint32_t" : c_type(step));
+}
+
 void write_load_at(Writer *writer, const Value *value, Grain grain, const char *inside, const char *base,
                    const char *offset) {
     const Step *step = value->step;
@@ -41,8 +49,8 @@ void write_load_at(Writer *writer, const Value *value, Grain grain, const char *
     if (grain == BY_ELEMENT)
         LINE(writer, "%s%s = %s ? %s[%s] : 0;", loops, element(writer, value), inside, base, offset);
     else
-        LINE(writer, "%sLOAD_PACK(%s, %d, &%s[%s], %s, &%s[%s])", loops, c_type(step), writer->spread.pack,
-             value->name, held_index(writer, step->span, BY_PACK), inside, base, offset);
+        LINE(writer, "%sLOAD_PACK(%s, &%s[%s], %s, &%s[%s])", loops, pack_of(writer, step), value->name,
+             held_index(writer, step->span, BY_PACK), inside, base, offset);
 }
 
 /* A load's tile in shared memory, with the axis on which the load is contiguous innermost. The pitch of that
@@ -81,8 +89,8 @@ static void fill_turned(Writer *writer, const Step *step, const Turned *tile) {
         offset = emit_sum(emitter, offset, emit_product(emitter, index, stride_of(writer, step, axis)));
         within = both(writer, within, FORMAT(writer, "%s < end%d", index, axis));
     }
-    LINE(writer, "if (n < %" PRId64 ") ((%s *)shared)[%s] = %s ? %s[%s] : 0;", tile->volume, c_type(step), place,
-         within, emit_address(emitter, step), offset);
+    LINE(writer, "if (n < %" PRId64 ") ((%s *)shared)[%s] = %s ? %s[%s] : 0;", tile->volume, c_type(step),
+         place, within, emit_address(emitter, step), offset);
     emit_close(emitter, 1);
 }
 
@@ -100,12 +108,12 @@ static bool write_transposed_load(Writer *writer, const Value *value) {
     const char *place = "0";
     FOR_EACH_AXIS (axis, step->span)
         place = emit_sum(writer->emitter, place,
-                         FORMAT(writer, "(%s - start%d) * %" PRId64, coordinate(writer, value, axis, BY_ELEMENT),
-                                axis, tile.strides[axis]));
+                         FORMAT(writer, "(%s - start%d) * %" PRId64,
+                                coordinate(writer, value, axis, BY_ELEMENT), axis, tile.strides[axis]));
     LINE(writer, "__syncthreads();");
     declare_value(writer, value);
-    LINE(writer, "%s%s = ((const %s *)shared)[%s];", each(writer, step->span, BY_ELEMENT), element(writer, value),
-         c_type(step), place);
+    LINE(writer, "%s%s = ((const %s *)shared)[%s];", each(writer, step->span, BY_ELEMENT),
+         element(writer, value), c_type(step), place);
     LINE(writer, "__syncthreads();");
     return true;
 }
@@ -117,18 +125,19 @@ void write_load(Writer *writer, const Value *value, const Value *index) {
     if (index && index->step->span && last_axis(index->step->span) == writer->innermost) grain = BY_ELEMENT;
     const char *offset = offset_of(writer, value, grain);
     if (index)
-        offset = emit_sum(writer->emitter, offset,
-                          FORMAT(writer, "(Index)%s * %s", element(writer, index), index_stride_of(writer, step)));
-    write_load_at(writer, value, grain, inside(writer, value, step->span), emit_address(writer->emitter, step),
-                  offset);
+        offset =
+            emit_sum(writer->emitter, offset,
+                     FORMAT(writer, "(Index)%s * %s", element(writer, index), index_stride_of(writer, step)));
+    write_load_at(writer, value, grain, inside(writer, value, step->span),
+                  emit_address(writer->emitter, step), offset);
 }
 
 void write_iota(Writer *writer, const Value *value) {
     const Step *step = value->step;
     declare_value(writer, value);
-    LINE(writer, "%s%s = %s ? (%s)(%s + %s) : 0;", each(writer, step->span, BY_ELEMENT), element(writer, value),
-         inside(writer, value, step->span), c_type(step), emit_address(writer->emitter, step),
-         offset_of(writer, value, BY_ELEMENT));
+    LINE(writer, "%s%s = %s ? (%s)(%s + %s) : 0;", each(writer, step->span, BY_ELEMENT),
+         element(writer, value), inside(writer, value, step->span), c_type(step),
+         emit_address(writer->emitter, step), offset_of(writer, value, BY_ELEMENT));
 }
 
 /* Of the threads that hold the same element, the first stores it. */
@@ -136,14 +145,16 @@ void write_store(Writer *writer, const Step *store, const Value *stored) {
     Value place = {.step = store, .name = emit_name(writer->emitter, store)};
     Grain grain = grain_of(writer, store);
     const char *within = inside(writer, &place, store->span), *offset = offset_of(writer, &place, grain);
-    int others = (writer->spread.block - 1) & ~spread_team(&writer->spread, writer->innermost + 1, store->span);
+    int others =
+        (writer->spread.block - 1) & ~spread_team(&writer->spread, writer->innermost + 1, store->span);
     if (others) within = both(writer, FORMAT(writer, "!(thread & %d)", others), within);
     if (step_accumulates(writer->program, stored->step))
-        offset = emit_sum(writer->emitter, offset, FORMAT(writer, "chunk * %s", index_stride_of(writer, store)));
+        offset =
+            emit_sum(writer->emitter, offset, FORMAT(writer, "chunk * %s", index_stride_of(writer, store)));
     const char *loops = each(writer, store->span, grain), *base = emit_address(writer->emitter, store);
     if (grain == BY_ELEMENT)
         LINE(writer, "%sif (%s) %s[%s] = %s;", loops, within, base, offset, element(writer, stored));
     else
-        LINE(writer, "%sSTORE_PACK(%s, %d, &%s[%s], %s, %s)", loops, c_type(store), writer->spread.pack, base,
-             offset, within, element(writer, stored));
+        LINE(writer, "%sSTORE_PACK(%s, &%s[%s], %s, %s)", loops, pack_of(writer, store), base, offset, within,
+             element(writer, stored));
 }

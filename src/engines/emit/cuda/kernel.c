@@ -39,9 +39,10 @@ static void write_tile_bounds(Writer *writer, AxisSet axes, const char *number) 
         } else {
             const char *tile = axis_number(writer, "tile", launch->tile, axis);
             const char *tiles = first ? "" : axis_number(writer, "tiles", launch->tiles, axis);
-            LINE(writer, "const Index start%d = (Index)(%s%s%s) * %s;", axis, number, first ? "" : " % ", tiles, tile);
-            LINE(writer, "const Index end%d = %s - start%d < %s ? %s : start%d + %s;", axis, extent, axis, tile,
-                 extent, axis, tile);
+            LINE(writer, "const Index start%d = (Index)(%s%s%s) * %s;", axis, number, first ? "" : " % ",
+                 tiles, tile);
+            LINE(writer, "const Index end%d = %s - start%d < %s ? %s : start%d + %s;", axis, extent, axis,
+                 tile, extent, axis, tile);
             if (!first) number = FORMAT(writer, "%s / %s", number, tiles);
         }
         const char *lanes = FORMAT(writer, "%d", axis == writer->innermost ? writer->spread.pack : 1);
@@ -71,7 +72,8 @@ static bool write_tile(Writer *writer) {
 }
 
 static Value accumulator(Writer *writer, const Step *reduction) {
-    return (Value){.step = reduction, .name = FORMAT(writer, "%s_total", emit_name(writer->emitter, reduction))};
+    return (Value){.step = reduction,
+                   .name = FORMAT(writer, "%s_total", emit_name(writer->emitter, reduction))};
 }
 
 static void add_tile(Writer *writer, const Value *total) {
@@ -105,8 +107,8 @@ static bool write_sweep(Writer *writer, AxisSet all) {
     LINE(writer, "const Index chunk = (Index)(blockIdx.x %% %s);", chunks);
     write_tile_bounds(writer, all & ~program->swept, FORMAT(writer, "blockIdx.x / %s", chunks));
     for_each_accumulator(writer, start_reduction);
-    emit_open(writer->emitter, "for (Index tile = chunk * %s; tile < (chunk + 1) * %s && tile < %s; tile++)", length,
-              length, index_number(writer, program->launch.swept_tiles, "swept_tiles"));
+    emit_open(writer->emitter, "for (Index tile = chunk * %s; tile < (chunk + 1) * %s && tile < %s; tile++)",
+              length, length, index_number(writer, program->launch.swept_tiles, "swept_tiles"));
     write_tile_bounds(writer, program->swept, "tile");
     if (!write_tile(writer)) return false;
     for_each_accumulator(writer, add_tile);
@@ -122,6 +124,7 @@ static bool write_body(Writer *writer) {
                needs_wide_indices(writer->program) ? "int64_t" : "int32_t", writer->spread.block);
     emit_declare(emitter, "const int", "thread", "threadIdx.x");
     LINE(writer, "STOP_AFTER_A_FAULT();");
+    if (!all) LINE(writer, "if (thread) return;"); /* the others might load what it has stored */
     if (!writer->program->swept) write_tile_bounds(writer, all, "blockIdx.x");
     if (writer->program->swept ? !write_sweep(writer, all) : !write_tile(writer)) return false;
     if (writer->kernel->faulting.count)
@@ -142,7 +145,8 @@ static bool keep_kernel(Context *cx, Emitter *emitter, GpuKernel *kernel) {
         if (!LIST_PUSH(cx, kernel->numbers, arguments->launch.items[i])) return false;
     for (int i = 0; i < arguments->addressed.count; i++) {
         const Step *step = arguments->addressed.items[i];
-        if (!LIST_PUSH(cx, kernel->pointers, (GpuPointer){.address = step ? &step->address : NULL})) return false;
+        if (!LIST_PUSH(cx, kernel->pointers, (GpuPointer){.address = step ? &step->address : NULL}))
+            return false;
     }
     kernel->faulting.items =
         context_copy(cx, kernel->faulting.items, (size_t)kernel->faulting.count, sizeof(FaultingStep));
@@ -153,9 +157,14 @@ bool cuda_emit_program(Context *cx, const Program *program, GpuKernels *kernels)
     Context brief = {.error = cx->error};
     Emitter emitter = emitter_start(&brief, program);
     Spread spread = spread_for(program);
-    GpuKernel kernel = {
-        .support = "engines/emit/cuda/support.h", .threads = spread.block, .blocks = program->launch.task_count};
-    Writer writer = {&emitter, program, &kernel, spread, program->nest.axis_count - 1,
+    GpuKernel kernel = {.support = "engines/emit/cuda/support.h",
+                        .threads = spread.block,
+                        .blocks = program->launch.task_count};
+    Writer writer = {&emitter,
+                     program,
+                     &kernel,
+                     spread,
+                     program->nest.axis_count - 1,
                      .values = NEW_ARRAY(&brief, Value *, program->nest.steps.count)};
     emit_launch_entry(&emitter, 0); /* GUARD_NUMBER */
     while (emitter.arguments.addressed.count < FIRST_OWN_POINTER &&

@@ -8,17 +8,18 @@
 #ifdef __CUDACC_RTC__
 #define SCALAR_FUNCTION static __device__ inline
 #define LIBC(name) name
+#define __builtin_memcpy memcpy
 #define UNROLLED _Pragma("unroll")
 #define pointers given_pointers.at
 #define launch given_numbers.at
-#define KERNEL(name, threads, pointer_count, number_count)      \
-    struct name##_pointers {                                    \
-        void *at[pointer_count];                                \
-    };                                                          \
-    struct name##_numbers {                                     \
-        int64_t at[number_count];                               \
-    };                                                          \
-    extern "C" __global__ void __launch_bounds__(threads)       \
+#define KERNEL(name, threads, pointer_count, number_count)           \
+    struct name##_pointers {                                         \
+        void *at[pointer_count];                                     \
+    };                                                               \
+    struct name##_numbers {                                          \
+        int64_t at[number_count];                                    \
+    };                                                               \
+    extern "C" __global__ void __launch_bounds__(threads)            \
         name(const __grid_constant__ name##_pointers given_pointers, \
              const __grid_constant__ name##_numbers given_numbers)
 #endif
@@ -34,39 +35,47 @@ SCALAR_FUNCTION double double_of_bits(int64_t bits) {
     return value;
 }
 
-#define FROM_BITS(Type, bits)                                       \
-    ((Type)0.5 == 0      ? (Type)(bits)                             \
-     : sizeof(Type) == 4 ? (Type)float_of_bits((uint32_t)(bits))    \
+#define FROM_BITS(Type, bits)                                    \
+    ((Type)0.5 == 0      ? (Type)(bits)                          \
+     : sizeof(Type) == 4 ? (Type)float_of_bits((uint32_t)(bits)) \
                          : (Type)double_of_bits(bits))
 
 /* A pack is `count` neighbouring elements, moved by one instruction of up to 128 bits. A build for memory
- * that is not aligned sets PACKS_ARE_ALIGNED to 0, which changes nothing else, and so no result. */
-#define PACK_TYPE(Type, count)                                                              \
-    typedef struct __align__(!PACKS_ARE_ALIGNED          ? sizeof(Type)                     \
-                             : sizeof(Type) * count < 16 ? sizeof(Type) * count             \
-                                                         : 16) {                            \
-        Type at[count];                                                                     \
-    } Pack
+ * that is not aligned sets PACKS_ARE_ALIGNED to 0, which changes nothing else, and so no result. Narrow
+ * elements travel as words, since no instruction has more than four parts. */
+#define PACK_TYPE(Type, count, Word)                                                  \
+    typedef struct __align__(sizeof(Type) * count < 16 ? sizeof(Type) * count : 16) { \
+        Word words[sizeof(Type) * count / sizeof(Word)];                              \
+    }                                                                                 \
+    Pack
 
-#define LOAD_PACK(Type, count, to, inside, from)                \
-    {                                                           \
-        PACK_TYPE(Type, count);                                 \
-        Pack pack = {{0}};                                      \
-        if (inside) pack = *(const Pack *)(from);               \
-        EACH(lane, count)(to)[lane] = pack.at[lane];            \
+#if PACKS_ARE_ALIGNED
+#define LOAD_PACK(Type, count, Word, to, inside, from) \
+    {                                                  \
+        PACK_TYPE(Type, count, Word);                  \
+        Pack pack = {{0}};                             \
+        if (inside) pack = *(const Pack *)(from);      \
+        LIBC(memcpy)(to, &pack, sizeof pack);          \
     }
 
 /* `element` is an expression of `v`. */
-#define STORE_PACK(Type, count, to, inside, element) \
-    {                                                \
-        PACK_TYPE(Type, count);                      \
-        Pack pack;                                   \
-        EACH(v, count) pack.at[v] = element;         \
-        if (inside) *(Pack *)(to) = pack;            \
+#define STORE_PACK(Type, count, Word, to, inside, element) \
+    {                                                      \
+        PACK_TYPE(Type, count, Word);                      \
+        Type elements[count];                              \
+        Pack pack;                                         \
+        EACH(v, count) elements[v] = element;              \
+        LIBC(memcpy)(&pack, elements, sizeof pack);        \
+        if (inside) *(Pack *)(to) = pack;                  \
     }
+#else
+#define LOAD_PACK(Type, count, Word, to, inside, from) EACH(v, count)(to)[v] = inside ? (from)[v] : 0;
+#define STORE_PACK(Type, count, Word, to, inside, element) EACH(v, count) if (inside)(to)[v] = element;
+#endif
 
 /* Reductions over a team: the threads whose numbers differ only in the bits of `team`. Every member combines
- * the same terms in the same order, so all end with the same bits. All threads of the block must take part. */
+ * the same terms in the same order, so all end with the same bits. All threads of the block must take part.
+ */
 
 #define REDUCE_IN_WARP(Type, combine, values, count, team)                                \
     EACH(level, 5) if ((team) >> level & 1) EACH(n, count) {                              \
