@@ -209,6 +209,31 @@ TEST(rows_and_columns_of_every_width_reduce) {
         }
 }
 
+/* Rows of whole blocks are reduced within the chain that makes them, along any of the axes. */
+TEST(chains_reduce_what_they_make) {
+    static const Shape shapes[] = {
+        {3, {3, 7, LONGEST_BLOCK}}, {3, {2, 75, 2 * LONGEST_BLOCK}}, {3, {37, 3, 64}}};
+    for (int s = 0; s < COUNT_OF(shapes); s++)
+        for (AxisSet axes = 1; axes <= ALL_AXES(3); axes++) {
+            check_reduction(PRIM_ADD, FUSEL_FLOAT32, shapes[s], axes, true);
+            check_reduction(PRIM_MAX, FUSEL_FLOAT32, shapes[s], axes, true);
+        }
+}
+
+/* One chain's result may take the room of another's, but not while a later chain needs that. */
+TEST(values_between_chains_keep_their_rooms) {
+    for (int needed_later = 0; needed_later < 2; needed_later++) {
+        GraphCase test;
+        Graph *graph = start(&test, "rooms");
+        Node *first =
+            op_with_scalar(graph, PRIM_ADD, case_input(&test, FUSEL_FLOAT32, (Shape){2, {19, 600}}), 1);
+        Node *second = op_sub(graph, first, graph_reduce(graph, PRIM_MAX, first, AXIS(1), true));
+        Node *third = op_mul(graph, second, graph_reduce(graph, PRIM_ADD, second, AXIS(1), true));
+        case_output(&test, needed_later ? op_add(graph, third, first) : third);
+        check(&test);
+    }
+}
+
 static Node *move(GraphCase *test, int how, Node *x) {
     Graph *graph = test->graph;
     int64_t rows = x->shape.dims[0], width = x->shape.dims[1];
@@ -255,6 +280,8 @@ int main(void) {
         cmocka_unit_test(halves_convert_exactly),
         cmocka_unit_test(every_tail_of_every_size_stays_inside),
         cmocka_unit_test(rows_and_columns_of_every_width_reduce),
+        cmocka_unit_test(chains_reduce_what_they_make),
+        cmocka_unit_test(values_between_chains_keep_their_rooms),
         cmocka_unit_test(long_rows_stream_from_any_alignment),
         cmocka_unit_test(rows_of_every_width_move),
     };
