@@ -6,6 +6,7 @@ set -eu
 have() { command -v "$1" >/dev/null; }
 have_header() { echo "#include <$1>" | ${CC:-cc} -E - >/dev/null 2>&1; }
 have_module() { python3 -c "import $1" 2>/dev/null; }
+have_python_header() { have_header "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h"; }
 have_libfuzzer() { ls "$(clang -print-runtime-dir 2>/dev/null)"/libclang_rt.fuzzer* >/dev/null 2>&1; }
 
 missing=
@@ -21,7 +22,7 @@ for job; do
     build) want build-essential have_header stdio.h; want cmake have cmake ;;
     test) want libcmocka-dev have_header cmocka.h ;;
     lint) want clang-format have clang-format; want clang-tidy have run-clang-tidy; want git have git ;;
-    python) want python3-venv have_module ensurepip ;;
+    python) want python3-venv have_module ensurepip; want python3-dev have_python_header; want git have git ;;
     packages) want pkg-config have pkg-config; want dpkg-dev have dpkg-shlibdeps; want file have file ;;
     aarch64)
         want gcc-aarch64-linux-gnu have aarch64-linux-gnu-gcc
