@@ -92,7 +92,7 @@ static void declare_workspace(Module *module) {
                      emit_format(e, "scratch + %" PRId64, round_up(module->scratch_bytes, CACHE_LINE)));
 }
 
-/* Only those that some kernel calls, since they take long to build. Vector tails hide their calls in macros.
+/* Only those that some kernel calls, since they take long to build. The macros for tails call copy_part.
  */
 static void declare_routines(Module *module) {
 #define AS_TEXT(name) #name,

@@ -9,11 +9,11 @@
 
 // clang-format off
 
-/* vT is WIDTH elements in registers, and mT the same in memory. uT has the lanes of vT as unsigned numbers. */
-#define VECTOR_TYPES(T, Lane, Stored, Unsigned)                                                                  \
-    typedef Lane v##T __attribute__((vector_size(WIDTH * sizeof(Lane)), unused));                                \
-    typedef Stored m##T __attribute__((vector_size(WIDTH * sizeof(Stored)), aligned(1), may_alias, unused));     \
-    typedef Unsigned u##T __attribute__((vector_size(WIDTH * sizeof(Unsigned)), unused));                        \
+/* vT is WIDTH elements in registers, and mT the same in memory. uT is vT with unsigned lanes. */
+#define VECTOR_TYPES(T, Lane, Stored, Unsigned)                                                              \
+    typedef Lane v##T __attribute__((vector_size(WIDTH * sizeof(Lane)), unused));                            \
+    typedef Stored m##T __attribute__((vector_size(WIDTH * sizeof(Stored)), aligned(1), may_alias, unused)); \
+    typedef Unsigned u##T __attribute__((vector_size(WIDTH * sizeof(Unsigned)), unused));                    \
     typedef union { Lane value; Unsigned bits; } lane##T __attribute__((unused));
 #define LARGER_VECTOR_TYPES                            \
     VECTOR_TYPES(FLOAT32, float, float, uint32_t)      \
@@ -34,7 +34,8 @@ VECTOR_TYPES(UINT16, uint16_t, uint16_t, uint16_t)
 LARGER_VECTOR_TYPES
 
 /* Begins a block that computes in 64 bits, so that there too a vector is one register. */
-#define USE_HALF_VECTORS enum { WIDTH = LANES / 2 }; VECTOR_TYPES(BOOL, int64_t, uint8_t, uint64_t) LARGER_VECTOR_TYPES
+#define USE_HALF_VECTORS \
+    enum { WIDTH = LANES / 2 }; VECTOR_TYPES(BOOL, int64_t, uint8_t, uint64_t) LARGER_VECTOR_TYPES
 
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #define FROM_BITS(Type, pattern) (((union { int64_t bits; Type value; }){pattern}).value)
@@ -43,48 +44,53 @@ LARGER_VECTOR_TYPES
  * whether that is known to be all of them. */
 
 #define WITH_ALL_LANES(...) { enum { whole = 1, lanes = WIDTH }; __VA_ARGS__ }
-#define WITH_LANES(count, ...) { enum { whole = 0 }; MAYBE_UNUSED const int lanes = (int)(count); __VA_ARGS__ }
+#define WITH_LANES(count, ...) \
+    { enum { whole = 0 }; MAYBE_UNUSED const int lanes = (int)(count); __VA_ARGS__ }
 
 /* Whole vectors begin `head` elements after `first`. */
-#define FOR_VECTORS(first, head, end, ...)                                      \
-    for (int64_t i = (first), part = (head); i < (end); i += part, part = 0) {  \
-        if (!part) {                                                            \
-            for (; i <= (end) - WIDTH; i += WIDTH) WITH_ALL_LANES(__VA_ARGS__)  \
-            if (i == (end)) break;                                              \
-        }                                                                       \
-        if (!part || part > (end) - i) part = (end) - i;                        \
-        WITH_LANES(part, __VA_ARGS__)                                           \
-        if (!(head)) break;                                                     \
+#define FOR_VECTORS(first, head, end, ...)                                     \
+    for (int64_t i = (first), part = (head); i < (end); i += part, part = 0) { \
+        if (!part) {                                                           \
+            for (; i <= (end) - WIDTH; i += WIDTH) WITH_ALL_LANES(__VA_ARGS__) \
+            if (i == (end)) break;                                             \
+        }                                                                      \
+        if (!part || part > (end) - i) part = (end) - i;                       \
+        WITH_LANES(part, __VA_ARGS__)                                          \
+        if (!(head)) break;                                                    \
     }
 
 /* The same in half the code, for loops that do little of the work. */
 #define FOR_FEW_VECTORS(first, end, ...) \
     for (int64_t i = (first); i < (end); i += WIDTH) WITH_LANES(LESSER((end) - i, WIDTH), __VA_ARGS__)
 
-/* The same for long chains of arithmetic, which fill the processor's queues unless several are interleaved. It
+/* The same for long chains of arithmetic, which stall the processor unless several are interleaved. It
  * computes vector `j` of a batch for each `j`, and only then stores them. */
 enum { BATCH = 4 };
-#define EACH_OF_BATCH(...) \
-    UNROLLED for (int j = 0; j < BATCH; j++) { MAYBE_UNUSED const int64_t i = at + j * WIDTH; WITH_ALL_LANES(__VA_ARGS__) }
-#define FOR_BATCHES(first, head, end, compute, store)                                    \
-    for (int64_t at = (first), part = (head); at < (end); at += part, part = 0) {        \
-        if (!part) {                                                                     \
-            for (; at <= (end) - BATCH * WIDTH; at += BATCH * WIDTH) {                   \
-                EACH_OF_BATCH(compute)                                                   \
-                EACH_OF_BATCH(store)                                                     \
-            }                                                                            \
-            if (at == (end)) break;                                                      \
-        }                                                                                \
-        part = LESSER(part ? part : WIDTH, (end) - at);                                  \
-        MAYBE_UNUSED const int64_t i = at, j = 0;                                        \
-        WITH_LANES(part, compute store)                                                  \
+#define EACH_OF_BATCH(...)                             \
+    UNROLLED for (int j = 0; j < BATCH; j++) {         \
+        MAYBE_UNUSED const int64_t i = at + j * WIDTH; \
+        WITH_ALL_LANES(__VA_ARGS__)                    \
+    }
+#define FOR_BATCHES(first, head, end, compute, store)                             \
+    for (int64_t at = (first), part = (head); at < (end); at += part, part = 0) { \
+        if (!part) {                                                              \
+            for (; at <= (end) - BATCH * WIDTH; at += BATCH * WIDTH) {            \
+                EACH_OF_BATCH(compute)                                            \
+                EACH_OF_BATCH(store)                                              \
+            }                                                                     \
+            if (at == (end)) break;                                               \
+        }                                                                         \
+        part = LESSER(part ? part : WIDTH, (end) - at);                           \
+        MAYBE_UNUSED const int64_t i = at, j = 0;                                 \
+        WITH_LANES(part, compute store)                                           \
     }
 
 /* For a kernel with such a loop: gcc interleaves only on request. */
 #if defined(__clang__)
 #define INTERLEAVED
 #else
-#define INTERLEAVED __attribute__((optimize("schedule-insns", "sched-pressure", "no-tree-ter", "fp-contract=off")))
+#define INTERLEAVED \
+    __attribute__((optimize("schedule-insns", "sched-pressure", "no-tree-ter", "fp-contract=off")))
 #endif
 
 /* How many elements lie between an address and the next one that a vector can be streamed to. */
@@ -96,37 +102,38 @@ enum { BATCH = 4 };
 #define STORE_SCRATCH(T, to, x) (*(m##T *)(to) = (x))
 
 #define LOAD(T, from) (whole ? LOAD_SCRATCH(T, from) : LOAD_FIRST(T, from))
-#define LOAD_FIRST(T, from) ({                                                                \
-    union { m##T all; vfloat words; } first = {{0}};                                          \
-    if (sizeof *(from) >= 4 && sizeof(m##T) <= VECTOR_BYTES)                                  \
-        first.words = vector_load_first(from, lanes * (int)(sizeof *(from) / 4));             \
-    else                                                                                      \
-        routines->copy_part(&first, from, lanes * (int64_t)sizeof *(from), false);            \
-    first.all;                                                                                \
+#define LOAD_FIRST(T, from) ({                                                     \
+    union { m##T all; vfloat words; } first = {{0}};                               \
+    if (sizeof *(from) >= 4 && sizeof(m##T) <= VECTOR_BYTES)                       \
+        first.words = vector_load_first(from, lanes * (int)(sizeof *(from) / 4));  \
+    else                                                                           \
+        routines->copy_part(&first, from, lanes * (int64_t)sizeof *(from), false); \
+    first.all;                                                                     \
 })
 
-#define STORE(T, to, x, stream) do {                                                          \
-    union { m##T all; vfloat words[2]; vhalves halves; } stored;                              \
-    if (!whole && lanes < (int)WIDTH) {                                                       \
-        m##T last = (x);                                                                      \
-        routines->copy_part(to, &last, lanes * (int64_t)sizeof *(to), stream);                \
-    } else if (__builtin_expect(stream, 0)) {                                                 \
-        stored.all = (x);                                                                     \
-        if (sizeof(m##T) < VECTOR_BYTES) stream_half_vector(to, stored.halves);               \
-        if (sizeof(m##T) >= VECTOR_BYTES) vector_stream(to, stored.words[0]);                 \
-        if (sizeof(m##T) > VECTOR_BYTES) vector_stream((to) + WIDTH / 2, stored.words[1]);    \
-    } else {                                                                                  \
-        STORE_SCRATCH(T, to, x);                                                              \
-    }                                                                                         \
+#define STORE(T, to, x, stream) do {                                                       \
+    union { m##T all; vfloat words[2]; vhalves halves; } stored;                           \
+    if (!whole && lanes < (int)WIDTH) {                                                    \
+        m##T last = (x);                                                                   \
+        routines->copy_part(to, &last, lanes * (int64_t)sizeof *(to), stream);             \
+    } else if (__builtin_expect(stream, 0)) {                                              \
+        stored.all = (x);                                                                  \
+        if (sizeof(m##T) < VECTOR_BYTES) stream_half_vector(to, stored.halves);            \
+        if (sizeof(m##T) >= VECTOR_BYTES) vector_stream(to, stored.words[0]);              \
+        if (sizeof(m##T) > VECTOR_BYTES) vector_stream((to) + WIDTH / 2, stored.words[1]); \
+    } else {                                                                               \
+        STORE_SCRATCH(T, to, x);                                                           \
+    }                                                                                      \
 } while (0)
 
 /* The address may lie outside the tensor: nothing is read from it. */
-#define PREFETCH(from, distance) __builtin_prefetch((const void *)((uintptr_t)(from) + (uintptr_t)(distance)), 0, 2)
+#define PREFETCH(from, distance) \
+    __builtin_prefetch((const void *)((uintptr_t)(from) + (uintptr_t)(distance)), 0, 2)
 
 /* Row `row` of a transposed tile asks for whole columns, which are what is contiguous. */
-#define PREFETCH_COLUMNS(from, distance, stride, row, rows, columns)                \
+#define PREFETCH_COLUMNS(from, distance, stride, row, rows, columns)                 \
     for (int64_t column = (row); (distance) && column < (columns); column += (rows)) \
-        for (int64_t k = 0; k < (rows); k += LINE_BYTES / (int64_t)sizeof *(from))  \
+        for (int64_t k = 0; k < (rows); k += LINE_BYTES / (int64_t)sizeof *(from))   \
             PREFETCH((from) + column * (stride) + k, distance)
 
 /* Values */
@@ -134,9 +141,11 @@ enum { BATCH = 4 };
 #define CONVERT(T, x) __builtin_convertvector(x, v##T)
 #define SPLAT(T, x) ((v##T)((u##T){0} + (lane##T){x}.bits))
 #define LANE_NUMBERS(T) CONVERT(T, ((union { vint all; vINT32 used; }){vector_lane_numbers()}).used)
-#define IOTA(T, first, stride) ((v##T)((u##T)SPLAT(T, first) + (u##T)SPLAT(T, stride) * (u##T)LANE_NUMBERS(T)))
+#define IOTA(T, first, stride) \
+    ((v##T)((u##T)SPLAT(T, first) + (u##T)SPLAT(T, stride) * (u##T)LANE_NUMBERS(T)))
 #define WRAPPING(T, a, operator, b) ((v##T)((u##T)(a) operator (u##T)(b)))
-#define SELECT(T, mask, a, b) ((v##T)((u##T)(b) ^ (((u##T)(a) ^ (u##T)(b)) & __builtin_convertvector(mask, u##T))))
+#define SELECT(T, mask, a, b) \
+    ((v##T)((u##T)(b) ^ (((u##T)(a) ^ (u##T)(b)) & __builtin_convertvector(mask, u##T))))
 
 /* Reductions */
 
@@ -144,7 +153,10 @@ enum { BATCH = 4 };
 #define TERMS(T, x, identity) (whole ? (x) : SELECT(T, LANE_NUMBERS(BOOL) < lanes, x, identity))
 
 /* Two accumulators take the vectors in turn, so that no step waits for the one before it. */
-#define TAKE_TURNS(name, next) do { __typeof__(name##_a) newest = (next); name##_a = name##_b, name##_b = newest; } while (0)
+#define TAKE_TURNS(name, next) do {         \
+    __typeof__(name##_a) newest = (next);   \
+    name##_a = name##_b, name##_b = newest; \
+} while (0)
 
 // clang-format on
 
