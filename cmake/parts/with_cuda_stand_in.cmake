@@ -15,9 +15,8 @@ target_include_directories(cuda_stand_in PRIVATE src)
 target_compile_definitions(
   cuda_stand_in PRIVATE HOST_COMPILER="${CMAKE_C_COMPILER}" SHIM="${PROJECT_SOURCE_DIR}/tests/cuda/stand_in/shim.h"
                         REAL_NVRTC="$<$<BOOL:${NVRTC_LIBRARY}>:${NVRTC_LIBRARY}>")
-# The sanitizers cannot follow its coroutines from stack to stack, and nor can the way in which gcc
-# keeps values in registers across calls.
-target_compile_options(cuda_stand_in PRIVATE -fno-sanitize=all $<$<C_COMPILER_ID:GNU>:-fno-ipa-ra>)
+# The sanitizers cannot follow its coroutines from stack to stack.
+target_compile_options(cuda_stand_in PRIVATE -fno-sanitize=all)
 target_link_libraries(cuda_stand_in PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 file(MAKE_DIRECTORY ${stand_in_folder})
 foreach(name libcuda.so.1 libnvrtc.so.13 libcublas.so.13)

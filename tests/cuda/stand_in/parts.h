@@ -24,7 +24,7 @@ EXPORTED extern StandIn stand_in;
 void lock(void);
 void unlock(void);
 /* Copies the arguments. */
-void queue_work(void *stream, void (*work)(const void *arguments), const void *arguments, size_t bytes);
+void queue_work(void *stream, void (*run)(const void *arguments), const void *arguments, size_t bytes);
 void wait_for_work(void);
 
 /* driver.c */
@@ -42,7 +42,8 @@ void *behind(DeviceAddress address, size_t bytes, int device);
 /* threads.c */
 
 extern Block block;
-void run_grid(const HostKernel *kernel, unsigned blocks, int threads, void *const *pointers, const int64_t *numbers);
+void run_grid(const HostKernel *kernel, unsigned blocks, int thread_count, void *const *pointers,
+              const int64_t *numbers);
 
 /* nvrtc.c: a built image is its size, and then a shared library. */
 typedef struct Image {

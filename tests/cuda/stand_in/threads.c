@@ -6,6 +6,13 @@
 
 enum { WARP = 32, MOST_THREADS = 1024, STACK_BYTES = 256 << 10 };
 
+/* A caller must assume nothing of the registers that a function which switches stacks leaves alone. */
+#if __has_attribute(noipa)
+#define OPAQUE __attribute__((noipa))
+#else
+#define OPAQUE __attribute__((noinline))
+#endif
+
 typedef enum Stop { AT_SHUFFLE, AT_BARRIER, AT_END } Stop;
 
 /* For __builtin_setjmp, which unlike swapcontext makes no system call. */
@@ -27,11 +34,11 @@ static struct {
     const int64_t *numbers;
 } running;
 
-__attribute__((noinline, noreturn)) static void jump(Jump to) {
+OPAQUE _Noreturn static void jump(Jump to) {
     __builtin_longjmp(to, 1);
 }
 
-__attribute__((noinline)) static void stop_at(Stop stop) {
+OPAQUE static void stop_at(Stop stop) {
     Thread *thread = &threads[block.thread.x];
     thread->stop = stop;
     if (!__builtin_setjmp(thread->resume)) jump(scheduler);
@@ -58,7 +65,7 @@ static void run_kernels(void) {
     }
 }
 
-__attribute__((noinline, noreturn)) static void start(Thread *thread) {
+OPAQUE _Noreturn static void start(Thread *thread) {
     static ucontext_t context;
     thread->stack = malloc(STACK_BYTES);
     REQUIRE(thread->stack && !getcontext(&context), "out of memory");
@@ -68,7 +75,7 @@ __attribute__((noinline, noreturn)) static void start(Thread *thread) {
     abort();
 }
 
-__attribute__((noinline)) static void resume(int index) {
+OPAQUE static void resume(int index) {
     block.thread.x = (unsigned)index;
     if (__builtin_setjmp(scheduler)) return;
     if (!threads[block.thread.x].stack) start(&threads[block.thread.x]);
@@ -89,7 +96,8 @@ static Stop run_warp(int warp) {
 static void run_block(int warps) {
     for (int waiting = warps; waiting;) {
         waiting = 0;
-        for (int i = 0; i < warps; i++) waiting += run_warp(block.block.x % 2 ? warps - 1 - i : i) == AT_BARRIER;
+        for (int i = 0; i < warps; i++)
+            waiting += run_warp(block.block.x % 2 ? warps - 1 - i : i) == AT_BARRIER;
         REQUIRE(waiting == 0 || waiting == warps, "some warps miss a barrier");
     }
 }
