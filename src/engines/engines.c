@@ -6,5 +6,5 @@
 
 extern const Engine vm_engine;
 
-const Engine *const engines[] = {&vm_engine, &native_engine, &cuda_engine, &sim_ascend950_engine, &sim_ascend_a2_engine,
-                                 NULL};
+const Engine *const engines[] = {
+    &vm_engine, &native_engine, &cuda_engine, &sim_ascend950_engine, &sim_ascend_a2_engine, NULL};

@@ -14,8 +14,8 @@ static bool fetch_slot(void *source, int slot) {
     if (frame->arguments.slots[slot] || !region->start) return true;
     Reserve *copy = &frame->gpu.fetched[slot];
     if (!reserve_at_least(copy, region_bytes(region), &frame->error) ||
-        !gpu_copy_after(region->place.index, frame->gpu.queue.stream, copy->memory, region->start, region_bytes(region),
-                  &frame->error))
+        !gpu_copy_after(region->place.index, frame->gpu.queue.stream, copy->memory, region->start,
+                        region_bytes(region), &frame->error))
         return false;
     frame->arguments.slots[slot] = copy->memory;
     return true;
@@ -32,7 +32,9 @@ Frame *frame_new(const fusel_model *model, const Selection *selection) {
                                    first,
                                    NEW_ARRAY(cx, Region, first.count),
                                    NEW_ARRAY(cx, void *, first.count),
-                                   NEW_ARRAY(cx, int, first.count), fetch_slot, frame};
+                                   NEW_ARRAY(cx, int, first.count),
+                                   fetch_slot,
+                                   frame};
     frame->gpu.fetched = NEW_ARRAY(cx, Reserve, first.count);
     frame->key.words = NEW_ARRAY(cx, int64_t, (size_t)first.count * MAX_KEY_WORDS_PER_SLOT);
     frame->extents = NEW_ARRAY(cx, Extent, first.count);
@@ -106,7 +108,8 @@ bool frame_load(Frame *frame, const fusel_tensor *inputs, const fusel_tensor *ou
         if (!region->dtype || !region_on_gpu(region)) continue;
         arguments->slots[slot] = NULL;
         fusel_device device = arguments->model->options.engine->device;
-        if (!region_check_reachable(region, device, slot_subject(arguments, slot), &frame->error)) return false;
+        if (!region_check_reachable(region, device, slot_subject(arguments, slot), &frame->error))
+            return false;
     }
     return true;
 }

@@ -22,8 +22,8 @@ static bool choose_device(Frame *frame) {
         if (region->place.index == arguments->regions[first].place.index) continue;
         Subject other = slot_subject(arguments, first);
         return subject_fail(slot_subject(arguments, slot), &frame->error, FUSEL_INVALID,
-                            "is on GPU %d, and %s '%.300s' on GPU %d", region->place.index, other.role, other.name,
-                            arguments->regions[first].place.index);
+                            "is on GPU %d, and %s '%.300s' on GPU %d", region->place.index, other.role,
+                            other.name, arguments->regions[first].place.index);
     }
     if (first < 0) return gpu_default(&frame->gpu.queue.device, &frame->error);
     frame->gpu.queue.device = arguments->regions[first].place.index;
@@ -35,14 +35,14 @@ static bool move_variable(Frame *frame, int slot) {
     Variable *variable = slot_variable(&frame->arguments, slot);
     if (variable->bound || !variable->value.start || region_on_gpu(&variable->value)) return true;
     Region moved = variable->value;
-    if (!storage_allocate_region(&moved, (Place){FUSEL_CUDA, frame->gpu.queue.device}, &frame->error)) return false;
+    if (!storage_allocate_region(&moved, (Place){FUSEL_CUDA, frame->gpu.queue.device}, &frame->error))
+        return false;
     if (!storage_transfer(&moved, &variable->value, &frame->error)) {
         storage_free_region(&moved);
         return false;
     }
     variable_replace(variable, &moved, false);
     frame->arguments.regions[slot] = moved;
-    frame->arguments.slots[slot] = NULL;
     return true;
 }
 
@@ -51,12 +51,12 @@ static bool no_earlier_fault(Frame *frame) {
     if (!frame->gpu.queue.fault_report ||
         fault_report_is_clear(frame->gpu.queue.fault_report, &changed, &frame->error))
         return true;
-    return error_prefix(&frame->error, changed ? "an earlier run failed on the GPU, after it had changed variables"
-                                               : "an earlier run failed on the GPU");
+    return error_prefix(&frame->error,
+                        changed ? "an earlier run failed on the GPU, after it had changed variables"
+                                : "an earlier run failed on the GPU");
 }
 
-bool gpu_run_begin(Frame *frame, const fusel_host *host) {
-    frame->gpu.queue.stream = host->has_stream ? host->stream : NULL;
+bool gpu_run_begin(Frame *frame) {
     if (!choose_device(frame) || !no_earlier_fault(frame)) return false;
     for (int slot = frame->arguments.first.variables; slot < frame->arguments.first.outputs; slot++)
         if (!move_variable(frame, slot)) return false;
@@ -85,8 +85,8 @@ static bool needs_snapshot(const Frame *frame, int slot) {
 /* Whether the kernels work on a copy of the slot. */
 static bool is_copied(const Transfer *transfer, int slot) {
     const Frame *frame = transfer->frame;
-    return transfer->plan->accessed[slot] &&
-           (!region_on_gpu(&frame->arguments.regions[slot]) || (frame->has_snapshots && needs_snapshot(frame, slot)));
+    return transfer->plan->accessed[slot] && (!region_on_gpu(&frame->arguments.regions[slot]) ||
+                                              (frame->has_snapshots && needs_snapshot(frame, slot)));
 }
 
 static bool is_copied_back(const Transfer *transfer, int slot) {
@@ -114,7 +114,8 @@ static char *kept_block(Frame *frame, int64_t bytes) {
 
 static bool find_block(const Transfer *transfer, char **block) {
     Frame *frame = transfer->frame;
-    int64_t bytes = padded(transfer->plan->schedule->workspace_bytes) + padded(transfer->plan->executable.scratch_bytes);
+    int64_t bytes =
+        padded(transfer->plan->schedule->workspace_bytes) + padded(transfer->plan->executable.scratch_bytes);
     for (int slot = 0; slot < frame->arguments.first.count; slot++)
         if (is_copied(transfer, slot)) bytes += padded(region_bytes(&frame->arguments.regions[slot]));
     if (!bytes) return true;
@@ -160,7 +161,8 @@ static bool place_slots(Transfer *transfer, char *next) {
         next += padded(region_bytes(region));
         if (!is_copied_back(transfer, slot)) continue;
         transfer->waits = true;
-        if (!region->dense && !reserve_at_least(&frame->scratch, region_bytes(region), &frame->error)) return false;
+        if (!region->dense && !reserve_at_least(&frame->scratch, region_bytes(region), &frame->error))
+            return false;
     }
     return true;
 }
@@ -172,7 +174,8 @@ static bool copy_back(const Transfer *transfer, int slot) {
     Region landed = *region;
     if (!region->dense) landed.start = frame->scratch.memory;
     void *stream = frame->gpu.queue.stream;
-    if (!gpu_queue_copy(stream, landed.start, frame->arguments.slots[slot], region_bytes(region), &frame->error))
+    if (!gpu_queue_copy(stream, landed.start, frame->arguments.slots[slot], region_bytes(region),
+                        &frame->error))
         return false;
     if (region->dense) return true;
     if (!gpu_wait(stream, &frame->error)) return false;
@@ -184,7 +187,8 @@ static bool collect(const Transfer *transfer, bool *changed) {
     Frame *frame = transfer->frame;
     GpuQueue *queue = &frame->gpu.queue;
     if (transfer->plan->executable.reports_faults &&
-        !(gpu_wait(queue->stream, &frame->error) && fault_report_is_clear(queue->fault_report, changed, &frame->error)))
+        !(gpu_wait(queue->stream, &frame->error) &&
+          fault_report_is_clear(queue->fault_report, changed, &frame->error)))
         return false;
     for (int slot = 0; slot < frame->arguments.first.count; slot++)
         if (is_copied_back(transfer, slot) && !copy_back(transfer, slot)) return false;
@@ -202,7 +206,8 @@ static bool run_entered(Transfer *transfer, bool *changed) {
     const Plan *plan = transfer->plan;
     Run run = {frame->arguments.slots, frame->positions, .interrupt = transfer->host->interrupt,
                .error = &frame->error};
-    if ((plan->executable.reports_faults && !find_fault_report(frame)) || !find_block(transfer, &run.workspace))
+    if ((plan->executable.reports_faults && !find_fault_report(frame)) ||
+        !find_block(transfer, &run.workspace))
         return false;
     char *copies = NULL;
     if (run.workspace) {
@@ -210,7 +215,8 @@ static bool run_entered(Transfer *transfer, bool *changed) {
         copies = run.scratch + padded(plan->executable.scratch_bytes);
     }
     run.gpu = frame->gpu.queue;
-    bool queued = place_slots(transfer, copies) && frame->arguments.model->options.engine->run(&plan->executable, &run);
+    bool queued =
+        place_slots(transfer, copies) && frame->arguments.model->options.engine->run(&plan->executable, &run);
     *changed = run.kernels_started > plan->first_update;
     /* A copy from the caller's memory must not outlast the call. */
     if (!queued && transfer->waits) gpu_wait(run.gpu.stream, &frame->error);
@@ -219,12 +225,14 @@ static bool run_entered(Transfer *transfer, bool *changed) {
 
 bool gpu_run_plan(Frame *frame, const fusel_host *host, bool *changed) {
     if (!gpu_enter(frame->gpu.queue.device, &frame->error)) return false;
-    bool done = run_entered(&(Transfer){frame, &frame->current->plan, host, .waits = !host->has_stream}, changed);
+    bool done =
+        run_entered(&(Transfer){frame, &frame->current->plan, host, .waits = !host->has_stream}, changed);
     gpu_leave();
     return done;
 }
 
 void gpu_run_release(Frame *frame) {
-    for (const GpuBlock *block = frame->gpu.blocks; block; block = block->next) gpu_free(block->device, block->memory);
+    for (const GpuBlock *block = frame->gpu.blocks; block; block = block->next)
+        gpu_free(block->device, block->memory);
     gpu_free_mapped(frame->gpu.queue.device, frame->gpu.queue.fault_report);
 }

@@ -1,12 +1,13 @@
-/* The runtime's side of a run on a GPU. Device tensors are used where they are, and host tensors are copied in
- * and out. A run waits for its work only if the host needs the results, or lent no stream. */
+/* The runtime's side of a run on a GPU. Device tensors are used where they are, and host tensors are copied
+ * in and out. A run waits for its work only if the host needs the results, or lent no stream. */
 #ifndef FUSEL_RUNTIME_GPU_RUN_H
 #define FUSEL_RUNTIME_GPU_RUN_H
 
 #include "runtime/frame.h"
 
-/* After frame_load: picks the device, reports a fault that an earlier run left, and moves variables there. */
-bool gpu_run_begin(Frame *frame, const fusel_host *host);
+/* Picks the device, reports a fault that an earlier run left, and moves variables there. It comes after
+ * planning, so that what is invalid is refused as such even with no GPU. */
+bool gpu_run_begin(Frame *frame);
 /* Runs the frame's current plan, once its results have memory and its overlaps are found. If it fails,
  * `changed` tells whether a variable may have been written. */
 bool gpu_run_plan(Frame *frame, const fusel_host *host, bool *changed);

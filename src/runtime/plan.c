@@ -199,7 +199,8 @@ bool plan_make(Plan *plan, const Arguments *arguments, Error *error) {
     *plan = (Plan){.cx = {.error = error}};
     if (!build_graph(plan, arguments)) return false;
     plan->schedule = plan->executable.schedule = schedule_graph(plan->graph, engine->target());
-    if (!plan->schedule || !find_accessed(plan, arguments->first.count) || !engine->prepare(&plan->cx, &plan->executable, arguments->model->weights))
+    if (!plan->schedule || !find_accessed(plan, arguments->first.count) ||
+        !engine->prepare(&plan->cx, &plan->executable, arguments->model->weights))
         return false;
     plan->first_update = find_first_update(plan->schedule, arguments->first.outputs);
     /* The plan is shared from here on, and outlives this run's error. */

@@ -15,7 +15,7 @@ typedef struct Region {
     char *start; /* its lowest element; NULL if only the type is known */
     DType dtype; /* FUSEL_NO_DTYPE where there is no tensor */
     Place place;
-    bool dense;  /* row-major with no gaps */
+    bool dense; /* row-major with no gaps */
     int64_t count;
     int64_t span;   /* in elements, from its lowest to just past its highest */
     int64_t offset; /* of the element at index 0 from the lowest */

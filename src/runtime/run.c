@@ -55,7 +55,8 @@ static bool allocate_results(const Running *running) {
         Region *region = &arguments->regions[slot];
         if (is_borrowed(running, slot)) {
             region->place = frame_lent_place(frame);
-            if (!storage_borrow(&running->host, slot - arguments->first.outputs, region, &frame->error)) return false;
+            if (!storage_borrow(&running->host, slot - arguments->first.outputs, region, &frame->error))
+                return false;
         } else {
             bool stays_on_gpu = running->on_gpu && slot >= arguments->first.replacements;
             Place place = stays_on_gpu ? (Place){FUSEL_CUDA, frame->gpu.queue.device} : (Place){0};
@@ -125,7 +126,8 @@ static bool run_on_host(const Running *running, int64_t snapshot_bytes, bool *ch
 static bool run_plan(const Running *running) {
     Frame *frame = running->frame;
     int64_t snapshot_bytes = 0;
-    if (!frame_find_overlaps(frame, &snapshot_bytes)) return false;
+    if ((running->on_gpu && !gpu_run_begin(frame)) || !frame_find_overlaps(frame, &snapshot_bytes))
+        return false;
     int64_t bytes = running->plan->schedule->workspace_bytes + snapshot_bytes;
     if (!size_results(running, &bytes) ||
         !storage_check_limit(bytes, frame->arguments.model->options.memory_limit, &frame->error))
@@ -152,7 +154,8 @@ fusel_status fusel_run(fusel_call *call, const fusel_tensor *inputs, fusel_tenso
     if (host) memcpy(&running.host, host, MIN(host->size, sizeof *host));
     Frame *frame = running.frame = call_enter(call);
     if (!frame) return OUT_OF_MEMORY();
-    if (!frame_load(frame, inputs, outputs, DATA_REQUIRED) || (running.on_gpu && !gpu_run_begin(frame, &running.host)) || !frame_find_plan(frame, &call->cache))
+    if (running.host.has_stream) frame->gpu.queue.stream = running.host.stream;
+    if (!frame_load(frame, inputs, outputs, DATA_REQUIRED) || !frame_find_plan(frame, &call->cache))
         return call_leave(call, frame, false);
     running.plan = &frame->current->plan;
     return call_leave(call, frame, run_plan(&running));

@@ -45,7 +45,8 @@ bool storage_borrow(const fusel_host *host, int output, Region *region, Error *e
     region->start = host->allocate(host->user, output, &type, (size_t)region_bytes(region));
     if (!region->count) return true;
     if (!region->start)
-        return error_set(error, FUSEL_NO_MEMORY, "the host has no memory for %" PRId64 " bytes", region_bytes(region));
+        return error_set(error, FUSEL_NO_MEMORY, "the host has no memory for %" PRId64 " bytes",
+                         region_bytes(region));
     return (uintptr_t)region->start % (uintptr_t)dtype_size(region->dtype) == 0 ||
            error_set(error, FUSEL_MISUSE, "the host's memory is not aligned to its elements");
 }
@@ -88,7 +89,8 @@ static bool mirror_on_host(Region *mirror, const Region *region, Error *error) {
 
 bool storage_transfer(const Region *to, const Region *from, Error *error) {
     if (!to->count) return true;
-    if (to->dense && from->dense && (region_on_gpu(to) || region_on_gpu(from))) return transfer_span(to, from, error);
+    if (to->dense && from->dense && (region_on_gpu(to) || region_on_gpu(from)))
+        return transfer_span(to, from, error);
     Region target = *to, source = *from;
     bool mirrored = mirror_on_host(&target, to, error) && mirror_on_host(&source, from, error);
     if (mirrored) storage_copy(&target, &source);

@@ -58,7 +58,8 @@ static bool make_dense_copy(const Access *access, const Region *value, Place pla
 
 static bool set(const Access *access) {
     Region value, copy;
-    if (!read_given(access, DATA_REQUIRED, &value) || !make_dense_copy(access, &value, value.place, &copy)) return false;
+    if (!read_given(access, DATA_REQUIRED, &value) || !make_dense_copy(access, &value, value.place, &copy))
+        return false;
     variable_replace(access->variable, &copy, false);
     return true;
 }

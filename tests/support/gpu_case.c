@@ -41,7 +41,8 @@ void copy_from_gpu(void *to, const void *from, size_t bytes) {
 bool case_run_on_gpu(GraphCase *test, const Engine *engine, const Executable *executable, void **slots,
                      const size_t *bytes) {
     void *copies[MAX_CASE_SLOTS];
-    for (int slot = 0; slot < test->slot_count; slot++) copies[slot] = copy_to_gpu(&test->cx, slots[slot], bytes[slot]);
+    for (int slot = 0; slot < test->slot_count; slot++)
+        copies[slot] = copy_to_gpu(&test->cx, slots[slot], bytes[slot]);
     Run run = {.slots = copies, .positions = test->positions, .error = &test->error};
     run.workspace = gpu_memory(&test->cx, executable->schedule->workspace_bytes);
     run.scratch = gpu_memory(&test->cx, executable->scratch_bytes + GPU_ALIGNMENT);

@@ -27,7 +27,8 @@ struct Gemm {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *handles[MAX_GPUS];
 
-static bool lay_out(Matrix *matrix, int64_t rows, int64_t row_stride, int64_t columns, int64_t column_stride) {
+static bool lay_out(Matrix *matrix, int64_t rows, int64_t row_stride, int64_t columns,
+                    int64_t column_stride) {
     int64_t row_pitch = rows > 1 ? row_stride : columns, column_pitch = columns > 1 ? column_stride : rows;
     bool by_rows = (columns == 1 || column_stride == 1) && row_pitch >= columns;
     bool by_columns = (rows == 1 || row_stride == 1) && column_pitch >= rows;
@@ -56,10 +57,11 @@ const Gemm *gemm_describe(Context *cx, const LibraryCall *call) {
     Gemm gemm = {call->node->dtype, .product = library_describe(call).product};
     const Product *product = &gemm.product;
     take_batch(&gemm);
-    bool fits = gemm.calls <= MOST_CALLS && gemm.batch <= INT_MAX &&
-                lay_out(&gemm.a, product->rows, product->a_row_stride, product->depth, product->a_depth_stride) &&
-                lay_out(&gemm.b, product->depth, product->depth_axes[PRODUCT_SPATIAL_RANK].b_stride,
-                        product->columns, product->b_column_stride);
+    bool fits =
+        gemm.calls <= MOST_CALLS && gemm.batch <= INT_MAX &&
+        lay_out(&gemm.a, product->rows, product->a_row_stride, product->depth, product->a_depth_stride) &&
+        lay_out(&gemm.b, product->depth, product->depth_axes[PRODUCT_SPATIAL_RANK].b_stride, product->columns,
+                product->b_column_stride);
     return fits ? context_copy(cx, &gemm, 1, sizeof gemm) : NULL;
 }
 
@@ -83,12 +85,12 @@ static int queue_call(const Gemm *gemm, const GemmRun *run, int64_t call) {
         a += call % product->batch[axis].extent * product->batch[axis].a_stride;
         b += call % product->batch[axis].extent * product->batch[axis].b_stride;
     }
-#define GEMM(function, Type)                                                                                   \
-    cublas_library()->function(handles[run->device], gemm->b.form, gemm->a.form, (int)product->columns,        \
-                               (int)product->rows, (int)product->depth, &(Type){1}, (const Type *)run->b + b,  \
-                               gemm->b.pitch, gemm->b.stride, (const Type *)run->a + a, gemm->a.pitch,         \
-                               gemm->a.stride, &(Type){0}, (Type *)run->result + c, (int)product->columns,     \
-                               product->c_batch_stride, (int)gemm->batch)
+#define GEMM(function, Type)                                                                          \
+    cublas_library()->function(                                                                       \
+        handles[run->device], gemm->b.form, gemm->a.form, (int)product->columns, (int)product->rows,  \
+        (int)product->depth, &(Type){1}, (const Type *)run->b + b, gemm->b.pitch, gemm->b.stride,     \
+        (const Type *)run->a + a, gemm->a.pitch, gemm->a.stride, &(Type){0}, (Type *)run->result + c, \
+        (int)product->columns, product->c_batch_stride, (int)gemm->batch)
     return gemm->dtype == FUSEL_FLOAT32 ? GEMM(cublasSgemmStridedBatched, float)
                                         : GEMM(cublasDgemmStridedBatched, double);
 }

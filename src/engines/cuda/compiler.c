@@ -6,7 +6,9 @@
 #include "engines/cuda/libraries.h"
 
 /* IEEE arithmetic, with nothing contracted. Pasted functions do not say that they are for the device. */
-#define OPTIONS "-std=c++20", "--fmad=false", "--prec-div=true", "--prec-sqrt=true", "--ftz=false", "-default-device", "-w"
+#define OPTIONS                                                                                            \
+    "-std=c++20", "--fmad=false", "--prec-div=true", "--prec-sqrt=true", "--ftz=false", "-default-device", \
+        "-w"
 #define AS_TEXT(...) #__VA_ARGS__
 #define EXPANDED_AS_TEXT(...) AS_TEXT(__VA_ARGS__)
 
@@ -32,14 +34,16 @@ static int best_architecture(Context *cx, const Nvrtc *nvrtc, int architecture) 
 bool gpu_compiler_find(Context *cx, int architecture, GpuCompiler *compiler) {
     const Nvrtc *nvrtc = nvrtc_library();
     if (!nvrtc)
-        return error_set(cx->error, FUSEL_UNSUPPORTED,
-                         "the engine cuda needs NVRTC (libnvrtc.so.13 or .12, no newer than the driver), which comes "
-                         "with the CUDA toolkit and with PyTorch");
+        return error_set(
+            cx->error, FUSEL_UNSUPPORTED,
+            "the engine cuda needs NVRTC (libnvrtc.so.13 or .12, no newer than the driver), which comes "
+            "with the CUDA toolkit and with PyTorch");
     int major = 0, minor = 0, best = best_architecture(cx, nvrtc, architecture);
     nvrtc->nvrtcVersion(&major, &minor);
     if (!best)
-        return error_set(cx->error, FUSEL_UNSUPPORTED, "NVRTC %d.%d cannot build for compute capability %d.%d", major,
-                         minor, architecture / 10, architecture % 10);
+        return error_set(cx->error, FUSEL_UNSUPPORTED,
+                         "NVRTC %d.%d cannot build for compute capability %d.%d", major, minor,
+                         architecture / 10, architecture % 10);
     compiler->architecture = context_format(cx, "%s_%d", best == architecture ? "sm" : "compute", best);
     if (!compiler->architecture) return false;
     compiler->identity = context_format(cx, "NVRTC %d.%d %s %s", major, minor, compiler->architecture,
@@ -68,11 +72,12 @@ bool gpu_compile(Context *cx, const GpuCompiler *compiler, const char *source, B
     const char *options[] = {context_format(cx, "--gpu-architecture=%s", compiler->architecture), OPTIONS};
     if (!options[0]) return false;
     void *program = NULL;
-    int status = nvrtc->nvrtcCreateProgram(&program, source, "kernels.cu", COUNT_OF(headers), headers, header_names);
+    int status =
+        nvrtc->nvrtcCreateProgram(&program, source, "kernels.cu", COUNT_OF(headers), headers, header_names);
     if (!status) status = nvrtc->nvrtcCompileProgram(program, COUNT_OF(options), options);
     bool finished = strncmp(compiler->architecture, "sm_", strlen("sm_")) == 0;
     size_t bytes = 0;
-    const char *built = status ? NULL
+    const char *built = status     ? NULL
                         : finished ? take(cx, program, nvrtc->nvrtcGetCUBINSize, nvrtc->nvrtcGetCUBIN, &bytes)
                                    : take(cx, program, nvrtc->nvrtcGetPTXSize, nvrtc->nvrtcGetPTX, &bytes);
     if (!built) fail(cx, nvrtc, program, status);

@@ -5,8 +5,9 @@
 #include "base/file.h"
 
 typedef struct GpuCompiler {
-    const char *architecture; /* "sm_90"; or "compute_90" for a newer GPU, whose driver then finishes the job */
-    const char *identity;     /* all that decides the code, other than the source */
+    const char
+        *architecture;    /* "sm_90"; or "compute_90" for a newer GPU, whose driver then finishes the job */
+    const char *identity; /* all that decides the code, other than the source */
 } GpuCompiler;
 
 bool gpu_compiler_find(Context *cx, int architecture, GpuCompiler *compiler);

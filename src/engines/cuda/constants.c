@@ -22,7 +22,8 @@ static Resident *buckets[BUCKETS];
 /* The link that leads to it, or that ends its bucket. */
 static Resident **link_to(const Resident *wanted) {
     Resident **link = &buckets[hash_word(0, (uintptr_t)wanted->data) % BUCKETS];
-    while (*link && ((*link)->data != wanted->data || (*link)->bytes != wanted->bytes || (*link)->device != wanted->device))
+    while (*link && ((*link)->data != wanted->data || (*link)->bytes != wanted->bytes ||
+                     (*link)->device != wanted->device))
         link = &(*link)->next;
     return link;
 }

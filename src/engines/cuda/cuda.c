@@ -27,10 +27,10 @@ typedef struct Loaded {
 
 typedef struct GpuPlan {
     GpuKernels launches;
-    const Gemm **gemms;            /* by launch: what cuBLAS can do in its place, or NULL */
+    const Gemm **gemms;           /* by launch: what cuBLAS can do in its place, or NULL */
     LIST(const Buffer *) buffers; /* that any launch touches */
-    pthread_mutex_t lock;          /* for loading */
-    Context cx;                    /* holds what is loaded; its error is that of whoever holds the lock */
+    pthread_mutex_t lock;         /* for loading */
+    Context cx;                   /* holds what is loaded; its error is that of whoever holds the lock */
     _Atomic(Loaded *) loaded;
 } GpuPlan;
 
@@ -47,13 +47,15 @@ typedef struct Preparation {
 
 static bool writes_variable(const Nest *nest) {
     for (int i = 0; i < nest->steps.count; i++)
-        if (nest->steps.items[i]->kind == STEP_STORE && nest->steps.items[i]->address.buffer->updated) return true;
+        if (nest->steps.items[i]->kind == STEP_STORE && nest->steps.items[i]->address.buffer->updated)
+            return true;
     return false;
 }
 
 static bool note_buffers(Preparation *preparation, const GpuKernel *launch) {
     for (int i = 0; i < launch->pointers.count; i++) {
-        const Buffer *buffer = launch->pointers.items[i].address ? launch->pointers.items[i].address->buffer : NULL;
+        const Buffer *buffer =
+            launch->pointers.items[i].address ? launch->pointers.items[i].address->buffer : NULL;
         if (!buffer || preparation->touched[buffer->index]) continue;
         preparation->touched[buffer->index] = true;
         if (!LIST_PUSH(preparation->cx, preparation->plan->buffers, buffer)) return false;
@@ -74,7 +76,8 @@ static bool finish_launch(Preparation *preparation, int index, const LibraryCall
     if (guarded) launch->numbers.items[GUARD_NUMBER] = fault_guard(index);
     for (int i = 0; i < launch->faulting.count; i++) {
         const FaultingStep *faulting = &launch->faulting.items[i];
-        if (!fault_code(index, faulting->step, preparation->updates, &launch->numbers.items[faulting->number], cx->error))
+        if (!fault_code(index, faulting->step, preparation->updates, &launch->numbers.items[faulting->number],
+                        cx->error))
             return false;
         executable->reports_faults = true;
         launch->scratch_bytes = CALL_SCRATCH;
@@ -108,7 +111,8 @@ static bool prepare(Context *cx, Executable *executable, WeightCache *weights __
     const Schedule *schedule = executable->schedule;
     GpuPlan *plan = executable->state =
         context_copy(cx, &(GpuPlan){.lock = PTHREAD_MUTEX_INITIALIZER}, 1, sizeof *plan);
-    Preparation preparation = {cx, executable, plan, .touched = NEW_ARRAY(cx, bool, schedule->list.buffers.count)};
+    Preparation preparation = {cx, executable, plan,
+                               .touched = NEW_ARRAY(cx, bool, schedule->list.buffers.count)};
     if (!context_ok(cx) || !context_defer(cx, release, plan)) return false;
     for (int i = 0; i < schedule->kernel_count; i++)
         if (!prepare_kernel(&preparation, &schedule->kernels[i])) return false;
@@ -188,15 +192,18 @@ static char *resolve(const GpuPointer *pointer, const Loaded *loaded, const Run 
 static bool queue_launch(const GpuPlan *plan, int index, const Loaded *loaded, const Run *run) {
     const GpuKernel *launch = &plan->launches.items[index];
     char *pointers[launch->pointers.count], **own = pointers + FIRST_OWN_POINTER;
-    for (int i = 0; i < launch->pointers.count; i++) pointers[i] = resolve(&launch->pointers.items[i], loaded, run);
+    for (int i = 0; i < launch->pointers.count; i++)
+        pointers[i] = resolve(&launch->pointers.items[i], loaded, run);
     pointers[FAULT_REPORT] = (char *)run->gpu.fault_report;
     if (!loaded->functions[index]) {
-        GemmRun gemm = {run->gpu.device, run->gpu.stream, run->scratch + CALL_SCRATCH, own[0], own[1], own[2]};
+        GemmRun gemm = {run->gpu.device, run->gpu.stream, run->scratch + CALL_SCRATCH,
+                        own[0],          own[1],          own[2]};
         return gemm_queue(plan->gemms[index], &gemm, run->error);
     }
     void *parameters[] = {pointers, launch->numbers.items};
     int status = driver_library()->cuLaunchKernel(loaded->functions[index], (unsigned)launch->blocks, 1, 1,
-                                                  (unsigned)launch->threads, 1, 1, 0, run->gpu.stream, parameters, NULL);
+                                                  (unsigned)launch->threads, 1, 1, 0, run->gpu.stream,
+                                                  parameters, NULL);
     return gpu_check(status, "launch a kernel", run->error);
 }
 
@@ -207,7 +214,8 @@ static bool queue_run(const Executable *executable, Run *run) {
     if (!loaded) return false;
     /* Queueing takes microseconds, so only a build is worth interrupting. */
     if (run->interrupt && *run->interrupt) return error_set(run->error, FUSEL_INTERRUPTED, "interrupted");
-    if (executable->reports_faults && !gpu_queue_fill(run->gpu.stream, run->scratch, UINT32_MAX, 2, run->error))
+    if (executable->reports_faults &&
+        !gpu_queue_fill(run->gpu.stream, run->scratch, UINT32_MAX, 2, run->error))
         return false;
     run->kernels_started = executable->schedule->kernel_count;
     for (int i = 0; i < plan->launches.count; i++)

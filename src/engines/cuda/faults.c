@@ -42,7 +42,8 @@ bool fault_code(int launch, const Step *step, bool after_update, int64_t *code, 
     const Message *message = intern(fault.message);
     pthread_mutex_unlock(&messages.lock);
     if (message)
-        *code = fault_guard(launch) | (int64_t)step->index << STEP_SHIFT | (int64_t)message->number << 1 | after_update;
+        *code = fault_guard(launch) | (int64_t)step->index << STEP_SHIFT | (int64_t)message->number << 1 |
+                after_update;
     return message != NULL;
 }
 

@@ -1,5 +1,6 @@
 /* What a kernel's fault code means. A report can arrive after its plan is gone, so a code stands by itself:
- * its high half is a place in the order of running, and its low half names a message that the process keeps. */
+ * its high half is a place in the order of running, and its low half names a message that the process keeps.
+ */
 #ifndef FUSEL_ENGINES_CUDA_FAULTS_H
 #define FUSEL_ENGINES_CUDA_FAULTS_H
 

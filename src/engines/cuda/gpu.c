@@ -32,10 +32,12 @@ static bool start(Error *error) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_driver);
     if (!machine.driver)
-        return error_set(error, FUSEL_UNSUPPORTED,
-                         "the engine cuda needs an NVIDIA GPU, and its driver (libcuda.so.1) is not installed");
+        return error_set(
+            error, FUSEL_UNSUPPORTED,
+            "the engine cuda needs an NVIDIA GPU, and its driver (libcuda.so.1) is not installed");
     return (!machine.status && machine.count > 0) ||
-           error_set(error, FUSEL_UNSUPPORTED, "the engine cuda needs an NVIDIA GPU, and the driver has none: %s",
+           error_set(error, FUSEL_UNSUPPORTED,
+                     "the engine cuda needs an NVIDIA GPU, and the driver has none: %s",
                      machine.status ? status_text(machine.status) : "no device is visible");
 }
 
@@ -61,8 +63,8 @@ int gpu_architecture(int device) {
 /* Two threads that race here get the same context. */
 static bool retain_context(int device, Error *error) {
     if (gpu_architecture(device) < OLDEST_ARCHITECTURE)
-        return error_set(error, FUSEL_UNSUPPORTED, "GPU %d is too old: the engine cuda needs compute capability 7.0",
-                         device);
+        return error_set(error, FUSEL_UNSUPPORTED,
+                         "GPU %d is too old: the engine cuda needs compute capability 7.0", device);
     int handle = 0;
     void *context = NULL;
     if (!gpu_check(machine.driver->cuDeviceGet(&handle, device), "find the GPU", error) ||
@@ -75,7 +77,8 @@ static bool retain_context(int device, Error *error) {
 bool gpu_enter(int device, Error *error) {
     if (!start(error)) return false;
     if (device < 0 || device >= MIN(machine.count, MAX_GPUS))
-        return error_set(error, FUSEL_INVALID, "there is no GPU %d: this machine has %d", device, machine.count);
+        return error_set(error, FUSEL_INVALID, "there is no GPU %d: this machine has %d", device,
+                         machine.count);
     return (machine.contexts[device] || retain_context(device, error)) &&
            gpu_check(machine.driver->cuCtxPushCurrent_v2(machine.contexts[device]), "use the GPU", error);
 }
@@ -127,13 +130,14 @@ bool gpu_copy_now(int device, void *to, const void *from, int64_t bytes, Error *
 }
 
 bool gpu_queue_copy(void *stream, void *to, const void *from, int64_t bytes, Error *error) {
-    return !bytes || gpu_check(machine.driver->cuMemcpyAsync(address_of(to), address_of(from), (size_t)bytes, stream),
-                               "copy memory", error);
+    return !bytes ||
+           gpu_check(machine.driver->cuMemcpyAsync(address_of(to), address_of(from), (size_t)bytes, stream),
+                     "copy memory", error);
 }
 
 bool gpu_queue_fill(void *stream, void *to, uint32_t word, int64_t count, Error *error) {
-    return gpu_check(machine.driver->cuMemsetD32Async(address_of(to), word, (size_t)count, stream), "set memory",
-                     error);
+    return gpu_check(machine.driver->cuMemsetD32Async(address_of(to), word, (size_t)count, stream),
+                     "set memory", error);
 }
 
 bool gpu_wait(void *stream, Error *error) {
@@ -142,7 +146,8 @@ bool gpu_wait(void *stream, Error *error) {
 
 void *gpu_allocate_mapped(int64_t bytes, Error *error) {
     void *memory = NULL;
-    int status = machine.driver->cuMemHostAlloc(&memory, (size_t)bytes, HOST_MEMORY_PORTABLE | HOST_MEMORY_MAPPED);
+    int status =
+        machine.driver->cuMemHostAlloc(&memory, (size_t)bytes, HOST_MEMORY_PORTABLE | HOST_MEMORY_MAPPED);
     return gpu_check(status, "map host memory", error) ? memory : NULL;
 }
 

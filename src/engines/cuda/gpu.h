@@ -37,7 +37,6 @@ bool gpu_wait(void *stream, Error *error);
 /* Host memory that every device can write at the same address. NULL on failure. */
 void *gpu_allocate_mapped(int64_t bytes, Error *error);
 
-
 /* Whether a call of the driver succeeded. If not, the error says that it could not do `what`. */
 bool gpu_check(int status, const char *what, Error *error);
 

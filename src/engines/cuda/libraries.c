@@ -14,8 +14,8 @@
 static const int releases[] = {13, 12};
 
 typedef struct Search {
-    const char *name;   /* "nvrtc" is libnvrtc.so.13 */
-    const char *wheel;  /* its folder among NVIDIA's wheels, before CUDA 13 gave them all one */
+    const char *name;    /* "nvrtc" is libnvrtc.so.13 */
+    const char *wheel;   /* its folder among NVIDIA's wheels, before CUDA 13 gave them all one */
     char site[PATH_MAX]; /* the folder of Python packages that PyTorch was loaded from, or "" */
 } Search;
 
@@ -23,7 +23,9 @@ static int note_site(struct dl_phdr_info *library, size_t size __attribute__((un
     Search *search = argument;
     const char *inside = strstr(library->dlpi_name, "/torch/lib/");
     if (!inside) inside = strstr(library->dlpi_name, "/fusel/_native.");
-    if (inside) snprintf(search->site, sizeof search->site, "%.*s", (int)(inside - library->dlpi_name), library->dlpi_name);
+    if (inside)
+        snprintf(search->site, sizeof search->site, "%.*s", (int)(inside - library->dlpi_name),
+                 library->dlpi_name);
     return inside != NULL;
 }
 
@@ -43,10 +45,13 @@ static void *open_release(const Search *search, int release) {
         library = open_path(0, "%s/nvidia/cu%d/lib/lib%s.so.%d", search->site, release, name, release);
     if (!library && *search->site)
         library = open_path(0, "%s/nvidia/%s/lib/lib%s.so.%d", search->site, search->wheel, name, release);
-    return library ? library : open_path(0, "%s/lib64/lib%s.so.%d", home && *home ? home : "/usr/local/cuda", name, release);
+    return library ? library
+                   : open_path(0, "%s/lib64/lib%s.so.%d", home && *home ? home : "/usr/local/cuda", name,
+                               release);
 }
 
-/* A copy that the process has already is known to suit its driver. Otherwise take none that is too new for it. */
+/* A copy that the process has already is known to suit its driver. Otherwise take none that is too new for
+ * it. */
 static void *open_from_toolkit(const char *name, const char *wheel) {
     Search search = {.name = name, .wheel = wheel};
     void *library = NULL;
@@ -62,17 +67,17 @@ static void *open_from_toolkit(const char *name, const char *wheel) {
 
 /* Defines NAME_library(), which is NULL unless the library has every function. */
 #define AS_LOOKUP(symbol, ...) &&(functions.symbol = (int (*)(__VA_ARGS__))dlsym(library, #symbol))
-#define DEFINE_LIBRARY(name, Type, FUNCTIONS, opening)              \
-    static const Type *name##_found;                                \
-    static void open_##name(void) {                                 \
-        static Type functions;                                      \
-        void *library = opening;                                    \
+#define DEFINE_LIBRARY(name, Type, FUNCTIONS, opening)               \
+    static const Type *name##_found;                                 \
+    static void open_##name(void) {                                  \
+        static Type functions;                                       \
+        void *library = opening;                                     \
         if (library FUNCTIONS(AS_LOOKUP)) name##_found = &functions; \
-    }                                                               \
-    const Type *name##_library(void) {                              \
-        static pthread_once_t once = PTHREAD_ONCE_INIT;             \
-        pthread_once(&once, open_##name);                           \
-        return name##_found;                                        \
+    }                                                                \
+    const Type *name##_library(void) {                               \
+        static pthread_once_t once = PTHREAD_ONCE_INIT;              \
+        pthread_once(&once, open_##name);                            \
+        return name##_found;                                         \
     }
 
 DEFINE_LIBRARY(driver, Driver, DRIVER_FUNCTIONS, dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL))

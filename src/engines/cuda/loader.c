@@ -35,10 +35,12 @@ typedef struct Loader {
 } Loader;
 
 static bool digest_kernel(const Loader *loader, const GpuKernel *kernel, Digest *digest) {
-    const char *setting = context_format(loader->cx, "fusel %s\n%s\n%s\n%d %d %d %d\n", FUSEL_VERSION_TEXT,
-                                         loader->compiler.identity, pasted_files_digest, loader->variant.aligned,
-                                         kernel->threads, kernel->pointers.count, kernel->numbers.count);
-    if (setting) *digest = digest_of((Bytes[]){{setting, strlen(setting)}, {kernel->text, strlen(kernel->text)}}, 2);
+    const char *setting =
+        context_format(loader->cx, "fusel %s\n%s\n%s\n%d %d %d %d\n", FUSEL_VERSION_TEXT,
+                       loader->compiler.identity, pasted_files_digest, loader->variant.aligned,
+                       kernel->threads, kernel->pointers.count, kernel->numbers.count);
+    if (setting)
+        *digest = digest_of((Bytes[]){{setting, strlen(setting)}, {kernel->text, strlen(kernel->text)}}, 2);
     return setting != NULL;
 }
 
@@ -46,13 +48,16 @@ static void *recall(const Loader *loader, const Digest *digest) {
     return map_get(&loaded.functions[loader->variant.device], digest, sizeof *digest);
 }
 
-/* An image holds all the kernels that were built together, so it may have several of those that are missing. */
+/* An image holds all the kernels that were built together, so it may have several of those that are missing.
+ */
 static bool adopt(Loader *loader, Bytes image, Error *error) {
     const Driver *driver = driver_library();
     void *module = NULL;
     if (!gpu_check(driver->cuModuleLoadData(&module, image.data), "load a kernel", error)) return false;
-    for (Missing *kernel = loader->missing.items; kernel < loader->missing.items + loader->missing.count; kernel++) {
-        int status = kernel->function ? 0 : driver->cuModuleGetFunction(&kernel->function, module, kernel->symbol);
+    for (Missing *kernel = loader->missing.items; kernel < loader->missing.items + loader->missing.count;
+         kernel++) {
+        int status =
+            kernel->function ? 0 : driver->cuModuleGetFunction(&kernel->function, module, kernel->symbol);
         if (status) kernel->function = NULL;
         if (status == DRIVER_OUT_OF_MEMORY) return gpu_check(status, "load a kernel", error);
     }
@@ -83,9 +88,11 @@ static bool build(Loader *loader) {
 }
 
 static bool remember(const Loader *loader, const Missing *kernel) {
-    if (!kernel->function) return error_set(loader->cx->error, FUSEL_INTERNAL, "a kernel is missing from its build");
+    if (!kernel->function)
+        return error_set(loader->cx->error, FUSEL_INTERNAL, "a kernel is missing from its build");
     const Digest *key = context_copy(&loaded.cx, &kernel->digest, 1, sizeof *key);
-    return key && map_put(&loaded.cx, &loaded.functions[loader->variant.device], key, sizeof *key, kernel->function);
+    return key &&
+           map_put(&loaded.cx, &loaded.functions[loader->variant.device], key, sizeof *key, kernel->function);
 }
 
 static bool load_missing(Loader *loader) {
@@ -113,7 +120,8 @@ static bool load(Loader *loader, const GpuKernel *const *kernels, int count, voi
         if (!kernels[i]) continue;
         if (!digest_kernel(loader, kernels[i], digest)) return false;
         if (recall(loader, digest) || map_get(&listed, digest, sizeof *digest)) continue;
-        Missing missing = {kernels[i], *digest, .symbol = context_format(cx, "kernel_%s", digest_text(digest).text)};
+        Missing missing = {kernels[i], *digest,
+                           .symbol = context_format(cx, "kernel_%s", digest_text(digest).text)};
         if (!missing.symbol || !map_put(cx, &listed, digest, sizeof *digest, digest) ||
             !LIST_PUSH(cx, loader->missing, missing))
             return false;

@@ -1,4 +1,5 @@
-/* From kernels' text to functions of the driver: out of this process's table, the disk cache, or one build. */
+/* From kernels' text to functions of the driver: out of this process's table, the disk cache, or one build.
+ */
 #ifndef FUSEL_ENGINES_CUDA_LOADER_H
 #define FUSEL_ENGINES_CUDA_LOADER_H
 

@@ -59,10 +59,13 @@ static void multiply(const void *arguments) {
             }
 }
 
-static Matrix matrix(const Gemm *gemm, const void *data, int form, int rows, int columns, int pitch, long long stride) {
-    REQUIRE(pitch >= (form == BLAS_AS_IS ? rows : columns) && stride >= 0, "a matrix has a pitch that cuBLAS refuses");
+static Matrix matrix(const Gemm *gemm, const void *data, int form, int rows, int columns, int pitch,
+                     long long stride) {
+    REQUIRE(pitch >= (form == BLAS_AS_IS ? rows : columns) && stride >= 0,
+            "a matrix has a pitch that cuBLAS refuses");
     Matrix made = {NULL, form == BLAS_AS_IS ? 1 : pitch, form == BLAS_AS_IS ? pitch : 1, stride};
-    long long last = (gemm->batch - 1) * stride + (rows - 1) * made.row_stride + (columns - 1) * made.column_stride;
+    long long last =
+        (gemm->batch - 1) * stride + (rows - 1) * made.row_stride + (columns - 1) * made.column_stride;
     made.data = behind((uintptr_t)data, (size_t)(last + 1) * gemm->size, current_device());
     return made;
 }

@@ -10,9 +10,7 @@ enum { MOST_THREADS = 1024, MOST_PARAMETER_BYTES = 32764, DEEPEST_CONTEXT = 8 };
 
 /* A context is the address of its device's byte here. */
 static char contexts[STAND_IN_GPUS];
-static _Thread_local struct {
-    int devices[DEEPEST_CONTEXT], depth;
-} entered;
+static _Thread_local struct { int devices[DEEPEST_CONTEXT], depth; } entered;
 
 int current_device(void) {
     REQUIRE(entered.depth, "no context is current");
@@ -86,7 +84,8 @@ int cuModuleLoadData(void **module, const void *data) {
     const char *folder = getenv("TMPDIR");
     snprintf(path, sizeof path, "%s/stand-in-XXXXXX", folder ? folder : "/tmp");
     int file = mkstemp(path);
-    REQUIRE(file >= 0 && write(file, image->library, image->bytes) == (ssize_t)image->bytes, "cannot write a module");
+    REQUIRE(file >= 0 && write(file, image->library, image->bytes) == (ssize_t)image->bytes,
+            "cannot write a module");
     close(file);
     *module = dlopen(path, RTLD_NOW);
     unlink(path);
@@ -134,7 +133,8 @@ int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned gr
     size_t pointer_bytes = (size_t)kernel->pointer_count * sizeof(void *);
     size_t number_bytes = (size_t)kernel->number_count * sizeof(int64_t);
     REQUIRE(grid.function->device == current_device(), "a function belongs to another context");
-    REQUIRE(grid_y * grid_z * block_y * block_z == 1 && !shared_bytes && !extra, "a launch has more than is modelled");
+    REQUIRE(grid_y * grid_z * block_y * block_z == 1 && !shared_bytes && !extra,
+            "a launch has more than is modelled");
     REQUIRE(grid_x >= 1 && grid_x <= INT32_MAX && block_x >= 1 && block_x <= MOST_THREADS &&
                 (int)block_x <= kernel->most_threads && pointer_bytes + number_bytes <= MOST_PARAMETER_BYTES,
             "a launch is past its limits");

@@ -21,7 +21,8 @@ static Allocation *allocations;
 
 static Allocation **link_to(const char *memory) {
     Allocation **link = &allocations;
-    while (*link && (memory < (*link)->start || memory > (*link)->start + (*link)->bytes)) link = &(*link)->next;
+    while (*link && (memory < (*link)->start || memory > (*link)->start + (*link)->bytes))
+        link = &(*link)->next;
     return link;
 }
 
@@ -80,7 +81,8 @@ static int release(const char *memory) {
 
 int cuMemAlloc_v2(DeviceAddress *address, size_t bytes) {
     if (!bytes) return INVALID_VALUE;
-    if (stand_in.byte_limit && stand_in.bytes_held + (int64_t)bytes > stand_in.byte_limit) return DRIVER_OUT_OF_MEMORY;
+    if (stand_in.byte_limit && stand_in.bytes_held + (int64_t)bytes > stand_in.byte_limit)
+        return DRIVER_OUT_OF_MEMORY;
     *address = (uintptr_t)allocate(bytes, current_device()) | DEVICE_BIT;
     return 0;
 }
@@ -91,7 +93,8 @@ int cuMemFree_v2(DeviceAddress address) {
 
 int cuMemHostAlloc(void **memory, size_t bytes, unsigned flags) {
     current_device();
-    REQUIRE(flags == (HOST_MEMORY_PORTABLE | HOST_MEMORY_MAPPED), "host memory is not mapped for every device");
+    REQUIRE(flags == (HOST_MEMORY_PORTABLE | HOST_MEMORY_MAPPED),
+            "host memory is not mapped for every device");
     *memory = allocate(bytes, MAPPED);
     return 0;
 }
@@ -117,7 +120,8 @@ static void copy(const void *arguments) {
 /* Host memory is treated as pinned: it is read and written late. */
 int cuMemcpyAsync(DeviceAddress to, DeviceAddress from, size_t bytes, void *stream) {
     int device = current_device();
-    REQUIRE(!stand_in.capturing || (is_device_address(to) && is_device_address(from)), "a capture holds a host address");
+    REQUIRE(!stand_in.capturing || (is_device_address(to) && is_device_address(from)),
+            "a capture holds a host address");
     Copy given = {is_device_address(to) ? behind(to, bytes, device) : as_host(to),
                   is_device_address(from) ? behind(from, bytes, device) : as_host(from), 0, bytes};
     stand_in.copies++;

@@ -11,15 +11,15 @@ const Block *running_block;
 #define __threadfence_system()
 #define UNROLLED
 
-#define __shfl_xor_sync(members, value, lane_mask)                          \
-    ({                                                                      \
-        union {                                                             \
-            uint64_t bits;                                                  \
-            __typeof__(+(value)) as_given;                                  \
-        } passed = {0};                                                     \
-        passed.as_given = (value);                                          \
-        passed.bits = running_block->shuffle(passed.bits, lane_mask);       \
-        passed.as_given;                                                    \
+#define __shfl_xor_sync(members, value, lane_mask)                    \
+    ({                                                                \
+        union {                                                       \
+            uint64_t bits;                                            \
+            __typeof__(+(value)) as_given;                            \
+        } passed = {0};                                               \
+        passed.as_given = (value);                                    \
+        passed.bits = running_block->shuffle(passed.bits, lane_mask); \
+        passed.as_given;                                              \
     })
 
 static inline unsigned long long atomicMin(unsigned long long *word, unsigned long long value) {
@@ -28,7 +28,7 @@ static inline unsigned long long atomicMin(unsigned long long *word, unsigned lo
     return old;
 }
 
-#define KERNEL(name, threads, pointer_count, number_count)                          \
-    static void name##_entry(void *const *pointers, const int64_t *launch);         \
-    const HostKernel name = {name##_entry, threads, pointer_count, number_count};   \
+#define KERNEL(name, threads, pointer_count, number_count)                        \
+    static void name##_entry(void *const *pointers, const int64_t *launch);       \
+    const HostKernel name = {name##_entry, threads, pointer_count, number_count}; \
     static void name##_entry(void *const *pointers, const int64_t *launch)

@@ -8,13 +8,13 @@
 #include "engines/library/lines.h"
 #include "engines/library/product.h"
 
-#define CALL_OPERANDS(A, B, C, Description, name)                     \
-    STOP_AFTER_A_FAULT();                                             \
-    const A *const a = (const A *)pointers[2];                        \
-    const B *const b = (const B *)pointers[3];                        \
-    C *const c = (C *)pointers[4];                                    \
-    const Description *const name = (const Description *)&launch[3];  \
-    const int thread = threadIdx.x;                                   \
+#define CALL_OPERANDS(A, B, C, Description, name)                    \
+    STOP_AFTER_A_FAULT();                                            \
+    const A *const a = (const A *)pointers[2];                       \
+    const B *const b = (const B *)pointers[3];                       \
+    C *const c = (C *)pointers[4];                                   \
+    const Description *const name = (const Description *)&launch[3]; \
+    const int thread = threadIdx.x;                                  \
     const int64_t worker = (int64_t)blockIdx.x * CALL_THREADS + thread
 
 /* Products */
@@ -26,7 +26,8 @@ SCALAR_FUNCTION int64_t term_offset_in_b(const Product *product, const int64_t *
 }
 
 /* False for padding. A matrix is an image with one place in each row. */
-SCALAR_FUNCTION bool locate_in_a(const Product *product, const Patch *patch, const int64_t *term, int64_t *offset) {
+SCALAR_FUNCTION bool locate_in_a(const Product *product, const Patch *patch, const int64_t *term,
+                                 int64_t *offset) {
     bool inside = true;
     *offset = patch->offset + term[PRODUCT_SPATIAL_RANK] * product->a_depth_stride;
     EACH(axis, PRODUCT_SPATIAL_RANK) {

@@ -20,7 +20,8 @@ typedef struct CallWriter {
     GpuKernels *kernels;
 } CallWriter;
 
-static bool add_kernel(const CallWriter *writer, const char *body, int64_t blocks, int64_t first, int64_t second) {
+static bool add_kernel(const CallWriter *writer, const char *body, int64_t blocks, int64_t first,
+                       int64_t second) {
     Context *cx = writer->cx;
     const CallDescription *description = &writer->description;
     size_t bytes = description->is_product ? sizeof description->product : sizeof description->lines;
@@ -53,8 +54,8 @@ static bool add_product(const CallWriter *writer) {
                           blocks_for(writer->node->count), 0, 0);
     int64_t across = ceil_div(product->columns, SQUARE), down = ceil_div(product->rows, SQUARE);
     int64_t matrices = writer->node->count / (product->rows * product->columns);
-    return add_kernel(writer, context_format(writer->cx, "PRODUCT_KERNEL(%s)", dtype), matrices * across * down,
-                      across, down);
+    return add_kernel(writer, context_format(writer->cx, "PRODUCT_KERNEL(%s)", dtype),
+                      matrices * across * down, across, down);
 }
 
 static int64_t line_count(const Lines *lines) {
@@ -76,8 +77,8 @@ static bool add_scan(const CallWriter *writer) {
     const Lines *lines = &writer->description.lines;
     bool widens = node->dtype == FUSEL_FLOAT32 && node->along.combine == PRIM_ADD;
     const char *total = emit_dtype_id(widens ? FUSEL_FLOAT64 : node->dtype);
-    const char *body = context_format(writer->cx, "SCAN_KERNEL(%s, %s, %s_%s)", emit_dtype_id(node->dtype), total,
-                                      emit_prim_id(node->along.combine), total);
+    const char *body = context_format(writer->cx, "SCAN_KERNEL(%s, %s, %s_%s)", emit_dtype_id(node->dtype),
+                                      total, emit_prim_id(node->along.combine), total);
     int64_t threads = threads_for_each_line(lines, CALL_THREADS), count = line_count(lines);
     return add_kernel(writer, body, blocks_for(count * threads), count, threads);
 }
@@ -86,11 +87,12 @@ static bool add_scatter(const CallWriter *writer) {
     const Node *node = writer->node;
     const Lines *lines = &writer->description.lines;
     const char *dtype = emit_dtype_id(node->dtype);
-    const char *body =
-        node->along.combine == PRIM_NONE
-            ? context_format(writer->cx, "SCATTER_KERNEL(%s, SCATTER_OVERWRITES)", dtype)
-            : context_format(writer->cx, "SCATTER_KERNEL(%s, %s_%s)", dtype, emit_prim_id(node->along.combine), dtype);
-    int64_t owners = threads_for_each_line(lines, node->shape.dims[node->along.axis]), count = line_count(lines);
+    const char *body = node->along.combine == PRIM_NONE
+                           ? context_format(writer->cx, "SCATTER_KERNEL(%s, SCATTER_OVERWRITES)", dtype)
+                           : context_format(writer->cx, "SCATTER_KERNEL(%s, %s_%s)", dtype,
+                                            emit_prim_id(node->along.combine), dtype);
+    int64_t owners = threads_for_each_line(lines, node->shape.dims[node->along.axis]),
+            count = line_count(lines);
     return add_kernel(writer, body, blocks_for(count * owners), count, owners);
 }
 
@@ -98,7 +100,9 @@ static bool add_scatter(const CallWriter *writer) {
 static bool add_sort(CallWriter *writer, int64_t scratch_start) {
     const Lines *lines = &writer->description.lines;
     DType dtype = writer->node->inputs[0]->dtype;
-    const char *key = dtype_is(dtype, KIND_FLOAT) ? "float" : dtype_is(dtype, KIND_SIGNED) ? "signed" : "unsigned";
+    const char *key = dtype_is(dtype, KIND_FLOAT)    ? "float"
+                      : dtype_is(dtype, KIND_SIGNED) ? "signed"
+                                                     : "unsigned";
     const char *body = context_format(writer->cx, "MERGE_KERNEL(%s, sort_key_%s)", emit_dtype_id(dtype), key);
     int64_t count = line_count(lines), elements = count * lines->along.extent;
     int64_t half = elements * (int64_t)sizeof(int64_t);
@@ -114,13 +118,14 @@ static bool add_sort(CallWriter *writer, int64_t scratch_start) {
 }
 
 bool cuda_emit_call(Context *cx, const LibraryCall *call, int64_t scratch_start, GpuKernels *kernels) {
-    CallWriter writer = {cx,
-                         call->node,
-                         library_describe(call),
-                         {.address = &call->operands[0].address},
-                         {.address = &call->operands[call->operand_count - 1].address},
-                         {.address = context_copy(cx, &(Address){.buffer = call->result}, 1, sizeof(Address))},
-                         kernels};
+    CallWriter writer = {
+        cx,
+        call->node,
+        library_describe(call),
+        {.address = &call->operands[0].address},
+        {.address = &call->operands[call->operand_count - 1].address},
+        {.address = context_copy(cx, &(Address){.buffer = call->result}, 1, sizeof(Address))},
+        kernels};
     switch (call->node->prim) {
     case PRIM_SCAN: return add_scan(&writer);
     case PRIM_SCATTER: return add_scatter(&writer);

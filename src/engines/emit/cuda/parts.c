@@ -52,7 +52,8 @@ static void write_search(Parts *parts) {
     for (int p = 0; p < parts->count; start += concat->step->operands[p++]->extents[parts->axis])
         emit_launch_entry(writer->emitter, start);
     const char *repeat = repeats > 1 ? FORMAT(writer, "r%d", parts->axis) : "0";
-    const char *loop = each(writer, AXIS(parts->axis), BY_PACK), *at = coordinate(writer, concat, parts->axis, BY_PACK);
+    const char *loop = each(writer, AXIS(parts->axis), BY_PACK),
+               *at = coordinate(writer, concat, parts->axis, BY_PACK);
     parts->part = FORMAT(writer, "%s_part[%s]", concat->name, repeat);
     parts->index = FORMAT(writer, "%s - (Index)launch[%d + %s]", at, starts, parts->part);
     LINE(writer, "int %s_part[%d] = {0};", concat->name, repeats);
@@ -88,7 +89,8 @@ static void write_load_in_part(Parts *parts, const Role *role, const Value *valu
         offset = emit_sum(emitter, offset, emit_product(emitter, index, stride_in_part(parts, role, axis)));
     }
     write_load_at(writer, value, grain, inside(writer, parts->concat, value->step->span),
-                  FORMAT(writer, "((const %s *)pointers[%d + %s])", c_type(value->step), first, parts->part), offset);
+                  FORMAT(writer, "((const %s *)pointers[%d + %s])", c_type(value->step), first, parts->part),
+                  offset);
 }
 
 static const Value *write_role(Parts *parts, const Step *step) {

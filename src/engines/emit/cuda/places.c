@@ -72,8 +72,9 @@ static bool is_partial_on(const Writer *writer, const Step *step, int axis) {
 const char *coordinate(Writer *writer, const Value *value, int axis, Grain grain) {
     const char *index = loop_index(writer, axis, grain);
     if (is_partial_on(writer, value->step, axis))
-        index = FORMAT(writer, "%s - %s", index,
-                       index_number(writer, value->from[axis], FORMAT(writer, "%s_from%d", value->name, axis)));
+        index =
+            FORMAT(writer, "%s - %s", index,
+                   index_number(writer, value->from[axis], FORMAT(writer, "%s_from%d", value->name, axis)));
     return strchr(index, ' ') ? FORMAT(writer, "(%s)", index) : index;
 }
 
@@ -85,7 +86,8 @@ const char *both(Writer *writer, const char *condition, const char *other) {
 const char *inside_tile(Writer *writer, AxisSet axes) {
     const char *condition = "1";
     FOR_EACH_AXIS (axis, axes)
-        condition = both(writer, condition, FORMAT(writer, "%s < end%d", loop_index(writer, axis, BY_PACK), axis));
+        condition =
+            both(writer, condition, FORMAT(writer, "%s < end%d", loop_index(writer, axis, BY_PACK), axis));
     return condition;
 }
 
@@ -94,8 +96,8 @@ const char *inside(Writer *writer, const Value *value, AxisSet axes) {
     FOR_EACH_AXIS (axis, axes) {
         if (!is_partial_on(writer, value->step, axis)) continue;
         const char *index = coordinate(writer, value, axis, BY_PACK);
-        const char *length =
-            index_number(writer, value->step->extents[axis], FORMAT(writer, "%s_length%d", value->name, axis));
+        const char *length = index_number(writer, value->step->extents[axis],
+                                          FORMAT(writer, "%s_length%d", value->name, axis));
         condition = both(writer, condition, FORMAT(writer, "%s >= 0 && %s < %s", index, index, length));
     }
     return condition;

@@ -33,7 +33,8 @@ int transposed_along(const Step *step, int innermost) {
     return -1;
 }
 
-/* No pack may straddle an edge, of the tile or of a part. A store that could not use it would be scattered. */
+/* No pack may straddle an edge, of the tile or of a part. A store that could not use it would be scattered.
+ */
 static bool pack_fits(const Program *program, int pack) {
     int innermost = program->nest.axis_count - 1;
     bool used = false;
@@ -42,7 +43,8 @@ static bool pack_fits(const Program *program, int pack) {
         bool packs = access_packs(step, innermost, pack);
         if ((step->span & AXIS(innermost)) && step->extents[innermost] % pack) return false;
         if (step->kind == STEP_STORE && is_contiguous(step, innermost) && !packs) return false;
-        for (int k = 0; step->kind == STEP_CONCAT && step->axes == AXIS(innermost) && k < step->operand_count; k++)
+        for (int k = 0; step->kind == STEP_CONCAT && step->axes == AXIS(innermost) && k < step->operand_count;
+             k++)
             if (step->operands[k]->extents[innermost] % pack) return false;
         used |= packs;
     }
@@ -91,7 +93,8 @@ Spread spread_for(const Program *program) {
     deal_threads(&spread, places, all & ~reduced, left, &left);
     deal_threads(&spread, places, reduced, left, &left);
     spread.threads[0] *= left;
-    FOR_EACH_AXIS (axis, all) spread.repeats[axis] = (int)size_class(ceil_div(places[axis], spread.threads[axis]));
+    FOR_EACH_AXIS (axis, all)
+        spread.repeats[axis] = (int)size_class(ceil_div(places[axis], spread.threads[axis]));
     return spread;
 }
 

@@ -12,12 +12,14 @@ Value *value_new(Writer *writer, const Step *step) {
     if (!value) return NULL;
     value->step = step;
     value->name = emit_name(writer->emitter, step);
-    if (writer->values[step->index]) value->name = FORMAT(writer, "%s_%d", value->name, ++writer->value_count);
+    if (writer->values[step->index])
+        value->name = FORMAT(writer, "%s_%d", value->name, ++writer->value_count);
     return value;
 }
 
 void declare_value(Writer *writer, const Value *value) {
-    LINE(writer, "%s %s[%d];", c_type(value->step), value->name, held_count(writer, value->step->span, BY_ELEMENT));
+    LINE(writer, "%s %s[%d];", c_type(value->step), value->name,
+         held_count(writer, value->step->span, BY_ELEMENT));
 }
 
 static void write_fault_check(Writer *writer, const Value *value, const char *const *operands) {
