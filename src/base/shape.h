@@ -29,6 +29,19 @@ static inline int last_axis(AxisSet set) {
     return set ? 31 - __builtin_clz(set) : -1;
 }
 
+/* The axes in [first, end). */
+static inline AxisSet axes_between(int first, int end) {
+    return ALL_AXES(end) & ~ALL_AXES(first);
+}
+
+/* The product of the extents on these axes, or INT64_MAX if it would overflow. */
+static inline int64_t axes_volume(const int64_t *extents, AxisSet axes) {
+    int64_t volume = 1;
+    FOR_EACH_AXIS (axis, axes)
+        if (__builtin_mul_overflow(volume, extents[axis], &volume)) return INT64_MAX;
+    return volume;
+}
+
 /* Row-major with no gaps, in host memory. */
 typedef struct Tensor {
     DType dtype;

@@ -61,13 +61,6 @@ bool demand_covers(const Demand *demand, int64_t count) {
     return covered == count;
 }
 
-int64_t group_volume(const Group *group, AxisSet axes) {
-    int64_t volume = 1;
-    FOR_EACH_AXIS (axis, axes)
-        if (__builtin_mul_overflow(volume, group->extents[axis], &volume)) return INT64_MAX;
-    return volume;
-}
-
 static void move_axes(Group *group, const int *to, int new_count) {
     int64_t extents[MAX_AXES];
     memcpy(extents, group->extents, sizeof extents);
@@ -165,7 +158,7 @@ bool group_merge(Demand *a, Demand *b, const FusionLimits *limits) {
     if (!line_up(from, into, to)) return false;
     AxisSet joined = into->group->joined;
     FOR_EACH_AXIS (axis, from->group->joined) joined |= AXIS(to[axis]);
-    if (group_volume(into->group, joined) > limits->max_concat_elements) return false;
+    if (axes_volume(into->group->extents, joined) > limits->max_concat_elements) return false;
     move_axes(from->group, to, into->group->axis_count);
     absorb(into->group, from->group);
     return true;

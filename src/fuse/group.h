@@ -55,7 +55,6 @@ static inline AxisSet demand_free_axes(const Demand *demand) {
 
 /* Splits an axis in two, of which the second has extent `inner`. False if it cannot be. */
 bool group_split(Group *group, int axis, int64_t inner);
-int64_t group_volume(const Group *group, AxisSet axes);
 /* Makes one group of two, with the axes lined up so that the two demands, which each cover one node,
  * become equal. False, with both groups meaning what they did, if that is impossible or past a limit. */
 bool group_merge(Demand *a, Demand *b, const FusionLimits *limits);

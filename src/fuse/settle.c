@@ -129,7 +129,7 @@ static bool settle_concat(Fusion *fusion, Demand *demand, const Node *node) {
         !demand_coordinates(demand, &(Shape){3, {node->count / length / inner, length, inner}}, &at))
         return false;
     int joined = joining_axis(demand, &at, length);
-    if (joined < 0 || group_volume(group, group->joined | AXIS(joined)) >
+    if (joined < 0 || axes_volume(group->extents, group->joined | AXIS(joined)) >
                           fusion->limits->max_concat_elements / MIN(inner, USEFUL_RUN))
         return false;
     if (!become(fusion, demand, STEP_CONCAT, node, node->input_count)) return false;
@@ -170,7 +170,7 @@ static bool add_reduced_axes(Demand *operand, const Shape *reduced, const View *
 static AxisSet run_of_axes(const Group *group, AxisSet axes, int64_t count) {
     for (; axes; axes &= ~AXIS(last_axis(axes)))
         for (AxisSet run = axes; run; run &= run - 1)
-            if (group_volume(group, run) == count) return run;
+            if (axes_volume(group->extents, run) == count) return run;
     return 0;
 }
 
@@ -181,7 +181,8 @@ static bool reuse_free_axes(Fusion *fusion, Demand *operand, const Shape *reduce
     Demand *row = run ? demand_new(fusion->cx, group) : NULL;
     if (!row) return false;
     FOR_EACH_AXIS (axis, run)
-        demand_set_axis(row, axis, group->extents[axis], group_volume(group, run & ~ALL_AXES(axis + 1)));
+        demand_set_axis(row, axis, group->extents[axis],
+                        axes_volume(group->extents, run & ~ALL_AXES(axis + 1)));
     View map;
     if (!demand_through_view(row, reduced, dense, &map)) return false;
     FOR_EACH_AXIS (axis, row->step.span)

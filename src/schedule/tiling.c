@@ -11,13 +11,6 @@ enum {
     WANTED_TASKS = 256, /* enough to divide evenly over many cores */
 };
 
-static int64_t volume_of(const int64_t *extents, AxisSet axes) {
-    int64_t volume = 1;
-    FOR_EACH_AXIS (axis, axes)
-        if (__builtin_mul_overflow(volume, extents[axis], &volume)) return INT64_MAX;
-    return volume;
-}
-
 /* The axes of reductions whose result is broadcast along them again. Cutting those costs another sweep. */
 static AxisSet axes_read_again(const Nest *nest) {
     AxisSet repeated = 0;
@@ -34,7 +27,7 @@ static AxisSet axes_read_again(const Nest *nest) {
 /* How much a tile needs of the innermost axis that is not whole, so that its runs are not short. */
 static int64_t run_beyond(const Nest *nest, AxisSet whole) {
     int axis = last_axis(ALL_AXES(nest->axis_count) & ~whole);
-    int64_t inside = volume_of(nest->extents, whole & ~ALL_AXES(axis + 1));
+    int64_t inside = axes_volume(nest->extents, whole & ~ALL_AXES(axis + 1));
     return axis < 0 || inside >= TILE_MULTIPLE ? 1 : MIN(nest->extents[axis], SHORTEST_RUN / inside);
 }
 
@@ -45,7 +38,7 @@ static AxisSet keep_reductions_whole(const Nest *nest, AxisSet whole, AxisSet ne
         if (step->kind != STEP_REDUCE || !(step->axes & needed)) continue;
         AxisSet wanted = whole | step->axes;
         int64_t run = wanted == AXIS(innermost) ? 1 : run_beyond(nest, wanted);
-        if (volume_of(nest->extents, wanted) <= limit / run) whole = wanted;
+        if (axes_volume(nest->extents, wanted) <= limit / run) whole = wanted;
     }
     return whole;
 }
@@ -58,8 +51,8 @@ static AxisSet whole_axes(const Nest *nest, const Target *target, bool transpose
     AxisSet whole = keep_reductions_whole(nest, joined_axes(nest), again & innermost, target->row_elements);
     whole = keep_reductions_whole(nest, whole, again, target->row_elements / 4);
     AxisSet outside = ALL_AXES(MAX(first_axis(again), 0)), slab = ALL_AXES(nest->axis_count) & ~outside;
-    if ((again & ~whole) && volume_of(nest->extents, whole | slab) <= target->row_elements &&
-        volume_of(nest->extents, outside) >= FEWEST_SLABS)
+    if ((again & ~whole) && axes_volume(nest->extents, whole | slab) <= target->row_elements &&
+        axes_volume(nest->extents, outside) >= FEWEST_SLABS)
         whole |= slab;
     if (transposes) return keep_reductions_whole(nest, whole, ALL_AXES(nest->axis_count), 2 * SHORTEST_RUN);
     whole = keep_reductions_whole(nest, whole, innermost, 2 * target->tile_elements);
@@ -130,7 +123,7 @@ static int64_t tile_budget(const Nest *nest, const Target *target) {
 static bool transposes_pages(const Nest *nest, const Target *target, int across) {
     return target->buffer_is_cache && nest->extents[across] >= 2 * SHORTEST_RUN &&
            nest->extents[nest->axis_count - 1] >= SHORTEST_RUN &&
-           volume_of(nest->extents, ALL_AXES(nest->axis_count)) >= target->cache_bytes / 4;
+           axes_volume(nest->extents, ALL_AXES(nest->axis_count)) >= target->cache_bytes / 4;
 }
 
 AxisSet choose_tile(const Nest *nest, const Target *target, int64_t tile[MAX_AXES]) {
@@ -146,8 +139,8 @@ AxisSet choose_tile(const Nest *nest, const Target *target, int64_t tile[MAX_AXE
     if (across >= 0 && budget >= TRANSPOSED_RUN)
         tile[across] = MAX(tile[across], MIN(nest->extents[across], run));
     for (int axis = nest->axis_count - 1; axis >= 0; axis--) {
-        int64_t room = budget / volume_of(tile, all & ~AXIS(axis));
-        int64_t inside = volume_of(tile, all & ~ALL_AXES(axis + 1));
+        int64_t room = budget / axes_volume(tile, all & ~AXIS(axis));
+        int64_t inside = axes_volume(tile, all & ~ALL_AXES(axis + 1));
         if (inside < TILE_MULTIPLE) room = MAX(room, MIN(budget, SHORTEST_RUN) / inside);
         /* A little more is better than a sliver left over; but only one axis is partly in a tile. */
         if (!cut && nest->extents[axis] <= room + room / 4)
@@ -187,8 +180,8 @@ void choose_tasks(Program *program, const Target *target) {
     for (int i = 0; i < nest->steps.count; i++)
         if (nest->steps.items[i]->kind == STEP_REDUCE) program->swept |= nest->steps.items[i]->axes & cut;
 
-    int64_t work = estimate_work(nest), tiles = volume_of(launch->tiles, all);
-    launch->swept_tiles = volume_of(launch->tiles, program->swept);
+    int64_t work = estimate_work(nest), tiles = axes_volume(launch->tiles, all);
+    launch->swept_tiles = axes_volume(launch->tiles, program->swept);
     launch->chunk_count = ceil_div(launch->swept_tiles, tiles_in_chunk(tiles, target));
     launch->chunk_tiles = ceil_div(launch->swept_tiles, launch->chunk_count);
     launch->chunk_count = ceil_div(launch->swept_tiles, launch->chunk_tiles);

@@ -56,7 +56,7 @@ Node *op_flatten(Graph *graph, Node *x, int first, int end) {
     if (!has_rank(graph, x, end)) return NULL;
     if (first < 0 || first > end)
         return graph_fail(graph, FUSEL_INVALID, "cannot flatten from axis %d to %d", first, end);
-    int64_t extent = op_reduced_count(x, ALL_AXES(end) & ~ALL_AXES(first));
+    int64_t extent = op_reduced_count(x, axes_between(first, end));
     return replace_axes(graph, x, first, end, &extent, 1);
 }
 

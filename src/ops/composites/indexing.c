@@ -35,10 +35,6 @@ Node *op_scatter_elements(Graph *graph, Node *base, Node *indices, Node *updates
     return graph_update_slice(graph, base, &changed, part);
 }
 
-static AxisSet axes_between(int first, int end) {
-    return ALL_AXES(end) & ~ALL_AXES(first);
-}
-
 Node *op_gather(Graph *graph, Node *table, Node *indices, int axis, int batch_rank, bool wrap) {
     if (!has_axis(graph, table, axis) || !indices) return NULL;
     if (batch_rank < 0 || batch_rank > axis || batch_rank > indices->shape.rank)

@@ -14,7 +14,7 @@ static Node *second_operand(Lowering *lowering) {
     if (!onnx_axis(lowering, 0, rank, &axis) ||
         !REQUIRE(lowering, axis + b->shape.rank <= rank, "its second input does not fit at axis %d", axis))
         return NULL;
-    return op_expand(lowering->graph, b, axes_from(b->shape.rank, rank - axis));
+    return op_expand(lowering->graph, b, axes_between(b->shape.rank, rank - axis));
 }
 
 Node *onnx_binary(Lowering *lowering) {

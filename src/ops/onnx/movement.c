@@ -26,7 +26,7 @@ Node *onnx_flatten(Lowering *lowering) {
     Node *x = lowering->inputs[0];
     int rank = x->shape.rank, axis = rank;
     if (attribute_int(lowering, "axis", 1) != rank && !onnx_axis(lowering, 1, rank, &axis)) return NULL;
-    Shape matrix = {2, {op_reduced_count(x, ALL_AXES(axis)), op_reduced_count(x, axes_from(axis, rank))}};
+    Shape matrix = {2, {op_reduced_count(x, ALL_AXES(axis)), op_reduced_count(x, axes_between(axis, rank))}};
     return graph_reshape(lowering->graph, x, &matrix);
 }
 

@@ -73,7 +73,7 @@ Node *onnx_batch_norm(Lowering *lowering) {
 Node *onnx_instance_norm(Lowering *lowering) {
     Node *x = lowering->inputs[0];
     if (!onnx_require_rank(lowering, 0, 2, MAX_RANK)) return NULL;
-    Normalization norm = {.axes = axes_from(2, x->shape.rank),
+    Normalization norm = {.axes = axes_between(2, x->shape.rank),
                           .epsilon = epsilon(lowering),
                           .scale = per_channel(lowering, 1),
                           .bias = per_channel(lowering, 2)};
@@ -97,7 +97,7 @@ Node *onnx_group_norm(Lowering *lowering) {
         return NULL;
     Shape grouped = {4,
                      {x->shape.dims[0], groups, x->shape.dims[1] / groups,
-                      op_reduced_count(x, axes_from(2, x->shape.rank))}};
+                      op_reduced_count(x, axes_between(2, x->shape.rank))}};
     Normalization norm = {.axes = AXIS(2) | AXIS(3),
                           .epsilon = epsilon(lowering),
                           .scale = group_parameter(lowering, 1, &grouped),
@@ -112,7 +112,7 @@ static Node *normalize_last_axes(Lowering *lowering, Node *x, Normalization *nor
         !onnx_require_fits(lowering, norm->scale, &x->shape) ||
         !onnx_require_fits(lowering, norm->bias, &x->shape))
         return NULL;
-    norm->axes = axes_from(axis, x->shape.rank);
+    norm->axes = axes_between(axis, x->shape.rank);
     norm->epsilon = epsilon(lowering);
     return op_normalize(lowering->graph, stashed(lowering, x), norm);
 }

@@ -87,9 +87,4 @@ Node *onnx_scalar(Graph *graph, Node *x);
 /* In a type that has the functions of real numbers: half types are widened, and integers become float64. */
 Node *onnx_real(Graph *graph, Node *x);
 
-/* The axes in [first, rank). */
-static inline AxisSet axes_from(int first, int rank) {
-    return ALL_AXES(rank) & ~ALL_AXES(first);
-}
-
 #endif

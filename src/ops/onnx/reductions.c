@@ -41,7 +41,7 @@ Node *onnx_reduce(Lowering *lowering) {
 Node *onnx_global_pool(Lowering *lowering) {
     Node *x = lowering->inputs[0];
     if (!onnx_require_rank(lowering, 0, 2, MAX_RANK)) return NULL;
-    return reduce(lowering->graph, lowering->node->op->variant, x, axes_from(2, x->shape.rank), true);
+    return reduce(lowering->graph, lowering->node->op->variant, x, axes_between(2, x->shape.rank), true);
 }
 
 Node *onnx_arg_extreme(Lowering *lowering) {
@@ -58,7 +58,7 @@ static AxisSet softmax_axes(Lowering *lowering) {
     bool flattens = lowering->node->version < 13;
     int rank = lowering->inputs[0]->shape.rank, axis;
     if (!onnx_axis(lowering, flattens ? 1 : -1, rank, &axis)) return 0;
-    return flattens ? axes_from(axis, rank) : AXIS(axis);
+    return flattens ? axes_between(axis, rank) : AXIS(axis);
 }
 
 Node *onnx_softmax(Lowering *lowering) {

@@ -122,7 +122,7 @@ Node *onnx_max_pool(Lowering *lowering) {
     Shape channels = x->shape;
     for (int axis = 2; axis < channels.rank; axis++) channels.dims[axis] = 1;
     Node *channel = graph_reshape(graph, graph_iota(graph, FUSEL_INT64, shape_count(&channels)), &channels);
-    int64_t channel_size = op_reduced_count(x, axes_from(2, x->shape.rank));
+    int64_t channel_size = op_reduced_count(x, axes_between(2, x->shape.rank));
     lowering->outputs[1] = op_add(graph, with_int(graph, PRIM_MUL, channel, channel_size), places);
     return maxima;
 }

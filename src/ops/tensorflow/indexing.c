@@ -116,7 +116,7 @@ Node *tf_segment_reduce(Lowering *lowering) {
          *identity = op_constant_like(graph, wide, combine == PRIM_MUL);
     Node *base = graph_broadcast(graph, identity, &shape);
     if (count == 0) return op_cast_like(graph, base, data);
-    AxisSet trailing = ALL_AXES(data->shape.rank) & ~ALL_AXES(ids->shape.rank);
+    AxisSet trailing = axes_between(ids->shape.rank, data->shape.rank);
     Node *dropped = op_expand(graph, op_with_scalar(graph, PRIM_LESS, ids, 0), trailing);
     Node *rows = graph_select(graph, dropped, identity, wide);
     return op_cast_like(
