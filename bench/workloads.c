@@ -34,10 +34,6 @@ static void *touched_memory(Context *cx, int64_t bytes) {
     return memset(memory, 0, (size_t)bytes);
 }
 
-static int64_t node_bytes(const Node *node) {
-    return node->count * dtype_size(node->dtype);
-}
-
 /* Floats between 0.25 and 1.25, and integers below `limit`. */
 static void fill_randomly(const Node *node, void *data, int64_t limit) {
     enum { PERIOD = 1 << 20 };

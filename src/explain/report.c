@@ -54,7 +54,7 @@ void write_launch(Text *text, const Program *program) {
 }
 
 static int64_t bytes_read(const Node *node) {
-    if (node->prim != PRIM_VIEW) return node->count * dtype_size(node->dtype);
+    if (node->prim != PRIM_VIEW) return node_bytes(node);
     int64_t count = 1;
     for (int axis = 0; axis < node->shape.rank; axis++)
         if (node->view->strides[axis]) count *= node->shape.dims[axis];
@@ -79,7 +79,7 @@ static bool count_output_copies(Context *cx, const Graph *graph, Report *report)
     for (int i = 0; placed && i < graph->outputs.count; i++) {
         const Node *node = without_reshapes(graph->outputs.items[i].node);
         if (placed[node->id] || node->prim == PRIM_VIEW || !node->input_count)
-            report->bytes_unfused += bytes_read(node) + node->count * dtype_size(node->dtype);
+            report->bytes_unfused += bytes_read(node) + node_bytes(node);
         placed[node->id] = true;
     }
     return placed != NULL;

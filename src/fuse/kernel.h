@@ -48,7 +48,7 @@ typedef struct Address {
     X(STORE, "store")         /* its operand, which has the step's own extents, to `address` */
 
 #define AS_ENUM(id, name) STEP_##id,
-typedef enum StepKind { STEP_KINDS(AS_ENUM) STEP_KIND_COUNT } StepKind;
+typedef enum StepKind { STEP_KINDS(AS_ENUM) } StepKind;
 #undef AS_ENUM
 
 typedef struct Step Step;
@@ -140,13 +140,6 @@ bool address_for_step(Context *cx, KernelList *list, const Step *step, int axis_
 static inline bool step_has_address(const Step *step) {
     return step->kind == STEP_LOAD || step->kind == STEP_STORE || step->kind == STEP_GATHER ||
            step->kind == STEP_IOTA;
-}
-
-static inline int64_t view_start(const View *view, const int64_t *positions) {
-    int64_t start = view->offset;
-    for (int i = 0; i < view->shift_count; i++)
-        start += view->shifts[i].scale * positions[view->shifts[i].slot];
-    return start;
 }
 
 #endif

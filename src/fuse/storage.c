@@ -63,13 +63,6 @@ static bool copy_bases(Fusion *fusion) {
     return true;
 }
 
-static bool same_shifts(const View *a, const View *b) {
-    if (a->shift_count != b->shift_count) return false;
-    for (int i = 0; i < a->shift_count; i++)
-        if (a->shifts[i].slot != b->shifts[i].slot || a->shifts[i].scale != b->shifts[i].scale) return false;
-    return true;
-}
-
 /* Whether each element that the step reads is overwritten only at the same loop index. */
 static bool read_where_written(const Nest *nest, const Step *read, const Version *successor) {
     if (!read || read->kind != STEP_LOAD || read->span != ALL_AXES(nest->axis_count)) return false;
@@ -78,7 +71,7 @@ static bool read_where_written(const Nest *nest, const Step *read, const Version
         const Step *store = nest->steps.items[i];
         const View *stored = &store->address.view;
         if (store->kind == STEP_STORE && address_version(&store->address) == successor &&
-            loaded->offset == stored->offset && same_shifts(loaded, stored) &&
+            loaded->offset == stored->offset && view_shifts_equal(loaded, stored) &&
             memcmp(loaded->strides, stored->strides, sizeof loaded->strides) == 0 &&
             memcmp(read->extents, store->extents, sizeof read->extents) == 0)
             return true;

@@ -8,10 +8,6 @@
 /* Work counts simple operators. */
 enum { CHEAP_WORK = 3, COSTLY_WORK = CHEAP_WORK + 1 };
 
-static int64_t node_bytes(const Node *node) {
-    return node->count * dtype_size(node->dtype);
-}
-
 const Node *without_reshapes(const Node *node) {
     while (node->prim == PRIM_VIEW && node->count == node->inputs[0]->count &&
            view_is_dense(node->view, &node->shape))

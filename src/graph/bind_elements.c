@@ -70,7 +70,7 @@ static bool survey(Graph *graph, Context *cx, Node *root, bool *varies) {
     while (pending.count) {
         Node *node = pending.items[--pending.count];
         if (node->prim == PRIM_INPUT && !has_data(graph, node)) return false;
-        if (node->input_count || node->prim == PRIM_IOTA) room -= node->count * dtype_size(node->dtype);
+        if (node->input_count || node->prim == PRIM_IOTA) room -= node_bytes(node);
         if (room < 0)
             return graph_fail(graph, FUSEL_NO_MEMORY, "computing its shape is past the memory limit");
         bool has_view = node->prim == PRIM_VIEW || node->prim == PRIM_UPDATE_SLICE;

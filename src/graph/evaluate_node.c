@@ -15,9 +15,7 @@ typedef struct Strided {
 
 static Strided strided_view(DType dtype, const Shape *shape, const void *base, const View *view,
                             const int64_t *positions) {
-    int64_t start = view->offset;
-    for (int i = 0; i < view->shift_count; i++)
-        start += view->shifts[i].scale * positions[view->shifts[i].slot];
+    int64_t start = view_start(view, positions);
     Strided tensor = {dtype, shape, (char *)base + start * dtype_size(dtype), {0}};
     memcpy(tensor.strides, view->strides, sizeof tensor.strides);
     return tensor;

@@ -35,10 +35,6 @@ Node *graph_fail(Graph *graph, fusel_status status, const char *format, ...) {
 
 /* Common subexpressions */
 
-static size_t constant_bytes(const Node *node) {
-    return (size_t)(node->count * dtype_size(node->dtype));
-}
-
 /* The rank of the node's View, or -1 if it has none. */
 static int view_rank(const Node *node) {
     if (node->prim == PRIM_UPDATE_SLICE) return node->inputs[1]->shape.rank;
@@ -46,10 +42,8 @@ static int view_rank(const Node *node) {
 }
 
 static bool views_equal(const View *a, const View *b, int rank) {
-    if (a->offset != b->offset || a->shift_count != b->shift_count) return false;
-    for (int i = 0; i < a->shift_count; i++)
-        if (a->shifts[i].slot != b->shifts[i].slot || a->shifts[i].scale != b->shifts[i].scale) return false;
-    return memcmp(a->strides, b->strides, (size_t)rank * sizeof *a->strides) == 0;
+    return a->offset == b->offset && view_shifts_equal(a, b) &&
+           memcmp(a->strides, b->strides, (size_t)rank * sizeof *a->strides) == 0;
 }
 
 static bool parameters_equal(const Node *a, const Node *b) {
@@ -57,7 +51,7 @@ static bool parameters_equal(const Node *a, const Node *b) {
     case PRIM_INPUT: return a->slot == b->slot;
     case PRIM_CONSTANT:
         if (a->count > COMPARED_LIMIT) return a->constant.data == b->constant.data;
-        return memcmp(a->constant.data, b->constant.data, constant_bytes(a)) == 0;
+        return memcmp(a->constant.data, b->constant.data, (size_t)node_bytes(a)) == 0;
     case PRIM_VIEW:
     case PRIM_UPDATE_SLICE: return views_equal(a->view, b->view, view_rank(a));
     case PRIM_REDUCE: return a->reduce.combine == b->reduce.combine && a->reduce.axes == b->reduce.axes;
@@ -83,7 +77,7 @@ static uint64_t hash_node(const Node *node) {
     if (node->prim == PRIM_INPUT) return hash_word(hash, (uint64_t)node->slot);
     if (node->prim == PRIM_CONSTANT && node->count > COMPARED_LIMIT)
         return hash_word(hash, (uintptr_t)node->constant.data);
-    if (node->prim == PRIM_CONSTANT) return hash_bytes(hash, node->constant.data, constant_bytes(node));
+    if (node->prim == PRIM_CONSTANT) return hash_bytes(hash, node->constant.data, (size_t)node_bytes(node));
     int rank = view_rank(node);
     if (rank < 0) return hash;
     for (int axis = 0; axis < rank; axis++) hash = hash_word(hash, (uint64_t)node->view->strides[axis]);

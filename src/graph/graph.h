@@ -31,6 +31,22 @@ typedef struct View {
     const Shift *shifts;
 } View;
 
+/* The number of the element at index 0. */
+static inline int64_t view_start(const View *view, const int64_t *positions) {
+    int64_t start = view->offset;
+    for (int i = 0; i < view->shift_count; i++)
+        start += view->shifts[i].scale * positions[view->shifts[i].slot];
+    return start;
+}
+
+/* Whether the positions move both views alike. */
+static inline bool view_shifts_equal(const View *a, const View *b) {
+    if (a->shift_count != b->shift_count) return false;
+    for (int i = 0; i < a->shift_count; i++)
+        if (a->shifts[i].slot != b->shifts[i].slot || a->shifts[i].scale != b->shifts[i].scale) return false;
+    return true;
+}
+
 /* x is [batch, channels, spatial...] and the filter [filters, channels / groups, spatial...]. */
 enum { MAX_SPATIAL_RANK = 3 };
 typedef struct Convolution {
@@ -68,6 +84,10 @@ struct Node {
         const Convolution *convolution;
     };
 };
+
+static inline int64_t node_bytes(const Node *node) {
+    return node->count * dtype_size(node->dtype);
+}
 
 /* A value that must be in one of the run's buffers when the run ends. Inputs and outputs share one
  * numbering of buffers: an output with the slot of an input replaces its contents. One with
@@ -156,8 +176,8 @@ Node *graph_update_view(Graph *graph, Node *base, const View *view, Node *value)
 /* Narrow types are reduced in the type that has their arithmetic. */
 Node *graph_reduce(Graph *graph, Prim combine, Node *x, AxisSet axes, bool keep_axes);
 Node *graph_concat(Graph *graph, Node *const *parts, int count, int axis);
-/* Indices of any integer type as int64 in [0, extent), or a fault. With `wrap` they may count from the end.
- */
+/* Indices of any integer type as int64 in [0, extent), or a fault. With `wrap` they may count from
+ * the end. */
 Node *graph_check_indices(Graph *graph, Node *indices, int64_t extent, bool wrap);
 /* result[i] = table[i, with indices[i] in place of i[axis]]. The two have one rank and broadcast on the
  * other axes. Indices of any integer type are checked; with `wrap`, negative ones count

@@ -21,7 +21,7 @@ static Operand operand_of(GraphCase *test, Node *node) {
 
 static const void *run_call(GraphCase *test, Node *node, WeightCache *weights, int threads) {
     int skipped = node->prim == PRIM_SCATTER;
-    size_t bytes = (size_t)(node->count * dtype_size(node->dtype));
+    size_t bytes = (size_t)node_bytes(node);
     void *result = context_alloc(&test->cx, bytes, 1);
     skipped ? memcpy(result, values_of(test, node->inputs[0]), bytes) : memset(result, 0xff, bytes);
     LibraryCall call = {node, node->input_count - skipped, .result = &(Buffer){BUFFER_SLOT}};
@@ -63,8 +63,7 @@ static void check_calls(int count, Node *(*make)(GraphCase *test)) {
         for (Isa isa = 0; isa < ISA_COUNT && isa_available(isa); isa++) {
             setenv("FUSEL_ISA", isa_name(isa), true);
             for (int threads = 1; threads <= 3; threads += 2)
-                if (memcmp(run_call(&test, node, weights, threads), expected,
-                           (size_t)(node->count * dtype_size(node->dtype))) != 0)
+                if (memcmp(run_call(&test, node, weights, threads), expected, (size_t)node_bytes(node)) != 0)
                     fail_msg("seed %d differs on %s with %d threads", seed, isa_name(isa), threads);
         }
         weight_cache_free(weights);

@@ -110,7 +110,7 @@ static void check_fenced(GraphCase *test) {
         const Node *node = test->inputs[slot];
         for (int i = 0; !node; i++)
             if (test->graph->outputs.items[i].slot == slot) node = test->graph->outputs.items[i].node;
-        int64_t bytes = node->count * dtype_size(node->dtype);
+        int64_t bytes = node_bytes(node);
         slots[slot] = fenced_memory(test, bytes);
         if (test->inputs[slot]) memcpy(slots[slot], test->data[slot], (size_t)bytes);
     }

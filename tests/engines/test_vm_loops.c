@@ -29,7 +29,7 @@ static int map_guarded_slots(void **state __attribute__((unused))) {
 }
 
 static void *against_guard(int slot, const Node *node, const void *data, bool at_end) {
-    size_t bytes = (size_t)node->count * dtype_size(node->dtype);
+    size_t bytes = (size_t)node_bytes(node);
     assert_true(slot < SLOTS && bytes <= SLOT_BYTES);
     char *start = slot_memory[slot] + (at_end ? SLOT_BYTES - bytes : 0);
     return data ? memcpy(start, data, bytes) : memset(start, 0xa5, bytes);

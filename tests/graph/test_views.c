@@ -38,14 +38,14 @@ static Node *opaque(GraphCase *test, Node *node) {
     const void *values = values_of(test, node);
     assert_no_error(&test->error);
     Node *input = case_input(test, node->dtype, node->shape);
-    memcpy(test->data[input->slot], values, (size_t)(node->count * dtype_size(node->dtype)));
+    memcpy(test->data[input->slot], values, (size_t)node_bytes(node));
     return input;
 }
 
 static void assert_same(GraphCase *test, Node *a, Node *b) {
     assert_no_error(&test->error);
     assert_true(shape_equal(&a->shape, &b->shape));
-    assert_memory_equal(values_of(test, a), values_of(test, b), (size_t)(a->count * dtype_size(a->dtype)));
+    assert_memory_equal(values_of(test, a), values_of(test, b), (size_t)node_bytes(a));
 }
 
 static Node *random_step(GraphCase *test, Random random, const Slice *slice, Node *x) {

@@ -25,16 +25,12 @@ void case_name(GraphCase *test, const char *name) {
     test->graph->origin = context_copy(&test->cx, &(Origin){name, "Test"}, 1, sizeof(Origin));
 }
 
-static size_t node_bytes(const Node *node) {
-    return (size_t)node->count * (size_t)dtype_size(node->dtype);
-}
-
 Node *case_input(GraphCase *test, DType dtype, Shape shape) {
     int slot = test->slot_count++;
     assert_true(slot < MAX_CASE_SLOTS);
     Node *node = test->inputs[slot] = graph_input(test->graph, slot, dtype, &shape);
     assert_no_error(&test->error);
-    test->data[slot] = context_alloc(&test->cx, node_bytes(node), 1);
+    test->data[slot] = context_alloc(&test->cx, (size_t)node_bytes(node), 1);
     for (int64_t i = 0; i < node->count; i++) {
         int64_t value =
             dtype == FUSEL_BOOL ? random_one_in(&test->random, 2) : random_between(&test->random, -8, 8);
@@ -65,10 +61,10 @@ bool case_run(GraphCase *test, const Schedule *schedule, const Engine *engine, i
     size_t bytes[MAX_CASE_SLOTS] = {0};
     for (int i = 0; i < test->graph->outputs.count; i++) {
         const GraphOutput *output = &test->graph->outputs.items[i];
-        bytes[output->slot] = node_bytes(output->node);
+        bytes[output->slot] = (size_t)node_bytes(output->node);
     }
     for (int slot = 0; slot < test->slot_count; slot++) {
-        if (test->inputs[slot]) bytes[slot] = node_bytes(test->inputs[slot]);
+        if (test->inputs[slot]) bytes[slot] = (size_t)node_bytes(test->inputs[slot]);
         results[slot] = dirty_memory(test, bytes[slot]);
         if (test->inputs[slot]) memcpy(results[slot], test->data[slot], bytes[slot]);
     }
