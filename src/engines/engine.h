@@ -52,6 +52,15 @@ typedef struct Engine {
 /* The first is the default; the list ends with NULL. */
 extern const Engine *const engines[];
 
+static inline bool run_interrupted(const Run *run) {
+    return run->interrupt && *run->interrupt;
+}
+
+/* Always false. */
+static inline bool run_fail_interrupted(const Run *run) {
+    return error_set(run->error, FUSEL_INTERRUPTED, "interrupted");
+}
+
 static inline char *run_buffer(const Run *run, const Buffer *buffer) {
     if (buffer->kind == BUFFER_SLOT) return run->slots[buffer->slot];
     return buffer->kind == BUFFER_CONSTANT ? (char *)buffer->data : run->workspace + buffer->workspace_offset;

@@ -62,12 +62,8 @@ bool host_prepare(Context *cx, Executable *executable, WeightCache *weights, Hos
     return true;
 }
 
-static bool interrupt_requested(const Run *run) {
-    return run->interrupt && *run->interrupt;
-}
-
 static void run_tasks(PhaseJob *job, int worker, int64_t first, int64_t end) {
-    if (interrupt_requested(job->run)) {
+    if (run_interrupted(job->run)) {
         job->interrupted = true;
         return;
     }
@@ -89,10 +85,6 @@ static void run_share(void *argument, int worker, int workers) {
         run_tasks(job, worker, first, MIN(first + batch, count));
 }
 
-static bool fail_interrupted(Run *run) {
-    return error_set(run->error, FUSEL_INTERRUPTED, "interrupted");
-}
-
 static bool run_phase(const HostPhase *phase, Run *run, int64_t scratch_stride) {
     PhaseJob job = {.phase = phase, .run = run, .scratch_stride = scratch_stride, .faulted_step = NO_FAULT};
     int cores = MIN(phase->program->launch.cores, run->threads.count);
@@ -100,7 +92,7 @@ static bool run_phase(const HostPhase *phase, Run *run, int64_t scratch_stride) 
         parallel_for(&run->threads, cores, run_share, &job);
     else
         run_share(&job, 0, 1);
-    if (job.interrupted) return fail_interrupted(run);
+    if (job.interrupted) return run_fail_interrupted(run);
     if (job.faulted_step == NO_FAULT) return true;
     const Step *step = phase->program->nest.steps.items[job.faulted_step];
     return error_at(run->error, FUSEL_INVALID, step->origin, "%s", prim_fault_text(step->prim));
@@ -110,12 +102,12 @@ bool host_run(const Executable *executable, Run *run) {
     const HostKernel *kernels = executable->state;
     int64_t scratch_stride = round_up(executable->scratch_bytes, CACHE_LINE);
     for (int k = 0; k < executable->schedule->kernel_count; k++) {
-        if (interrupt_requested(run)) return fail_interrupted(run);
+        if (run_interrupted(run)) return run_fail_interrupted(run);
         run->kernels_started = k + 1;
         if (kernels[k].call) {
             library_run(kernels[k].call, run, scratch_stride);
             /* A call may have stopped early. */
-            if (interrupt_requested(run)) return fail_interrupted(run);
+            if (run_interrupted(run)) return run_fail_interrupted(run);
         }
         for (int i = 0; i < kernels[k].phase_count; i++)
             if (!run_phase(&kernels[k].phases[i], run, scratch_stride)) return false;

@@ -80,7 +80,7 @@ static void work(void *argument, int worker, int workers) {
                                                            : &prepared->description.lines;
     char *result = run_buffer(run, call->result);
     char *scratch = run->scratch ? run->scratch + worker * job->scratch_stride : NULL;
-    for (int64_t first, end; !(run->interrupt && *run->interrupt) && take_tasks(job, workers, &first, &end);)
+    for (int64_t first, end; !run_interrupted(run) && take_tasks(job, workers, &first, &end);)
         prepared->routine(numbers, a, b, result, scratch, first, end);
 }
 

@@ -50,7 +50,7 @@ static bool sim_prepare(Context *cx, Executable *executable, WeightCache *weight
 }
 
 static bool keep_going(const Run *run) {
-    return !(run->interrupt && *run->interrupt) || error_set(run->error, FUSEL_INTERRUPTED, "interrupted");
+    return !run_interrupted(run) || run_fail_interrupted(run);
 }
 
 static bool run_core(const Core *core) {
