@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
-#include "base/numbers.h"
 #include "compile/module.h"
 
 enum { MOST_BYTES_AS_TEXT = 256 << 10, ALWAYS_AS_TEXT = 256, BYTES_IN_A_LINE = 32 };

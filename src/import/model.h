@@ -7,7 +7,7 @@
 #include "base/shape.h"
 
 /* Whose operator names a model uses. */
-typedef enum Dialect { DIALECT_TENSORFLOW, DIALECT_ONNX, DIALECT_FUSEL, DIALECT_COUNT } Dialect;
+typedef enum Dialect { DIALECT_TENSORFLOW, DIALECT_ONNX, DIALECT_FUSEL } Dialect;
 
 /* Every importer gives its inputs and constants these operators. Attributes: "dtype" and "shape" of an
  * input, "value" of a constant. An input with an operand falls back on it when it is not fed. */

@@ -207,7 +207,6 @@ typedef struct Window {
 Node *op_max_pool(Graph *graph, Node *x, const Window *window, Node **indices);
 /* With `count_padding` the divisor takes in the padding, though never ceil mode's overhang. */
 Node *op_average_pool(Graph *graph, Node *x, const Window *window, bool count_padding);
-Node *op_sum_pool(Graph *graph, Node *x, const Window *window);
 Node *op_norm_pool(Graph *graph, Node *x, const Window *window, double p);
 
 /* Products */

@@ -4,6 +4,13 @@
 
 #include "base/numbers.h"
 
+typedef struct Layouts {
+    Context *cx;
+    const Target *target;
+    Program *program;
+    bool *conflicts; /* by step: a fixed-compact value that an aligned step reads */
+} Layouts;
+
 static TileValue *value_of(const Program *program, const Step *step) {
     return &program->values[step->index];
 }
@@ -68,7 +75,8 @@ static Layout own_layout(const Target *target, const Step *step) {
     }
 }
 
-bool start_layouts(Layouts *layouts) {
+/* Gives each value its repeats, its tail and the layout that its own kind of step writes. */
+static bool start_layouts(Layouts *layouts) {
     Program *program = layouts->program;
     const Nest *nest = &program->nest;
     program->values = NEW_ARRAY(layouts->cx, TileValue, nest->steps.count);
@@ -110,8 +118,9 @@ static bool spread_across(Layouts *layouts, const Step *reader) {
     return changed;
 }
 
-/* Values only ever move from compact to aligned, so the fixed point is the same in any order. */
-bool infer_alignment(Layouts *layouts) {
+/* Turns elementwise steps and loads aligned, forwards and backwards, to a fixed point. Values only ever move
+ * from compact to aligned, so that point is the same in any order. */
+static bool infer_alignment(Layouts *layouts) {
     const Nest *nest = &layouts->program->nest;
     for (bool changed = true; changed;) {
         changed = false;
@@ -232,15 +241,18 @@ static const char *tail_changes(const Layouts *layouts, const Step *reader, cons
     return left_to_pads || operand->tail == reader->tail ? NULL : "the reader's rows have another length";
 }
 
-bool pad_compact_reductions(Layouts *layouts) {
+/* Pads each edge from a reduction over the innermost axis into a step that reads aligned. */
+static bool pad_compact_reductions(Layouts *layouts) {
     return adapt_edges(layouts, &(Adapter){STEP_PAD, reduction_meets_aligned});
 }
 
-bool pad_conflicts(Layouts *layouts) {
+/* Pads the conflicts that infer_alignment flagged. */
+static bool pad_conflicts(Layouts *layouts) {
     return adapt_edges(layouts, &(Adapter){STEP_PAD, fixed_meets_aligned});
 }
 
-bool assign_strides(Layouts *layouts) {
+/* Makes a change of tail explicit where it moves data, then derives every stride. */
+static bool assign_strides(Layouts *layouts) {
     Program *program = layouts->program;
     if (!adapt_edges(layouts, &(Adapter){STEP_RESHAPE, tail_changes})) return false;
     for (int i = 0; i < program->nest.steps.count; i++) {

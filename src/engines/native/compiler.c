@@ -23,7 +23,8 @@ const char *compiler_command(void) {
     return command && command[strspn(command, WHITE_SPACE)] ? command : "cc";
 }
 
-bool words_split(Context *cx, Words *words, const char *text) {
+/* Appends the words of `text`, which white space separates. */
+static bool words_split(Context *cx, CommandWords *words, const char *text) {
     while (*(text += strspn(text, WHITE_SPACE))) {
         size_t length = strcspn(text, WHITE_SPACE);
         char *word = context_string(cx, text, length);
@@ -57,7 +58,7 @@ static char *find_executable(Context *cx, const char *name, struct stat *status)
     return NULL;
 }
 
-static bool split_command(Context *cx, const char *command, Words *words) {
+static bool split_command(Context *cx, const char *command, CommandWords *words) {
     struct stat status;
     if (!strchr(command, '/') || !is_executable(command, &status)) return words_split(cx, words, command);
     char *path = context_format(cx, "%s", command); /* one word, even with spaces in it */
@@ -146,7 +147,7 @@ static bool fail_with_log(Context *cx, const char *folder, int status) {
 
 bool compiler_run(Context *cx, const Compiler *compiler, const char *folder, const char *arguments,
                   const char *output) {
-    Words words = {0};
+    CommandWords words = {0};
     for (int i = 0; i < compiler->command.count; i++)
         if (!LIST_PUSH(cx, words, compiler->command.items[i])) return false;
     const char *rest = context_format(cx, "%s -o %s", arguments, output);

@@ -4,10 +4,10 @@
 
 #include "base/text.h"
 
-typedef LIST(char *) Words;
+typedef LIST(char *) CommandWords;
 
 typedef struct Compiler {
-    Words command;
+    CommandWords command;
     const char *program; /* the path of the first word */
     Text identity;       /* changes when the command or an executable in it does */
 } Compiler;
@@ -15,9 +15,6 @@ typedef struct Compiler {
 /* $CC, or else "cc". */
 const char *compiler_command(void);
 bool compiler_find(Context *cx, Compiler *compiler);
-
-/* Appends the words of `text`, which white space separates. */
-bool words_split(Context *cx, Words *words, const char *text);
 
 /* Runs the compiler in `folder` and waits for it to write the file `output` there. On failure the error
  * quotes what it printed. */

@@ -1,7 +1,6 @@
 #include "engines/native/native.h"
 
 #include "base/memory.h"
-#include "base/numbers.h"
 #include "engines/host_run.h"
 #include "engines/native/loader.h"
 

@@ -89,10 +89,6 @@ Node *op_max_pool(Graph *graph, Node *x, const Window *window, Node **indices) {
     return *indices ? maxima : NULL;
 }
 
-Node *op_sum_pool(Graph *graph, Node *x, const Window *window) {
-    return pool(graph, PRIM_ADD, x, window);
-}
-
 /* For each of the window's `count` places along its axis i, how many of its elements lie in [low, high). */
 static Node *taps_between(Graph *graph, const Window *window, int i, int64_t count, int64_t low,
                           int64_t high) {
@@ -111,7 +107,7 @@ static Node *taps_between(Graph *graph, const Window *window, int i, int64_t cou
 }
 
 Node *op_average_pool(Graph *graph, Node *x, const Window *window, bool count_padding) {
-    Node *sums = is_float(graph, x) ? op_sum_pool(graph, op_widen(graph, x), window) : NULL;
+    Node *sums = is_float(graph, x) ? pool(graph, PRIM_ADD, op_widen(graph, x), window) : NULL;
     if (!sums) return NULL;
     Node *divisor = op_constant_like(graph, sums, 1);
     for (int i = 0, axis = window->first_axis; i < window->rank; i++, axis++) {
@@ -142,7 +138,7 @@ Node *op_local_response_norm(Graph *graph, Node *x, int axis, int64_t before, in
                      .dilations = {1},
                      .pad_before = {before},
                      .pad_after = {after}};
-    Node *wide = op_widen(graph, x), *squares = op_sum_pool(graph, op_mul(graph, wide, wide), &window);
+    Node *wide = op_widen(graph, x), *squares = pool(graph, PRIM_ADD, op_mul(graph, wide, wide), &window);
     Node *base = op_with_scalar(graph, PRIM_ADD, op_with_scalar(graph, PRIM_MUL, squares, alpha), bias);
     return op_cast_like(graph, op_div(graph, wide, op_with_scalar(graph, PRIM_POW, base, beta)), x);
 }
