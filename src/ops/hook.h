@@ -12,9 +12,6 @@ typedef struct ModelHook {
     void (*judge)(Context *cx, const ModelNode *node, Error *limit);
 } ModelHook;
 
-/* Ascend chips with SIMT, and those without. */
-extern const ModelHook ascend_simt_hook, ascend_tile_hook;
-
 /* A line for each node of the model that the hook's target could never run; NULL on failure. */
 const char *model_list_limits(Context *cx, const Model *model, const ModelHook *hook);
 

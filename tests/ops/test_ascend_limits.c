@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "ops/ascend/hooks.h"
 #include "ops/hook.h"
 #include "runtime/model.h"
 #include "support/calls.h"

@@ -7,7 +7,7 @@
 #include "base/numbers.h"
 #include "engines/library/library.h"
 #include "engines/sim/core.h"
-#include "ops/hook.h"
+#include "ops/ascend/hooks.h"
 
 #define ASCEND_TARGET                                                                                \
     .fusion = {.max_steps = 200, .max_concat_elements = 512, .plain_updates = true}, .boundary = 32, \

@@ -1,4 +1,5 @@
-/* The Ascend chips' hooks on a Model: slice assignments are rewritten where there is no SIMT, and judged. */
+#include "ops/ascend/hooks.h"
+
 #include <string.h>
 
 #include "ops/ascend/limits.h"
