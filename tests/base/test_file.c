@@ -17,10 +17,10 @@ TEST(a_staged_file_has_its_name_only_once_it_is_committed) {
 
 TEST(failures_name_the_path) {
     assert_false(file_read(scratch, "absent", &(File){0}));
-    assert_refused(FUSEL_INVALID, "absent: cannot open it: No such file");
+    assert_scratch_error(FUSEL_INVALID, "absent: cannot open it: No such file");
     assert_true(file_make_folder(scratch, "a/b/"));
     assert_false(file_write(scratch, "a/b", LITERAL("x")));
-    assert_refused(FUSEL_INVALID, "a/b: cannot write it: Is a directory");
+    assert_scratch_error(FUSEL_INVALID, "a/b: cannot write it: Is a directory");
     assert_string_equal(list_folder("a"), "b ");
 }
 

@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "compile/compile.h"
 #include "support/calls.h"
-#undef assert_refused
 #include "support/scratch_folder.h"
 
 enum { MOST_TENSORS = 8 };
@@ -152,9 +151,6 @@ static Compiled *finish(fusel_builder *builder, const char *const *feeds, const 
 
 #define NODE(name, op, ...) fusel_build_node(builder, name, op, NAMES(__VA_ARGS__))
 #define INT(key, value) fusel_build_int(builder, key, value)
-#define INTS(key, ...)                                       \
-    fusel_build_ints(builder, key, (int64_t[]){__VA_ARGS__}, \
-                     sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
 
 static void add_weight(fusel_builder *builder, const char *name, fusel_tensor value) {
     fusel_build_constant(builder, name, &value);
@@ -219,14 +215,15 @@ static void add_attention(fusel_builder *builder) {
     for (int i = 0; i < COUNT_OF(roles); i++) {
         add_weight(builder, roles[i][0], RANDOM(64, 64));
         NODE(roles[i][1], "matmul", "normal", roles[i][0]);
-        NODE(roles[i][2], "reshape", roles[i][1]), INTS("shape", -1, 4, 16);
-        NODE(roles[i][3], "transpose", roles[i][2]), INTS("axes", 1, i == 1 ? 2 : 0, i == 1 ? 0 : 2);
+        NODE(roles[i][2], "reshape", roles[i][1]), BUILD_INTS(builder, "shape", -1, 4, 16);
+        NODE(roles[i][3], "transpose", roles[i][2]),
+            BUILD_INTS(builder, "axes", 1, i == 1 ? 2 : 0, i == 1 ? 0 : 2);
     }
     NODE("scores", "matmul", "qh", "kh");
     NODE("shares", "softmax", "scores"), INT("axes", -1);
     NODE("heads", "matmul", "shares", "vh");
-    NODE("joined", "transpose", "heads"), INTS("axes", 1, 0, 2);
-    NODE("attended", "reshape", "joined"), INTS("shape", -1, 64);
+    NODE("joined", "transpose", "heads"), BUILD_INTS(builder, "axes", 1, 0, 2);
+    NODE("attended", "reshape", "joined"), BUILD_INTS(builder, "shape", -1, 64);
 }
 
 TEST(a_transformer_block_keeps_its_large_weights_apart) {
@@ -315,15 +312,15 @@ TEST(two_models_link_into_one_program) {
 TEST(a_failure_writes_nothing) {
     Compiled *compiled = row_normalisation();
     assert_false(compile_call(scratch, compiled->call, compiled->inputs, "../model", "out"));
-    assert_refused(FUSEL_MISUSE, "the name '../model' must be");
+    assert_scratch_error(FUSEL_MISUSE, "the name '../model' must be");
     setenv("CC", "false", 1);
     assert_false(compile_call(scratch, compiled->call, compiled->inputs, "model", "out"));
     unsetenv("CC");
-    assert_refused(FUSEL_UNSUPPORTED, "the C compiler 'false' failed");
+    assert_scratch_error(FUSEL_UNSUPPORTED, "the C compiler 'false' failed");
     assert_string_equal(list_folder("."), "");
     assert_true(file_make_folder(scratch, "out/model.h"));
     assert_false(compile_call(scratch, compiled->call, compiled->inputs, "model", "out"));
-    assert_refused(FUSEL_INVALID, "out/model.h: cannot write it");
+    assert_scratch_error(FUSEL_INVALID, "out/model.h: cannot write it");
 }
 
 int main(void) {

@@ -262,7 +262,7 @@ TEST(the_entries_unused_for_longest_make_room) {
     assert_false(has(&cache, keys[1]));
     setenv("FUSEL_CACHE_BYTES", "much", 1);
     assert_false(disk_cache_open(scratch, &cache));
-    assert_refused(FUSEL_MISUSE, "FUSEL_CACHE_BYTES is 'much'");
+    assert_scratch_error(FUSEL_MISUSE, "FUSEL_CACHE_BYTES is 'much'");
 }
 
 static void assert_compiler_refused(const char *part) {

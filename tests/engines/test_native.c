@@ -12,7 +12,6 @@
 #include "ops/composites.h"
 #include "support/values.h"
 
-#define INPUT(...) case_input(test, FUSEL_FLOAT32, SHAPE(__VA_ARGS__))
 #define SUM(x, axes) graph_reduce(test->graph, PRIM_ADD, x, axes, true)
 
 /* Variants */

@@ -3,8 +3,6 @@
 #include "ops/composites.h"
 #include "support/values.h"
 
-#define INPUT(...) case_input(test, FUSEL_FLOAT32, SHAPE(__VA_ARGS__))
-
 static Node *sum(Graph *graph, Node *x, int axis) {
     return graph_reduce(graph, PRIM_ADD, x, AXIS(axis), true);
 }
@@ -189,7 +187,7 @@ GRAPH_TEST(two_variables_can_swap) {
 
 /* The division comes last in the graph, and shares arithmetic with the write. */
 GRAPH_TEST(a_bad_divisor_is_found_before_a_variable_is_written) {
-    Node *variable = TENSOR(FUSEL_INT32, SHAPE(3), 1, 2, 3), *step = TENSOR(FUSEL_INT32, SHAPE(3), 4, -2, 6);
+    Node *variable = VALUES(FUSEL_INT32, SHAPE(3), 1, 2, 3), *step = VALUES(FUSEL_INT32, SHAPE(3), 4, -2, 6);
     Node *next = op_add(graph, variable, step);
     graph_output(graph, op_mul(graph, next, step), variable->slot);
     case_name(test, "quotient");

@@ -52,16 +52,16 @@ GRAPH_TEST(a_fault_waits_for_the_run_and_names_the_node) {
     case_name(test, "quotient");
     Node *quotient = op_div(graph, graph_int(graph, FUSEL_INT32, 1), graph_int(graph, FUSEL_INT32, 0));
     assert_true(graph_can_fault(quotient));
-    assert_refused(quotient, "'quotient'");
-    assert_false(graph_can_fault(op_with_scalar(graph, PRIM_DIV, TENSOR(FUSEL_INT32, SHAPE(2), 1, 2), 7)));
-    assert_refused(graph_gather(graph, COUNTING(3), TENSOR(FUSEL_INT8, SHAPE(1), -1), 0, false),
-                   "out of range");
-    assert_refused(graph_gather(graph, COUNTING(3), TENSOR(FUSEL_UINT64, SHAPE(1), 1e20), 0, true),
-                   "out of range");
+    assert_node_refused(quotient, "'quotient'");
+    assert_false(graph_can_fault(op_with_scalar(graph, PRIM_DIV, VALUES(FUSEL_INT32, SHAPE(2), 1, 2), 7)));
+    assert_node_refused(graph_gather(graph, COUNTING(3), VALUES(FUSEL_INT8, SHAPE(1), -1), 0, false),
+                        "out of range");
+    assert_node_refused(graph_gather(graph, COUNTING(3), VALUES(FUSEL_UINT64, SHAPE(1), 1e20), 0, true),
+                        "out of range");
 }
 
 GRAPH_TEST(narrow_types_round_at_each_node) {
-    Node *half = TENSOR(FUSEL_FLOAT16, SHAPE(1), 2048), *byte = TENSOR(FUSEL_UINT8, SHAPE(1), 200);
+    Node *half = VALUES(FUSEL_FLOAT16, SHAPE(1), 2048), *byte = VALUES(FUSEL_UINT8, SHAPE(1), 200);
     assert_values(op_with_scalar(graph, PRIM_ADD, op_with_scalar(graph, PRIM_ADD, half, 1), 1), SHAPE(1),
                   2048);
     assert_values(op_with_scalar(graph, PRIM_DIV, op_add(graph, byte, byte), 2), SHAPE(1), 72);
@@ -99,10 +99,10 @@ GRAPH_TEST(evenly_spaced_constant_indices_make_a_view) {
 
 GRAPH_TEST(a_convolution_pads_strides_and_groups) {
     Convolution convolution = {.groups = 2, .strides = {2}, .dilations = {2}, .pad_before = {1}};
-    Node *filter = TENSOR(FUSEL_FLOAT32, SHAPE(2, 1, 2), 1, 10, 100, 1000);
+    Node *filter = VALUES(FUSEL_FLOAT32, SHAPE(2, 1, 2), 1, 10, 100, 1000);
     assert_values(graph_convolve(graph, COUNTING(1, 2, 4), filter, &convolution), SHAPE(1, 2, 2), 10, 31,
                   5000, 7500);
-    assert_refused(graph_convolve(graph, COUNTING(1, 3, 4), filter, &convolution), "2 groups");
+    assert_node_refused(graph_convolve(graph, COUNTING(1, 3, 4), filter, &convolution), "2 groups");
 }
 
 GRAPH_TEST(arithmetic_after_a_convolution_stays_channels_last) {
@@ -140,14 +140,14 @@ GRAPH_TEST(arithmetic_that_narrow_parts_share_moves_after_their_concat) {
 
 GRAPH_TEST(misfits_are_refused) {
     Node *x = COUNTING(2, 3);
-    assert_refused(op_add(graph, x, COUNTING(2)), "[2,3] and [2] do not broadcast");
-    assert_refused(op_add(graph, x, graph_int(graph, FUSEL_INT32, 1)), "float32 and int32");
-    assert_refused(graph_unary(graph, PRIM_NOT, x), "not defined for float32");
-    assert_refused(graph_broadcast(graph, x, &SHAPE(INT64_MAX, 2, 3)), "too large");
-    assert_refused(op_slice_step(graph, x, 1, 1, INT64_MAX, 3), "does not fit axis 1");
-    assert_refused(graph_view(graph, x, &SHAPE(3), &(View){.strides = {3}}), "reaches outside");
-    assert_refused(graph_concat(graph, (Node *[]){x, COUNTING(3, 2)}, 2, 0), "cannot concatenate");
-    assert_refused(graph_matmul(graph, x, x), "cannot multiply");
+    assert_node_refused(op_add(graph, x, COUNTING(2)), "[2,3] and [2] do not broadcast");
+    assert_node_refused(op_add(graph, x, graph_int(graph, FUSEL_INT32, 1)), "float32 and int32");
+    assert_node_refused(graph_unary(graph, PRIM_NOT, x), "not defined for float32");
+    assert_node_refused(graph_broadcast(graph, x, &SHAPE(INT64_MAX, 2, 3)), "too large");
+    assert_node_refused(op_slice_step(graph, x, 1, 1, INT64_MAX, 3), "does not fit axis 1");
+    assert_node_refused(graph_view(graph, x, &SHAPE(3), &(View){.strides = {3}}), "reaches outside");
+    assert_node_refused(graph_concat(graph, (Node *[]){x, COUNTING(3, 2)}, 2, 0), "cannot concatenate");
+    assert_node_refused(graph_matmul(graph, x, x), "cannot multiply");
 }
 
 GRAPH_TEST(a_long_chain_needs_no_recursion) {

@@ -113,7 +113,7 @@ GRAPH_TEST(views_that_undo_each_other_vanish) {
 }
 
 GRAPH_TEST(a_nested_update_at_a_moving_position_is_one_update) {
-    Node *x = COUNTING(3, 4), *value = TENSOR(FUSEL_FLOAT32, SHAPE(1, 2), -1, -2);
+    Node *x = COUNTING(3, 4), *value = VALUES(FUSEL_FLOAT32, SHAPE(1, 2), -1, -2);
     Slice row = {2, {{0, 1, 1, .slot = 0}, {0, 1, 4, -1}}}, pair = {2, {{0, 1, 1, -1}, {0, 1, 2, .slot = 1}}};
     Node *updated = graph_update_slice(graph, x, &row,
                                        graph_update_slice(graph, graph_slice(graph, x, &row), &pair, value));
@@ -125,7 +125,7 @@ GRAPH_TEST(a_nested_update_at_a_moving_position_is_one_update) {
 }
 
 GRAPH_TEST(a_reshape_between_nested_updates_does_not_keep_them_apart) {
-    Node *x = COUNTING(2, 2, 3), *value = TENSOR(FUSEL_FLOAT32, SHAPE(2, 1), -1, -2);
+    Node *x = COUNTING(2, 2, 3), *value = VALUES(FUSEL_FLOAT32, SHAPE(2, 1), -1, -2);
     Slice plane = {3, {{1, 1, 1, -1}, {0, 1, 2, -1}, {0, 1, 3, -1}}},
           column = {2, {{0, 1, 2, -1}, {2, 1, 1, -1}}};
     Node *inner = graph_update_slice(graph, op_index(graph, x, 0, 1), &column, value);

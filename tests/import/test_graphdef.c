@@ -95,11 +95,11 @@ TEST(what_is_not_a_model_is_named_with_a_way_out) {
     for (int i = 0; i < COUNT_OF(cases); i++) {
         assert_true(file_write(scratch, "model", cases[i].file));
         assert_null(import_file(scratch, "model"));
-        assert_refused(FUSEL_INVALID, cases[i].message);
+        assert_scratch_error(FUSEL_INVALID, cases[i].message);
     }
     write_text("saved_model.pb", "");
     assert_null(import_file(scratch, "."));
-    assert_refused(FUSEL_INVALID, "SavedModel");
+    assert_scratch_error(FUSEL_INVALID, "SavedModel");
 }
 
 static const char *constant(const char *tensor) {
@@ -158,7 +158,7 @@ TEST(text_that_would_lose_a_value_is_refused_at_its_place) {
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         assert_null(import_text(cases[i][0]));
-        assert_refused(FUSEL_INVALID, cases[i][1]);
+        assert_scratch_error(FUSEL_INVALID, cases[i][1]);
     }
     assert_string_equal(
         outline(import_text("node { name: 'x' op: 'P' device: '' experimental_type { any: 1 } }"
@@ -181,7 +181,7 @@ TEST(wrong_graphs_are_refused_by_name) {
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         assert_null(import_text(cases[i][0]));
-        assert_refused(FUSEL_INVALID, cases[i][1]);
+        assert_scratch_error(FUSEL_INVALID, cases[i][1]);
     }
 }
 
@@ -264,10 +264,10 @@ static const char *doubling_calls(int depth, const char *innermost) {
 TEST(inlining_is_limited) {
     assert_int_equal(import_text(doubling_calls(4, "NoOp"))->nodes.count, 31);
     assert_null(import_text(doubling_calls(40, "NoOp")));
-    assert_refused(FUSEL_INVALID, "inlining functions would pass the limit");
+    assert_scratch_error(FUSEL_INVALID, "inlining functions would pass the limit");
     assert_null(import_text("node { name: 'c' op: 'f' } library { function { signature { name: 'f' }"
                             "node_def { name: 'a' op: 'f' } control_ret { value: 'a' } } }"));
-    assert_refused(FUSEL_INVALID, "recursive");
+    assert_scratch_error(FUSEL_INVALID, "recursive");
 }
 
 TEST(a_long_chain_in_reverse_order_needs_no_recursion) {
@@ -287,7 +287,7 @@ TEST(every_failed_allocation_is_an_error) {
         context_release(&cx);
         assert_int_equal(model == NULL, failed);
         if (!failed) break;
-        assert_refused(FUSEL_NO_MEMORY, "out of memory");
+        assert_scratch_error(FUSEL_NO_MEMORY, "out of memory");
     }
 }
 

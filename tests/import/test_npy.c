@@ -61,11 +61,11 @@ TEST(wrong_and_foreign_files_are_refused) {
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         assert_false(parse(1, cases[i].header, LITERAL("abcd"), &(Tensor){0}));
-        assert_refused(cases[i].status, cases[i].message);
+        assert_scratch_error(cases[i].status, cases[i].message);
     }
     write_text("x.npz", "PK\3\4");
     assert_false(npy_read(scratch, "x.npz", &(Tensor){0}));
-    assert_refused(FUSEL_INVALID, "x.npz: it is an archive such as .npz");
+    assert_scratch_error(FUSEL_INVALID, "x.npz: it is an archive such as .npz");
 }
 
 TEST(what_is_written_has_numpys_layout_and_reads_back) {

@@ -57,7 +57,7 @@ TEST(damaged_binary_is_refused) {
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         assert_null(proto_decode(scratch, &Sample_schema, cases[i].source));
-        assert_refused(FUSEL_INVALID, cases[i].message);
+        assert_scratch_error(FUSEL_INVALID, cases[i].message);
     }
 }
 
@@ -104,7 +104,7 @@ TEST(text_errors_give_their_place) {
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         assert_null(parse(cases[i][0]));
-        assert_refused(FUSEL_INVALID, cases[i][1]);
+        assert_scratch_error(FUSEL_INVALID, cases[i][1]);
     }
 }
 
@@ -116,9 +116,9 @@ TEST(nesting_is_limited_in_both_forms) {
         text_append(&binary, (char[]){0x32, (char)(3 * left | 0x80), (char)(3 * left >> 7)}, 3);
     }
     assert_null(parse(text.data));
-    assert_refused(FUSEL_INVALID, "nested past the limit");
+    assert_scratch_error(FUSEL_INVALID, "nested past the limit");
     assert_null(proto_decode(scratch, &Sample_schema, (Bytes){binary.data, binary.length}));
-    assert_refused(FUSEL_INVALID, "nested past the limit");
+    assert_scratch_error(FUSEL_INVALID, "nested past the limit");
 }
 
 int main(void) {

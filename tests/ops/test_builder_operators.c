@@ -5,9 +5,6 @@
 #include "runtime/call.h"
 #include "support/calls.h"
 
-#define INTS(builder, key, ...)                              \
-    fusel_build_ints(builder, key, (int64_t[]){__VA_ARGS__}, \
-                     sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
 #define EXPECT(builder, type, ...) expect(builder, type, (const double[]){__VA_ARGS__})
 
 static float x_values[] = {1, -2, 3, 4, 0, -6};
@@ -98,7 +95,7 @@ TEST(normalize_also_gives_its_statistics) {
            1);
     fusel_builder *builder = start();
     fusel_build_node(builder, "norm", "normalize", NAMES("x"));
-    INTS(builder, "axes", 0);
+    BUILD_INTS(builder, "axes", 0);
     fusel_build_node(builder, "y", "concat", NAMES("norm:1", "norm:2", "norm:3"));
     EXPECT(builder, "float32[3,3]", 2.5, -1, -1.5, 2.25, 1, 20.25, 1 / 1.5, 1, 1 / 4.5);
 }
@@ -113,13 +110,13 @@ TEST(shapes_come_from_attributes_and_from_tensors) {
     fusel_build_node(builder, "width", "shape", NAMES("x"));
     fusel_build_int(builder, "axis", -1);
     fusel_build_node(builder, "y", "broadcast", NAMES("two", "width"));
-    INTS(builder, "shape", 1);
+    BUILD_INTS(builder, "shape", 1);
     EXPECT(builder, "float32[1,3]", 2, 2, 2);
 }
 
 TEST(views) {
     fusel_builder *builder = start_with("transpose", NAMES("x"));
-    INTS(builder, "axes", 1, 0);
+    BUILD_INTS(builder, "axes", 1, 0);
     EXPECT(builder, "float32[3,2]", 1, 4, -2, 0, 3, -6);
     EXPECT(start_with("reverse", NAMES("x")), "float32[2,3]", -6, 0, 4, 3, -2, 1);
     expect_refusal(start_with("concat", NAMES("x", "")), "missing");
@@ -135,8 +132,8 @@ TEST(slices_follow_pythons_rules) {
     expect_refusal(start_with("slice", NAMES("x")), "begin");
 
     fusel_builder *builder = start_with("update_slice", NAMES("x", "two"));
-    INTS(builder, "begin", 1, -1);
-    INTS(builder, "steps", 1, -2);
+    BUILD_INTS(builder, "begin", 1, -1);
+    BUILD_INTS(builder, "steps", 1, -2);
     EXPECT(builder, "float32[2,3]", 1, -2, 3, 2, 0, 2);
 }
 
@@ -155,7 +152,7 @@ TEST(gathers_and_scatters) {
 TEST(matmul) {
     fusel_builder *builder = start();
     fusel_build_node(builder, "turned", "transpose", NAMES("x"));
-    INTS(builder, "axes", 1, 0);
+    BUILD_INTS(builder, "axes", 1, 0);
     fusel_build_node(builder, "y", "matmul", NAMES("x", "turned"));
     EXPECT(builder, "float32[2,2]", 14, -14, -14, 52);
 }

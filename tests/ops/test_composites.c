@@ -4,7 +4,7 @@
 #include "ops/composites.h"
 #include "support/values.h"
 
-#define INDICES(shape, ...) TENSOR(FUSEL_INT32, shape, __VA_ARGS__)
+#define INDICES(shape, ...) VALUES(FUSEL_INT32, shape, __VA_ARGS__)
 
 GRAPH_TEST(axes_move_repeat_and_split) {
     Node *x = COUNTING(2, 3), *parts[2];
@@ -14,9 +14,9 @@ GRAPH_TEST(axes_move_repeat_and_split) {
     assert_values(op_reshape(graph, x, INTS(-1, 1), 2), SHAPE(6, 1), 0, 1, 2, 3, 4, 5);
     assert_true(op_split(graph, x, 0, NULL, 2, parts));
     assert_values(op_stack(graph, parts, 2, 2), SHAPE(1, 3, 2), 0, 3, 1, 4, 2, 5);
-    assert_refused(op_split(graph, x, 1, NULL, 2, parts) ? x : NULL, "equal size");
-    assert_refused(op_reshape(graph, x, INTS(-1, 4), 2), "[2,3] to [?,4]");
-    assert_refused(op_permute(graph, x, INTS(0, -2), 2), "twice");
+    assert_node_refused(op_split(graph, x, 1, NULL, 2, parts) ? x : NULL, "equal size");
+    assert_node_refused(op_reshape(graph, x, INTS(-1, 4), 2), "[2,3] to [?,4]");
+    assert_node_refused(op_permute(graph, x, INTS(0, -2), 2), "twice");
 }
 
 GRAPH_TEST(depth_and_space_trade_places) {
@@ -37,7 +37,7 @@ GRAPH_TEST(pads_of_each_mode_and_any_length) {
     assert_values(op_pad(graph, x, INTS(4), INTS(1), PAD_REFLECT, NULL), SHAPE(8), 1, 2, 3, 2, 1, 2, 3, 2);
     assert_values(op_pad(graph, x, INTS(4), INTS(1), PAD_SYMMETRIC, NULL), SHAPE(8), 3, 3, 2, 1, 1, 2, 3, 3);
     assert_values(op_pad(graph, x, INTS(4), INTS(1), PAD_WRAP, NULL), SHAPE(8), 3, 1, 2, 3, 1, 2, 3, 1);
-    assert_refused(op_pad(graph, x, INTS(-2), INTS(-2), PAD_CONSTANT, NULL), "cannot pad");
+    assert_node_refused(op_pad(graph, x, INTS(-2), INTS(-2), PAD_CONSTANT, NULL), "cannot pad");
 }
 
 GRAPH_TEST(patterns_follow_their_indices) {
@@ -87,11 +87,11 @@ GRAPH_TEST(elementwise_composites_at_the_edges) {
     assert_values(op_activate(graph, ACTIVATION_IS_FINITE, x, 0, 0), SHAPE(4), 0, 1, 1, 0);
     assert_values(op_floor_div(graph, FLOATS(1, -7, 0, 1, -1), FLOATS(0.1, 2, -2, 0, INFINITY)), SHAPE(5), 9,
                   -4, -0.0, INFINITY, -1);
-    assert_refused(op_activate(graph, ACTIVATION_ELU, INDICES(SHAPE(1), 1), 1, 0), "needs a float");
+    assert_node_refused(op_activate(graph, ACTIVATION_ELU, INDICES(SHAPE(1), 1), 1, 0), "needs a float");
 }
 
 GRAPH_TEST(reductions_stay_wide_and_never_overflow) {
-    assert_values(op_mean(graph, TENSOR(FUSEL_FLOAT16, SHAPE(2), 60000, 60000), AXIS(0), false), SCALAR_SHAPE,
+    assert_values(op_mean(graph, VALUES(FUSEL_FLOAT16, SHAPE(2), 60000, 60000), AXIS(0), false), SCALAR_SHAPE,
                   60000);
     assert_values(op_mean(graph, INDICES(SHAPE(2), 2e9, 1e9), AXIS(0), false), SCALAR_SHAPE, 1.5e9);
     assert_values(op_variance(graph, FLOATS(1e6, 1e6 + 1, 1e6 + 2), AXIS(0), false, 1), SCALAR_SHAPE, 1);
@@ -99,7 +99,7 @@ GRAPH_TEST(reductions_stay_wide_and_never_overflow) {
     assert_values(op_softmax(graph, FLOATS(1000, 1000, -INFINITY), AXIS(0)), SHAPE(3), 0.5, 0.5, 0);
     assert_values(op_log_softmax(graph, FLOATS(1000, 1000, 0), AXIS(0)), SHAPE(3), -M_LN2, -M_LN2,
                   -1000 - M_LN2);
-    Node *rows = TENSOR(FUSEL_FLOAT32, SHAPE(3, 2), 1000, 1000, -INFINITY, -INFINITY, INFINITY, 0);
+    Node *rows = VALUES(FUSEL_FLOAT32, SHAPE(3, 2), 1000, 1000, -INFINITY, -INFINITY, INFINITY, 0);
     assert_values(op_log_sum_exp(graph, rows, AXIS(1), false), SHAPE(3), 1000 + M_LN2, -INFINITY, INFINITY);
 }
 
@@ -122,7 +122,7 @@ GRAPH_TEST(extremes_sorts_and_scans) {
     assert_values(op_arg_extreme(graph, PRIM_MAX, x, 0, false, false), SCALAR_SHAPE, 1);
     assert_values(op_arg_extreme(graph, PRIM_MAX, x, 0, true, true), SHAPE(1), 2);
     assert_values(op_arg_extreme(graph, PRIM_MIN, nans, 0, false, false), SCALAR_SHAPE, 1);
-    assert_refused(op_arg_extreme(graph, PRIM_MIN, COUNTING(0), 0, false, false), "no minimum");
+    assert_node_refused(op_arg_extreme(graph, PRIM_MIN, COUNTING(0), 0, false, false), "no minimum");
     assert_values(op_top_k(graph, x, 0, 3, true, &indices), SHAPE(3), 5, 5, 2);
     assert_values(indices, SHAPE(3), 1, 2, 0);
     assert_values(op_top_k(graph, nans, 0, 3, false, &indices), SHAPE(3), -3, 1, NAN);
@@ -138,7 +138,7 @@ GRAPH_TEST(gathers) {
     assert_values(op_gather_elements(graph, x, pairs, 0, true), SHAPE(2, 2), 3, 1, 0, 4);
     assert_values(op_gather_nd(graph, x, pairs, 0, true), SHAPE(2), 3, 2);
     assert_values(op_gather_nd(graph, x, INDICES(SHAPE(2, 1), 2, 0), 1, false), SHAPE(2), 2, 3);
-    assert_refused(op_gather_nd(graph, x, INDICES(SHAPE(2), 0, 3), 0, false), "out of range");
+    assert_node_refused(op_gather_nd(graph, x, INDICES(SHAPE(2), 0, 3), 0, false), "out of range");
 }
 
 GRAPH_TEST(scatters) {
@@ -150,7 +150,8 @@ GRAPH_TEST(scatters) {
     assert_values(op_scatter_elements(graph, x, INDICES(SHAPE(1, 2), 2, 2),
                                       op_expand(graph, updates, AXIS(0)), 1, false, PRIM_NONE),
                   SHAPE(2, 3), 0, 1, 20, 3, 4, 5);
-    assert_refused(op_scatter(graph, x, INDICES(SHAPE(1), 0), updates, 0, false, PRIM_ADD), "need [1,3]");
+    assert_node_refused(op_scatter(graph, x, INDICES(SHAPE(1), 0), updates, 0, false, PRIM_ADD),
+                        "need [1,3]");
 }
 
 GRAPH_TEST(pools) {
@@ -180,9 +181,9 @@ GRAPH_TEST(products) {
     assert_values(op_einsum(graph, "...j,...j->...", (Node *[]){a, op_expand(graph, v, AXIS(0))}, 2),
                   SHAPE(2), 210, 543);
     assert_values(op_einsum(graph, "ij,ij->", (Node *[]){a, COUNTING(2, 1)}, 2), SCALAR_SHAPE, 12);
-    assert_refused(op_einsum(graph, "ij,jk", (Node *[]){a, a}, 2), "differ in extent");
-    assert_refused(op_einsum(graph, "ij->ik", &a, 1), "no operand has");
-    assert_refused(op_einsum(graph, "i..j", &a, 1), "rank");
+    assert_node_refused(op_einsum(graph, "ij,jk", (Node *[]){a, a}, 2), "differ in extent");
+    assert_node_refused(op_einsum(graph, "ij->ik", &a, 1), "no operand has");
+    assert_node_refused(op_einsum(graph, "i..j", &a, 1), "rank");
 }
 
 int main(void) {

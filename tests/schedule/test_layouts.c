@@ -6,8 +6,6 @@
 #include "schedule/verify.h"
 #include "support/values.h"
 
-#define INPUT(...) case_input(test, FUSEL_FLOAT32, SHAPE(__VA_ARGS__))
-
 static const Engine *const chip = &sim_ascend950_engine;
 
 static Program *only_program(GraphCase *test) {
@@ -159,7 +157,7 @@ static void rewire(Program *program, const Step *from, Step *to) {
 }
 
 GRAPH_TEST(past_the_pass_and_the_verifier_the_simulator_sees_an_unwritten_read) {
-    Node *x = TENSOR(FUSEL_FLOAT32, SHAPE(3, 2), 1, 1, 1, 3, 2, 6);
+    Node *x = VALUES(FUSEL_FLOAT32, SHAPE(3, 2), 1, 1, 1, 3, 2, 6);
     Node *sum = graph_reduce(graph, PRIM_ADD, x, AXIS(1), true);
     int y = case_output(test, op_div(graph, x, op_with_scalar(graph, PRIM_ADD, sum, 1e-20)));
     const Schedule *schedule = case_check(test, chip, chip->target(), 1);

@@ -16,6 +16,9 @@
                     .shape = {__VA_ARGS__}})
 #define SCALAR(element, type) ((fusel_tensor){.data = (element), .dtype = FUSEL_##type})
 #define ANY_SHAPE(type) ((fusel_tensor){.dtype = FUSEL_##type, .rank = FUSEL_UNKNOWN})
+#define BUILD_INTS(builder, key, ...)                        \
+    fusel_build_ints(builder, key, (int64_t[]){__VA_ARGS__}, \
+                     sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
 
 #define assert_ok(status) assert_string_equal((status) == FUSEL_OK ? "" : fusel_error(), "")
 #define assert_refused(status, expected, part) \

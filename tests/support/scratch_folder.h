@@ -23,7 +23,7 @@ const char *read_text(const char *path);
 const char *list_folder(const char *path);
 
 /* Checks the context's error, and clears it. */
-#define assert_refused(expected, part)                      \
+#define assert_scratch_error(expected, part)                \
     do {                                                    \
         assert_contains(scratch->error->message, part);     \
         assert_int_equal(scratch->error->status, expected); \

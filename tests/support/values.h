@@ -20,11 +20,12 @@
     }                                                       \
     static void name##_body(GraphCase *test, Graph *graph)
 
-/* Inputs, so that nothing is folded. COUNTING holds 0, 1, 2... */
-#define TENSOR(dtype, shape, ...) values_input(test, dtype, shape, DOUBLES(__VA_ARGS__))
+/* Inputs, so that nothing is folded. COUNTING holds 0, 1, 2..., and INPUT small random whole numbers. */
+#define VALUES(dtype, shape, ...) values_input(test, dtype, shape, DOUBLES(__VA_ARGS__))
 #define FLOATS(...) \
-    TENSOR(FUSEL_FLOAT32, SHAPE(sizeof((double[]){__VA_ARGS__}) / sizeof(double)), __VA_ARGS__)
+    VALUES(FUSEL_FLOAT32, SHAPE(sizeof((double[]){__VA_ARGS__}) / sizeof(double)), __VA_ARGS__)
 #define COUNTING(...) values_input(test, FUSEL_FLOAT32, SHAPE(__VA_ARGS__), NULL, 0)
+#define INPUT(...) case_input(test, FUSEL_FLOAT32, SHAPE(__VA_ARGS__))
 Node *values_input(GraphCase *test, DType dtype, Shape shape, const double *values, size_t count);
 
 /* NULL, with the case's error set, if the node is NULL or faults. */
@@ -37,7 +38,7 @@ void assert_values_at(GraphCase *test, Node *node, Shape shape, const double *va
                       const char *file, int line);
 
 /* Building or running the node fails with this in the message. The error is then cleared. */
-#define assert_refused(node, part)                  \
+#define assert_node_refused(node, part)             \
     do {                                            \
         assert_null(values_of(test, node));         \
         assert_contains(test->error.message, part); \
