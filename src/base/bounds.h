@@ -1,4 +1,4 @@
-/* The stated limits on a model, each well above what real models need. docs/limits.md lists them. */
+/* The stated limits on a model, each well above what real models need. See docs/limits.md. */
 #ifndef FUSEL_BASE_BOUNDS_H
 #define FUSEL_BASE_BOUNDS_H
 
@@ -14,7 +14,7 @@ enum {
     MAX_FUNCTION_DEPTH = 64,     /* of calls within calls */
     MAX_INLINED_BYTES = 1 << 27, /* that inlining a GraphDef's functions may take */
     MAX_EXPANSION = 1 << 21,     /* nodes, edges and attributes that inlining ONNX functions may add */
-    MAX_NAME_LENGTH = 1 << 12    /* of a node, with the names of the calls that it was inlined from */
+    MAX_NAME_LENGTH = 1 << 12    /* of the calls that an inlined ONNX node is named after; the rest is cut */
 };
 
 /* No tensor has more elements, so neither a size in bytes nor a sum of offsets can overflow. */

@@ -92,8 +92,8 @@ static void declare_workspace(Module *module) {
                      emit_format(e, "scratch + %" PRId64, round_up(module->scratch_bytes, CACHE_LINE)));
 }
 
-/* Only those that some kernel calls, since they take long to build. The macros for tails call copy_part.
- */
+/* Only those that some kernel calls, since they take long to build. The macros for
+ * tails call copy_part. */
 static void declare_routines(Module *module) {
 #define AS_TEXT(name) #name,
     static const char *const names[] = {ROUTINE_NAMES(AS_TEXT)};

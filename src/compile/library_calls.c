@@ -1,5 +1,5 @@
-/* Library calls in a compiled model. It carries its own copy of each routine that it uses, and of no other.
- */
+/* Library calls in a compiled model. It carries its own copy of each routine that it uses, and
+ * of no other. */
 #include <inttypes.h>
 #include <string.h>
 

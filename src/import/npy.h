@@ -5,8 +5,8 @@
 #include "base/file.h"
 #include "base/shape.h"
 
-/* The tensor is row-major and in this machine's byte order, whatever the file's. It may point into the file.
- */
+/* The tensor is row-major and in this machine's byte order, whatever the file's. It may point
+ * into the file. */
 bool npy_parse(Context *cx, const File *file, Tensor *tensor);
 /* The same from a path, with which an error starts. */
 bool npy_read(Context *cx, const char *path, Tensor *tensor);

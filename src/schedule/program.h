@@ -14,8 +14,7 @@ typedef enum Layout {
 /* Where a step's value for one tile lies in the core's buffer. A store has only repeats. */
 typedef struct TileValue {
     Layout layout;
-    int64_t
-        repeats[MAX_AXES]; /* its extents in a full tile; a tile at an edge uses fewer of the same places */
+    int64_t repeats[MAX_AXES]; /* its extents in a full tile; one at an edge uses fewer of the same places */
     int64_t strides[MAX_AXES]; /* in elements; 0 on an inactive axis */
     int64_t place, bytes;      /* no room is taken by a broadcast that its readers fold in */
     const char *reason;        /* why a pad is here */

@@ -1,3 +1,4 @@
+/* The host's processor as a target. */
 #include "schedule/target.h"
 
 /* The boundary is the widest vector, and a cache line. */

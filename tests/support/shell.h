@@ -1,5 +1,5 @@
-/* Runs the built command through a shell, as a user does, in a scratch folder that has a link to examples/.
- */
+/* Runs the built command through a shell, as a user does, in a scratch folder that has a
+ * link to examples/. */
 #ifndef FUSEL_TESTS_SHELL_H
 #define FUSEL_TESTS_SHELL_H
 

@@ -80,8 +80,8 @@ const char *emit_prim_id(Prim prim);
 
 /* Comments. Names from a model go nowhere else, and stay out of the text that keys the cache. */
 
-/* Appends a name, escaped so that it cannot end a comment, a line or a string. It reads as a C string would.
- */
+/* Appends a name, escaped so that it cannot end a comment, a line or a string. It reads as a
+ * C string would. */
 void emit_inert(Text *text, const char *name);
 /* Append lines of a block comment, each after `indent`: one for a source node, and those of a Program. */
 void emit_origin(Text *text, const Origin *origin, const char *indent);

@@ -4,8 +4,8 @@
 
 #include "base/numbers.h"
 
-/* A value that a second loop needs is kept if computing it again would take more than this many operations.
- */
+/* A value that a second loop needs is kept if computing it again would take more than
+ * this many operations. */
 enum { CHEAP = 4 };
 
 typedef struct StepFacts {

@@ -76,8 +76,8 @@ static inline int64_t lines_start(const Lines *lines, int64_t task, LineOffsets 
  * `shares`, which own different rows of the result: so a row still takes its updates in order. */
 enum { ROW_BATCH = 64, ROWS_SHARED_TOGETHER = 16 };
 
-/* Lists the places in [from, from + ROW_BATCH) whose rows are in shares [first, end), and gives their number.
- */
+/* Lists the places in [from, from + ROW_BATCH) whose rows are in shares [first, end), and
+ * gives their number. */
 static inline int lines_own_rows(const Lines *lines, const int64_t *indices, int64_t from, int64_t first,
                                  int64_t end, int64_t *places) {
     int count = 0;
@@ -145,8 +145,8 @@ static inline int lines_own_rows(const Lines *lines, const int64_t *indices, int
         }                                                                                                   \
     }
 
-/* A sort keeps the best so far in a heap, with the worst of them on top. Ties go by index, so it is stable.
- */
+/* A sort keeps the best so far in a heap, with the worst of them on top. Ties go by index, so
+ * it is stable. */
 typedef struct SortEntry {
     uint64_t key;
     int64_t index;

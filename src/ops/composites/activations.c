@@ -48,8 +48,8 @@ static Node *is_zero(Graph *graph, Node *x) {
     return op_with_scalar(graph, PRIM_EQUAL, x, 0);
 }
 
-/* floor(a / b) is one too high where the quotient rounds up to a whole number, so the remainder goes first.
- */
+/* floor(a / b) is one too high where the quotient rounds up to a whole number, so the
+ * remainder goes first. */
 static Node *float_floor_div(Graph *graph, Node *a, Node *b) {
     Node *quotient = op_div(graph, a, b), *rest = graph_binary(graph, PRIM_REM, a, b);
     Node *whole = graph_unary(graph, PRIM_ROUND, op_div(graph, op_sub(graph, a, rest), b));

@@ -87,8 +87,8 @@ static const char *converted(Writer *w, DType to, const char *x) {
     return emit_format(w->e, "CONVERT(%s, %s)", emit_dtype_id(to), x);
 }
 
-/* C's own conversion, by way of the widths between the two: compilers vectorise only one doubling at a time.
- */
+/* C's own conversion, by way of the widths between the two: compilers vectorise only one doubling
+ * at a time. */
 static const char *converted_in_stages(Writer *w, DType from, DType to, const char *x) {
     int from_size = dtype_size(from), to_size = dtype_size(to);
     if (from_size == 1 && to_size > 2) x = converted(w, FUSEL_INT16, x);

@@ -1,3 +1,4 @@
+/* The loops of matmul and convolution for each dtype, built once for each instruction set. */
 #include "engines/library/product_routines.h"
 
 #define ELEMENT float
