@@ -151,6 +151,7 @@ static Compiled *finish(fusel_builder *builder, const char *const *feeds, const 
 
 #define NODE(name, op, ...) fusel_build_node(builder, name, op, NAMES(__VA_ARGS__))
 #define INT(key, value) fusel_build_int(builder, key, value)
+#define INTS(key, ...) BUILD_INTS(builder, key, __VA_ARGS__)
 
 static void add_weight(fusel_builder *builder, const char *name, fusel_tensor value) {
     fusel_build_constant(builder, name, &value);
@@ -215,15 +216,14 @@ static void add_attention(fusel_builder *builder) {
     for (int i = 0; i < COUNT_OF(roles); i++) {
         add_weight(builder, roles[i][0], RANDOM(64, 64));
         NODE(roles[i][1], "matmul", "normal", roles[i][0]);
-        NODE(roles[i][2], "reshape", roles[i][1]), BUILD_INTS(builder, "shape", -1, 4, 16);
-        NODE(roles[i][3], "transpose", roles[i][2]),
-            BUILD_INTS(builder, "axes", 1, i == 1 ? 2 : 0, i == 1 ? 0 : 2);
+        NODE(roles[i][2], "reshape", roles[i][1]), INTS("shape", -1, 4, 16);
+        NODE(roles[i][3], "transpose", roles[i][2]), INTS("axes", 1, i == 1 ? 2 : 0, i == 1 ? 0 : 2);
     }
     NODE("scores", "matmul", "qh", "kh");
     NODE("shares", "softmax", "scores"), INT("axes", -1);
     NODE("heads", "matmul", "shares", "vh");
-    NODE("joined", "transpose", "heads"), BUILD_INTS(builder, "axes", 1, 0, 2);
-    NODE("attended", "reshape", "joined"), BUILD_INTS(builder, "shape", -1, 64);
+    NODE("joined", "transpose", "heads"), INTS("axes", 1, 0, 2);
+    NODE("attended", "reshape", "joined"), INTS("shape", -1, 64);
 }
 
 TEST(a_transformer_block_keeps_its_large_weights_apart) {
