@@ -213,7 +213,7 @@ static bool queue_run(const Executable *executable, Run *run) {
     const Loaded *loaded = loaded_for(executable, run);
     if (!loaded) return false;
     /* Queueing takes microseconds, so only a build is worth interrupting. */
-    if (run->interrupt && *run->interrupt) return error_set(run->error, FUSEL_INTERRUPTED, "interrupted");
+    if (run_interrupted(run)) return run_fail_interrupted(run);
     if (executable->reports_faults &&
         !gpu_queue_fill(run->gpu.stream, run->scratch, UINT32_MAX, 2, run->error))
         return false;

@@ -55,7 +55,8 @@ const char *thread_on(Writer *writer, int axis) {
                         FORMAT(writer, "(thread & %d) >> %d", team, __builtin_ctz((unsigned)team)));
 }
 
-const char *repeat_offset(Writer *writer, int axis, Grain grain) {
+/* How far the thread's current element is from its first. */
+static const char *repeat_offset(Writer *writer, int axis, Grain grain) {
     int lanes = lanes_of(writer, AXIS(axis));
     const char *offset = repeat_times(writer, axis, writer->spread.threads[axis] * lanes);
     return grain == BY_ELEMENT && lanes > 1 ? emit_sum(writer->emitter, offset, "v") : offset;
@@ -83,7 +84,7 @@ const char *both(Writer *writer, const char *condition, const char *other) {
     return strcmp(other, "1") == 0 ? condition : FORMAT(writer, "%s && %s", condition, other);
 }
 
-const char *inside_tile(Writer *writer, AxisSet axes) {
+static const char *inside_tile(Writer *writer, AxisSet axes) {
     const char *condition = "1";
     FOR_EACH_AXIS (axis, axes)
         condition =

@@ -48,13 +48,11 @@ const char *each(Writer *writer, AxisSet axes, Grain grain);
 int held_count(const Writer *writer, AxisSet span, Grain grain);
 const char *held_index(Writer *writer, AxisSet span, Grain grain);
 const char *element(Writer *writer, const Value *value);
-/* Which of the threads along an axis this one is, and how far its current element is from the first. */
+/* Which of the threads along an axis this one is. */
 const char *thread_on(Writer *writer, int axis);
-const char *repeat_offset(Writer *writer, int axis, Grain grain);
 /* The index within the value's step. */
 const char *coordinate(Writer *writer, const Value *value, int axis, Grain grain);
-/* Whether the current pack is within the tile on these axes; and within the value's step too. */
-const char *inside_tile(Writer *writer, AxisSet axes);
+/* Whether the current pack is within the tile on these axes, and within the value's step. */
 const char *inside(Writer *writer, const Value *value, AxisSet axes);
 const char *both(Writer *writer, const char *condition, const char *other);
 
