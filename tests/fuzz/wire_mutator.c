@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "import/proto_wire.h"
+#include "support/varint.h"
 
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed);
@@ -29,11 +30,6 @@ static uint64_t draw_number(Mutator *mutator) {
     if (below(mutator, 3)) return below(mutator, 12) - 3;
     uint64_t near = (UINT64_C(1) << powers[below(mutator, COUNT_OF(powers))]) + below(mutator, 3) - 1;
     return below(mutator, 4) ? near : -near;
-}
-
-static void put_varint(Text *out, uint64_t value) {
-    for (; value >= 0x80; value >>= 7) text_append(out, &(char){(char)(value | 0x80)}, 1);
-    text_append(out, &(char){(char)value}, 1);
 }
 
 static void put_field(Text *out, WireField field) {

@@ -1,5 +1,5 @@
 /* The ONNX importer: tensors, declarations, functions, external data, and files that must be refused. */
-#include <ftw.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +10,7 @@
 #include "import/import.h"
 #include "runtime/call.h"
 #include "support/onnx_writer.h"
-#include "support/testing.h"
+#include "support/scratch_folder.h"
 
 #define TENSORS(...) ((const char *[]){__VA_ARGS__, NULL})
 #define NO_FEEDS ((const char *[]){NULL})
@@ -221,31 +221,19 @@ TEST(a_failed_allocation_or_a_cut_file_is_an_error) {
 
 /* External data. These tests run in a fresh folder, with the model in model/. */
 
-static char folder[64];
-
 static void write_file(const char *path, Bytes contents) {
-    Error error = {0};
-    Context cx = {.error = &error};
-    file_write(&cx, path, contents);
-    context_release(&cx);
-    assert_no_error(&error);
+    assert_true(file_write(scratch, path, contents));
 }
 
-static int enter_folder(void **state __attribute__((unused))) {
-    snprintf(folder, sizeof folder, "/tmp/fusel-onnx-XXXXXX");
-    if (!mkdtemp(folder) || chdir(folder) || mkdir("model", 0777) || mkdir("model-blobs", 0777)) return -1;
+static int enter_folder(void **state) {
+    if (scratch_enter(state) || mkdir("model", 0777) || mkdir("model-blobs", 0777)) return -1;
     write_file("model/data", (Bytes){"\1\0\2\0\0\3", 6});
     write_file("model-blobs/data", (Bytes){"\7\0\10\0", 4});
     return 0;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
-    (void)status, (void)kind, (void)walk;
-    return remove(path);
-}
-
 static int leave_folder(void **state) {
-    return chdir("/") || nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS) || onnx_writer_release(state);
+    return scratch_leave(state) || onnx_writer_release(state);
 }
 
 static Bytes external_model(const char *type, const char *location, const char *offset) {
@@ -277,8 +265,8 @@ TEST(external_data_may_start_anywhere) {
 }
 
 TEST(external_data_stays_in_the_folder_and_in_the_file) {
-    char absolute[96];
-    snprintf(absolute, sizeof absolute, "%s/model/data", folder);
+    char absolute[PATH_MAX];
+    assert_non_null(realpath("model/data", absolute));
     assert_false(symlink("../model-blobs/data", "model/link") || symlink("..", "model/up") ||
                  mkfifo("model/pipe", 0666));
     assert_location_refused(absolute, "0", "outside the model's folder");

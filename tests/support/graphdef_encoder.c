@@ -5,11 +5,7 @@
 #include "import/proto_wire.h"
 #include "import/tf_schema.h"
 #include "support/testing.h"
-
-static void put_varint(Text *out, uint64_t value) {
-    for (; value >= 0x80; value >>= 7) text_append(out, &(char){(char)(value | 0x80)}, 1);
-    text_append(out, &(char){(char)value}, 1);
-}
+#include "support/varint.h"
 
 static size_t put_field(Text *out, const ProtoField *field, WireType type, Bytes value) {
     put_varint(out, (uint64_t)field->number << 3 | type);

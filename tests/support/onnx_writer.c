@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "graph/primitives.h"
 #include "support/testing.h"
+#include "support/varint.h"
 
 static Error error;
 static Context arena = {.error = &error};
@@ -20,11 +21,9 @@ int onnx_writer_release(void **state __attribute__((unused))) {
 /* The wire format */
 
 static Bytes varint(uint64_t value) {
-    char *bytes = context_alloc(&arena, 10, 1);
-    size_t size = 0;
-    for (; value >= 128; value >>= 7) bytes[size++] = (char)(value | 128);
-    bytes[size++] = (char)value;
-    return (Bytes){bytes, size};
+    Text text = {.cx = &arena};
+    put_varint(&text, value);
+    return (Bytes){text.data, text.length};
 }
 
 Bytes wire_join(const Bytes *parts, size_t count) {
