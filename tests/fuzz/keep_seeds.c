@@ -8,7 +8,8 @@
 #include "import/import.h"
 #include "import/npy.h"
 
-enum { LARGEST_SEED = 16 << 10 };
+/* A model that expands to the limits takes seconds, and so would most of its mutants. */
+enum { LARGEST_SEED = 16 << 10, LARGEST_IMPORT = 4 << 20 };
 
 /* Not through base/file.h, whose allocations a test may be counting. */
 static void keep_seed(const char *kind, Bytes bytes) {
@@ -28,11 +29,14 @@ __typeof__(npy_parse) __real_npy_parse, __wrap_npy_parse;
 Model *__wrap_import_bytes(Context *cx, const void *data, size_t size) {
     Bytes bytes = {data, size};
     Format format;
-    if (format_recognise(&(Context){.error = &(Error){0}}, bytes, &format)) {
+    size_t held = cx->bytes;
+    Model *model = __real_import_bytes(cx, data, size);
+    if (cx->bytes - held <= LARGEST_IMPORT &&
+        format_recognise(&(Context){.error = &(Error){0}}, bytes, &format)) {
         keep_seed(format.onnx ? "onnx" : "graphdef", bytes);
         if (format.text) keep_seed("text", bytes);
     }
-    return __real_import_bytes(cx, data, size);
+    return model;
 }
 
 bool __wrap_npy_parse(Context *cx, const File *file, Tensor *tensor) {
