@@ -56,8 +56,8 @@ static double fusel_gigaflops(Trial *trial, bool constant) {
     WeightCache *weights = weight_cache_new(&error);
     int64_t scratch_bytes = 0;
     trial->prepared = library_prepare(&cx, &call, weights, &scratch_bytes);
-    trial->run =
-        (Run){(void *const *)trial->slots, .scratch = memory_allocate((size_t)scratch_bytes), .threads = {1}};
+    trial->run = (Run){(void *const *)trial->slots, .scratch = memory_allocate((size_t)scratch_bytes),
+                       .threads = {.count = 1}};
     double result = trial->prepared && trial->run.scratch ? gigaflops(run_fusel, trial) : NAN;
     memory_free(trial->run.scratch);
     weight_cache_free(weights);

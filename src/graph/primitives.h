@@ -110,11 +110,11 @@ enum {
 #define FOR_KIND_ANY(X, ...) FOR_KIND_NUMBER(X, __VA_ARGS__) X(BOOL, __VA_ARGS__)
 /* The same for all dtypes; unlike DTYPES, it can be used within DTYPES. */
 #define FOR_EVERY_DTYPE(X, ...) FOR_KIND_ANY(X, __VA_ARGS__) FOR_NARROW_DTYPES(X, __VA_ARGS__)
-#define FOR_NARROW_DTYPES(X, ...)                                                               \
-    X(INT8, __VA_ARGS__)                                                                        \
-    X(INT16, __VA_ARGS__)                                                                       \
-    X(UINT8, __VA_ARGS__) X(UINT16, __VA_ARGS__) X(UINT32, __VA_ARGS__) X(FLOAT16, __VA_ARGS__) \
-        X(BFLOAT16, __VA_ARGS__)
+#define FOR_NARROW_DTYPES(X, ...) \
+    X(INT8, __VA_ARGS__)          \
+    X(INT16, __VA_ARGS__)         \
+    X(UINT8, __VA_ARGS__)         \
+    X(UINT16, __VA_ARGS__) X(UINT32, __VA_ARGS__) X(FLOAT16, __VA_ARGS__) X(BFLOAT16, __VA_ARGS__)
 
 #define AS_ENUM(id, name, arity, kinds, traits) PRIM_##id,
 typedef enum Prim { PRIM_NONE, PRIMITIVES(AS_ENUM) PRIM_COUNT } Prim;

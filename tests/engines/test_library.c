@@ -24,7 +24,7 @@ static const void *run_call(GraphCase *test, Node *node, WeightCache *weights, i
     size_t bytes = (size_t)node_bytes(node);
     void *result = context_alloc(&test->cx, bytes, 1);
     skipped ? memcpy(result, values_of(test, node->inputs[0]), bytes) : memset(result, 0xff, bytes);
-    LibraryCall call = {node, node->input_count - skipped, .result = &(Buffer){BUFFER_SLOT}};
+    LibraryCall call = {node, node->input_count - skipped, .result = &(Buffer){.kind = BUFFER_SLOT}};
     for (int i = 0; i < call.operand_count; i++)
         call.operands[i] = operand_of(test, node->inputs[i + skipped]);
     int64_t scratch_bytes = 0;
@@ -33,7 +33,7 @@ static const void *run_call(GraphCase *test, Node *node, WeightCache *weights, i
     scratch_bytes = round_up(scratch_bytes, CACHE_LINE);
     Run run = {.slots = &result,
                .scratch = memory_allocate((size_t)(scratch_bytes * threads)),
-               .threads = {threads}};
+               .threads = {.count = threads}};
     library_run(prepared, &run, scratch_bytes);
     memory_free(run.scratch);
     return result;

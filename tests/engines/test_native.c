@@ -117,7 +117,7 @@ static void check_fenced(GraphCase *test) {
     if (executable.schedule) native_engine.prepare(&test->cx, &executable, NULL);
     assert_no_error(&test->error);
     Run run = {.slots = slots,
-               .threads = {1},
+               .threads = {.count = 1},
                .error = &test->error,
                .workspace = fenced_memory(test, round_up(executable.schedule->workspace_bytes, CACHE_LINE)),
                .scratch = fenced_memory(test, round_up(executable.scratch_bytes, CACHE_LINE))};

@@ -195,7 +195,8 @@ static fusel_model *build(const Trial *trial, const fusel_tensor *operands, cons
     fusel_options *options;
     fusel_model *model;
     fusel_tensor shape = list_of(trial->x.shape, trial->x.rank);
-    assert_int_equal(fusel_builder_new(&builder) || fusel_options_new(&options), FUSEL_OK);
+    assert_int_equal(fusel_builder_new(&builder), FUSEL_OK);
+    assert_int_equal(fusel_options_new(&options), FUSEL_OK);
     assert_int_equal(fusel_options_set(options, "engine", engine), FUSEL_OK);
     fusel_build_constant(builder, "shape", &shape);
     fusel_build_input(builder, "value", &trial->value);

@@ -73,7 +73,8 @@ bool case_run(GraphCase *test, const Schedule *schedule, const Engine *engine, i
     Executable executable = {.schedule = schedule};
     if (!engine->prepare(&test->cx, &executable, weights)) return false;
     if (engine->device == FUSEL_CUDA) return case_run_on_gpu(test, engine, &executable, results, bytes);
-    Run run = {.slots = results, .positions = test->positions, .threads = {threads}, .error = &test->error};
+    Run run = {
+        .slots = results, .positions = test->positions, .threads = {.count = threads}, .error = &test->error};
     run.workspace = dirty_memory(test, (size_t)schedule->workspace_bytes);
     run.scratch = dirty_memory(test, (size_t)(round_up(executable.scratch_bytes, CACHE_LINE) * threads));
     return engine->run(&executable, &run);

@@ -34,10 +34,10 @@ static void TYPED(product_pack)(const Product *product, const ProductBlock *bloc
     int64_t term[PRODUCT_DEPTH_RANK], stride = product->b_column_stride, done = 0;
     bool transposed =
         product->method == PRODUCT_BY_TILES && product->depth_axes[PRODUCT_SPATIAL_RANK].b_stride == 1;
-    for (; transposed && done + PANEL <= block->columns; done += PANEL)
-        TYPED(pack_columns)
-        ((const ELEMENT *)b + (block->column + done) * stride + block->term, stride, block->terms,
-         (ELEMENT *)packed + done * block->terms);
+    for (; transposed && done + PANEL <= block->columns; done += PANEL) {
+        const ELEMENT *from = (const ELEMENT *)b + (block->column + done) * stride + block->term;
+        TYPED(pack_columns)(from, stride, block->terms, (ELEMENT *)packed + done * block->terms);
+    }
     product_split_term(product, block->term, term);
     for (int64_t k = 0; done < block->columns && k < block->terms; k++, product_next_term(product, term)) {
         const ELEMENT *from = (const ELEMENT *)b + block->column * stride;

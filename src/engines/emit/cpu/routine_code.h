@@ -94,8 +94,8 @@ static void routine_prefetch(const void *from, int64_t distance, int size, const
     for (int64_t i = 0; i < row.extent; i++) {
         uintptr_t run = (uintptr_t)from + (uintptr_t)(distance + i * row.from_stride * size);
         for (uintptr_t line = run & -(uintptr_t)LINE_BYTES; line < run + (uintptr_t)bytes; line += LINE_BYTES)
-            __builtin_prefetch((const void *)line, 0,
-                               2); // NOLINT(performance-no-int-to-ptr): it may be past the end
+            /* NOLINTNEXTLINE(performance-no-int-to-ptr): it may be past the end */
+            __builtin_prefetch((const void *)line, 0, 2);
     }
     __asm__ volatile(""); /* or gcc finds that this function does nothing */
 }
