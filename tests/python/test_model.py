@@ -188,8 +188,9 @@ def test_many_threads_share_a_model():
 
 # A sum over 10^12 elements. The second thread can only speak if the run has released the GIL.
 ENDLESS = """
-import threading, numpy as np, fusel
+import signal, threading, numpy as np, fusel
 from graphs import *
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 model = fusel.load(graph(placeholder("a"), placeholder("b"), placeholder("axes", "INT32"),
                          node("sum", "AddV2", "a", "b"), node("tanh", "Tanh", "sum"),
                          node("y", "Sum", "tanh", "axes")))
