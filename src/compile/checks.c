@@ -41,7 +41,7 @@ static void write_evaluation(Module *module, const BindStep *step, int index) {
     module->evaluated_name = emit_format(e, "bound%d", index);
     emit_line(e, "%s *const %s = (%s *)(evaluated + %" PRId64 ");", type, module->evaluated_name, type,
               module->evaluated_bytes);
-    module->evaluated_bytes += round_up(step->node->count * dtype_size(step->node->dtype), CACHE_LINE);
+    module->evaluated_bytes += round_up(node_bytes(step->node), CACHE_LINE);
     graph->outputs.count = 0;
     const Schedule *schedule =
         graph_output(graph, step->node, module->slot_count) ? schedule_graph(graph, target_cpu()) : NULL;

@@ -18,7 +18,7 @@ static Constant *add_constant(Module *module, Bytes bytes, const Buffer *buffer)
 }
 
 const char *constant_name(Module *module, const Buffer *buffer) {
-    Bytes bytes = {buffer->data, (size_t)(buffer->count * dtype_size(buffer->dtype))};
+    Bytes bytes = {buffer->data, (size_t)buffer_size(buffer)};
     Constant *constant = map_get(&module->constants_by_bytes, &bytes, sizeof bytes);
     if (!constant) constant = add_constant(module, bytes, buffer);
     return constant ? constant->name : "";

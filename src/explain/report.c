@@ -63,8 +63,7 @@ static int64_t bytes_read(const Node *node) {
 
 /* As a kernel of its own. Views and single constants cost nothing either way. */
 static int64_t bytes_moved_alone(const Node *node) {
-    if (node->prim == PRIM_UPDATE_SLICE)
-        return bytes_read(node->inputs[1]) + node->inputs[1]->count * dtype_size(node->dtype);
+    if (node->prim == PRIM_UPDATE_SLICE) return bytes_read(node->inputs[1]) + node_bytes(node->inputs[1]);
     if (node->prim == PRIM_GATHER) return 2 * bytes_read(node) + bytes_read(node->inputs[1]);
     int64_t bytes = bytes_read(node);
     for (int i = 0; i < node->input_count; i++)

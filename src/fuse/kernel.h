@@ -28,6 +28,10 @@ typedef struct Buffer {
     const char *reason; /* why a computed value is here and not fused into its readers, or NULL */
 } Buffer;
 
+static inline int64_t buffer_size(const Buffer *buffer) {
+    return buffer->count * dtype_size(buffer->dtype);
+}
+
 /* At loop index i, the buffer's element `offset + shifts + sum(i[axis] * strides[axis])`. */
 typedef struct Address {
     Buffer *buffer;

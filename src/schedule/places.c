@@ -71,7 +71,7 @@ typedef struct Lifetimes {
 } Lifetimes;
 
 static int64_t buffer_bytes(const Buffer *buffer) {
-    return round_up(buffer->count * dtype_size(buffer->dtype), CACHE_LINE);
+    return round_up(buffer_size(buffer), CACHE_LINE);
 }
 
 static void note_uses(Lifetimes *lifetimes, const Nest *nest, LibraryCall *call) {

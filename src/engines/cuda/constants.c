@@ -53,7 +53,7 @@ static Resident *upload(Resident wanted, Error *error) {
 }
 
 char *constant_on_device(Context *cx, const Buffer *buffer, int device) {
-    Resident wanted = {buffer->data, buffer->count * dtype_size(buffer->dtype), .device = device};
+    Resident wanted = {buffer->data, buffer_size(buffer), .device = device};
     pthread_mutex_lock(&lock);
     Resident **link = link_to(&wanted);
     if (!*link) *link = upload(wanted, cx->error);
