@@ -12,6 +12,10 @@ target_compile_definitions(test_support PUBLIC SOURCE_DIR="${PROJECT_SOURCE_DIR}
                                                BUILD_DIR="${PROJECT_BINARY_DIR}")
 target_link_libraries(test_support PUBLIC fusel_internal ${CMOCKA_LIBRARY})
 
+# Up to GCC 13, LeakSanitizer misjudges a loaded library's thread-local block if it happens to lie 16 bytes into a
+# page, and crashes. Without the interceptor it still scans those blocks, as allocations of the dynamic linker.
+set(test_environment FUSEL_CACHE_DIR=${PROJECT_BINARY_DIR}/cache ASAN_OPTIONS=intercept_tls_get_addr=0)
+
 file(GLOB test_sources CONFIGURE_DEPENDS tests/*/test_*.c)
 foreach(source ${test_sources})
   get_filename_component(name ${source} NAME_WE)
@@ -19,7 +23,7 @@ foreach(source ${test_sources})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT FUSEL_CACHE_DIR=${PROJECT_BINARY_DIR}/cache)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${test_environment}")
 endforeach()
 # The vm's own tests go through every instruction set by themselves.
 list(GET isa_names 0 oldest_isa)

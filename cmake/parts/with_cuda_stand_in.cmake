@@ -28,7 +28,7 @@ function(add_test_on_stand_in program)
   add_dependencies(${program} cuda_stand_in)
   add_test(NAME ${program}_on_stand_in COMMAND ${program} ${ARGN})
   set_tests_properties(${program}_on_stand_in PROPERTIES ENVIRONMENT
-                       "FUSEL_CACHE_DIR=${PROJECT_BINARY_DIR}/cache;LD_LIBRARY_PATH=${stand_in_folder}")
+                       "${test_environment};LD_LIBRARY_PATH=${stand_in_folder}")
 endfunction()
 add_test_on_stand_in(test_cuda_kernels)
 add_test_on_stand_in(test_cuda_runs)
