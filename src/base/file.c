@@ -24,39 +24,61 @@ static void unmap(void *mapping) {
     munmap((void *)bytes->data, bytes->size);
 }
 
-static bool keep_mapping(Context *cx, File *file, Bytes mapping) {
+/* The context unmaps what the result describes at its end. NULL on failure. */
+static Bytes *keep_mapping(Context *cx, Bytes mapping) {
     Bytes *held = context_copy(cx, &mapping, 1, sizeof mapping);
     if (!held) unmap(&mapping);
-    file->bytes = mapping;
-    file->mapped = true;
-    return held && context_defer(cx, unmap, held);
+    return held && context_defer(cx, unmap, held) ? held : NULL;
 }
 
-static bool read_to_end(Context *cx, int descriptor, size_t capacity, File *file) {
-    char *data = context_alloc(cx, capacity, 1);
-    size_t size = 0;
-    while (data) {
-        ssize_t got = read(descriptor, data + size, capacity - size);
+/* Adds to the file's bytes until there are `capacity` of them, or no more. */
+static bool read_up_to(Context *cx, int descriptor, size_t capacity, File *file) {
+    Bytes *bytes = &file->bytes;
+    for (ssize_t got = 1; got && bytes->size < capacity; bytes->size += (size_t)MAX(got, 0)) {
+        got = read(descriptor, (char *)bytes->data + bytes->size, capacity - bytes->size);
         if (got < 0 && errno != EINTR) return fail(cx, "read it", file->path);
-        if (got == 0) break;
-        size += (size_t)MAX(got, 0);
-        if (size < capacity) continue;
-        char *grown = context_alloc(cx, capacity *= 2, 1);
-        data = grown ? memcpy(grown, data, size) : NULL;
     }
-    file->bytes = (Bytes){data, size};
-    return data != NULL;
+    return true;
+}
+
+/* Goes on with a file whose size is not known, in a mapping, which grows without being copied. */
+static bool read_stream(Context *cx, int descriptor, File *file) {
+    size_t size = file->bytes.size;
+    void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED) return fail(cx, "read it", file->path);
+    madvise(data, size, MADV_HUGEPAGE);
+    Bytes *room = keep_mapping(cx, (Bytes){memcpy(data, file->bytes.data, size), size});
+    while (room && file->bytes.size == room->size) {
+        if (room->size > MAX_STREAM_BYTES)
+            return error_set(
+                cx->error, FUSEL_UNSUPPORTED,
+                "%s: it goes on past the limit of %d MiB for a pipe or a device; give a plain file",
+                file->path, MAX_STREAM_BYTES >> 20);
+        size = MIN(2 * room->size, (size_t)MAX_STREAM_BYTES + 1);
+        data = mremap(data, room->size, size, MREMAP_MAYMOVE);
+        if (data == MAP_FAILED) return fail(cx, "read it", file->path);
+        *room = (Bytes){data, size};
+        file->bytes.data = data;
+        if (!read_up_to(cx, descriptor, size, file)) return false;
+    }
+    return room != NULL;
 }
 
 static bool read_descriptor(Context *cx, int descriptor, File *file) {
     struct stat status;
     if (fstat(descriptor, &status)) return fail(cx, "read it", file->path);
     size_t size = S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
-    if (size >= SMALLEST_MAPPED) {
-        void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-        if (data != MAP_FAILED) return keep_mapping(cx, file, (Bytes){data, size});
+    void *data =
+        size < SMALLEST_MAPPED ? MAP_FAILED : mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (data != MAP_FAILED) {
+        file->bytes = (Bytes){data, size};
+        file->mapped = true;
+        return keep_mapping(cx, file->bytes) != NULL;
     }
-    return read_to_end(cx, descriptor, MAX(size + 1, FIRST_READ), file);
+    size_t capacity = MAX(size + 1, FIRST_READ);
+    file->bytes.data = context_alloc(cx, capacity, 1);
+    return file->bytes.data && read_up_to(cx, descriptor, capacity, file) &&
+           (file->bytes.size < capacity || read_stream(cx, descriptor, file));
 }
 
 bool file_read(Context *cx, const char *path, File *file) {
@@ -90,29 +112,70 @@ const void *file_aligned_part(Context *cx, const File *file, Bytes part, size_t 
     return copy;
 }
 
+/* Where the system allows it, the file has no name at all, so that even a kill leaves nothing. */
 struct StagedFile {
     const char *path;
-    const char *temporary; /* NULL while there is nothing to remove */
+    const char *folder;    /* with its last slash; a link or a rename cannot cross file systems */
+    int unnamed;           /* a descriptor that keeps a file without a name, or -1 */
+    const char *temporary; /* a name to remove, or NULL */
 };
 
 static void discard(void *file) {
-    const StagedFile *staged = file;
+    StagedFile *staged = file;
+    if (staged->unnamed >= 0) close(staged->unnamed);
     if (staged->temporary) unlink(staged->temporary);
+    *staged = (StagedFile){.unnamed = -1};
 }
 
-/* Beside the final name, since a rename cannot cross file systems. */
-static int create_temporary(Context *cx, StagedFile *staged) {
+typedef struct DescriptorPath {
+    char text[32];
+} DescriptorPath;
+
+static DescriptorPath path_of(int descriptor) {
+    DescriptorPath path;
+    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", descriptor);
+    return path;
+}
+
+/* Each holds a descriptor until it is committed, so they stop at half of those that a process may have. */
+static int create_unnamed(StagedFile *staged) {
+    int descriptor = open(staged->folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+    if (descriptor < 0) return -1;
+    if (descriptor < sysconf(_SC_OPEN_MAX) / 2)
+        staged->unnamed = open(path_of(descriptor).text, O_PATH | O_CLOEXEC);
+    if (staged->unnamed >= 0) return descriptor;
+    close(descriptor);
+    return -1;
+}
+
+/* These two give -1, with EEXIST, if the name is taken. */
+static int create_as(const StagedFile *staged __attribute__((unused)), const char *name) {
+    return open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+}
+
+static int link_as(const StagedFile *staged, const char *name) {
+    return linkat(AT_FDCWD, path_of(staged->unnamed).text, AT_FDCWD, name, AT_SYMLINK_FOLLOW);
+}
+
+/* Tries hidden names until `make` finds one free, and gives its result. */
+static int name_temporarily(Context *cx, StagedFile *staged, int (*make)(const StagedFile *, const char *)) {
     static atomic_uint serial;
-    const char *slash = strrchr(staged->path, '/');
-    int folder_length = slash ? (int)(slash - staged->path) + 1 : 0;
     for (;;) {
-        char *name = context_format(cx, "%.*s.fusel-%d-%u.tmp", folder_length, staged->path, (int)getpid(),
+        char *name = context_format(cx, "%s.fusel-%d-%u.tmp", staged->folder, (int)getpid(),
                                     atomic_fetch_add(&serial, 1));
         if (!name) return -1;
-        int descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        if (descriptor >= 0) staged->temporary = name;
-        if (descriptor >= 0 || errno != EEXIST) return descriptor;
+        int result = make(staged, name);
+        if (result >= 0) staged->temporary = name;
+        if (result >= 0 || errno != EEXIST) return result;
     }
+}
+
+static int create(Context *cx, StagedFile *staged) {
+    const char *slash = strrchr(staged->path, '/');
+    staged->folder = slash ? context_string(cx, staged->path, (size_t)(slash - staged->path) + 1) : "./";
+    if (!staged->folder) return -1;
+    int descriptor = create_unnamed(staged);
+    return descriptor >= 0 ? descriptor : name_temporarily(cx, staged, create_as);
 }
 
 static bool write_all(int descriptor, Bytes bytes) {
@@ -134,9 +197,10 @@ static bool can_be_replaced(const char *path) {
 
 StagedFile *file_stage(Context *cx, const char *path, const Bytes *parts, int part_count) {
     StagedFile *staged = NEW(cx, StagedFile);
-    if (!staged || !context_defer(cx, discard, staged)) return NULL;
-    staged->path = path;
-    int descriptor = can_be_replaced(path) ? create_temporary(cx, staged) : -1;
+    if (!staged) return NULL;
+    *staged = (StagedFile){.path = path, .unnamed = -1};
+    if (!context_defer(cx, discard, staged)) return NULL;
+    int descriptor = can_be_replaced(path) ? create(cx, staged) : -1;
     bool ok = descriptor >= 0;
     for (int i = 0; ok && i < part_count; i++) ok = write_all(descriptor, parts[i]);
     if (!ok) fail(cx, "write it", path);
@@ -144,10 +208,21 @@ StagedFile *file_stage(Context *cx, const char *path, const Bytes *parts, int pa
     return ok ? staged : NULL;
 }
 
-bool file_commit(Context *cx, StagedFile *staged) {
-    if (rename(staged->temporary, staged->path)) return fail(cx, "write it", staged->path);
+/* A link cannot replace a file, so that takes a temporary name and a rename. */
+static bool give_name(Context *cx, StagedFile *staged) {
+    if (staged->unnamed >= 0) {
+        if (link_as(staged, staged->path) == 0) return true;
+        if (errno != EEXIST || name_temporarily(cx, staged, link_as) < 0) return false;
+    }
+    if (rename(staged->temporary, staged->path)) return false;
     staged->temporary = NULL;
     return true;
+}
+
+bool file_commit(Context *cx, StagedFile *staged) {
+    bool ok = give_name(cx, staged) || fail(cx, "write it", staged->path);
+    discard(staged);
+    return ok;
 }
 
 bool file_write(Context *cx, const char *path, Bytes contents) {

@@ -26,13 +26,16 @@ typedef struct File {
     bool mapped;
 } File;
 
+/* The most that is read from a pipe or a device, which may have no end. */
+enum { MAX_STREAM_BYTES = 1 << 28 };
+
 /* Maps a large regular file, and reads anything else, such as a pipe. The path is not copied. */
 bool file_read(Context *cx, const char *path, File *file);
 /* `part` of the file at an address that is a multiple of `alignment`: where it is if that will do, and
  * else in a copy, whose mapped original stops counting as resident memory. NULL on failure. */
 const void *file_aligned_part(Context *cx, const File *file, Bytes part, size_t alignment);
 
-/* A file written whole under a temporary name, and removed with the context unless it is committed. */
+/* A file written whole before it gets its name, and removed with the context unless it is committed. */
 typedef struct StagedFile StagedFile;
 
 StagedFile *file_stage(Context *cx, const char *path, const Bytes *parts, int part_count);

@@ -146,12 +146,13 @@ TEST(a_closed_pipe_ends_the_command) {
     close(ends[1]);
 }
 
-/* The kill comes as soon as the folder holds anything, which is nearly always during the write. */
+/* The kill comes as soon as a file in the folder is open, which is nearly always during the write. */
 TEST(a_kill_leaves_the_whole_output_or_none) {
     write_text("m", "node { name: 'y' op: 'Const' attr { key: 'value' value { tensor { dtype: DT_INT8"
                     "       tensor_shape { dim { size: 50000000 } } } } } }");
     run_script(0, "mkdir out; fusel run m --fetch y --output-dir out &"
-                  "until ls -A out | grep -q . || ! kill -0 $!; do :; done; kill -KILL $!; wait;"
+                  "until ls -l /proc/$!/fd | grep -qF \"$(pwd -P)/out/\" || ! kill -0 $!; do :; done;"
+                  "kill -KILL $!; wait;"
                   "[ ! -e out/y.npy ] || [ $(wc -c <out/y.npy) -gt 50000000 ]");
 }
 

@@ -1,4 +1,4 @@
-/* Small files that ask for too much. Each is refused on a small stack, and within a second and a GiB. */
+/* Files that ask for too much. Each is refused on a small stack, and within a second and a GiB. */
 #include "base/text.h"
 #include "support/onnx_writer.h"
 #include "support/shell.h"
@@ -93,6 +93,12 @@ TEST(functions_cannot_expand_without_end) {
     assert_fails(3, RUN, "inlining");
 }
 
+TEST(a_file_without_an_end_is_refused) {
+    assert_fails(3, ULIMITS "fusel info /dev/zero", "/dev/zero: it goes on past the limit of 256 MiB");
+    assert_fails(3, ULIMITS "yes 2>/dev/null | fusel run examples/row_normalise.pbtxt --input x=/dev/stdin",
+                 "/dev/stdin: it goes on past the limit");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_tiny_file_cannot_claim_a_huge_tensor),
@@ -100,6 +106,7 @@ int main(void) {
         SCRATCH_TEST(a_graph_cannot_double_its_way_past_the_limits),
         SCRATCH_TEST(cycles_and_nesting_end),
         SCRATCH_TEST(functions_cannot_expand_without_end),
+        SCRATCH_TEST(a_file_without_an_end_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, onnx_writer_release);
 }

@@ -198,7 +198,6 @@ static int run_until_a_file_is_large(void) {
 TEST(a_kill_during_a_write_leaves_no_entry) {
     install_compiler("truncate -s 2M kernels.so");
     assert_child(run_until_a_file_is_large, -SIGXFSZ);
-    assert_int_equal(find(FOLDER "/*/.*.tmp", NULL), 1);
     const char *left = NULL;
     int left_count = find(FOLDER "/*", NULL);
     assert_int_equal(find(FOLDER "/fusel-work-*", &left), left_count);
