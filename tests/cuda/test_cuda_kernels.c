@@ -249,6 +249,31 @@ CASE(every_primitive_builds) {
     checked(test);
 }
 
+static const char odd_name[] = "odd\" */ odd ?\?/\n#error odd\\\n\xff\xfe %s%n /* odd\\";
+
+CASE(names_stay_out_of_the_source) {
+    case_name(test, odd_name);
+    Node *x = INPUT(INT32, 6, 40), *ids = indices_below(test, SHAPE(3, 1), 6);
+    Node *rows = centred(graph, graph_gather(graph, x, ids, 0, false), AXIS(1));
+    OUTPUT(BINARY(DIV, rows, graph_int(graph, FUSEL_INT32, 3)));
+    OUTPUT(graph_matmul(graph, x, graph_transpose(graph, x, ORDER(1, 0))));
+    OUTPUT(graph_scan(graph, PRIM_ADD, x, 1, false));
+    assert_null(strstr(planned(test).text, "odd"));
+    checked(test);
+}
+
+CASE(a_fault_gives_an_odd_name_as_it_is) {
+    if (!has_gpu()) skip();
+    case_name(test, odd_name);
+    Node *x = INPUT(INT32, 40);
+    ((int32_t *)test->data[x->slot])[7] = 0;
+    OUTPUT(BINARY(DIV, INPUT(INT32, 40), x));
+    void *results[MAX_CASE_SLOTS];
+    assert_false(case_run(test, schedule_graph(graph, target_cuda()), &cuda_engine, 1, results));
+    assert_contains(test->error.message, odd_name);
+    assert_contains(test->error.message, "integer division by zero");
+}
+
 #define ROW(name) cmocka_unit_test_teardown(name, end_case)
 
 int main(void) {
@@ -272,6 +297,8 @@ int main(void) {
         ROW(convolutions_plain_grouped_and_depthwise),
         ROW(scans_sorts_and_scatters_share_long_lines),
         ROW(every_primitive_builds),
+        ROW(names_stay_out_of_the_source),
+        ROW(a_fault_gives_an_odd_name_as_it_is),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
