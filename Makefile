@@ -7,7 +7,7 @@ MAKEFLAGS += --no-print-directory
 cmake_build = cmake -S . -B $(1) $(2) $(CMAKE_OPTIONS) --log-level=WARNING && \
 	cmake --build $(1) --parallel $(JOBS) $(if $(3),--target $(3))
 
-.PHONY: all demo test build-tests docs clean help
+.PHONY: all demo programs test build-tests docs clean help
 .NOTPARALLEL:
 
 all: ## build the command and the libraries in build/
@@ -16,6 +16,10 @@ all: ## build the command and the libraries in build/
 
 demo: all ## time two small graphs fused, unfused and by copy
 	@examples/demo.sh build/fusel
+
+programs: ## build the tests and the C benchmarks in build/, without sanitizers
+	@tools/need.sh build test
+	@$(call cmake_build,build,-DFUSEL_TESTS=ON)
 
 build-tests:
 	@tools/need.sh build test
@@ -32,7 +36,7 @@ clean: ## remove all that was built
 	rm -rf build build-* dist
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' $(MAKEFILE_LIST) | awk -F: '{ printf "%-15s%s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1:/p' $(MAKEFILE_LIST) | awk -F: '{ printf "%-15s%s\n", $$1, $$2 }'
 
 comma := ,
 include $(wildcard make/*.mk)

@@ -196,7 +196,17 @@ TEST(the_manual_matches_the_command) {
         assert_contains(page, option);
         assert_contains(manual, option);
     }
-    run_script(0, "set -e; eval \"$(sed -n 's/^\\$ //p' '" SOURCE_DIR "/docs/command-line.md')\"");
+}
+
+/* A command is a line that starts with "$ ", or an indented one that starts with "build/fusel". */
+TEST(the_commands_in_the_manual_run) {
+    run_script(0, "sed -n 's/^\\$ //p; s|^    build/fusel |fusel |p' '" SOURCE_DIR "/README.md' '" SOURCE_DIR
+                  "'/docs/*.md >commands");
+    const char *printed = run_script(0, "sh -ex commands");
+    assert_contains(printed, "--engine native\ny: float32 [2,4]\n[[0.125, 0.125, 0.25, 0.5]");
+    assert_contains(printed, "sum_pad");
+    assert_string_equal(list_folder("out"), "sum.npy y.npy ");
+    assert_string_equal(list_folder("compiled"), "libmodel.so model.c model.h ");
 }
 
 int main(void) {
@@ -215,6 +225,7 @@ int main(void) {
         SCRATCH_TEST(a_signal_stops_a_long_run),
         SCRATCH_TEST(explain_bench_and_info_need_no_data),
         SCRATCH_TEST(the_manual_matches_the_command),
+        SCRATCH_TEST(the_commands_in_the_manual_run),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

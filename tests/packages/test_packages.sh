@@ -31,27 +31,38 @@ complete_words() {
     echo "${COMPREPLY[*]}"
 }
 
+# first_sample LANGUAGE PAGE
+first_sample() {
+    awk -v fence='```'"$1" 'inside && /^```/ { exit } inside; $0 == fence { inside = 1 }' "docs/$2.md"
+}
+
 check_installation() {
-    local prefix=$1 row="0.125 0.125 0.25 0.5" libraries
+    local prefix=$1 model=examples/row_normalise.pbtxt row="0.125 0.125 0.25 0.5" libraries
     libraries=$(dirname "$(find "$prefix" -name libfusel.a)")
     cd "$(mktemp -d -p "$scratch")"
-    cp "$prefix"/share/doc/fusel/examples/* "$checkout/tests/packages/CMakeLists.txt" .
+    cp -r "$prefix"/share/doc/fusel/* "$checkout"/tests/packages/{CMakeLists.txt,manual_samples.c} .
 
-    expect command "${row// /, }" "$prefix/bin/fusel" run row_normalise.pbtxt --input x=rows.npy
+    expect command "${row// /, }" "$prefix/bin/fusel" run "$model" --input x=examples/rows.npy
     expect "man page" ".TH FUSEL 1" cat "$prefix/share/man/man1/fusel.1"
     expect completion --output-dir complete_words "$prefix" run --out
     expect "shared library" "[libfusel.so.0]" readelf --dynamic "$libraries/libfusel.so"
     expect "shared library" "prefixes: fusel." name_prefixes --dynamic "$libraries/libfusel.so"
     expect "static library" "prefixes: fusel." name_prefixes "$libraries/libfusel.a"
 
-    read -ra flags < <(PKG_CONFIG_PATH=$libraries/pkgconfig pkg-config --cflags --libs fusel)
-    cc run_model.c "${flags[@]}" -o with_pkg_config
-    expect pkg-config "$row" env LD_LIBRARY_PATH="$libraries" ./with_pkg_config row_normalise.pbtxt
+    local -x PKG_CONFIG_PATH=$libraries/pkgconfig
+    expect pkg-config "$row" env LD_LIBRARY_PATH="$libraries" sh -ec "$(first_sample sh install)"
+
+    for page in c-api builder slice-assignment generated-code; do first_sample c $page >$page.inc; done
+    "$prefix/bin/fusel" compile "$model" --shape x=64x128 --output-dir .
+    read -ra flags < <(pkg-config --cflags --libs fusel)
+    cc -Wall -Werror manual_samples.c -L. -lmodel "${flags[@]}" -o samples
+    expect "C samples" $'loaded: 0.25\nbuilt: 0.25\nassigned: 0 1 0\ncompiled: 0.125' \
+        env LD_LIBRARY_PATH="$libraries:." ./samples
 
     cmake -S . -B build -DCMAKE_PREFIX_PATH="$prefix" >/dev/null
     cmake --build build >/dev/null
-    expect "CMake, shared" "$row" build/with_fusel row_normalise.pbtxt
-    expect "CMake, static" "$row" build/with_fusel_static row_normalise.pbtxt
+    expect "CMake, shared" "$row" build/with_fusel "$model"
+    expect "CMake, static" "$row" build/with_fusel_static "$model"
 }
 
 ${MAKE:-make} -C "$checkout" install PREFIX=/opt/fusel DESTDIR="$scratch/staged" >/dev/null
