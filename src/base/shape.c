@@ -23,6 +23,16 @@ bool shape_equal(const Shape *a, const Shape *b) {
     return true;
 }
 
+bool shapes_compatible(const Shape *a, const Shape *b) {
+    if (a->rank == FUSEL_UNKNOWN || b->rank == FUSEL_UNKNOWN) return true;
+    if (a->rank != b->rank) return false;
+    for (int axis = 0; axis < a->rank; axis++)
+        if (a->dims[axis] != b->dims[axis] && a->dims[axis] != FUSEL_UNKNOWN &&
+            b->dims[axis] != FUSEL_UNKNOWN)
+            return false;
+    return true;
+}
+
 void shape_strides(const Shape *shape, int64_t strides[MAX_RANK]) {
     int64_t stride = 1;
     for (int axis = shape->rank - 1; axis >= 0; axis--) {

@@ -49,9 +49,17 @@ typedef struct Tensor {
     const void *data;
 } Tensor;
 
+static inline Tensor tensor_from_public(const fusel_tensor *tensor) {
+    Tensor result = {.dtype = tensor->dtype, .shape.rank = tensor->rank, .data = tensor->data};
+    for (int axis = 0; axis < tensor->rank; axis++) result.shape.dims[axis] = tensor->shape[axis];
+    return result;
+}
+
 /* The number of elements; -1 if it is unknown, or the non-zero dimensions multiply past MAX_ELEMENTS. */
 int64_t shape_count(const Shape *shape);
 bool shape_equal(const Shape *a, const Shape *b);
+/* Whether some concrete shape fits both. */
+bool shapes_compatible(const Shape *a, const Shape *b);
 /* Row-major strides, in elements. */
 void shape_strides(const Shape *shape, int64_t strides[MAX_RANK]);
 

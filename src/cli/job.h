@@ -30,10 +30,4 @@ Job *job_new(Context *cx, const CommandLine *line, StandIn stand_in);
 /* Later runs write to the outputs of the first. `interrupt` may be NULL. */
 bool job_run(Job *job, const volatile int *interrupt);
 
-static inline Tensor tensor_from_public(const fusel_tensor *tensor) {
-    Tensor result = {.dtype = tensor->dtype, .shape.rank = tensor->rank, .data = tensor->data};
-    for (int axis = 0; axis < tensor->rank; axis++) result.shape.dims[axis] = tensor->shape[axis];
-    return result;
-}
-
 #endif

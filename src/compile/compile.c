@@ -21,12 +21,6 @@ static bool check_name(Context *cx, const char *name) {
                      LONGEST_NAME);
 }
 
-static Tensor type_of_input(const fusel_tensor *input) {
-    Tensor type = {.dtype = input->dtype, .shape.rank = input->rank};
-    memcpy(type.shape.dims, input->shape, sizeof type.shape.dims);
-    return type;
-}
-
 /* Slots that hold nothing and get nothing are left out. */
 static void describe_slot(Module *module, const Arguments *arguments, const fusel_tensor *inputs,
                           const Node *result, int slot) {
@@ -37,7 +31,7 @@ static void describe_slot(Module *module, const Arguments *arguments, const fuse
     const char *role = "input";
     int number = slot;
     if (slot < first.variables) {
-        parameter->type = type_of_input(&inputs[slot]);
+        parameter->type = tensor_from_public(&inputs[slot]);
     } else if (slot < first.outputs) {
         const Region *value = &slot_variable(arguments, slot)->value;
         parameter->type = (Tensor){value->dtype, value->shape, NULL};

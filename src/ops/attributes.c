@@ -63,3 +63,8 @@ Node *attribute_tensor(Lowering *lowering, const char *name) {
     Node *element = graph_scalar(graph, tensor->dtype, scalar_load(tensor->dtype, tensor->data, 0));
     return graph_broadcast(graph, element, &tensor->shape);
 }
+
+Node *attribute_list(Lowering *lowering, const char *name) {
+    Ints list = attribute_ints(lowering, name);
+    return list.present ? graph_ints(lowering->graph, FUSEL_INT64, list.items, list.count) : NULL;
+}

@@ -85,20 +85,15 @@ static bool check_inputs(Checking *checking) {
     if (most != ANY_NUMBER && node->input_count > most)
         return check_fail(checking, "takes %s%d inputs, has %d", least == most ? "" : "at most ", most,
                           node->input_count);
+    int required = most == ANY_NUMBER && !node_has_flag(node, OP_OPTIONAL_LIST) ? node->input_count : least;
     for (int i = 0; i < node->input_count; i++) {
         Port port = node->inputs[i];
-        if (!port.node && i < least) return check_fail(checking, "input %d is not optional", i);
+        if (!port.node && i < required) return check_fail(checking, "input %d is not optional", i);
         if (port.node && port.index >= port.node->output_count)
             return check_fail(checking, "reads output %d of '%s', which has %d", port.index,
                               port.node->origin.name, port.node->output_count);
     }
     return true;
-}
-
-/* Until GraphDef version 22, an empty shape on an input stood for an unknown one. */
-static bool declares_legacy_shape(const Model *model, const ModelNode *node) {
-    return model->dialect == DIALECT_TENSORFLOW && node->version <= 21 && node->input_count == 0 &&
-           node_has_flag(node, OP_FED) && node->types[0].shape.rank == 0;
 }
 
 /* Lowering goes by the operands, so without this a float division of integers would truncate. */
@@ -120,7 +115,6 @@ static bool check_node(Model *model, ModelNode *node) {
     if (!check_inputs(&checking)) return hold_error(model->cx, node, false);
     if (node->op->check) node->op->check(&checking);
     check_declared_dtype(&checking);
-    if (declares_legacy_shape(model, node)) node->types[0].shape.rank = FUSEL_UNKNOWN;
     return hold_error(model->cx, node, true);
 }
 

@@ -36,16 +36,6 @@ bool check_fail(Checking *checking, const char *format, ...) {
     return false;
 }
 
-bool shapes_compatible(const Shape *a, const Shape *b) {
-    if (a->rank == FUSEL_UNKNOWN || b->rank == FUSEL_UNKNOWN) return true;
-    if (a->rank != b->rank) return false;
-    for (int axis = 0; axis < a->rank; axis++)
-        if (a->dims[axis] != b->dims[axis] && a->dims[axis] != FUSEL_UNKNOWN &&
-            b->dims[axis] != FUSEL_UNKNOWN)
-            return false;
-    return true;
-}
-
 bool broadcast_partial(Shape *shape, const Shape *other) {
     Shape result = {.rank = MAX(shape->rank, other->rank)};
     if (shape->rank == FUSEL_UNKNOWN || other->rank == FUSEL_UNKNOWN) result.rank = FUSEL_UNKNOWN;
@@ -82,6 +72,49 @@ Shape reduced_partial(const Shape *shape, Ints axes, bool keep_axes) {
             result.dims[result.rank++] = 1;
     }
     return result;
+}
+
+int known_axis(Ints axis, int rank) {
+    if (axis.count != 1 || axis.items[0] < -rank || axis.items[0] >= rank) return -1;
+    return (int)axis.items[0] + (axis.items[0] < 0 ? rank : 0);
+}
+
+bool infer_concat(Checking *checking, int first, int count, Ints listed_axis) {
+    PartialType *type = &checking->node->types[0];
+    *type = *input_type(checking, first);
+    int axis = known_axis(listed_axis, type->shape.rank);
+    if (axis < 0) type->shape = unknown_dims(type->shape.rank);
+    for (int i = 1; axis >= 0 && i < count; i++) {
+        const Shape *part = &input_type(checking, first + i)->shape;
+        int64_t *total = &type->shape.dims[axis];
+        int64_t more = part->rank == type->shape.rank ? part->dims[axis] : FUSEL_UNKNOWN;
+        *total = *total >= 0 && more >= 0 && more <= MAX_ELEMENTS - *total ? *total + more : FUSEL_UNKNOWN;
+    }
+    return true;
+}
+
+bool infer_gather(Checking *checking, Ints listed_axis, int64_t batch_rank) {
+    const Shape *table = &input_type(checking, 0)->shape, *indices = &input_type(checking, 1)->shape;
+    int axis = known_axis(listed_axis, table->rank);
+    if (axis < 0 || batch_rank < 0 || batch_rank > indices->rank) return check_same_dtype(checking);
+    int own = indices->rank - (int)batch_rank;
+    Shape *shape = &checking->node->types[0].shape;
+    *shape = unknown_dims(table->rank - 1 + own);
+    for (int i = 0; i < shape->rank; i++) {
+        bool indexed = i >= axis && i < axis + own;
+        shape->dims[i] =
+            indexed ? indices->dims[batch_rank + i - axis] : table->dims[i < axis ? i : i - own + 1];
+    }
+    return check_same_dtype(checking);
+}
+
+bool infer_transpose(Checking *checking, Ints order) {
+    const Shape *from = &input_type(checking, 0)->shape;
+    check_same_rank(checking);
+    for (int axis = 0; order.count == from->rank && axis < order.count; axis++)
+        if (order.items[axis] >= 0 && order.items[axis] < from->rank)
+            checking->node->types[0].shape.dims[axis] = from->dims[order.items[axis]];
+    return true;
 }
 
 bool check_same(Checking *checking) {

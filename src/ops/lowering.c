@@ -1,6 +1,7 @@
 /* Helpers for an operator's `lower`: the values that shapes depend on, axes, and the commonest rows. */
 #include <inttypes.h>
 
+#include "ops/composites.h"
 #include "ops/operator.h"
 
 bool lower_fail(Lowering *lowering, const char *format, ...) {
@@ -11,13 +12,26 @@ bool lower_fail(Lowering *lowering, const char *format, ...) {
     return false;
 }
 
+bool require_rank_fits(Lowering *lowering, int rank) {
+    return rank <= MAX_RANK || error_at(lowering->cx->error, FUSEL_UNSUPPORTED, &lowering->node->origin,
+                                        "rank %d is above the limit of %d", rank, MAX_RANK);
+}
+
 Node *lower_unary(Lowering *lowering) {
-    return graph_unary(lowering->graph, (Prim)lowering->node->op->variant, lowering->inputs[0]);
+    return graph_unary(lowering->graph, (Prim)variant_of(lowering), lowering->inputs[0]);
 }
 
 Node *lower_binary(Lowering *lowering) {
-    Prim prim = (Prim)lowering->node->op->variant;
+    Prim prim = (Prim)variant_of(lowering);
     return graph_binary(lowering->graph, prim, lowering->inputs[0], lowering->inputs[1]);
+}
+
+Node *lower_select(Lowering *lowering) {
+    return graph_select(lowering->graph, lowering->inputs[0], lowering->inputs[1], lowering->inputs[2]);
+}
+
+Node *lower_matmul(Lowering *lowering) {
+    return op_matmul(lowering->graph, lowering->inputs[0], lowering->inputs[1]);
 }
 
 Node *lower_identity(Lowering *lowering) {
@@ -66,9 +80,7 @@ bool read_float(Lowering *lowering, Node *node, double *value) {
 bool read_shape(Lowering *lowering, Node *node, Shape *shape) {
     Ints dims;
     if (!read_ints(lowering, node, &dims)) return false;
-    if (dims.count > MAX_RANK)
-        return error_at(lowering->cx->error, FUSEL_UNSUPPORTED, &lowering->node->origin,
-                        "rank %d is above the limit of %d", dims.count, MAX_RANK);
+    if (!require_rank_fits(lowering, dims.count)) return false;
     *shape = (Shape){.rank = dims.count};
     for (int axis = 0; axis < dims.count; axis++) {
         if (dims.items[axis] < 0)
@@ -87,13 +99,37 @@ bool resolve_axis(Lowering *lowering, int64_t axis, int rank, int *resolved) {
 
 bool resolve_axes(Lowering *lowering, Ints axes, int rank, AxisSet *resolved) {
     *resolved = 0;
-    if (rank > MAX_RANK)
-        return error_at(lowering->cx->error, FUSEL_UNSUPPORTED, &lowering->node->origin,
-                        "rank %d is above the limit of %d", rank, MAX_RANK);
+    if (!require_rank_fits(lowering, rank)) return false;
     for (int i = 0, axis = 0; i < axes.count; i++) {
         if (!resolve_axis(lowering, axes.items[i], rank, &axis)) return false;
         if (*resolved & AXIS(axis)) return lower_fail(lowering, "axis %d is named twice", axis);
         *resolved |= AXIS(axis);
     }
+    return true;
+}
+
+bool read_axis(Lowering *lowering, Node *node, int rank, int *axis) {
+    int64_t listed;
+    return read_int(lowering, node, &listed) && resolve_axis(lowering, listed, rank, axis);
+}
+
+bool read_axes(Lowering *lowering, Node *node, int rank, AxisSet *axes) {
+    Ints listed;
+    return read_ints(lowering, node, &listed) && resolve_axes(lowering, listed, rank, axes);
+}
+
+/* Reads the distance and not the ends, so that a range which only moves keeps its plan. */
+bool read_range_length(Lowering *lowering, Node *start, Node *limit, Node *delta, double *length) {
+    Graph *graph = lowering->graph;
+    int64_t step, distance;
+    if (!read_int(lowering, delta, &step)) return false;
+    if (step == 0) return lower_fail(lowering, "its delta is 0");
+    Node *low = graph_cast(graph, step > 0 ? start : limit, FUSEL_INT64);
+    Node *high = graph_cast(graph, step > 0 ? limit : start, FUSEL_INT64);
+    if (!read_int(lowering, op_sub(graph, graph_binary(graph, PRIM_MAX, low, high), low), &distance))
+        return false;
+    uint64_t span = (uint64_t)distance, stride = step > 0 ? (uint64_t)step : -(uint64_t)step;
+    uint64_t steps = span / stride + (span % stride != 0);
+    *length = (double)steps;
     return true;
 }

@@ -23,25 +23,29 @@ typedef struct Checking {
     ModelNode *node;
 } Checking;
 
+typedef Node *Lower(Lowering *lowering);
+typedef bool Check(Checking *checking);
+
 enum { ANY_NUMBER = -1, NO_OUTPUTS = -1, OUTPUT_PER_INPUT = -2 };
 
 enum {
-    OP_FORWARDS = 1,       /* output i is input i, even if that is a variable */
-    OP_RETURNS_TARGET = 2, /* the output is the variable in input 0 */
-    OP_ACCEPTS_UNSET = 4,  /* input 0 may be a variable with no value, and is then NULL */
-    OP_VARIABLE = 8,       /* the node is a variable, and has no `lower` */
-    OP_HOUSEKEEPING = 16,  /* never among a graph's default outputs */
-    OP_INITIALISES = 32,   /* housekeeping when it depends on no input */
-    OP_FED = 64,           /* the node is an input of the model; its operand, if any, is a default */
+    OP_FORWARDS = 1,        /* output i is input i, even if that is a variable */
+    OP_RETURNS_TARGET = 2,  /* the output is the variable in input 0 */
+    OP_ACCEPTS_UNSET = 4,   /* input 0 may be a variable with no value, and is then NULL */
+    OP_VARIABLE = 8,        /* the node is a variable, and has no `lower` */
+    OP_HOUSEKEEPING = 16,   /* never among a graph's default outputs */
+    OP_INITIALISES = 32,    /* housekeeping when it depends on no input */
+    OP_FED = 64,            /* the node is an input of the model; its operand, if any, is a default */
+    OP_OPTIONAL_LIST = 128, /* it takes ANY_NUMBER of inputs, and yet some may be absent */
 };
 
 typedef struct Operator {
     const char *name;
-    int min_inputs, max_inputs; /* the first min_inputs are never absent */
+    int min_inputs, max_inputs; /* the first min_inputs are never absent, nor any of ANY_NUMBER */
     /* NULL on failure, with the error set. With NO_OUTPUTS, only the error tells. */
-    Node *(*lower)(Lowering *lowering);
-    bool (*check)(Checking *checking); /* optional */
-    int variant; /* tells apart operators that share a `lower`: often a Prim or an Activation */
+    Lower *lower;
+    Check *check; /* optional */
+    int variant;  /* tells apart operators that share a `lower`: often a Prim or an Activation */
     unsigned flags;
     /* The number of outputs where the source does not say it: a count (0 stands for 1), NO_OUTPUTS or
      * OUTPUT_PER_INPUT; or else the name of the attribute that holds it. Lowering.outputs has room for
@@ -86,15 +90,27 @@ const Attribute *node_attribute(Context *cx, const ModelNode *node, const char *
 
 /* Helpers for `lower` */
 
+static inline int variant_of(const Lowering *lowering) {
+    return lowering->node->op->variant;
+}
+
 /* A tensor attribute, splat or not, as a node. Refuses one that is absent. */
 Node *attribute_tensor(Lowering *lowering, const char *name);
+/* A list of integers as a node; NULL, with no error, if it is absent. */
+Node *attribute_list(Lowering *lowering, const char *name);
 
 /* Refuses the node as invalid, and returns false. */
 PRINTF_LIKE(2) bool lower_fail(Lowering *lowering, const char *format, ...);
 
+/* Refuses, as unsupported, a rank that no Shape holds. */
+bool require_rank_fits(Lowering *lowering, int rank);
+
 /* For rows whose variant is a Prim. */
 Node *lower_unary(Lowering *lowering);
 Node *lower_binary(Lowering *lowering);
+/* graph_select and op_matmul, of the inputs in their order. */
+Node *lower_select(Lowering *lowering);
+Node *lower_matmul(Lowering *lowering);
 /* Output i is input i. */
 Node *lower_identity(Lowering *lowering);
 
@@ -109,6 +125,11 @@ bool read_shape(Lowering *lowering, Node *node, Shape *shape);
 /* Counts a negative axis from the end, and refuses one out of range. */
 bool resolve_axis(Lowering *lowering, int64_t axis, int rank, int *resolved);
 bool resolve_axes(Lowering *lowering, Ints axes, int rank, AxisSet *resolved);
+/* The same for an operand that holds the axis or the axes. */
+bool read_axis(Lowering *lowering, Node *node, int rank, int *axis);
+bool read_axes(Lowering *lowering, Node *node, int rank, AxisSet *axes);
+/* How many integers lie from `start` to before `limit`, `delta` apart. It may be past what an int64 holds. */
+bool read_range_length(Lowering *lowering, Node *start, Node *limit, Node *delta, double *length);
 
 /* Helpers for `check` */
 
@@ -118,14 +139,20 @@ const PartialType *input_type(const Checking *checking, int input);
 Ints known_ints(Checking *checking, int input);
 /* Refuses the node as invalid, and returns false. */
 PRINTF_LIKE(2) bool check_fail(Checking *checking, const char *format, ...);
-/* Whether some concrete shape fits both. */
-bool shapes_compatible(const Shape *a, const Shape *b);
 /* Broadcasts `shape` with `other`, as far as they are known. False if they cannot agree. */
 bool broadcast_partial(Shape *shape, const Shape *other);
 /* `rank` unknown dimensions; a rank that no Shape holds is itself unknown. */
 Shape unknown_dims(int64_t rank);
 /* The shape that reducing these axes leaves. Unknown where the axes are not present or out of range. */
 Shape reduced_partial(const Shape *shape, Ints axes, bool keep_axes);
+/* A list of one axis, counted from the start; -1 if it, or the rank, is unknown or out of range. */
+int known_axis(Ints axis, int rank);
+
+/* These give the first output its type. A concat joins `count` inputs from `first`; a gather has the table
+ * and the indices as its first two. */
+bool infer_concat(Checking *checking, int first, int count, Ints listed_axis);
+bool infer_gather(Checking *checking, Ints listed_axis, int64_t batch_rank);
+bool infer_transpose(Checking *checking, Ints order);
 
 /* Whole checks, for a row. Each gives the first output... */
 bool check_same(Checking *checking);       /* the dtype and shape of input 0 */

@@ -20,14 +20,6 @@ typedef struct Access {
     Error *error;
 } Access;
 
-static bool shape_matches(const Shape *declared, const Shape *shape) {
-    if (declared->rank == FUSEL_UNKNOWN) return true;
-    if (declared->rank != shape->rank) return false;
-    for (int axis = 0; axis < shape->rank; axis++)
-        if (declared->dims[axis] != FUSEL_UNKNOWN && declared->dims[axis] != shape->dims[axis]) return false;
-    return true;
-}
-
 static bool read_tensor(const Access *access, const fusel_tensor *tensor, DataNeed need, Subject subject,
                         Region *region) {
     return region_from_tensor(region, tensor, need, subject, access->error) &&
@@ -38,7 +30,7 @@ static bool read_given(const Access *access, DataNeed need, Region *value) {
     const PartialType *declared = access->declared;
     if (!read_tensor(access, access->given, need, access->subject, value)) return false;
     if ((!declared->dtype || declared->dtype == value->dtype) &&
-        shape_matches(&declared->shape, &value->shape))
+        shapes_compatible(&declared->shape, &value->shape))
         return true;
     return subject_fail(access->subject, access->error, FUSEL_INVALID,
                         "is declared as %s %s, and cannot take %s %s", dtype_name(declared->dtype),

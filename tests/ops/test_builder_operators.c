@@ -119,7 +119,9 @@ TEST(views) {
     BUILD_INTS(builder, "axes", 1, 0);
     EXPECT(builder, "float32[3,2]", 1, 4, -2, 0, 3, -6);
     EXPECT(start_with("reverse", NAMES("x")), "float32[2,3]", -6, 0, 4, 3, -2, 1);
-    expect_refusal(start_with("concat", NAMES("x", "")), "missing");
+    expect_refusal(start_with("concat", NAMES("x", "")), "input 1 is not optional");
+    expect_refusal(start_with("Einsum", NAMES("x", "")), "input 1 is not optional");
+    EXPECT(with_int(start_with("reshape", NAMES("x", "")), "shape", 6), "float32[6]", 1, -2, 3, 4, 0, -6);
 }
 
 TEST(slices_follow_pythons_rules) {

@@ -4,9 +4,7 @@
 #include "ops/composites/checks.h"
 
 int64_t op_reduced_count(const Node *x, AxisSet axes) {
-    int64_t count = 1;
-    FOR_EACH_AXIS (axis, axes & ALL_AXES(x->shape.rank)) count *= x->shape.dims[axis];
-    return count;
+    return axes_volume(x->shape.dims, axes & ALL_AXES(x->shape.rank));
 }
 
 static Node *sum(Graph *graph, Node *x, AxisSet axes, bool keep_axes) {

@@ -5,7 +5,7 @@
 /* Elementwise */
 
 static Node *lower_arithmetic(Lowering *lowering) {
-    Prim prim = (Prim)lowering->node->op->variant;
+    Prim prim = (Prim)variant_of(lowering);
     if (prim == PRIM_FLOOR_DIV)
         return op_floor_div(lowering->graph, lowering->inputs[0], lowering->inputs[1]);
     return prim_info[prim].arity == 1 ? lower_unary(lowering) : lower_binary(lowering);
@@ -28,12 +28,8 @@ static bool check_cast(Checking *checking) {
     return true;
 }
 
-static Node *lower_select(Lowering *lowering) {
-    return graph_select(lowering->graph, lowering->inputs[0], lowering->inputs[1], lowering->inputs[2]);
-}
-
 static Node *lower_activation(Lowering *lowering) {
-    Activation activation = (Activation)lowering->node->op->variant;
+    Activation activation = (Activation)variant_of(lowering);
     double alpha = attribute_float(lowering, "alpha", activation == ACTIVATION_LEAKY_RELU ? 0.01 : 1);
     return op_activate(lowering->graph, activation, lowering->inputs[0], alpha, 0);
 }
@@ -48,20 +44,20 @@ static Node *lower_over_axes(Lowering *lowering) {
     AxisSet axes;
     if (!axes_or_all(lowering, &axes)) return NULL;
     bool keep = attribute_int(lowering, "keep_axes", 0);
-    switch (lowering->node->op->variant) {
+    switch (variant_of(lowering)) {
     case STATISTIC_MEAN: return op_mean(graph, x, axes, keep);
     case STATISTIC_VARIANCE:
         return op_variance(graph, x, axes, keep, attribute_float(lowering, "correction", 0));
     case STATISTIC_SOFTMAX: return op_softmax(graph, x, axes);
     case STATISTIC_LOG_SOFTMAX: return op_log_softmax(graph, x, axes);
-    default: return graph_reduce(graph, (Prim)lowering->node->op->variant, x, axes, keep);
+    default: return graph_reduce(graph, (Prim)variant_of(lowering), x, axes, keep);
     }
 }
 
 static Node *lower_arg_extreme(Lowering *lowering) {
     int axis;
     if (!axis_or_first(lowering, &axis)) return NULL;
-    return op_arg_extreme(lowering->graph, (Prim)lowering->node->op->variant, lowering->inputs[0], axis,
+    return op_arg_extreme(lowering->graph, (Prim)variant_of(lowering), lowering->inputs[0], axis,
                           attribute_int(lowering, "keep_axes", 0), false);
 }
 
@@ -94,7 +90,7 @@ static Node *lower_gather(Lowering *lowering) {
     int axis;
     if (!axis_or_first(lowering, &axis)) return NULL;
     bool wrap = attribute_int(lowering, "wrap", 0);
-    return lowering->node->op->variant == SINGLE_ELEMENTS
+    return variant_of(lowering) == SINGLE_ELEMENTS
                ? op_gather_elements(lowering->graph, table, indices, axis, wrap)
                : op_gather(lowering->graph, table, indices, axis, 0, wrap);
 }
@@ -105,16 +101,12 @@ static Node *lower_scatter(Lowering *lowering) {
     if (!axis_or_first(lowering, &axis)) return NULL;
     bool wrap = attribute_int(lowering, "wrap", 0);
     Prim combine = attribute_int(lowering, "accumulate", 0) ? PRIM_ADD : PRIM_NONE;
-    return lowering->node->op->variant == SINGLE_ELEMENTS
+    return variant_of(lowering) == SINGLE_ELEMENTS
                ? op_scatter_elements(lowering->graph, base, indices, updates, axis, wrap, combine)
                : op_scatter(lowering->graph, base, indices, updates, axis, wrap, combine);
 }
 
 /* The rest */
-
-static Node *lower_matmul(Lowering *lowering) {
-    return op_matmul(lowering->graph, lowering->inputs[0], lowering->inputs[1]);
-}
 
 static Node *lower_assign(Lowering *lowering) {
     Node *target = lowering->inputs[0], *value = lowering->inputs[1];
@@ -172,9 +164,9 @@ static const Operator rows[] = {
     ROW("cumsum", 1, 1, lower_cumsum, check_same, ),
 
     ROW("shape", 1, 1, builder_shape, NULL, ),
-    ROW("iota", 0, ANY_NUMBER, builder_iota, NULL, ),
-    ROW("reshape", 1, ANY_NUMBER, builder_reshape, check_same_dtype, ),
-    ROW("broadcast", 1, ANY_NUMBER, builder_broadcast, check_same_dtype, ),
+    ROW("iota", 0, ANY_NUMBER, builder_iota, NULL, .flags = OP_OPTIONAL_LIST),
+    ROW("reshape", 1, ANY_NUMBER, builder_reshape, check_same_dtype, .flags = OP_OPTIONAL_LIST),
+    ROW("broadcast", 1, ANY_NUMBER, builder_broadcast, check_same_dtype, .flags = OP_OPTIONAL_LIST),
     ROW("transpose", 1, 1, builder_transpose, check_same_rank, ),
     ROW("reverse", 1, 1, builder_reverse, check_same, ),
     ROW("concat", 1, ANY_NUMBER, builder_concat, check_same_rank, ),

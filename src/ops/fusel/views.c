@@ -17,8 +17,8 @@ bool axis_or_first(Lowering *lowering, int *axis) {
 /* Shapes */
 
 static bool append_dims(Lowering *lowering, Ints dims, Shape *shape) {
-    if (dims.count > MAX_RANK - shape->rank)
-        return graph_fail(lowering->graph, FUSEL_UNSUPPORTED, "the shape has more than %d axes", MAX_RANK);
+    if (!require_rank_fits(lowering, dims.count) || !require_rank_fits(lowering, shape->rank + dims.count))
+        return false;
     for (int i = 0; i < dims.count; i++) shape->dims[shape->rank++] = dims.items[i];
     return true;
 }
@@ -83,8 +83,6 @@ Node *builder_reverse(Lowering *lowering) {
 }
 
 Node *builder_concat(Lowering *lowering) {
-    for (int i = 1; i < lowering->input_count; i++)
-        if (!lowering->inputs[i]) return graph_fail(lowering->graph, FUSEL_INVALID, "input %d is missing", i);
     int axis;
     if (!axis_or_first(lowering, &axis)) return NULL;
     return graph_concat(lowering->graph, lowering->inputs, lowering->input_count, axis);
@@ -95,9 +93,7 @@ Node *builder_concat(Lowering *lowering) {
 /* The input as a list if it is given, else the attribute; NULL for neither. */
 static Node *list_operand(Lowering *lowering, Node *input, const char *attribute) {
     if (input && input->shape.rank == 0) return graph_reshape(lowering->graph, input, &(Shape){1, {1}});
-    if (input) return input;
-    Ints ints = attribute_ints(lowering, attribute);
-    return ints.present ? graph_ints(lowering->graph, FUSEL_INT64, ints.items, ints.count) : NULL;
+    return input ? input : attribute_list(lowering, attribute);
 }
 
 typedef struct ChosenPart {
@@ -113,8 +109,8 @@ static bool choose_part(Lowering *lowering, int first, ChosenPart *part) {
     SliceOperands operands = {
         .begin = begin ? begin : end,
         .end = end ? end : begin,
-        .strides = list_operand(lowering, NULL, "steps"),
-        .axes = list_operand(lowering, NULL, "axes"),
+        .strides = attribute_list(lowering, "steps"),
+        .axes = attribute_list(lowering, "axes"),
     };
     if (!context_ok(lowering->cx)) return false;
     if (!operands.begin) return graph_fail(lowering->graph, FUSEL_INVALID, "needs 'begin' or 'end'");

@@ -8,14 +8,7 @@
 bool axes_or_all(Lowering *lowering, AxisSet *axes);
 bool axis_or_first(Lowering *lowering, int *axis);
 
-Node *builder_shape(Lowering *lowering);
-Node *builder_iota(Lowering *lowering);
-Node *builder_reshape(Lowering *lowering);
-Node *builder_broadcast(Lowering *lowering);
-Node *builder_transpose(Lowering *lowering);
-Node *builder_reverse(Lowering *lowering);
-Node *builder_concat(Lowering *lowering);
-Node *builder_slice(Lowering *lowering);
-Node *builder_update_slice(Lowering *lowering);
+Lower builder_shape, builder_iota, builder_reshape, builder_broadcast, builder_transpose, builder_reverse,
+    builder_concat, builder_slice, builder_update_slice;
 
 #endif

@@ -68,40 +68,17 @@ bool onnx_check_unsqueeze(Checking *checking) {
 }
 
 bool onnx_check_transpose(Checking *checking) {
-    const Shape *from = &input_type(checking, 0)->shape;
-    Ints order = attribute_ints(checking, "perm");
-    Shape shape = unknown_dims(from->rank);
-    for (int axis = 0; axis < MIN(shape.rank, order.count); axis++)
-        if (order.items[axis] >= 0 && order.items[axis] < shape.rank)
-            shape.dims[axis] = from->dims[order.items[axis]];
-    return set_shape(checking, shape);
+    return infer_transpose(checking, attribute_ints(checking, "perm"));
 }
 
 bool onnx_check_concat(Checking *checking) {
-    Shape shape = input_type(checking, 0)->shape;
     int64_t axis = attribute_int(checking, "axis", 1);
-    if (axis < 0 && shape.rank > 0) axis += shape.rank;
-    if (axis < 0 || axis >= shape.rank) return check_same_rank(checking);
-    for (int i = 1; i < checking->node->input_count && shape.dims[axis] >= 0; i++) {
-        const Shape *part = &input_type(checking, i)->shape;
-        int64_t extent = part->rank == shape.rank ? part->dims[axis] : FUSEL_UNKNOWN;
-        bool known = extent >= 0 && extent <= MAX_ELEMENTS - shape.dims[axis];
-        shape.dims[axis] = known ? shape.dims[axis] + extent : FUSEL_UNKNOWN;
-    }
-    return set_shape(checking, shape);
+    return infer_concat(checking, 0, checking->node->input_count, (Ints){&axis, 1, true});
 }
 
 bool onnx_check_gather(Checking *checking) {
-    const Shape *table = &input_type(checking, 0)->shape, *indices = &input_type(checking, 1)->shape;
     int64_t axis = attribute_int(checking, "axis", 0);
-    if (axis < 0 && table->rank > 0) axis += table->rank;
-    if (axis < 0 || axis >= table->rank || indices->rank < 0) return check_same_dtype(checking);
-    Shape shape = unknown_dims(table->rank + indices->rank - 1);
-    for (int i = 0; i < shape.rank; i++) {
-        bool indexed = i >= axis && i < axis + indices->rank;
-        shape.dims[i] = indexed ? indices->dims[i - axis] : table->dims[i < axis ? i : i - indices->rank + 1];
-    }
-    return set_shape(checking, shape);
+    return infer_gather(checking, (Ints){&axis, 1, true}, 0);
 }
 
 bool onnx_check_reduce(Checking *checking) {

@@ -18,13 +18,13 @@ static Node *second_operand(Lowering *lowering) {
 }
 
 Node *onnx_binary(Lowering *lowering) {
-    Prim prim = lowering->node->op->variant;
+    Prim prim = variant_of(lowering);
     return graph_binary(lowering->graph, prim, lowering->inputs[0], second_operand(lowering));
 }
 
 /* The variant is the comparison that gives the same with the operands swapped. */
 Node *onnx_greater(Lowering *lowering) {
-    Prim prim = lowering->node->op->variant;
+    Prim prim = variant_of(lowering);
     return graph_binary(lowering->graph, prim, second_operand(lowering), lowering->inputs[0]);
 }
 
@@ -74,17 +74,14 @@ static Node *combine_wide(Lowering *lowering, Prim combine) {
     Graph *graph = lowering->graph;
     Node *result = op_widen(graph, lowering->inputs[0]);
     for (int i = 1; i < lowering->input_count; i++) {
-        if (!onnx_require_rank(lowering, i, 0, MAX_RANK) ||
-            !onnx_require_same_dtype(lowering, lowering->inputs[0], lowering->inputs[i]))
-            return NULL;
+        if (!onnx_require_same_dtype(lowering, lowering->inputs[0], lowering->inputs[i])) return NULL;
         result = graph_binary(graph, combine, result, op_widen(graph, lowering->inputs[i]));
     }
     return result;
 }
 
 Node *onnx_variadic(Lowering *lowering) {
-    return op_cast_like(lowering->graph, combine_wide(lowering, lowering->node->op->variant),
-                        lowering->inputs[0]);
+    return op_cast_like(lowering->graph, combine_wide(lowering, variant_of(lowering)), lowering->inputs[0]);
 }
 
 Node *onnx_mean(Lowering *lowering) {
@@ -123,7 +120,7 @@ static double activation_parameter(Lowering *lowering, int activation, int which
 }
 
 Node *onnx_activation(Lowering *lowering) {
-    int activation = lowering->node->op->variant;
+    int activation = variant_of(lowering);
     return op_activate(lowering->graph, activation, lowering->inputs[0],
                        activation_parameter(lowering, activation, 0),
                        activation_parameter(lowering, activation, 1));
@@ -162,10 +159,6 @@ Node *onnx_clip(Lowering *lowering) {
                        onnx_scalar(graph, lowering->inputs[2]));
     return op_clip(graph, x, op_constant_like(graph, x, attribute_float(lowering, "min", -FLT_MAX)),
                    op_constant_like(graph, x, attribute_float(lowering, "max", FLT_MAX)));
-}
-
-Node *onnx_where(Lowering *lowering) {
-    return graph_select(lowering->graph, lowering->inputs[0], lowering->inputs[1], lowering->inputs[2]);
 }
 
 Node *onnx_cast(Lowering *lowering) {

@@ -3,11 +3,6 @@
 
 #include "ops/onnx/onnx.h"
 
-static Node *list_attribute(Lowering *lowering, const char *name) {
-    Ints list = attribute_ints(lowering, name);
-    return list.present ? graph_ints(lowering->graph, FUSEL_INT64, list.items, list.count) : NULL;
-}
-
 /* Going backwards from before the first element gives nothing by the slice rule, but ONNX clamps such a
  * start to the first element. */
 static Node *clamped_starts(Lowering *lowering, const SliceOperands *operands, const Shape *shape) {
@@ -33,9 +28,9 @@ Node *onnx_slice(Lowering *lowering) {
     Node *x = lowering->inputs[0], **inputs = lowering->inputs;
     SliceOperands operands = {.begin = inputs[1], .end = inputs[2], .axes = inputs[3], .strides = inputs[4]};
     if (lowering->node->version < 10)
-        operands = (SliceOperands){.begin = list_attribute(lowering, "starts"),
-                                   .end = list_attribute(lowering, "ends"),
-                                   .axes = list_attribute(lowering, "axes")};
+        operands = (SliceOperands){.begin = attribute_list(lowering, "starts"),
+                                   .end = attribute_list(lowering, "ends"),
+                                   .axes = attribute_list(lowering, "axes")};
     if (!REQUIRE(lowering, operands.begin && operands.end, "needs starts and ends")) return NULL;
     operands.begin = clamped_starts(lowering, &operands, &x->shape);
     ResolvedSlice slice;

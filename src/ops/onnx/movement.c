@@ -8,9 +8,7 @@ Node *onnx_reshape(Lowering *lowering) {
     Ints wanted;
     if (!onnx_list(lowering, "shape", 1, &wanted) || !REQUIRE(lowering, wanted.present, "needs a shape"))
         return NULL;
-    if (wanted.count > MAX_RANK)
-        return graph_fail(lowering->graph, FUSEL_UNSUPPORTED, "rank %d is above the limit of %d",
-                          wanted.count, MAX_RANK);
+    if (!require_rank_fits(lowering, wanted.count)) return NULL;
     bool zero_copies = !attribute_int(lowering, "allowzero", 0);
     int64_t dims[MAX_RANK];
     for (int axis = 0; axis < wanted.count; axis++) {
@@ -73,12 +71,11 @@ Node *onnx_expand(Lowering *lowering) {
 static Node *tile_one_axis(Lowering *lowering) {
     Graph *graph = lowering->graph;
     Node *x = lowering->inputs[0];
-    int64_t repeats[MAX_RANK], named_axis;
+    int64_t repeats[MAX_RANK];
     int axis;
     for (int i = 0; i < MAX_RANK; i++) repeats[i] = 1;
     if (!onnx_require_rank(lowering, 2, 0, 1) ||
-        !read_int(lowering, graph_cast(graph, lowering->inputs[2], FUSEL_INT64), &named_axis) ||
-        !resolve_axis(lowering, named_axis, x->shape.rank, &axis) ||
+        !read_axis(lowering, graph_cast(graph, lowering->inputs[2], FUSEL_INT64), x->shape.rank, &axis) ||
         !read_int(lowering, graph_cast(graph, lowering->inputs[1], FUSEL_INT64), &repeats[axis]))
         return NULL;
     return op_tile(graph, x, repeats);

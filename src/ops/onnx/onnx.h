@@ -7,25 +7,21 @@
 #include "ops/composites.h"
 #include "ops/operator.h"
 
-typedef Node *OnnxLower(Lowering *lowering);
-typedef bool OnnxCheck(Checking *checking);
-
 /* elementwise.c */
-OnnxLower onnx_binary, onnx_greater, onnx_logical, onnx_pow, onnx_mod, onnx_bit_shift, onnx_variadic,
-    onnx_mean, onnx_erf, onnx_activation, onnx_gelu, onnx_prelu, onnx_is_inf, onnx_clip, onnx_where,
-    onnx_cast, onnx_cast_like, onnx_dropout;
+Lower onnx_binary, onnx_greater, onnx_logical, onnx_pow, onnx_mod, onnx_bit_shift, onnx_variadic, onnx_mean,
+    onnx_erf, onnx_activation, onnx_gelu, onnx_prelu, onnx_is_inf, onnx_clip, onnx_cast, onnx_cast_like,
+    onnx_dropout;
 
 /* sources.c */
-OnnxLower onnx_constant, onnx_constant_of_shape, onnx_shape, onnx_size, onnx_range, onnx_eye_like,
-    onnx_one_hot;
+Lower onnx_constant, onnx_constant_of_shape, onnx_shape, onnx_size, onnx_range, onnx_eye_like, onnx_one_hot;
 
 /* movement.c */
-OnnxLower onnx_reshape, onnx_flatten, onnx_squeeze, onnx_unsqueeze, onnx_transpose, onnx_expand, onnx_tile,
+Lower onnx_reshape, onnx_flatten, onnx_squeeze, onnx_unsqueeze, onnx_transpose, onnx_expand, onnx_tile,
     onnx_concat, onnx_split, onnx_pad, onnx_depth_to_space, onnx_space_to_depth;
 
 /* indexing.c */
-OnnxLower onnx_slice, onnx_gather, onnx_gather_elements, onnx_gather_nd, onnx_scatter_elements,
-    onnx_scatter_nd, onnx_trilu;
+Lower onnx_slice, onnx_gather, onnx_gather_elements, onnx_gather_nd, onnx_scatter_elements, onnx_scatter_nd,
+    onnx_trilu;
 
 /* reductions.c */
 typedef enum OnnxReduction {
@@ -40,27 +36,27 @@ typedef enum OnnxReduction {
     REDUCE_LOG_SUM,
     REDUCE_LOG_SUM_EXP,
 } OnnxReduction;
-OnnxLower onnx_reduce, onnx_global_pool, onnx_arg_extreme, onnx_softmax, onnx_log_softmax, onnx_hardmax,
+Lower onnx_reduce, onnx_global_pool, onnx_arg_extreme, onnx_softmax, onnx_log_softmax, onnx_hardmax,
     onnx_top_k, onnx_cum_sum;
 
 /* normalization.c */
-OnnxLower onnx_batch_norm, onnx_instance_norm, onnx_group_norm, onnx_layer_norm, onnx_rms_norm,
+Lower onnx_batch_norm, onnx_instance_norm, onnx_group_norm, onnx_layer_norm, onnx_rms_norm,
     onnx_lp_normalization, onnx_mean_variance_norm, onnx_lrn;
 
 /* windows.c */
-OnnxLower onnx_conv, onnx_max_pool, onnx_average_pool, onnx_lp_pool;
+Lower onnx_conv, onnx_max_pool, onnx_average_pool, onnx_lp_pool;
 
 /* products.c */
-OnnxLower onnx_matmul, onnx_gemm, onnx_einsum;
+Lower onnx_gemm, onnx_einsum;
 
 /* attention.c */
-OnnxLower onnx_attention, onnx_rotary_embedding;
+Lower onnx_attention, onnx_rotary_embedding;
 
 /* losses.c */
-OnnxLower onnx_likelihood_loss, onnx_cross_entropy_loss;
+Lower onnx_likelihood_loss, onnx_cross_entropy_loss;
 
 /* checks.c */
-OnnxCheck onnx_check_binary, onnx_check_comparison, onnx_check_cast, onnx_check_cast_like, onnx_check_shape,
+Check onnx_check_binary, onnx_check_comparison, onnx_check_cast, onnx_check_cast_like, onnx_check_shape,
     onnx_check_reshape, onnx_check_unsqueeze, onnx_check_transpose, onnx_check_concat, onnx_check_gather,
     onnx_check_reduce, onnx_check_arg_extreme, onnx_check_matmul;
 

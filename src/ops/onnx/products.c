@@ -1,10 +1,6 @@
 /* Matrix products. */
 #include "ops/onnx/onnx.h"
 
-Node *onnx_matmul(Lowering *lowering) {
-    return op_matmul(lowering->graph, lowering->inputs[0], lowering->inputs[1]);
-}
-
 static Node *gemm_operand(Lowering *lowering, int input, const char *transposed) {
     Node *x = lowering->inputs[input];
     int rank = x->shape.rank;
@@ -42,8 +38,6 @@ Node *onnx_gemm(Lowering *lowering) {
 }
 
 Node *onnx_einsum(Lowering *lowering) {
-    for (int i = 1; i < lowering->input_count; i++)
-        if (!onnx_require_rank(lowering, i, 0, MAX_RANK)) return NULL;
     if (!onnx_require_attribute(lowering, "equation")) return NULL;
     return op_einsum(lowering->graph, attribute_string(lowering, "equation", ""), lowering->inputs,
                      lowering->input_count);

@@ -34,21 +34,21 @@ Node *onnx_reduce(Lowering *lowering) {
     if (listed.count == 0 && !attribute_int(lowering, "noop_with_empty_axes", 0))
         axes = ALL_AXES(x->shape.rank);
     bool keep_axes = attribute_int(lowering, "keepdims", 1);
-    return op_cast_like(lowering->graph,
-                        reduce(lowering->graph, lowering->node->op->variant, x, axes, keep_axes), x);
+    return op_cast_like(lowering->graph, reduce(lowering->graph, variant_of(lowering), x, axes, keep_axes),
+                        x);
 }
 
 Node *onnx_global_pool(Lowering *lowering) {
     Node *x = lowering->inputs[0];
     if (!onnx_require_rank(lowering, 0, 2, MAX_RANK)) return NULL;
-    return reduce(lowering->graph, lowering->node->op->variant, x, axes_between(2, x->shape.rank), true);
+    return reduce(lowering->graph, variant_of(lowering), x, axes_between(2, x->shape.rank), true);
 }
 
 Node *onnx_arg_extreme(Lowering *lowering) {
     Node *x = lowering->inputs[0];
     int axis;
     if (!onnx_axis(lowering, 0, x->shape.rank, &axis)) return NULL;
-    return op_arg_extreme(lowering->graph, lowering->node->op->variant, x, axis,
+    return op_arg_extreme(lowering->graph, variant_of(lowering), x, axis,
                           attribute_int(lowering, "keepdims", 1),
                           attribute_int(lowering, "select_last_index", 0));
 }
@@ -99,11 +99,8 @@ Node *onnx_top_k(Lowering *lowering) {
 
 Node *onnx_cum_sum(Lowering *lowering) {
     Node *x = lowering->inputs[0];
-    int64_t named_axis;
     int axis;
-    if (!read_int(lowering, lowering->inputs[1], &named_axis) ||
-        !resolve_axis(lowering, named_axis, x->shape.rank, &axis))
-        return NULL;
+    if (!read_axis(lowering, lowering->inputs[1], x->shape.rank, &axis)) return NULL;
     return op_cumulate(lowering->graph, PRIM_ADD, x, axis, attribute_int(lowering, "exclusive", 0),
                        attribute_int(lowering, "reverse", 0));
 }

@@ -1,5 +1,4 @@
 /* Tensors that are made from shapes and a few values. */
-#include <inttypes.h>
 #include <math.h>
 
 #include "ops/onnx/onnx.h"
@@ -32,21 +31,6 @@ Node *onnx_size(Lowering *lowering) {
     return graph_int(lowering->graph, FUSEL_INT64, lowering->inputs[0]->count);
 }
 
-/* Reads the distance and not the ends, so that a range which only moves keeps its plan. */
-static bool count_integers(Lowering *lowering, Node *start, Node *limit, Node *delta, double *count) {
-    Graph *graph = lowering->graph;
-    int64_t step, distance;
-    if (!read_int(lowering, delta, &step) || !REQUIRE(lowering, step != 0, "its delta is 0")) return false;
-    Node *low = graph_cast(graph, step > 0 ? start : limit, FUSEL_INT64);
-    Node *high = graph_cast(graph, step > 0 ? limit : start, FUSEL_INT64);
-    if (!read_int(lowering, op_sub(graph, graph_binary(graph, PRIM_MAX, low, high), low), &distance))
-        return false;
-    uint64_t span = (uint64_t)distance, stride = step > 0 ? (uint64_t)step : -(uint64_t)step;
-    uint64_t steps = span / stride + (span % stride != 0);
-    *count = (double)steps;
-    return true;
-}
-
 static bool count_floats(Lowering *lowering, Node *start, Node *limit, Node *delta, double *count) {
     double from, to, step;
     if (!read_float(lowering, start, &from) || !read_float(lowering, limit, &to) ||
@@ -62,8 +46,9 @@ Node *onnx_range(Lowering *lowering) {
     Node *delta = onnx_scalar(graph, lowering->inputs[2]);
     if (!start || !limit || !delta || !onnx_require_same_dtype(lowering, start, limit)) return NULL;
     double count;
-    bool counted = dtype_is(start->dtype, KIND_FLOAT) ? count_floats(lowering, start, limit, delta, &count)
-                                                      : count_integers(lowering, start, limit, delta, &count);
+    bool counted = dtype_is(start->dtype, KIND_FLOAT)
+                       ? count_floats(lowering, start, limit, delta, &count)
+                       : read_range_length(lowering, start, limit, delta, &count);
     if (!counted || !REQUIRE(lowering, count <= (double)MAX_ELEMENTS, "would have %g elements", count))
         return NULL;
     return op_range(graph, start, delta, (int64_t)MAX(count, 0));
@@ -83,7 +68,7 @@ Node *onnx_one_hot(Lowering *lowering) {
     int64_t depth;
     int axis;
     if (!read_int(lowering, graph_cast(graph, lowering->inputs[1], FUSEL_INT64), &depth) ||
-        !REQUIRE(lowering, depth >= 0, "its depth is %" PRId64, depth) ||
+
         !REQUIRE(lowering, values->shape.rank == 1 && values->count == 2, "its values must be [off, on]") ||
         !onnx_axis(lowering, -1, indices->shape.rank + 1, &axis))
         return NULL;

@@ -78,7 +78,7 @@ static const Operator rows[] = {
     {"LogSoftmax", 1, 1, onnx_log_softmax, .check = check_same},
     {"LpNormalization", 1, 1, onnx_lp_normalization, .check = check_same},
     {"LpPool", 1, 1, onnx_lp_pool, .check = check_same_rank},
-    {"MatMul", 2, 2, onnx_matmul, .check = onnx_check_matmul},
+    {"MatMul", 2, 2, lower_matmul, .check = onnx_check_matmul},
     {"Max", 1, ANY_NUMBER, onnx_variadic, check_broadcast, .variant = PRIM_MAX},
     {"MaxPool", 1, 1, onnx_max_pool, check_same_rank, .outputs = 2},
     {"Mean", 1, ANY_NUMBER, onnx_mean, .check = check_broadcast},
@@ -143,7 +143,7 @@ static const Operator rows[] = {
     {"Transpose", 1, 1, onnx_transpose, .check = onnx_check_transpose},
     {"Trilu", 1, 2, onnx_trilu, .check = check_same},
     {"Unsqueeze", 1, 2, onnx_unsqueeze, .check = onnx_check_unsqueeze},
-    {"Where", 3, 3, onnx_where, .check = check_select},
+    {"Where", 3, 3, lower_select, .check = check_select},
     {"Xor", 2, 2, onnx_logical, onnx_check_comparison, .variant = PRIM_XOR},
 };
 

@@ -57,7 +57,6 @@ Node *tf_add_n(Lowering *lowering) {
     Graph *graph = lowering->graph;
     Node *first = lowering->inputs[0], *sum = op_widen(graph, first);
     for (int i = 1; i < lowering->input_count; i++) {
-        if (!lowering->inputs[i]) return graph_fail(graph, FUSEL_INVALID, "input %d is not optional", i);
         if (!tf_expect_like(lowering, lowering->inputs[i], first, "each input")) return NULL;
         sum = op_add(graph, sum, op_widen(graph, lowering->inputs[i]));
     }
@@ -126,10 +125,6 @@ Node *tf_shift(Lowering *lowering) {
     count = op_clip(graph, count, op_constant_like(graph, count, 0),
                     op_constant_like(graph, count, 8 * dtype_size(count->dtype) - 1));
     return graph_binary(graph, (Prim)variant_of(lowering), x, count);
-}
-
-Node *tf_select_v2(Lowering *lowering) {
-    return graph_select(lowering->graph, lowering->inputs[0], lowering->inputs[1], lowering->inputs[2]);
 }
 
 /* The condition is a scalar, has the values' shape, or is a list that picks along their first axis. */

@@ -96,8 +96,7 @@ Node *tf_sparse_cross_entropy(Lowering *lowering) {
         return graph_fail(graph, FUSEL_INVALID, "needs an integer label for each row of %s, and has %s%s",
                           shape_text(&logits->shape).text, dtype_name(labels->dtype),
                           shape_text(&labels->shape).text);
-    Node *classes = graph_int(graph, FUSEL_INT64, logits->shape.dims[1]);
-    Node *checked = graph_binary(graph, PRIM_CHECK_INDEX, graph_cast(graph, labels, FUSEL_INT64), classes);
+    Node *checked = graph_check_indices(graph, labels, logits->shape.dims[1], false);
     Node *is_label = graph_binary(graph, PRIM_EQUAL, op_expand(graph, checked, AXIS(1)),
                                   op_indices(graph, FUSEL_INT64, &logits->shape, 1));
     Node *terms =

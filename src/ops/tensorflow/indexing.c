@@ -19,17 +19,9 @@ Node *tf_gather(Lowering *lowering) {
 }
 
 bool tf_check_gather(Checking *checking) {
-    const PartialType *table = input_type(checking, 0);
-    const Shape *indices = &input_type(checking, 1)->shape;
     int64_t batch_rank = attribute_int(checking, "batch_dims", 0);
-    Ints listed = checking->node->input_count > 2 ? known_ints(checking, 2) : (Ints){&batch_rank, 1, true};
-    if (listed.count != 1 || batch_rank < 0 || batch_rank > indices->rank) return check_same_dtype(checking);
-    int64_t axis = listed.items[0] + (listed.items[0] < 0 ? MAX(table->shape.rank, 0) : 0);
-    Shape shape = table->shape;
-    tf_remove_dim(&shape, listed.items[0]);
-    for (int i = indices->rank - 1; i >= batch_rank; i--) tf_insert_dim(&shape, axis, indices->dims[i]);
-    checking->node->types[0] = (PartialType){table->dtype, shape};
-    return true;
+    Ints axis = checking->node->input_count > 2 ? known_ints(checking, 2) : (Ints){&batch_rank, 1, true};
+    return infer_gather(checking, axis, batch_rank);
 }
 
 Node *tf_gather_nd(Lowering *lowering) {
@@ -131,9 +123,9 @@ Node *tf_dynamic_stitch(Lowering *lowering) {
     Node **indices = lowering->inputs, **parts = lowering->inputs + count;
     int64_t last = -1, largest;
     Shape shape;
+    if (lowering->input_count % 2)
+        return graph_fail(graph, FUSEL_INVALID, "needs as many tensors as lists of indices");
     for (int i = 0; i < count; i++) {
-        if (lowering->input_count % 2 || !indices[i] || !parts[i])
-            return graph_fail(graph, FUSEL_INVALID, "needs as many tensors as lists of indices");
         Node *maximum = graph_reduce(graph, PRIM_MAX, indices[i], ALL_AXES(indices[i]->shape.rank), false);
         if (!read_int(lowering, maximum, &largest)) return NULL;
         last = CLAMP(largest, last, MAX_ELEMENTS);

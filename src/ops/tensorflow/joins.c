@@ -4,52 +4,24 @@
 
 #include "ops/tensorflow/tensorflow.h"
 
-static bool has_all_inputs(Lowering *lowering) {
-    for (int i = 0; i < lowering->input_count; i++)
-        if (!lowering->inputs[i]) return lower_fail(lowering, "input %d is not optional", i);
-    return true;
-}
-
-static bool read_axis_of(Lowering *lowering, Node *listed, const Node *x, int *axis) {
-    int64_t value;
-    return read_int(lowering, listed, &value) && resolve_axis(lowering, value, x->shape.rank, axis);
-}
-
 Node *tf_concat(Lowering *lowering) {
     int count = lowering->input_count - 1, axis;
     bool axis_first = variant_of(lowering) == AXIS_FIRST;
     Node **parts = lowering->inputs + axis_first;
-    if (!has_all_inputs(lowering) ||
-        !read_axis_of(lowering, lowering->inputs[axis_first ? 0 : count], parts[0], &axis))
+    if (!read_axis(lowering, lowering->inputs[axis_first ? 0 : count], parts[0]->shape.rank, &axis))
         return NULL;
     return graph_concat(lowering->graph, parts, count, axis);
 }
 
-/* Counts a known axis from the start; -1 if it, or the rank, is unknown or out of range. */
-static int known_axis(Checking *checking, int input, int rank) {
-    Ints axis = known_ints(checking, input);
-    if (axis.count != 1 || axis.items[0] < -rank || axis.items[0] >= rank) return -1;
-    return (int)axis.items[0] + (axis.items[0] < 0 ? rank : 0);
-}
-
 bool tf_check_concat(Checking *checking) {
     int first = checking->node->op->variant == AXIS_FIRST, count = checking->node->input_count - 1;
-    PartialType *type = &checking->node->types[0];
-    *type = *input_type(checking, first);
-    int axis = known_axis(checking, first ? 0 : count, type->shape.rank);
-    if (axis < 0) type->shape = unknown_dims(type->shape.rank);
-    for (int i = 1; axis >= 0 && i < count; i++) {
-        const Shape *part = &input_type(checking, first + i)->shape;
-        int64_t *total = &type->shape.dims[axis], more = axis < part->rank ? part->dims[axis] : FUSEL_UNKNOWN;
-        if (*total < 0 || more < 0 || __builtin_add_overflow(*total, more, total)) *total = FUSEL_UNKNOWN;
-    }
-    return true;
+    return infer_concat(checking, first, count, known_ints(checking, first ? 0 : count));
 }
 
 Node *tf_pack(Lowering *lowering) {
     int axis;
-    if (!has_all_inputs(lowering) || !resolve_axis(lowering, attribute_int(lowering, "axis", 0),
-                                                   lowering->inputs[0]->shape.rank + 1, &axis))
+    if (!resolve_axis(lowering, attribute_int(lowering, "axis", 0), lowering->inputs[0]->shape.rank + 1,
+                      &axis))
         return NULL;
     return op_stack(lowering->graph, lowering->inputs, lowering->input_count, axis);
 }
@@ -87,7 +59,7 @@ static Node *split_into_outputs(Lowering *lowering, Node *x, int axis, const int
 
 Node *tf_split(Lowering *lowering) {
     int axis;
-    if (!read_axis_of(lowering, lowering->inputs[0], lowering->inputs[1], &axis)) return NULL;
+    if (!read_axis(lowering, lowering->inputs[0], lowering->inputs[1]->shape.rank, &axis)) return NULL;
     return split_into_outputs(lowering, lowering->inputs[1], axis, NULL);
 }
 
@@ -97,7 +69,7 @@ Node *tf_split_v(Lowering *lowering) {
     Ints listed;
     int axis, open = -1;
     if (!read_ints(lowering, lowering->inputs[1], &listed) ||
-        !read_axis_of(lowering, lowering->inputs[2], x, &axis))
+        !read_axis(lowering, lowering->inputs[2], x->shape.rank, &axis))
         return NULL;
     if (listed.count != lowering->output_count)
         return graph_fail(lowering->graph, FUSEL_INVALID, "has %d sizes for %d parts", listed.count,
@@ -119,7 +91,7 @@ bool tf_check_split(Checking *checking) {
     ModelNode *node = checking->node;
     bool equal_parts = node->input_count == 2;
     const PartialType *x = input_type(checking, equal_parts);
-    int axis = known_axis(checking, equal_parts ? 0 : 2, x->shape.rank);
+    int axis = known_axis(known_ints(checking, equal_parts ? 0 : 2), x->shape.rank);
     for (int i = 0; i < node->output_count; i++) {
         node->types[i] = (PartialType){x->dtype, axis < 0 ? unknown_dims(x->shape.rank) : x->shape};
         if (axis < 0 || x->shape.dims[axis] == FUSEL_UNKNOWN) continue;

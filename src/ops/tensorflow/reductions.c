@@ -3,16 +3,8 @@
 
 #include "ops/tensorflow/tensorflow.h"
 
-static bool read_axes(Lowering *lowering, AxisSet *axes) {
-    Ints listed;
-    return read_ints(lowering, lowering->inputs[1], &listed) &&
-           resolve_axes(lowering, listed, lowering->inputs[0]->shape.rank, axes);
-}
-
-static bool read_axis(Lowering *lowering, int *axis) {
-    int64_t listed;
-    return read_int(lowering, lowering->inputs[1], &listed) &&
-           resolve_axis(lowering, listed, lowering->inputs[0]->shape.rank, axis);
+static bool listed_axes(Lowering *lowering, AxisSet *axes) {
+    return read_axes(lowering, lowering->inputs[1], lowering->inputs[0]->shape.rank, axes);
 }
 
 static bool keeps_axes(Lowering *lowering) {
@@ -23,7 +15,7 @@ Node *tf_reduce(Lowering *lowering) {
     Prim combine = (Prim)variant_of(lowering);
     Node *x = lowering->inputs[0];
     AxisSet axes;
-    if (!read_axes(lowering, &axes)) return NULL;
+    if (!listed_axes(lowering, &axes)) return NULL;
     if ((combine == PRIM_AND || combine == PRIM_OR) != (x->dtype == FUSEL_BOOL))
         return graph_fail(lowering->graph, FUSEL_INVALID, "does not take %s", dtype_name(x->dtype));
     return graph_reduce(lowering->graph, combine, x, axes, keeps_axes(lowering));
@@ -31,13 +23,13 @@ Node *tf_reduce(Lowering *lowering) {
 
 Node *tf_mean(Lowering *lowering) {
     AxisSet axes;
-    if (!read_axes(lowering, &axes)) return NULL;
+    if (!listed_axes(lowering, &axes)) return NULL;
     return op_mean(lowering->graph, lowering->inputs[0], axes, keeps_axes(lowering));
 }
 
 Node *tf_euclidean_norm(Lowering *lowering) {
     AxisSet axes;
-    if (!read_axes(lowering, &axes)) return NULL;
+    if (!listed_axes(lowering, &axes)) return NULL;
     return op_norm(lowering->graph, lowering->inputs[0], axes, keeps_axes(lowering), 2);
 }
 
@@ -52,7 +44,7 @@ bool tf_check_reduce(Checking *checking) {
 Node *tf_arg_extreme(Lowering *lowering) {
     Graph *graph = lowering->graph;
     int axis;
-    if (!read_axis(lowering, &axis)) return NULL;
+    if (!read_axis(lowering, lowering->inputs[1], lowering->inputs[0]->shape.rank, &axis)) return NULL;
     Node *places = op_arg_extreme(graph, (Prim)variant_of(lowering), lowering->inputs[0], axis, false, false);
     return graph_cast(graph, places, attribute_dtype(lowering, "output_type", FUSEL_INT64));
 }
@@ -65,7 +57,7 @@ bool tf_check_arg_extreme(Checking *checking) {
 
 Node *tf_cumulate(Lowering *lowering) {
     int axis;
-    if (!read_axis(lowering, &axis)) return NULL;
+    if (!read_axis(lowering, lowering->inputs[1], lowering->inputs[0]->shape.rank, &axis)) return NULL;
     return op_cumulate(lowering->graph, (Prim)variant_of(lowering), lowering->inputs[0], axis,
                        attribute_int(lowering, "exclusive", false),
                        attribute_int(lowering, "reverse", false));

@@ -16,7 +16,7 @@ static Node *size_list(Lowering *lowering, const int64_t *sizes, int count) {
 Node *tf_shape(Lowering *lowering) {
     for (int i = 0; i < lowering->input_count; i++) {
         const Node *x = lowering->inputs[i];
-        lowering->outputs[i] = x ? size_list(lowering, x->shape.dims, x->shape.rank) : NULL;
+        lowering->outputs[i] = size_list(lowering, x->shape.dims, x->shape.rank);
     }
     return lowering->outputs[0];
 }
@@ -71,11 +71,10 @@ Node *tf_broadcast_gradient_args(Lowering *lowering) {
 
 Node *tf_concat_offset(Lowering *lowering) {
     Shape first, part;
-    int64_t listed, offsets[MAX_RANK] = {0};
+    int64_t offsets[MAX_RANK] = {0};
     int axis;
-    if (!read_int(lowering, lowering->inputs[0], &listed) ||
-        !read_shape(lowering, lowering->inputs[1], &first) ||
-        !resolve_axis(lowering, listed, first.rank, &axis))
+    if (!read_shape(lowering, lowering->inputs[1], &first) ||
+        !read_axis(lowering, lowering->inputs[0], first.rank, &axis))
         return NULL;
     for (int i = 0; i < MIN(lowering->input_count - 1, lowering->output_count); i++) {
         if (!read_shape(lowering, lowering->inputs[i + 1], &part)) return NULL;

@@ -1,5 +1,4 @@
 /* Inputs, constants, and tensors made from a few numbers. */
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -48,21 +47,6 @@ Node *tf_fill_like(Lowering *lowering) {
     return op_fill_like(lowering->graph, lowering->inputs[0], variant_of(lowering));
 }
 
-/* Only the distance is read, so that a range that moves as a whole keeps its plan. */
-static bool count_steps(Lowering *lowering, Node *start, Node *limit, Node *delta, double *count) {
-    Graph *graph = lowering->graph;
-    int64_t distance, step;
-    if (dtype_is(start->dtype, KIND_FLOAT))
-        return read_float(lowering, op_div(graph, op_sub(graph, limit, start), delta), count);
-    Node *span = op_sub(graph, graph_cast(graph, limit, FUSEL_INT64), graph_cast(graph, start, FUSEL_INT64));
-    if (!read_int(lowering, span, &distance) || !read_int(lowering, delta, &step)) return false;
-    uint64_t length = step > 0 ? (uint64_t)distance : -(uint64_t)distance;
-    uint64_t stride = step > 0 ? (uint64_t)step : -(uint64_t)step;
-    uint64_t steps = length / stride + (length % stride != 0);
-    *count = (double)steps;
-    return true;
-}
-
 Node *tf_range(Lowering *lowering) {
     Graph *graph = lowering->graph;
     Node *start = graph_reshape(graph, lowering->inputs[0], &(Shape){0});
@@ -75,7 +59,10 @@ Node *tf_range(Lowering *lowering) {
     Node *low = step > 0 ? start : limit, *high = step > 0 ? limit : start;
     if (!read_int(lowering, graph_binary(graph, PRIM_LESS_EQUAL, low, high), &ordered)) return NULL;
     if (!ordered) return graph_fail(graph, FUSEL_INVALID, "a step of %g leads away from the limit", step);
-    if (!count_steps(lowering, start, limit, delta, &count)) return NULL;
+    bool counted = dtype_is(start->dtype, KIND_FLOAT)
+                       ? read_float(lowering, op_div(graph, op_sub(graph, limit, start), delta), &count)
+                       : read_range_length(lowering, start, limit, delta, &count);
+    if (!counted) return NULL;
     if (!(count <= (double)MAX_ELEMENTS)) return graph_fail(graph, FUSEL_INVALID, "the range is too long");
     return op_range(graph, start, delta, (int64_t)ceil(count));
 }
@@ -93,7 +80,6 @@ Node *tf_one_hot(Lowering *lowering) {
         !tf_expect_like(lowering, off, on, "off_value") ||
         !resolve_axis(lowering, attribute_int(lowering, "axis", -1), indices->shape.rank + 1, &axis))
         return NULL;
-    if (depth < 0) return graph_fail(lowering->graph, FUSEL_INVALID, "the depth is %" PRId64, depth);
     return op_one_hot(lowering->graph, indices, depth, axis, false, on, off);
 }
 

@@ -129,7 +129,7 @@ static const Operator rows[] = {
     ROW("Greater", 2, 2, tf_swapped, check_comparison, PRIM_LESS),
     ROW("GreaterEqual", 2, 2, tf_swapped, check_comparison, PRIM_LESS_EQUAL),
     ROW("Select", 3, 3, tf_select, tf_check_select),
-    ROW("SelectV2", 3, 3, tf_select_v2, check_select),
+    ROW("SelectV2", 3, 3, lower_select, check_select),
     ROW("ClipByValue", 3, 3, tf_clip, check_broadcast),
 
     /* Gradients and losses */

@@ -6,17 +6,14 @@
 #include "ops/composites.h"
 #include "ops/operator.h"
 
-typedef Node *Lower(Lowering *lowering);
-typedef bool Check(Checking *checking);
-
 /* sources.c */
 Lower tf_constant, tf_nothing, tf_fill, tf_fill_like, tf_range, tf_one_hot;
 Check tf_check_constant, tf_check_declared, tf_check_fill, tf_check_range, tf_check_one_hot;
 
 /* elementwise.c */
 Lower tf_activation, tf_leaky_relu, tf_round, tf_logical, tf_bitwise, tf_swapped, tf_equality, tf_add_n,
-    tf_bias_add, tf_divide_rounding, tf_no_nan, tf_pow, tf_squared_difference, tf_shift, tf_select,
-    tf_select_v2, tf_clip, tf_bucketize, tf_cast;
+    tf_bias_add, tf_divide_rounding, tf_no_nan, tf_pow, tf_squared_difference, tf_shift, tf_select, tf_clip,
+    tf_bucketize, tf_cast;
 Check tf_check_cast, tf_check_equality, tf_check_select, tf_check_bucketize;
 
 /* gradients.c */
@@ -96,9 +93,5 @@ bool tf_expect_rank(Lowering *lowering, const Node *x, int rank, const char *wha
 bool tf_expect_like(Lowering *lowering, const Node *x, const Node *like, const char *what);
 /* From "data_format": axis 1 or the last, of a tensor of rank 2 or more. */
 bool tf_channel_axis(Lowering *lowering, const Node *x, int *axis);
-
-static inline int variant_of(const Lowering *lowering) {
-    return lowering->node->op->variant;
-}
 
 #endif

@@ -78,11 +78,8 @@ bool tf_check_reshape(Checking *checking) {
 
 Node *tf_expand_dims(Lowering *lowering) {
     Node *x = lowering->inputs[0];
-    int64_t listed;
     int axis;
-    if (!read_int(lowering, lowering->inputs[1], &listed) ||
-        !resolve_axis(lowering, listed, x->shape.rank + 1, &axis))
-        return NULL;
+    if (!read_axis(lowering, lowering->inputs[1], x->shape.rank + 1, &axis)) return NULL;
     return op_expand(lowering->graph, x, AXIS(axis));
 }
 
@@ -127,13 +124,7 @@ Node *tf_transpose(Lowering *lowering) {
 }
 
 bool tf_check_transpose(Checking *checking) {
-    const Shape *from = &input_type(checking, 0)->shape;
-    Ints order = known_ints(checking, 1);
-    check_same_rank(checking);
-    for (int axis = 0; order.count == from->rank && axis < order.count; axis++)
-        if (order.items[axis] >= 0 && order.items[axis] < from->rank)
-            checking->node->types[0].shape.dims[axis] = from->dims[order.items[axis]];
-    return true;
+    return infer_transpose(checking, known_ints(checking, 1));
 }
 
 Node *tf_broadcast_to(Lowering *lowering) {
@@ -165,11 +156,8 @@ Node *tf_reverse(Lowering *lowering) {
 
 Node *tf_reverse_v2(Lowering *lowering) {
     Node *x = lowering->inputs[0];
-    Ints listed;
     AxisSet axes;
-    if (!read_ints(lowering, lowering->inputs[1], &listed) ||
-        !resolve_axes(lowering, listed, x->shape.rank, &axes))
-        return NULL;
+    if (!read_axes(lowering, lowering->inputs[1], x->shape.rank, &axes)) return NULL;
     return op_reverse(lowering->graph, x, axes);
 }
 
