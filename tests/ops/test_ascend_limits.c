@@ -130,7 +130,8 @@ TEST(validity_comes_before_limits) {
     Assign assign = assign_of(FUSEL_UINT8);
     assign.value.shape[1] = 3;
     assert_refused(run_on(&assign, "sim-ascend950", NULL, NULL), FUSEL_INVALID, "does not fit");
-    assert_refused(run_on(&assign, "sim-ascend-a2", NULL, NULL), FUSEL_INVALID, "does not fit");
+    assert_refused(run_on(&assign, "sim-ascend-a2", NULL, NULL), FUSEL_INVALID,
+                   "(StridedSliceAssign): a value of shape [2,3] does not fit");
 }
 
 TEST(limits_that_need_no_values_are_listed_before_any_run) {

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "graph/draft.h"
 #include "ops/ascend/limits.h"
 #include "ops/hook.h"
 
@@ -32,11 +33,6 @@ static void judge_at_load(Context *cx, const ModelNode *node, Error *limit) {
     judge_assignment(cx, &node->origin, &assignment, limit);
 }
 
-static bool is_constant(const Node *node) {
-    return (node->prim == PRIM_VIEW && !node->view->shift_count ? node->inputs[0] : node)->prim ==
-           PRIM_CONSTANT;
-}
-
 static Node *spec_input(const Lowering *lowering, const SliceRoles *roles, int part) {
     return roles->spec[part] == NO_INPUT ? NULL : lowering->inputs[roles->spec[part]];
 }
@@ -54,7 +50,7 @@ static bool describe(Lowering *lowering, Assignment *assignment, ResolvedSlice *
     assignment->strides = roles->attributes[SPEC_STRIDES];
     if (!has_spec_inputs(roles)) return true;
     for (int part = 0; part < SPEC_AXES; part++)
-        assignment->spec_varies |= !is_constant(spec_input(lowering, roles, part));
+        assignment->spec_varies |= !node_constant_source(spec_input(lowering, roles, part));
     assignment->spec_dtype = spec_input(lowering, roles, SPEC_BEGIN)->dtype;
     return read_ints(lowering, spec_input(lowering, roles, SPEC_STRIDES), &assignment->strides) &&
            read_ints(lowering, spec_input(lowering, roles, SPEC_AXES), &assignment->axes);
@@ -103,7 +99,9 @@ static Node *lower_for_chip(Lowering *lowering, Error *limit, bool has_simt) {
     assignment.lacks_simt = needs_rewrite && !rewrites;
     judge_assignment(lowering->cx, &node->origin, &assignment, limit);
     lowering->graph->keeps_updates = true;
-    return rewrites ? lower_with_attributes(lowering, &assignment.roles) : node->op->lower(lowering);
+    /* A call that will be refused is not rewritten, so that the message has the model's own operator. */
+    if (!rewrites || limit->status) return node->op->lower(lowering);
+    return lower_with_attributes(lowering, &assignment.roles);
 }
 
 static Node *lower_with_simt(Lowering *lowering, Error *limit) {
