@@ -43,7 +43,7 @@ static void write_kernel(Text *text, const KernelReport *kernel, int index) {
                index, index, kernel->bytes_moved, kernel_colour(index));
     if (kernel->call) {
         text_print(text, "    s%d_0_0 [label=\"%s (on the %s)\\n", index,
-                   prim_info[kernel->call->node->prim].name, kernel->call_place);
+                   prim_info[kernel->call->node->prim].name, call_place(kernel));
         write_escaped(text, SYNTAX_DOT, kernel->call->node->origin->name);
         text_put(text, "\"];\n");
     }

@@ -167,7 +167,7 @@ static void write_kernel(Text *text, const KernelReport *kernel, int index) {
                    handover->from, handover_reason(handover));
     }
     if (kernel->call)
-        text_print(text, "<p>A library call on the %s: %s, giving %s.</p>\n", kernel->call_place,
+        text_print(text, "<p>A library call on the %s: %s, giving %s.</p>\n", call_place(kernel),
                    prim_info[kernel->call->node->prim].name, shape_text(&kernel->call->node->shape).text);
     for (int phase = 0; phase < kernel->scheduled->phases.count; phase++)
         write_phase(text, kernel->scheduled->phases.items[phase], phase);

@@ -36,7 +36,8 @@ static void write_step(Text *text, const Program *program, const Step *step, int
     text_put(text, "}");
 }
 
-static void write_phases(Text *text, const ScheduledKernel *kernel) {
+static void write_phases(Text *text, const KernelReport *report) {
+    const ScheduledKernel *kernel = report->scheduled;
     text_put(text, ",\n   \"phases\": [");
     for (int phase = 0; phase < kernel->phases.count; phase++) {
         const Program *program = kernel->phases.items[phase];
@@ -58,9 +59,10 @@ static void write_phases(Text *text, const ScheduledKernel *kernel) {
             write_step(text, program, program->nest.steps.items[i], phase, first);
         first += program->nest.steps.count;
     }
-    const LibraryCall *call = kernel->kernel->call;
+    const LibraryCall *call = report->call;
     if (call) {
-        text_print(text, "{\"op\": \"%s\", \"on_host\": true", prim_info[call->node->prim].name);
+        text_print(text, "{\"op\": \"%s\", \"on_host\": %s", prim_info[call->node->prim].name,
+                   report->call_on_device ? "false" : "true");
         write_string(text, ", \"name\": ", call->node->origin->name);
         write_list(text, "shape", call->node->shape.dims, call->node->shape.rank);
         text_put(text, "}");
@@ -83,7 +85,7 @@ static void write_kernel(Text *text, const KernelReport *kernel) {
         text_put(text, "}");
     }
     text_put(text, "]");
-    write_phases(text, kernel->scheduled);
+    write_phases(text, kernel);
     text_put(text, "}");
 }
 

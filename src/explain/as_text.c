@@ -53,7 +53,7 @@ static void write_kernel(Text *text, const KernelReport *kernel, int index) {
         text_print(text, " of kernel %d: %s\n", handover->from, handover_reason(handover));
     }
     if (kernel->call)
-        text_print(text, "  library call on the %s: %s, giving %s%s\n", kernel->call_place,
+        text_print(text, "  library call on the %s: %s, giving %s%s\n", call_place(kernel),
                    prim_info[kernel->call->node->prim].name, dtype_name(kernel->call->node->dtype),
                    shape_text(&kernel->call->node->shape).text);
     for (int phase = 0; phase < kernel->scheduled->phases.count; phase++)

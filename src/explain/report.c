@@ -162,7 +162,7 @@ bool report_gather(Context *cx, const Graph *graph, const Schedule *schedule, Re
         KernelReport *kernel = &report->kernels[i];
         kernel->scheduled = &schedule->kernels[i];
         kernel->call = kernel->scheduled->kernel->call;
-        kernel->call_place = schedule->target->calls_on_device ? "device" : "host";
+        kernel->call_on_device = schedule->target->calls_on_device;
         if (!find_sources(cx, kernel) || !find_handovers(cx, kernel, i, writers)) return false;
         if (kernel->call) measure_call(kernel);
         for (int phase = 0; phase < kernel->scheduled->phases.count; phase++)

@@ -14,7 +14,7 @@ typedef struct Handover {
 typedef struct KernelReport {
     const ScheduledKernel *scheduled;
     const LibraryCall *call; /* or NULL */
-    const char *call_place;  /* "host" or "device" */
+    bool call_on_device;
     LIST(const Origin *) sources;
     LIST(Handover) handovers; /* that it reads */
     int cores;
@@ -30,6 +30,9 @@ typedef struct Report {
 
 bool report_gather(Context *cx, const Graph *graph, const Schedule *schedule, Report *report);
 
+static inline const char *call_place(const KernelReport *kernel) {
+    return kernel->call_on_device ? "device" : "host";
+}
 /* Why the value is not fused into its reader. */
 const char *handover_reason(const Handover *handover);
 /* "compact", "aligned"...; a store has its operand's, and a folded broadcast is "folded". */

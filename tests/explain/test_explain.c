@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "engines/cuda/cuda.h"
 #include "engines/sim/sim.h"
 #include "explain/explain.h"
 #include "ops/composites.h"
@@ -54,6 +55,15 @@ GRAPH_TEST(copies_to_outputs_count_fused_and_unfused) {
     assert_contains(text, "120 fused, 160 unfused");
 }
 
+GRAPH_TEST(json_says_where_a_library_call_runs) {
+    Node *x = case_input(test, FUSEL_FLOAT32, SHAPE(3, 3));
+    case_output(test, graph_matmul(graph, x, x));
+    assert_contains(explain_schedule(&test->cx, graph, schedule_graph(graph, target_cpu()), "json"),
+                    "\"on_host\": true");
+    assert_contains(explain_schedule(&test->cx, graph, schedule_graph(graph, target_cuda()), "json"),
+                    "\"on_host\": false");
+}
+
 TEST(names_stay_text) {
     const char *name = "</svg><script>\"\\\n&\xff\xc3\xa9";
     assert_explains(name, "html", PARTS("&#60;/svg&#62;&#60;script&#62;&#34;\\?&#38;\xef\xbf\xbd\xc3\xa9"),
@@ -74,6 +84,7 @@ int main(void) {
         cmocka_unit_test(every_format_says_where_the_pad_is_and_why_kernels_are_apart),
         cmocka_unit_test(bytes_are_counted_fused_and_unfused),
         cmocka_unit_test(copies_to_outputs_count_fused_and_unfused),
+        cmocka_unit_test(json_says_where_a_library_call_runs),
         cmocka_unit_test(names_stay_text),
         cmocka_unit_test(an_unknown_format_is_misuse),
     };
