@@ -27,6 +27,16 @@ static bool index_arguments(Context *cx, Function *function, const TfArguments *
     return true;
 }
 
+static bool index_defaults(Context *cx, Function *function) {
+    const TfSignature *signature = function->signature;
+    for (int i = 0; i < signature->attr.count; i++) {
+        const char *name = signature->attr.items[i]->name;
+        if (!map_put(cx, &function->defaults, name, strlen(name), signature->attr.items[i]->default_value))
+            return false;
+    }
+    return true;
+}
+
 static bool index_body(Context *cx, Function *function) {
     const TfFunction *source = function->source;
     for (int i = 0; i < source->node_def.count; i++) {
@@ -52,7 +62,7 @@ bool functions_index(Context *cx, const TfLibrary *library, Map *functions) {
         *function = (Function){.source = source, .signature = signature};
         if (!index_arguments(cx, function, &signature->input_arg, &function->arguments) ||
             !index_arguments(cx, function, &signature->output_arg, &function->results) ||
-            !index_body(cx, function) ||
+            !index_defaults(cx, function) || !index_body(cx, function) ||
             !map_put(cx, functions, signature->name, strlen(signature->name), function))
             return false;
     }

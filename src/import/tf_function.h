@@ -10,6 +10,7 @@ typedef struct Function {
     /* From a name to its place in a list of the source, so that its index follows: */
     Map nodes, arguments, results;
     Map returned;         /* a result's name -> the name of its tensor in the body */
+    Map defaults;         /* an attribute's name -> its TfValue, or NULL */
     ProtoStrings effects; /* nodes that run whether or not a result needs them */
     bool takes_lists;     /* an argument or result stands for several tensors; such calls are not inlined */
 } Function;

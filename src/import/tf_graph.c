@@ -14,7 +14,7 @@ typedef struct Scope {
     int depth;
     const Function *function;
     const ModelNode *call;
-    const TfAttrs *bindings;      /* values for the function's attributes, */
+    Map bindings;                 /* values for the function's attributes, */
     const struct Scope *bound_in; /* whose own placeholders belong to this scope */
     Port *arguments;
     ModelNode *start;  /* what the whole body must wait for, or NULL */
@@ -106,24 +106,24 @@ static bool connect_node(Importer *importer, Pending pending) {
 /* Attributes */
 
 /* As in any protobuf map, the last entry for a key wins. */
-static TfValue *find_value(const TfAttrs *attributes, const char *key) {
-    for (int i = attributes->count - 1; i >= 0; i--)
-        if (strcmp(attributes->items[i]->key, key) == 0) return attributes->items[i]->value;
-    return NULL;
+static bool index_attributes(Context *cx, const TfAttrs *attributes, Map *map) {
+    for (int i = 0; i < attributes->count; i++) {
+        const TfAttr *entry = attributes->items[i];
+        if (!map_put(cx, map, entry->key, strlen(entry->key), entry->value)) return false;
+    }
+    return true;
 }
 
-static TfValue *find_default(const TfSignature *signature, const char *key) {
-    for (int i = 0; i < signature->attr.count; i++)
-        if (strcmp(signature->attr.items[i]->name, key) == 0) return signature->attr.items[i]->default_value;
-    return NULL;
+static TfValue *find_value(const Map *values, const char *key) {
+    return map_get(values, key, strlen(key));
 }
 
 /* Follows placeholders out through the calls, and leaves `scope` at the one that gave the value. */
 static TfValue *resolve_value(Importer *importer, const Scope **scope, TfValue *value) {
     while (value && PROTO_HAS(value, TF_PLACEHOLDER)) {
         const char *key = value->placeholder;
-        value = *scope ? find_value((*scope)->bindings, key) : NULL;
-        if (!value && *scope) value = find_default((*scope)->function->signature, key);
+        value = *scope ? find_value(&(*scope)->bindings, key) : NULL;
+        if (!value && *scope) value = find_value(&(*scope)->function->defaults, key);
         if (!value) INVALID(importer, "no call gives a value to the attribute '%.100s'", key);
         if (*scope) *scope = (*scope)->bound_in;
     }
@@ -163,18 +163,20 @@ static const Function *find_function(const Importer *importer, const char *name)
 
 /* Sets the scope's function and its bindings, if the node is a call. */
 static bool find_callee(Importer *importer, Pending pending, Scope *scope) {
+    Context *cx = importer->cx;
     const char *op = pending.source->op;
     scope->bound_in = pending.scope;
     if (strcmp(op, "PartitionedCall") != 0 && strcmp(op, "StatefulPartitionedCall") != 0) {
         scope->function = find_function(importer, op);
-        scope->bindings = &pending.source->attr;
-        return true;
+        return !scope->function || index_attributes(cx, &pending.source->attr, &scope->bindings);
     }
-    const TfValue *value = resolve_value(importer, &scope->bound_in, find_value(&pending.source->attr, "f"));
+    Map own = {0};
+    if (!index_attributes(cx, &pending.source->attr, &own)) return false;
+    const TfValue *value = resolve_value(importer, &scope->bound_in, find_value(&own, "f"));
     if (!value || !value->func) return INVALID(importer, "its attribute 'f' names no function");
     scope->function = find_function(importer, value->func->name);
-    scope->bindings = &value->func->attr;
-    return scope->function || INVALID(importer, "the graph has no function '%.300s'", value->func->name);
+    if (!scope->function) return INVALID(importer, "the graph has no function '%.300s'", value->func->name);
+    return index_attributes(cx, &value->func->attr, &scope->bindings);
 }
 
 /* The body waits for the call's control inputs. One that touches variables also waits for all of its
