@@ -29,8 +29,8 @@ def _names(names: Names) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
 
 
-def _types(model: _native.Model, role: int) -> Mapping[str, TensorType]:
-    return MappingProxyType({name: TensorType(*model.describe(name)) for name in model.names(role)})
+def _types(model: _native.Model, names: Iterable[str]) -> Mapping[str, TensorType]:
+    return MappingProxyType({name: TensorType(*model.describe(name)) for name in names})
 
 
 def _prepare(
@@ -76,10 +76,8 @@ class Model:
         self._model = model
         self._outputs = model.names(_native.OUTPUTS) if outputs is None else outputs
         self._call = lru_cache(_CALLS_KEPT)(partial(_prepare, model))
-        self.inputs = _types(model, _native.INPUTS)
-        self.outputs: Mapping[str, TensorType] = MappingProxyType(
-            {name: TensorType(*model.describe(name)) for name in self._outputs}
-        )
+        self.inputs = _types(model, model.names(_native.INPUTS))
+        self.outputs = _types(model, self._outputs)
         self.variables = Variables(model)
 
     def __repr__(self) -> str:

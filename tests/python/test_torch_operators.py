@@ -31,7 +31,7 @@ def specials():
     return torch.tensor([0.0, -0.0, 0.5, -1.5, 2.5, 200, -200, torch.inf, -torch.inf, torch.nan])
 
 
-UNARY = """neg abs sign sqrt rsqrt reciprocal exp exp2 expm1 log log2 log10 log1p sigmoid tanh erf erfc
+UNARY = """neg abs sign sqrt rsqrt reciprocal exp exp2 expm1 log log1p sigmoid tanh erf erfc
     sin cos tan asin acos atan sinh cosh asinh acosh atanh floor ceil trunc round relu isnan isinf
     nan_to_num"""
 
@@ -60,6 +60,11 @@ def integer_arithmetic(a, b, u):
     divisions = a // b, a % -b, a.fmod(b), a.div(b, rounding_mode="trunc"), a / b
     bits = a << b, a >> 2, a & b, a | 5, a ^ b, ~a
     return divisions, bits, a**2, a.sign(), a.floor(), u + u, u * 3, u.abs(), u.sign(), -u, a.float().byte()
+
+
+@case(lambda: torch.tensor([[-300.5, -1, 0.5], [100, 200, 300]]))
+def floats_wrap_into_narrow_integers(x):
+    return x.byte(), x.char(), x.sum(0, dtype=torch.int8), x.byte().copy_(x + 1)
 
 
 @case(floats(5, 7), integers(-1, 2, 7))
@@ -164,6 +169,11 @@ def half_quotients_are_rounded_before_they_are_truncated(x):
     return (x * 40).div(x.flip(0), rounding_mode="trunc") % 2
 
 
+@case(lambda: randn(40, dtype=torch.float16) * 100)
+def a_modulus_is_rounded_to_half_precision(x):
+    return x % 0.1, x.fmod(0.3), torch.remainder(1000.3, x)
+
+
 @case(floats(2, 3, grad=False))
 def constants(x):
     ranges = torch.arange(5), torch.arange(2, 11, 3), torch.arange(0, 1, 0.3), torch.tensor([1.0, 2.0]) + 1
@@ -196,3 +206,8 @@ def test_like_eager_with_symbolic_sizes(name, capsys):
     function, makers = CASES[name]
     comparer(function, dynamic=True, log=True)(*(make() for make in makers))
     assert left_to_torch(capsys.readouterr().err) == []
+
+
+def test_logarithms_of_powers_are_whole():
+    twos, tens = 2 ** torch.arange(-120.0, 120), 10 ** torch.arange(23, dtype=torch.float64)
+    comparer(lambda twos, tens: (twos.log2().floor(), tens.log10().floor()), exact=True)(twos, tens)

@@ -52,8 +52,6 @@ RENAMED = {
     "bitwise_left_shift __lshift__": "shift_left",
     "bitwise_right_shift __rshift__": "shift_right",
     "floor_divide": "floor_div",
-    "remainder": "mod",
-    "fmod": "rem",
 }
 
 
@@ -82,9 +80,11 @@ pointwise("addcmul")(lambda x, a, b, value=1: x + scaled(a, value) * b)
 pointwise("addcdiv")(lambda x, a, b, value=1: x + scaled(a, value) / b)
 pointwise("abs")(lambda x: x.apply("abs") if x.dtype.is_signed else x)
 pointwise("sign sgn")(lambda x: x if x.dtype == torch.bool else (x > 0).cast(x.dtype) - (x < 0))
-pointwise("log2")(lambda x: x.apply("log") / math.log(2))
-pointwise("log10")(lambda x: x.apply("log") / math.log(10))
 pointwise("exp2")(lambda x: as_value(2, x.dtype).apply("pow", x))
+# log2 and log10 stay with PyTorch: a quotient of logarithms is not whole at every power of the base.
+# Unlike the rest, these two round a number to half precision before they use it.
+translates("remainder")(lambda out, a, b: as_value(a, out.dtype).apply("mod", b))
+translates("fmod")(lambda out, a, b: as_value(a, out.dtype).apply("rem", b))
 
 
 @translates("div")
@@ -175,19 +175,17 @@ translates("masked_fill")(lambda out, x, mask, fill: mask.select(as_value(fill, 
 
 @translates("clone _to_copy lift_fresh_copy prims::convert_element_type")
 def convert(out: Tensor, x: Value, *dtype: object, **options: object) -> Value:
-    """PyTorch wraps a float into a narrow integer, where fusel's cast would saturate."""
-    narrow = out.dtype in (torch.int8, torch.uint8, torch.int16, torch.uint16)
-    return x.cast(torch.int64) if narrow and x.dtype.is_floating_point else x
+    return x.cast(out.dtype)
 
 
 @translates("copy")
 def copy(out: Tensor, old: Value, new: Value, non_blocking: bool = False) -> Value:
-    return convert(out, new).broadcast(shape_of(out))
+    return new.cast(out.dtype).broadcast(shape_of(out))
 
 
 @translates("copy_", Kind.ASSIGN, accepts=lambda node: node.all_input_nodes[0].op == "placeholder")
 def assign(out: Tensor, target: Value, new: Value, non_blocking: bool = False) -> Value:
-    return target.apply("assign", convert(out, new))
+    return target.apply("assign", new)
 
 
 translates("fill")(lambda out, old, number: filled(out, number))

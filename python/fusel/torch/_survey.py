@@ -100,13 +100,12 @@ class Survey:
         ):
             return "it moves data between devices"
         numbers = (x for x in map(example, node.all_input_nodes) if isinstance(x, SYMBOLIC))
-        if not all(map(self._is_known, numbers)) and torch.Tag.pointwise not in getattr(
-            node.target, "tags", ()
-        ):
+        is_pointwise = torch.Tag.pointwise in getattr(node.target, "tags", ())
+        if not is_pointwise and not all(map(self._is_known, numbers)):
             return "a number depends on data"
         if node.kwargs.get("pin_memory"):
             return "it pins memory"
-        if _has_odd_numbers(node) or (translation.accepts and not translation.accepts(node)):
+        if _has_complex_numbers(node) or (translation.accepts and not translation.accepts(node)):
             return "this form of it has no translation"
         return None
 
@@ -124,7 +123,7 @@ class Survey:
         return None
 
 
-def _has_odd_numbers(node: fx.Node) -> bool:
+def _has_complex_numbers(node: fx.Node) -> bool:
     return any(isinstance(x, complex) for x in (*node.args, *node.kwargs.values()))
 
 

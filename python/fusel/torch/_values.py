@@ -17,6 +17,9 @@ DTYPE_NAMES = {
     )
 }
 
+# PyTorch wraps a float into these, where fusel's cast would saturate.
+WRAPPING_DTYPES = (torch.int8, torch.uint8, torch.int16, torch.uint16, torch.uint32)
+
 # Sizes are plain expressions, never SymInts: comparing those would add guards to the graph.
 Size: TypeAlias = "int | sympy.Expr"
 Operand: TypeAlias = "Value | float | sympy.Expr"
@@ -49,6 +52,8 @@ class Value:
         return int(self.example.dim())
 
     def cast(self, dtype: torch.dtype) -> Value:
+        if dtype in WRAPPING_DTYPES and self.dtype.is_floating_point:
+            return self.cast(torch.int64).cast(dtype)
         return self if dtype == self.dtype else Value("cast", dtype, self)
 
     def wide(self) -> Value:
@@ -81,9 +86,6 @@ class Value:
 
     def __neg__(self) -> Value:
         return self.apply("neg")
-
-    def __invert__(self) -> Value:
-        return self.apply("not")
 
     def __add__(self, other: Operand) -> Value:
         return self.apply("or" if self.dtype == torch.bool else "add", other)
