@@ -46,18 +46,17 @@ const char *module_header(const Module *module) {
                " * %s_run takes these tensors, each row-major with no gaps:\n *\n",
                name);
     write_parameter_list(module, &text);
-    text_print(
-        &text,
-        " *\n * and a workspace of %s_WORKSPACE_BYTES, whose contents do not matter. Nothing that it writes "
-        "may\n"
-        " * overlap anything else. It returns NULL, or else a message that says why it refused the inputs. "
-        "It runs on\n"
-        " * the calling thread and allocates nothing, so calls with their own memory can run at once.\n *\n"
-        " * To build it with gcc or clang%s:\n *\n *   cc %s %s.c -o lib%s.so " MODULE_LIBRARIES "\n *\n"
-        " * Any -m flags are those of the machine that wrote this; without them it runs on others too, more "
-        "slowly.\n */\n",
-        prefix, module->weights.count ? ", with its " WEIGHTS_SUFFIX " file beside the source" : "",
-        module->flags, name, name);
+    text_print(&text,
+               " *\n * and a workspace of %s_WORKSPACE_BYTES, whose contents do not matter. Nothing that it\n"
+               " * writes may overlap anything else. It returns NULL, or else a message that says why it\n"
+               " * refused the inputs. It runs on the calling thread and allocates nothing, so calls with\n"
+               " * their own memory can run at once.\n *\n"
+               " * To build it with gcc or clang%s:\n *\n"
+               " *   cc %s %s.c -o lib%s.so " MODULE_LIBRARIES "\n *\n"
+               " * Any -m flags are those of the machine that wrote this; without them it runs on others\n"
+               " * too, more slowly.\n */\n",
+               prefix, module->weights.count ? ", with its " WEIGHTS_SUFFIX " file beside the source" : "",
+               module->flags, name, name);
     text_print(&text,
                "#ifndef FUSEL_COMPILED_%s_H\n#define FUSEL_COMPILED_%s_H\n\n#include <stdint.h>\n\n"
                "#define %s_WORKSPACE_BYTES %" PRId64 "\n\n#ifdef __cplusplus\nextern \"C\"\n#endif\n",

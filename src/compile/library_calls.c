@@ -32,10 +32,7 @@ static const char *line_definition(Module *module, const Node *node, const char 
     Emitter *e = &module->entry;
     const char *type = dtype_info[dtype].c_type;
     if (node->prim == PRIM_ARGSORT)
-        return emit_format(e, "DEFINE_ARGSORT(%s, %s, sort_key_%s)", name, type,
-                           dtype_is(dtype, KIND_FLOAT)    ? "float"
-                           : dtype_is(dtype, KIND_SIGNED) ? "signed"
-                                                          : "unsigned");
+        return emit_format(e, "DEFINE_ARGSORT(%s, %s, %s)", name, type, emit_sort_key(dtype));
     if (node->along.combine == PRIM_NONE)
         return emit_format(e, "DEFINE_SCATTER(%s, uint%d_t, SCATTER_OVERWRITES)", name,
                            8 * dtype_size(dtype));
@@ -43,7 +40,7 @@ static const char *line_definition(Module *module, const Node *node, const char 
     const char *combine = emit_prim_id(node->along.combine);
     if (node->prim == PRIM_SCATTER)
         return emit_format(e, "DEFINE_SCATTER(%s, %s, %s_%s)", name, type, combine, emit_dtype_id(dtype));
-    DType total = node->along.combine == PRIM_ADD && dtype_is(dtype, KIND_FLOAT) ? FUSEL_FLOAT64 : dtype;
+    DType total = prim_total_dtype(node->along.combine, dtype);
     return emit_format(e, "DEFINE_SCAN(%s, %s, %s, %s_%s)", name, type, dtype_info[total].c_type, combine,
                        emit_dtype_id(total));
 }

@@ -80,10 +80,6 @@ static Scalar combined(Prim combine, DType dtype, Scalar a, Scalar b) {
     return prim_apply(combine, dtype, dtype, (Scalar[]){a, b}, &faulted);
 }
 
-static DType accumulator(Prim combine, DType dtype) {
-    return combine == PRIM_ADD && dtype == FUSEL_FLOAT32 ? FUSEL_FLOAT64 : dtype;
-}
-
 static bool elementwise(const Node *node, const Strided *inputs, const Strided *result) {
     bool faulted = false;
     int64_t index[MAX_RANK] = {0};
@@ -98,7 +94,7 @@ static bool elementwise(const Node *node, const Strided *inputs, const Strided *
 
 static void reduce(const Node *node, const Strided *x, void *result) {
     Prim combine = node->reduce.combine;
-    DType wide = accumulator(combine, node->dtype);
+    DType wide = prim_total_dtype(combine, node->dtype);
     int64_t index[MAX_RANK] = {0};
     for (int64_t i = 0; i < node->count; i++, advance(index, x->shape, ~node->reduce.axes)) {
         Scalar total = prim_identity(combine, wide);
@@ -158,7 +154,7 @@ static void matmul(const Node *node, const Strided *a, const Strided *b, const S
             total = add_product(node->dtype, total,
                                 scalar_load(a->dtype, a->data, a_start + k * a->strides[column]),
                                 scalar_load(b->dtype, b->data, b_start + k * b->strides[row]));
-        put(result, index, scalar_cast(total, accumulator(PRIM_ADD, node->dtype), node->dtype));
+        put(result, index, scalar_cast(total, prim_total_dtype(PRIM_ADD, node->dtype), node->dtype));
     }
 }
 
@@ -186,13 +182,13 @@ static void convolve(const Node *node, const Strided *x, const Strided *filter, 
         tap[last] = index[last];
         FOR_EACH_INDEX (tap, filter->shape, ALL_AXES(last))
             total = add_product(node->dtype, total, under_tap(node, x, index, tap), get(filter, tap));
-        put(result, index, scalar_cast(total, accumulator(PRIM_ADD, node->dtype), node->dtype));
+        put(result, index, scalar_cast(total, prim_total_dtype(PRIM_ADD, node->dtype), node->dtype));
     }
 }
 
 static void scan(const Node *node, const Strided *x, const Strided *result) {
     int axis = node->along.axis;
-    DType wide = accumulator(node->along.combine, node->dtype);
+    DType wide = prim_total_dtype(node->along.combine, node->dtype);
     int64_t index[MAX_RANK] = {0}, length = node->shape.dims[axis];
     FOR_EACH_INDEX (index, &node->shape, ~AXIS(axis)) {
         Scalar total = {0};

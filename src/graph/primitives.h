@@ -148,6 +148,10 @@ const char *prim_reduction_name(Prim combine);
 Scalar prim_apply(Prim prim, DType from, DType to, const Scalar *operands, bool *faulted);
 /* What a reduction by add, mul, min, max, and, or starts from. For a float sum it is +0. */
 Scalar prim_identity(Prim combine, DType dtype);
+/* The dtype of a total that takes its terms one after another, as in a scan. */
+static inline DType prim_total_dtype(Prim combine, DType dtype) {
+    return combine == PRIM_ADD && dtype == FUSEL_FLOAT32 ? FUSEL_FLOAT64 : dtype;
+}
 
 /* As `cast` does it: floats round to even, integers wrap, a float too large for an integer saturates,
  * NaN becomes the integer 0, and anything but zero is true. */

@@ -7,8 +7,7 @@
 
 #define FREEZE_OR_EXPORT                                                                              \
     "freeze it with convert_variables_to_constants_v2 and save the graph with tf.io.write_graph, or " \
-    "convert "                                                                                        \
-    "it to ONNX"
+    "convert it to ONNX"
 #define SAVED_MODEL "a TensorFlow SavedModel, whose weights lie outside its graph; " FREEZE_OR_EXPORT
 #define KERAS_MODEL "a Keras model; export it with model.export(path, format=\"onnx\"), or " FREEZE_OR_EXPORT
 #define ONNX_TEXT "ONNX in text form; save it as binary with onnx.save(model, \"model.onnx\")"

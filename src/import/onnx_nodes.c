@@ -1,6 +1,5 @@
 #include "import/onnx_nodes.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "import/onnx.h"
@@ -32,9 +31,9 @@ typedef struct Added {
 static bool add_nodes(Scope *scope, OnnxNodes nodes);
 
 bool onnx_blame(Error *error, const Origin *origin) {
-    char prefix[512];
-    snprintf(prefix, sizeof prefix, "node '%.300s' (%.100s)", origin->name, origin->op);
-    return error_prefix(error, prefix);
+    Error cause = *error;
+    error_clear(error);
+    return error_at(error, cause.status, origin, "%s", cause.message);
 }
 
 static bool is_standard(const char *domain) {

@@ -157,6 +157,11 @@ const char *emit_prim_id(Prim prim) {
     return ids[prim];
 }
 
+const char *emit_sort_key(DType dtype) {
+    if (dtype_is(dtype, KIND_FLOAT)) return "sort_key_float";
+    return dtype_is(dtype, KIND_SIGNED) ? "sort_key_signed" : "sort_key_unsigned";
+}
+
 static const char *call_meaning(Emitter *emitter, Prim prim, const char *suffix,
                                 const char *const *operands) {
     emitter->uses_scalar_meaning = true;

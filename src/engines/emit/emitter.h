@@ -77,6 +77,8 @@ const char *emit_faults(Emitter *emitter, Prim prim, DType from, const char *con
 /* As the scalar meanings spell it: "FLOAT32", "FLOOR_DIV". */
 const char *emit_dtype_id(DType dtype);
 const char *emit_prim_id(Prim prim);
+/* The function of library/lines.h that orders this dtype. */
+const char *emit_sort_key(DType dtype);
 
 /* Comments. Names from a model go nowhere else, and stay out of the text that keys the cache. */
 

@@ -14,14 +14,13 @@
     "-std=gnu11 -O2 -ffp-contract=off -fno-math-errno -fno-stack-protector -fno-asynchronous-unwind-tables " \
     "-w -pipe -fPIC -shared -ffreestanding -nostdlib -fno-use-linker-plugin -s"
 /* These passes take a third of gcc's time, and find little in code that is on vectors already. */
-#define SKIPPED_PASSES                                                                                    \
-    "#ifndef __clang__\n#pragma GCC optimize(\"fp-contract=off,no-math-errno,"                            \
-    "no-code-hoisting,no-crossjumping,no-cse-follow-jumps,no-dse,no-gcse,no-if-conversion,no-if-"         \
-    "conversion2,"                                                                                        \
-    "no-rerun-cse-after-loop,no-schedule-insns2,no-shrink-wrap,no-store-merging,no-thread-jumps,no-tree-" \
-    "bit-ccp,"                                                                                            \
-    "no-tree-dominator-opts,no-tree-loop-distribute-patterns,no-tree-pre,no-tree-pta,no-tree-reassoc,"    \
-    "no-tree-sink,no-tree-slsr,no-tree-tail-merge,no-tree-vectorize,no-tree-vrp\")\n#endif\n"
+#define SKIPPED_PASSES                                                                              \
+    "#ifndef __clang__\n#pragma GCC optimize(\"fp-contract=off,no-math-errno,"                      \
+    "no-code-hoisting,no-crossjumping,no-cse-follow-jumps,no-dse,no-gcse,no-if-conversion,"         \
+    "no-if-conversion2,no-rerun-cse-after-loop,no-schedule-insns2,no-shrink-wrap,no-store-merging," \
+    "no-thread-jumps,no-tree-bit-ccp,no-tree-dominator-opts,no-tree-loop-distribute-patterns,"      \
+    "no-tree-pre,no-tree-pta,no-tree-reassoc,no-tree-sink,no-tree-slsr,no-tree-tail-merge,"         \
+    "no-tree-vectorize,no-tree-vrp\")\n#endif\n"
 #define SOURCE_NAME "kernels.c"
 #define LIBRARY_NAME "kernels.so"
 

@@ -75,8 +75,7 @@ static int64_t threads_for_each_line(const Lines *lines, int64_t most) {
 static bool add_scan(const CallWriter *writer) {
     const Node *node = writer->node;
     const Lines *lines = &writer->description.lines;
-    bool widens = node->dtype == FUSEL_FLOAT32 && node->along.combine == PRIM_ADD;
-    const char *total = emit_dtype_id(widens ? FUSEL_FLOAT64 : node->dtype);
+    const char *total = emit_dtype_id(prim_total_dtype(node->along.combine, node->dtype));
     const char *body = context_format(writer->cx, "SCAN_KERNEL(%s, %s, %s_%s)", emit_dtype_id(node->dtype),
                                       total, emit_prim_id(node->along.combine), total);
     int64_t threads = threads_for_each_line(lines, CALL_THREADS), count = line_count(lines);
@@ -100,10 +99,8 @@ static bool add_scatter(const CallWriter *writer) {
 static bool add_sort(CallWriter *writer, int64_t scratch_start) {
     const Lines *lines = &writer->description.lines;
     DType dtype = writer->node->inputs[0]->dtype;
-    const char *key = dtype_is(dtype, KIND_FLOAT)    ? "float"
-                      : dtype_is(dtype, KIND_SIGNED) ? "signed"
-                                                     : "unsigned";
-    const char *body = context_format(writer->cx, "MERGE_KERNEL(%s, sort_key_%s)", emit_dtype_id(dtype), key);
+    const char *body =
+        context_format(writer->cx, "MERGE_KERNEL(%s, %s)", emit_dtype_id(dtype), emit_sort_key(dtype));
     int64_t count = line_count(lines), elements = count * lines->along.extent;
     int64_t half = elements * (int64_t)sizeof(int64_t);
     GpuPointer result = writer->result;
