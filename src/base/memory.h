@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
+enum { CACHE_LINE = 64, SMALL_PAGE = 4096, HUGE_PAGE = 2 << 20 };
 
 /* Not zeroed; aligned to a cache line if it fills one. NULL when memory runs out, never for size 0. */
 void *memory_allocate(size_t size);

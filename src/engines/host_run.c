@@ -5,10 +5,11 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "engines/library/library.h"
+#include "engines/pages.h"
 
 /* Threads take a large phase a batch at a time, so that a slow core holds up no other, and look for an
  * interrupt in between. A small one is split evenly, so that each core meets the data in its own cache. */
-enum { BATCH_ELEMENTS = 1 << 18, FEWEST_BATCHES_EACH = 4 };
+enum { BATCH_ELEMENTS = 1 << 17, FEWEST_BATCHES_EACH = 4 };
 
 typedef struct HostKernel {
     PreparedCall *call;
@@ -25,12 +26,6 @@ typedef struct PhaseJob {
     atomic_bool interrupted;
 } PhaseJob;
 
-static int64_t tasks_in_batch(const Program *program) {
-    int64_t elements = MAX(program->launch.chunk_tiles, 1);
-    for (int axis = 0; axis < program->nest.axis_count; axis++) elements *= program->launch.tile[axis];
-    return ceil_div(BATCH_ELEMENTS, elements);
-}
-
 static bool prepare_phases(Context *cx, const ScheduledKernel *scheduled, HostKernel *kernel,
                            HostCompile *compile, void *compiler) {
     kernel->phase_count = scheduled->phases.count;
@@ -38,7 +33,7 @@ static bool prepare_phases(Context *cx, const ScheduledKernel *scheduled, HostKe
     if (!kernel->phases) return false;
     for (int i = 0; i < kernel->phase_count; i++) {
         kernel->phases[i].program = scheduled->phases.items[i];
-        kernel->phases[i].batch = tasks_in_batch(scheduled->phases.items[i]);
+        kernel->phases[i].batch = ceil_div(BATCH_ELEMENTS, program_task_elements(scheduled->phases.items[i]));
         if (!compile(cx, compiler, &kernel->phases[i])) return false;
     }
     return true;
@@ -81,8 +76,11 @@ static void run_share(void *argument, int worker, int workers) {
         if (first < end) run_tasks(job, worker, first, end);
         return;
     }
-    for (int64_t first; !job->interrupted && (first = atomic_fetch_add(&job->next_task, batch)) < count;)
-        run_tasks(job, worker, first, MIN(first + batch, count));
+    for (int64_t first; !job->interrupted && (first = atomic_fetch_add(&job->next_task, batch)) < count;) {
+        int64_t end = MIN(first + batch, count);
+        prefetch_pages(job->phase->program, job->run, first, end);
+        run_tasks(job, worker, first, end);
+    }
 }
 
 static bool run_phase(const HostPhase *phase, Run *run, int64_t scratch_stride) {

@@ -8,6 +8,11 @@ int64_t program_task_length(const Program *program, int64_t task) {
     return MIN(launch->chunk_tiles, launch->swept_tiles - task % launch->chunk_count * launch->chunk_tiles);
 }
 
+int64_t program_task_elements(const Program *program) {
+    return program->launch.chunk_tiles *
+           axes_volume(program->launch.tile, ALL_AXES(program->nest.axis_count));
+}
+
 void program_tile(const Program *program, int64_t task, int64_t index, Tile *tile) {
     const Launch *launch = &program->launch;
     int64_t across = task / launch->chunk_count;

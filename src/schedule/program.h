@@ -65,7 +65,10 @@ typedef struct Tile {
     int64_t start[MAX_AXES], extents[MAX_AXES];
 } Tile;
 
+/* In tiles. */
 int64_t program_task_length(const Program *program, int64_t task);
+/* Of a full task. */
+int64_t program_task_elements(const Program *program);
 /* Tile number `index` of a task. */
 void program_tile(const Program *program, int64_t task, int64_t index, Tile *tile);
 /* The step's extent within a tile. */
