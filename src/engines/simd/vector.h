@@ -26,6 +26,12 @@
 #define LANES 4
 #endif
 
+#if VECTOR_AVX == 512 || VECTOR_NEON
+#define VECTOR_REGISTERS 32
+#else
+#define VECTOR_REGISTERS 16
+#endif
+
 #define VECTOR_BYTES (4 * LANES)
 #define VECTOR_FUNCTION static inline __attribute__((always_inline, unused))
 #define UNROLLED _Pragma("GCC unroll 16")
@@ -138,17 +144,30 @@ VECTOR_FUNCTION vint vector_is_nan(vfloat x) {
     return vector_NOT_EQUAL(x, x);
 }
 
-/* For an even count. */
-VECTOR_FUNCTION bool vectors_hold_nan(const vfloat *x, int count) {
+/* The lanes in which any of an even count of vectors is NaN. */
+VECTOR_FUNCTION vint vectors_nan_lanes(const vfloat *x, int count) {
     vint found = {0};
 #if VECTOR_AVX == 256
     UNROLLED for (int i = 0; i < count; i += 2) found |=
         (vint)__builtin_ia32_cmpps256(x[i], x[i + 1], 3 /* unordered */);
-    return __builtin_ia32_movmskps256((vfloat)found);
+#else
+    UNROLLED for (int i = 0; i < count; i++) found |= vector_is_nan(x[i]);
+#endif
+    return found;
+}
+
+VECTOR_FUNCTION bool vector_any(vint mask) {
+#if VECTOR_AVX == 512
+    uint16_t lanes;
+    __asm__("vptestmd %1, %1, %0" : "=k"(lanes) : "v"(mask));
+    return lanes;
+#elif VECTOR_AVX
+    return __builtin_ia32_movmskps256((vfloat)mask);
+#elif VECTOR_SSE
+    return __builtin_ia32_movmskps((vfloat)mask);
 #else
     int32_t any = 0;
-    UNROLLED for (int i = 0; i < count; i++) found |= vector_is_nan(x[i]);
-    for (int lane = 0; lane < LANES; lane++) any |= found[lane];
+    for (int lane = 0; lane < LANES; lane++) any |= mask[lane];
     return any;
 #endif
 }

@@ -69,9 +69,22 @@ VECTOR_FUNCTION vfloat vector_scale_twice(vfloat rest, vfloat biased) {
     return vector_multiply_add(rest, first, first) * vector_power_of_two((vfloat)((vbits)biased - half));
 }
 
+/* A NaN may pass for either. */
+VECTOR_FUNCTION bool vectors_exceed(const vfloat *x, int count, float size) {
+    vfloat largest = vector_splat(0);
+    UNROLLED for (int i = 0; i < count; i++) largest = vector_greater(vector_ABS(x[i]), largest);
+    return vector_any(largest > size);
+}
+
 /* Where the result is 0 so is the power, and nothing underflows, which is slow on some processors. */
 VECTOR_FUNCTION void vectors_EXP(vfloat *x, int count) {
     Abreast biased;
+    if (count > 1 && !vectors_exceed(x, count, 86.0F)) { /* the same bits with less work */
+        vectors_split_exp(x, count, 2 * 127, biased);
+        ABREAST(biased, vector_power_of_two((vfloat)((vbits)biased[i] - 127)))
+        ABREAST(x, vector_multiply_add(x[i], biased[i], biased[i]))
+        return;
+    }
     ABREAST(x, vector_lesser(vector_splat(89.0F), vector_select(x[i] < -104.0F, vector_splat(-176.0F), x[i])))
     vectors_split_exp(x, count, 2 * 127, biased);
     ABREAST(x, vector_scale_twice(x[i], biased[i]))

@@ -24,6 +24,20 @@ VECTOR_FUNCTION vfloat vector_combine(Combine how, vfloat total, vfloat term) {
     return how == COMBINE_MIN ? vector_MIN(total, term) : vector_MAX(total, term);
 }
 
+/* A minimum or maximum that looks for NaN once for two vectors: a lane of all ones is a NaN too. */
+VECTOR_FUNCTION vfloat vectors_combine_eight(Combine how, const vfloat x[8]) {
+    bool extreme = how == COMBINE_MIN || how == COMBINE_MAX;
+    vfloat parts[8];
+    UNROLLED for (int i = 0; i < 8; i++) parts[i] = x[i];
+    UNROLLED for (int i = 0; i < 7; i++) {
+        vfloat a = parts[2 * i % 8], b = parts[(2 * i + 1) % 8];
+        parts[i] = !extreme             ? vector_combine(how, a, b)
+                   : how == COMBINE_MIN ? vector_lesser(a, b)
+                                        : vector_greater(a, b);
+    }
+    return extreme ? (vfloat)((vint)parts[6] | vectors_nan_lanes(x, 8)) : parts[6];
+}
+
 /* The first `count` lanes; the others change no total. */
 VECTOR_FUNCTION vfloat vector_load_terms(Combine how, const char *from, int count) {
     if (__builtin_constant_p(count) && count == LANES) return vector_load(from);

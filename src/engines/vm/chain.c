@@ -1,5 +1,6 @@
 /* Compiles a run of elementwise steps into the stages of one chain. The registers hold one step's block at a
  * time; a block that is needed again later waits in a slot of the scratch. */
+#include "base/numbers.h"
 #include "engines/vm/compiler.h"
 
 /* A chain adds terms one after another, so these bound the error of its sums. */
@@ -61,7 +62,7 @@ static int add_access(Chain *chain, const Value *value, bool written) {
                : -1;
 }
 
-/* How far a stage's operand moves from block to block is known only with the loops. */
+/* Whether a stage's operand moves from block to block is known only with the loops. */
 static bool add_stage(Chain *chain, StageFunction function, int access) {
     chain->cost += STAGE_COST;
     return access >= 0 &&
@@ -105,19 +106,26 @@ static bool vacates_room(const Chain *chain, const Step *step) {
     return value_is_dense_on(note->value, chain->shape->span);
 }
 
-static StageOperand find_operand(Chain *chain, const Step *step) {
+static bool is_scalar(const Chain *chain, const Step *step) {
+    return !is_member(chain, step) && step->dtype == FUSEL_FLOAT32 &&
+           value_is_constant_on(note_of(chain->compiler, step)->value, chain->run);
+}
+
+static StageOperand find_block(Chain *chain, const Step *step) {
     Note *note = note_of(chain->compiler, step);
     if (is_member(chain, step))
         return (StageOperand){add_access(chain, note->slot, true), FORM_BLOCK, FUSEL_FLOAT32};
-    if (step->dtype == FUSEL_FLOAT32 && value_is_constant_on(note->value, chain->run)) {
-        Value *scalar = value_clone(chain->compiler, note->value);
-        if (scalar) scalar->size = 0;
-        return (StageOperand){add_access(chain, scalar, false), FORM_SCALAR, step->dtype};
-    }
     if (vacates_room(chain, step)) chain->vacated = note->value;
     /* Later readers are as well served by a dense copy, and need not make their own. */
     note->value = value_dense_on(chain->compiler, note->value, chain->run);
     return (StageOperand){add_access(chain, note->value, false), FORM_BLOCK, step->dtype};
+}
+
+static StageOperand find_operand(Chain *chain, const Step *step) {
+    if (!is_scalar(chain, step)) return find_block(chain, step);
+    Value *scalar = value_clone(chain->compiler, note_of(chain->compiler, step)->value);
+    if (scalar) scalar->size = 0;
+    return (StageOperand){add_access(chain, scalar, false), FORM_SCALAR, step->dtype};
 }
 
 /* Puts an operand in the registers for a step to overwrite. */
@@ -143,8 +151,27 @@ static bool add_unary(Chain *chain, const Step *step) {
     return take(chain, step->operands[0]) && (!function || add_stage(chain, function, 0));
 }
 
+static bool add_with_product(Chain *chain, const Step *step, int side) {
+    Step *const *factors = step->operands[side]->operands;
+    if (!take(chain, step->operands[!side])) return false;
+    int second = !is_scalar(chain, factors[0]);
+    if (is_member(chain, factors[!second])) note_of(chain->compiler, factors[!second])->uses_left--;
+    StageOperand a = find_block(chain, factors[!second]);
+    if (a.access < 0) return false;
+    StageOperand b = refer_to(chain, factors[second]);
+    bool reversed = step->prim == PRIM_SUB && side == 0;
+    const ChainLoops *loops = chain->loops;
+    return add_stage(chain,
+                     (reversed ? loops->subtract_from_product : loops->with_product[step->prim])[b.form],
+                     a.access) &&
+           add_stage(chain, NULL, b.access);
+}
+
 static bool add_binary(Chain *chain, const Step *step) {
     const Step *a = step->operands[0], *b = step->operands[1];
+    for (int side = 0; side < 2; side++)
+        if (note_of(chain->compiler, step->operands[side])->merged)
+            return add_with_product(chain, step, side);
     if (a == b && step->prim == PRIM_MUL) {
         if (is_member(chain, a)) note_of(chain->compiler, a)->uses_left--;
         return take(chain, a) && add_stage(chain, chain->loops->square, 0);
@@ -193,12 +220,12 @@ static bool add_fold(Chain *chain, const Step *reduce) {
     return add_stage(chain, chain->loops->fold[reduce->prim], add_access(chain, totals, true));
 }
 
-/* The axis of the plane's rows, if the reader sums along it and the rows are whole blocks; else -1. */
+/* The axis of the plane's rows, if the reader sums along it and the rows fill a block; else -1. */
 static int accumulated_axis(const Chain *chain, const Step *reader) {
     const Value *shape = chain->shape;
     int axis = last_axis(shape->span & ~chain->run);
     if (reader->kind != STEP_REDUCE || reader->dtype != FUSEL_FLOAT32 || reader->prim != PRIM_ADD) return -1;
-    if (shape->ragged & chain->run || value_count(shape, chain->run) % chain->block) return -1;
+    if (shape->ragged & chain->run || value_count(shape, chain->run) < chain->block) return -1;
     return axis >= 0 && reader->axes & AXIS(axis) && shape->extents[axis] <= MOST_ROWS_ACCUMULATED ? axis
                                                                                                    : -1;
 }
@@ -210,8 +237,9 @@ static bool add_accumulation(Chain *chain, const Step *reduce) {
     value_drop_axes(totals, AXIS(accumulated_axis(chain, reduce)));
     totals->size = sizeof(float);
     note_of(chain->compiler, reduce)->folded = value_make_room(chain->compiler, totals);
+    /* Not marked as written: the stage itself keeps the spare lanes of a partial block out. */
     return add_stage(chain, chain->loops->accumulate,
-                     add_access(chain, note_of(chain->compiler, reduce)->folded, true));
+                     add_access(chain, note_of(chain->compiler, reduce)->folded, false));
 }
 
 /* Hands the step in the registers to its readers outside the chain. */
@@ -244,11 +272,21 @@ static bool deliver(Chain *chain, const Step *step) {
     return add_store(chain, note->value);
 }
 
+static void pair_stages(Chain *chain) {
+    Stage *stage = chain->stages.items, *last = stage + chain->stages.count - 1;
+    for (; stage < last; stage++) {
+        const StagePair *pair = chain->loops->pairs;
+        while (pair->both && (pair->first != stage[0].function || pair->second != stage[1].function)) pair++;
+        if (pair->both) (stage++)->function = pair->both;
+    }
+}
+
 static bool emit_chain(Chain *chain) {
     Compiler *compiler = chain->compiler;
     int count = chain->accesses.count;
     const Value **values = NEW_ARRAY(compiler->work, const Value *, count);
-    if (!values || !add_stage(chain, NULL, 0)) return false;
+    int64_t *row_strides = NEW_ARRAY(compiler->cx, int64_t, round_up(count, POINTER_GROUP));
+    if (!values || !row_strides || !add_stage(chain, NULL, 0)) return false;
     for (int i = 0; i < count; i++) values[i] = chain->accesses.items[i].value;
     Walk walk;
     walk_values(&walk, chain->shape, values, count);
@@ -257,17 +295,18 @@ static bool emit_chain(Chain *chain) {
     if (!instruction) return false;
     bool may_shift = !chain->reduces && full_length(compiler, walk.loops[COLUMNS].extent) >=
                                             (int64_t)BLOCKS_IN_A_LONG_ROW * chain->block;
+    instruction->aligned = -1;
     for (int i = 0; i < count; i++) {
+        row_strides[i] = instruction->accesses[i].row_stride;
         instruction->accesses[i].written = chain->accesses.items[i].written;
         instruction->accesses[i].streams = values[i]->streams && values[i]->size > 1;
-        if (instruction->accesses[i].streams && may_shift) instruction->aligned = &instruction->accesses[i];
+        if (instruction->accesses[i].streams && may_shift) instruction->aligned = i;
     }
-    for (Stage *stage = chain->stages.items; stage < chain->stages.items + chain->stages.count; stage++) {
-        stage->block_stride = instruction->accesses[stage->access].column_stride * chain->block;
-        stage->row_stride = instruction->accesses[stage->access].row_stride;
-    }
-
+    for (Stage *stage = chain->stages.items; stage < chain->stages.items + chain->stages.count; stage++)
+        stage->moves = instruction->accesses[stage->access].column_stride ? -1 : 0;
+    pair_stages(chain);
     instruction->is_chain = true;
+    instruction->row_strides = row_strides;
     instruction->stages = chain->stages.items;
     instruction->cost = chain->cost * (value_count(chain->shape, chain->shape->span) / chain->block);
     return true;
@@ -284,6 +323,7 @@ bool compile_chain(Compiler *compiler, const Step *const *steps, int count) {
     for (int i = 0; i < count; i++) {
         const Step *step = steps[i];
         chain.position = note_of(compiler, step)->position;
+        if (note_of(compiler, step)->merged) continue;
         if (!(step->operand_count == 1   ? add_unary
               : step->operand_count == 2 ? add_binary
                                          : add_select)(&chain, step))

@@ -67,10 +67,10 @@ typedef void (*StageFunction)(void); /* its real type depends on the width of a 
 typedef struct Stage {
     StageFunction function; /* NULL after the last */
     int64_t access;
-    int64_t block_stride, row_stride; /* of that access */
+    int64_t moves; /* all ones if that access moves along a row, else 0 */
 } Stage;
 
-enum { MOST_SLICED_ACCESSES = 4 };
+enum { MOST_SLICED_ACCESSES = 4, POINTER_GROUP = 4 };
 
 struct Instruction {
     PlaneFunction *function;
@@ -90,7 +90,8 @@ struct Instruction {
     union {
         struct {
             const Stage *stages;
-            const Access *aligned; /* that the blocks of each row are to be aligned in, or NULL */
+            const int64_t *row_strides; /* of the accesses, and zeros up to a multiple of POINTER_GROUP */
+            int aligned; /* the access that the blocks of each row are to be aligned in, or -1 */
         };
         struct {
             RowFunction *row;

@@ -46,6 +46,7 @@ typedef struct Use {
 typedef struct Note {
     Use *uses;
     bool chained;        /* it is a stage of a chain */
+    bool merged;         /* it is a product that the stage of its only reader computes */
     int level;           /* it runs after all steps of lower levels */
     int position;        /* in Compiler.order */
     int chain;           /* the position of its chain's first step */

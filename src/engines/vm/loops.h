@@ -8,6 +8,11 @@
 /* The other operand of a stage has an element for each lane, or one for all. */
 typedef enum OperandForm { FORM_BLOCK, FORM_SCALAR, FORM_COUNT } OperandForm;
 
+/* `both` does the work of two stages that follow each other, in the place of the first. */
+typedef struct StagePair {
+    StageFunction first, second, both;
+} StagePair;
+
 /* In registers, float16 and bfloat16 are the float32 of the same value, and a bool is a mask.
  * An entry is NULL where there is no such stage. */
 typedef struct ChainLoops {
@@ -21,10 +26,13 @@ typedef struct ChainLoops {
     StageFunction reversed[PRIM_INPUT]
                           [FORM_COUNT]; /* it is the second, of a primitive that does not commute */
     StageFunction square;
-    StageFunction select[FORM_COUNT][FORM_COUNT]; /* by the block; the next Stage gives the second operand */
+    /* These have two operands, and the next Stage gives the second. Of a product, the first is a block. */
+    StageFunction select[FORM_COUNT][FORM_COUNT]; /* by the block */
+    StageFunction with_product[PRIM_INPUT][FORM_COUNT], subtract_from_product[FORM_COUNT];
     StageFunction round_to[DTYPE_COUNT], number_from_bool;
     StageFunction fold[PRIM_INPUT]; /* combines the block into one vector for its row, and keeps it */
     StageFunction accumulate;       /* adds the block to those of the plane's earlier rows, and keeps it */
+    const StagePair *pairs;         /* up to one of NULLs */
 } ChainLoops;
 
 typedef struct ElementwiseLoops {

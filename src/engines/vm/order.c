@@ -73,6 +73,37 @@ static void gather_chains(Compiler *compiler, const Step **sorted, int count) {
     }
 }
 
+/* Whether a stage can read it from memory at no cost: it is there anyway. */
+static bool waits_in_memory(const Compiler *compiler, const Step *step, int chain) {
+    const Note *note = note_of(compiler, step);
+    return !note->chained || note->chain != chain || note->uses->next;
+}
+
+/* Of two operands that a chain computes, one must wait in a slot for the other. A plain product need not. */
+static bool can_merge(const Compiler *compiler, const Step *product, int chain) {
+    const Note *note = note_of(compiler, product);
+    return note->chained && note->chain == chain && product->prim == PRIM_MUL && !note->uses->next &&
+           waits_in_memory(compiler, product->operands[0], chain) &&
+           waits_in_memory(compiler, product->operands[1], chain);
+}
+
+/* Moves such a product to just before its reader. */
+static void merge_product(Compiler *compiler, const Step *reader) {
+    const Note *note = note_of(compiler, reader);
+    if (!note->chained || !compiler->loops->chain->with_product[reader->prim][FORM_BLOCK]) return;
+    const Step *a = reader->operands[0], *b = reader->operands[1];
+    const Step *product = can_merge(compiler, a, note->chain) ? a : b;
+    const Note *other = note_of(compiler, product == a ? b : a);
+    if (!can_merge(compiler, product, note->chain) || !other->chained || other->chain != note->chain) return;
+    Note *moved = note_of(compiler, product);
+    for (; moved->position < note->position - 1; moved->position++) {
+        compiler->order[moved->position] = compiler->order[moved->position + 1];
+        note_of(compiler, compiler->order[moved->position])->position--;
+    }
+    compiler->order[moved->position] = product;
+    moved->merged = true;
+}
+
 bool order_steps(Compiler *compiler) {
     const Nest *nest = &compiler->program->nest;
     int count = nest->steps.count;
@@ -88,6 +119,7 @@ bool order_steps(Compiler *compiler) {
     for (int i = count - 1; i >= 0; i--) sink_into_readers(compiler, &compiler->notes[i]);
     if (!sort_by_level(compiler, sorted)) return false;
     gather_chains(compiler, sorted, count);
+    for (int i = 0; i < count; i++) merge_product(compiler, compiler->order[i]);
     return true;
 }
 

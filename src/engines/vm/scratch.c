@@ -52,9 +52,10 @@ bool lay_out_scratch(Compiler *compiler) {
             accesses = MAX(accesses, code->sections[section].items[i].access_count);
     if (!place_rooms(compiler, &code->staging_offset)) return false;
     code->bases_offset = code->staging_offset + accesses * block_bytes;
-    /* There are bases for two tiles, and a chain has its operands staged and shifted too. */
+    /* There are bases for two tiles, and a chain has its operands staged too. */
     code->operands_offset =
         code->bases_offset + (FIRST_TRACK + code->tracks.count) * 2 * (int64_t)sizeof(char *);
-    code->scratch_bytes = code->operands_offset + 3 * accesses * (int64_t)sizeof(char *);
+    code->scratch_bytes =
+        code->operands_offset + 2 * round_up(accesses, POINTER_GROUP) * (int64_t)sizeof(char *);
     return true;
 }

@@ -1,81 +1,84 @@
-/* The stages of chains, and the loop that drives them.
+/* The stages of chains.
  *
  * A stage takes the block as eight vector arguments and ends by calling the next stage with them. Compilers
  * make that call a jump, so the block stays in registers from the first load to the last store, and one
  * dispatch pays for eight vectors of work. */
-
 #include "engines/simd/vector_math.h"
 #include "engines/simd/vector_reduce.h"
-#include "engines/vm/loops.h"
-
-enum { BLOCK = BLOCK_VECTORS * LANES };
-
-/* A whole block, or the last of a row as it lies in the staging area. */
-typedef struct Portion {
-    int count;           /* of its lanes that are real */
-    int64_t first_block; /* the number of the block that starts a row */
-} Portion;
-
-#define STAGE_PARAMETERS                                                                                \
-    const Stage *stage, char *const *at, int64_t block, int64_t row, const Portion *portion, vfloat v0, \
-        vfloat v1, vfloat v2, vfloat v3, vfloat v4, vfloat v5, vfloat v6, vfloat v7
-typedef void RunStage(STAGE_PARAMETERS);
-
-#define OPERAND(stage) (at[(stage)->access] + block * (stage)->block_stride + row * (stage)->row_stride)
-#define JUMP(function, stage) \
-    ((RunStage *)(function))(stage, at, block, row, portion, v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7])
+#include "engines/vm/chain_driver.h"
 
 #define EACH_VECTOR UNROLLED for (int i = 0; i < BLOCK_VECTORS; i++)
 
-/* The statements work on the block `v`, and on `operand`. */
-#define STAGE(name, ...)                                            \
-    static __attribute__((noinline)) void name(STAGE_PARAMETERS) {  \
-        vfloat v[BLOCK_VECTORS] = {v0, v1, v2, v3, v4, v5, v6, v7}; \
-        char *operand __attribute__((unused)) = OPERAND(stage);     \
-        __VA_ARGS__;                                                \
-        JUMP(stage[1].function, stage + 1);                         \
+/* A stage's operand as one element, and as the block's elements of `size` bytes. */
+#define SCALAR_AT(stage) (at[(stage)->access])
+#define SIZED_AT(stage, size) (SCALAR_AT(stage) + (column & (stage)->moves) * (size))
+#define BLOCK_AT(stage) SIZED_AT(stage, 4)
+#define READ_BLOCK(from) vector_load((from) + i * VECTOR_BYTES)
+#define READ_SCALAR(from) vector_load_splat(from)
+
+#define STAGE_BODY(...)                                         \
+    vfloat v[BLOCK_VECTORS] = {v0, v1, v2, v3, v4, v5, v6, v7}; \
+    __VA_ARGS__
+
+/* The statements work on the block `v`. `inline_NAME` is for the second stage of a pair. */
+#define STAGE(name, ...)                                                           \
+    VECTOR_FUNCTION void inline_##name(STAGE_PARAMETERS) {                         \
+        STAGE_BODY(__VA_ARGS__);                                                   \
+        CALL_STAGE((RunStage *)stage[1].function, stage + 1);                      \
+    }                                                                              \
+    static __attribute__((noinline)) void name(STAGE_PARAMETERS) {                 \
+        inline_##name(stage, at, column, portion, v0, v1, v2, v3, v4, v5, v6, v7); \
     }
 /* A chain can end only with a stage that writes. */
 #define WRITING_STAGE(name, ...) STAGE(name, __VA_ARGS__; if (!stage[1].function) return )
 
+/* Sets each vector from `operand`. `apply_NAME` is for the first stage of a pair. */
+#define SIMPLE_STAGE(name, place, value)                                                                \
+    VECTOR_FUNCTION void apply_##name(const Stage *stage, char *const *at, int64_t column, vfloat *v) { \
+        const char *operand = (place);                                                                  \
+        (void)stage, (void)at, (void)column, (void)operand;                                             \
+        EACH_VECTOR v[i] = (vfloat)(value);                                                             \
+    }                                                                                                   \
+    STAGE(name, apply_##name(stage, at, column, v))
+
 /* Leaves an unusual case to a stage of its own, so that the usual one needs no stack. */
 #define DIVERT_IF(condition, other)           \
     if (__builtin_expect(condition, false)) { \
-        JUMP(other, stage);                   \
+        CALL_STAGE(other, stage);             \
         return;                               \
     }
 
-#define READ_BLOCK(from) vector_load((from) + i * VECTOR_BYTES)
-#define READ_SCALAR(from) vector_load_splat(from)
-
 /* Loads and stores */
 
-STAGE(load_block, EACH_VECTOR v[i] = READ_BLOCK(operand))
-STAGE(load_scalar, EACH_VECTOR v[i] = READ_SCALAR(operand))
-STAGE(load_FLOAT16, EACH_VECTOR v[i] = vector_widen_FLOAT16(((const vhalves *)operand)[i]))
-STAGE(load_BFLOAT16, EACH_VECTOR v[i] = vector_widen_BFLOAT16(((const vhalves *)operand)[i]))
-STAGE(load_BOOL, EACH_VECTOR v[i] = (vfloat)vector_widen_BOOL(((const vbytes *)operand)[i]))
-WRITING_STAGE(store_BOOL, vector_store_bools(operand, v); vector_store_bools(operand + VECTOR_BYTES, v + 4))
+SIMPLE_STAGE(load_BLOCK, BLOCK_AT(stage), READ_BLOCK(operand))
+SIMPLE_STAGE(load_SCALAR, SCALAR_AT(stage), READ_SCALAR(operand))
+SIMPLE_STAGE(load_FLOAT16, SIZED_AT(stage, 2), vector_widen_FLOAT16(((const vhalves *)operand)[i]))
+SIMPLE_STAGE(load_BFLOAT16, SIZED_AT(stage, 2), vector_widen_BFLOAT16(((const vhalves *)operand)[i]))
+SIMPLE_STAGE(load_BOOL, SIZED_AT(stage, 1), vector_widen_BOOL(((const vbytes *)operand)[i]))
+WRITING_STAGE(store_BOOL, char *to = SIZED_AT(stage, 1); vector_store_bools(to, v);
+              vector_store_bools(to + VECTOR_BYTES, v + 4))
 
 /* Vector i of the block as it lies in memory. */
 #define PACKED_FLOAT32 v[i]
 #define PACKED_FLOAT16 \
     vector_join_halves(vector_narrow_FLOAT16(v[2 * i]), vector_narrow_FLOAT16(v[2 * i + 1]))
 #define PACKED_BFLOAT16 vector_join_upper_halves(v[2 * i], v[2 * i + 1])
-#define PUT_BLOCK(put, to, T, vectors) \
-    UNROLLED for (int i = 0; i < (vectors); i++) put((char *)(to) + i * VECTOR_BYTES, PACKED_##T)
+#define PUT_BLOCK(put, place, T, size) \
+    char *to = (char *)(place);        \
+    UNROLLED for (int i = 0; i < BLOCK_VECTORS * (size) / 4; i++) put(to + i * VECTOR_BYTES, PACKED_##T)
 
 /* A partial block goes to the staging area, which must stay in the cache. */
-#define DEFINE_STORES(T, vectors)                                                                            \
-    WRITING_STAGE(store_##T, PUT_BLOCK(vector_store, operand, T, vectors))                                   \
-    WRITING_STAGE(stream_unaligned_##T, vfloat packed[vectors]; PUT_BLOCK(vector_store, packed, T, vectors); \
-                  stream_pieces(operand, (char *)packed, sizeof packed))                                     \
-    WRITING_STAGE(stream_##T, DIVERT_IF(portion->count < BLOCK, store_##T);                                  \
-                  DIVERT_IF((uintptr_t)operand % VECTOR_BYTES, stream_unaligned_##T);                        \
-                  PUT_BLOCK(vector_stream, operand, T, vectors))
-DEFINE_STORES(FLOAT32, BLOCK_VECTORS)
-DEFINE_STORES(FLOAT16, BLOCK_VECTORS / 2)
-DEFINE_STORES(BFLOAT16, BLOCK_VECTORS / 2)
+#define DEFINE_STORES(T, size)                                                                      \
+    WRITING_STAGE(store_##T, PUT_BLOCK(vector_store, SIZED_AT(stage, size), T, size))               \
+    WRITING_STAGE(stream_unaligned_##T, vfloat packed[BLOCK_VECTORS * (size) / 4];                  \
+                  PUT_BLOCK(vector_store, packed, T, size);                                         \
+                  stream_pieces(SIZED_AT(stage, size), to, sizeof packed))                          \
+    WRITING_STAGE(stream_##T, DIVERT_IF(portion->partial, store_##T);                               \
+                  DIVERT_IF((uintptr_t)SIZED_AT(stage, size) % VECTOR_BYTES, stream_unaligned_##T); \
+                  PUT_BLOCK(vector_stream, SIZED_AT(stage, size), T, size))
+DEFINE_STORES(FLOAT32, 4)
+DEFINE_STORES(FLOAT16, 2)
+DEFINE_STORES(BFLOAT16, 2)
 
 /* Arithmetic */
 
@@ -85,167 +88,139 @@ DEFINE_STORES(BFLOAT16, BLOCK_VECTORS / 2)
 #define COMBINING_STAGES(X) X(ADD) X(MUL) X(MIN) X(MAX)
 #define BINARY_STAGES(X) ORDERED_STAGES(X) COMBINING_STAGES(X) X(EQUAL) X(NOT_EQUAL)
 
+/* Those that build on exp hold three values for each vector, too many for sixteen registers. */
+VECTOR_FUNCTION int abreast_for(Prim function) {
+    return VECTOR_REGISTERS > 16 || function == PRIM_LOG || function == PRIM_ERF ? VECTORS_ABREAST
+                                                                                 : VECTORS_ABREAST / 2;
+}
+
 /* Slow work is done on one vector if that holds all the real lanes, as with the statistics of a tile's rows.
  * The statement works on the first `count` vectors. */
 #define SLOW_STAGE(name, statement)                     \
     STAGE(short_##name, const int count = 1; statement) \
-    STAGE(name, const int count = BLOCK_VECTORS; DIVERT_IF(portion->count <= LANES, short_##name); statement)
-#define FAST_STAGE(name, statement) STAGE(name, const int count = BLOCK_VECTORS; statement)
-#define SET_EACH(value) UNROLLED for (int i = 0; i < count; i++) v[i] = (vfloat)(value)
+    STAGE(name, const int count = BLOCK_VECTORS; DIVERT_IF(portion->end <= LANES, short_##name); statement)
+#define SLOW_SIMPLE_STAGE(name, place, value) \
+    SLOW_STAGE(name, const char *operand = (place); UNROLLED for (int i = 0; i < count; i++) v[i] = (value))
 
-#define BINARY(KIND, id)                                               \
-    KIND(block_##id, SET_EACH(vector_##id(v[i], READ_BLOCK(operand)))) \
-    KIND(scalar_##id, SET_EACH(vector_##id(v[i], READ_SCALAR(operand))))
-#define REVERSED(KIND, id)                                                      \
-    KIND(reversed_block_##id, SET_EACH(vector_##id(READ_BLOCK(operand), v[i]))) \
-    KIND(reversed_scalar_##id, SET_EACH(vector_##id(READ_SCALAR(operand), v[i])))
-#define DEFINE_UNARY(id) FAST_STAGE(unary_##id, SET_EACH(vector_##id(v[i])))
-#define DEFINE_FUNCTION(id) SLOW_STAGE(unary_##id, vectors_##id(v, count))
-#define DEFINE_BINARY(id) BINARY(FAST_STAGE, id)
-#define DEFINE_REVERSED(id) REVERSED(FAST_STAGE, id)
+#define BINARY(KIND, id)                                                      \
+    KIND(id##_BLOCK, BLOCK_AT(stage), vector_##id(v[i], READ_BLOCK(operand))) \
+    KIND(id##_SCALAR, SCALAR_AT(stage), vector_##id(v[i], READ_SCALAR(operand)))
+#define REVERSED(KIND, id)                                                               \
+    KIND(reversed_##id##_BLOCK, BLOCK_AT(stage), vector_##id(READ_BLOCK(operand), v[i])) \
+    KIND(reversed_##id##_SCALAR, SCALAR_AT(stage), vector_##id(READ_SCALAR(operand), v[i]))
+#define DEFINE_UNARY(id) SIMPLE_STAGE(unary_##id, NULL, vector_##id(v[i]))
+#define DEFINE_FUNCTION(id)                                                        \
+    SLOW_STAGE(unary_##id, const int abreast = MIN(count, abreast_for(PRIM_##id)); \
+               UNROLLED for (int i = 0; i < count; i += abreast) vectors_##id(v + i, abreast))
+#define DEFINE_BINARY(id) BINARY(SIMPLE_STAGE, id)
+#define DEFINE_REVERSED(id) REVERSED(SIMPLE_STAGE, id)
 UNARY_STAGES(DEFINE_UNARY)
 FUNCTION_STAGES(DEFINE_FUNCTION)
 BINARY_STAGES(DEFINE_BINARY)
 ORDERED_STAGES(DEFINE_REVERSED)
-SLOW_STAGE(unary_SQRT, SET_EACH(vector_SQRT(v[i])))
-BINARY(SLOW_STAGE, DIV)
-REVERSED(SLOW_STAGE, DIV)
+SLOW_STAGE(unary_SQRT, UNROLLED for (int i = 0; i < count; i++) v[i] = vector_SQRT(v[i]))
+BINARY(SLOW_SIMPLE_STAGE, DIV)
+REVERSED(SLOW_SIMPLE_STAGE, DIV)
 
-STAGE(square, EACH_VECTOR v[i] *= v[i])
-STAGE(round_FLOAT16, EACH_VECTOR v[i] = vector_round_FLOAT16(v[i]))
-STAGE(round_with_nans, EACH_VECTOR v[i] = vector_round_BFLOAT16(v[i]))
-STAGE(round_BFLOAT16, DIVERT_IF(vectors_hold_nan(v, BLOCK_VECTORS), round_with_nans);
+SIMPLE_STAGE(square, NULL, v[i] * v[i])
+SIMPLE_STAGE(round_FLOAT16, NULL, vector_round_FLOAT16(v[i]))
+SIMPLE_STAGE(round_with_nans, NULL, vector_round_BFLOAT16(v[i]))
+STAGE(round_BFLOAT16, DIVERT_IF(vector_any(vectors_nan_lanes(v, BLOCK_VECTORS)), round_with_nans);
       EACH_VECTOR v[i] = vector_round_number_BFLOAT16(v[i]))
-STAGE(number_from_bool, EACH_VECTOR v[i] = (vfloat)((vbits)v[i] & (vbits)vector_splat(1.0F)))
+SIMPLE_STAGE(number_from_bool, NULL, (vbits)v[i] & (vbits)vector_splat(1.0F))
 
-#define DEFINE_SELECT(A, B)                                              \
-    STAGE(select_##A##_##B, stage++; const char *other = OPERAND(stage); \
-          EACH_VECTOR v[i] = vector_select((vint)v[i], READ_##A(operand), READ_##B(other)))
+/* Stages with two operands, `a` and `b`. The next Stage only says where the second is. */
+#define TERNARY_STAGE(name, A, B, value)                                                           \
+    STAGE(                                                                                         \
+        name##_##A##_##B, const char *first = A##_AT(stage), *second = B##_AT(stage + 1); stage++; \
+        EACH_VECTOR {                                                                              \
+            vfloat a = READ_##A(first), b = READ_##B(second);                                      \
+            v[i] = (value);                                                                        \
+        })
+#define DEFINE_SELECT(A, B) TERNARY_STAGE(select, A, B, vector_select((vint)v[i], a, b))
 DEFINE_SELECT(BLOCK, BLOCK)
 DEFINE_SELECT(BLOCK, SCALAR)
 DEFINE_SELECT(SCALAR, BLOCK)
 DEFINE_SELECT(SCALAR, SCALAR)
 
-/* The block's lanes from `count` on are left out. */
-VECTOR_FUNCTION void fold(Combine how, const vfloat v[BLOCK_VECTORS], int count, bool first, char *total) {
-    vfloat terms[BLOCK_VECTORS];
-    EACH_VECTOR terms[i] = __builtin_constant_p(count) ? v[i]
-                                                       : vector_select(vector_first_lanes(count - i * LANES),
-                                                                       v[i], vector_identity(how));
-    vfloat low =
-        vector_combine(how, vector_combine(how, terms[0], terms[1]), vector_combine(how, terms[2], terms[3]));
-    vfloat high =
-        vector_combine(how, vector_combine(how, terms[4], terms[5]), vector_combine(how, terms[6], terms[7]));
-    vfloat all = vector_combine(how, low, high);
-    vector_store(total, first ? all : vector_combine(how, vector_load(total), all));
+#define DEFINE_WITH_PRODUCT(name, value) \
+    TERNARY_STAGE(name, BLOCK, BLOCK, value) TERNARY_STAGE(name, BLOCK, SCALAR, value)
+DEFINE_WITH_PRODUCT(add_product, v[i] + a * b)
+DEFINE_WITH_PRODUCT(subtract_product, v[i] - a * b)
+DEFINE_WITH_PRODUCT(subtract_from_product, a *b - v[i])
+DEFINE_WITH_PRODUCT(multiply_by_product, v[i] * (a * b))
+
+/* Reductions */
+
+/* Vector i of the block, with the identity in the lanes that are not real. */
+VECTOR_FUNCTION vfloat real_terms(Combine how, const vfloat *v, int i, const Portion *portion) {
+    vint real =
+        vector_first_lanes(portion->end - i * LANES) & ~vector_first_lanes(portion->first - i * LANES);
+    return vector_select(real, v[i], vector_identity(how));
 }
 
-#define DEFINE_FOLD(id)                                                                          \
-    WRITING_STAGE(fold_part_##id,                                                                \
-                  fold(COMBINE_##id, v, portion->count, block == portion->first_block, operand)) \
-    WRITING_STAGE(fold_##id, DIVERT_IF(portion->count < BLOCK, fold_part_##id);                  \
-                  fold(COMBINE_##id, v, BLOCK, block == 0, operand))
+VECTOR_FUNCTION void fold(Combine how, const vfloat terms[BLOCK_VECTORS], bool starts_row, char *total) {
+    vfloat all = vectors_combine_eight(how, terms);
+    vector_store(total, starts_row ? all : vector_combine(how, vector_load(total), all));
+}
+
+#define DEFINE_FOLD(id)                                                             \
+    WRITING_STAGE(fold_part_##id, vfloat terms[BLOCK_VECTORS];                      \
+                  EACH_VECTOR terms[i] = real_terms(COMBINE_##id, v, i, portion);   \
+                  fold(COMBINE_##id, terms, portion->starts_row, SCALAR_AT(stage))) \
+    WRITING_STAGE(fold_##id, DIVERT_IF(portion->partial, fold_part_##id);           \
+                  fold(COMBINE_##id, v, column == 0, SCALAR_AT(stage)))
 COMBINING_STAGES(DEFINE_FOLD)
 
-WRITING_STAGE(accumulate,
-              EACH_VECTOR vector_store(operand + i * VECTOR_BYTES, row ? READ_BLOCK(operand) + v[i] : v[i]))
+/* In the first row of a plane the totals hold nothing yet, but for the lanes that an earlier block has set.
+ */
+WRITING_STAGE(
+    accumulate_part, char *totals = BLOCK_AT(stage); EACH_VECTOR {
+        vfloat before = READ_BLOCK(totals), after = portion->starts_plane ? v[i] : before + v[i];
+        vector_store(totals + i * VECTOR_BYTES,
+                     vector_select(vector_first_lanes(portion->first - i * LANES), before, after));
+    })
+WRITING_STAGE(accumulate, DIVERT_IF(portion->partial, accumulate_part);
+              DIVERT_IF(portion->starts_plane, store_FLOAT32); char *totals = BLOCK_AT(stage);
+              EACH_VECTOR vector_store(totals + i * VECTOR_BYTES, READ_BLOCK(totals) + v[i]))
 
-/* The driver */
+/* Pairs: two common stages in one function, which saves a dispatch. */
 
-VECTOR_FUNCTION void run_block(const Stage *stage, char *const *at, int64_t block, int64_t row,
-                               const Portion *portion) {
-    vfloat v[BLOCK_VECTORS];
-    EACH_VECTOR v[i] = vector_anything(); /* the first stage is a load */
-    JUMP(stage->function, stage);
-}
+#define CHEAP_STAGES(X, ...)                                                                               \
+    X(ADD_BLOCK, __VA_ARGS__)                                                                              \
+    X(SUB_BLOCK, __VA_ARGS__)                                                                              \
+    X(MUL_BLOCK, __VA_ARGS__) X(square, __VA_ARGS__) X(ADD_SCALAR, __VA_ARGS__) X(SUB_SCALAR, __VA_ARGS__) \
+        X(MUL_SCALAR, __VA_ARGS__)
+#define PAIRS_AFTER(first, X)                                                                           \
+    X(first, ADD_BLOCK)                                                                                 \
+    X(first, SUB_BLOCK)                                                                                 \
+    X(first, MUL_BLOCK) X(first, square) X(first, ADD_SCALAR) X(first, SUB_SCALAR) X(first, MUL_SCALAR) \
+        X(first, store_FLOAT32) X(first, stream_FLOAT32) X(first, fold_ADD) X(first, accumulate)
+#define PAIRS(X) PAIRS_AFTER(load_BLOCK, X) CHEAP_STAGES(PAIRS_AFTER, X)
 
-/* Spare lanes are zero: stray bytes might be subnormal, which is slow. */
-static inline void pad_block(char *to, const char *from, int bytes) {
-    EACH_VECTOR vector_store(to + i * VECTOR_BYTES, (vfloat){0});
-    if (bytes % 4) {
-        copy_bytes(to, from, bytes);
-        return;
+#define DEFINE_PAIR(first, second)                        \
+    static void first##_then_##second(STAGE_PARAMETERS) { \
+        STAGE_BODY(apply_##first(stage, at, column, v));  \
+        CALL_STAGE(inline_##second, stage + 1);           \
     }
-    for (; bytes > VECTOR_BYTES; bytes -= VECTOR_BYTES, to += VECTOR_BYTES, from += VECTOR_BYTES)
-        vector_store(to, vector_load(from));
-    vector_store(to, vector_load_first(from, bytes / 4));
-}
-
-/* Stages always move whole blocks, so `count` columns from `done` on go through the staging area. */
-static void run_partial_block(const Instruction *instruction, const Plane *plane, int64_t row, int64_t done,
-                              int count) {
-    Portion portion = {count, done ? -1 : 0};
-    char **staged = plane->at + instruction->access_count;
-    for (int i = 0; i < instruction->access_count; i++) {
-        const Access *access = &instruction->accesses[i];
-        int size = (int)access->column_stride;
-        char *place = plane->at[i] + row * access->row_stride + done * size;
-        staged[i] = size ? plane->staging + i * BLOCK * sizeof(float) : place;
-        if (size && !access->written) pad_block(staged[i], place, count * size);
-    }
-    run_block(instruction->stages, staged, 0, 0, &portion);
-    for (int i = 0; i < instruction->access_count; i++) {
-        const Access *access = &instruction->accesses[i];
-        int64_t size = access->column_stride;
-        char *place = plane->at[i] + row * access->row_stride + done * size;
-        if (access->streams)
-            stream_pieces(place, staged[i], count * size);
-        else if (size && access->written)
-            copy_bytes(place, staged[i], count * size);
-    }
-}
-
-/* Returns the number of blocks until it is due again. */
-static __attribute__((noinline)) int64_t look_ahead_of_slice(const Instruction *instruction, Plane *plane) {
-    look_ahead(&plane->ahead, instruction->pace);
-    return instruction->slice_length;
-}
-
-/* Runs the columns before a streamed row's first aligned vector, and returns how many that were. The rest of
- * the row is then at `shifted`. */
-static int run_row_head(const Instruction *instruction, const Plane *plane, int64_t row, char **shifted) {
-    const Access *streamed = instruction->aligned;
-    const char *start = plane->at[streamed - instruction->accesses] + row * streamed->row_stride;
-    int head = (int)((int64_t)(-(uintptr_t)start % VECTOR_BYTES) / streamed->column_stride);
-    if (head == 0 || head >= plane->columns) return 0;
-    run_partial_block(instruction, plane, row, 0, head);
-    for (int i = 0; i < instruction->access_count; i++)
-        shifted[i] = plane->at[i] + head * instruction->accesses[i].column_stride;
-    return head;
-}
-
-static void run_chain(const Instruction *instruction, Plane *plane) {
-    static const Portion whole = {BLOCK, 0};
-    const Stage *stages = instruction->stages;
-    char **shifted = plane->at + 2 * instruction->access_count;
-    int64_t due = instruction->pace ? 1 : INT64_MAX;
-    for (int64_t row = 0; row < plane->rows; row++) {
-        int head = instruction->aligned ? run_row_head(instruction, plane, row, shifted) : 0;
-        char *const *at = head ? shifted : plane->at;
-        uint64_t columns = plane->columns - head;
-        for (int64_t block = 0; block < (int64_t)(columns / BLOCK); block++) {
-            if (--due == 0) due = look_ahead_of_slice(instruction, plane);
-            run_block(stages, at, block, row, &whole);
-        }
-        int rest = (int)(columns % BLOCK);
-        if (rest == 0) continue;
-        if (--due == 0) due = look_ahead_of_slice(instruction, plane);
-        run_partial_block(instruction, plane, row, plane->columns - rest, rest);
-    }
-}
+PAIRS(DEFINE_PAIR)
 
 #define F(stage) ((StageFunction)(stage))
+#define AS_PAIR(first, second) {F(first), F(second), F(first##_then_##second)},
+static const StagePair pairs[] = {PAIRS(AS_PAIR){0}};
+
+#define BY_FORM(name) \
+    { F(name##_BLOCK), F(name##_SCALAR) }
 #define AS_UNARY(id) [PRIM_##id] = F(unary_##id),
-#define AS_BINARY(id) [PRIM_##id] = {F(block_##id), F(scalar_##id)},
-#define AS_REVERSED(id) [PRIM_##id] = {F(reversed_block_##id), F(reversed_scalar_##id)},
+#define AS_BINARY(id) [PRIM_##id] = BY_FORM(id),
+#define AS_REVERSED(id) [PRIM_##id] = BY_FORM(reversed_##id),
 #define AS_FOLD(id) [PRIM_##id] = F(fold_##id),
 #define BY_HALF_TYPE(name) [FUSEL_FLOAT16] = F(name##_FLOAT16), [FUSEL_BFLOAT16] = F(name##_BFLOAT16)
 
 const ChainLoops PER_ISA(chain_loops) = {
     .lanes = LANES,
     .run = run_chain,
-
-    .load = {[FUSEL_FLOAT32] = {F(load_block), F(load_scalar)},
+    .load = {[FUSEL_FLOAT32] = BY_FORM(load),
              [FUSEL_FLOAT16] = {F(load_FLOAT16)},
              [FUSEL_BFLOAT16] = {F(load_BFLOAT16)},
              [FUSEL_BOOL] = {F(load_BOOL)}},
@@ -254,12 +229,15 @@ const ChainLoops PER_ISA(chain_loops) = {
     .unary = {UNARY_STAGES(AS_UNARY) FUNCTION_STAGES(AS_UNARY) AS_UNARY(SQRT)},
     .binary = {BINARY_STAGES(AS_BINARY) AS_BINARY(DIV)},
     .reversed = {ORDERED_STAGES(AS_REVERSED) AS_REVERSED(DIV)},
+    .with_product = {[PRIM_ADD] = BY_FORM(add_product_BLOCK),
+                     [PRIM_SUB] = BY_FORM(subtract_product_BLOCK),
+                     [PRIM_MUL] = BY_FORM(multiply_by_product_BLOCK)},
+    .subtract_from_product = BY_FORM(subtract_from_product_BLOCK),
     .square = F(square),
-    .select = {{F(select_BLOCK_BLOCK), F(select_BLOCK_SCALAR)},
-               {F(select_SCALAR_BLOCK), F(select_SCALAR_SCALAR)}},
+    .select = {BY_FORM(select_BLOCK), BY_FORM(select_SCALAR)},
     .round_to = {BY_HALF_TYPE(round)},
     .number_from_bool = F(number_from_bool),
     .fold = {COMBINING_STAGES(AS_FOLD)},
     .accumulate = F(accumulate),
-
+    .pairs = pairs,
 };

@@ -1,0 +1,115 @@
+/* The loop that sends the blocks of a plane through the stages of a chain, for per_isa/chains.c. */
+#ifndef FUSEL_ENGINES_VM_CHAIN_DRIVER_H
+#define FUSEL_ENGINES_VM_CHAIN_DRIVER_H
+
+#include "base/numbers.h"
+#include "engines/simd/vector_memory.h"
+#include "engines/vm/loops.h"
+
+enum { BLOCK = BLOCK_VECTORS * LANES };
+
+/* Which lanes of a block are real, and where it lies in its plane. */
+typedef struct Portion {
+    bool partial;                  /* so what it writes goes to the staging area */
+    bool starts_plane, starts_row; /* the second is set only if it is partial */
+    int first, end;
+} Portion;
+
+/* `at` has the start of the row for each access. */
+#define STAGE_PARAMETERS                                                                               \
+    const Stage *stage, char *const *at, int64_t column, const Portion *portion, vfloat v0, vfloat v1, \
+        vfloat v2, vfloat v3, vfloat v4, vfloat v5, vfloat v6, vfloat v7
+typedef void RunStage(STAGE_PARAMETERS);
+
+#define CALL_STAGE(function, stage) \
+    (function)(stage, at, column, portion, v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7])
+
+VECTOR_FUNCTION void run_block(const Stage *stage, char *const *at, int64_t column, const Portion *portion) {
+    vfloat v[BLOCK_VECTORS];
+    UNROLLED for (int i = 0; i < BLOCK_VECTORS; i++) v[i] = vector_anything(); /* the first stage is a load */
+    CALL_STAGE((RunStage *)stage->function, stage);
+}
+
+/* Spare lanes are zero: stray bytes might be subnormal, which is slow. */
+static inline void pad_block(char *to, const char *from, int bytes) {
+    UNROLLED for (int i = 0; i < BLOCK_VECTORS; i++) vector_store(to + i * VECTOR_BYTES, (vfloat){0});
+    if (bytes % 4) {
+        copy_bytes(to, from, bytes);
+        return;
+    }
+    for (; bytes > VECTOR_BYTES; bytes -= VECTOR_BYTES, to += VECTOR_BYTES, from += VECTOR_BYTES)
+        vector_store(to, vector_load(from));
+    vector_store(to, vector_load_first(from, bytes / 4));
+}
+
+/* Stages always move whole blocks. So this runs a whole one that has the `count` columns from `done` on, and
+ * keeps only those of what it writes. In a row too short for that, it reads from padded copies. */
+static void run_partial_block(const Instruction *instruction, const Plane *plane, bool starts_plane,
+                              int64_t done, int count) {
+    bool padded = plane->columns < BLOCK;
+    int64_t start = padded ? done : MIN(done, plane->columns - BLOCK);
+    Portion portion = {true, starts_plane, done == 0, (int)(done - start), (int)(done - start) + count};
+    const Access *accesses = instruction->accesses;
+    int access_count = instruction->access_count;
+    char **staged = plane->at + access_count, *staging = plane->staging;
+    for (int i = 0; i < access_count; i++, staging += BLOCK * sizeof(float)) {
+        int size = (int)accesses[i].column_stride;
+        char *place = plane->at[i] + start * size;
+        staged[i] = size && (padded || accesses[i].written) ? staging : place;
+        if (size && padded && !accesses[i].written) pad_block(staging, place, count * size);
+    }
+    run_block(instruction->stages, staged, 0, &portion);
+    for (int i = 0; i < access_count; i++) {
+        int64_t size = accesses[i].column_stride;
+        if (!size || !accesses[i].written) continue;
+        if (accesses[i].streams)
+            stream_pieces(plane->at[i] + done * size, staged[i] + portion.first * size, count * size);
+        else
+            copy_bytes(plane->at[i] + done * size, staged[i] + portion.first * size, count * size);
+    }
+}
+
+/* Returns the number of blocks until it is due again. */
+static __attribute__((noinline)) int64_t look_ahead_of_slice(const Instruction *instruction, Plane *plane) {
+    look_ahead(&plane->ahead, instruction->pace);
+    return instruction->slice_length;
+}
+
+/* The columns before the first aligned vector of a streamed row. */
+static inline int row_head(const Instruction *instruction, const Plane *plane) {
+    uintptr_t start = (uintptr_t)plane->at[instruction->aligned];
+    int size = (int)instruction->accesses[instruction->aligned].column_stride;
+    int head = (int)(-start % VECTOR_BYTES) >> __builtin_ctz(size);
+    return head < plane->columns ? head : 0;
+}
+
+/* A row may be a single block, so this must be quick. */
+VECTOR_FUNCTION void next_row(char **at, const int64_t *strides, int count) {
+    typedef uint64_t Group __attribute__((vector_size(POINTER_GROUP * sizeof *at), aligned(1), may_alias));
+    *(Group *)at += *(const Group *)strides;
+    for (int i = POINTER_GROUP; i < count; i += POINTER_GROUP)
+        *(Group *)&at[i] += *(const Group *)&strides[i];
+}
+
+static void run_chain(const Instruction *instruction, Plane *plane) {
+    Portion whole = {.starts_plane = true, .end = BLOCK};
+    const Stage *stages = instruction->stages;
+    char **at = plane->at;
+    int64_t due = instruction->pace ? 1 : INT64_MAX, columns = plane->columns;
+    for (int64_t rows = plane->rows;; whole.starts_plane = false) {
+        int64_t column = instruction->aligned < 0 ? 0 : row_head(instruction, plane);
+        if (column) run_partial_block(instruction, plane, whole.starts_plane, 0, (int)column);
+        for (; column + BLOCK <= columns; column += BLOCK) {
+            if (--due == 0) due = look_ahead_of_slice(instruction, plane);
+            run_block(stages, at, column, &whole);
+        }
+        if (column < columns) {
+            if (--due == 0) due = look_ahead_of_slice(instruction, plane);
+            run_partial_block(instruction, plane, whole.starts_plane, column, (int)(columns - column));
+        }
+        if (--rows == 0) return;
+        next_row(at, instruction->row_strides, instruction->access_count);
+    }
+}
+
+#endif
