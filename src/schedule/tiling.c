@@ -121,7 +121,7 @@ static int64_t tile_budget(const Nest *nest, const Target *target) {
 /* Each run of a large transposed tile is on a page of its own, and finding the page takes longer than reading
  * a short run. */
 static bool transposes_pages(const Nest *nest, const Target *target, int across) {
-    return target->buffer_is_cache && nest->extents[across] >= 2 * SHORTEST_RUN &&
+    return target->buffer_is_cache && nest->extents[across] >= TRANSPOSED_RUN &&
            nest->extents[nest->axis_count - 1] >= SHORTEST_RUN &&
            axes_volume(nest->extents, ALL_AXES(nest->axis_count)) >= target->cache_bytes / 4;
 }

@@ -81,7 +81,8 @@ struct Instruction {
     const Step *step; /* that it computes; NULL for a chain or a copy */
     bool accumulates; /* it is fresh only on a task's first tile */
     bool is_chain;
-    bool layered; /* its function runs the third loop too, since the planes are small */
+    bool transposes; /* it is a copy that turns squares of rows and columns */
+    bool layered;    /* its function runs the third loop too, since the planes are small */
     /* It asks for `pace` lines of the next tile before each slice: some blocks of a chain, or else some turns
      * of one of the plane's loops. */
     int pace, sliced_loop;

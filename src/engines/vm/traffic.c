@@ -102,7 +102,7 @@ static int64_t set_pace(const Compiler *compiler, Instruction *instruction, int6
         whole = blocks * count_turns(compiler, instruction, 1 << ROWS);
     }
     int64_t length = ceil_div(whole, ceil_div(lines, planes * LINES_AT_ONCE));
-    bool packs_turns = instruction->sliced_loop == COLUMNS ||
+    bool packs_turns = instruction->sliced_loop == COLUMNS || instruction->transposes ||
                        count_turns(compiler, instruction, ~outer & ~sliced) < 4 * SLICE_MULTIPLE;
     instruction->slice_length =
         packs_turns && !instruction->is_chain ? round_up(length, SLICE_MULTIPLE) : length;
@@ -135,7 +135,6 @@ static bool processor_keeps_up(const Code *code, int64_t lines) {
 }
 
 bool plan_lookahead(Compiler *compiler) {
-
     if (!compiler->code->cut || program_traffic(compiler->program) < compiler->target->cache_bytes)
         return true;
     int64_t lines = 0;

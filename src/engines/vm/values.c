@@ -222,6 +222,8 @@ bool emit_copy(Compiler *compiler, Section section, const Value *to, const Value
     Instruction *instruction = emit(compiler, section, compiler->loops->moving->copy, &walk, values, 2);
     if (!instruction) return false;
     instruction->element_size = to->size;
+    instruction->transposes =
+        instruction->accesses[1].row_stride == to->size && instruction->accesses[1].column_stride;
     instruction->accesses[0].streams = to->streams && instruction->accesses[1].column_stride == to->size;
     return true;
 }
