@@ -46,6 +46,11 @@ void *proto_add(Context *cx, void *message, const ProtoField *field, size_t coun
 
 void *proto_add_message(Context *cx, void *message, const ProtoField *field) {
     void **place = proto_add(cx, message, field, 1);
+    if (field->type & PROTO_LIST) {
+        LIST(void *) list;
+        memcpy(&list, (char *)message + field->offset, sizeof list);
+        if (!proto_check_count(cx, field, list.count)) return NULL;
+    }
     if (place && !*place) *place = proto_new(cx, field->schema);
     return place ? *place : NULL;
 }
@@ -66,4 +71,10 @@ bool proto_add_bytes(Context *cx, void *message, const ProtoField *field, Bytes 
 bool proto_check_depth(Context *cx, int depth) {
     return depth <= MAX_NESTING ||
            error_set(cx->error, FUSEL_INVALID, "messages are nested past the limit of %d", MAX_NESTING);
+}
+
+bool proto_check_count(Context *cx, const ProtoField *field, int count) {
+    return count <= MAX_NODES ||
+           error_set(cx->error, FUSEL_UNSUPPORTED, "the field '%s' is past the limit of %d entries",
+                     field->name, MAX_NODES);
 }

@@ -16,5 +16,7 @@ void *proto_add_message(Context *cx, void *message, const ProtoField *field);
 /* For a field of strings or of bytes. */
 bool proto_add_bytes(Context *cx, void *message, const ProtoField *field, Bytes value);
 bool proto_check_depth(Context *cx, int depth);
+/* No list of messages may be longer than a model's nodes. */
+bool proto_check_count(Context *cx, const ProtoField *field, int count);
 
 #endif

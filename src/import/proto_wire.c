@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/bounds.h"
 #include "import/proto_message.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "fixed-width values are copied as they are");
@@ -89,9 +90,20 @@ static const ProtoField *find_field(const ProtoSchema *schema, uint64_t number) 
     return NULL;
 }
 
+/* Refuses too long a list before any memory is spent on it. An entry takes two bytes or more. */
+static bool check_counts(Context *cx, const ProtoSchema *schema, Bytes source) {
+    if (source.size / 2 <= MAX_NODES) return true;
+    int counts[8 * sizeof(ProtoSeen)] = {0};
+    for (WireField wire; source.size && wire_take_field(&source, &wire);) {
+        const ProtoField *field = find_field(schema, wire.number);
+        if (field && field->schema && !proto_check_count(cx, field, ++counts[field->number])) return false;
+    }
+    return true;
+}
+
 static bool decode_message(Context *cx, const ProtoSchema *schema, void *message, Bytes source,
                            const char *name, int depth) {
-    if (!proto_check_depth(cx, depth)) return false;
+    if (!proto_check_depth(cx, depth) || !check_counts(cx, schema, source)) return false;
     while (source.size) {
         WireField wire;
         bool whole = wire_take_field(&source, &wire);

@@ -1,4 +1,5 @@
 /* Files that ask for too much. Each is refused on a small stack, and within a second and a GiB. */
+#include "base/bounds.h"
 #include "base/text.h"
 #include "support/onnx_writer.h"
 #include "support/shell.h"
@@ -93,6 +94,15 @@ TEST(functions_cannot_expand_without_end) {
     assert_fails(3, RUN, "inlining");
 }
 
+TEST(too_many_nodes_are_refused_before_they_are_read) {
+    Bytes nodes = {context_alloc(scratch, MAX_NODES + 1, 2), 2 * (MAX_NODES + 1)};
+    for (size_t i = 0; i < nodes.size; i += 2) ((char *)nodes.data)[i] = '\n'; /* field 1, empty */
+    assert_true(file_write(scratch, "m", nodes));
+    assert_fails(3, RUN, "'node' is past the limit of 4194304");
+    assert_true(file_write(scratch, "m", onnx_write_model(18, nodes)));
+    assert_fails(3, RUN, "'node' is past the limit of 4194304");
+}
+
 TEST(a_file_without_an_end_is_refused) {
     assert_fails(3, ULIMITS "fusel info /dev/zero", "/dev/zero: it goes on past the limit of 256 MiB");
     assert_fails(3, ULIMITS "yes 2>/dev/null | fusel run examples/row_normalise.pbtxt --input x=/dev/stdin",
@@ -106,6 +116,7 @@ int main(void) {
         SCRATCH_TEST(a_graph_cannot_double_its_way_past_the_limits),
         SCRATCH_TEST(cycles_and_nesting_end),
         SCRATCH_TEST(functions_cannot_expand_without_end),
+        SCRATCH_TEST(too_many_nodes_are_refused_before_they_are_read),
         SCRATCH_TEST(a_file_without_an_end_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, onnx_writer_release);
