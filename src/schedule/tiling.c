@@ -8,6 +8,7 @@ enum {
     TRANSPOSED_RUN = 32, /* along the axis on which a transposed access is contiguous */
     TILE_MULTIPLE = 16,  /* so that a tile is whole vectors, however short its rows */
     FEWEST_SLABS = 16,
+    PART_ELEMENTS = 384,
     WANTED_TASKS = 256, /* enough to divide evenly over many cores */
 };
 
@@ -110,11 +111,22 @@ static double mean_step_size(const Nest *nest) {
     return total / largest / MAX(count, 1);
 }
 
+/* Each part of a concat is moved by itself, and so needs some elements of its own. */
+static int64_t elements_for_parts(const Nest *nest) {
+    int most_parts = 0;
+    for (int i = 0; i < nest->steps.count; i++)
+        if (nest->steps.items[i]->kind == STEP_CONCAT)
+            most_parts = MAX(most_parts, nest->steps.items[i]->operand_count);
+    return (int64_t)most_parts * PART_ELEMENTS;
+}
+
 static int64_t tile_budget(const Nest *nest, const Target *target) {
     int64_t elements = target->tile_elements, bytes = live_bytes_per_element(nest);
     double wanted_growth = target->most_growth ? MIN(0.5 / mean_step_size(nest), target->most_growth) : 1;
     for (int growth = 1; growth < wanted_growth; growth *= 2) elements *= 2;
     while (elements * bytes > target->buffer_bytes && elements > target->tile_elements / 4) elements /= 2;
+    if (target->buffer_is_cache)
+        elements = MAX(elements, MIN(elements_for_parts(nest), 4 * target->tile_elements));
     return MAX(elements, 1);
 }
 

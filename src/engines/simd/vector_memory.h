@@ -138,9 +138,9 @@ VECTOR_FUNCTION void stream_bytes(char *to, const char *from, int64_t bytes) {
  * back; it rounds to even. A bool widens to a mask. */
 
 VECTOR_FUNCTION vbits vector_widen_halves(vhalves halves) {
-#if VECTOR_AVX
+#if VECTOR_AVX && !defined(__clang__)
     vbits wide;
-    __asm__("vpmovzxwd %1, %0" : "=v"(wide) : "v"(halves));
+    __asm__("vpmovzxwd %1, %0" : "=v"(wide) : "vm"(halves));
     return wide;
 #else
     return __builtin_convertvector(halves, vbits);
@@ -195,19 +195,31 @@ VECTOR_FUNCTION vfloat vector_widen_BFLOAT16(vhalves halves) {
     return (vfloat)(vector_widen_halves(halves) << 16);
 }
 
-/* The nearest bfloat16, still as a float32. Only for numbers: the carry might make a NaN into one. */
+/* The upper half of each lane is the nearest bfloat16. Only for numbers: the carry might make a NaN into one.
+ */
+VECTOR_FUNCTION vfloat vector_carry_BFLOAT16(vfloat x) {
+    return (vfloat)((vbits)x + 0x7fff + ((vbits)x >> 16 & 1));
+}
+
 VECTOR_FUNCTION vfloat vector_round_number_BFLOAT16(vfloat x) {
-    return (vfloat)(((vbits)x + 0x7fff + ((vbits)x >> 16 & 1)) & 0xffff0000);
+    return (vfloat)((vbits)vector_carry_BFLOAT16(x) & 0xffff0000);
 }
 
 VECTOR_FUNCTION vfloat vector_round_BFLOAT16(vfloat x) {
-    vfloat quiet = (vfloat)(((vbits)x | 0x400000) & 0xffff0000);
-    return vector_select(vector_is_nan(x), quiet, vector_round_number_BFLOAT16(x));
+    vfloat quiet = (vfloat)((vbits)x | 0x400000);
+    return (vfloat)((vbits)vector_select(vector_is_nan(x), quiet, vector_carry_BFLOAT16(x)) & 0xffff0000);
 }
 
 /* For lanes that are bfloat16 already. */
 VECTOR_FUNCTION vhalves vector_upper_halves(vfloat x) {
+#if VECTOR_AVX == 256
+    const vbits upper_bytes = {0x07060302, 0x0f0e0b0a, 0, 0, 0x07060302, 0x0f0e0b0a, 0, 0};
+    vhalves halves;
+    __asm__("vpshufb %2, %1, %t0; vpermq $8, %t0, %t0" : "=x"(halves) : "x"(x), "x"(upper_bytes));
+    return halves;
+#else
     return __builtin_convertvector((vbits)x >> 16, vhalves);
+#endif
 }
 
 VECTOR_FUNCTION vfloat vector_join_upper_halves(vfloat low, vfloat high) {

@@ -170,4 +170,28 @@ VECTOR_FUNCTION void reduce_columns(Combine how, char *to, const char *from, int
     }
 }
 
+/* Planes that follow each other at these distances. */
+typedef struct Layers {
+    int64_t count, to_stride, from_stride;
+} Layers;
+
+/* The same for each layer. Narrow planes have loops of their own, since they may be tiny. */
+VECTOR_FUNCTION void reduce_layers(Combine how, char *to, const char *from, int64_t stride, int64_t rows,
+                                   int64_t columns, Layers layers, bool fresh) {
+#define FOR_EACH_LAYER \
+    for (; layers.count > 0; layers.count--, to += layers.to_stride, from += layers.from_stride)
+    if (columns > 2 * LANES) {
+        FOR_EACH_LAYER reduce_columns(how, to, from, stride, rows, columns, fresh);
+    } else if (columns > LANES) {
+        FOR_EACH_LAYER reduce_strip(how, 2, to, from, stride, rows, columns, fresh);
+    } else {
+        FOR_EACH_LAYER {
+            vfloat totals = combine_vectors(how, from, stride, rows, (int)columns);
+            /* Where the results are adjacent, spare lanes may fall on those that are still to come. */
+            bool may_overrun = fresh && layers.to_stride == 4 * columns && layers.count * columns >= LANES;
+            deliver_totals(how, to, totals, may_overrun ? LANES : (int)columns, fresh);
+        }
+    }
+}
+
 #endif

@@ -70,7 +70,7 @@ static void run_partial_block(const Instruction *instruction, const Plane *plane
 }
 
 /* Returns the number of blocks until it is due again. */
-static __attribute__((noinline)) int64_t look_ahead_of_slice(const Instruction *instruction, Plane *plane) {
+VECTOR_FUNCTION int64_t look_ahead_of_slice(const Instruction *instruction, Plane *plane) {
     look_ahead(&plane->ahead, instruction->pace);
     return instruction->slice_length;
 }

@@ -83,8 +83,8 @@ struct Instruction {
     bool is_chain;
     bool transposes; /* it is a copy that turns squares of rows and columns */
     bool layered;    /* its function runs the third loop too, since the planes are small */
-    /* It asks for `pace` lines of the next tile before each slice: some blocks of a chain, or else some turns
-     * of one of the plane's loops. */
+    /* It asks for `pace` pieces of the next tile before each slice: some blocks of a chain, or else some
+     * turns of one of the plane's loops. */
     int pace, sliced_loop;
     int64_t slice_length; /* or 0 */
     int64_t cost;         /* roughly, in cycles for a tile; 0 if it should not look ahead */
@@ -121,9 +121,9 @@ typedef struct Code {
     AxisSet cut;         /* the axes with more than one tile */
     int turns[MAX_AXES]; /* the same, from the one that advances most often as tasks run in order */
     LIST(Track) tracks;
-    LIST(Stretch) stretches; /* to prefetch */
-    Scalar *constants;       /* by step index */
-    void (*fence)(void);     /* to call after the last task, or NULL */
+    LIST(Piece) pieces;  /* to prefetch */
+    Scalar *constants;   /* by step index */
+    void (*fence)(void); /* to call after the last task, or NULL */
     /* The scratch holds the tile's values, then these. */
     int64_t staging_offset, bases_offset, operands_offset, scratch_bytes;
 } Code;

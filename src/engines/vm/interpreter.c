@@ -123,10 +123,8 @@ static void aim_ahead(Interpreter *vm, int turn) {
     const Code *code = vm->code;
     for (int i = 0; i < code->tracks.count; i++)
         vm->next_bases[FIRST_TRACK + i] = vm->bases[FIRST_TRACK + i] + code->tracks.items[i].jumps[turn];
-    if (code->stretches.count == 0) return;
-    const Stretch *stretches = code->stretches.items;
-    vm->plane.ahead =
-        (Lookahead){.next = stretches, .end = stretches + code->stretches.count, .bases = vm->next_bases};
+    const Piece *pieces = code->pieces.items;
+    if (pieces) vm->plane.ahead = (Lookahead){pieces, pieces + code->pieces.count, vm->next_bases};
 }
 
 static void move_on(Interpreter *vm, int turn) {

@@ -7,17 +7,17 @@
 
 #include "base/memory.h"
 
-/* Adjacent lines that a tile touches, from where one of the bases points. */
-typedef struct Stretch {
-    int base, lines;
-    int64_t offset;
-} Stretch;
+enum { PIECE_LINES = 4 };
+
+/* Up to PIECE_LINES adjacent lines that a tile touches, some lines from where one of the bases points. */
+typedef struct Piece {
+    uint16_t base, lines;
+    int32_t offset;
+} Piece;
 
 typedef struct Lookahead {
-    const char *line;
-    int lines_left;            /* in this stretch */
-    const Stretch *next, *end; /* those still to come */
-    char *const *bases;        /* of the next tile */
+    const Piece *next, *end; /* those still to ask for */
+    char *const *bases;      /* of the next tile */
 } Lookahead;
 
 static inline void prefetch_lines(const char *first, int count) {
@@ -28,18 +28,16 @@ static inline void prefetch_lines(const char *first, int count) {
     for (; count > 0; count--, first += CACHE_LINE) __builtin_prefetch(first, 0, 2);
 }
 
-static inline void look_ahead(Lookahead *ahead, int lines) {
-    while (__builtin_expect(lines > ahead->lines_left, 0)) {
-        prefetch_lines(ahead->line, ahead->lines_left);
-        lines -= ahead->lines_left;
-        ahead->lines_left = 0;
-        if (ahead->next == ahead->end) return;
-        ahead->line = ahead->bases[ahead->next->base] + ahead->next->offset;
-        ahead->lines_left = ahead->next++->lines;
+static inline __attribute__((always_inline)) void look_ahead(Lookahead *ahead, int pieces) {
+    const Piece *piece = ahead->next;
+    for (; pieces > 0 && piece != ahead->end; pieces--, piece++) {
+        const char *first = ahead->bases[piece->base] + (int64_t)piece->offset * CACHE_LINE;
+        if (__builtin_expect(piece->lines == PIECE_LINES, 1))
+            prefetch_lines(first, PIECE_LINES);
+        else
+            prefetch_lines(first, piece->lines);
     }
-    prefetch_lines(ahead->line, lines);
-    ahead->line += (int64_t)lines * CACHE_LINE;
-    ahead->lines_left -= lines;
+    ahead->next = piece;
 }
 
 #endif

@@ -1,13 +1,12 @@
 /* Plans the traffic with memory of a Program that outgrows the cache: which stores stream past it, and which
- * instruction asks for how many lines of the next tile. */
+ * instruction asks for how many pieces of the next tile. */
 #include "base/numbers.h"
 #include "engines/vm/compiler.h"
 
 enum {
     SHORTEST_STREAM = 4 * CACHE_LINE, /* in a shorter stretch, too many lines are only partly written */
     MOST_STRETCHES = 256,             /* of one tensor in a tile */
-    LONG_STRETCH_LINES = 32,          /* from here on the processor finds a stream by itself */
-    LINES_AT_ONCE = 16,               /* asking for many more stalls the processor */
+    PIECES_AT_ONCE = 4,               /* asking for many more stalls the processor */
     SLICE_MULTIPLE = 32,              /* of elements: whole vectors, and whole strips of a reduction */
 };
 
@@ -55,21 +54,41 @@ static AxisSet measure_stretch(const Value *value, int64_t *offset, int64_t *byt
     return apart;
 }
 
-/* Adds to `*lines` what it has listed. */
-static bool list_stretches(Compiler *compiler, const Value *value, int64_t *lines) {
-    int64_t offset, bytes;
-    AxisSet apart = measure_stretch(value, &offset, &bytes);
-    int64_t count = value_count(value, apart);
+typedef struct TensorPieces {
+    LIST(Piece) list;
+    int taken;
+} TensorPieces;
+
+static bool list_pieces(Compiler *compiler, const Value *value, TensorPieces *pieces) {
+    int64_t first, bytes;
+    AxisSet apart = measure_stretch(value, &first, &bytes);
+    int64_t count = value_count(value, apart), lines = ceil_div(bytes, CACHE_LINE);
     for (int64_t i = 0; i < count && count <= MOST_STRETCHES; i++) {
-        Stretch stretch = {value->base, (int)ceil_div(bytes, CACHE_LINE), offset};
-        int64_t rest = i;
+        int64_t offset = first, rest = i;
         FOR_EACH_AXIS_INNER_FIRST (axis, apart) {
-            stretch.offset += rest % value->extents[axis] * value->strides[axis];
+            offset += rest % value->extents[axis] * value->strides[axis];
             rest /= value->extents[axis];
         }
-        if (!LIST_PUSH(compiler->cx, compiler->code->stretches, stretch)) return false;
-        *lines += stretch.lines;
+        for (int64_t line = 0; line < lines; line += PIECE_LINES) {
+            Piece piece = {(uint16_t)value->base, (uint16_t)MIN(PIECE_LINES, lines - line),
+                           (int32_t)(offset / CACHE_LINE + line)};
+            if (!LIST_PUSH(compiler->work, pieces->list, piece)) return false;
+        }
     }
+    return true;
+}
+
+/* Memory delivers more from several streams at once than from one after another. */
+static bool interleave(Compiler *compiler, TensorPieces *tensors, int count) {
+    int64_t rounds = 0;
+    for (int i = 0; i < count; i++) rounds = MAX(rounds, tensors[i].list.count);
+    for (int64_t round = 1; round <= rounds; round++)
+        for (TensorPieces *tensor = tensors; tensor < tensors + count; tensor++) {
+            if (tensor->taken * rounds >= round * tensor->list.count) continue;
+            if (!LIST_PUSH(compiler->cx, compiler->code->pieces, tensor->list.items[tensor->taken]))
+                return false;
+            tensor->taken++;
+        }
     return true;
 }
 
@@ -91,8 +110,8 @@ static int64_t count_turns(const Compiler *compiler, const Instruction *instruct
     return turns;
 }
 
-/* Returns the lines that the instruction will ask for in all: about `lines`, if it can. */
-static int64_t set_pace(const Compiler *compiler, Instruction *instruction, int64_t lines) {
+/* Returns the pieces that the instruction will ask for in all: about `pieces`, if it can. */
+static int64_t set_pace(const Compiler *compiler, Instruction *instruction, int64_t pieces) {
     unsigned sliced = 1U << instruction->sliced_loop, outer = ~0U << (PLANE_LOOPS + instruction->layered);
     int64_t planes = count_turns(compiler, instruction, outer),
             whole = count_turns(compiler, instruction, sliced);
@@ -101,52 +120,42 @@ static int64_t set_pace(const Compiler *compiler, Instruction *instruction, int6
                                   BLOCK_VECTORS * compiler->loops->chain->lanes);
         whole = blocks * count_turns(compiler, instruction, 1 << ROWS);
     }
-    int64_t length = ceil_div(whole, ceil_div(lines, planes * LINES_AT_ONCE));
+    int at_once = instruction->is_chain ? PIECES_AT_ONCE / 2 : PIECES_AT_ONCE; /* its slices cost less */
+    int64_t length = ceil_div(whole, ceil_div(pieces, planes * at_once));
     bool packs_turns = instruction->sliced_loop == COLUMNS || instruction->transposes ||
                        count_turns(compiler, instruction, ~outer & ~sliced) < 4 * SLICE_MULTIPLE;
     instruction->slice_length =
         packs_turns && !instruction->is_chain ? round_up(length, SLICE_MULTIPLE) : length;
     int64_t slices = planes * ceil_div(whole, instruction->slice_length);
-    instruction->pace = (int)ceil_div(lines, slices);
+    instruction->pace = (int)ceil_div(pieces, slices);
     return instruction->pace * slices;
 }
 
-/* Each instruction asks for lines in proportion to the time that it takes. */
-static void share_out_lines(Compiler *compiler, int64_t lines) {
+/* Each instruction asks for pieces in proportion to the time that it takes. */
+static void share_out_pieces(Compiler *compiler, int64_t pieces) {
     Instructions *list = &compiler->code->sections[SECTION_TILE];
     int64_t cost = 0;
     for (int i = 0; i < list->count; i++) cost += list->items[i].cost;
-    for (int i = 0; i < list->count && lines > 0; cost -= list->items[i++].cost) {
-        int64_t share = list->items[i].cost ? lines * list->items[i].cost / cost : 0;
-        if (share >= 2 || (share && share == lines)) lines -= set_pace(compiler, &list->items[i], share);
+    for (int i = 0; i < list->count && pieces > 0; cost -= list->items[i++].cost) {
+        int64_t share = list->items[i].cost ? pieces * list->items[i].cost / cost : 0;
+        if (share) pieces -= set_pace(compiler, &list->items[i], share);
     }
-}
-
-/* Its own prefetcher does as well on long stretches, if one instruction reads them at a steady rate. */
-static bool processor_keeps_up(const Code *code, int64_t lines) {
-    const Instructions *list = &code->sections[SECTION_TILE];
-    int64_t total = 0, largest = 0;
-    for (int i = 0; i < list->count; i++) {
-        total += list->items[i].cost;
-        if (list->items[i].is_chain || list->items[i].sliced_loop == ROWS)
-            largest = MAX(largest, list->items[i].cost);
-    }
-    return largest >= total - total / 8 && lines >= (int64_t)LONG_STRETCH_LINES * code->stretches.count;
 }
 
 bool plan_lookahead(Compiler *compiler) {
+    const Nest *nest = &compiler->program->nest;
     if (!compiler->code->cut || program_traffic(compiler->program) < compiler->target->cache_bytes)
         return true;
-    int64_t lines = 0;
-    for (int i = 0; i < compiler->program->nest.steps.count; i++) {
-        const Step *step = compiler->program->nest.steps.items[i];
+    TensorPieces *tensors = NEW_ARRAY(compiler->work, TensorPieces, nest->steps.count);
+    if (!tensors) return false;
+    int count = 0;
+    for (int i = 0; i < nest->steps.count; i++) {
+        const Step *step = nest->steps.items[i];
         if (is_prefetched(compiler, step) &&
-            !list_stretches(compiler, note_of(compiler, step)->tensor, &lines))
+            !list_pieces(compiler, note_of(compiler, step)->tensor, &tensors[count++]))
             return false;
     }
-    if (processor_keeps_up(compiler->code, lines))
-        compiler->code->stretches.count = 0;
-    else
-        share_out_lines(compiler, lines);
+    if (!interleave(compiler, tensors, count)) return false;
+    share_out_pieces(compiler, compiler->code->pieces.count);
     return true;
 }

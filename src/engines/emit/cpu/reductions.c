@@ -117,11 +117,22 @@ void write_plane_reduction(Writer *w, const Step *reduction) {
     Place from = place_of(w, terms), to = place_for_terms(w, reduction);
     if (!stride_is(&from, column, "1")) from = place_made_dense(w, terms);
     AxisSet outer = terms->span & ~AXIS(column) & ~AXIS(row);
+    /* Columns are totalled along one more axis that is kept, since a plane may be tiny. */
+    int layer = keeps_columns ? last_axis(outer & reduction->span) : -1;
+    if (layer >= 0) outer &= ~AXIS(layer);
     int loops = open_loops(w, terms, outer);
     const char *rows = tile_extent(w, terms, row), *columns = tile_extent(w, terms, column);
-    emit_line(w->e, "routines->total_%s(COMBINE_%s, %s, %s, %s, %s, %s);", keeps_columns ? "columns" : "rows",
-              emit_prim_id(reduction->prim), place_address(w, &to, outer), place_address(w, &from, outer),
-              from.strides[row], rows, columns);
-    write_settling(w, reduction, keeps_columns ? columns : rows);
+    const char *plane = emit_format(w->e, "COMBINE_%s, %s, %s, %s, %s, %s", emit_prim_id(reduction->prim),
+                                    place_address(w, &to, outer), place_address(w, &from, outer),
+                                    from.strides[row], rows, columns);
+    const char *layers = layer < 0 ? "1" : tile_extent(w, terms, layer);
+    bool fresh = !(outer & ~reduction->span) && !step_accumulates(w->program, reduction);
+    if (keeps_columns)
+        emit_line(w->e, "routines->total_columns(%s, &(CopyAxis){%s, %s, %s}, %s);", plane, layers,
+                  layer < 0 ? "0" : to.strides[layer], layer < 0 ? "0" : from.strides[layer],
+                  fresh ? "true" : "false");
+    else
+        emit_line(w->e, "routines->total_rows(%s);", plane);
+    write_settling(w, reduction, keeps_columns ? emit_product(w->e, layers, columns) : rows);
     emit_close(w->e, loops);
 }

@@ -9,7 +9,7 @@
 
 enum {
     MOST_COPY_AXES = 16,
-
+    FEW_ROWS = 8,
     LONGEST_PREFETCHED_RUN = 32 * LINE_BYTES, /* the processor follows a longer one by itself */
 };
 
@@ -27,12 +27,15 @@ static inline int simplify_axes(CopyAxis *simple, const CopyAxis *axes, int rank
     return count;
 }
 
-/* Takes out an axis that is unbroken on the given side, or else the last. */
+/* Takes out an axis that is unbroken on the given side, or else the last; but for rows, a longer one if that
+ * has few. */
 static inline CopyAxis take_axis(CopyAxis *axes, int *rank, bool written_side) {
     if (*rank == 0) return (CopyAxis){1, 1, 1};
     int best = *rank - 1;
     for (int i = 0; i < *rank; i++)
         if ((written_side ? axes[i].to_stride : axes[i].from_stride) == 1) best = i;
+    for (int i = *rank - 1; !written_side && i >= 0 && axes[best].extent < FEW_ROWS; i--)
+        if (axes[i].extent > axes[best].extent) best = i;
     CopyAxis taken = axes[best];
     for (--*rank; best < *rank; best++) axes[best] = axes[best + 1];
     return taken;
@@ -107,17 +110,24 @@ static void routine_copy_part(void *to, const void *from, int64_t bytes, bool st
         copy_bytes(to, from, bytes);
 }
 
-#define REDUCE_PLANE(name, reduce)                                                                           \
-    static void name(int how, float *to, const float *from, int64_t stride, int64_t rows, int64_t columns) { \
-        char *totals = (char *)to;                                                                           \
-        const char *terms = (const char *)from;                                                              \
-        if (how == COMBINE_ADD) reduce(COMBINE_ADD, totals, terms, 4 * stride, rows, columns, false);        \
-        if (how == COMBINE_MUL) reduce(COMBINE_MUL, totals, terms, 4 * stride, rows, columns, false);        \
-        if (how == COMBINE_MIN) reduce(COMBINE_MIN, totals, terms, 4 * stride, rows, columns, false);        \
-        if (how == COMBINE_MAX) reduce(COMBINE_MAX, totals, terms, 4 * stride, rows, columns, false);        \
-    }
-REDUCE_PLANE(routine_total_rows, reduce_rows)
-REDUCE_PLANE(routine_total_columns, reduce_columns)
+#define REDUCE_BY(HOW, reduce, ...) \
+    if (how == (HOW)) reduce(HOW, (char *)to, (const char *)from, 4 * stride, rows, columns, __VA_ARGS__)
+#define REDUCE(...)                      \
+    REDUCE_BY(COMBINE_ADD, __VA_ARGS__); \
+    REDUCE_BY(COMBINE_MUL, __VA_ARGS__); \
+    REDUCE_BY(COMBINE_MIN, __VA_ARGS__); \
+    REDUCE_BY(COMBINE_MAX, __VA_ARGS__)
+
+static void routine_total_rows(int how, float *to, const float *from, int64_t stride, int64_t rows,
+                               int64_t columns) {
+    REDUCE(reduce_rows, false);
+}
+
+static void routine_total_columns(int how, float *to, const float *from, int64_t stride, int64_t rows,
+                                  int64_t columns, const CopyAxis *planes, bool fresh) {
+    Layers layers = {planes->extent, 4 * planes->to_stride, 4 * planes->from_stride};
+    REDUCE(reduce_layers, layers, fresh);
+}
 
 static void routine_settle_FLOAT32(float *total, float *recent, int64_t count) {
     for (int64_t i = 0; i < count; i += LANES) {

@@ -11,10 +11,6 @@ typedef struct CopyAxis {
     int64_t extent, to_stride, from_stride;
 } CopyAxis;
 
-/* Combines into `to` the totals of a plane whose rows lie `stride` floats apart. `how` is a Combine. */
-typedef void ReducePlane(int how, float *to, const float *from, int64_t stride, int64_t rows,
-                         int64_t columns);
-
 typedef struct Routines {
     /* Copies elements of `size` bytes, past the cache if `stream`. Returns `to`. */
     void *(*copy)(void *to, const void *from, int size, const CopyAxis *axes, int rank, bool stream);
@@ -23,7 +19,11 @@ typedef struct Routines {
     void (*prefetch)(const void *from, int64_t distance, int size, const CopyAxis *axes, int rank);
     /* Moves part of a vector. */
     void (*copy_part)(void *to, const void *from, int64_t bytes, bool stream);
-    ReducePlane *total_rows, *total_columns;
+    /* These combine into `to` the totals of a plane whose rows lie `stride` floats apart. `how` is a Combine.
+     * The second does so for each of `planes`; if `fresh`, `to` holds only the identity so far. */
+    void (*total_rows)(int how, float *to, const float *from, int64_t stride, int64_t rows, int64_t columns);
+    void (*total_columns)(int how, float *to, const float *from, int64_t stride, int64_t rows,
+                          int64_t columns, const CopyAxis *planes, bool fresh);
     /* Adds a sum's recent terms to its total, and clears them. Both have room for a whole last vector. */
     void (*settle_FLOAT32)(float *total, float *recent, int64_t count);
     void (*settle_FLOAT64)(double *total, double *recent, int64_t count);

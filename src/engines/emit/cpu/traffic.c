@@ -6,7 +6,6 @@
 #include "engines/emit/cpu/writer.h"
 
 enum {
-
     SMALLEST_PREFETCHED = 512 << 10,
     SHORTEST_STREAMED_RUN = 4 * CACHE_LINE,
     SHORTEST_RAGGED_ROW = 16 * CACHE_LINE,

@@ -16,6 +16,14 @@
 #define READ_BLOCK(from) vector_load((from) + i * VECTOR_BYTES)
 #define READ_SCALAR(from) vector_load_splat(from)
 
+/* Left alone, compilers read a block backwards, and the processor no longer sees a stream to prefetch. */
+#define SET_IN_ORDER(value)              \
+    EACH_VECTOR {                        \
+        vfloat result = (vfloat)(value); \
+        KEEP_ORDER(result);              \
+        v[i] = result;                   \
+    }
+
 #define STAGE_BODY(...)                                         \
     vfloat v[BLOCK_VECTORS] = {v0, v1, v2, v3, v4, v5, v6, v7}; \
     __VA_ARGS__
@@ -37,7 +45,7 @@
     VECTOR_FUNCTION void apply_##name(const Stage *stage, char *const *at, int64_t column, vfloat *v) { \
         const char *operand = (place);                                                                  \
         (void)stage, (void)at, (void)column, (void)operand;                                             \
-        EACH_VECTOR v[i] = (vfloat)(value);                                                             \
+        SET_IN_ORDER(value);                                                                            \
     }                                                                                                   \
     STAGE(name, apply_##name(stage, at, column, v))
 
@@ -130,13 +138,12 @@ STAGE(round_BFLOAT16, DIVERT_IF(vector_any(vectors_nan_lanes(v, BLOCK_VECTORS)),
 SIMPLE_STAGE(number_from_bool, NULL, (vbits)v[i] & (vbits)vector_splat(1.0F))
 
 /* Stages with two operands, `a` and `b`. The next Stage only says where the second is. */
-#define TERNARY_STAGE(name, A, B, value)                                                           \
-    STAGE(                                                                                         \
-        name##_##A##_##B, const char *first = A##_AT(stage), *second = B##_AT(stage + 1); stage++; \
-        EACH_VECTOR {                                                                              \
-            vfloat a = READ_##A(first), b = READ_##B(second);                                      \
-            v[i] = (value);                                                                        \
-        })
+#define TERNARY_STAGE(name, A, B, value)                                                             \
+    STAGE(name##_##A##_##B, const char *first = A##_AT(stage), *second = B##_AT(stage + 1); stage++; \
+          SET_IN_ORDER(({                                                                            \
+              vfloat a = READ_##A(first), b = READ_##B(second);                                      \
+              value;                                                                                 \
+          })))
 #define DEFINE_SELECT(A, B) TERNARY_STAGE(select, A, B, vector_select((vint)v[i], a, b))
 DEFINE_SELECT(BLOCK, BLOCK)
 DEFINE_SELECT(BLOCK, SCALAR)
@@ -186,16 +193,18 @@ WRITING_STAGE(accumulate, DIVERT_IF(portion->partial, accumulate_part);
 
 /* Pairs: two common stages in one function, which saves a dispatch. */
 
-#define CHEAP_STAGES(X, ...)                                                                               \
-    X(ADD_BLOCK, __VA_ARGS__)                                                                              \
-    X(SUB_BLOCK, __VA_ARGS__)                                                                              \
-    X(MUL_BLOCK, __VA_ARGS__) X(square, __VA_ARGS__) X(ADD_SCALAR, __VA_ARGS__) X(SUB_SCALAR, __VA_ARGS__) \
-        X(MUL_SCALAR, __VA_ARGS__)
-#define PAIRS_AFTER(first, X)                                                                           \
-    X(first, ADD_BLOCK)                                                                                 \
-    X(first, SUB_BLOCK)                                                                                 \
-    X(first, MUL_BLOCK) X(first, square) X(first, ADD_SCALAR) X(first, SUB_SCALAR) X(first, MUL_SCALAR) \
-        X(first, store_FLOAT32) X(first, stream_FLOAT32) X(first, fold_ADD) X(first, accumulate)
+#define CHEAP_STAGES(X, ...)  \
+    X(ADD_BLOCK, __VA_ARGS__) \
+    X(SUB_BLOCK, __VA_ARGS__) \
+    X(MUL_BLOCK, __VA_ARGS__) \
+    X(square, __VA_ARGS__) X(ADD_SCALAR, __VA_ARGS__) X(SUB_SCALAR, __VA_ARGS__) X(MUL_SCALAR, __VA_ARGS__)
+#define PAIRS_AFTER(first, X)                                                              \
+    X(first, ADD_BLOCK)                                                                    \
+    X(first, SUB_BLOCK)                                                                    \
+    X(first, MUL_BLOCK)                                                                    \
+    X(first, square)                                                                       \
+    X(first, ADD_SCALAR) X(first, SUB_SCALAR) X(first, MUL_SCALAR) X(first, store_FLOAT32) \
+        X(first, stream_FLOAT32) X(first, fold_ADD) X(first, accumulate)
 #define PAIRS(X) PAIRS_AFTER(load_BLOCK, X) CHEAP_STAGES(PAIRS_AFTER, X)
 
 #define DEFINE_PAIR(first, second)                        \

@@ -4,35 +4,18 @@
 #include "engines/vm/loops.h"
 #include "graph/scalar_meaning.h"
 
-/* For planes of at most two vectors' width. */
-VECTOR_FUNCTION void reduce_narrow_layers(Combine how, const Instruction *instruction, Plane plane) {
-    char *to = plane.at[0];
-    const char *from = plane.at[1];
-    int64_t to_layer = instruction->accesses[0].outer_strides[0],
-            from_layer = instruction->accesses[1].outer_strides[0];
-    int64_t stride = instruction->accesses[1].row_stride;
-    int lanes = (int)plane.columns;
-    for (; lanes > LANES && plane.layers > 0; plane.layers--, to += to_layer, from += from_layer)
-        reduce_strip(how, 2, to, from, stride, plane.rows, lanes, plane.fresh);
-    for (; plane.layers > 0; plane.layers--, to += to_layer, from += from_layer) {
-        vfloat totals = combine_vectors(how, from, stride, plane.rows, lanes);
-        /* Where the results are adjacent, spare lanes may fall on those that are still to come. */
-        bool may_overrun = plane.fresh && to_layer == 4 * lanes && plane.layers * lanes >= LANES;
-        deliver_totals(how, to, totals, may_overrun ? LANES : lanes, plane.fresh);
-    }
-}
-
-#define DEFINE_FLOAT32(T, id)                                                                             \
-    static void rows_##id##_##T(const Instruction *instruction, Plane *plane) {                           \
-        reduce_rows(COMBINE_##id, plane->at[0], plane->at[1], instruction->accesses[1].row_stride,        \
-                    plane->rows, plane->columns, plane->fresh);                                           \
-    }                                                                                                     \
-    static void columns_##id##_##T(const Instruction *instruction, Plane *plane) {                        \
-        if (instruction->layered)                                                                         \
-            reduce_narrow_layers(COMBINE_##id, instruction, *plane);                                      \
-        else                                                                                              \
-            reduce_columns(COMBINE_##id, plane->at[0], plane->at[1], instruction->accesses[1].row_stride, \
-                           plane->rows, plane->columns, plane->fresh);                                    \
+#define DEFINE_FLOAT32(T, id)                                                                      \
+    static void rows_##id##_##T(const Instruction *instruction, Plane *plane) {                    \
+        reduce_rows(COMBINE_##id, plane->at[0], plane->at[1], instruction->accesses[1].row_stride, \
+                    plane->rows, plane->columns, plane->fresh);                                    \
+    }                                                                                              \
+    static void columns_##id##_##T(const Instruction *instruction, Plane *plane) {                 \
+        const Access *to = &instruction->accesses[0], *from = &instruction->accesses[1];           \
+        Layers layers = {1, 0, 0};                                                                 \
+        if (instruction->layered)                                                                  \
+            layers = (Layers){plane->layers, *to->outer_strides, *from->outer_strides};            \
+        reduce_layers(COMBINE_##id, plane->at[0], plane->at[1], from->row_stride, plane->rows,     \
+                      plane->columns, layers, plane->fresh);                                       \
     }
 
 /* `fold` combines `count` groups that lie `stride` bytes apart into a group of totals, and `sweep` combines
