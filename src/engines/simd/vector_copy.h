@@ -68,22 +68,34 @@ VECTOR_FUNCTION vfloat vector_repeat(const char *element, int size) {
 }
 
 #if VECTOR_AVX
-/* Adjacent short rows of 4-byte elements, LANES rows at a time: each vector of them is one permutation of the
- * rows' values. Leaves the remaining rows in `copy`. */
+/* Adjacent short rows of 4-byte elements, in groups of LANES rows. Vector `i` of each group is the same
+ * permutation of a few rows' values: of at most four with AVX2, whose permutations across halves are slow.
+ * Leaves the remaining rows in `copy`. */
 VECTOR_FUNCTION void spread_rows(PlaneCopy *copy) {
     int columns = (int)copy->columns;
-    vint row_of_lane[2 * LANES];
+    int64_t groups = copy->rows / LANES, group_bytes = columns * VECTOR_BYTES;
     vfloat lanes = __builtin_convertvector(vector_lane_numbers(), vfloat) + 0.5F;
-    for (int i = 0; i < columns; i++)
-        row_of_lane[i] =
-            __builtin_convertvector((lanes + (float)(i * LANES)) * (1.0F / (float)columns), vint);
-    for (; copy->rows >= LANES; copy->rows -= LANES, copy->from += VECTOR_BYTES) {
-        vfloat values = vector_load(copy->from), spread;
-        for (int i = 0; i < columns; i++, copy->to += VECTOR_BYTES) {
-            __asm__("vpermps %2, %1, %0" : "=v"(spread) : "v"(row_of_lane[i]), "v"(values));
-            vector_store(copy->to, spread);
+    for (int i = 0; i < columns; i++, lanes += LANES) {
+        vint rows = __builtin_convertvector(lanes * (1.0F / (float)columns), vint);
+        int first = LANES > 8 ? 0 : rows[0] < 4 ? rows[0] : 4;
+        vint picks = LANES > 8 ? rows : (rows - first) * 0x04040404 + 0x03020100;
+        char *to = copy->to + i * VECTOR_BYTES;
+        const char *from = copy->from + 4 * first;
+        _Pragma("GCC unroll 4") for (int64_t group = 0; group < groups; group++) {
+            vfloat spread;
+#if VECTOR_AVX == 512
+            __asm__("vpermps %2, %1, %0"
+                    : "=v"(spread)
+                    : "v"(picks), "v"(vector_load(from + group * VECTOR_BYTES)));
+#else
+            __asm__("vbroadcastf128 %2, %0; vpshufb %1, %0, %0"
+                    : "=&x"(spread)
+                    : "x"(picks), "m"(*(const vhalves *)(from + group * VECTOR_BYTES)));
+#endif
+            vector_store(to + group * group_bytes, spread);
         }
     }
+    copy->rows -= groups * LANES, copy->from += groups * VECTOR_BYTES, copy->to += groups * group_bytes;
 }
 #endif
 
@@ -92,7 +104,8 @@ static inline void fill_rows(PlaneCopy copy) {
     int64_t bytes = copy.columns * copy.size;
 #if VECTOR_AVX
     bool adjacent = copy.size == 4 && copy.from_row == 4 && copy.to_row == bytes;
-    if (adjacent && copy.columns < 2 * LANES && copy.rows >= 2 * LANES) spread_rows(&copy);
+    if (adjacent && copy.columns > 1 && copy.columns < 2 * LANES && copy.rows >= 2 * LANES)
+        spread_rows(&copy);
 #endif
     FOR_EACH_ROW (copy) {
         vfloat repeated = vector_repeat(copy.from, copy.size);

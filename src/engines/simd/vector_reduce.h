@@ -105,11 +105,15 @@ VECTOR_FUNCTION void deliver_totals(Combine how, char *to, vfloat totals, int co
 /* The totals of LANES rows that each have more than `whole` vectors, and no more than one more. */
 VECTOR_FUNCTION vfloat total_short_rows(Combine how, const char *from, int64_t stride, int whole, int rest) {
     vfloat rows[LANES];
-    UNROLLED for (int i = 0; i < LANES; i++) rows[i] =
-        vector_load_terms(how, from + i * stride + whole * VECTOR_BYTES, rest);
+#define EACH_SHORT_ROW(first, value)                                         \
+    const char *row = (first);                                               \
+    UNROLLED for (int i = 0; i < LANES; i++, row += stride) {                \
+        __asm__("" : "+r"(row)); /* or each row's offset takes a register */ \
+        rows[i] = (value);                                                   \
+    }
+    { EACH_SHORT_ROW(from + whole * VECTOR_BYTES, vector_load_terms(how, row, rest)) }
     for (; whole > 0; whole--, from += VECTOR_BYTES) {
-        UNROLLED for (int i = 0; i < LANES; i++) rows[i] =
-            vector_combine(how, rows[i], vector_load(from + i * stride));
+        EACH_SHORT_ROW(from, vector_combine(how, rows[i], vector_load(row)))
     }
     return vector_totals(how, rows);
 }
