@@ -16,8 +16,7 @@ static void prefetch_pages_of(const Step *step, const Run *run, const Tile *firs
     }
     if (high - low > MIN(most_elements, MOST_PAGES * SMALL_PAGE / size)) return;
     const char *start = run_address(run, &step->address);
-    for (int64_t at = low * size; at <= high * size; at += SMALL_PAGE) __builtin_prefetch(start + at, 0, 2);
-    __asm__ volatile(""); /* else GCC finds that the function has no effect, and drops its calls */
+    for (int64_t at = low * size; at <= high * size; at += SMALL_PAGE) prefetch(start + at);
 }
 
 void prefetch_pages(const Program *program, const Run *run, int64_t first, int64_t end) {

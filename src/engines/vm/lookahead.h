@@ -20,22 +20,13 @@ typedef struct Lookahead {
     char *const *bases;      /* of the next tile */
 } Lookahead;
 
-static inline void prefetch_lines(const char *first, int count) {
-    __asm__ volatile(""); /* else GCC finds that the function has no effect, and drops its calls */
-    for (; count >= 4; count -= 4, first += 4 * CACHE_LINE) {
-        _Pragma("GCC unroll 4") for (int i = 0; i < 4; i++) __builtin_prefetch(first + i * CACHE_LINE, 0, 2);
-    }
-    for (; count > 0; count--, first += CACHE_LINE) __builtin_prefetch(first, 0, 2);
-}
-
+/* Asking twice for each line, from a loop that is not unrolled, is measurably faster on AMD's Zen. */
 static inline __attribute__((always_inline)) void look_ahead(Lookahead *ahead, int pieces) {
     const Piece *piece = ahead->next;
     for (; pieces > 0 && piece != ahead->end; pieces--, piece++) {
-        const char *first = ahead->bases[piece->base] + (int64_t)piece->offset * CACHE_LINE;
-        if (__builtin_expect(piece->lines == PIECE_LINES, 1))
-            prefetch_lines(first, PIECE_LINES);
-        else
-            prefetch_lines(first, piece->lines);
+        const char *at = ahead->bases[piece->base] + (int64_t)piece->offset * CACHE_LINE;
+        _Pragma("GCC unroll 1") for (const char *end = at + piece->lines * CACHE_LINE; at < end;
+                                     at += CACHE_LINE / 2) prefetch(at);
     }
     ahead->next = piece;
 }

@@ -19,6 +19,13 @@ static void copy(const Instruction *instruction, Plane *plane) {
     }
 }
 
+static inline void prefetch_lines(const char *first, int count) {
+    for (; count >= 4; count -= 4, first += 4 * CACHE_LINE) {
+        UNROLLED for (int i = 0; i < 4; i++) prefetch(first + i * CACHE_LINE);
+    }
+    for (; count > 0; count--, first += CACHE_LINE) prefetch(first);
+}
+
 /* One index serves each whole row. */
 static void gather_rows(const Instruction *instruction, const Plane *plane) {
     const Access *accesses = instruction->accesses;
