@@ -2,6 +2,8 @@
  * the outputs, and an input may also be a Python number. */
 #include "native.h"
 
+#include <sys/mman.h>
+
 #include "dlpack.h"
 
 typedef struct RegionObject {
@@ -65,6 +67,15 @@ static void *allocate_workspace(void *user, int Py_UNUSED(output), const fusel_t
 
 /* Running */
 
+/* A large output is fresh memory, and its faults by small pages would cost more than filling it. */
+static void prefer_huge_pages(const fusel_tensor *output) {
+    enum { HUGE_PAGE = 2 << 20 };
+    size_t bytes = fusel_dtype_size(output->dtype), skipped = -(uintptr_t)output->data % HUGE_PAGE;
+    for (int axis = 0; axis < output->rank; axis++) bytes *= (size_t)output->shape[axis];
+    if (bytes >= skipped + HUGE_PAGE)
+        madvise((char *)output->data + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+}
+
 static bool run(const RegionObject *self, int threads, PyObject *const *values, const Operands *operands) {
     const fusel_tensor *on_device = NULL;
     for (Py_ssize_t i = 0; i < self->input_count + self->output_count; i++) {
@@ -73,7 +84,10 @@ static bool run(const RegionObject *self, int threads, PyObject *const *values, 
                 ? !describe_tensor(self, values[i], tensor)
                 : !describe_number(values[i], tensor, &operands->numbers[i]))
             return false;
-        if (tensor->device != FUSEL_HOST) on_device = tensor;
+        if (tensor->device != FUSEL_HOST)
+            on_device = tensor;
+        else if (i >= self->input_count)
+            prefer_huge_pages(tensor);
     }
     Workspace workspace = {.region = self};
     fusel_host host = {.size = sizeof host,
