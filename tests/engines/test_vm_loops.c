@@ -209,15 +209,40 @@ TEST(rows_and_columns_of_every_width_reduce) {
         }
 }
 
-/* Rows of whole blocks are reduced within the chain that makes them, along any of the axes. */
+/* Rows that fill a block are reduced within the chain that makes them, along any of the axes. */
 TEST(chains_reduce_what_they_make) {
-    static const Shape shapes[] = {
-        {3, {3, 7, LONGEST_BLOCK}}, {3, {2, 75, 2 * LONGEST_BLOCK}}, {3, {37, 3, 64}}};
+    static const Shape shapes[] = {{3, {3, 7, LONGEST_BLOCK}},
+                                   {3, {2, 75, 2 * LONGEST_BLOCK}},
+                                   {3, {37, 3, 64}},
+                                   {3, {2, 5, 4 * LONGEST_BLOCK + 9}}};
     for (int s = 0; s < COUNT_OF(shapes); s++)
         for (AxisSet axes = 1; axes <= ALL_AXES(3); axes++) {
             check_reduction(PRIM_ADD, FUSEL_FLOAT32, shapes[s], axes, true);
             check_reduction(PRIM_MAX, FUSEL_FLOAT32, shapes[s], axes, true);
         }
+}
+
+static Node *block_or_scalar(GraphCase *test, int choice, Shape shape) {
+    return awkward_input(test, FUSEL_FLOAT32, choice % 2 ? (Shape){0} : shape);
+}
+
+/* Two steps in one stage must round twice, and a merged product must keep its side. */
+TEST(paired_stages_mean_the_same_as_apart) {
+    static const Prim prims[] = {PRIM_ADD, PRIM_SUB, PRIM_MUL};
+    Shape shape = {1, {LONGEST_BLOCK + 5}};
+    for (int first = 0; first < 2 * COUNT_OF(prims); first++)
+        for (int second = 0; second < 2 * COUNT_OF(prims); second++)
+            for (int how = 0; how < 3; how++) {
+                GraphCase test;
+                Graph *graph = start(&test, "pair");
+                Node *x = graph_unary(graph, PRIM_NEG, awkward_input(&test, FUSEL_FLOAT32, shape));
+                x = graph_binary(graph, prims[first / 2], x, block_or_scalar(&test, first, shape));
+                Node *y = block_or_scalar(&test, second, shape);
+                if (how) y = op_mul(graph, y, awkward_input(&test, FUSEL_FLOAT32, shape));
+                case_output(&test,
+                            graph_binary(graph, prims[second / 2], how == 2 ? y : x, how == 2 ? x : y));
+                check(&test);
+            }
 }
 
 /* One chain's result may take the room of another's, but not while a later chain needs that. */
@@ -281,6 +306,7 @@ int main(void) {
         cmocka_unit_test(every_tail_of_every_size_stays_inside),
         cmocka_unit_test(rows_and_columns_of_every_width_reduce),
         cmocka_unit_test(chains_reduce_what_they_make),
+        cmocka_unit_test(paired_stages_mean_the_same_as_apart),
         cmocka_unit_test(values_between_chains_keep_their_rooms),
         cmocka_unit_test(long_rows_stream_from_any_alignment),
         cmocka_unit_test(rows_of_every_width_move),

@@ -79,6 +79,23 @@ TEST(vector_maths_has_the_special_values) {
         assert_true(worst_error(&functions[f], specials, COUNT_OF(specials)) <= functions[f].bound);
 }
 
+/* A block of ordinary values takes a shorter way, and where blocks begin may depend on an address. */
+TEST(exp_has_the_same_bits_beside_any_neighbours) {
+    GraphCase test;
+    case_start(&test, 1, 0);
+    enum { COUNT = 1 << 16 };
+    case_output(&test,
+                graph_unary(test.graph, PRIM_EXP, case_input(&test, FUSEL_FLOAT32, (Shape){1, {COUNT}})));
+    float *xs = test.data[0];
+    for (int i = 0; i < COUNT; i++) xs[i] = 200.0F * (float)i / COUNT - 110.0F;
+    const float *alone = run(&test, 1);
+    for (int i = 0; i < COUNT; i += 7) xs[i] = -INFINITY;
+    const float *mixed = run(&test, 1);
+    assert_no_error(&test.error);
+    for (int i = 0; i < COUNT; i++) assert_true(mixed[i] == (i % 7 ? alone[i] : 0));
+    case_end(&test);
+}
+
 TEST(sums_have_the_same_bits_on_any_number_of_threads) {
     static const struct {
         Shape shape;
@@ -161,6 +178,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(vector_maths_keeps_its_bounds),
         cmocka_unit_test(vector_maths_has_the_special_values),
+        cmocka_unit_test(exp_has_the_same_bits_beside_any_neighbours),
         cmocka_unit_test(sums_have_the_same_bits_on_any_number_of_threads),
         cmocka_unit_test(long_sums_stay_accurate),
         cmocka_unit_test(a_fault_names_the_same_node_on_any_number_of_threads),

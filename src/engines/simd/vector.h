@@ -50,12 +50,14 @@ typedef uint32_t vbits __attribute__((vector_size(VECTOR_BYTES)));
 #define EACH_LANE(F) EACH_OF_FOUR(F, 0), EACH_OF_FOUR(F, 4), EACH_OF_FOUR(F, 8), EACH_OF_FOUR(F, 12)
 #endif
 
-/* Lane i is lane F(i) of a and b laid end to end. */
+/* Picks lanes of a and b laid end to end. `Picks` is a vector of integers as wide as those lanes. */
 #if defined(__clang__)
-#define VECTOR_SHUFFLE(a, b, F) __builtin_shufflevector(a, b, EACH_LANE(F))
+#define SHUFFLE(Picks, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
-#define VECTOR_SHUFFLE(a, b, F) __builtin_shuffle(a, b, (vint){EACH_LANE(F)})
+#define SHUFFLE(Picks, a, b, ...) __builtin_shuffle(a, b, (Picks){__VA_ARGS__})
 #endif
+/* Lane i is lane F(i). */
+#define VECTOR_SHUFFLE(a, b, F) SHUFFLE(vint, a, b, EACH_LANE(F))
 
 VECTOR_FUNCTION vint vector_lane_numbers(void) {
     return (vint){EACH_LANE()};

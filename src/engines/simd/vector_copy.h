@@ -126,16 +126,63 @@ VECTOR_FUNCTION void transpose_square(char *to, int64_t to_row, const char *from
     UNROLLED for (int i = 0; i < LANES; i++) vector_store(to + i * to_row, square[i]);
 }
 
-/* For 4-byte elements and at least one whole square. Squares at an edge overlap their neighbours. */
-static inline void transpose_plane(PlaneCopy copy) {
-    for (int64_t column = 0; column < copy.columns; column += LANES) {
-        if (column > copy.columns - LANES) column = copy.columns - LANES;
-        for (int64_t row = 0; row < copy.rows; row += LANES) {
-            if (row > copy.rows - LANES) row = copy.rows - LANES;
-            transpose_square(copy.to + row * copy.to_row + 4 * column, copy.to_row,
-                             copy.from + column * copy.from_column + 4 * row, copy.from_column);
+/* Narrow elements go in squares of 16 bytes a side. Each round zips the upper rows with the lower. */
+typedef uint8_t sixteen_bytes __attribute__((vector_size(16), aligned(1), may_alias));
+
+#define ZIPPED(i, size, half) ((i) / (size) % 2 * 16 + (half)*8 + (i) / (2 * (size)) * (size) + (i) % (size))
+#define ZIPPED_FOUR(i, ...) \
+    ZIPPED(i, __VA_ARGS__), ZIPPED(i + 1, __VA_ARGS__), ZIPPED(i + 2, __VA_ARGS__), ZIPPED(i + 3, __VA_ARGS__)
+#define ZIPPED_ALL(...)                                                                    \
+    ZIPPED_FOUR(0, __VA_ARGS__), ZIPPED_FOUR(4, __VA_ARGS__), ZIPPED_FOUR(8, __VA_ARGS__), \
+        ZIPPED_FOUR(12, __VA_ARGS__)
+#define ZIP(a, b, size, half) SHUFFLE(sixteen_bytes, a, b, ZIPPED_ALL(size, half))
+
+VECTOR_FUNCTION void transpose_narrow_square(char *to, int64_t to_row, const char *from, int64_t from_column,
+                                             int size) {
+    const int side = 16 / size, rounds = size == 1 ? 4 : 3;
+    sixteen_bytes rows[16], zipped[16];
+    UNROLLED for (int i = 0; i < side; i++) rows[i] = *(const sixteen_bytes *)(from + i * from_column);
+    UNROLLED for (int round = 0; round < rounds; round++) {
+        UNROLLED for (int i = 0; i < side / 2; i++) {
+            sixteen_bytes a = rows[i], b = rows[i + side / 2];
+            zipped[2 * i] = size == 1 ? ZIP(a, b, 1, 0) : ZIP(a, b, 2, 0);
+            zipped[2 * i + 1] = size == 1 ? ZIP(a, b, 1, 1) : ZIP(a, b, 2, 1);
+        }
+        UNROLLED for (int i = 0; i < side; i++) rows[i] = zipped[i];
+    }
+    UNROLLED for (int i = 0; i < side; i++) * (sixteen_bytes *)(to + i * to_row) = rows[i];
+}
+
+static inline int side_of_square(int size) {
+    return size == 4 ? LANES : 16 / size;
+}
+
+/* For at least one whole square. Squares at an edge overlap their neighbours. */
+VECTOR_FUNCTION void transpose_sized_plane(PlaneCopy copy, int size) {
+    const int side = side_of_square(size);
+    for (int64_t column = 0; column < copy.columns; column += side) {
+        if (column > copy.columns - side) column = copy.columns - side;
+        for (int64_t row = 0; row < copy.rows; row += side) {
+            if (row > copy.rows - side) row = copy.rows - side;
+            char *to = copy.to + row * copy.to_row + size * column;
+            const char *from = copy.from + column * copy.from_column + size * row;
+            if (size == 4)
+                transpose_square(to, copy.to_row, from, copy.from_column);
+            else
+                transpose_narrow_square(to, copy.to_row, from, copy.from_column, size);
         }
     }
+}
+
+static inline void transpose_plane(PlaneCopy copy) {
+    if (copy.size == 8 || copy.rows < side_of_square(copy.size) || copy.columns < side_of_square(copy.size))
+        copy_elements(copy);
+    else if (copy.size == 4)
+        transpose_sized_plane(copy, 4);
+    else if (copy.size == 2)
+        transpose_sized_plane(copy, 2);
+    else
+        transpose_sized_plane(copy, 1);
 }
 
 /* Rows of 4-byte elements, taken backwards or every other one. A row's last vector is left to the plain loop,
@@ -165,7 +212,7 @@ static inline void copy_plane(PlaneCopy copy) {
         copy_rows(copy);
     else if (to_rows && copy.from_column == 0)
         fill_rows(copy);
-    else if (to_rows && copy.size == 4 && copy.from_row == 4 && copy.rows >= LANES && copy.columns >= LANES)
+    else if (to_rows && copy.from_row == copy.size)
         transpose_plane(copy);
     else if (to_rows && copy.size == 4 && (copy.from_column == -4 || copy.from_column == 8) &&
              copy.columns > LANES)

@@ -79,7 +79,7 @@ VECTOR_FUNCTION bool vectors_exceed(const vfloat *x, int count, float size) {
 /* Where the result is 0 so is the power, and nothing underflows, which is slow on some processors. */
 VECTOR_FUNCTION void vectors_EXP(vfloat *x, int count) {
     Abreast biased;
-    if (count > 1 && !vectors_exceed(x, count, 86.0F)) { /* the same bits with less work */
+    if (count > 1 && !vectors_exceed(x, count, 64.0F)) { /* the same bits with less work */
         vectors_split_exp(x, count, 2 * 127, biased);
         ABREAST(biased, vector_power_of_two((vfloat)((vbits)biased[i] - 127)))
         ABREAST(x, vector_multiply_add(x[i], biased[i], biased[i]))

@@ -143,11 +143,18 @@ static StageOperand refer_to(Chain *chain, const Step *operand) {
     return find_operand(chain, operand);
 }
 
+static bool is_read_within(const Chain *chain, const Step *step) {
+    for (const Use *use = note_of(chain->compiler, step)->uses; use; use = use->next)
+        if (is_member(chain, use->reader)) return true;
+    return false;
+}
+
 static bool add_unary(Chain *chain, const Step *step) {
     const ChainLoops *loops = chain->loops;
     StageFunction function = step->prim != PRIM_CAST                  ? loops->unary[step->prim]
                              : step->operands[0]->dtype == FUSEL_BOOL ? loops->number_from_bool
                                                                       : loops->round_to[step->dtype];
+    if (step->dtype == FUSEL_FLOAT16 && !is_read_within(chain, step)) function = NULL; /* its stores round */
     return take(chain, step->operands[0]) && (!function || add_stage(chain, function, 0));
 }
 
