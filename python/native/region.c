@@ -136,7 +136,7 @@ static const DLExchange *exchange_of(PyObject *tensor_class) {
     Py_XDECREF(capsule);
     if (exchange && exchange->major == DLPACK_MAJOR_VERSION && exchange->describe) return exchange;
     PyErr_Clear();
-    refuse_unsupported("the tensor class lacks DLPack's C exchange API, which PyTorch has from 2.10 on");
+    refuse_unsupported("the tensor class lacks DLPack's C exchange API");
     return NULL;
 }
 

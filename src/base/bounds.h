@@ -14,6 +14,7 @@ enum {
     MAX_FUNCTION_DEPTH = 64,     /* of calls within calls */
     MAX_INLINED_BYTES = 1 << 27, /* that inlining a GraphDef's functions may take */
     MAX_EXPANSION = 1 << 21,     /* nodes, edges and attributes that inlining ONNX functions may add */
+    MAX_STREAM_BYTES = 1 << 28,  /* read from a pipe or a device, which may have no end */
     MAX_NAME_LENGTH = 1 << 12    /* of the calls that an inlined ONNX node is named after; the rest is cut */
 };
 

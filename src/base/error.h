@@ -12,6 +12,7 @@
 typedef struct Origin {
     const char *name;
     const char *op;
+    const char *fault; /* what it means if one of its steps faults, in place of the usual text; or NULL */
 } Origin;
 
 typedef struct Error {

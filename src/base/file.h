@@ -26,9 +26,6 @@ typedef struct File {
     bool mapped;
 } File;
 
-/* The most that is read from a pipe or a device, which may have no end. */
-enum { MAX_STREAM_BYTES = 1 << 28 };
-
 /* Maps a large regular file, and reads anything else, such as a pipe. The path is not copied. */
 bool file_read(Context *cx, const char *path, File *file);
 /* `part` of the file at an address that is a multiple of `alignment`: where it is if that will do, and

@@ -29,7 +29,7 @@ static void write_application(Module *module, const BindStep *step, int index) {
                                        step->prim == PRIM_SELECT && i == 0 ? FUSEL_BOOL : step->from);
     if (prim_can_fault(step->prim, step->from))
         emit_line(e, "if (%s) return %s;", emit_faults(e, step->prim, step->from, operands),
-                  refusal_literal(module, step->origin, prim_fault_text(step->prim)));
+                  refusal_literal(module, step->origin, prim_fault_text(step->prim, step->origin)));
     write_value(module, index, step->dtype, emit_primitive(e, step->prim, step->from, step->dtype, operands));
 }
 

@@ -103,7 +103,7 @@ static void write_phase(Module *module, const Program *program) {
         if (!faults) emit_line(e, "const int fault = %s;", call);
         faults = true;
         emit_line(e, "if (fault == %d) return %s;", i,
-                  refusal_literal(module, step->origin, prim_fault_text(step->prim)));
+                  refusal_literal(module, step->origin, prim_fault_text(step->prim, step->origin)));
     }
     if (!faults) emit_line(e, "%s;", call);
     emit_close(e, 1);

@@ -93,7 +93,7 @@ static bool run_phase(const HostPhase *phase, Run *run, int64_t scratch_stride) 
     if (job.interrupted) return run_fail_interrupted(run);
     if (job.faulted_step == NO_FAULT) return true;
     const Step *step = phase->program->nest.steps.items[job.faulted_step];
-    return error_at(run->error, FUSEL_INVALID, step->origin, "%s", prim_fault_text(step->prim));
+    return error_at(run->error, FUSEL_INVALID, step->origin, "%s", prim_fault_text(step->prim, step->origin));
 }
 
 bool host_run(const Executable *executable, Run *run) {

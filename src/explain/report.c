@@ -5,7 +5,6 @@
 #include "base/map.h"
 #include "base/numbers.h"
 #include "fuse/accesses.h"
-#include "fuse/fusion.h"
 
 const char *handover_reason(const Handover *handover) {
     if (handover->buffer->reason) return handover->buffer->reason;

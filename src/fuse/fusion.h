@@ -71,8 +71,6 @@ static inline bool node_has_base(const Node *node) {
 }
 
 bool survey_graph(Fusion *fusion);
-/* The node itself, or the one that it only reshapes. */
-const Node *without_reshapes(const Node *node);
 bool cheap_to_repeat(const Fusion *fusion, const Node *node);
 /* Made on first use. NULL when memory runs out. */
 Version *version_of(Fusion *fusion, const Node *node);

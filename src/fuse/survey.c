@@ -8,13 +8,6 @@
 /* Work counts simple operators. */
 enum { CHEAP_WORK = 3, COSTLY_WORK = CHEAP_WORK + 1 };
 
-const Node *without_reshapes(const Node *node) {
-    while (node->prim == PRIM_VIEW && node->count == node->inputs[0]->count &&
-           view_is_dense(node->view, &node->shape))
-        node = node->inputs[0];
-    return node;
-}
-
 static void estimate_cost(Fusion *fusion, const Node *node) {
     Value *value = value_of(fusion, node);
     value->after_reduction = node->prim == PRIM_REDUCE;

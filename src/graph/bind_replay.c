@@ -28,7 +28,8 @@ bool bind_compute(const BindStep *step, const Scalar *operands, void *const *slo
     }
     bool faulted = false;
     *result = prim_apply(step->prim, step->from, step->dtype, operands, &faulted);
-    return !faulted || error_at(error, FUSEL_INVALID, step->origin, "%s", prim_fault_text(step->prim));
+    return !faulted ||
+           error_at(error, FUSEL_INVALID, step->origin, "%s", prim_fault_text(step->prim, step->origin));
 }
 
 static Scalar current(const BindValue *value, const Replay *replay) {

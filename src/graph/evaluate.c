@@ -32,7 +32,8 @@ static bool compute(Evaluation *evaluation, const Node *node) {
     if (!sources || !result) return false;
     for (int i = 0; i < node->input_count; i++) sources[i] = value_of(evaluation, node_source(node, i));
     if (!evaluate_node(node, sources, evaluation->feeds.positions, result))
-        return error_at(cx->error, FUSEL_INVALID, node->origin, "%s", prim_fault_text(node->prim));
+        return error_at(cx->error, FUSEL_INVALID, node->origin, "%s",
+                        prim_fault_text(node->prim, node->origin));
     return map_put(cx, &evaluation->values, &node->id, sizeof node->id, result);
 }
 

@@ -116,7 +116,7 @@ static const View *copy_view(Context *cx, const View *view) {
 }
 
 static Node *append(Graph *graph, const Node *draft) {
-    static const Origin no_origin = {"", "graph"};
+    static const Origin no_origin = {.name = "", .op = "graph"};
     Context *cx = graph->cx;
     Node *node = context_copy(cx, draft, 1, sizeof *draft);
     if (!node) return NULL;

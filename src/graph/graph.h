@@ -159,6 +159,8 @@ typedef struct Slice {
 Slice slice_whole(const Shape *shape);
 
 Node *graph_reshape(Graph *graph, Node *x, const Shape *shape);
+/* The node itself, or the one that it only reshapes. */
+const Node *without_reshapes(const Node *node);
 /* Axis i of the result is axis order[i] of x. */
 Node *graph_transpose(Graph *graph, Node *x, const int *order);
 Node *graph_broadcast(Graph *graph, Node *x, const Shape *shape);

@@ -13,7 +13,8 @@ bool prim_can_fault(Prim prim, DType operand_dtype) {
     return prim == PRIM_CHECK_FINITE || !dtype_is(operand_dtype, KIND_FLOAT);
 }
 
-const char *prim_fault_text(Prim prim) {
+const char *prim_fault_text(Prim prim, const Origin *origin) {
+    if (origin && origin->fault) return origin->fault;
     switch (prim) {
     case PRIM_CHECK_INDEX: return "an index is out of range";
     case PRIM_CHECK_FINITE: return "the tensor has a NaN or an infinity";

@@ -4,6 +4,7 @@
 #define FUSEL_GRAPH_PRIMITIVES_H
 
 #include "base/dtype.h"
+#include "base/error.h"
 
 enum {
     TRAIT_COMMUTES = 1,
@@ -139,7 +140,7 @@ static inline bool prim_is_call(Prim prim) {
 /* Whether some operands of this dtype fault. Division of floats never does. */
 bool prim_can_fault(Prim prim, DType operand_dtype);
 /* What a fault means to the user, such as "integer division by zero". */
-const char *prim_fault_text(Prim prim);
+const char *prim_fault_text(Prim prim, const Origin *origin);
 /* "sum" for add, "any" for or, and so on. */
 const char *prim_reduction_name(Prim combine);
 

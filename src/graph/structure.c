@@ -78,7 +78,8 @@ static bool indexed_shape(Graph *graph, const Node *table, const Node *indices, 
     shape->dims[axis] = 1;
     if (!graph_common_shape(graph, shape, &indices->shape, shape)) return false;
     if (table->shape.dims[axis] > 0 || shape_count(shape) == 0) return true;
-    return graph_fail(graph, FUSEL_INVALID, "%s: axis %d is empty", prim_fault_text(PRIM_CHECK_INDEX), axis);
+    return graph_fail(graph, FUSEL_INVALID, "%s: axis %d is empty", prim_fault_text(PRIM_CHECK_INDEX, NULL),
+                      axis);
 }
 
 Node *graph_check_indices(Graph *graph, Node *indices, int64_t extent, bool wrap) {

@@ -171,11 +171,18 @@ static Node *plain_update(Graph *graph, Node *base, const View *view, Node *valu
     return graph_finish(graph, &draft);
 }
 
+static bool only_reshapes(const Node *x) {
+    return x->prim == PRIM_VIEW && x->count == x->inputs[0]->count && view_is_dense(x->view, &x->shape);
+}
+
+const Node *without_reshapes(const Node *node) {
+    while (only_reshapes(node)) node = node->inputs[0];
+    return node;
+}
+
 /* A reshape keeps the numbers of the elements, which is all that a view goes by. */
 static Node *under_reshape(Node *x) {
-    bool reshapes =
-        x->prim == PRIM_VIEW && x->count == x->inputs[0]->count && view_is_dense(x->view, &x->shape);
-    return reshapes ? x->inputs[0] : x;
+    return only_reshapes(x) ? x->inputs[0] : x;
 }
 
 /* update(X, v, update(view(X, v), w, y)) = update(X, v∘w, y), and likewise for a chain of updates, so that

@@ -213,7 +213,7 @@ static bool pass_attributes(const Scope *caller, OnnxAttributes attributes, Scop
 
 static bool inline_body(const Scope *caller, const OnnxNode *call, Added added, Scope *body) {
     const OnnxFunction *function = added.function;
-    const Origin origin = {body->call_name, call->op_type};
+    const Origin origin = {.name = body->call_name, .op = call->op_type};
     if (named_count(call->input) > function->input.count ||
         named_count(call->output) > function->output.count)
         return error_at(body->cx->error, FUSEL_INVALID, &origin, "the function has %d inputs and %d outputs",

@@ -135,7 +135,7 @@ static void declare(fusel_builder *builder, const char *name, const char *op, co
     if (!proceed(builder, type != NULL)) return;
     Shape shape;
     if (!read_partial_shape(type, &shape)) {
-        error_at(builder->cx->error, FUSEL_MISUSE, &(Origin){name, op},
+        error_at(builder->cx->error, FUSEL_MISUSE, &(Origin){.name = name, .op = op},
                  "its rank or a dimension is out of range");
         return;
     }

@@ -8,7 +8,7 @@
 
 TEST(first_error_is_kept_and_control_characters_are_masked) {
     Error error = {0};
-    error_at(&error, FUSEL_INVALID, &(Origin){"a\x1b[2Jb", "Add"}, "takes %d inputs", 2);
+    error_at(&error, FUSEL_INVALID, &(Origin){.name = "a\x1b[2Jb", .op = "Add"}, "takes %d inputs", 2);
     error_set(&error, FUSEL_INTERNAL, "later");
     error_prefix(&error, "model.pb");
     assert_int_equal(error.status, FUSEL_INVALID);

@@ -15,7 +15,7 @@ static Graph *start(PassSet disabled, Node **input) {
     context_release(&cx);
     error_clear(&error);
     Graph *graph = graph_new(&cx, disabled);
-    static const Origin origin = {"node", "Op"};
+    static const Origin origin = {.name = "node", .op = "Op"};
     graph->origin = &origin;
     assert_true(bind_start(graph, slots));
     *input = graph_input(graph, 0, FUSEL_INT32, &(Shape){2, {2, 3}});

@@ -10,7 +10,7 @@ static ResolvedSlice slice;
 
 static bool resolve(Shape shape, SliceSpec spec) {
     error_clear(&error);
-    return slice_resolve(&spec, &shape, &slice, &(Origin){"cut", "StridedSlice"}, &error);
+    return slice_resolve(&spec, &shape, &slice, &(Origin){.name = "cut", .op = "StridedSlice"}, &error);
 }
 
 static const char *shape_of_slice(void) {

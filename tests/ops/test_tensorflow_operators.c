@@ -165,7 +165,7 @@ static const Case refusals[] = {
     {"Add(a, b)", {I23, "int32[2] 1 2"}, {"do not broadcast"}},
     {"Add(a)", {I23}, {"takes 2 inputs, has 1"}},
     {"Div(a, b)", {I23, "int32[] 0"}, {"division by zero"}},
-    {"Pow(a, b)", {I23, "int32[] -1"}, {"node 'y' (Pow)"}},
+    {"Pow(a, b)", {I23, "int32[] -1"}, {"node 'y' (Pow): an integer's exponent is negative"}},
     {"CheckNumerics(a)", {"float32[2] 1 inf"}, {"node 'y' (CheckNumerics)"}},
     {"Range(a, b, c)", {"int32[] 3", "int32[] 0", "int32[] 1"}, {"leads away from the limit"}},
     {"Select(a, b, b)", {"bool[3] 1 0 1", I23}, {"a condition of shape [3]"}},

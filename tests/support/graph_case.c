@@ -22,7 +22,7 @@ void case_end(GraphCase *test) {
 }
 
 void case_name(GraphCase *test, const char *name) {
-    test->graph->origin = context_copy(&test->cx, &(Origin){name, "Test"}, 1, sizeof(Origin));
+    test->graph->origin = context_copy(&test->cx, &(Origin){.name = name, .op = "Test"}, 1, sizeof(Origin));
 }
 
 Node *case_input(GraphCase *test, DType dtype, Shape shape) {

@@ -36,7 +36,7 @@ int64_t fault_guard(int launch) {
 
 bool fault_code(int launch, const Step *step, bool after_update, int64_t *code, Error *error) {
     Error fault = {0};
-    error_at(&fault, FUSEL_INVALID, step->origin, "%s", prim_fault_text(step->prim));
+    error_at(&fault, FUSEL_INVALID, step->origin, "%s", prim_fault_text(step->prim, step->origin));
     pthread_mutex_lock(&messages.lock);
     messages.cx.error = error;
     const Message *message = intern(fault.message);

@@ -88,8 +88,8 @@ static bool compute(const Walk *walk, Scalar *value) {
     bool faulted = false;
     *value = prim_apply(step->prim, step->operands[step->operand_count - 1]->dtype, step->dtype, operands,
                         &faulted);
-    return !faulted ||
-           error_at(walk->core->run->error, FUSEL_INVALID, step->origin, "%s", prim_fault_text(step->prim));
+    return !faulted || error_at(walk->core->run->error, FUSEL_INVALID, step->origin, "%s",
+                                prim_fault_text(step->prim, step->origin));
 }
 
 static bool read_part(Walk *walk, Scalar *value) {

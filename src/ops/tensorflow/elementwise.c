@@ -105,6 +105,10 @@ Node *tf_pow(Lowering *lowering) {
     Graph *graph = lowering->graph;
     Node *exponent = lowering->inputs[1];
     if (!dtype_is(exponent->dtype, KIND_SIGNED)) return lower_binary(lowering);
+    Origin *origin = context_copy(graph->cx, graph->origin, 1, sizeof *origin);
+    if (!origin) return NULL;
+    origin->fault = "an integer's exponent is negative";
+    graph->origin = origin;
     Node *negative_part = graph_cast(graph, op_with_scalar(graph, PRIM_MIN, exponent, 0), FUSEL_INT64);
     Node *zero = op_cast_like(graph, op_with_scalar(graph, PRIM_CHECK_INDEX, negative_part, 1), exponent);
     return graph_binary(graph, PRIM_POW, lowering->inputs[0], op_add(graph, exponent, zero));
