@@ -2,9 +2,6 @@
 #include "engines/emit/cpu/cpu.h"
 #include "engines/emit/cpu/writer.h"
 
-/* Shorter rows would leave too many lanes empty. The same on every machine, so that the text is too. */
-enum { SHORT_ROW = 32 };
-
 /* Declares the start and the extent on each of the axes, from a row-major count of tiles. */
 static void write_tile_position(Writer *w, AxisSet axes, const char *name, const char *number) {
     const Program *program = w->program;
@@ -116,7 +113,7 @@ bool cpu_emit(Context *cx, const Program *program, CpuKernel *kernel) {
                 .tensors = NEW_ARRAY(cx, Place, step_count),
                 .prefetchers = NEW_ARRAY(cx, const Loop *, step_count)};
     LoopList loops;
-    if (!context_ok(cx) || !loops_plan(cx, program, SHORT_ROW, &loops)) return false;
+    if (!context_ok(cx) || !loops_plan(cx, program, short_row_length(program), &loops)) return false;
     choose_prefetchers(&w, &loops);
     emit_line(&emitter, "int fault = NO_STEP;");
     emit_open(&emitter, "for (int64_t task = first_task; task < end_task; task++)");

@@ -65,6 +65,8 @@ void write_copy_prefetch(Writer *w, const Step *value, const char *axes);
 
 /* loop_shapes.c */
 
+/* Loops run across the ends of rows that are shorter than this. */
+int short_row_length(const Program *program);
 /* Roughly, in instructions for each vector. */
 int loop_cost(const Loop *loop);
 bool loop_fills_tile(const Writer *w, const Loop *loop);
