@@ -45,14 +45,17 @@ static AxisSet keep_reductions_whole(const Nest *nest, AxisSet whole, AxisSet ne
 }
 
 /* Rows come first, and may grow a tile most: they are contiguous, and so cheap to hold. So is a reduced axis
- * together with all that lie inside it, if enough such slabs are left to share out. A transposed access needs
- * room on a second axis, so beside one only the reductions that are read again stay whole. */
+ * together with all that lie inside it, if enough such slabs are left to share out; a slab that could be cut
+ * is kept only while it is small. A transposed access needs room on a second axis, so beside one only the
+ * reductions that are read again stay whole. */
 static AxisSet whole_axes(const Nest *nest, const Target *target, bool transposes) {
     AxisSet again = axes_read_again(nest), innermost = AXIS(nest->axis_count - 1);
     AxisSet whole = keep_reductions_whole(nest, joined_axes(nest), again & innermost, target->row_elements);
     whole = keep_reductions_whole(nest, whole, again, target->row_elements / 4);
     AxisSet outside = ALL_AXES(MAX(first_axis(again), 0)), slab = ALL_AXES(nest->axis_count) & ~outside;
-    if ((again & ~whole) && axes_volume(nest->extents, whole | slab) <= target->row_elements &&
+    int64_t largest_slab =
+        again & ~whole ? target->row_elements : MIN(target->row_elements, 4 * target->tile_elements);
+    if (again && axes_volume(nest->extents, whole | slab) <= largest_slab &&
         axes_volume(nest->extents, outside) >= FEWEST_SLABS)
         whole |= slab;
     if (transposes) return keep_reductions_whole(nest, whole, ALL_AXES(nest->axis_count), 2 * SHORTEST_RUN);
