@@ -106,6 +106,14 @@ static void avoid_faults(GraphCase *test, Prim prim, Node *a, Node *b) {
     }
 }
 
+/* Either zero may win a minimum or maximum, so one operand has none. */
+static void avoid_tied_zeros(GraphCase *test, Prim prim, const Node *b) {
+    if ((prim != PRIM_MIN && prim != PRIM_MAX) || !dtype_is(b->dtype, KIND_FLOAT)) return;
+    for (int64_t i = 0; i < b->count; i++)
+        if (scalar_to_double(b->dtype, scalar_load(b->dtype, test->data[b->slot], i)) == 0)
+            scalar_store(b->dtype, test->data[b->slot], i, scalar_from_int(b->dtype, 1));
+}
+
 /* A negation first leaves that operand in the registers of a chain. */
 static void check_primitive(Prim prim, DType dtype, int64_t length_a, int64_t length_b, bool negate_b) {
     GraphCase test;
@@ -113,6 +121,7 @@ static void check_primitive(Prim prim, DType dtype, int64_t length_a, int64_t le
     Node *a = awkward_input(&test, dtype, (Shape){1, {length_a}});
     Node *b = prim_info[prim].arity == 2 ? awkward_input(&test, dtype, (Shape){1, {length_b}}) : a;
     avoid_faults(&test, prim, a, b);
+    avoid_tied_zeros(&test, prim, b);
     if (negate_b) b = graph_unary(graph, PRIM_NEG, b);
     int slot = case_output(&test, prim_info[prim].arity == 2 ? graph_binary(graph, prim, a, b)
                                                              : graph_unary(graph, prim, a));
@@ -259,6 +268,66 @@ TEST(values_between_chains_keep_their_rooms) {
     }
 }
 
+/* Terms are kept small and the sign of a zero is dropped, so that their order does not show. */
+static Node *exact_total(GraphCase *test, Node *x) {
+    Graph *graph = test->graph;
+    AxisSet axes = (AxisSet)random_between(&test->random, 1, ALL_AXES(x->shape.rank));
+    Node *total =
+        random_one_in(&test->random, 3)
+            ? graph_reduce(graph, PRIM_MAX, x, axes, true)
+            : graph_reduce(graph, PRIM_ADD,
+                           op_with_scalar(graph, PRIM_MIN, op_with_scalar(graph, PRIM_MAX, x, -8), 8), axes,
+                           true);
+    return op_with_scalar(graph, PRIM_ADD, total, 0);
+}
+
+static Node *any_chained_step(GraphCase *test, Node *const *values, int count) {
+    static const Prim prims[] = {PRIM_ADD, PRIM_SUB, PRIM_MUL};
+    Graph *graph = test->graph;
+    Random *random = &test->random;
+    Node *recent = values[count - random_between(random, 1, 3)];
+    Node *a = values[random_between(random, 0, count - 1)], *b = values[random_between(random, 0, count - 1)];
+    Prim prim = RANDOM_CHOICE(random, prims);
+    DType half = random_one_in(random, 2) ? FUSEL_FLOAT16 : FUSEL_BFLOAT16;
+    switch (random_between(random, 0, 6)) {
+    case 0: return graph_binary(graph, prim, recent, op_mul(graph, a, b));
+    case 1: return graph_binary(graph, prim, op_mul(graph, a, b), recent);
+    case 2: return graph_select(graph, graph_binary(graph, PRIM_LESS, a, recent), recent, b);
+    case 3: return graph_cast(graph, graph_cast(graph, recent, half), FUSEL_FLOAT32);
+    case 4: return op_sub(graph, recent, exact_total(test, a));
+    default: return graph_binary(graph, prim, a, recent);
+    }
+}
+
+/* Products, slots, rooms, totals and updates in place all meet in rows that end in a partial block. */
+TEST(random_chains_agree_with_the_evaluator) {
+    static const int64_t heights[] = {1, 2, 3, 7}, widths[] = {5, 33, 70, 131, 263, 517, 1031};
+    static const DType stored[] = {FUSEL_FLOAT32, FUSEL_FLOAT16, FUSEL_BFLOAT16};
+    enum { INPUTS = 3, MOST_VALUES = 14, ROUNDS = 200 };
+    for (int round = 0; round < ROUNDS; round++) {
+        GraphCase test;
+        Graph *graph = start(&test, "chains");
+        Random *random = &test.random;
+        Shape shape = {3, {0}}, smaller;
+        for (int axis = 0; axis < 2; axis++) shape.dims[axis] = RANDOM_CHOICE(random, heights);
+        shape.dims[2] = RANDOM_CHOICE(random, widths);
+        smaller = shape;
+        smaller.dims[random_between(random, 0, 2)] = 1;
+        Node *values[MOST_VALUES];
+        for (int i = 0; i < INPUTS; i++)
+            values[i] =
+                graph_broadcast(graph, case_input(&test, FUSEL_FLOAT32, i == 2 ? smaller : shape), &shape);
+        int count = (int)random_between(random, INPUTS + 1, MOST_VALUES);
+        for (int i = INPUTS; i < count; i++) values[i] = any_chained_step(&test, values, i);
+        case_output(&test, graph_cast(graph, values[count - 1], RANDOM_CHOICE(random, stored)));
+        case_output(&test, exact_total(&test, values[random_between(random, INPUTS, count - 1)]));
+        for (int slot = 0; slot < 2; slot++)
+            if (random_one_in(random, 2))
+                graph_output(graph, values[random_between(random, INPUTS, count - 1)], slot);
+        check(&test);
+    }
+}
+
 static Node *move(GraphCase *test, int how, Node *x) {
     Graph *graph = test->graph;
     int64_t rows = x->shape.dims[0], width = x->shape.dims[1];
@@ -308,6 +377,7 @@ int main(void) {
         cmocka_unit_test(chains_reduce_what_they_make),
         cmocka_unit_test(paired_stages_mean_the_same_as_apart),
         cmocka_unit_test(values_between_chains_keep_their_rooms),
+        cmocka_unit_test(random_chains_agree_with_the_evaluator),
         cmocka_unit_test(long_rows_stream_from_any_alignment),
         cmocka_unit_test(rows_of_every_width_move),
     };
