@@ -4,8 +4,10 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
+#include "base/threads.h"
 #include "fusel.h"
 
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -14,6 +16,22 @@ static inline void check(fusel_status status) {
     if (status == FUSEL_OK) return;
     fprintf(stderr, "%s\n", fusel_error());
     exit(1);
+}
+
+/* The yardstick of memory-bound work. */
+typedef struct Copy {
+    char *to, *from;
+    int64_t bytes;
+} Copy;
+
+static inline void copy_share(void *argument, int worker, int workers) {
+    const Copy *copy = argument;
+    int64_t first = copy->bytes * worker / workers, end = copy->bytes * (worker + 1) / workers;
+    memcpy(copy->to + first, copy->from + first, (size_t)(end - first));
+}
+
+static inline void copy_in_parallel(const Threads *threads, Copy *copy) {
+    parallel_for(threads, threads->count, copy_share, copy);
 }
 
 static inline double seconds(void) {

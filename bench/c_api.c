@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "base/threads.h"
 #include "bench.h"
 
 typedef struct Kernel {
@@ -15,11 +14,6 @@ typedef struct Kernel {
     fusel_tensor inputs[2], output; /* "x" and "y"; and "result", unless that updates x */
     fusel_call *call;
 } Kernel;
-
-typedef struct Copy {
-    char *to, *from;
-    size_t bytes;
-} Copy;
 
 static size_t bytes_of(const fusel_tensor *tensor) {
     size_t bytes = fusel_dtype_size(tensor->dtype);
@@ -88,16 +82,10 @@ static void run_kernel(void *argument, int step __attribute__((unused))) {
     check(fusel_run(kernel->call, kernel->inputs, &kernel->output, NULL));
 }
 
-static void copy_share(void *argument, int worker, int workers) {
-    const Copy *copy = argument;
-    size_t first = copy->bytes * worker / workers, end = copy->bytes * (worker + 1) / workers;
-    memcpy(copy->to + first, copy->from + first, end - first);
-}
-
 static void run_copy(void *argument, int step __attribute__((unused))) {
     static Threads threads;
     if (!threads.count) threads.count = threads_available();
-    parallel_for(&threads, threads.count, copy_share, argument);
+    copy_in_parallel(&threads, argument);
 }
 
 static fusel_model *finish(Kernel *kernel, const char *engine) {
@@ -123,7 +111,7 @@ static void measure(const char *name, void (*build)(Kernel *, int64_t), const ch
     for (int i = 0; i < COUNT_OF(tensors) && tensors[i]->dtype; i++)
         tensors[i]->data = filled_memory(bytes_of(tensors[i]));
     size_t moved = bytes_of(kernel.output.dtype ? &kernel.output : &kernel.inputs[1]);
-    Copy copy = {filled_memory(moved), filled_memory(moved), moved};
+    Copy copy = {filled_memory(moved), filled_memory(moved), (int64_t)moved};
     int batch = (int)MAX(1, 8192 / rows);
     double fused = time_steps(run_kernel, &kernel, batch), copied = time_steps(run_copy, &copy, batch);
     printf("%-20s %-8s %10.1f %10.1f %12.2f\n", name, engine, fused * 1e6, copied * 1e6, copied / fused);

@@ -64,18 +64,12 @@ static void write_slice(void *argument, int step) {
     check(fusel_run(writer->call, writer->inputs, NULL, NULL));
 }
 
-static void copy_share(void *argument, int worker, int workers) {
-    const Writer *writer = argument;
-    int64_t height = writer->inputs[1].shape[0], first = height * worker / workers;
-    memcpy(writer->table + (writer->position + first) * WIDTH,
-           (float *)writer->inputs[1].data + first * WIDTH,
-           (size_t)(height * (worker + 1) / workers - first) * ROW_BYTES);
-}
-
 static void copy_slice(void *argument, int step) {
     Writer *writer = argument;
     move_position(writer, step);
-    parallel_for(&writer->threads, writer->threads.count, copy_share, writer);
+    Copy copy = {(char *)writer->table + (int64_t)writer->position * ROW_BYTES, writer->inputs[1].data,
+                 writer->inputs[1].shape[0] * ROW_BYTES};
+    copy_in_parallel(&writer->threads, &copy);
 }
 
 static void measure(const char *title, int32_t rows, int32_t height) {

@@ -17,8 +17,7 @@ typedef struct Timed {
     const Engine *engine;
     Executable executable;
     Run run;
-    char *from, *to; /* of the copy */
-    int64_t copied_bytes;
+    Copy copy;
 } Timed;
 
 static void require(bool success, const Error *error) {
@@ -88,27 +87,20 @@ static void move_to_gpu(Context *cx, Timed *timed, void **slots) {
     }
     timed->run.workspace = copy_on_gpu(cx, timed->run.workspace, schedule->workspace_bytes);
     timed->run.scratch = copy_on_gpu(cx, timed->run.scratch, timed->executable.scratch_bytes);
-    timed->from = copy_on_gpu(cx, timed->from, timed->copied_bytes);
-    timed->to = copy_on_gpu(cx, timed->to, timed->copied_bytes);
+    timed->copy.from = copy_on_gpu(cx, timed->copy.from, timed->copy.bytes);
+    timed->copy.to = copy_on_gpu(cx, timed->copy.to, timed->copy.bytes);
 }
 
 static void run_engine(Timed *timed) {
     require(timed->engine->run(&timed->executable, &timed->run), timed->run.error);
 }
 
-static void copy_share(void *argument, int worker, int workers) {
-    Timed *timed = argument;
-    int64_t first = timed->copied_bytes * worker / workers,
-            end = timed->copied_bytes * (worker + 1) / workers;
-    memcpy(timed->to + first, timed->from + first, (size_t)(end - first));
-}
-
 static void run_copy(Timed *timed) {
     if (timed->engine->device == FUSEL_CUDA)
-        require(gpu_queue_copy(NULL, timed->to, timed->from, timed->copied_bytes, timed->run.error),
+        require(gpu_queue_copy(NULL, timed->copy.to, timed->copy.from, timed->copy.bytes, timed->run.error),
                 timed->run.error);
     else
-        parallel_for(&timed->run.threads, timed->run.threads.count, copy_share, timed);
+        copy_in_parallel(&timed->run.threads, &timed->copy);
 }
 
 /* The least time of a call, over a tenth of a second: other work on the machine can only add to it. */
@@ -137,11 +129,11 @@ static double measure(const struct WorkloadKind *kind, const Engine *engine, int
     require(context_ok(&cx), &error);
     timed.executable.schedule = schedule_graph(workload.graph, engine->target());
     require(timed.executable.schedule && engine->prepare(&cx, &timed.executable, NULL), &error);
-    timed.copied_bytes = fill_slots(&cx, &workload, slots) / 2;
+    timed.copy.bytes = fill_slots(&cx, &workload, slots) / 2;
     timed.run.workspace = touched_memory(&cx, timed.executable.schedule->workspace_bytes);
     timed.run.scratch = touched_memory(&cx, round_up(timed.executable.scratch_bytes, CACHE_LINE) * threads);
-    timed.from = touched_memory(&cx, timed.copied_bytes);
-    timed.to = touched_memory(&cx, timed.copied_bytes);
+    timed.copy.from = touched_memory(&cx, timed.copy.bytes);
+    timed.copy.to = touched_memory(&cx, timed.copy.bytes);
     if (engine->device == FUSEL_CUDA) move_to_gpu(&cx, &timed, slots);
     double fused = best_time(run_engine, &timed), copy = best_time(run_copy, &timed);
     printf("%-24s %10.1f %10.1f %8.2f\n", kind->name, fused * 1e6, copy * 1e6, fused / copy);
