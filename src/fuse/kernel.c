@@ -89,6 +89,13 @@ Nest nest_like(const Nest *other) {
     return nest;
 }
 
+bool nest_loads(const Nest *nest, const Buffer *buffer) {
+    for (int i = 0; i < nest->steps.count; i++)
+        if (nest->steps.items[i]->kind == STEP_LOAD && nest->steps.items[i]->address.buffer == buffer)
+            return true;
+    return false;
+}
+
 Step *nest_append(Context *cx, Nest *nest, Step *step) {
     if (!step) return NULL;
     step->index = nest->steps.count;

@@ -166,19 +166,12 @@ static Buffer *storage_of(Fusion *fusion, Version *version) {
     return version->storage;
 }
 
-static bool loads_buffer(const Nest *nest, const Buffer *buffer) {
-    for (int i = 0; i < nest->steps.count; i++)
-        if (nest->steps.items[i]->kind == STEP_LOAD && nest->steps.items[i]->address.buffer == buffer)
-            return true;
-    return false;
-}
-
 /* So that running the steps in their order reads first. */
 static void move_in_place_stores_last(Nest *nest) {
     Step **steps = nest->steps.items;
     for (int i = nest->steps.count - 1, end = nest->steps.count; i >= 0; i--) {
         Step *store = steps[i];
-        if (store->kind != STEP_STORE || !loads_buffer(nest, store->address.buffer)) continue;
+        if (store->kind != STEP_STORE || !nest_loads(nest, store->address.buffer)) continue;
         memmove(steps + i, steps + i + 1, (size_t)(--end - i) * sizeof *steps);
         steps[end] = store;
     }

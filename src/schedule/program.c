@@ -3,6 +3,13 @@
 
 #include "base/numbers.h"
 
+AxisSet program_cut_axes(const Program *program) {
+    AxisSet cut = 0;
+    for (int axis = 0; axis < program->nest.axis_count; axis++)
+        if (program->launch.tiles[axis] > 1) cut |= AXIS(axis);
+    return cut;
+}
+
 int64_t program_task_length(const Program *program, int64_t task) {
     const Launch *launch = &program->launch;
     return MIN(launch->chunk_tiles, launch->swept_tiles - task % launch->chunk_count * launch->chunk_tiles);

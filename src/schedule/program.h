@@ -65,6 +65,8 @@ typedef struct Tile {
     int64_t start[MAX_AXES], extents[MAX_AXES];
 } Tile;
 
+/* Those with more than one tile. */
+AxisSet program_cut_axes(const Program *program);
 /* In tiles. */
 int64_t program_task_length(const Program *program, int64_t task);
 /* Of a full task. */

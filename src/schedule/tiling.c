@@ -8,8 +8,8 @@ enum {
     TRANSPOSED_RUN = 32, /* along the axis on which a transposed access is contiguous */
     TILE_MULTIPLE = 16,  /* so that a tile is whole vectors, however short its rows */
     FEWEST_SLABS = 16,
-    PART_ELEMENTS = 384,
-    WANTED_TASKS = 256, /* enough to divide evenly over many cores */
+    PART_ELEMENTS = 384, /* of a tile, for each part of a concat */
+    WANTED_TASKS = 256,  /* enough to divide evenly over many cores */
 };
 
 /* The axes of reductions whose result is broadcast along them again. Cutting those costs another sweep. */
@@ -187,11 +187,9 @@ static int64_t tiles_in_chunk(int64_t all_tiles, const Target *target) {
 void choose_tasks(Program *program, const Target *target) {
     const Nest *nest = &program->nest;
     Launch *launch = &program->launch;
-    AxisSet all = ALL_AXES(nest->axis_count), cut = 0;
-    for (int axis = 0; axis < MAX_AXES; axis++) {
+    for (int axis = 0; axis < MAX_AXES; axis++)
         launch->tiles[axis] = axis < nest->axis_count ? ceil_div(nest->extents[axis], launch->tile[axis]) : 1;
-        if (launch->tiles[axis] > 1) cut |= AXIS(axis);
-    }
+    AxisSet all = ALL_AXES(nest->axis_count), cut = program_cut_axes(program);
     for (int i = 0; i < nest->steps.count; i++)
         if (nest->steps.items[i]->kind == STEP_REDUCE) program->swept |= nest->steps.items[i]->axes & cut;
 

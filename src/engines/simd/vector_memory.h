@@ -112,7 +112,6 @@ VECTOR_FUNCTION void stream_fence(void) {
 /* For where whole vectors do not fit: a plain store there would bring the line into the cache. */
 VECTOR_FUNCTION void stream_pieces(char *to, const char *from, int64_t bytes) {
 #if VECTOR_AVX || VECTOR_SSE
-
     typedef float quad __attribute__((vector_size(16), aligned(1), may_alias));
     while (bytes >= 4) {
         for (; bytes >= 16 && (uintptr_t)to % 16 == 0; to += 16, from += 16, bytes -= 16)
@@ -195,8 +194,7 @@ VECTOR_FUNCTION vfloat vector_widen_BFLOAT16(vhalves halves) {
     return (vfloat)(vector_widen_halves(halves) << 16);
 }
 
-/* The upper half of each lane is the nearest bfloat16. Only for numbers: the carry might make a NaN into one.
- */
+/* The upper half of each lane is the nearest bfloat16. Not for NaN, which the carry might make a number. */
 VECTOR_FUNCTION vfloat vector_carry_BFLOAT16(vfloat x) {
     return (vfloat)((vbits)x + 0x7fff + ((vbits)x >> 16 & 1));
 }
@@ -231,10 +229,6 @@ VECTOR_FUNCTION vfloat vector_join_upper_halves(vfloat low, vfloat high) {
 #else
     return vector_join_halves(vector_upper_halves(low), vector_upper_halves(high));
 #endif
-}
-
-VECTOR_FUNCTION vhalves vector_narrow_BFLOAT16(vfloat x) {
-    return vector_upper_halves(vector_round_BFLOAT16(x));
 }
 
 VECTOR_FUNCTION vfloat vector_widen_FLOAT16(vhalves halves) {

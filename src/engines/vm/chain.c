@@ -128,9 +128,13 @@ static StageOperand find_operand(Chain *chain, const Step *step) {
     return (StageOperand){add_access(chain, scalar, false), FORM_SCALAR, step->dtype};
 }
 
+static void count_use(Chain *chain, const Step *operand) {
+    if (is_member(chain, operand)) note_of(chain->compiler, operand)->uses_left--;
+}
+
 /* Puts an operand in the registers for a step to overwrite. */
 static bool take(Chain *chain, const Step *operand) {
-    if (is_member(chain, operand)) note_of(chain->compiler, operand)->uses_left--;
+    count_use(chain, operand);
     if (!spill(chain)) return false;
     if (operand == chain->held) return true;
     StageOperand found = find_operand(chain, operand);
@@ -139,7 +143,7 @@ static bool take(Chain *chain, const Step *operand) {
 
 /* An operand that a stage reads from memory. */
 static StageOperand refer_to(Chain *chain, const Step *operand) {
-    if (is_member(chain, operand)) note_of(chain->compiler, operand)->uses_left--;
+    count_use(chain, operand);
     return find_operand(chain, operand);
 }
 
@@ -158,20 +162,19 @@ static bool add_unary(Chain *chain, const Step *step) {
     return take(chain, step->operands[0]) && (!function || add_stage(chain, function, 0));
 }
 
+/* The operand on that `side` is a merged product. Its stage wants a block first, so a scalar goes second. */
 static bool add_with_product(Chain *chain, const Step *step, int side) {
     Step *const *factors = step->operands[side]->operands;
     if (!take(chain, step->operands[!side])) return false;
-    int second = !is_scalar(chain, factors[0]);
-    if (is_member(chain, factors[!second])) note_of(chain->compiler, factors[!second])->uses_left--;
-    StageOperand a = find_block(chain, factors[!second]);
+    int first = is_scalar(chain, factors[0]);
+    count_use(chain, factors[first]);
+    StageOperand a = find_block(chain, factors[first]);
     if (a.access < 0) return false;
-    StageOperand b = refer_to(chain, factors[second]);
-    bool reversed = step->prim == PRIM_SUB && side == 0;
-    const ChainLoops *loops = chain->loops;
-    return add_stage(chain,
-                     (reversed ? loops->subtract_from_product : loops->with_product[step->prim])[b.form],
-                     a.access) &&
-           add_stage(chain, NULL, b.access);
+    StageOperand b = refer_to(chain, factors[!first]);
+    const StageFunction *by_form = step->prim == PRIM_SUB && side == 0
+                                       ? chain->loops->subtract_from_product
+                                       : chain->loops->with_product[step->prim];
+    return add_stage(chain, by_form[b.form], a.access) && add_stage(chain, NULL, b.access);
 }
 
 static bool add_binary(Chain *chain, const Step *step) {
@@ -180,7 +183,7 @@ static bool add_binary(Chain *chain, const Step *step) {
         if (note_of(chain->compiler, step->operands[side])->merged)
             return add_with_product(chain, step, side);
     if (a == b && step->prim == PRIM_MUL) {
-        if (is_member(chain, a)) note_of(chain->compiler, a)->uses_left--;
+        count_use(chain, a);
         return take(chain, a) && add_stage(chain, chain->loops->square, 0);
     }
     bool swapped = b == chain->held && a != b;
@@ -279,6 +282,7 @@ static bool deliver(Chain *chain, const Step *step) {
     return add_store(chain, note->value);
 }
 
+/* A pair takes the place of its first stage. The second stays, to say where its operand is. */
 static void pair_stages(Chain *chain) {
     Stage *stage = chain->stages.items, *last = stage + chain->stages.count - 1;
     for (; stage < last; stage++) {
@@ -323,7 +327,7 @@ bool compile_chain(Compiler *compiler, const Step *const *steps, int count) {
     Chain chain = {.compiler = compiler,
                    .loops = compiler->loops->chain,
                    .shape = value_of_step(compiler, steps[0]),
-                   .block = BLOCK_VECTORS * compiler->loops->chain->lanes,
+                   .block = block_length(compiler),
                    .id = note_of(compiler, steps[0])->chain};
     if (!chain.shape) return false;
     chain.run = choose_run(chain.shape, chain.block);

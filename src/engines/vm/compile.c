@@ -5,14 +5,6 @@
 #include "base/numbers.h"
 #include "engines/vm/compiler.h"
 
-bool buffer_is_loaded(const Compiler *compiler, const Buffer *buffer) {
-    const Nest *nest = &compiler->program->nest;
-    for (int i = 0; i < nest->steps.count; i++)
-        if (nest->steps.items[i]->kind == STEP_LOAD && nest->steps.items[i]->address.buffer == buffer)
-            return true;
-    return false;
-}
-
 static const Value *store_value(Compiler *compiler, const Step *store) {
     Note *note = note_of(compiler, store);
     if (note->value) return note->value;
@@ -28,8 +20,7 @@ static const Value *result_value(Compiler *compiler, const Step *step) {
     Note *note = note_of(compiler, step);
     if (note->value) return note->value;
     for (const Use *use = note->uses; use && !step_accumulates(compiler->program, step); use = use->next) {
-        if (use->reader->kind != STEP_STORE || buffer_is_loaded(compiler, use->reader->address.buffer))
-            continue;
+        if (use->reader->kind != STEP_STORE || stores_in_place(compiler, use->reader)) continue;
         const Value *tensor = store_value(compiler, use->reader);
         if (!tensor) return NULL;
         if (!tensor->streams && value_is_dense_on(tensor, choose_run(tensor, GROUP)))
@@ -233,11 +224,9 @@ static bool compile_steps(Compiler *compiler) {
 static void find_cut_axes(Compiler *compiler) {
     const Program *program = compiler->program;
     Code *code = compiler->code;
-    for (int axis = 0; axis < compiler->axis_count; axis++) {
-        if (program->launch.tiles[axis] <= 1) continue;
-        code->cut |= AXIS(axis);
+    code->cut = program_cut_axes(program);
+    FOR_EACH_AXIS (axis, code->cut)
         if (program->nest.extents[axis] % program->launch.tile[axis]) compiler->ragged |= AXIS(axis);
-    }
     int turn = 0;
     FOR_EACH_AXIS_INNER_FIRST (axis, code->cut & program->swept) code->turns[turn++] = axis;
     FOR_EACH_AXIS_INNER_FIRST (axis, code->cut & ~program->swept) code->turns[turn++] = axis;

@@ -90,12 +90,19 @@ static inline Note *note_of(const Compiler *compiler, const Step *step) {
     return &compiler->notes[step->index];
 }
 
+static inline bool stores_in_place(const Compiler *compiler, const Step *store) {
+    return nest_loads(&compiler->program->nest, store->address.buffer);
+}
+
+/* In elements. */
+static inline int block_length(const Compiler *compiler) {
+    return BLOCK_VECTORS * compiler->loops->chain->lanes;
+}
+
 /* compile.c */
 const Code *vm_compile(Context *cx, const Program *program, const Target *target, const Loops *loops);
 /* Where a store or a concat wants the operand of this use. */
 const Value *sink_value(Compiler *compiler, const Use *use);
-
-bool buffer_is_loaded(const Compiler *compiler, const Buffer *buffer);
 
 /* order.c */
 bool order_steps(Compiler *compiler);

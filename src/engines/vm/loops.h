@@ -13,8 +13,8 @@ typedef struct StagePair {
     StageFunction first, second, both;
 } StagePair;
 
-/* In registers, float16 and bfloat16 are the float32 of the same value, and a bool is a mask.
- * An entry is NULL where there is no such stage. */
+/* In registers, float16 and bfloat16 are the float32 of the same value, and a bool is a mask. A store of
+ * float16 rounds, but one of bfloat16 does not. An entry is NULL where there is no such stage. */
 typedef struct ChainLoops {
     int lanes;
     PlaneFunction *run;

@@ -45,8 +45,7 @@ static bool place_rooms(Compiler *compiler, int64_t *bytes) {
 
 bool lay_out_scratch(Compiler *compiler) {
     Code *code = compiler->code;
-    int64_t accesses = 0,
-            block_bytes = (int64_t)sizeof(float) * BLOCK_VECTORS * compiler->loops->chain->lanes;
+    int64_t accesses = 0, block_bytes = (int64_t)sizeof(float) * block_length(compiler);
     for (int section = 0; section < SECTION_COUNT; section++)
         for (int i = 0; i < code->sections[section].count; i++)
             accesses = MAX(accesses, code->sections[section].items[i].access_count);

@@ -34,7 +34,7 @@ AxisSet streamed_run(const Value *value) {
 bool worth_streaming(const Compiler *compiler, const Step *store, const Value *value) {
     int64_t bytes = step_count(store, compiler->axis_count) * value->size;
     return bytes >= compiler->target->cache_bytes / 2 && streamed_run(value) &&
-           !buffer_is_loaded(compiler, store->address.buffer);
+           !stores_in_place(compiler, store);
 }
 
 /* Takes the axes that leave no whole line untouched into one stretch, and returns the others. */
@@ -99,7 +99,7 @@ static bool is_prefetched(const Compiler *compiler, const Step *step) {
         compiler->target->cache_bytes / 256)
         return false;
     if (step->kind != STEP_STORE) return step->kind == STEP_LOAD;
-    return !note_of(compiler, step)->tensor->streams && !buffer_is_loaded(compiler, step->address.buffer);
+    return !note_of(compiler, step)->tensor->streams && !stores_in_place(compiler, step);
 }
 
 /* The turns of some loops together; bit i of `loops` stands for loop i. */
@@ -116,8 +116,7 @@ static int64_t set_pace(const Compiler *compiler, Instruction *instruction, int6
     int64_t planes = count_turns(compiler, instruction, outer),
             whole = count_turns(compiler, instruction, sliced);
     if (instruction->is_chain) {
-        int64_t blocks = ceil_div(count_turns(compiler, instruction, 1 << COLUMNS),
-                                  BLOCK_VECTORS * compiler->loops->chain->lanes);
+        int64_t blocks = ceil_div(count_turns(compiler, instruction, 1 << COLUMNS), block_length(compiler));
         whole = blocks * count_turns(compiler, instruction, 1 << ROWS);
     }
     int at_once = instruction->is_chain ? PIECES_AT_ONCE / 2 : PIECES_AT_ONCE; /* its slices cost less */

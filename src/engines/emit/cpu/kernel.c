@@ -69,9 +69,7 @@ static void write_tile(Writer *w, const LoopList *loops) {
     const Nest *nest = &w->program->nest;
     for (int i = 0; i < nest->steps.count; i++) {
         const Step *step = nest->steps.items[i];
-        bool addressed = step->kind == STEP_LOAD || step->kind == STEP_GATHER || step->kind == STEP_IOTA ||
-                         step->kind == STEP_STORE;
-        if (addressed && !stores_at_task_end(w, step))
+        if (step_has_address(step) && !stores_at_task_end(w, step))
             w->places[i] = w->tensors[i] = place_in_tensor(w, step, "0");
     }
 

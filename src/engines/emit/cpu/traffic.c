@@ -32,7 +32,7 @@ static bool has_ragged_rows(const Program *program, const Step *store) {
 const char *store_streams(Writer *w, const Step *store, LoopForm form) {
     const Nest *nest = &w->program->nest;
     bool never = store->span != ALL_AXES(nest->axis_count) || !store->span || dtype_size(store->dtype) == 1;
-    if (never || nest_accesses(nest, STEP_LOAD, store->address.buffer)) return NULL;
+    if (never || nest_loads(nest, store->address.buffer)) return NULL;
     /* A smaller result may still be in the cache when it is read. */
     bool streams =
         step_count(store, nest->axis_count) * dtype_size(store->dtype) >= target_cpu()->cache_bytes / 2 &&
@@ -44,9 +44,7 @@ const char *store_streams(Writer *w, const Step *store, LoopForm form) {
 
 /* In elements from one tile to the next, most of the time. */
 static int64_t distance_to_next_tile(const Program *program, const Step *load) {
-    AxisSet cut = 0;
-    for (int axis = 0; axis < program->nest.axis_count; axis++)
-        if (program->launch.tiles[axis] > 1) cut |= AXIS(axis);
+    AxisSet cut = program_cut_axes(program);
     int axis = last_axis(cut & program->swept ? cut & program->swept : cut);
     return axis >= 0 && (load->span & AXIS(axis))
                ? program->launch.tile[axis] * load->address.view.strides[axis]
