@@ -89,11 +89,18 @@ Nest nest_like(const Nest *other) {
     return nest;
 }
 
-bool nest_loads(const Nest *nest, const Buffer *buffer) {
+static bool nest_accesses(const Nest *nest, StepKind kind, const Buffer *buffer) {
     for (int i = 0; i < nest->steps.count; i++)
-        if (nest->steps.items[i]->kind == STEP_LOAD && nest->steps.items[i]->address.buffer == buffer)
-            return true;
+        if (nest->steps.items[i]->kind == kind && nest->steps.items[i]->address.buffer == buffer) return true;
     return false;
+}
+
+bool nest_loads(const Nest *nest, const Buffer *buffer) {
+    return nest_accesses(nest, STEP_LOAD, buffer);
+}
+
+bool nest_stores(const Nest *nest, const Buffer *buffer) {
+    return nest_accesses(nest, STEP_STORE, buffer);
 }
 
 Step *nest_append(Context *cx, Nest *nest, Step *step) {

@@ -135,6 +135,7 @@ bool step_is_partial(const Step *step, const int64_t *nest_extents);
 /* The same axes, and no steps. */
 Nest nest_like(const Nest *other);
 bool nest_loads(const Nest *nest, const Buffer *buffer);
+bool nest_stores(const Nest *nest, const Buffer *buffer);
 /* Returns the step, or NULL if it was NULL or memory ran out. */
 Step *nest_append(Context *cx, Nest *nest, Step *step);
 Buffer *buffer_new(Context *cx, KernelList *list, BufferKind kind, DType dtype, int64_t count,

@@ -143,14 +143,8 @@ static bool add_inner_results(Planner *planner, const Step *step) {
     return step->kind != STEP_CONCAT || add_parts(planner, step);
 }
 
-bool nest_accesses(const Nest *nest, StepKind kind, const Buffer *buffer) {
-    for (int i = 0; i < nest->steps.count; i++)
-        if (nest->steps.items[i]->kind == kind && nest->steps.items[i]->address.buffer == buffer) return true;
-    return false;
-}
-
 static bool is_overwritten(const Nest *nest, const Step *step) {
-    return step->kind == STEP_LOAD && nest_accesses(nest, STEP_STORE, step->address.buffer);
+    return step->kind == STEP_LOAD && nest_stores(nest, step->address.buffer);
 }
 
 /* Long rows need no ends of their own either, if there is no gap between them anywhere. */
@@ -162,7 +156,7 @@ static bool stores_without_gaps(const Planner *planner, const Step *store) {
     }
     return planner->short_row && __builtin_popcount(store->span) > 1 &&
            planner->facts[store->operands[0]->index].dense &&
-           !nest_accesses(&planner->program->nest, STEP_LOAD, store->address.buffer);
+           !nest_loads(&planner->program->nest, store->address.buffer);
 }
 
 /* Copies come after the last loop, so none of them may read what that loop overwrites. */

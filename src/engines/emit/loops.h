@@ -40,8 +40,6 @@ typedef LIST(Loop) LoopList;
 /* Rows of fewer than `short_row` elements are short; with 0, every loop is LOOP_ROWS or LOOP_COPY. */
 bool loops_plan(Context *cx, const Program *program, int64_t short_row, LoopList *loops);
 
-/* Whether a load, or a store, of the nest has this buffer. */
-bool nest_accesses(const Nest *nest, StepKind kind, const Buffer *buffer);
 /* What a chain of broadcasts repeats; any other step itself. */
 const Step *step_source(const Step *step);
 /* Whether a gather reads unbroken runs along its last axis, with one index for each. The loop that computes
