@@ -193,19 +193,16 @@ WRITING_STAGE(accumulate, DIVERT_IF(portion->partial, accumulate_part);
 
 /* Pairs: two common stages in one function, which saves a dispatch. */
 
-#define CHEAP_STAGES(X, ...)  \
-    X(ADD_BLOCK, __VA_ARGS__) \
-    X(SUB_BLOCK, __VA_ARGS__) \
-    X(MUL_BLOCK, __VA_ARGS__) \
-    X(square, __VA_ARGS__) X(ADD_SCALAR, __VA_ARGS__) X(SUB_SCALAR, __VA_ARGS__) X(MUL_SCALAR, __VA_ARGS__)
-#define PAIRS_AFTER(first, X)                                                              \
-    X(first, ADD_BLOCK)                                                                    \
-    X(first, SUB_BLOCK)                                                                    \
-    X(first, MUL_BLOCK)                                                                    \
-    X(first, square)                                                                       \
-    X(first, ADD_SCALAR) X(first, SUB_SCALAR) X(first, MUL_SCALAR) X(first, store_FLOAT32) \
-        X(first, stream_FLOAT32) X(first, fold_ADD) X(first, accumulate)
-#define PAIRS(X) PAIRS_AFTER(load_BLOCK, X) CHEAP_STAGES(PAIRS_AFTER, X)
+// clang-format off
+#define PAIRS_AFTER(X, first)                                                                         \
+    X(first, ADD_BLOCK) X(first, SUB_BLOCK) X(first, MUL_BLOCK) X(first, square)                      \
+    X(first, ADD_SCALAR) X(first, SUB_SCALAR) X(first, MUL_SCALAR)                                    \
+    X(first, store_FLOAT32) X(first, stream_FLOAT32) X(first, fold_ADD) X(first, accumulate)
+#define PAIRS(X)                                                                                      \
+    PAIRS_AFTER(X, load_BLOCK) PAIRS_AFTER(X, square)                                                 \
+    PAIRS_AFTER(X, ADD_BLOCK) PAIRS_AFTER(X, SUB_BLOCK) PAIRS_AFTER(X, MUL_BLOCK)                     \
+    PAIRS_AFTER(X, ADD_SCALAR) PAIRS_AFTER(X, SUB_SCALAR) PAIRS_AFTER(X, MUL_SCALAR)
+// clang-format on
 
 #define DEFINE_PAIR(first, second)                        \
     static void first##_then_##second(STAGE_PARAMETERS) { \
