@@ -9,7 +9,7 @@ lint-c: build-tests
 	git ls-files '*.c' '*.h' | xargs clang-format --dry-run --Werror
 	@echo run-clang-tidy
 	@run-clang-tidy -p build-asan -j $(JOBS) -quiet >build-asan/tidy.log 2>&1 || \
-		{ grep -A2 -E ': (error|warning): ' build-asan/tidy.log || tail build-asan/tidy.log; exit 1; }
+		{ grep -A2 -E '(error|warning): ' build-asan/tidy.log || tail build-asan/tidy.log; exit 1; }
 
 $(LINT_ENV)/installed: tools/lint-requirements.txt
 	@tools/need.sh python

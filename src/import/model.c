@@ -16,7 +16,7 @@ ModelNode *model_add_node(Model *model, const char *name, const char *op) {
     }
     ModelNode *node = NEW(model->cx, ModelNode);
     if (!node) return NULL;
-    *node = (ModelNode){.origin = {name, op}, .index = model->nodes.count};
+    *node = (ModelNode){.origin = {.name = name, .op = op}, .index = model->nodes.count};
     return LIST_PUSH(model->cx, model->nodes, node) ? node : NULL;
 }
 
