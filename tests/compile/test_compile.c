@@ -210,11 +210,20 @@ TEST(a_kv_cache_moves_its_position_and_refuses_a_bad_one) {
     assert_close(&tensors[2], 3);
 }
 
+/* Scaled as a trained layer's are. Larger ones give scores in the hundreds, whose softmax magnifies the
+ * rounding in which two vector widths may differ. */
+static void add_layer_weight(fusel_builder *builder, const char *name) {
+    fusel_tensor weight = RANDOM(64, 64);
+    for (int64_t i = 0; i < tensor_count(&weight); i++)
+        ((float *)weight.data)[i] = (((float *)weight.data)[i] - 0.16F) / 2;
+    add_weight(builder, name, weight);
+}
+
 static void add_attention(fusel_builder *builder) {
     static const char *const roles[][4] = {
         {"wq", "q", "q3", "qh"}, {"wk", "k", "k3", "kh"}, {"wv", "v", "v3", "vh"}};
     for (int i = 0; i < COUNT_OF(roles); i++) {
-        add_weight(builder, roles[i][0], RANDOM(64, 64));
+        add_layer_weight(builder, roles[i][0]);
         NODE(roles[i][1], "matmul", "normal", roles[i][0]);
         NODE(roles[i][2], "reshape", roles[i][1]), INTS("shape", -1, 4, 16);
         NODE(roles[i][3], "transpose", roles[i][2]), INTS("axes", 1, i == 1 ? 2 : 0, i == 1 ? 0 : 2);
@@ -235,7 +244,7 @@ TEST(a_transformer_block_keeps_its_large_weights_apart) {
     NODE("normal", "normalize", "x"), INT("axes", -1);
     add_attention(builder);
     NODE("residual", "add", "x", "attended");
-    add_weight(builder, "w", RANDOM(64, 64));
+    add_layer_weight(builder, "w");
     NODE("hidden", "matmul", "residual", "w");
     NODE("active", "gelu", "hidden");
     NODE("y", "normalize", "active"), INT("axes", -1);
