@@ -5,6 +5,7 @@
 
 enum {
     SHORTEST_RUN = 64,   /* of elements along the innermost axis that is still walked well */
+    LONG_RUN = 256,      /* that a cache reads as well as a whole row */
     TRANSPOSED_RUN = 32, /* along the axis on which a transposed access is contiguous */
     TILE_MULTIPLE = 16,  /* so that a tile is whole vectors, however short its rows */
     FEWEST_SLABS = 16,
@@ -46,15 +47,15 @@ static AxisSet keep_reductions_whole(const Nest *nest, AxisSet whole, AxisSet ne
 
 /* Rows come first, and may grow a tile most: they are contiguous, and so cheap to hold. So is a reduced axis
  * together with all that lie inside it, if enough such slabs are left to share out; a slab that could be cut
- * is kept only while it is small. A transposed access needs room on a second axis, so beside one only the
+ * is kept only while it is smaller. A transposed access needs room on a second axis, so beside one only the
  * reductions that are read again stay whole. */
 static AxisSet whole_axes(const Nest *nest, const Target *target, bool transposes) {
     AxisSet again = axes_read_again(nest), innermost = AXIS(nest->axis_count - 1);
     AxisSet whole = keep_reductions_whole(nest, joined_axes(nest), again & innermost, target->row_elements);
     whole = keep_reductions_whole(nest, whole, again, target->row_elements / 4);
     AxisSet outside = ALL_AXES(MAX(first_axis(again), 0)), slab = ALL_AXES(nest->axis_count) & ~outside;
-    int64_t largest_slab =
-        again & ~whole ? target->row_elements : MIN(target->row_elements, 4 * target->tile_elements);
+    int64_t small_slab = target->buffer_is_cache ? target->row_elements / 2 : 4 * target->tile_elements;
+    int64_t largest_slab = again & ~whole ? target->row_elements : MIN(target->row_elements, small_slab);
     if (again && axes_volume(nest->extents, whole | slab) <= largest_slab &&
         axes_volume(nest->extents, outside) >= FEWEST_SLABS)
         whole |= slab;
@@ -141,6 +142,13 @@ static bool transposes_pages(const Nest *nest, const Target *target, int across)
            axes_volume(nest->extents, ALL_AXES(nest->axis_count)) >= target->cache_bytes / 4;
 }
 
+/* For an axis that is cut, with `inside` elements within each of its own. Long runs are made about equal, and
+ * of whole short ones, so that none ends in a sliver. */
+static int64_t length_of_part(int64_t extent, int64_t room, int64_t inside) {
+    if (inside > 1 || room <= LONG_RUN) return room < TILE_MULTIPLE ? room : room - room % TILE_MULTIPLE;
+    return round_up(ceil_div(extent, ceil_div(extent, room - room % SHORTEST_RUN)), SHORTEST_RUN);
+}
+
 AxisSet choose_tile(const Nest *nest, const Target *target, int64_t tile[MAX_AXES]) {
     if (target->tiler) return target->tiler->choose_tile(nest, target, tile);
     for (int axis = 0; axis < MAX_AXES; axis++) tile[axis] = 1;
@@ -157,11 +165,14 @@ AxisSet choose_tile(const Nest *nest, const Target *target, int64_t tile[MAX_AXE
         int64_t room = budget / axes_volume(tile, all & ~AXIS(axis));
         int64_t inside = axes_volume(tile, all & ~ALL_AXES(axis + 1));
         if (inside < TILE_MULTIPLE) room = MAX(room, MIN(budget, SHORTEST_RUN) / inside);
+        /* Whole outer axes must not leave a cache short runs to read. */
+        if (axis == nest->axis_count - 1 && room < budget && across < 0 && target->buffer_is_cache)
+            room = MAX(room, MIN(4 * room, LONG_RUN));
         /* A little more is better than a sliver left over; but only one axis is partly in a tile. */
         if (!cut && nest->extents[axis] <= room + room / 4)
             tile[axis] = nest->extents[axis];
         else if (!cut)
-            tile[axis] = MAX(tile[axis], room < TILE_MULTIPLE ? room : room - room % TILE_MULTIPLE);
+            tile[axis] = MAX(tile[axis], length_of_part(nest->extents[axis], room, inside));
         if (tile[axis] < nest->extents[axis]) cut |= AXIS(axis);
     }
     return cut;

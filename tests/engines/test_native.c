@@ -44,6 +44,9 @@ GROWING(growing_softmax,
 GROWING(transposed, op_swap_axes(g, unfilled(test, SHAPE(n, 64)), 0, 1))
 GROWING(appended,
         graph_concat(g, (Node *[]){unfilled(test, SHAPE(12, n, 64)), unfilled(test, SHAPE(12, 1, 64))}, 2, 1))
+GROWING(pooled_few, SUM(unfilled(test, SHAPE(4, n, 384)), AXIS(1)))
+GROWING(pooled_many, SUM(unfilled(test, SHAPE(16, n, 384)), AXIS(1)))
+GROWING(pooled_batch, SUM(unfilled(test, SHAPE(n, 20, 384)), AXIS(1)))
 
 /* The text of a plan's first kernel. */
 static char *first_kernel_text(Context *cx, Node *(*build)(GraphCase *, int64_t), int64_t n) {
@@ -64,9 +67,9 @@ static char *first_kernel_text(Context *cx, Node *(*build)(GraphCase *, int64_t)
 }
 
 TEST(a_thousand_sizes_need_four_variants_at_most) {
-    Node *(*const builders[])(GraphCase *, int64_t) = {layer_norm,      short_layer_norm, batch_norm,
-                                                       column_sum,      whole_sum,        biased,
-                                                       growing_softmax, transposed,       appended};
+    Node *(*const builders[])(GraphCase *, int64_t) = {
+        layer_norm,      short_layer_norm, batch_norm, column_sum, whole_sum,   biased,
+        growing_softmax, transposed,       appended,   pooled_few, pooled_many, pooled_batch};
     for (int i = 0; i < COUNT_OF(builders); i++) {
         Error error = {0};
         Context cx = {.error = &error};

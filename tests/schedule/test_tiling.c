@@ -45,6 +45,24 @@ TEST(large_work_divides_evenly_over_many_threads_however_few_the_rows) {
         }
 }
 
+static Launch summing_launch(Shape shape, AxisSet axes, const Target *target) {
+    GraphCase test;
+    case_start(&test, 1, 0);
+    Node *x = graph_input(test.graph, test.slot_count++, FUSEL_FLOAT32, &shape);
+    case_output(&test, graph_reduce(test.graph, PRIM_ADD, x, axes, true));
+    return first_launch(&test, target);
+}
+
+TEST(a_reduced_middle_axis_does_not_cut_rows_into_short_runs) {
+    const Target *targets[] = {target_cpu(), target_vm()};
+    for (int i = 0; i < COUNT_OF(targets); i++) {
+        assert_int_equal(summing_launch(SHAPE(100, 30, 312), AXIS(1), targets[i]).tile[2], 312);
+        assert_int_equal(centring_launch(SHAPE(100, 96, 196), AXIS(1), targets[i]).tile[2], 196);
+    }
+    /* Four parts of about one length, and not three and a sliver. */
+    assert_int_equal(summing_launch(SHAPE(100, 12, 1000), AXIS(1), target_vm()).tile[2], 256);
+}
+
 static Launch simt_for(int64_t rows, int64_t row_length) {
     GraphCase test;
     case_start(&test, 1, 0);
@@ -82,6 +100,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(work_that_fits_one_tile_stays_on_one_core),
         cmocka_unit_test(large_work_divides_evenly_over_many_threads_however_few_the_rows),
+        cmocka_unit_test(a_reduced_middle_axis_does_not_cut_rows_into_short_runs),
         cmocka_unit_test(simt_takes_the_split_that_leaves_the_busiest_core_less),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
