@@ -214,6 +214,9 @@ TEST(rows_and_columns_of_every_width_reduce) {
                 check_reduction(combines[c], FUSEL_FLOAT32, shape, AXIS(axis), width % 2);
                 check_reduction(combines[c], others[width % 4], shape, AXIS(axis), false);
             }
+            /* Whole vectors of rows end at the guard. */
+            if (width <= 4)
+                check_reduction(combines[c], FUSEL_FLOAT32, (Shape){2, {32, width}}, AXIS(1), false);
             check_reduction(c % 2 ? PRIM_AND : PRIM_OR, FUSEL_BOOL, shape, AXIS(c / 2), false);
         }
 }
@@ -338,6 +341,10 @@ static Node *move(GraphCase *test, int how, Node *x) {
     case 3: return op_slice_step(graph, x, 1, 0, 2, (width + 1) / 2);
     case 4: return graph_broadcast(graph, case_input(test, x->dtype, (Shape){2, {rows, 1}}), &x->shape);
     case 5: return graph_concat(graph, (Node *[]){x, op_slice(graph, x, 1, width / 2, 1), x}, 3, 1);
+    case 6: return op_slice_step(graph, x, 1, (width - 1) % 3, 3, (width + 2) / 3);
+    case 7: return op_slice_step(graph, x, 1, (width - 1) % 4, 4, (width + 3) / 4);
+    case 8: return op_slice(graph, x, 1, width - 1, 1);
+    case 9: return graph_broadcast(graph, op_slice(graph, x, 0, rows - 1, 1), &(Shape){2, {3 * rows, width}});
     default: return op_gather(graph, x, case_input(test, FUSEL_INT64, (Shape){1, {rows}}), 0, 0, true);
     }
 }
@@ -358,7 +365,7 @@ TEST(rows_of_every_width_move) {
     static const DType dtypes[] = {FUSEL_UINT8, FUSEL_INT16, FUSEL_INT32, FUSEL_INT64};
     for (int64_t width = 1; width < 140; width += width < 34 ? 1 : 31)
         for (int d = 0; d < COUNT_OF(dtypes); d++)
-            for (int how = 0; how < 7; how++) {
+            for (int how = 0; how < 11; how++) {
                 GraphCase test;
                 start(&test, "move");
                 case_output(&test,

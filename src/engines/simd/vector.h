@@ -244,6 +244,12 @@ VECTOR_FUNCTION vfloat vector_odds(vfloat a, vfloat b, int level) {
     return level < 2 ? VECTOR_SHUFFLE(a, b, ODD_LANE) : VECTOR_SHUFFLE(a, b, ODD_GROUP);
 }
 
+/* Puts in order what two levels leave of four vectors that each held whole rows of four lanes. */
+VECTOR_FUNCTION vfloat vector_rows_in_order(vfloat x) {
+#define LANE_OF_ROW(i) ((i) % (LANES / 4) * 4 + (i) / (LANES / 4))
+    return VECTOR_SHUFFLE(x, x, LANE_OF_ROW);
+}
+
 VECTOR_FUNCTION void vector_transpose(vfloat rows[LANES]) {
     UNROLLED for (int level = 0; level < VECTOR_LEVELS; level++) {
         vfloat before[LANES];

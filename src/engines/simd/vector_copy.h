@@ -54,6 +54,15 @@ static inline void copy_rows(PlaneCopy copy) {
     }
 }
 
+/* One narrow row, many times over with no gaps: after the first few, what is done is copied whole. */
+static inline void repeat_row(PlaneCopy copy) {
+    int64_t bytes = copy.rows * copy.to_row;
+    copy.rows = 2 * LANES;
+    copy_rows(copy);
+    for (int64_t done = copy.rows * copy.to_row; done < bytes; done *= 2)
+        copy_bytes(copy.to + done, copy.to, done < bytes - done ? done : bytes - done);
+}
+
 /* A vector full of one element. */
 VECTOR_FUNCTION vfloat vector_repeat(const char *element, int size) {
     typedef uint64_t vlong __attribute__((vector_size(VECTOR_BYTES)));
@@ -174,10 +183,13 @@ VECTOR_FUNCTION void transpose_sized_plane(PlaneCopy copy, int size) {
     }
 }
 
+static inline bool has_whole_square(PlaneCopy copy) {
+    return copy.size < 8 && copy.rows >= side_of_square(copy.size) &&
+           copy.columns >= side_of_square(copy.size);
+}
+
 static inline void transpose_plane(PlaneCopy copy) {
-    if (copy.size == 8 || copy.rows < side_of_square(copy.size) || copy.columns < side_of_square(copy.size))
-        copy_elements(copy);
-    else if (copy.size == 4)
+    if (copy.size == 4)
         transpose_sized_plane(copy, 4);
     else if (copy.size == 2)
         transpose_sized_plane(copy, 2);
@@ -185,38 +197,45 @@ static inline void transpose_plane(PlaneCopy copy) {
         transpose_sized_plane(copy, 1);
 }
 
-/* Rows of 4-byte elements, taken backwards or every other one. A row's last vector is left to the plain loop,
- * since the element after its last may not exist. */
-static inline void copy_shuffled_rows(PlaneCopy copy) {
+/* Rows of 4-byte elements that lie -1, 2, 3 or 4 apart. A vector reads past its last element, so a row's own
+ * last is copied alone. */
+VECTOR_FUNCTION void copy_rows_in_steps(PlaneCopy copy, int step) {
 #define LANE_BACKWARDS(i) (LANES - 1 - (i))
-#define EVERY_OTHER_LANE(i) (2 * (i))
-    int64_t done = (copy.columns - 1) / LANES * LANES;
-    PlaneCopy rest = copy;
-    rest.to += 4 * done, rest.from += done * copy.from_column, rest.columns -= done;
+    int64_t last = copy.columns - 1;
     FOR_EACH_ROW (copy) {
-        for (int64_t i = 0; copy.from_column < 0 && i < done; i += LANES) {
-            vfloat x = vector_load(copy.from - 4 * (i + LANES - 1));
-            vector_store(copy.to + 4 * i, VECTOR_SHUFFLE(x, x, LANE_BACKWARDS));
+        for (int64_t i = 0; i < last; i += LANES) {
+            if (i > last - LANES) i = last - LANES;
+            vfloat x = step < 0 ? vector_load(copy.from - 4 * (i + LANES - 1))
+                                : vector_load_column(copy.from + 4 * i * step, step);
+            vector_store(copy.to + 4 * i, step < 0 ? VECTOR_SHUFFLE(x, x, LANE_BACKWARDS) : x);
         }
-        for (int64_t i = 0; copy.from_column > 0 && i < done; i += LANES) {
-            vfloat low = vector_load(copy.from + 8 * i), high = vector_load(copy.from + 8 * i + VECTOR_BYTES);
-            vector_store(copy.to + 4 * i, VECTOR_SHUFFLE(low, high, EVERY_OTHER_LANE));
-        }
+        __builtin_memcpy(copy.to + 4 * last, copy.from + 4 * last * step, 4);
     }
-    copy_elements(rest);
+}
+
+static inline void copy_strided_rows(PlaneCopy copy) {
+    switch (copy.size == 4 && copy.columns > LANES ? copy.from_column : 0) {
+    case -4: copy_rows_in_steps(copy, -1); break;
+    case 8: copy_rows_in_steps(copy, 2); break;
+    case 12: copy_rows_in_steps(copy, 3); break;
+    case 16: copy_rows_in_steps(copy, 4); break;
+    default: copy_elements(copy);
+    }
 }
 
 static inline void copy_plane(PlaneCopy copy) {
     bool to_rows = copy.to_column == copy.size;
-    if (to_rows && copy.from_column == copy.size)
+    bool repeats = copy.from_row == 0 && copy.to_row == copy.columns * copy.size && copy.rows > 4 * LANES;
+    if (to_rows && copy.from_column == copy.size && repeats && copy.to_row < VECTOR_BYTES)
+        repeat_row(copy);
+    else if (to_rows && copy.from_column == copy.size)
         copy_rows(copy);
     else if (to_rows && copy.from_column == 0)
         fill_rows(copy);
-    else if (to_rows && copy.from_row == copy.size)
+    else if (to_rows && copy.from_row == copy.size && has_whole_square(copy))
         transpose_plane(copy);
-    else if (to_rows && copy.size == 4 && (copy.from_column == -4 || copy.from_column == 8) &&
-             copy.columns > LANES)
-        copy_shuffled_rows(copy);
+    else if (to_rows)
+        copy_strided_rows(copy);
     else
         copy_elements(copy);
 }

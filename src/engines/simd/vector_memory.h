@@ -24,6 +24,25 @@ VECTOR_FUNCTION vfloat vector_load_splat(const void *from) {
     return vector_splat_bits(bits);
 }
 
+/* The first element of each of LANES adjacent rows of 2, 3 or 4 floats. It reads the rows whole. */
+VECTOR_FUNCTION vfloat vector_load_column(const char *from, int width) {
+#define EVERY_OTHER_LANE(i) (2 * (i))
+/* Every third element lies in a lane of its own, so two blends collect them. */
+#define THIRD_OF_SECOND(i) (((i) + LANES) % 3 ? (i) : (i) + LANES)
+#define THIRD_OF_THIRD(i) (((i) + 2 * LANES) % 3 ? (i) : (i) + LANES)
+#define EVERY_THIRD_LANE(i) (3 * (i) % LANES)
+    vfloat a = vector_load(from), b = vector_load(from + VECTOR_BYTES);
+    if (width == 2) return VECTOR_SHUFFLE(a, b, EVERY_OTHER_LANE);
+    vfloat c = vector_load(from + 2 * VECTOR_BYTES);
+    if (width == 4) {
+        vfloat high = vector_evens(c, vector_load(from + 3 * VECTOR_BYTES), 0);
+        return vector_rows_in_order(vector_evens(vector_evens(a, b, 0), high, 1));
+    }
+    a = VECTOR_SHUFFLE(a, b, THIRD_OF_SECOND);
+    a = VECTOR_SHUFFLE(a, c, THIRD_OF_THIRD);
+    return VECTOR_SHUFFLE(a, a, EVERY_THIRD_LANE);
+}
+
 /* Copies between `width` and twice as many bytes, as two moves that may overlap. */
 VECTOR_FUNCTION void copy_ends(char *to, const char *from, int64_t bytes, int width) {
     __builtin_memcpy(to, from, width);

@@ -118,9 +118,31 @@ VECTOR_FUNCTION vfloat total_short_rows(Combine how, const char *from, int64_t s
     return vector_totals(how, rows);
 }
 
+/* The totals of LANES adjacent rows of 2, 3 or 4 terms, by the tree of vector_total. With three, it reads two
+ * floats past them. */
+VECTOR_FUNCTION vfloat total_tiny_rows(Combine how, const char *from, int length) {
+    if (length == 3) {
+        vfloat pair = vector_combine(how, vector_load_column(from, 3), vector_load_column(from + 4, 3));
+        return vector_combine(how, pair, vector_load_column(from + 8, 3));
+    }
+    vfloat a = vector_load(from), b = vector_load(from + VECTOR_BYTES),
+           low = vector_combine_halves(how, a, b, 0);
+#define PAIR_OF_ROW(i) ((i) % (LANES / 2) / 2 * 4 + (i) / (LANES / 2) * 2 + (i) % 2)
+    if (length == 2) return VECTOR_SHUFFLE(low, low, PAIR_OF_ROW);
+    a = vector_load(from + 2 * VECTOR_BYTES), b = vector_load(from + 3 * VECTOR_BYTES);
+    return vector_rows_in_order(vector_combine_halves(how, low, vector_combine_halves(how, a, b, 0), 1));
+}
+
 /* to[r] = the total of row r. */
 VECTOR_FUNCTION void reduce_rows(Combine how, char *to, const char *from, int64_t stride, int64_t rows,
                                  int64_t length, bool fresh) {
+#define TOTAL_TINY_ROWS(width, spare_rows)                                             \
+    for (; stride == 4 * (width) && length == (width) && rows >= LANES + (spare_rows); \
+         rows -= LANES, from += (width)*VECTOR_BYTES, to += VECTOR_BYTES)              \
+    deliver_totals(how, to, total_tiny_rows(how, from, width), LANES, fresh)
+    TOTAL_TINY_ROWS(2, 0);
+    TOTAL_TINY_ROWS(3, 1);
+    TOTAL_TINY_ROWS(4, 0);
     if (length <= 16 * LANES) {
         int whole = (int)(length - 1) / LANES, rest = (int)length - whole * LANES;
         for (; rows >= LANES; rows -= LANES, from += LANES * stride, to += VECTOR_BYTES)

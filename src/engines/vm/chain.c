@@ -25,6 +25,7 @@ typedef struct Chain {
     const Value *vacated; /* a room of its own shape that the chain has read for the last time */
     const Step *held;     /* in the registers */
     bool reduces;         /* so where its blocks begin would show in the result */
+    bool overwrites;      /* see Instruction.overwrites */
     int64_t cost;         /* roughly, in cycles for a block */
     LIST(Stage) stages;
     LIST(ChainAccess) accesses;
@@ -268,6 +269,7 @@ static bool deliver(Chain *chain, const Step *step) {
             const Value *to = sink_value(compiler, use);
             if (!to) return false;
             use->awaits = value_is_dense_on(to, chain->run) ? NULL : to;
+            chain->overwrites |= use->reader->kind == STEP_STORE && stores_in_place(compiler, use->reader);
             if (!use->awaits && !add_store(chain, to)) return false;
             needs_room |= use->awaits != NULL;
         } else {
@@ -279,6 +281,7 @@ static bool deliver(Chain *chain, const Step *step) {
     note->value = in_place ? value_clone(compiler, chain->vacated)
                            : value_make_room(compiler, value_of_step(compiler, step));
     if (in_place) chain->vacated = NULL;
+    chain->overwrites |= in_place;
     return add_store(chain, note->value);
 }
 
@@ -317,6 +320,7 @@ static bool emit_chain(Chain *chain) {
         stage->moves = instruction->accesses[stage->access].column_stride ? -1 : 0;
     pair_stages(chain);
     instruction->is_chain = true;
+    instruction->overwrites = chain->overwrites;
     instruction->row_strides = row_strides;
     instruction->stages = chain->stages.items;
     instruction->cost = chain->cost * (value_count(chain->shape, chain->shape->span) / chain->block);

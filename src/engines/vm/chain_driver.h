@@ -10,7 +10,8 @@ enum { BLOCK = BLOCK_VECTORS * LANES };
 
 /* Which lanes of a block are real, and where it lies in its plane. */
 typedef struct Portion {
-    bool partial;                  /* so what it writes goes to the staging area */
+    bool partial;
+    bool staged;                   /* it is partial, and what it writes goes to the staging area */
     bool starts_plane, starts_row; /* the second is set only if it is partial */
     int first, end;
 } Portion;
@@ -42,13 +43,12 @@ static inline void pad_block(char *to, const char *from, int bytes) {
     vector_store(to, vector_load_first(from, bytes / 4));
 }
 
-/* Stages always move whole blocks. So this runs a whole one that has the `count` columns from `done` on, and
- * keeps only those of what it writes. In a row too short for that, it reads from padded copies. */
-static void run_partial_block(const Instruction *instruction, const Plane *plane, bool starts_plane,
-                              int64_t done, int count) {
+/* Runs the block at `start`, and keeps only the real lanes of what it writes. In a row too short for a block,
+ * it reads from padded copies. */
+static void run_staged_block(const Instruction *instruction, const Plane *plane, int64_t start,
+                             const Portion *portion) {
     bool padded = plane->columns < BLOCK;
-    int64_t start = padded ? done : MIN(done, plane->columns - BLOCK);
-    Portion portion = {true, starts_plane, done == 0, (int)(done - start), (int)(done - start) + count};
+    int64_t done = start + portion->first, count = portion->end - portion->first;
     const Access *accesses = instruction->accesses;
     int access_count = instruction->access_count;
     char **staged = plane->at + access_count, *staging = plane->staging;
@@ -56,17 +56,36 @@ static void run_partial_block(const Instruction *instruction, const Plane *plane
         int size = (int)accesses[i].column_stride;
         char *place = plane->at[i] + start * size;
         staged[i] = size && (padded || accesses[i].written) ? staging : place;
-        if (size && padded && !accesses[i].written) pad_block(staging, place, count * size);
+        if (size && padded && !accesses[i].written) pad_block(staging, place, (int)count * size);
     }
-    run_block(instruction->stages, staged, 0, &portion);
+    run_block(instruction->stages, staged, 0, portion);
     for (int i = 0; i < access_count; i++) {
         int64_t size = accesses[i].column_stride;
         if (!size || !accesses[i].written) continue;
         if (accesses[i].streams)
-            stream_pieces(plane->at[i] + done * size, staged[i] + portion.first * size, count * size);
+            stream_pieces(plane->at[i] + done * size, staged[i] + portion->first * size, count * size);
         else
-            copy_bytes(plane->at[i] + done * size, staged[i] + portion.first * size, count * size);
+            copy_bytes(plane->at[i] + done * size, staged[i] + portion->first * size, count * size);
     }
+}
+
+/* Stages always move whole blocks. So this runs a whole one that has the `count` columns from `done` on. The
+ * columns around them are written twice, with the same bits, unless the chain has overwritten what they need.
+ */
+VECTOR_FUNCTION void run_partial_block(const Instruction *instruction, const Plane *plane, bool starts_plane,
+                                       int64_t done, int count) {
+    bool padded = plane->columns < BLOCK;
+    int64_t start = padded ? done : MIN(done, plane->columns - BLOCK);
+    Portion portion = {.partial = true,
+                       .staged = padded || instruction->overwrites,
+                       .starts_plane = starts_plane,
+                       .starts_row = done == 0,
+                       .first = (int)(done - start),
+                       .end = (int)(done - start) + count};
+    if (portion.staged)
+        run_staged_block(instruction, plane, start, &portion);
+    else
+        run_block(instruction->stages, plane->at, start, &portion);
 }
 
 /* Returns the number of blocks until it is due again. */

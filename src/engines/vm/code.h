@@ -92,7 +92,8 @@ struct Instruction {
         struct {
             const Stage *stages;
             const int64_t *row_strides; /* of the accesses, and zeros up to a multiple of POINTER_GROUP */
-            int aligned; /* the access that the blocks of each row are to be aligned in, or -1 */
+            int aligned;     /* the access that the blocks of each row are to be aligned in, or -1 */
+            bool overwrites; /* what it reads, so no element may be written twice */
         };
         struct {
             RowFunction *row;

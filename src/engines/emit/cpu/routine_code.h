@@ -81,7 +81,7 @@ __attribute__((noinline)) static void copy_box(void *to, const void *from, int s
 
 /* A few narrow rows, as in a concat, are copied in less time than it takes to sort out their axes. */
 static void *routine_copy(void *to, const void *from, int size, const CopyAxis *axes, int rank, bool stream) {
-    if (rank == 2 && axes[1].to_stride == 1 && axes[1].from_stride == 1 && !stream)
+    if (rank == 2 && axes[1].to_stride == 1 && axes[1].from_stride == 1 && axes[0].from_stride && !stream)
         copy_rows((PlaneCopy){to, from, axes[0].to_stride * size, size, axes[0].from_stride * size, size,
                               axes[0].extent, axes[1].extent, size});
     else

@@ -75,14 +75,15 @@ WRITING_STAGE(store_BOOL, char *to = SIZED_AT(stage, 1); vector_store_bools(to, 
     char *to = (char *)(place);        \
     UNROLLED for (int i = 0; i < BLOCK_VECTORS * (size) / 4; i++) put(to + i * VECTOR_BYTES, PACKED_##T)
 
-/* A partial block goes to the staging area, which must stay in the cache. */
-#define DEFINE_STORES(T, size)                                                                      \
-    WRITING_STAGE(store_##T, PUT_BLOCK(vector_store, SIZED_AT(stage, size), T, size))               \
-    WRITING_STAGE(stream_unaligned_##T, vfloat packed[BLOCK_VECTORS * (size) / 4];                  \
-                  PUT_BLOCK(vector_store, packed, T, size);                                         \
-                  stream_pieces(SIZED_AT(stage, size), to, sizeof packed))                          \
-    WRITING_STAGE(stream_##T, DIVERT_IF(portion->partial, store_##T);                               \
-                  DIVERT_IF((uintptr_t)SIZED_AT(stage, size) % VECTOR_BYTES, stream_unaligned_##T); \
+/* The staging area must stay in the cache. */
+#define DEFINE_STORES(T, size)                                                                               \
+    WRITING_STAGE(store_##T, PUT_BLOCK(vector_store, SIZED_AT(stage, size), T, size))                        \
+    WRITING_STAGE(                                                                                           \
+        stream_pieces_##T, DIVERT_IF(portion->staged, store_##T); vfloat packed[BLOCK_VECTORS * (size) / 4]; \
+        PUT_BLOCK(vector_store, packed, T, size); int skipped = portion->first * (size);                     \
+        stream_pieces(SIZED_AT(stage, size) + skipped, to + skipped, portion->end * (size)-skipped))         \
+    WRITING_STAGE(stream_##T, DIVERT_IF(portion->partial || (uintptr_t)SIZED_AT(stage, size) % VECTOR_BYTES, \
+                                        stream_pieces_##T);                                                  \
                   PUT_BLOCK(vector_stream, SIZED_AT(stage, size), T, size))
 DEFINE_STORES(FLOAT32, 4)
 DEFINE_STORES(FLOAT16, 2)
