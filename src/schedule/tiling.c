@@ -5,6 +5,7 @@
 
 enum {
     SHORTEST_RUN = 64,   /* of elements along the innermost axis that is still walked well */
+    WIDEST_BLOCK = 128,  /* that any processor computes at once; a shorter run is padded to it */
     LONG_RUN = 256,      /* that a cache reads as well as a whole row */
     TRANSPOSED_RUN = 32, /* along the axis on which a transposed access is contiguous */
     TILE_MULTIPLE = 16,  /* so that a tile is whole vectors, however short its rows */
@@ -158,7 +159,7 @@ AxisSet choose_tile(const Nest *nest, const Target *target, int64_t tile[MAX_AXE
     FOR_EACH_AXIS (axis, whole_axes(nest, target, across >= 0)) tile[axis] = nest->extents[axis];
     int64_t budget = tile_budget(nest, target);
     if (across >= 0 && transposes_pages(nest, target, across)) budget *= 4;
-    int64_t run = target->buffer_is_cache ? MAX(budget / SHORTEST_RUN, TRANSPOSED_RUN) : TRANSPOSED_RUN;
+    int64_t run = target->buffer_is_cache ? MAX(budget / WIDEST_BLOCK, TRANSPOSED_RUN) : TRANSPOSED_RUN;
     if (across >= 0 && budget >= TRANSPOSED_RUN)
         tile[across] = MAX(tile[across], MIN(nest->extents[across], run));
     for (int axis = nest->axis_count - 1; axis >= 0; axis--) {
