@@ -113,8 +113,7 @@ static inline void fill_rows(PlaneCopy copy) {
     int64_t bytes = copy.columns * copy.size;
 #if VECTOR_AVX
     bool adjacent = copy.size == 4 && copy.from_row == 4 && copy.to_row == bytes;
-    if (adjacent && copy.columns > 1 && copy.columns < 2 * LANES && copy.rows >= LANES)
-        spread_rows(&copy);
+    if (adjacent && copy.columns > 1 && copy.columns < 2 * LANES && copy.rows >= LANES) spread_rows(&copy);
 #endif
 #if VECTOR_AVX == 512
     if (copy.size == 4 && bytes < VECTOR_BYTES) {

@@ -100,6 +100,10 @@ void write_run_end(Writer *w, const Loop *loop, const Step *reduction, const cha
     if (dtype == FUSEL_FLOAT32) {
         emit_line(w->e, "combine_total(COMBINE_%s, %s_row, %s_a);", emit_prim_id(reduction->prim), name,
                   name);
+    } else if (dtype == FUSEL_BOOL && reduction->prim == PRIM_OR) {
+        emit_line(w->e, "*%s_row |= vector_any(%s);", name, merged);
+    } else if (dtype == FUSEL_BOOL && reduction->prim == PRIM_AND) {
+        emit_line(w->e, "*%s_row &= !vector_any(~%s);", name, merged);
     } else {
         const char *operands[] = {emit_format(w->e, "*%s_row", name), vector_lane(w, dtype, merged)};
         emit_line(w->e, "for (int k = 0; k < WIDTH; k++) %s = %s;", operands[0],

@@ -41,8 +41,10 @@ static inline CopyAxis take_axis(CopyAxis *axes, int *rank, bool written_side) {
     return taken;
 }
 
+/* Rows that fill no line are not streamed: each would go to memory alone. */
 static inline void copy_or_stream_plane(PlaneCopy plane, bool stream) {
-    if (stream && plane.to_column == plane.size && plane.from_column == plane.size) {
+    if (stream && plane.to_column == plane.size && plane.from_column == plane.size &&
+        plane.columns * plane.size >= LINE_BYTES) {
         FOR_EACH_ROW (plane) stream_bytes(plane.to, plane.from, plane.columns * plane.size);
     } else {
         copy_plane(plane);
