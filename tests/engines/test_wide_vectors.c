@@ -18,11 +18,12 @@ static float *numbered(int count) {
     return numbers;
 }
 
-/* The steps count elements. The source has no element to spare on either side. */
+/* The steps count elements. Neither side has an element to spare. */
 static void check_copy(int columns, int row_step, int column_step) {
     int first = column_step < 0 ? columns - 1 : 0;
     float *from = numbered((ROWS - 1) * row_step + (columns - 1) * abs(column_step) + 1);
-    float to[ROWS * WIDEST];
+    float *to = calloc((size_t)ROWS * columns, sizeof *to);
+    assert_non_null(to);
     copy_plane((PlaneCopy){.to = (char *)to,
                            .from = (char *)(from + first),
                            .to_row = 4L * columns,
@@ -34,6 +35,7 @@ static void check_copy(int columns, int row_step, int column_step) {
                            .size = 4});
     for (int i = 0; i < ROWS * columns; i++)
         assert_int_equal((int)to[i], first + i / columns * row_step + i % columns * column_step);
+    free(to);
     free(from);
 }
 
