@@ -18,21 +18,24 @@ static float *numbered(int count) {
     return numbers;
 }
 
+/* Not inlined, so that it learns its sizes at run time, as it does in the library. */
+static void (*const volatile copy)(PlaneCopy) = copy_plane;
+
 /* The steps count elements. Neither side has an element to spare. */
 static void check_copy(int columns, int row_step, int column_step) {
     int first = column_step < 0 ? columns - 1 : 0;
     float *from = numbered((ROWS - 1) * row_step + (columns - 1) * abs(column_step) + 1);
     float *to = calloc((size_t)ROWS * columns, sizeof *to);
     assert_non_null(to);
-    copy_plane((PlaneCopy){.to = (char *)to,
-                           .from = (char *)(from + first),
-                           .to_row = 4L * columns,
-                           .to_column = 4,
-                           .from_row = 4L * row_step,
-                           .from_column = 4L * column_step,
-                           .rows = ROWS,
-                           .columns = columns,
-                           .size = 4});
+    copy((PlaneCopy){.to = (char *)to,
+                     .from = (char *)(from + first),
+                     .to_row = 4L * columns,
+                     .to_column = 4,
+                     .from_row = 4L * row_step,
+                     .from_column = 4L * column_step,
+                     .rows = ROWS,
+                     .columns = columns,
+                     .size = 4});
     for (int i = 0; i < ROWS * columns; i++)
         assert_int_equal((int)to[i], first + i / columns * row_step + i % columns * column_step);
     free(to);
