@@ -58,17 +58,24 @@ static Listed listed_values(const TfTensor *tensor, DType dtype) {
     }
 }
 
+/* By copies that double, since a few bytes of a file can ask for millions of elements. */
+static void repeat_first(char *data, size_t size, size_t total) {
+    for (size_t done = size; done < total; done *= 2) memcpy(data + done, data, MIN(done, total - done));
+}
+
 /* The last value that is listed repeats to the end; with none, all are zero. */
 static const void *gather_values(Context *cx, Listed listed, DType dtype, int64_t count) {
     size_t size = (size_t)dtype_size(dtype);
     if (listed.count >= count && listed.size == size && dtype != FUSEL_BOOL && count) return listed.items;
-    void *data = context_alloc(cx, (size_t)count, size);
-    Scalar value = {0};
-    for (int64_t i = 0; data && i < count; i++) {
-        if (i < listed.count)
-            memcpy(&value, (const char *)listed.items + (size_t)i * listed.size, listed.size);
+    char *data = context_alloc(cx, (size_t)count, size);
+    int64_t given = MIN(listed.count, count);
+    if (!data || !given) return data;
+    for (int64_t i = 0; i < given; i++) {
+        Scalar value = {0};
+        memcpy(&value, (const char *)listed.items + (size_t)i * listed.size, listed.size);
         scalar_store(dtype, data, i, dtype == FUSEL_BOOL ? (Scalar){value.bits != 0} : value);
     }
+    repeat_first(data + (size_t)(given - 1) * size, size, (size_t)(count - given + 1) * size);
     return data;
 }
 

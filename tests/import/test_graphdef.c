@@ -119,6 +119,7 @@ TEST(tensors_come_in_every_encoding) {
         {"dtype: DT_DOUBLE" DIM(1000000000000) "double_val: 2", LITERAL("\0\0\0\0\0\0\0\x40"), true},
         {"dtype: DT_INT32" DIM(7), LITERAL("\0\0\0\0"), true},
         {"dtype: DT_INT8" DIM(4) "int_val: [1, -2]", LITERAL("\1\xfe\xfe\xfe"), false},
+        {"dtype: DT_INT16" DIM(7) "int_val: [1, 2, 772]", LITERAL("\1\0\2\0\4\3\4\3\4\3\4\3\4\3"), false},
         {"dtype: DT_UINT16" DIM(2) "int_val: [65535, 1, 9]", LITERAL("\xff\xff\1\0"), false},
         {"dtype: DT_INT64 int64_val: -2", LITERAL("\xfe\xff\xff\xff\xff\xff\xff\xff"), false},
         {"dtype: DT_UINT32 uint32_val: 4294967295", LITERAL("\xff\xff\xff\xff"), false},
