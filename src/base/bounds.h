@@ -11,6 +11,7 @@ enum {
     MAX_NESTING = 100,           /* of protobuf messages */
     MAX_NODES = 1 << 22,         /* in a model, with its functions inlined */
     MAX_OUTPUTS = 1 << 16,       /* of one node */
+    MAX_READ_ELEMENTS = 1 << 16, /* of an operand that a shape depends on; more is bulk data */
     MAX_FUNCTION_DEPTH = 64,     /* of calls within calls */
     MAX_INLINED_BYTES = 1 << 27, /* that inlining a GraphDef's functions may take */
     MAX_EXPANSION = 1 << 21,     /* nodes, edges and attributes that inlining ONNX functions may add */

@@ -4,9 +4,6 @@
 #include "base/numbers.h"
 #include "graph/bind_program.h"
 
-/* More than this is bulk data, on which no shape may depend. */
-enum { MAX_READ_ELEMENTS = 1 << 16 };
-
 bool bind_start(Graph *graph, void *const *slots) {
     graph->bind = NEW(graph->cx, Bind);
     if (graph->bind) *graph->bind = (Bind){.slots = slots, .memory_limit = INT64_MAX};

@@ -45,9 +45,9 @@ bool read_ints(Lowering *lowering, Node *node, Ints *ints) {
     if (!node) return context_ok(lowering->cx);
     if (!dtype_is(node->dtype, KIND_BITS))
         return lower_fail(lowering, "an operand is %s where integers are needed", dtype_name(node->dtype));
-    if (node->count > INT32_MAX)
-        return lower_fail(lowering, "an operand is %s where a short list is needed",
-                          shape_text(&node->shape).text);
+    if (node->count > MAX_READ_ELEMENTS)
+        return lower_fail(lowering, "an operand is %s where a short list is needed, of %d at most",
+                          shape_text(&node->shape).text, MAX_READ_ELEMENTS);
     int64_t *items = NEW_ARRAY(lowering->cx, int64_t, node->count);
     if (!items) return false;
     const void *data = node->count ? bind_read(lowering->graph, node) : items;

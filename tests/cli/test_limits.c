@@ -43,6 +43,7 @@ TEST(sizes_ranks_and_outputs_are_bounded) {
     assert_graph_fails(1, ZERO INTS("shape", 2, "4294967296, 4294967296") FILL, "too large");
     assert_graph_fails(3, ZERO INTS("shape", 17, "1") FILL, "16");
     assert_graph_fails(1, ZERO INTS("shape", 1000000000000, "1") FILL, "short list");
+    assert_graph_fails(1, ZERO INTS("shape", 1000000000, "1") FILL, "short list is needed, of 65536 at most");
     assert_graph_fails(1,
                        ZERO INTS("x", 2000000000, "1") "node { name: 'y' op: 'Split' input: ['0', 'x']"
                                                        "attr { key: 'num_split' value { i: 2000000000 } } }",
