@@ -86,11 +86,14 @@ char *context_string(Context *cx, const char *text, size_t length) {
     return copy && length ? memcpy(copy, text, length) : copy;
 }
 
+/* Most texts fit the first try, which costs less than measuring them with no buffer. */
 char *context_format(Context *cx, const char *format, ...) {
+    char first_try[512];
     va_list args;
     va_start(args, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, args) + 1;
+    size_t size = (size_t)vsnprintf(first_try, sizeof first_try, format, args) + 1;
     va_end(args);
+    if (size <= sizeof first_try) return context_copy(cx, first_try, size, 1);
     char *text = context_alloc(cx, size, 1);
     if (!text) return NULL;
     va_start(args, format);

@@ -27,6 +27,16 @@ TEST(arena_reports_overflow_and_exhaustion) {
     context_release(&cx);
 }
 
+TEST(formatted_text_is_whole_at_every_length) {
+    Context cx = {.error = &(Error){0}};
+    for (int length = 1; length < 1100; length++) {
+        const char *text = context_format(&cx, "%*d", length, 7);
+        assert_int_equal(strlen(text), length);
+        assert_int_equal(text[length - 1], '7');
+    }
+    context_release(&cx);
+}
+
 TEST(lists_maps_and_text_keep_their_contents_as_they_grow) {
     Error error = {0};
     Context cx = {.error = &error};
@@ -57,6 +67,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(first_error_is_kept_and_control_characters_are_masked),
         cmocka_unit_test(arena_reports_overflow_and_exhaustion),
+        cmocka_unit_test(formatted_text_is_whole_at_every_length),
         cmocka_unit_test(lists_maps_and_text_keep_their_contents_as_they_grow),
         cmocka_unit_test(shapes_that_overflow_have_no_count),
     };
