@@ -87,17 +87,22 @@ char *context_string(Context *cx, const char *text, size_t length) {
 }
 
 /* Most texts fit the first try, which costs less than measuring them with no buffer. */
-char *context_format(Context *cx, const char *format, ...) {
+char *context_format_list(Context *cx, const char *format, va_list args) {
     char first_try[512];
+    va_list again;
+    va_copy(again, args);
+    size_t size = (size_t)vsnprintf(first_try, sizeof first_try, format, args) + 1;
+    bool fits = size <= sizeof first_try;
+    char *text = fits ? context_copy(cx, first_try, size, 1) : context_alloc(cx, size, 1);
+    if (text && !fits) vsnprintf(text, size, format, again);
+    va_end(again);
+    return text;
+}
+
+char *context_format(Context *cx, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    size_t size = (size_t)vsnprintf(first_try, sizeof first_try, format, args) + 1;
-    va_end(args);
-    if (size <= sizeof first_try) return context_copy(cx, first_try, size, 1);
-    char *text = context_alloc(cx, size, 1);
-    if (!text) return NULL;
-    va_start(args, format);
-    vsnprintf(text, size, format, args);
+    char *text = context_format_list(cx, format, args);
     va_end(args);
     return text;
 }

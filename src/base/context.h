@@ -23,6 +23,7 @@ void *context_copy(Context *cx, const void *items, size_t count, size_t size);
 /* A terminated copy of `length` bytes. */
 char *context_string(Context *cx, const char *text, size_t length);
 PRINTF_LIKE(2) char *context_format(Context *cx, const char *format, ...);
+char *context_format_list(Context *cx, const char *format, va_list args);
 /* Calls `release(resource)` when the context is released, or now if that cannot be arranged. */
 bool context_defer(Context *cx, void (*release)(void *), void *resource);
 void context_release(Context *cx);

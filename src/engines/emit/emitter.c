@@ -1,6 +1,5 @@
 #include "engines/emit/emitter.h"
 
-#include <stdio.h>
 #include <string.h>
 
 enum { INDENT = 4, LONGEST_NAME = 200 };
@@ -28,14 +27,7 @@ const char *emitter_finish(Emitter *emitter) {
 }
 
 static const char *format_list(Emitter *emitter, const char *format, va_list args) {
-    char brief[256];
-    va_list again;
-    va_copy(again, args);
-    size_t length = (size_t)vsnprintf(brief, sizeof brief, format, args);
-    char *text = context_alloc(emitter->cx, length + 1, 1);
-    if (text && length < sizeof brief) memcpy(text, brief, length);
-    if (text && length >= sizeof brief) vsnprintf(text, length + 1, format, again);
-    va_end(again);
+    const char *text = context_format_list(emitter->cx, format, args);
     return text ? text : "";
 }
 
