@@ -10,6 +10,6 @@ foreach(path ${FILES})
   string(APPEND rows "    {\"${path}\", (const char *)${name}},\n")
 endforeach()
 string(SHA256 digest "${arrays}")
-file(WRITE ${OUTPUT} "#include \"engines/emit/paste.h\"\n${arrays}"
+file(WRITE ${OUTPUT} "#include \"codegen/paste.h\"\n${arrays}"
                      "const char pasted_files_digest[] = \"${digest}\";\n"
                      "const PastedFile pasted_files[] = {\n${rows}    {NULL, NULL}};\n")

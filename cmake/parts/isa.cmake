@@ -1,4 +1,4 @@
-# Compiles every src/**/per_isa/*.c once for each instruction set that src/engines/simd/isa.h lists.
+# Compiles every src/**/per_isa/*.c once for each instruction set that src/kernels/vectors/isa.h lists.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   set(isa_names baseline avx2 avx512)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")

@@ -1,11 +1,11 @@
-# Builds into the library, as text, the sources that generated code is made with. See engines/emit/paste.h.
+# Builds into the library, as text, the sources that generated code is made with. See codegen/paste.h.
 set(pasted_files
-    engines/emit/cpu/routine_code.h engines/emit/cpu/routines.h engines/emit/cpu/support.h
-    engines/emit/cuda/call_kernels.h engines/emit/cuda/call_sizes.h engines/emit/cuda/support.h
-    engines/library/lines.h engines/library/product.h engines/library/product_core.h
-    engines/simd/vector.h engines/simd/vector_copy.h engines/simd/vector_math.h engines/simd/vector_memory.h
-    engines/simd/vector_reduce.h
-    graph/scalar_meaning.h graph/slice_core.h)
+    codegen/c/routine_code.h codegen/c/routines.h codegen/c/support.h
+    codegen/cuda/call_kernels.h codegen/cuda/call_sizes.h codegen/cuda/support.h
+    kernels/lines/lines.h kernels/products/product.h kernels/products/product_core.h
+    kernels/vectors/vector.h kernels/vectors/vector_copy.h kernels/vectors/vector_math.h kernels/vectors/vector_memory.h
+    kernels/vectors/vector_reduce.h
+    graph/scalar_meaning.h bind/slice_core.h)
 
 list(TRANSFORM pasted_files PREPEND ${PROJECT_SOURCE_DIR}/src/ OUTPUT_VARIABLE pasted_paths)
 set(pasted_source ${PROJECT_BINARY_DIR}/pasted_files.c)

@@ -16,7 +16,7 @@ target_link_libraries(test_support PUBLIC fusel_internal ${CMOCKA_LIBRARY})
 # page, and crashes. Without the interceptor it still scans those blocks, as allocations of the dynamic linker.
 set(test_environment FUSEL_CACHE_DIR=${PROJECT_BINARY_DIR}/cache ASAN_OPTIONS=intercept_tls_get_addr=0)
 
-file(GLOB test_sources CONFIGURE_DEPENDS tests/*/test_*.c)
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS tests/test_*.c)
 foreach(source ${test_sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})

@@ -1,4 +1,4 @@
-# The stand-in for NVIDIA's libraries (tests/cuda/stand_in), and the tests that run on it.
+# The stand-in for NVIDIA's libraries (tests/engines/cuda/stand_in), and the tests that run on it.
 if(NOT FUSEL_TESTS)
   return()
 endif()
@@ -7,13 +7,13 @@ find_library(NVRTC_LIBRARY NAMES libnvrtc.so.13 libnvrtc.so.12 HINTS ENV CUDA_HO
 find_path(CUDA_HEADERS cublas_v2.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
 find_program(ANY_CXX NAMES c++ clang++)
 
-file(GLOB stand_in_sources CONFIGURE_DEPENDS tests/cuda/stand_in/*.c)
+file(GLOB stand_in_sources CONFIGURE_DEPENDS tests/engines/cuda/stand_in/*.c)
 set(stand_in_folder ${PROJECT_BINARY_DIR}/stand_in)
 add_library(cuda_stand_in MODULE ${stand_in_sources})
 set_target_properties(cuda_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${stand_in_folder})
 target_include_directories(cuda_stand_in PRIVATE src)
 target_compile_definitions(
-  cuda_stand_in PRIVATE HOST_COMPILER="${CMAKE_C_COMPILER}" SHIM="${PROJECT_SOURCE_DIR}/tests/cuda/stand_in/shim.h"
+  cuda_stand_in PRIVATE HOST_COMPILER="${CMAKE_C_COMPILER}" SHIM="${PROJECT_SOURCE_DIR}/tests/engines/cuda/stand_in/shim.h"
                         REAL_NVRTC="$<$<BOOL:${NVRTC_LIBRARY}>:${NVRTC_LIBRARY}>")
 # The sanitizers cannot follow its coroutines from stack to stack.
 target_compile_options(cuda_stand_in PRIVATE -fno-sanitize=all)
@@ -37,5 +37,5 @@ add_test_on_stand_in(test_random_graphs cuda 1 20)
 if(CUDA_HEADERS AND ANY_CXX)
   add_test(NAME cuda_declarations
            COMMAND ${ANY_CXX} -std=c++17 -fsyntax-only -isystem ${CUDA_HEADERS} -I${PROJECT_SOURCE_DIR}/src
-                   ${PROJECT_SOURCE_DIR}/tests/cuda/declarations.cpp)
+                   ${PROJECT_SOURCE_DIR}/tests/engines/cuda/declarations.cpp)
 endif()

@@ -4,8 +4,8 @@
 
 #include "cli/job.h"
 #include "cli/print.h"
-#include "ops/hook.h"
-#include "ops/lower.h"
+#include "lower/hook.h"
+#include "lower/lower.h"
 #include "runtime/model.h"
 
 static bool print_role(Context *cx, const fusel_model *model, fusel_role role, const char *title) {

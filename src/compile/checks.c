@@ -5,7 +5,8 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "compile/module.h"
-#include "graph/bind_program.h"
+#include "bind/program.h"
+#include "targets/targets.h"
 
 #define OTHER_SHAPE "these inputs give it another shape than the model was compiled for"
 
@@ -91,7 +92,7 @@ static void write_slice(Module *module, const BindStep *step) {
     const BindSlice *slice = step->slice;
     SliceMasks masks = slice->masks;
     int rank = slice->shape.rank, length = slice->length;
-    paste(&module->support, "graph/slice_core.h");
+    paste(&module->support, "bind/slice_core.h");
     emit_open(e, "%s", "");
     emit_line(e, "const SliceSpec spec = {%d, %s, %s, %s, %s, {%#x, %#x, %#x, %#x, %#x}};", length,
               spec_list(module, slice->begin, length), spec_list(module, slice->end, length),

@@ -5,9 +5,10 @@
 
 #include "base/numbers.h"
 #include "compile/module.h"
-#include "engines/cache/disk_cache.h"
+#include "codegen/cache/disk_cache.h"
 #include "engines/native/compiler.h"
 #include "engines/native/native.h"
+#include "targets/targets.h"
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 

@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "compile/module.h"
-#include "engines/emit/cpu/routines.h"
+#include "codegen/c/routines.h"
 
 static void write_signature(const Module *module, Text *text, const char *attribute) {
     text_print(text, "const char *%s_run(", module->name);
@@ -110,7 +110,7 @@ const char *module_source(Module *module) {
     declare_workspace(module);
     emit_line(&module->entry, "return 0;");
     const char *entry = emitter_finish(&module->entry);
-    paste(&module->support, "engines/emit/cpu/support.h");
+    paste(&module->support, "codegen/c/support.h");
     if (!context_ok(module->cx)) return NULL;
     Text text = {.cx = module->cx};
     text_print(&text,

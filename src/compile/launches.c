@@ -4,7 +4,7 @@
 
 #include "base/numbers.h"
 #include "compile/module.h"
-#include "engines/emit/cpu/cpu.h"
+#include "codegen/c/cpu.h"
 
 const char *refusal_literal(Module *module, const Origin *origin, const char *cause) {
     Text text = {.cx = module->cx};
@@ -60,7 +60,7 @@ static const char *kernel_name(Module *module, const Program *program, const Cpu
     name = context_format(module->cx, "kernel_%d", (int)module->kernel_names.count);
     if (!name || !map_put(module->cx, &module->kernel_names, kernel->body, length, name)) return "";
     cpu_paste_support(&module->support, kernel);
-    paste(&module->support, "engines/emit/cpu/routine_code.h");
+    paste(&module->support, "codegen/c/routine_code.h");
     text_put(&module->kernels,
              "/* Computes these nodes, and any others that are listed where it is called:\n");
     emit_origins(&module->kernels, program, "");

@@ -5,7 +5,7 @@
 
 #include "base/numbers.h"
 #include "compile/module.h"
-#include "engines/library/describe.h"
+#include "kernels/describe.h"
 
 /* True the first time that it is asked about a routine. */
 static bool is_new(Module *module, const char *name) {
@@ -19,11 +19,11 @@ static const char *product_routine(Module *module, DType dtype) {
     if (!is_float) dtype = dtype_size(dtype) == 4 ? FUSEL_UINT32 : FUSEL_UINT64;
     const char *name = emit_format(&module->entry, "product_run_%s", dtype_name(dtype));
     if (!is_new(module, name)) return name;
-    paste(&module->support, "engines/library/product.h");
+    paste(&module->support, "kernels/products/product.h");
     text_print(&module->support.text,
                "#define ELEMENT %s\n#define TYPED(name) name##_%s\n#define MULTIPLY_ADD MULTIPLY_ADD_%s\n",
                dtype_info[dtype].c_type, dtype_name(dtype), is_float ? emit_dtype_id(dtype) : "INTEGERS");
-    paste_again(&module->support, "engines/library/product_core.h");
+    paste_again(&module->support, "kernels/products/product_core.h");
     return name;
 }
 
@@ -51,7 +51,7 @@ static const char *line_routine(Module *module, const Node *node) {
     const char *name = emit_format(&module->entry, "%s_%s_%s", prim_info[node->prim].name,
                                    combines ? prim_info[node->along.combine].name : "of", dtype_name(dtype));
     if (!is_new(module, name)) return name;
-    paste(&module->support, "engines/library/lines.h");
+    paste(&module->support, "kernels/lines/lines.h");
     const char *definition = line_definition(module, node, name, dtype);
     text_print(&module->support.text, "%s\n\n", definition);
     return name;

@@ -3,8 +3,8 @@
 #define FUSEL_COMPILE_MODULE_H
 
 #include "base/file.h"
-#include "engines/emit/emitter.h"
-#include "engines/emit/paste.h"
+#include "codegen/emitter.h"
+#include "codegen/paste.h"
 #include "schedule/schedule.h"
 
 #define WEIGHTS_SUFFIX ".weights" /* after the name of the source */

@@ -2,7 +2,7 @@
 #ifndef FUSEL_IMPORT_FORMAT_H
 #define FUSEL_IMPORT_FORMAT_H
 
-#include "import/tf_schema.h"
+#include "import/tensorflow/schema.h"
 
 #define LFS_POINTER_START "version https://git-lfs"
 #define LFS_POINTER "a Git LFS pointer, not the file it stands for; fetch that with `git lfs pull`"

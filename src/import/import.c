@@ -1,9 +1,9 @@
 #include "import/import.h"
 
 #include "import/format.h"
-#include "import/onnx.h"
-#include "import/text_scanner.h"
-#include "import/tf_graph.h"
+#include "import/onnx/onnx.h"
+#include "import/proto/text_scanner.h"
+#include "import/tensorflow/graph.h"
 
 static Model *import_contents(Context *cx, const File *file) {
     Bytes bytes = file->bytes;

@@ -66,7 +66,7 @@ struct ModelNode {
     /* Set when the model is checked: */
     const struct Operator *op; /* NULL if it is not supported */
     PartialType *types;        /* one for each output */
-    struct NodeFacts *facts;   /* private to src/ops */
+    struct NodeFacts *facts;   /* private to src/lower */
 };
 
 typedef struct NamedPort {

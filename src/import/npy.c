@@ -5,7 +5,7 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "import/format.h"
-#include "import/text_scanner.h"
+#include "import/proto/text_scanner.h"
 
 #define MAGIC "\x93NUMPY"
 enum { MAGIC_SIZE = sizeof MAGIC - 1, VERSION_SIZE = 2, DATA_BOUNDARY = 64 };

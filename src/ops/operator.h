@@ -2,7 +2,7 @@
 #ifndef FUSEL_OPS_OPERATOR_H
 #define FUSEL_OPS_OPERATOR_H
 
-#include "graph/bind.h"
+#include "bind/bind.h"
 #include "import/model.h"
 
 /* One source node being turned into primitives. Errors name it, through the graph's origin. */

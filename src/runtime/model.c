@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "import/import.h"
-#include "ops/lower.h"
+#include "lower/lower.h"
 #include "runtime/status.h"
 
 fusel_model *model_begin(void) {

@@ -5,8 +5,8 @@
 #ifndef FUSEL_RUNTIME_PLAN_H
 #define FUSEL_RUNTIME_PLAN_H
 
-#include "graph/bind.h"
-#include "ops/lower.h"
+#include "bind/bind.h"
+#include "lower/lower.h"
 #include "runtime/model.h"
 
 /* Where each group of slots begins. The feeds begin at 0. */

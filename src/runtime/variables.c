@@ -1,5 +1,5 @@
 /* Setting, reading and binding variables from outside a run. */
-#include "ops/lower.h"
+#include "lower/lower.h"
 #include "runtime/model.h"
 #include "runtime/status.h"
 #include "runtime/storage.h"

@@ -38,8 +38,4 @@ struct Target {
     const struct ModelHook *hook; /* its rewrites and limits, for the runtime to apply; or NULL */
 };
 
-/* For generated C, and for the interpreter. */
-const Target *target_cpu(void);
-const Target *target_vm(void);
-
 #endif

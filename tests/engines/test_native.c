@@ -7,10 +7,11 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "engines/emit/cpu/cpu.h"
+#include "codegen/c/cpu.h"
 #include "engines/native/native.h"
 #include "ops/composites.h"
 #include "support/values.h"
+#include "targets/targets.h"
 
 #define SUM(x, axes) graph_reduce(test->graph, PRIM_ADD, x, axes, true)
 

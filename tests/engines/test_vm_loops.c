@@ -7,9 +7,10 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "engines/simd/isa.h"
+#include "kernels/vectors/isa.h"
 #include "ops/composites.h"
 #include "support/graph_case.h"
+#include "targets/targets.h"
 
 enum { SLOTS = 5, SLOT_BYTES = 1 << 20, GUARD_BYTES = 1 << 16, LONGEST_BLOCK = 128 };
 

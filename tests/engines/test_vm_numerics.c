@@ -5,9 +5,10 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "engines/simd/isa.h"
+#include "kernels/vectors/isa.h"
 #include "ops/composites.h"
 #include "support/graph_case.h"
+#include "targets/targets.h"
 
 static uint64_t float_step = 32771;
 

@@ -5,6 +5,7 @@
 #include "explain/explain.h"
 #include "ops/composites.h"
 #include "support/values.h"
+#include "targets/targets.h"
 
 /* A padded sum that is named `name`, and a matmul of it. */
 static const char *explained(GraphCase *test, const char *name, const char *format) {

@@ -2,6 +2,7 @@
 #include "explain/report.h"
 #include "ops/composites.h"
 #include "support/values.h"
+#include "targets/targets.h"
 
 static Node *sum(Graph *graph, Node *x, int axis) {
     return graph_reduce(graph, PRIM_ADD, x, AXIS(axis), true);

@@ -4,8 +4,8 @@
 #include <sys/time.h>
 
 #include "import/npy.h"
-#include "import/text_scanner.h"
-#include "import/tf_schema.h"
+#include "import/proto/text_scanner.h"
+#include "import/tensorflow/schema.h"
 
 enum { MOST_ELEMENTS = 1 << 16, CHOSEN_RANK = 2, CHOSEN_DIMENSION = 3 };
 

@@ -5,7 +5,7 @@
 #include "base/map.h"
 #include "base/numbers.h"
 #include "base/text.h"
-#include "import/proto_wire.h"
+#include "import/proto/wire.h"
 #include "support/varint.h"
 
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity);

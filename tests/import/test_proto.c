@@ -1,7 +1,7 @@
 #include <math.h>
 
 #include "base/text.h"
-#include "import/proto.h"
+#include "import/proto/proto.h"
 #include "support/scratch_folder.h"
 
 typedef struct Sample {

@@ -5,6 +5,7 @@
 #include "ops/composites.h"
 #include "schedule/verify.h"
 #include "support/values.h"
+#include "targets/targets.h"
 
 static const Engine *const chip = &sim_ascend950_engine;
 

@@ -3,6 +3,7 @@
 #include "engines/sim/sim.h"
 #include "ops/composites.h"
 #include "support/values.h"
+#include "targets/targets.h"
 
 static Launch first_launch(GraphCase *test, const Target *target) {
     const Schedule *schedule = schedule_graph(test->graph, target);

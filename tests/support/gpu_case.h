@@ -2,7 +2,7 @@
 #ifndef FUSEL_TESTS_GPU_CASE_H
 #define FUSEL_TESTS_GPU_CASE_H
 
-#include "cuda/stand_in/stand_in.h"
+#include "engines/cuda/stand_in/stand_in.h"
 #include "support/graph_case.h"
 
 bool has_gpu(void);

@@ -1,9 +1,9 @@
 #include "support/graphdef_encoder.h"
 
 #include "base/text.h"
-#include "import/proto_message.h"
-#include "import/proto_wire.h"
-#include "import/tf_schema.h"
+#include "import/proto/message.h"
+#include "import/proto/wire.h"
+#include "import/tensorflow/schema.h"
 #include "support/testing.h"
 #include "support/varint.h"
 

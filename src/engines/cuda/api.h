@@ -1,5 +1,5 @@
 /* The little that fusel uses of NVIDIA's driver, NVRTC and cuBLAS, declared by hand so that the build needs
- * no toolkit. tests/cuda/declarations.cpp holds these tables to the real headers. */
+ * no toolkit. tests/engines/cuda/declarations.cpp holds these tables to the real headers. */
 #ifndef FUSEL_ENGINES_CUDA_API_H
 #define FUSEL_ENGINES_CUDA_API_H
 

@@ -5,7 +5,7 @@
 
 #include "engines/cuda/gpu.h"
 #include "engines/cuda/libraries.h"
-#include "engines/library/describe.h"
+#include "kernels/describe.h"
 
 /* Batch axes that do not merge take a call for each index; with more, the generated kernel is quicker. */
 enum { MOST_CALLS = 64 };

@@ -10,6 +10,7 @@
 #include "engines/cuda/gpu.h"
 #include "engines/cuda/libraries.h"
 #include "engines/cuda/loader.h"
+#include "targets/targets.h"
 
 enum {
     CALL_SCRATCH = GPU_ALIGNMENT, /* where library calls may work; before it is the device's fault word */

@@ -7,6 +7,4 @@
 
 extern const Engine cuda_engine;
 
-const Target *target_cuda(void);
-
 #endif

@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "base/map.h"
-#include "engines/cache/disk_cache.h"
+#include "codegen/cache/disk_cache.h"
 #include "engines/cuda/compiler.h"
 #include "engines/cuda/gpu.h"
 #include "engines/cuda/libraries.h"
-#include "engines/emit/paste.h"
+#include "codegen/paste.h"
 
 /* The functions that this process has loaded, by device and then by digest. The lock is held through a build,
  * so that threads which want the same kernel build it once. */

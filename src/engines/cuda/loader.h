@@ -3,7 +3,7 @@
 #ifndef FUSEL_ENGINES_CUDA_LOADER_H
 #define FUSEL_ENGINES_CUDA_LOADER_H
 
-#include "engines/emit/cuda/cuda.h"
+#include "codegen/cuda/cuda.h"
 
 /* Which build of a kernel. */
 typedef struct Variant {

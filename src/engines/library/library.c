@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/numbers.h"
-#include "engines/library/line_routines.h"
+#include "kernels/lines/line_routines.h"
 #include "engines/library/weight_cache.h"
 
 /* Less work than the first is not worth another thread. A thread takes between the other two at a time, and

@@ -3,7 +3,7 @@
 #define FUSEL_ENGINES_LIBRARY_WEIGHT_CACHE_H
 
 #include "engines/engine.h"
-#include "engines/library/product_routines.h"
+#include "kernels/products/product_routines.h"
 
 /* Where it pays, makes `product` read a packed copy of its `b`, and sets `*packed` to that; otherwise leaves
  * both alone. False, with the error set, when memory runs out. */

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "engines/cache/disk_cache.h"
+#include "codegen/cache/disk_cache.h"
 #include "engines/native/compiler.h"
 #include "engines/native/native.h"
 

@@ -2,9 +2,9 @@
 #ifndef FUSEL_ENGINES_NATIVE_LOADER_H
 #define FUSEL_ENGINES_NATIVE_LOADER_H
 
-#include "engines/emit/cpu/cpu.h"
-#include "engines/emit/cpu/routines.h"
-#include "engines/simd/isa.h"
+#include "codegen/c/cpu.h"
+#include "codegen/c/routines.h"
+#include "kernels/vectors/isa.h"
 
 typedef struct NativeKernel {
     CpuKernel source;

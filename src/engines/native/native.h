@@ -2,9 +2,9 @@
 #ifndef FUSEL_ENGINES_NATIVE_NATIVE_H
 #define FUSEL_ENGINES_NATIVE_NATIVE_H
 
-#include "engines/emit/cpu/routines.h"
+#include "codegen/c/routines.h"
 #include "engines/engine.h"
-#include "engines/simd/isa.h"
+#include "kernels/vectors/isa.h"
 
 extern const Engine native_engine;
 

@@ -1,4 +1,4 @@
-/* The simulated chips, and the loop over their kernels and cores. */
+/* The loop over the kernels and cores of a simulated chip. */
 #include "engines/sim/sim.h"
 
 #include <string.h>
@@ -7,24 +7,7 @@
 #include "base/numbers.h"
 #include "engines/library/library.h"
 #include "engines/sim/core.h"
-#include "ops/ascend/hooks.h"
-
-#define ASCEND_TARGET                                                                                \
-    .fusion = {.max_steps = 200, .max_concat_elements = 512, .plain_updates = true}, .boundary = 32, \
-    .aligns_broadcasts = true, .pad_dtypes = ~0U, .tile_elements = 8192, .row_elements = 32768,      \
-    .chunk_tiles = 64, .core_elements = 1
-
-static const Target *target_ascend950(void) {
-    static const Target target = {ASCEND_TARGET, .name = "ascend950",  .buffer_bytes = 248 << 10,
-                                  .cores = 64,   .simt_threads = 2048, .hook = &ascend_simt_hook};
-    return &target;
-}
-
-static const Target *target_ascend_a2(void) {
-    static const Target target = {ASCEND_TARGET, .name = "ascend-a2", .buffer_bytes = 192 << 10, .cores = 48,
-                                  .hook = &ascend_tile_hook};
-    return &target;
-}
+#include "targets/targets.h"
 
 /* Scratch holds, in this order, the buffer, its writers, `owners_at` and the owners. */
 static int64_t bytes_before_owners(const Target *target, const Program *program) {

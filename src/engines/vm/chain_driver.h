@@ -3,7 +3,7 @@
 #define FUSEL_ENGINES_VM_CHAIN_DRIVER_H
 
 #include "base/numbers.h"
-#include "engines/simd/vector_memory.h"
+#include "kernels/vectors/vector_memory.h"
 #include "engines/vm/loops.h"
 
 enum { BLOCK = BLOCK_VECTORS * LANES };

@@ -2,7 +2,7 @@
 #ifndef FUSEL_ENGINES_VM_LOOPS_H
 #define FUSEL_ENGINES_VM_LOOPS_H
 
-#include "engines/simd/isa.h"
+#include "kernels/vectors/isa.h"
 #include "engines/vm/code.h"
 
 /* The other operand of a stage has an element for each lane, or one for all. */

@@ -1,6 +1,7 @@
 /* The default engine. It needs no compiler: it interprets each Program over tiles, with prebuilt loops. */
 #include "engines/host_run.h"
 #include "engines/vm/compiler.h"
+#include "targets/targets.h"
 
 #define AS_LOOPS(isa, ...) \
     {&chain_loops_##isa, &elementwise_loops_##isa, &reduction_loops_##isa, &moving_loops_##isa},

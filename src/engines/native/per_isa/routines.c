@@ -1,5 +1,5 @@
 /* The routines that generated kernels call, for one instruction set. */
-#include "engines/emit/cpu/routine_code.h"
+#include "codegen/c/routine_code.h"
 #include "engines/native/native.h"
 
 #define AS_MEMBER(name) .name = routine_##name,

@@ -3,8 +3,8 @@
  * A stage takes the block as eight vector arguments and ends by calling the next stage with them. Compilers
  * make that call a jump, so the block stays in registers from the first load to the last store, and one
  * dispatch pays for eight vectors of work. */
-#include "engines/simd/vector_math.h"
-#include "engines/simd/vector_reduce.h"
+#include "kernels/vectors/vector_math.h"
+#include "kernels/vectors/vector_reduce.h"
 #include "engines/vm/chain_driver.h"
 
 #define EACH_VECTOR UNROLLED for (int i = 0; i < BLOCK_VECTORS; i++)

@@ -1,7 +1,7 @@
 /* The instructions that do no arithmetic: copy, gather and iota. */
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "engines/simd/vector_copy.h"
+#include "kernels/vectors/vector_copy.h"
 #include "engines/vm/loops.h"
 
 /* How many lines of a gather's table are asked for ahead of their use. */

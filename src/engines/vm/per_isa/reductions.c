@@ -1,6 +1,6 @@
 /* Reductions of a plane: hand-written for float32, and made from the scalar meaning for other dtypes. */
-#include "engines/simd/vector_copy.h"
-#include "engines/simd/vector_reduce.h"
+#include "kernels/vectors/vector_copy.h"
+#include "kernels/vectors/vector_reduce.h"
 #include "engines/vm/loops.h"
 #include "graph/scalar_meaning.h"
 

@@ -1,0 +1,30 @@
+/* The user's cache of built code, shared by processes without locks.
+ *
+ * The cache only saves time, so nothing that goes wrong with it is an error: an entry that is damaged is
+ * absent, and one that cannot be written is dropped. Only a lack of memory sets the context's error. */
+#ifndef FUSEL_CODEGEN_CACHE_DISK_CACHE_H
+#define FUSEL_CODEGEN_CACHE_DISK_CACHE_H
+
+#include "codegen/cache/digest.h"
+
+typedef struct DiskCache {
+    const char *folder; /* NULL if there is none that only this user can write to */
+    int64_t byte_limit;
+} DiskCache;
+
+typedef struct CacheEntry {
+    const char *path; /* the file starts with the contents, so a shared library can be opened there */
+    Bytes contents;
+} CacheEntry;
+
+/* Finds the folder, and makes it if need be. FUSEL_CACHE_DIR and FUSEL_CACHE_BYTES override the defaults. */
+bool disk_cache_open(Context *cx, DiskCache *cache);
+/* Whether a whole, undamaged entry was stored under this key. */
+bool disk_cache_find(Context *cx, const DiskCache *cache, const Digest *key, CacheEntry *entry);
+/* Stores one entry under several keys, and then drops the entries unused for longest if the cache is full. */
+void disk_cache_store(Context *cx, const DiskCache *cache, const Digest *keys, int key_count, Bytes contents);
+/* A private folder to build in: inside the cache if that can be written, and else among the temporary files.
+ * It is removed with the context, or by a later store if the process is killed. NULL on failure. */
+const char *disk_cache_work_folder(Context *cx, const DiskCache *cache);
+
+#endif

@@ -1,0 +1,12 @@
+/* Adds the nodes of an ONNX graph to a Model, with each call of a local function replaced by its body. */
+#ifndef FUSEL_IMPORT_ONNX_NODES_H
+#define FUSEL_IMPORT_ONNX_NODES_H
+
+#include "import/onnx/storage.h"
+
+/* The graph's inputs and initialisers are among the model's names already. */
+bool onnx_add_nodes(Model *model, const OnnxModel *source, OnnxStorage *storage);
+/* Puts the node's name before the error, and returns false. */
+bool onnx_blame(Error *error, const Origin *origin);
+
+#endif

@@ -1,0 +1,93 @@
+/* The edge of an ONNX graph: its inputs, initialisers and outputs. */
+#include "import/onnx/onnx.h"
+
+#include <string.h>
+
+#include "import/onnx/nodes.h"
+#include "import/onnx/values.h"
+
+/* A node with one result, no operands yet, and attributes that have only their names. */
+static ModelNode *add_source(Model *model, const char *name, const char *op, const Attribute *attributes,
+                             int count) {
+    ModelNode *node = model_add_node(model, name, op);
+    if (!node) return NULL;
+    node->output_count = 1;
+    node->attribute_count = count;
+    node->attributes = context_copy(model->cx, attributes, (size_t)count, sizeof *attributes);
+    return node->attributes ? node : NULL;
+}
+
+static bool add_input(Model *model, const OnnxValueInfo *input) {
+    static const Attribute attributes[] = {{.name = "dtype"}, {.name = "shape"}};
+    ModelNode *node = add_source(model, input->name, OP_INPUT, attributes, COUNT_OF(attributes));
+    if (!node) return false;
+    if (!onnx_declared_type(model->cx, input->type, &node->attributes[0], &node->attributes[1]))
+        return onnx_blame(model->cx->error, &node->origin);
+    return model_name_port(model, input->name, (Port){node, 0});
+}
+
+/* An initialiser that has an input's name is what that input falls back on. */
+static bool name_initialiser(Model *model, const char *name, Port port) {
+    ModelNode *input = model_find(model, name).node;
+    if (!input || strcmp(input->origin.op, OP_INPUT) != 0 || input->input_count > 0)
+        return model_name_port(model, name, port);
+    input->inputs = context_copy(model->cx, &port, 1, sizeof port);
+    input->input_count = 1;
+    return input->inputs != NULL;
+}
+
+static bool add_initialiser(Model *model, OnnxStorage *storage, const OnnxTensor *tensor, bool sparse) {
+    if (!tensor) return error_set(model->cx->error, FUSEL_INVALID, "a sparse initialiser has no values");
+    ModelNode *node = add_source(model, tensor->name, OP_CONSTANT, &(Attribute){.name = "value"}, 1);
+    if (!node) return false;
+    bool ok = sparse ? onnx_unsupported(model->cx, "a sparse tensor", node->attributes)
+                     : onnx_tensor(storage, tensor, node->attributes);
+    return ok ? name_initialiser(model, tensor->name, (Port){node, 0})
+              : onnx_blame(model->cx->error, &node->origin);
+}
+
+static bool add_sources(Model *model, const OnnxGraph *graph, OnnxStorage *storage) {
+    bool ok = true;
+    for (int i = 0; ok && i < graph->input.count; i++) ok = add_input(model, graph->input.items[i]);
+    for (int i = 0; ok && i < graph->initializer.count; i++)
+        ok = add_initialiser(model, storage, graph->initializer.items[i], false);
+    for (int i = 0; ok && i < graph->sparse_initializer.count; i++)
+        ok = add_initialiser(model, storage, graph->sparse_initializer.items[i]->values, true);
+    return ok;
+}
+
+/* Those with an initialiser need no feed, so they are left out. */
+static bool list_inputs(Model *model, const OnnxGraph *graph) {
+    for (int i = 0; i < graph->input.count; i++) {
+        NamedPort input = {graph->input.items[i]->name, model_find(model, graph->input.items[i]->name)};
+        if (input.port.node->input_count == 0 && !LIST_PUSH(model->cx, model->inputs, input)) return false;
+    }
+    return true;
+}
+
+static bool list_outputs(Model *model, const OnnxGraph *graph) {
+    Map listed = {0};
+    for (int i = 0; i < graph->output.count; i++) {
+        const char *name = graph->output.items[i]->name;
+        NamedPort output = {name, model_find(model, name)};
+        if (!output.port.node)
+            return error_set(model->cx->error, FUSEL_INVALID, "nothing defines the output '%.300s'", name);
+        if (map_get(&listed, name, strlen(name))) continue;
+        if (!map_put(model->cx, &listed, name, strlen(name), output.port.node) ||
+            !LIST_PUSH(model->cx, model->outputs, output))
+            return false;
+    }
+    return true;
+}
+
+Model *import_onnx(Context *cx, const File *file) {
+    const OnnxModel *source = onnx_decode(cx, file->bytes);
+    if (source && !source->graph) error_set(cx->error, FUSEL_INVALID, "the ONNX model has no graph");
+    if (!source || !source->graph) return NULL;
+    OnnxStorage storage = {.cx = cx, .model_file = file};
+    Model *model = model_new(cx, DIALECT_ONNX, file->path);
+    bool ok = model && add_sources(model, source->graph, &storage) &&
+              onnx_add_nodes(model, source, &storage) && list_inputs(model, source->graph) &&
+              list_outputs(model, source->graph) && model_sort(model);
+    return ok ? model : NULL;
+}

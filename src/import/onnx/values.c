@@ -1,0 +1,217 @@
+#include "import/onnx/values.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+
+/* TensorProto.DataType, by number. */
+static const struct {
+    const char *name;
+    DType dtype;
+} data_types[] = {
+    {"undefined", FUSEL_NO_DTYPE},
+    {"float", FUSEL_FLOAT32},
+    {"uint8", FUSEL_UINT8},
+    {"int8", FUSEL_INT8},
+    {"uint16", FUSEL_UINT16},
+    {"int16", FUSEL_INT16},
+    {"int32", FUSEL_INT32},
+    {"int64", FUSEL_INT64},
+    {"string", FUSEL_NO_DTYPE},
+    {"bool", FUSEL_BOOL},
+    {"float16", FUSEL_FLOAT16},
+    {"double", FUSEL_FLOAT64},
+    {"uint32", FUSEL_UINT32},
+    {"uint64", FUSEL_UINT64},
+    {"complex64", FUSEL_NO_DTYPE},
+    {"complex128", FUSEL_NO_DTYPE},
+    {"bfloat16", FUSEL_BFLOAT16},
+    {"float8e4m3fn", FUSEL_NO_DTYPE},
+    {"float8e4m3fnuz", FUSEL_NO_DTYPE},
+    {"float8e5m2", FUSEL_NO_DTYPE},
+    {"float8e5m2fnuz", FUSEL_NO_DTYPE},
+    {"uint4", FUSEL_NO_DTYPE},
+    {"int4", FUSEL_NO_DTYPE},
+    {"float4e2m1", FUSEL_NO_DTYPE},
+    {"float8e8m0", FUSEL_NO_DTYPE},
+    {"uint2", FUSEL_NO_DTYPE},
+    {"int2", FUSEL_NO_DTYPE},
+};
+
+/* An empty list or tensor still has an address. */
+static const int64_t no_elements;
+
+static bool set_list(Context *cx, AttributeKind kind, const void *items, int count, size_t size,
+                     Attribute *attribute) {
+    attribute->kind = kind;
+    attribute->count = count;
+    attribute->ints = context_copy(cx, items, (size_t)count, size);
+    return attribute->ints != NULL;
+}
+
+bool onnx_unsupported(Context *cx, const char *what, Attribute *attribute) {
+    return what && set_list(cx, ATTRIBUTE_UNSUPPORTED, &what, 1, sizeof what, attribute);
+}
+
+static bool unsupported_rank(Context *cx, int rank, Attribute *attribute) {
+    return onnx_unsupported(cx, context_format(cx, "a rank of %d, past the limit of %d", rank, MAX_RANK),
+                            attribute);
+}
+
+static bool convert_dtype(Context *cx, int64_t number, Attribute *attribute) {
+    if (number <= 0) return error_set(cx->error, FUSEL_INVALID, "%" PRId64 " is not a data type", number);
+    if (number >= COUNT_OF(data_types))
+        return onnx_unsupported(cx, context_format(cx, "data type %" PRId64, number), attribute);
+    if (!data_types[number].dtype) return onnx_unsupported(cx, data_types[number].name, attribute);
+    *attribute = (Attribute){attribute->name, ATTRIBUTE_DTYPES, 1, .dtypes = &data_types[number].dtype};
+    return true;
+}
+
+/* Types */
+
+static bool convert_declared_shape(Context *cx, const OnnxShape *source, Attribute *attribute) {
+    Shape shape = {.rank = source ? source->dim.count : FUSEL_UNKNOWN};
+    if (shape.rank > MAX_RANK) return unsupported_rank(cx, shape.rank, attribute);
+    for (int axis = 0; axis < shape.rank; axis++) {
+        const OnnxDimension *dim = source->dim.items[axis];
+        bool known = PROTO_HAS(dim, ONNX_DIM_VALUE_FIELD) && dim->dim_value >= 0;
+        shape.dims[axis] = known ? dim->dim_value : FUSEL_UNKNOWN;
+    }
+    return set_list(cx, ATTRIBUTE_SHAPES, &shape, 1, sizeof shape, attribute);
+}
+
+bool onnx_declared_type(Context *cx, const OnnxType *type, Attribute *dtype, Attribute *shape) {
+    if (!type) return error_set(cx->error, FUSEL_INVALID, "has no type");
+    const OnnxTensorType *tensor = type->tensor_type;
+    if (!convert_declared_shape(cx, tensor ? tensor->shape : NULL, shape)) return false;
+    return tensor ? convert_dtype(cx, tensor->elem_type, dtype)
+                  : onnx_unsupported(cx, "a sequence, map, optional or sparse tensor", dtype);
+}
+
+/* Tensors */
+
+static bool has_count(Context *cx, int held, int64_t count) {
+    return held == count ||
+           error_set(cx->error, FUSEL_INVALID, "has %d values, but its shape needs %" PRId64, held, count);
+}
+
+/* The integer fields also hold booleans, and the bits of the half types. */
+static const void *narrowed(Context *cx, ProtoInts values, DType dtype) {
+    if (dtype_size(dtype) == sizeof *values.items) return values.items;
+    void *elements = context_alloc(cx, (size_t)values.count, (size_t)dtype_size(dtype));
+    for (int i = 0; elements && i < values.count; i++) {
+        int64_t value = dtype == FUSEL_BOOL ? values.items[i] != 0 : values.items[i];
+        scalar_store(dtype, elements, i, (Scalar){.bits = (uint64_t)value});
+    }
+    return elements;
+}
+
+static const void *typed_elements(Context *cx, const OnnxTensor *source, DType dtype, int64_t count) {
+    if (count == 0) return &no_elements;
+    if (dtype == FUSEL_FLOAT32)
+        return has_count(cx, source->float_data.count, count) ? source->float_data.items : NULL;
+    if (dtype == FUSEL_FLOAT64)
+        return has_count(cx, source->double_data.count, count) ? source->double_data.items : NULL;
+    ProtoInts values = source->int32_data;
+    if (dtype == FUSEL_INT64) values = source->int64_data;
+    if (dtype == FUSEL_UINT32 || dtype == FUSEL_UINT64) values = source->uint64_data;
+    return has_count(cx, values.count, count) ? narrowed(cx, values, dtype) : NULL;
+}
+
+bool onnx_tensor(OnnxStorage *storage, const OnnxTensor *source, Attribute *attribute) {
+    Context *cx = storage->cx;
+    if (!convert_dtype(cx, source->data_type, attribute)) return false;
+    if (attribute->kind == ATTRIBUTE_UNSUPPORTED) return true;
+    if (PROTO_HAS(source, ONNX_SEGMENT_FIELD)) return onnx_unsupported(cx, "a tensor in segments", attribute);
+    if (source->dims.count > MAX_RANK) return unsupported_rank(cx, source->dims.count, attribute);
+
+    Tensor tensor = {.dtype = attribute->dtypes[0], .shape.rank = source->dims.count};
+    for (int axis = 0; axis < tensor.shape.rank; axis++) tensor.shape.dims[axis] = source->dims.items[axis];
+    int64_t count = shape_count(&tensor.shape);
+    if (count < 0) return error_set(cx->error, FUSEL_INVALID, "its shape is negative or too large");
+    bool raw = source->data_location == ONNX_EXTERNAL || source->raw_data.size > 0;
+    tensor.data = raw ? onnx_raw_elements(storage, source, tensor.dtype, count)
+                      : typed_elements(cx, source, tensor.dtype, count);
+    return tensor.data && set_list(cx, ATTRIBUTE_TENSOR, &tensor, 1, sizeof tensor, attribute);
+}
+
+/* Attributes */
+
+static bool convert_floats(Context *cx, const float *values, int count, Attribute *attribute) {
+    double *wide = NEW_ARRAY(cx, double, count);
+    for (int i = 0; wide && i < count; i++) wide[i] = values[i];
+    *attribute = (Attribute){attribute->name, ATTRIBUTE_FLOATS, count, .floats = wide};
+    return wide != NULL;
+}
+
+static bool convert_ints(const int64_t *values, int count, Attribute *attribute) {
+    *attribute = (Attribute){attribute->name, ATTRIBUTE_INTS, count, .ints = count ? values : &no_elements};
+    return true;
+}
+
+static bool convert_string(Context *cx, Bytes bytes, Attribute *attribute) {
+    const char *text = context_string(cx, bytes.data, bytes.size);
+    if (text && strlen(text) != bytes.size) return onnx_unsupported(cx, "binary data", attribute);
+    return text && set_list(cx, ATTRIBUTE_STRINGS, &text, 1, sizeof text, attribute);
+}
+
+/* The first files did not state it. Each of these types is held in the field with the next number. */
+static int64_t attribute_type(const OnnxAttribute *source) {
+    for (int type = ONNX_FLOAT; !source->type && type <= ONNX_INTS; type++)
+        if (PROTO_HAS(source, type + 1)) return type;
+    return source->type;
+}
+
+static bool convert_attribute(OnnxStorage *storage, const OnnxAttribute *source, Attribute *attribute) {
+    Context *cx = storage->cx;
+    switch (attribute_type(source)) {
+    case ONNX_FLOAT: return convert_floats(cx, &source->f, 1, attribute);
+    case ONNX_FLOATS: return convert_floats(cx, source->floats.items, source->floats.count, attribute);
+    case ONNX_INT: return convert_ints(&source->i, 1, attribute);
+    case ONNX_INTS: return convert_ints(source->ints.items, source->ints.count, attribute);
+    case ONNX_STRING: return convert_string(cx, source->s, attribute);
+    case ONNX_TENSOR:
+        return source->t ? onnx_tensor(storage, source->t, attribute)
+                         : error_set(cx->error, FUSEL_INVALID, "holds no tensor");
+    case ONNX_GRAPH: return onnx_unsupported(cx, "a subgraph", attribute);
+    case ONNX_STRINGS: return onnx_unsupported(cx, "a list of strings", attribute);
+    case ONNX_SPARSE_TENSOR: return onnx_unsupported(cx, "a sparse tensor", attribute);
+    default: return onnx_unsupported(cx, "a type, or a list of tensors or subgraphs", attribute);
+    }
+}
+
+/* By number, or in Cast's first version by name; else 0. */
+static int64_t named_data_type(const Attribute *attribute) {
+    static const char *const keys[] = {"to", "dtype", "stash_type", "softmax_precision"};
+    bool names_type = false;
+    for (int i = 0; i < COUNT_OF(keys); i++) names_type |= strcmp(attribute->name, keys[i]) == 0;
+    if (!names_type || attribute->count != 1) return 0;
+    if (attribute->kind == ATTRIBUTE_INTS) return attribute->ints[0];
+    for (int number = 1; attribute->kind == ATTRIBUTE_STRINGS && number < COUNT_OF(data_types); number++)
+        if (strcasecmp(attribute->strings[0], data_types[number].name) == 0) return number;
+    return 0;
+}
+
+bool onnx_attribute(OnnxStorage *storage, OnnxAttribute *source, const char *name, Attribute *attribute) {
+    if (!source->converted.name && !convert_attribute(storage, source, &source->converted)) return false;
+    source->converted.name = name;
+    *attribute = source->converted;
+    int64_t number = named_data_type(attribute);
+    return number <= 0 || convert_dtype(storage->cx, number, attribute);
+}
+
+bool onnx_constant_value(Context *cx, Attribute *attribute) {
+    bool list = strcmp(attribute->name, "value_ints") == 0 || strcmp(attribute->name, "value_floats") == 0;
+    Tensor tensor = {FUSEL_INT64, {.rank = list, .dims = {attribute->count}}, attribute->ints};
+    attribute->name = "value";
+    if (attribute->kind == ATTRIBUTE_STRINGS) return onnx_unsupported(cx, "string", attribute);
+    if (attribute->kind == ATTRIBUTE_TENSOR || attribute->kind == ATTRIBUTE_UNSUPPORTED) return true;
+    if (attribute->kind == ATTRIBUTE_DTYPES || (!list && attribute->count != 1))
+        return error_set(cx->error, FUSEL_INVALID, "its attribute is not a value");
+    if (attribute->kind == ATTRIBUTE_FLOATS) {
+        float *elements = NEW_ARRAY(cx, float, attribute->count);
+        for (int i = 0; elements && i < attribute->count; i++) elements[i] = (float)attribute->floats[i];
+        tensor = (Tensor){FUSEL_FLOAT32, tensor.shape, elements};
+    }
+    return tensor.data && set_list(cx, ATTRIBUTE_TENSOR, &tensor, 1, sizeof tensor, attribute);
+}

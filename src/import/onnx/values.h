@@ -1,0 +1,18 @@
+/* Turns ONNX's types, tensors and attributes into a Model's attributes. What is out of scope becomes an
+ * ATTRIBUTE_UNSUPPORTED. Each function is false, with the error set, on failure. */
+#ifndef FUSEL_IMPORT_ONNX_VALUES_H
+#define FUSEL_IMPORT_ONNX_VALUES_H
+
+#include "import/onnx/storage.h"
+
+/* These set all of the attribute but its name. */
+bool onnx_unsupported(Context *cx, const char *what, Attribute *attribute);
+bool onnx_tensor(OnnxStorage *storage, const OnnxTensor *source, Attribute *attribute);
+bool onnx_declared_type(Context *cx, const OnnxType *type, Attribute *dtype, Attribute *shape);
+
+/* The source under the name that the node has for it, which differs when a function refers to it. */
+bool onnx_attribute(OnnxStorage *storage, OnnxAttribute *source, const char *name, Attribute *attribute);
+/* Turns any of the attributes that a Constant may have into the tensor "value". */
+bool onnx_constant_value(Context *cx, Attribute *attribute);
+
+#endif

@@ -1,0 +1,161 @@
+/* exp, log, sigmoid, tanh and erf on float32 vectors. Each reduces its argument to a short interval and uses
+ * a minimax polynomial there. docs/numerics.md has the error bounds.
+ *
+ * `vectors_EXP(x, count)` replaces up to VECTORS_ABREAST vectors, taking each step for all of them before the
+ * next: one vector alone is a long chain of latencies, more than a processor can overlap by itself. */
+#ifndef FUSEL_KERNELS_VECTORS_VECTOR_MATH_H
+#define FUSEL_KERNELS_VECTORS_VECTOR_MATH_H
+
+#include "kernels/vectors/vector.h"
+
+enum { VECTORS_ABREAST = 8 };
+typedef vfloat Abreast[VECTORS_ABREAST];
+
+/* Sets `results[i]` for each i below `count`. The empty assembly keeps the compiler to this order. */
+#if VECTOR_AVX || VECTOR_SSE
+#define KEEP_ORDER(x) __asm__ volatile("" : "+v"(x))
+#else
+#define KEEP_ORDER(x) (void)0
+#endif
+#define ABREAST(results, value)                \
+    UNROLLED for (int i = 0; i < count; i++) { \
+        vfloat result = (vfloat)(value);       \
+        if (count > 1) KEEP_ORDER(result);     \
+        (results)[i] = result;                 \
+    }
+
+/* Coefficients go from the constant term up. */
+#define POLYNOMIAL(sum, x, ...)                                 \
+    vectors_horner(sum, x, count, (const float[]){__VA_ARGS__}, \
+                   sizeof((const float[]){__VA_ARGS__}) / sizeof(float))
+
+VECTOR_FUNCTION void vectors_horner(vfloat *sum, const vfloat *x, int count, const float *coefficients,
+                                    int terms) {
+    UNROLLED for (int i = 0; i < count; i++) sum[i] = vector_splat(coefficients[terms - 1]);
+    UNROLLED for (int term = terms - 2; term >= 0; term--) {
+        ABREAST(sum, vector_multiply_add(sum[i], x[i], vector_splat(coefficients[term])))
+    }
+}
+
+/* ln 2 in two parts. The first is short, so its products with exponents are exact. */
+#define LN2_HEAD 0x1.62e4p-1F
+#define LN2_REST 0x1.7f7d1cp-20F
+
+/* Adding this rounds a small float to a whole number, which then stands in the sum's low bits. */
+#define ROUNDING_SHIFT 0x1.8p23F
+
+/* 2^n, where the low bits of `biased` hold n + 127. */
+VECTOR_FUNCTION vfloat vector_power_of_two(vfloat biased) {
+    return (vfloat)((vbits)biased << 23);
+}
+
+/* Splits e^x into 2^n * (1 + rest). The rest replaces x, and the low bits of `biased` get n + bias. */
+VECTOR_FUNCTION void vectors_split_exp(vfloat *x, int count, float bias, vfloat *biased) {
+    Abreast curve;
+    ABREAST(biased,
+            vector_multiply_add(x[i], vector_splat(0x1.715476p0F), vector_splat(ROUNDING_SHIFT + bias)))
+    ABREAST(curve, biased[i] - (ROUNDING_SHIFT + bias))
+    ABREAST(x, vector_multiply_add(curve[i], vector_splat(-LN2_HEAD), x[i]))
+    ABREAST(x, vector_multiply_add(curve[i], vector_splat(-LN2_REST), x[i]))
+    POLYNOMIAL(curve, x, 0.49999997F, 0.16666546F, 0.041667435F, 0.008366272F, 0.0013870696F);
+    ABREAST(x, vector_multiply_add(x[i] * x[i], curve[i], x[i]))
+}
+
+/* 2^n * (1 + rest), where the low bits of `biased` hold n + 2 * 127. The power may be out of range when the
+ * result is not, so it is applied in two halves. */
+VECTOR_FUNCTION vfloat vector_scale_twice(vfloat rest, vfloat biased) {
+    vbits half = (vbits)biased >> 1;
+    vfloat first = vector_power_of_two((vfloat)half);
+    return vector_multiply_add(rest, first, first) * vector_power_of_two((vfloat)((vbits)biased - half));
+}
+
+/* A NaN may pass for either. */
+VECTOR_FUNCTION bool vectors_exceed(const vfloat *x, int count, float size) {
+    vfloat largest = vector_splat(0);
+    UNROLLED for (int i = 0; i < count; i++) largest = vector_greater(vector_ABS(x[i]), largest);
+    return vector_any(largest > size);
+}
+
+/* Where the result is 0 so is the power, and nothing underflows, which is slow on some processors. */
+VECTOR_FUNCTION void vectors_EXP(vfloat *x, int count) {
+    Abreast biased;
+    if (count > 1 && !vectors_exceed(x, count, 64.0F)) { /* the same bits with less work */
+        vectors_split_exp(x, count, 2 * 127, biased);
+        ABREAST(biased, vector_power_of_two((vfloat)((vbits)biased[i] - 127)))
+        ABREAST(x, vector_multiply_add(x[i], biased[i], biased[i]))
+        return;
+    }
+    ABREAST(x, vector_lesser(vector_splat(89.0F), vector_select(x[i] < -104.0F, vector_splat(-176.0F), x[i])))
+    vectors_split_exp(x, count, 2 * 127, biased);
+    ABREAST(x, vector_scale_twice(x[i], biased[i]))
+}
+
+/* With d = e^-|x|, it is 1 / (1 + d) or d / (1 + d). Both are scaled by 2^64, so that d is never subnormal.
+ */
+VECTOR_FUNCTION void vectors_SIGMOID(vfloat *x, int count) {
+    Abreast decay, power;
+    ABREAST(decay, vector_greater(vector_splat(-105.0F), (vfloat)((vbits)x[i] | 0x80000000)))
+    vectors_split_exp(decay, count, 127 + 64, power);
+    ABREAST(decay,
+            vector_multiply_add(decay[i], vector_power_of_two(power[i]), vector_power_of_two(power[i])))
+    ABREAST(x, vector_select(x[i] < 0.0F, decay[i], vector_splat(0x1p64F)) / (decay[i] + 0x1p64F))
+}
+
+/* With g = e^2|x| - 1, it is g / (g + 2), which cancels nowhere. From 10 on it rounds to 1. */
+VECTOR_FUNCTION void vectors_TANH(vfloat *x, int count) {
+    Abreast growth, power;
+    ABREAST(growth, vector_lesser(vector_splat(20.0F), vector_ABS(x[i] + x[i])))
+    vectors_split_exp(growth, count, 127, power);
+    ABREAST(growth, vector_multiply_add(growth[i], vector_power_of_two(power[i]),
+                                        vector_power_of_two(power[i]) - 1.0F))
+    ABREAST(x, vector_add_sign(growth[i] / (growth[i] + 2.0F), x[i]))
+}
+
+/* 1 - 2^-t, where t = -log2(erfc |x|) is nearly a parabola. From 4 on it rounds to 1. */
+VECTOR_FUNCTION void vectors_ERF(vfloat *x, int count) {
+    Abreast t, factor, power;
+    ABREAST(t, vector_lesser(vector_splat(4.0F), vector_ABS(x[i])))
+    POLYNOMIAL(factor, t, 1.627907F, 0.9184447F, 0.14832157F, -0.02785221F, 0.0002651112F, 0.0018281672F,
+               -0.00055735384F, 5.9753846e-05F);
+    ABREAST(t, t[i] * factor[i])
+    ABREAST(power, (ROUNDING_SHIFT + 127) - t[i])
+    ABREAST(t, t[i] + (power[i] - (ROUNDING_SHIFT + 127)))
+    POLYNOMIAL(factor, t, 0.6931472F, -0.24022649F, 0.055503674F, -0.009618307F, 0.001338739F,
+               -0.00015383655F);
+    ABREAST(t, t[i] * factor[i]) /* 1 - 2^-t, for the fraction that is left of t */
+    ABREAST(t, vector_multiply_add(t[i], vector_power_of_two(power[i]), 1.0F - vector_power_of_two(power[i])))
+    ABREAST(x, vector_add_sign(t[i], x[i]))
+}
+
+VECTOR_FUNCTION vfloat vector_special_logs(vfloat x, vfloat ordinary) {
+    vfloat result = vector_select(x < __builtin_inff(), ordinary, x);
+    result = vector_select(x < 0.0F, vector_splat(__builtin_nanf("")), result);
+    return vector_select(x == 0.0F, vector_splat(-__builtin_inff()), result);
+}
+
+/* n ln 2 + log(1 + f), where x = 2^n * (1 + f) and 1 + f is between the roots of 1/2 and 2. */
+VECTOR_FUNCTION void vectors_LOG(vfloat *x, int count) {
+    const uint32_t root_of_half = 0x3f3504f3;
+    Abreast f, n, curve;
+    ABREAST(f, (vbits)vector_select(x[i] < 0x1p-126F, (vfloat)((vbits)(x[i] * 0x1p23F) - (23 << 23)), x[i]) -
+                   root_of_half)
+    ABREAST(n, __builtin_convertvector((vint)f[i] >> 23, vfloat))
+    ABREAST(f, (vfloat)(((vbits)f[i] & 0x7fffff) + root_of_half) - 1.0F)
+    POLYNOMIAL(curve, f, -0.4999999F, 0.33333948F, -0.25001785F, 0.19962157F, -0.1657003F, 0.14916763F,
+               -0.14309868F, 0.087405376F);
+    ABREAST(f, vector_multiply_add(f[i] * f[i], curve[i], n[i] * LN2_REST) + f[i])
+    ABREAST(x, vector_special_logs(x[i], vector_multiply_add(n[i], vector_splat(LN2_HEAD), f[i])))
+}
+
+#define VECTOR_ALONE(id)                           \
+    VECTOR_FUNCTION vfloat vector_##id(vfloat x) { \
+        vectors_##id(&x, 1);                       \
+        return x;                                  \
+    }
+VECTOR_ALONE(EXP)
+VECTOR_ALONE(SIGMOID)
+VECTOR_ALONE(TANH)
+VECTOR_ALONE(ERF)
+VECTOR_ALONE(LOG)
+
+#endif

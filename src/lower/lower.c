@@ -1,0 +1,166 @@
+/* Lowering a call: runs each step's `lower`, and keeps track of what each variable holds meanwhile. */
+#include "base/numbers.h"
+#include "lower/driver.h"
+#include "lower/hook.h"
+
+enum { MOST_UPDATES = 32 }; /* the bits of Operator.writes */
+
+typedef struct CallState {
+    Graph *graph;
+    const Selection *selection;
+    const Wire *wires;
+    Node **values;   /* by value; for an alias, what its place held when it was made */
+    Node **places;   /* what each holds now */
+    Node **operands; /* the unused rest of the room for all steps' inputs */
+    const ModelHook *hook;
+    Error *limit; /* the first of the target's limits that a node has passed */
+} CallState;
+
+int operand_room(const ModelNode *node) {
+    return MAX(MAX(node->input_count, node->op->max_inputs), 1);
+}
+
+static bool lower_hooked(const CallState *call, const ModelNode *node, Node **inputs, Node **outputs,
+                         Node **updates) {
+    Graph *graph = call->graph;
+    Lowering lowering = {graph->cx,          graph,  node,    node->input_count,
+                         node->output_count, inputs, outputs, updates};
+    graph->origin = &node->origin;
+    outputs[0] = call->hook ? call->hook->lower(&lowering, call->limit) : node->op->lower(&lowering);
+    return context_ok(graph->cx);
+}
+
+bool lower_node(Graph *graph, const ModelNode *node, Node **inputs, Node **outputs) {
+    return lower_hooked(&(CallState){.graph = graph}, node, inputs, outputs, NULL);
+}
+
+static bool check_feed(Graph *graph, const NamedPort *feed, const Node *value) {
+    const ModelNode *node = feed->port.node;
+    const PartialType *type = &node->types[feed->port.index];
+    Error *error = graph->cx->error;
+    if (node_has_flag(node, OP_FED) && node->facts->status != FUSEL_OK)
+        return error_set(error, node->facts->status, "%s", node->facts->message);
+    if (type->dtype != FUSEL_NO_DTYPE && type->dtype != value->dtype)
+        return error_set(error, FUSEL_INVALID, "input '%s' is %s, but the model declares %s", feed->name,
+                         dtype_name(value->dtype), dtype_name(type->dtype));
+    if (!shapes_compatible(&type->shape, &value->shape))
+        return error_set(error, FUSEL_INVALID, "input '%s' has shape %s, but the model declares %s",
+                         feed->name, shape_text(&value->shape).text, shape_text(&type->shape).text);
+    return true;
+}
+
+/* Says why a value that is needed is not there. */
+static bool refuse_absent(const CallState *call, const Wire *wire, const Origin *reader) {
+    const Selection *selection = call->selection;
+    Error *error = call->graph->cx->error;
+    if (wire->place < selection->feeds.count)
+        return error_at(error, FUSEL_UNSUPPORTED, &wire->port.node->origin, "output %d is not supported",
+                        wire->port.index);
+    int variable = selection->variables.items[wire->place - selection->feeds.count].index;
+    return error_at(error, FUSEL_INVALID, reader, "variable '%s' has no value yet",
+                    selection->model->variables.items[variable].name);
+}
+
+static bool gather_inputs(const CallState *call, const NodeStep *step, Node **inputs) {
+    const ModelNode *node = step->node;
+    for (int i = 0; i < node->input_count; i++) {
+        if (step->operands[i] == NO_VALUE) continue;
+        const Wire *wire = &call->wires[step->operands[i]];
+        bool latest = wire->is_alias || operator_writes(node->op, i);
+        inputs[i] = latest ? call->places[wire->place] : call->values[step->operands[i]];
+        bool may_be_unset =
+            latest && node_has_flag(node, i == 0 ? OP_FORWARDS | OP_ACCEPTS_UNSET : OP_FORWARDS);
+        if (!inputs[i] && !may_be_unset) return refuse_absent(call, wire, &node->origin);
+    }
+    return true;
+}
+
+/* A GraphDef's inputs are values, whatever its operators do with them; so is a variable that is fed. */
+static bool is_updated_in_place(const CallState *call, int place) {
+    return place < call->selection->feeds.count && !call->wires[place].is_alias &&
+           call->selection->model->dialect != DIALECT_TENSORFLOW;
+}
+
+static bool store_update(CallState *call, int place, Node *update) {
+    const Node *old = call->places[place];
+    if (is_updated_in_place(call, place) &&
+        (old->dtype != update->dtype || !shape_equal(&old->shape, &update->shape)))
+        return graph_fail(call->graph, FUSEL_INVALID, "input '%s' is %s%s, and cannot become %s%s in place",
+                          call->selection->feeds.items[place].name, dtype_name(old->dtype),
+                          shape_text(&old->shape).text, dtype_name(update->dtype),
+                          shape_text(&update->shape).text);
+    call->places[place] = update;
+    return true;
+}
+
+static bool lower_writing_step(CallState *call, const NodeStep *step, Node **inputs) {
+    Node *updates[MOST_UPDATES] = {0};
+    if (!lower_hooked(call, step->node, inputs, &call->values[step->first_output], updates)) return false;
+    for (int i = 0; i < MIN(step->node->input_count, MOST_UPDATES); i++)
+        if (updates[i] && !store_update(call, call->wires[step->operands[i]].place, updates[i])) return false;
+    return true;
+}
+
+static bool lower_step(CallState *call, const NodeStep *step) {
+    const ModelNode *node = step->node;
+    Node **outputs = &call->values[step->first_output], **inputs = call->operands;
+    if (node_has_flag(node, OP_VARIABLE)) return true;
+    if (step->folded) {
+        call->graph->origin = &node->origin;
+        outputs[0] = graph_weight(call->graph, step->folded);
+        return outputs[0] != NULL;
+    }
+    call->operands += operand_room(node);
+    if (!gather_inputs(call, step, inputs)) return false;
+    if (node->op->writes) return lower_writing_step(call, step, inputs);
+    return lower_hooked(call, node, inputs, outputs, NULL);
+}
+
+/* A variable, and a write that yields the variable itself, are fetched as they are when the run ends. */
+static bool fetch_value(const CallState *call, int value, Node **result) {
+    const Wire *wire = &call->wires[value];
+    bool is_variable = wire->is_alias && node_has_flag(wire->port.node, OP_VARIABLE | OP_RETURNS_TARGET);
+    *result = is_variable ? call->places[wire->place] : call->values[value];
+    return *result || refuse_absent(call, wire, &wire->port.node->origin);
+}
+
+static bool lower_steps(CallState *call, CallValues *values) {
+    const Selection *selection = call->selection;
+    const Wiring *wiring = selection->wiring;
+    Node **variables = call->places + selection->feeds.count;
+    for (int i = 0; i < selection->feeds.count; i++) {
+        if (!values->feeds[i] || !check_feed(call->graph, &selection->feeds.items[i], values->feeds[i]))
+            return false;
+        call->values[i] = call->places[i] = values->feeds[i];
+    }
+    for (int i = 0; i < selection->variables.count; i++) variables[i] = values->variables[i];
+
+    for (int i = 0; i < wiring->steps.count; i++)
+        if (!lower_step(call, &wiring->steps.items[i])) return false;
+
+    for (int i = 0; i < selection->fetches.count; i++)
+        if (!fetch_value(call, wiring->fetches[i], &values->fetches[i])) return false;
+    for (int i = 0; i < selection->feeds.count; i++)
+        if (is_updated_in_place(call, i)) values->feeds[i] = call->places[i];
+    for (int i = 0; i < selection->variables.count; i++) values->variables[i] = variables[i];
+    return true;
+}
+
+bool lower_call(Graph *graph, const Selection *selection, const ModelHook *hook, CallValues *values) {
+    const Wiring *wiring = selection->wiring;
+    const Origin *origin = graph->origin;
+    Error limit;
+    error_clear(&limit);
+    CallState call = {.graph = graph,
+                      .selection = selection,
+                      .hook = hook,
+                      .limit = &limit,
+                      .wires = wiring->wires.items,
+                      .values = NEW_ARRAY(graph->cx, Node *, wiring->wires.count),
+                      .places =
+                          NEW_ARRAY(graph->cx, Node *, selection->feeds.count + selection->variables.count),
+                      .operands = NEW_ARRAY(graph->cx, Node *, wiring->operand_room)};
+    bool ok = context_ok(graph->cx) && lower_steps(&call, values);
+    graph->origin = origin;
+    return ok && (!limit.status || error_set(graph->cx->error, limit.status, "%s", limit.message));
+}

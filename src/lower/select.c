@@ -1,0 +1,329 @@
+/* Selecting a call: the nodes that its fetches and targets need, wired to its feeds and variables. */
+#include <string.h>
+
+#include "base/text.h"
+#include "lower/driver.h"
+
+typedef enum Visit { UNSEEN, OPEN, CLOSED } Visit;
+
+/* What one selection knows of a node. */
+typedef struct Mark {
+    Visit visit;
+    int next_edge;       /* while it is open: its inputs count first, then its controls */
+    int step;            /* once it is closed and wired */
+    int *feed_of_output; /* NULL if none is fed; else the feed's number plus one, or 0 */
+    bool below_feed;     /* a tensor above it that is no input is fed */
+} Mark;
+
+typedef struct Selector {
+    Context *cx;      /* for what the selection keeps */
+    Context *scratch; /* for the rest */
+    const Model *model;
+    Selection *selection;
+    Mark *marks;             /* by node */
+    int *place_of_variable;  /* by variable: its place plus one, or 0 */
+    const ModelNode **stack; /* of the open nodes */
+    const ModelNode *on_cycle;
+} Selector;
+
+static Mark *mark_of(const Selector *selector, const ModelNode *node) {
+    return &selector->marks[node->index];
+}
+
+/* The number of the feed that replaces this tensor, or -1. */
+static int feed_of(const Selector *selector, Port port) {
+    const int *feeds = mark_of(selector, port.node)->feed_of_output;
+    return feeds && port.index < port.node->output_count ? feeds[port.index] - 1 : -1;
+}
+
+static bool is_wholly_fed(const Selector *selector, const ModelNode *node) {
+    for (int i = 0; i < node->output_count; i++)
+        if (feed_of(selector, (Port){(ModelNode *)node, i}) < 0) return false;
+    return node->output_count > 0;
+}
+
+static const Tensor *folded_value(const Selector *selector, const ModelNode *node) {
+    return mark_of(selector, node)->below_feed ? NULL : node->facts->folded;
+}
+
+/* Names */
+
+static bool find_port(Selector *selector, const char *name, const char *use, bool needs_output, Port *port) {
+    *port = model_find(selector->model, name);
+    Error *error = selector->cx->error;
+    if (!port->node)
+        return error_set(error, FUSEL_INVALID, "cannot %s '%s': nothing in the model has that name", use,
+                         name);
+    if (port->index < port->node->output_count || (!needs_output && port->index == 0)) return true;
+    if (port->node->output_count == 0)
+        return error_at(error, FUSEL_INVALID, &port->node->origin,
+                        "cannot %s '%s': the node has 0 outputs, but can be run as a target", use, name);
+    return error_at(error, FUSEL_INVALID, &port->node->origin, "cannot %s '%s': the node has %d outputs", use,
+                    name, port->node->output_count);
+}
+
+static bool name_port(Selector *selector, const char *name, const char *use, NamedPort *named) {
+    named->name = context_string(selector->cx, name, strlen(name));
+    return named->name && find_port(selector, name, use, true, &named->port);
+}
+
+static bool add_feed(Selector *selector, NamedPort feed) {
+    NamedPorts *feeds = &selector->selection->feeds;
+    Mark *mark = mark_of(selector, feed.port.node);
+    int variable = model_variable_index(feed.port.node);
+    if (feed_of(selector, feed.port) >= 0 || (variable >= 0 && selector->place_of_variable[variable]))
+        return error_set(selector->cx->error, FUSEL_INVALID, "'%s' is fed twice", feed.name);
+    if (!mark->feed_of_output)
+        mark->feed_of_output = NEW_ARRAY(selector->scratch, int, feed.port.node->output_count);
+    if (!mark->feed_of_output || !LIST_PUSH(selector->cx, *feeds, feed)) return false;
+    mark->feed_of_output[feed.port.index] = feeds->count;
+    if (variable >= 0) selector->place_of_variable[variable] = feeds->count;
+    return true;
+}
+
+static bool add_feeds(Selector *selector, const char *const *names) {
+    for (NamedPort feed; names && *names; names++)
+        if (!name_port(selector, *names, "feed", &feed) || !add_feed(selector, feed)) return false;
+    return true;
+}
+
+static bool add_fetches(Selector *selector, const char *const *names) {
+    NamedPorts *fetches = &selector->selection->fetches;
+    if (!names) *fetches = selector->model->outputs;
+    for (NamedPort fetch; names && *names; names++)
+        if (!name_port(selector, *names, "fetch", &fetch) || !LIST_PUSH(selector->cx, *fetches, fetch))
+            return false;
+    return true;
+}
+
+/* What was folded or inferred at load does not hold below a constant or an inner tensor that is fed. */
+static void mark_below_feeds(Selector *selector) {
+    for (int i = 0; i < selector->model->nodes.count; i++) {
+        const ModelNode *node = selector->model->nodes.items[i];
+        for (int k = 0; k < node->input_count; k++) {
+            const Port *port = &node->inputs[k];
+            if (!port->node) continue;
+            bool is_plain_input = node_has_flag(port->node, OP_FED) && port->node->input_count == 0;
+            selector->marks[i].below_feed |=
+                feed_of(selector, *port) >= 0 ? !is_plain_input : mark_of(selector, port->node)->below_feed;
+        }
+    }
+}
+
+/* The walk: depth first from each fetch, so that the order follows the graph's structure. */
+
+/* The node at the other end of an input or control edge, or NULL if a feed cuts the edge. */
+static const ModelNode *edge_source(const Selector *selector, const ModelNode *node, int edge) {
+    if (edge >= node->input_count) {
+        const ModelNode *control = node->controls[edge - node->input_count];
+        return is_wholly_fed(selector, control) ? NULL : control;
+    }
+    Port port = node->inputs[edge];
+    return port.node && feed_of(selector, port) < 0 ? port.node : NULL;
+}
+
+static int edge_count(const Selector *selector, const ModelNode *node) {
+    return folded_value(selector, node) ? 0 : node->input_count + node->control_count;
+}
+
+static bool walk_from(Selector *selector, const ModelNode *root) {
+    if (mark_of(selector, root)->visit != UNSEEN) return true;
+    int depth = 0;
+    selector->stack[depth++] = root;
+    while (depth > 0) {
+        const ModelNode *node = selector->stack[depth - 1];
+        Mark *mark = mark_of(selector, node);
+        mark->visit = OPEN;
+        if (mark->next_edge == edge_count(selector, node)) {
+            mark->visit = CLOSED;
+            depth--;
+            if (!LIST_PUSH(selector->cx, selector->selection->nodes, node)) return false;
+            continue;
+        }
+        const ModelNode *source = edge_source(selector, node, mark->next_edge++);
+        if (source && mark_of(selector, source)->visit == OPEN) selector->on_cycle = source;
+        if (source && mark_of(selector, source)->visit == UNSEEN) selector->stack[depth++] = source;
+    }
+    return true;
+}
+
+static bool walk(Selector *selector, const char *const *targets) {
+    const NamedPorts *fetches = &selector->selection->fetches;
+    for (int i = 0; i < fetches->count; i++) {
+        Port fetch = fetches->items[i].port;
+        if (feed_of(selector, fetch) < 0 && !walk_from(selector, fetch.node)) return false;
+    }
+    for (Port port; targets && *targets; targets++) {
+        if (!find_port(selector, *targets, "run", false, &port)) return false;
+        if (!is_wholly_fed(selector, port.node) && !walk_from(selector, port.node)) return false;
+    }
+    return true;
+}
+
+/* Refusals */
+
+static bool refuse_unsupported(Selector *selector) {
+    const Selection *selection = selector->selection;
+    const char *list = list_unsupported(selector->scratch, selection->nodes.items, selection->nodes.count);
+    if (!list || !*list) return list != NULL;
+    return error_set(selector->cx->error, FUSEL_UNSUPPORTED, "these are needed, and not supported:\n%.*s",
+                     (int)strlen(list) - 1, list);
+}
+
+static bool refuse_invalid(Selector *selector) {
+    Error *error = selector->cx->error;
+    if (selector->on_cycle)
+        return error_at(error, FUSEL_INVALID, &selector->on_cycle->origin, "depends on its own result");
+    for (int i = 0; i < selector->selection->nodes.count; i++) {
+        const ModelNode *node = selector->selection->nodes.items[i];
+        const NodeFacts *facts = node->facts;
+        if (facts->status != FUSEL_OK && !(facts->rests_on_types && mark_of(selector, node)->below_feed))
+            return error_set(error, facts->status, "%s", facts->message);
+    }
+    return true;
+}
+
+static bool must_be_fed(const ModelNode *node) {
+    return node_has_flag(node, OP_FED) && (node->input_count == 0 || !node->inputs[0].node);
+}
+
+static bool feed_needed_inputs(Selector *selector) {
+    const NamedPorts *inputs = &selector->model->inputs;
+    for (int i = 0; i < inputs->count; i++) {
+        const NamedPort *input = &inputs->items[i];
+        const ModelNode *node = input->port.node;
+        bool needed = must_be_fed(node) && mark_of(selector, node)->visit == CLOSED;
+        if (needed && feed_of(selector, input->port) < 0 && !add_feed(selector, *input)) return false;
+    }
+    return true;
+}
+
+static bool refuse_missing_feeds(Selector *selector) {
+    Text names = {.cx = selector->scratch};
+    int missing = 0;
+    for (int i = 0; i < selector->selection->nodes.count; i++) {
+        const ModelNode *node = selector->selection->nodes.items[i];
+        if (must_be_fed(node) && !is_wholly_fed(selector, node))
+            text_print(&names, "%s'%s'", missing++ ? ", " : "", node->origin.name);
+    }
+    if (missing == 0 || !context_ok(selector->cx)) return missing == 0;
+    return error_set(selector->cx->error, FUSEL_INVALID, "%s %s %s needed and not given",
+                     missing > 1 ? "inputs" : "input", names.data, missing > 1 ? "are" : "is");
+}
+
+/* Wiring */
+
+static bool place_variables(Selector *selector) {
+    enum { WANTED = -1 };
+    Selection *selection = selector->selection;
+    for (int i = 0; i < selection->nodes.count; i++) {
+        int variable = model_variable_index(selection->nodes.items[i]);
+        if (variable >= 0 && !selector->place_of_variable[variable])
+            selector->place_of_variable[variable] = WANTED;
+    }
+    for (int i = 0; i < selector->model->variables.count; i++) {
+        if (selector->place_of_variable[i] != WANTED) continue;
+        if (!LIST_PUSH(selector->cx, selection->variables, (SelectedVariable){.index = i})) return false;
+        selector->place_of_variable[i] = selection->feeds.count + selection->variables.count;
+    }
+    return true;
+}
+
+static int value_of(const Selector *selector, Port port) {
+    if (!port.node) return NO_VALUE;
+    int feed = feed_of(selector, port);
+    if (feed >= 0) return feed;
+    return selector->selection->wiring->steps.items[mark_of(selector, port.node)->step].first_output +
+           port.index;
+}
+
+static bool wire_inputs(Selector *selector, NodeStep *step) {
+    Selection *selection = selector->selection;
+    const ModelNode *node = step->node;
+    for (int edge = 0; edge < edge_count(selector, node); edge++) {
+        const ModelNode *source = edge_source(selector, node, edge);
+        if (source) step->after[step->after_count++] = mark_of(selector, source)->step;
+        if (edge >= node->input_count) continue;
+        step->operands[edge] = value_of(selector, node->inputs[edge]);
+        if (!operator_writes(node->op, edge) || step->operands[edge] == NO_VALUE) continue;
+        int place = selection->wiring->wires.items[step->operands[edge]].place;
+        if (place == NO_PLACE)
+            return error_at(selector->cx->error, FUSEL_INVALID, &node->origin,
+                            "writes to '%s', which is neither a variable nor an input",
+                            node->inputs[edge].node->origin.name);
+        if (place >= selection->feeds.count)
+            selection->variables.items[place - selection->feeds.count].written = true;
+    }
+    return true;
+}
+
+static Wire output_wire(const Selector *selector, const NodeStep *step, int output) {
+    const ModelNode *node = step->node;
+    Wire wire = {.place = NO_PLACE};
+    bool forwards = node_has_flag(node, output == 0 ? OP_FORWARDS | OP_RETURNS_TARGET : OP_FORWARDS);
+    if (node_has_flag(node, OP_VARIABLE))
+        wire = (Wire){.place = selector->place_of_variable[model_variable_index(node)] - 1, .is_alias = true};
+    else if (forwards && !step->folded && output < node->input_count && step->operands[output] != NO_VALUE)
+        wire = selector->selection->wiring->wires.items[step->operands[output]];
+    wire.port = (Port){(ModelNode *)node, output};
+    return wire;
+}
+
+static bool add_step(Selector *selector, const ModelNode *node) {
+    Wiring *wiring = selector->selection->wiring;
+    NodeStep step = {.node = node,
+                     .folded = folded_value(selector, node),
+                     .operands = NEW_ARRAY(selector->cx, int, node->input_count),
+                     .first_output = wiring->wires.count,
+                     .after = NEW_ARRAY(selector->cx, int, edge_count(selector, node))};
+    if (!step.operands || !step.after || !wire_inputs(selector, &step)) return false;
+    for (int output = 0; output < node->facts->output_room; output++)
+        if (!LIST_PUSH(selector->cx, wiring->wires, output_wire(selector, &step, output))) return false;
+    mark_of(selector, node)->step = wiring->steps.count;
+    wiring->operand_room += operand_room(node);
+    return LIST_PUSH(selector->cx, wiring->steps, step);
+}
+
+static bool wire_call(Selector *selector) {
+    Context *cx = selector->cx;
+    Selection *selection = selector->selection;
+    Wiring *wiring = selection->wiring = NEW(cx, Wiring);
+    if (!wiring || !place_variables(selector)) return false;
+    for (int i = 0; i < selection->feeds.count; i++) {
+        Port port = selection->feeds.items[i].port;
+        if (!LIST_PUSH(cx, wiring->wires, (Wire){port, i, node_has_flag(port.node, OP_VARIABLE)}))
+            return false;
+    }
+    for (int i = 0; i < selection->nodes.count; i++) {
+        const ModelNode *node = selection->nodes.items[i];
+        if (!must_be_fed(node) && !add_step(selector, node)) return false;
+    }
+    wiring->fetches = NEW_ARRAY(cx, int, selection->fetches.count);
+    for (int i = 0; wiring->fetches && i < selection->fetches.count; i++)
+        wiring->fetches[i] = value_of(selector, selection->fetches.items[i].port);
+    if (!wiring->fetches || !order_reads_first(selector->scratch, wiring)) return false;
+    selection->nodes.count = wiring->steps.count;
+    for (int i = 0; i < wiring->steps.count; i++) selection->nodes.items[i] = wiring->steps.items[i].node;
+    return true;
+}
+
+Selection *select_call(Context *cx, const Model *model, const char *const *feeds, const char *const *fetches,
+                       const char *const *targets) {
+    Context scratch = {.error = cx->error};
+    Selector selector = {.cx = cx,
+                         .scratch = &scratch,
+                         .model = model,
+                         .selection = NEW(cx, Selection),
+                         .marks = NEW_ARRAY(&scratch, Mark, model->nodes.count),
+                         .place_of_variable = NEW_ARRAY(&scratch, int, model->variables.count),
+                         .stack = NEW_ARRAY(&scratch, const ModelNode *, model->nodes.count)};
+    bool ok = context_ok(cx) && add_feeds(&selector, feeds) && add_fetches(&selector, fetches);
+    if (ok) {
+        selector.selection->model = model;
+        mark_below_feeds(&selector);
+    }
+    ok = ok && walk(&selector, targets) && refuse_unsupported(&selector) && refuse_invalid(&selector) &&
+         (feeds || feed_needed_inputs(&selector)) && refuse_missing_feeds(&selector) && wire_call(&selector);
+    context_release(&scratch);
+    return ok ? selector.selection : NULL;
+}

@@ -1,0 +1,15 @@
+/* The machines that fusel schedules for. */
+#ifndef FUSEL_TARGETS_TARGETS_H
+#define FUSEL_TARGETS_TARGETS_H
+
+#include "schedule/target.h"
+
+/* For generated C, and for the interpreter. */
+const Target *target_cpu(void);
+const Target *target_vm(void);
+
+const Target *target_cuda(void);
+const Target *target_ascend950(void);
+const Target *target_ascend_a2(void);
+
+#endif
