@@ -72,15 +72,15 @@ static void call_dealloc(PyObject *object) {
 
 /* The tensors of one run: the inputs, then the outputs */
 
-typedef struct Operands {
+typedef struct CallTensors {
     Py_ssize_t borrowed;
     fusel_tensor *tensors;
     PyObject **owners;
     fusel_tensor few_tensors[FEW_TENSORS];
     PyObject *few_owners[FEW_TENSORS];
-} Operands;
+} CallTensors;
 
-static bool operands_start(Operands *operands, const CallObject *self) {
+static bool operands_start(CallTensors *operands, const CallObject *self) {
     size_t count = (size_t)(PyTuple_GET_SIZE(self->feeds) + PyTuple_GET_SIZE(self->fetches));
     bool few = count <= FEW_TENSORS;
     operands->borrowed = 0;
@@ -89,7 +89,7 @@ static bool operands_start(Operands *operands, const CallObject *self) {
     return (operands->tensors && operands->owners) || PyErr_NoMemory();
 }
 
-static void operands_end(Operands *operands) {
+static void operands_end(CallTensors *operands) {
     for (Py_ssize_t i = 0; i < operands->borrowed; i++) Py_DECREF(operands->owners[i]);
     if (operands->tensors == operands->few_tensors) return;
     PyMem_Free(operands->tensors);
@@ -109,7 +109,7 @@ static PyObject *borrow_feed(const CallObject *self, Py_ssize_t feed, PyObject *
 }
 
 /* A feed named in `types`, which is a dict or NULL, has that type and no data. */
-static bool borrow_feeds(const CallObject *self, PyObject *values, PyObject *types, Operands *operands) {
+static bool borrow_feeds(const CallObject *self, PyObject *values, PyObject *types, CallTensors *operands) {
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(self->feeds); i++) {
         PyObject *name = PyTuple_GET_ITEM(self->feeds, i), *owner;
         PyObject *type = types ? PyDict_GetItem(types, name) : NULL;
@@ -129,7 +129,7 @@ static bool borrow_feeds(const CallObject *self, PyObject *values, PyObject *typ
 /* Running */
 
 /* Never 0. */
-static uint64_t size_of_inputs(const Operands *operands) {
+static uint64_t size_of_inputs(const CallTensors *operands) {
     uint64_t size = 1;
     for (const fusel_tensor *input = operands->tensors; input < operands->tensors + operands->borrowed;
          input++) {
@@ -146,7 +146,8 @@ static double seconds_now(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-static fusel_status run_unlocked(const CallObject *self, const Operands *operands, const fusel_host *host) {
+static fusel_status run_unlocked(const CallObject *self, const CallTensors *operands,
+                                 const fusel_host *host) {
     PyThreadState *released = PyEval_SaveThread();
     fusel_status status =
         fusel_run(self->call, operands->tensors, operands->tensors + operands->borrowed, host);
@@ -154,7 +155,7 @@ static fusel_status run_unlocked(const CallObject *self, const Operands *operand
     return status;
 }
 
-static fusel_status run_interruptibly(CallObject *self, const Operands *operands) {
+static fusel_status run_interruptibly(CallObject *self, const CallTensors *operands) {
     uint64_t size = size_of_inputs(operands);
     if (size == self->brief_size) return run_unlocked(self, operands, NULL);
     fusel_host host = {.size = sizeof host, .interrupt = interrupt_arm()};
@@ -183,7 +184,7 @@ static PyObject *adopt_outputs(const CallObject *self, const fusel_tensor *outpu
 
 static PyObject *call_run(PyObject *object, PyObject *values) {
     CallObject *self = (CallObject *)object;
-    Operands operands;
+    CallTensors operands;
     PyObject *results = NULL;
     if (operands_start(&operands, self) && borrow_feeds(self, values, NULL, &operands)) {
         fusel_tensor *outputs = operands.tensors + operands.borrowed;
@@ -200,7 +201,7 @@ static PyObject *call_explain(PyObject *object, PyObject *args) {
     PyObject *values, *types, *result = NULL;
     const char *format;
     if (!PyArg_ParseTuple(args, "OO!s", &values, &PyDict_Type, &types, &format)) return NULL;
-    Operands operands;
+    CallTensors operands;
     if (operands_start(&operands, self) && borrow_feeds(self, values, types, &operands)) {
         char *text = NULL;
         PyThreadState *released = PyEval_SaveThread();

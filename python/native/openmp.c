@@ -10,14 +10,14 @@ static struct {
     int (*team_size)(void);
 } openmp;
 
-typedef struct Job {
+typedef struct OpenMpJob {
     fusel_work *work;
     void *argument;
     int wanted;
-} Job;
+} OpenMpJob;
 
 static void take_part(void *argument) {
-    const Job *job = argument;
+    const OpenMpJob *job = argument;
     int worker = openmp.thread_number(), team = openmp.team_size();
     int workers = team < job->wanted ? team : job->wanted;
     if (worker < workers) job->work(job->argument, worker, workers);
@@ -26,7 +26,7 @@ static void take_part(void *argument) {
 /* The team is always the default one: libgomp ends the threads that a smaller team leaves out. */
 static void run_on_team(void *Py_UNUSED(host), int wanted, fusel_work *work, void *argument) {
     if (wanted > 1)
-        openmp.parallel(take_part, &(Job){work, argument, wanted}, 0, 0);
+        openmp.parallel(take_part, &(OpenMpJob){work, argument, wanted}, 0, 0);
     else
         work(argument, 0, 1);
 }

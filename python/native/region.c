@@ -17,10 +17,10 @@ typedef struct RegionObject {
     PyObject *allocate; /* bytes -> a tensor on the region's device */
 } RegionObject;
 
-typedef struct Operands {
+typedef struct RegionTensors {
     fusel_tensor *tensors;
     int64_t *numbers; /* the storage of those that are Python numbers */
-} Operands;
+} RegionTensors;
 
 static bool describe_number(PyObject *value, fusel_tensor *tensor, int64_t *storage) {
     *tensor = (fusel_tensor){.data = storage};
@@ -76,7 +76,8 @@ static void prefer_huge_pages(const fusel_tensor *output) {
         madvise((char *)output->data + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
 }
 
-static bool run(const RegionObject *self, int threads, PyObject *const *values, const Operands *operands) {
+static bool run(const RegionObject *self, int threads, PyObject *const *values,
+                const RegionTensors *operands) {
     const fusel_tensor *on_device = NULL;
     for (Py_ssize_t i = 0; i < self->input_count + self->output_count; i++) {
         fusel_tensor *tensor = &operands->tensors[i];
@@ -120,9 +121,9 @@ static PyObject *region_call(PyObject *object, PyObject *const *args, size_t fla
     if (count <= FEW_TENSORS) {
         fusel_tensor tensors[FEW_TENSORS];
         int64_t numbers[FEW_TENSORS];
-        done = run(self, (int)threads, args + 1, &(Operands){tensors, numbers});
+        done = run(self, (int)threads, args + 1, &(RegionTensors){tensors, numbers});
     } else {
-        Operands many = {PyMem_New(fusel_tensor, count), PyMem_New(int64_t, count)};
+        RegionTensors many = {PyMem_New(fusel_tensor, count), PyMem_New(int64_t, count)};
         done = many.tensors && many.numbers ? run(self, (int)threads, args + 1, &many) : !!PyErr_NoMemory();
         PyMem_Free(many.tensors);
         PyMem_Free(many.numbers);

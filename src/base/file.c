@@ -114,7 +114,7 @@ const void *file_aligned_part(Context *cx, const File *file, Bytes part, size_t 
 }
 
 /* Where the system allows it, the file has no name at all, so that even a kill leaves nothing. */
-struct StagedFile {
+struct PendingFile {
     const char *path;
     const char *folder;    /* with its last slash; a link or a rename cannot cross file systems */
     int unnamed;           /* a descriptor that keeps a file without a name, or -1 */
@@ -122,10 +122,10 @@ struct StagedFile {
 };
 
 static void discard(void *file) {
-    StagedFile *staged = file;
-    if (staged->unnamed >= 0) close(staged->unnamed);
-    if (staged->temporary) unlink(staged->temporary);
-    *staged = (StagedFile){.unnamed = -1};
+    PendingFile *pending = file;
+    if (pending->unnamed >= 0) close(pending->unnamed);
+    if (pending->temporary) unlink(pending->temporary);
+    *pending = (PendingFile){.unnamed = -1};
 }
 
 typedef struct DescriptorPath {
@@ -139,44 +139,45 @@ static DescriptorPath path_of(int descriptor) {
 }
 
 /* Each holds a descriptor until it is committed, so they stop at half of those that a process may have. */
-static int create_unnamed(StagedFile *staged) {
-    int descriptor = open(staged->folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+static int create_unnamed(PendingFile *pending) {
+    int descriptor = open(pending->folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
     if (descriptor < 0) return -1;
     if (descriptor < sysconf(_SC_OPEN_MAX) / 2)
-        staged->unnamed = open(path_of(descriptor).text, O_PATH | O_CLOEXEC);
-    if (staged->unnamed >= 0) return descriptor;
+        pending->unnamed = open(path_of(descriptor).text, O_PATH | O_CLOEXEC);
+    if (pending->unnamed >= 0) return descriptor;
     close(descriptor);
     return -1;
 }
 
 /* These two give -1, with EEXIST, if the name is taken. */
-static int create_as(const StagedFile *staged __attribute__((unused)), const char *name) {
+static int create_as(const PendingFile *pending __attribute__((unused)), const char *name) {
     return open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 }
 
-static int link_as(const StagedFile *staged, const char *name) {
-    return linkat(AT_FDCWD, path_of(staged->unnamed).text, AT_FDCWD, name, AT_SYMLINK_FOLLOW);
+static int link_as(const PendingFile *pending, const char *name) {
+    return linkat(AT_FDCWD, path_of(pending->unnamed).text, AT_FDCWD, name, AT_SYMLINK_FOLLOW);
 }
 
 /* Tries hidden names until `make` finds one free, and gives its result. */
-static int name_temporarily(Context *cx, StagedFile *staged, int (*make)(const StagedFile *, const char *)) {
+static int name_temporarily(Context *cx, PendingFile *pending,
+                            int (*make)(const PendingFile *, const char *)) {
     static atomic_uint serial;
     for (;;) {
-        char *name = context_format(cx, "%s.fusel-%d-%u.tmp", staged->folder, (int)getpid(),
+        char *name = context_format(cx, "%s.fusel-%d-%u.tmp", pending->folder, (int)getpid(),
                                     atomic_fetch_add(&serial, 1));
         if (!name) return -1;
-        int result = make(staged, name);
-        if (result >= 0) staged->temporary = name;
+        int result = make(pending, name);
+        if (result >= 0) pending->temporary = name;
         if (result >= 0 || errno != EEXIST) return result;
     }
 }
 
-static int create(Context *cx, StagedFile *staged) {
-    const char *slash = strrchr(staged->path, '/');
-    staged->folder = slash ? context_string(cx, staged->path, (size_t)(slash - staged->path) + 1) : "./";
-    if (!staged->folder) return -1;
-    int descriptor = create_unnamed(staged);
-    return descriptor >= 0 ? descriptor : name_temporarily(cx, staged, create_as);
+static int create(Context *cx, PendingFile *pending) {
+    const char *slash = strrchr(pending->path, '/');
+    pending->folder = slash ? context_string(cx, pending->path, (size_t)(slash - pending->path) + 1) : "./";
+    if (!pending->folder) return -1;
+    int descriptor = create_unnamed(pending);
+    return descriptor >= 0 ? descriptor : name_temporarily(cx, pending, create_as);
 }
 
 static bool write_all(int descriptor, Bytes bytes) {
@@ -196,39 +197,39 @@ static bool can_be_replaced(const char *path) {
     return !S_ISDIR(status.st_mode);
 }
 
-StagedFile *file_stage(Context *cx, const char *path, const Bytes *parts, int part_count) {
-    StagedFile *staged = NEW(cx, StagedFile);
-    if (!staged) return NULL;
-    *staged = (StagedFile){.path = path, .unnamed = -1};
-    if (!context_defer(cx, discard, staged)) return NULL;
-    int descriptor = can_be_replaced(path) ? create(cx, staged) : -1;
+PendingFile *file_prepare(Context *cx, const char *path, const Bytes *parts, int part_count) {
+    PendingFile *pending = NEW(cx, PendingFile);
+    if (!pending) return NULL;
+    *pending = (PendingFile){.path = path, .unnamed = -1};
+    if (!context_defer(cx, discard, pending)) return NULL;
+    int descriptor = can_be_replaced(path) ? create(cx, pending) : -1;
     bool ok = descriptor >= 0;
     for (int i = 0; ok && i < part_count; i++) ok = write_all(descriptor, parts[i]);
     if (!ok) fail(cx, "write it", path);
     if (descriptor >= 0 && close(descriptor)) ok = fail(cx, "write it", path);
-    return ok ? staged : NULL;
+    return ok ? pending : NULL;
 }
 
 /* A link cannot replace a file, so that takes a temporary name and a rename. */
-static bool give_name(Context *cx, StagedFile *staged) {
-    if (staged->unnamed >= 0) {
-        if (link_as(staged, staged->path) == 0) return true;
-        if (errno != EEXIST || name_temporarily(cx, staged, link_as) < 0) return false;
+static bool give_name(Context *cx, PendingFile *pending) {
+    if (pending->unnamed >= 0) {
+        if (link_as(pending, pending->path) == 0) return true;
+        if (errno != EEXIST || name_temporarily(cx, pending, link_as) < 0) return false;
     }
-    if (rename(staged->temporary, staged->path)) return false;
-    staged->temporary = NULL;
+    if (rename(pending->temporary, pending->path)) return false;
+    pending->temporary = NULL;
     return true;
 }
 
-bool file_commit(Context *cx, StagedFile *staged) {
-    bool ok = give_name(cx, staged) || fail(cx, "write it", staged->path);
-    discard(staged);
+bool file_commit(Context *cx, PendingFile *pending) {
+    bool ok = give_name(cx, pending) || fail(cx, "write it", pending->path);
+    discard(pending);
     return ok;
 }
 
 bool file_write(Context *cx, const char *path, Bytes contents) {
-    StagedFile *staged = file_stage(cx, path, &contents, 1);
-    return staged && file_commit(cx, staged);
+    PendingFile *pending = file_prepare(cx, path, &contents, 1);
+    return pending && file_commit(cx, pending);
 }
 
 bool file_make_folder(Context *cx, const char *path) {

@@ -33,11 +33,11 @@ bool file_read(Context *cx, const char *path, File *file);
 const void *file_aligned_part(Context *cx, const File *file, Bytes part, size_t alignment);
 
 /* A file written whole before it gets its name, and removed with the context unless it is committed. */
-typedef struct StagedFile StagedFile;
+typedef struct PendingFile PendingFile;
 
-StagedFile *file_stage(Context *cx, const char *path, const Bytes *parts, int part_count);
-bool file_commit(Context *cx, StagedFile *staged);
-/* Stages and commits. */
+PendingFile *file_prepare(Context *cx, const char *path, const Bytes *parts, int part_count);
+bool file_commit(Context *cx, PendingFile *pending);
+/* Prepares and commits. */
 bool file_write(Context *cx, const char *path, Bytes contents);
 /* Makes the folder and those above it, where they are missing. */
 bool file_make_folder(Context *cx, const char *path);

@@ -81,7 +81,7 @@ static bool add_positions(Graph *graph, BindSlice *slice, uint32_t moving_entrie
             range->count && (range->count - 1) * magnitude(range->step) + 1 < slice->shape.dims[axis];
         slice->positions[axis] = NO_POSITION;
         if (!has_room || !(axes_vary || slice_bit(moving_entries, range->entry))) continue;
-        slice->positions[axis] = dense->axes[axis].slot = graph->bind->positions.count;
+        slice->positions[axis] = dense->axes[axis].position = graph->bind->positions.count;
         dense->axes[axis].start -= slice_lowest(range);
         if (!LIST_PUSH(graph->cx, graph->bind->positions, slice_lowest(range))) return false;
     }

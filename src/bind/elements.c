@@ -74,7 +74,7 @@ static bool survey(Graph *graph, Context *cx, Node *root, bool *varies) {
         if (room < 0)
             return graph_fail(graph, FUSEL_NO_MEMORY, "computing its shape is past the memory limit");
         bool has_view = node->prim == PRIM_VIEW || node->prim == PRIM_UPDATE_SLICE;
-        *varies |= node->prim == PRIM_INPUT || (has_view && node->view->shift_count);
+        *varies |= node->prim == PRIM_INPUT || (has_view && node->view->term_count);
         for (int i = 0; i < node->input_count; i++) {
             Node *input = node->inputs[i];
             if (map_get(&seen, &input->id, sizeof input->id)) continue;
@@ -171,9 +171,9 @@ static bool new_element(Graph *graph, Node *node, int64_t index, int depth, Bind
     if (depth > MAX_DEPTH || --graph->bind->budget < 0) return evaluated_element(graph, node, index, value);
     if (prim_is_elementwise(node->prim)) return computed_element(graph, node, index, depth, value);
     if (node->prim == PRIM_CONCAT) return joined_element(graph, node, index, depth, value);
-    if (node->prim == PRIM_VIEW && !node->view->shift_count)
+    if (node->prim == PRIM_VIEW && !node->view->term_count)
         return element(graph, node->inputs[0], viewed_index(node->view, &node->shape, index), depth, value);
-    if (node->prim == PRIM_UPDATE_SLICE && !node->view->shift_count && node->inputs[1]->count <= MAX_UPDATED)
+    if (node->prim == PRIM_UPDATE_SLICE && !node->view->term_count && node->inputs[1]->count <= MAX_UPDATED)
         return updated_element(graph, node, index, depth, value);
     /* The order of a float sum is the evaluator's to choose. */
     if (node->prim == PRIM_REDUCE && !dtype_is(node->dtype, KIND_FLOAT) &&

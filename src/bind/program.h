@@ -5,7 +5,7 @@
 #include "base/map.h"
 #include "bind/bind.h"
 
-enum { BIND_CONSTANT = -1, NO_POSITION = -1 };
+enum { BIND_CONSTANT = -1 };
 
 typedef struct BindValue {
     int step;      /* whose register holds it, or BIND_CONSTANT */

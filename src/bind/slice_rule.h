@@ -3,8 +3,8 @@
 #ifndef FUSEL_BIND_SLICE_RULE_H
 #define FUSEL_BIND_SLICE_RULE_H
 
-#include "graph/graph.h"
 #include "bind/slice_core.h"
+#include "graph/graph.h"
 
 typedef struct ResolvedSlice {
     Slice dense;    /* one entry for each axis of the tensor */

@@ -45,11 +45,11 @@ static const char **output_paths(const Job *job) {
 /* No file gets its name until all are written. */
 static bool save_outputs(const Job *job, const char *const *paths, const volatile int *interrupt) {
     Context *cx = job->cx;
-    StagedFile **files = NEW_ARRAY(cx, StagedFile *, job->fetches.count);
+    PendingFile **files = NEW_ARRAY(cx, PendingFile *, job->fetches.count);
     if (!files || !file_make_folder(cx, job->line->output_dir)) return false;
     for (int i = 0; i < job->fetches.count && !*interrupt; i++) {
         Tensor output = tensor_from_public(&job->outputs[i]);
-        files[i] = npy_stage(cx, paths[i], &output);
+        files[i] = npy_prepare(cx, paths[i], &output);
         if (!files[i]) return false;
     }
     if (*interrupt) return error_set(cx->error, FUSEL_INTERRUPTED, "interrupted; no file was written");

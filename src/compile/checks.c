@@ -4,8 +4,8 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "compile/module.h"
 #include "bind/program.h"
+#include "compile/module.h"
 #include "targets/targets.h"
 
 #define OTHER_SHAPE "these inputs give it another shape than the model was compiled for"

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "compile/module.h"
 #include "codegen/cache/disk_cache.h"
+#include "compile/module.h"
 #include "engines/native/compiler.h"
 #include "engines/native/native.h"
 #include "targets/targets.h"
@@ -66,22 +66,22 @@ static bool write_module(Module *module, fusel_call *call, const fusel_tensor *i
     return context_ok(module->cx);
 }
 
-typedef struct Product {
+typedef struct OutputFile {
     const char *name;
     const Bytes *parts;
     int part_count;
-} Product;
+} OutputFile;
 
-static bool write_products(Context *cx, const char *folder, const Product *products, int count) {
-    StagedFile **staged = NEW_ARRAY(cx, StagedFile *, count);
-    for (int i = 0; staged && i < count; i++) {
+static bool write_products(Context *cx, const char *folder, const OutputFile *products, int count) {
+    PendingFile **pending = NEW_ARRAY(cx, PendingFile *, count);
+    for (int i = 0; pending && i < count; i++) {
         const char *path = context_format(cx, "%s/%s", folder, products[i].name);
-        if (!path || !(staged[i] = file_stage(cx, path, products[i].parts, products[i].part_count)))
+        if (!path || !(pending[i] = file_prepare(cx, path, products[i].parts, products[i].part_count)))
             return false;
     }
-    for (int i = 0; staged && i < count; i++)
-        if (!file_commit(cx, staged[i])) return false;
-    return staged != NULL;
+    for (int i = 0; pending && i < count; i++)
+        if (!file_commit(cx, pending[i])) return false;
+    return pending != NULL;
 }
 
 /* The build is done elsewhere, so that the folder gets nothing unless it succeeds. */
@@ -92,7 +92,7 @@ static bool build_and_deliver(Module *module, const Compiler *compiler, const ch
     const char *work = header ? disk_cache_work_folder(cx, &(DiskCache){0}) : NULL;
     if (!work) return false;
     File library;
-    Product products[] = {
+    OutputFile products[] = {
         {emit_format(e, "lib%s.so", module->name), &library.bytes, 1},
         {emit_format(e, "%s.c", module->name), &(Bytes){source, strlen(source)}, 1},
         {emit_format(e, "%s.h", module->name), &(Bytes){header, strlen(header)}, 1},

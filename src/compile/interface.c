@@ -5,8 +5,8 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "compile/module.h"
 #include "codegen/c/routines.h"
+#include "compile/module.h"
 
 static void write_signature(const Module *module, Text *text, const char *attribute) {
     text_print(text, "const char *%s_run(", module->name);

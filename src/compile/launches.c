@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "compile/module.h"
 #include "codegen/c/cpu.h"
+#include "compile/module.h"
 
 const char *refusal_literal(Module *module, const Origin *origin, const char *cause) {
     Text text = {.cx = module->cx};
@@ -31,10 +31,10 @@ const char *integer_list(Module *module, const int64_t *values, int count) {
 static const char *view_offset(Module *module, const View *view) {
     Emitter *e = &module->entry;
     const char *offset = integer_literal(module, view->offset);
-    for (int i = 0; i < view->shift_count; i++)
+    for (int i = 0; i < view->term_count; i++)
         offset = emit_sum(e, offset,
-                          emit_product(e, emit_format(e, "position%d", view->shifts[i].slot),
-                                       integer_literal(module, view->shifts[i].scale)));
+                          emit_product(e, emit_format(e, "position%d", view->terms[i].position),
+                                       integer_literal(module, view->terms[i].scale)));
     return offset;
 }
 
@@ -114,7 +114,7 @@ void write_schedule(Module *module, const Schedule *schedule) {
     module->buffer_bytes = MAX(module->buffer_bytes, schedule->workspace_bytes);
     for (int k = 0; k < schedule->kernel_count; k++) {
         const ScheduledKernel *scheduled = &schedule->kernels[k];
-        if (scheduled->kernel->call) write_library_call(module, scheduled->kernel->call, k);
+        if (scheduled->kernel->library) write_library_call(module, scheduled->kernel->library, k);
         for (int i = 0; i < scheduled->phases.count; i++) {
             emit_blank(e);
             emit_line(e, "/* Kernel %d of the plan, phase %d:", k, i);

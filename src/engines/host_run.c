@@ -46,7 +46,7 @@ bool host_prepare(Context *cx, Executable *executable, WeightCache *weights, Hos
     if (!kernels) return false;
     executable->state = kernels;
     for (int k = 0; k < schedule->kernel_count; k++) {
-        const LibraryCall *call = schedule->kernels[k].kernel->call;
+        const LibraryCall *call = schedule->kernels[k].kernel->library;
         if (call) kernels[k].call = library_prepare(cx, call, weights, &executable->scratch_bytes);
         if (call ? !kernels[k].call
                  : !prepare_phases(cx, &schedule->kernels[k], &kernels[k], compile, compiler))

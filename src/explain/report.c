@@ -108,7 +108,7 @@ static bool add_source(Context *cx, KernelReport *kernel, const Origin *origin) 
 
 static bool find_sources(Context *cx, KernelReport *report) {
     const Kernel *kernel = report->scheduled->kernel;
-    if (kernel->call) return add_source(cx, report, kernel->call->node->origin);
+    if (kernel->library) return add_source(cx, report, kernel->library->node->origin);
     for (int i = 0; i < kernel->nest.steps.count; i++) {
         const Step *step = kernel->nest.steps.items[i];
         if (step->operand_count && !add_source(cx, report, step->origin)) return false;
@@ -125,7 +125,7 @@ static bool add_handover(Context *cx, KernelReport *kernel, Handover handover) {
 /* `writers` holds, for each buffer, one more than the kernel that wrote it last. */
 static bool find_handovers(Context *cx, KernelReport *report, int index, int *writers) {
     const Kernel *kernel = report->scheduled->kernel;
-    for (Access access = {0}; next_access(&kernel->nest, kernel->call, &access);) {
+    for (BufferAccess access = {0}; next_access(&kernel->nest, kernel->library, &access);) {
         int from = writers[(*access.buffer)->index] - 1;
         if (access.writes)
             writers[(*access.buffer)->index] = index + 1;
@@ -160,7 +160,7 @@ bool report_gather(Context *cx, const Graph *graph, const Schedule *schedule, Re
     for (int i = 0; i < schedule->kernel_count; i++) {
         KernelReport *kernel = &report->kernels[i];
         kernel->scheduled = &schedule->kernels[i];
-        kernel->call = kernel->scheduled->kernel->call;
+        kernel->call = kernel->scheduled->kernel->library;
         kernel->call_on_device = schedule->target->calls_on_device;
         if (!find_sources(cx, kernel) || !find_handovers(cx, kernel, i, writers)) return false;
         if (kernel->call) measure_call(kernel);

@@ -1,6 +1,6 @@
 #include "fuse/accesses.h"
 
-bool next_access(const Nest *nest, LibraryCall *call, Access *access) {
+bool next_access(const Nest *nest, LibraryCall *call, BufferAccess *access) {
     if (call) {
         int index = access->next++;
         if (index > call->operand_count) return false;

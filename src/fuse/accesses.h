@@ -4,14 +4,14 @@
 
 #include "fuse/kernel.h"
 
-typedef struct Access {
+typedef struct BufferAccess {
     Buffer **buffer; /* may be redirected */
     Step *step;      /* NULL in a library call */
     bool writes;
     int next; /* where the search goes on */
-} Access;
+} BufferAccess;
 
-/* Use as `for (Access access = {0}; next_access(nest, call, &access);)`. `call` may be NULL. */
-bool next_access(const Nest *nest, LibraryCall *call, Access *access);
+/* Use as `for (BufferAccess access = {0}; next_access(nest, call, &access);)`. `call` may be NULL. */
+bool next_access(const Nest *nest, LibraryCall *call, BufferAccess *access);
 
 #endif

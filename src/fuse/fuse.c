@@ -9,19 +9,19 @@
 /* These keep the work for each demand constant, and so fusion linear. */
 enum { MERGE_CANDIDATES = 4, MAX_COMPUTED_PIECES = 8 };
 
-static Group *group_new(Fusion *fusion, int position, Stage stage, int deadline) {
+static Group *group_new(Fusion *fusion, int turn, Epoch epoch, int deadline) {
     Group *group = NEW(fusion->cx, Group);
     if (!group || !LIST_PUSH(fusion->cx, fusion->groups, group)) return NULL;
-    group->position = position;
-    group->stage = (int)stage;
+    group->turn = turn;
+    group->epoch = (int)epoch;
     group->deadline = deadline;
     group->sealed = !pass_enabled(fusion->graph->disabled, PASS_FUSE);
     return group;
 }
 
 static Group *group_for(Fusion *fusion, const Node *node) {
-    const Value *value = value_of(fusion, node);
-    return group_new(fusion, value->position, value->stage, value->needed_at);
+    const NodeFusion *value = value_of(fusion, node);
+    return group_new(fusion, value->turn, value->epoch, value->needed_at);
 }
 
 /* Adds a store of what `demand` asks for, by the demand's present map. */
@@ -43,17 +43,17 @@ static Demand *start_group(Fusion *fusion, Group *group, const Shape *shape, Ver
                            const View *view) {
     Demand *demand = group ? demand_new(fusion->cx, group) : NULL;
     if (!demand) return NULL;
-    View dense = view_dense(shape), place = *view;
-    for (int dim = 0; dim < MAX_RANK; dim++) place.strides[dim] = 0;
+    View dense = view_dense(shape), destination = *view;
+    for (int dim = 0; dim < MAX_RANK; dim++) destination.strides[dim] = 0;
     for (int dim = 0; dim < shape->rank; dim++) {
         if (shape->dims[dim] == 1) continue;
         group->extents[group->axis_count] = shape->dims[dim];
-        place.strides[group->axis_count] = view->strides[dim];
+        destination.strides[group->axis_count] = view->strides[dim];
         demand_set_axis(demand, group->axis_count++, shape->dims[dim], dense.strides[dim]);
     }
     Demand *store = add_store(fusion, demand, version);
     if (!store) return NULL;
-    store->step.address.view = place;
+    store->step.address.view = destination;
     if (shape->rank && shape->dims[shape->rank - 1] > 1) store->step.tail = AXIS(group->axis_count - 1);
     return demand;
 }
@@ -61,14 +61,14 @@ static Demand *start_group(Fusion *fusion, Group *group, const Shape *shape, Ver
 /* Starts a group that stores `source` into some of the elements of `version`. */
 static bool store_into(Fusion *fusion, Group *group, const Node *source, Version *version, const View *view) {
     Demand *demand = start_group(fusion, group, &source->shape, version, view);
-    if (demand) demand_place(fusion, demand, source);
+    if (demand) demand_location(fusion, demand, source);
     return demand;
 }
 
 static bool start_from_base(Fusion *fusion, const Node *node) {
-    Value *value = value_of(fusion, node);
+    NodeFusion *value = value_of(fusion, node);
     value->version->base =
-        require_memory(fusion, without_reshapes(node->inputs[0]), value->position, "it is updated in memory");
+        require_memory(fusion, without_reshapes(node->inputs[0]), value->turn, "it is updated in memory");
     return value->version->base;
 }
 
@@ -92,7 +92,7 @@ static bool compute_call(Fusion *fusion, const Node *node) {
     for (int i = node_has_base(node); i < node->input_count; i++) {
         Operand *operand = &call->operands[call->operand_count++];
         operand->shape = node->inputs[i]->shape;
-        if (!require_operand(fusion, node->inputs[i], group->position, "a library call reads it",
+        if (!require_operand(fusion, node->inputs[i], group->turn, "a library call reads it",
                              &operand->address))
             return false;
     }
@@ -101,18 +101,18 @@ static bool compute_call(Fusion *fusion, const Node *node) {
 
 /* A concat too large for a tile is addressing in the stores of its parts. */
 static bool store_parts(Fusion *fusion, const Node *node) {
-    View place = view_dense(&node->shape);
+    View destination = view_dense(&node->shape);
     for (int i = 0; i < node->input_count; i++) {
         const Node *part = node->inputs[i];
-        if (!store_into(fusion, group_for(fusion, node), part, version_of(fusion, node), &place))
+        if (!store_into(fusion, group_for(fusion, node), part, version_of(fusion, node), &destination))
             return false;
-        place.offset += part->shape.dims[node->along.axis] * place.strides[node->along.axis];
+        destination.offset += part->shape.dims[node->along.axis] * destination.strides[node->along.axis];
     }
     return true;
 }
 
 static bool compute_alone(Fusion *fusion, const Node *node) {
-    if (prim_is_call(node->prim)) return compute_call(fusion, node);
+    if (prim_is_library(node->prim)) return compute_call(fusion, node);
     if (node->prim == PRIM_UPDATE_SLICE) return compute_update(fusion, node);
     View dense = view_dense(&node->shape);
     Group *group = group_for(fusion, node);
@@ -129,13 +129,13 @@ static bool compute_alone(Fusion *fusion, const Node *node) {
 static const char *obstacle(const Fusion *fusion, const Demand *demand, const Node *node) {
     const Group *group = demand->group;
     if (node->prim == PRIM_IOTA) return NULL;
-    if (prim_is_call(node->prim)) return "a library call writes it";
+    if (prim_is_library(node->prim)) return "a library call writes it";
     if (node->prim == PRIM_UPDATE_SLICE) return "an update writes only part of it";
-    if (demand->step.address.view.shift_count) return "it is read at a position that moves";
+    if (demand->step.address.view.term_count) return "it is read at a position that moves";
     if (node->prim == PRIM_VIEW) return NULL;
     if (!pass_enabled(fusion->graph->disabled, PASS_FUSE)) return "fusion is turned off";
     if (group->sealed) return "on this target an update only moves data";
-    if (group->stage != (int)value_of(fusion, node)->stage) return "checks come before writes to variables";
+    if (group->epoch != (int)value_of(fusion, node)->epoch) return "checks come before writes to variables";
     if (group->size + node->input_count > fusion->limits->max_steps) return "its reader's kernel is full";
     return NULL;
 }
@@ -165,7 +165,7 @@ static void merge_readers(Fusion *fusion, const Node *node) {
     }
 }
 
-static void drop_equal_demands(Value *value, const Node *node) {
+static void drop_equal_demands(NodeFusion *value, const Node *node) {
     for (Demand **link = &value->demands, *demand; (demand = *link);) {
         Group *group = demand->group;
         Demand *peers = group->visited == node ? group->peers : NULL;
@@ -202,37 +202,37 @@ static const char *obstacle_to_sharing_out(const Fusion *fusion, const Node *nod
 
 /* Lets each reader compute its own piece, and keeps the demands of those that cannot. */
 static void share_out(Fusion *fusion, const Node *node) {
-    Value *value = value_of(fusion, node);
+    NodeFusion *value = value_of(fusion, node);
     Demand *demands = value->demands;
     value->demands = NULL;
     for (Demand *demand = demands, *next; demand; demand = next) {
         next = demand->next_on_node;
-        if (!settle_by_computing(fusion, demand, node)) demand_place(fusion, demand, node);
+        if (!settle_by_computing(fusion, demand, node)) demand_location(fusion, demand, node);
     }
 }
 
 /* Takes off the list the demand that comes before all others, if it can compute the node for them. */
 static Demand *take_host(const Fusion *fusion, const Node *node) {
-    Value *value = value_of(fusion, node);
+    NodeFusion *value = value_of(fusion, node);
     Demand **first = NULL;
     int second = value->needed_at;
     for (Demand **link = &value->demands; *link; link = &(*link)->next_on_node) {
-        bool earlier = !first || (*link)->group->position < (*first)->group->position;
-        if (first) second = MIN(second, (earlier ? *first : *link)->group->position);
+        bool earlier = !first || (*link)->group->turn < (*first)->group->turn;
+        if (first) second = MIN(second, (earlier ? *first : *link)->group->turn);
         if (earlier) first = link;
     }
     Demand *host = first ? *first : NULL;
-    if (!host || host->group->position >= second || host->group->sealed || obstacle(fusion, host, node) ||
-        host->group->stage != (int)value->stage || !demand_covers(host, node->count))
+    if (!host || host->group->turn >= second || host->group->sealed || obstacle(fusion, host, node) ||
+        host->group->epoch != (int)value->epoch || !demand_covers(host, node->count))
         return NULL;
     *first = host->next_on_node;
     return host;
 }
 
 static bool load_remaining(Fusion *fusion, const Node *node) {
-    Value *value = value_of(fusion, node);
+    NodeFusion *value = value_of(fusion, node);
     for (Demand *demand = value->demands; demand; demand = demand->next_on_node) {
-        value->needed_at = MIN(value->needed_at, demand->group->position);
+        value->needed_at = MIN(value->needed_at, demand->group->turn);
         if (!settle_by_loading(fusion, demand, node)) return false;
     }
     value->demands = NULL;
@@ -240,7 +240,7 @@ static bool load_remaining(Fusion *fusion, const Node *node) {
 }
 
 static bool compute_in_memory(Fusion *fusion, const Node *node) {
-    Value *value = value_of(fusion, node);
+    NodeFusion *value = value_of(fusion, node);
     Demand *host = take_host(fusion, node);
     if (!load_remaining(fusion, node)) return false;
     if (!host) return compute_alone(fusion, node);
@@ -252,12 +252,12 @@ static bool compute_in_memory(Fusion *fusion, const Node *node) {
     }
     store->step.kind = STEP_LOAD; /* nothing reads it, so it is dropped */
     host->group->store_count--;
-    demand_place(fusion, host, node);
+    demand_location(fusion, host, node);
     return context_ok(fusion->cx) && load_remaining(fusion, node) && compute_alone(fusion, node);
 }
 
 static bool visit(Fusion *fusion, const Node *node) {
-    Value *value = value_of(fusion, node);
+    NodeFusion *value = value_of(fusion, node);
     if (value->demands && value->demands->next_on_node) {
         merge_readers(fusion, node);
         drop_equal_demands(value, node);
@@ -278,11 +278,11 @@ static bool visit_all(Fusion *fusion) {
     for (int i = 0; i < fusion->copies.count; i++) {
         const OutputCopy *copy = &fusion->copies.items[i];
         View dense = view_dense(&copy->node->shape);
-        Group *group = group_new(fusion, fusion->order.count, STAGE_REST, INT_MAX);
+        Group *group = group_new(fusion, fusion->order.count, EPOCH_REST, INT_MAX);
         if (!store_into(fusion, group, copy->node, copy->version, &dense)) return false;
     }
-    for (int position = fusion->order.count - 1; position >= 0; position--)
-        if (!visit(fusion, fusion->order.items[position])) return false;
+    for (int turn = fusion->order.count - 1; turn >= 0; turn--)
+        if (!visit(fusion, fusion->order.items[turn])) return false;
     return true;
 }
 

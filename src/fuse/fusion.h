@@ -22,24 +22,24 @@ typedef struct Version {
     struct Hazard *hazards;    /* the reads of its predecessor that come too late */
 } Version;
 
-/* Bad indices and divisors must be found before a variable is written, so no group mixes stages. A graph
+/* Bad indices and divisors must be found before a variable is written, so no group mixes epochs. A graph
  * that lacks either checks or writes is all in the last one. */
-typedef enum Stage { STAGE_CHECKS, STAGE_CHECKS_AFTER_WRITES, STAGE_REST, STAGE_COUNT } Stage;
+typedef enum Epoch { EPOCH_CHECKS, EPOCH_CHECKS_AFTER_WRITES, EPOCH_REST, EPOCH_COUNT } Epoch;
 
 /* What fusion knows of one node. */
-typedef struct Value {
+typedef struct NodeFusion {
     bool live;
     bool after_reduction; /* only arithmetic and views lie between a reduction and it */
-    Stage stage;
-    int position;
+    Epoch epoch;
+    int turn;
     int work;           /* to compute one element again from memory */
     int64_t bytes_read; /* to compute all of it again */
 
     Demand *demands;
     Version *version;
     bool needs_memory;
-    int needed_at; /* the position of the first group that reads that memory */
-} Value;
+    int needed_at; /* the turn of the first group that reads that memory */
+} NodeFusion;
 
 /* An output whose node cannot be computed in its slot. */
 typedef struct OutputCopy {
@@ -52,13 +52,13 @@ typedef struct Fusion {
     const FusionLimits *limits;
     KernelList *list;
     Context *cx;              /* for what is dropped when fusion ends */
-    Value *values;            /* by node id */
-    LIST(const Node *) order; /* the live nodes, by position */
+    NodeFusion *values;       /* by node id */
+    LIST(const Node *) order; /* the live nodes, by turn */
     LIST(OutputCopy) copies;
     LIST(Group *) groups;
 } Fusion;
 
-static inline Value *value_of(const Fusion *fusion, const Node *node) {
+static inline NodeFusion *value_of(const Fusion *fusion, const Node *node) {
     return &fusion->values[node->id];
 }
 
@@ -75,13 +75,13 @@ bool cheap_to_repeat(const Fusion *fusion, const Node *node);
 /* Made on first use. NULL when memory runs out. */
 Version *version_of(Fusion *fusion, const Node *node);
 
-void demand_place(Fusion *fusion, Demand *demand, const Node *node);
+void demand_location(Fusion *fusion, Demand *demand, const Node *node);
 /* Makes the demand compute its node. False if its map does not allow that, or with the error set. */
 bool settle_by_computing(Fusion *fusion, Demand *demand, const Node *node);
 bool settle_by_loading(Fusion *fusion, Demand *demand, const Node *node);
-/* Asks for the node in memory by `position`. A view is not computed: it becomes the address. */
-bool require_operand(Fusion *fusion, const Node *node, int position, const char *reason, Address *address);
-Version *require_memory(Fusion *fusion, const Node *node, int position, const char *reason);
+/* Asks for the node in memory by `turn`. A view is not computed: it becomes the address. */
+bool require_operand(Fusion *fusion, const Node *node, int turn, const char *reason, Address *address);
+Version *require_memory(Fusion *fusion, const Node *node, int turn, const char *reason);
 
 bool build_kernels(Fusion *fusion);
 bool assign_storage(Fusion *fusion);

@@ -36,7 +36,7 @@ void demand_set_axis(Demand *demand, int axis, int64_t extent, int64_t stride) {
 bool demands_equal(const Demand *a, const Demand *b) {
     const View *x = &a->step.address.view, *y = &b->step.address.view;
     if (a->step.span != b->step.span || x->offset != y->offset) return false;
-    if (x->shift_count != y->shift_count || (x->shift_count && x->shifts != y->shifts)) return false;
+    if (x->term_count != y->term_count || (x->term_count && x->terms != y->terms)) return false;
     FOR_EACH_AXIS (axis, a->step.span)
         if (x->strides[axis] != y->strides[axis] || a->step.extents[axis] != b->step.extents[axis])
             return false;
@@ -51,7 +51,7 @@ static int axis_with_stride(const Demand *demand, int64_t stride) {
 
 bool demand_covers(const Demand *demand, int64_t count) {
     const Step *step = &demand->step;
-    if (step->address.view.shift_count || step_is_partial(step, demand->group->extents)) return false;
+    if (step->address.view.term_count || step_is_partial(step, demand->group->extents)) return false;
     int64_t covered = 1;
     for (int left = __builtin_popcount(step->span); left > 0; left--) {
         int axis = axis_with_stride(demand, covered);
@@ -115,17 +115,17 @@ static bool refine_like(Demand *demand, const Demand *other) {
     return true;
 }
 
-/* Finds for each axis of `from`'s group its place in `into`'s. Free axes pair up in order. */
+/* Finds for each axis of `from`'s group its counterpart in `into`'s. Free axes pair up in order. */
 static bool line_up(const Demand *from, const Demand *into, int *to) {
     FOR_EACH_AXIS (axis, from->step.span)
         to[axis] = axis_with_stride(into, from->step.address.view.strides[axis]);
-    AxisSet places = demand_free_axes(into);
+    AxisSet free_axes = demand_free_axes(into);
     FOR_EACH_AXIS (axis, demand_free_axes(from)) {
-        to[axis] = first_axis(places);
+        to[axis] = first_axis(free_axes);
         if (to[axis] < 0 || into->group->extents[to[axis]] != from->group->extents[axis]) return false;
-        places &= ~AXIS(to[axis]);
+        free_axes &= ~AXIS(to[axis]);
     }
-    return !places || !demand_free_axes(from);
+    return !free_axes || !demand_free_axes(from);
 }
 
 static void absorb(Group *into, Group *from) {
@@ -139,16 +139,16 @@ static void absorb(Group *into, Group *from) {
     into->size += from->size;
     into->store_count += from->store_count;
     into->joined |= from->joined;
-    into->position = MAX(into->position, from->position);
+    into->turn = MAX(into->turn, from->turn);
     into->deadline = MIN(into->deadline, from->deadline);
     if (!into->update) into->update = from->update;
     from->merged = true;
 }
 
 static bool may_merge(const Group *a, const Group *b, const FusionLimits *limits) {
-    return !a->sealed && !b->sealed && a->stage == b->stage && a->size + b->size <= limits->max_steps &&
+    return !a->sealed && !b->sealed && a->epoch == b->epoch && a->size + b->size <= limits->max_steps &&
            a->store_count + b->store_count <= MAX_MERGED_STORES &&
-           MIN(a->deadline, b->deadline) > MAX(a->position, b->position);
+           MIN(a->deadline, b->deadline) > MAX(a->turn, b->turn);
 }
 
 bool group_merge(Demand *a, Demand *b, const FusionLimits *limits) {

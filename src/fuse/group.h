@@ -26,10 +26,10 @@ struct Group {
     Demand *demands;
     int size, store_count;
 
-    /* Groups run in order of position. One may be delayed, to merge with a later one, while it stays
-     * before its deadline: the position of the first group that reads what it stores. */
-    int position, deadline;
-    int stage;   /* see Value.stage */
+    /* Groups run in order of turn. One may be delayed, to merge with a later one, while it stays
+     * before its deadline: the turn of the first group that reads what it stores. */
+    int turn, deadline;
+    int epoch;   /* see NodeFusion.epoch */
     bool sealed; /* takes no arithmetic and merges with nothing */
     bool merged; /* into another, and so is gone */
     const Origin *update;

@@ -67,7 +67,7 @@ bool demand_through_view(Demand *demand, const Shape *shape, const View *view, V
     Coordinates coordinates;
     coalesce(shape, view, &joined, strides);
     if (!demand_coordinates(demand, &joined, &coordinates)) return false;
-    *result = (View){.offset = view->offset, .shift_count = view->shift_count, .shifts = view->shifts};
+    *result = (View){.offset = view->offset, .term_count = view->term_count, .terms = view->terms};
     for (int dim = 0; dim < joined.rank; dim++) result->offset += coordinates.start[dim] * strides[dim];
     FOR_EACH_AXIS (axis, demand->step.span)
         result->strides[axis] = coordinates.step[axis] * strides[coordinates.dim[axis]];

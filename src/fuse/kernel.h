@@ -32,7 +32,7 @@ static inline int64_t buffer_size(const Buffer *buffer) {
     return buffer->count * dtype_size(buffer->dtype);
 }
 
-/* At loop index i, the buffer's element `offset + shifts + sum(i[axis] * strides[axis])`. */
+/* At loop index i, the buffer's element `offset + terms + sum(i[axis] * strides[axis])`. */
 typedef struct Address {
     Buffer *buffer;
     View view;
@@ -106,7 +106,7 @@ typedef struct LibraryCall {
 
 typedef struct Kernel {
     Nest nest;
-    LibraryCall *call;    /* in place of the nest */
+    LibraryCall *library; /* in place of the nest */
     const Origin *update; /* the update_slice that it stores, or NULL */
 } Kernel;
 

@@ -24,7 +24,7 @@ static Step *build_step(Context *cx, Nest *nest, Demand *demand) {
 static Kernel *build_kernel(Context *cx, const Group *group) {
     Kernel *kernel = NEW(cx, Kernel);
     if (!kernel) return NULL;
-    kernel->call = group->call;
+    kernel->library = group->call;
     kernel->update = group->update;
     kernel->nest.axis_count = group->axis_count;
     memcpy(kernel->nest.extents, group->extents, sizeof group->extents);
@@ -36,37 +36,36 @@ static Kernel *build_kernel(Context *cx, const Group *group) {
 /* Whether the kernel writes a variable or must follow one that does. Its results are marked likewise. */
 static bool follows_write(Kernel *kernel) {
     bool follows = false;
-    for (Access access = {0}; next_access(&kernel->nest, kernel->call, &access);) {
+    for (BufferAccess access = {0}; next_access(&kernel->nest, kernel->library, &access);) {
         const Version *version = (Version *)*access.buffer;
         follows |= version->after_write || (access.writes && version->base && version->base->after_write);
     }
-    for (Access access = {0}; follows && next_access(&kernel->nest, kernel->call, &access);)
+    for (BufferAccess access = {0}; follows && next_access(&kernel->nest, kernel->library, &access);)
         if (access.writes) ((Version *)*access.buffer)->after_write = true;
     return follows;
 }
 
-/* A counting sort; groups of one position are independent, and keep the order in which they were made. */
-static Group **groups_by_position(Fusion *fusion) {
+/* A counting sort; groups of one turn are independent, and keep the order in which they were made. */
+static Group **groups_by_turn(Fusion *fusion) {
     int *starts = NEW_ARRAY(fusion->cx, int, fusion->order.count + 2);
     Group **sorted = NEW_ARRAY(fusion->cx, Group *, fusion->groups.count);
     if (!starts || !sorted) return NULL;
-    for (int i = 0; i < fusion->groups.count; i++) starts[fusion->groups.items[i]->position + 1]++;
-    for (int position = 0; position < fusion->order.count; position++)
-        starts[position + 1] += starts[position];
+    for (int i = 0; i < fusion->groups.count; i++) starts[fusion->groups.items[i]->turn + 1]++;
+    for (int turn = 0; turn < fusion->order.count; turn++) starts[turn + 1] += starts[turn];
     for (int i = 0; i < fusion->groups.count; i++)
-        sorted[starts[fusion->groups.items[i]->position]++] = fusion->groups.items[i];
+        sorted[starts[fusion->groups.items[i]->turn]++] = fusion->groups.items[i];
     return sorted;
 }
 
-/* Within a stage, writes to variables wait for all that does not need them. So the readers of the old
+/* Within an epoch, writes to variables wait for all that does not need them. So the readers of the old
  * contents usually come first, and need no copy. */
 bool build_kernels(Fusion *fusion) {
     Context *cx = fusion->graph->cx;
-    Group **groups = groups_by_position(fusion);
+    Group **groups = groups_by_turn(fusion);
     if (!groups) return false;
-    for (int stage = 0, next = 0; stage < STAGE_COUNT; stage++) {
+    for (int epoch = 0, next = 0; epoch < EPOCH_COUNT; epoch++) {
         LIST(Kernel *) waiting = {0};
-        for (; next < fusion->groups.count && groups[next]->stage == stage; next++) {
+        for (; next < fusion->groups.count && groups[next]->epoch == epoch; next++) {
             if (groups[next]->merged) continue;
             Kernel *kernel = build_kernel(cx, groups[next]);
             if (!kernel || !(follows_write(kernel) ? LIST_PUSH(fusion->cx, waiting, kernel)

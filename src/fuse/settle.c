@@ -5,25 +5,25 @@
 /* A concat along an outer axis must leave room in the tile for this much of the inner ones. */
 enum { USEFUL_RUN = 64 };
 
-void demand_place(Fusion *fusion, Demand *demand, const Node *node) {
-    Value *value = value_of(fusion, node);
+void demand_location(Fusion *fusion, Demand *demand, const Node *node) {
+    NodeFusion *value = value_of(fusion, node);
     demand->next_on_node = value->demands;
     value->demands = demand;
 }
 
-Version *require_memory(Fusion *fusion, const Node *node, int position, const char *reason) {
-    Value *value = value_of(fusion, node);
+Version *require_memory(Fusion *fusion, const Node *node, int turn, const char *reason) {
+    NodeFusion *value = value_of(fusion, node);
     Version *version = version_of(fusion, node);
     value->needs_memory = true;
-    value->needed_at = MIN(value->needed_at, position);
+    value->needed_at = MIN(value->needed_at, turn);
     if (version && !version->buffer.reason) version->buffer.reason = reason;
     return version;
 }
 
-bool require_operand(Fusion *fusion, const Node *node, int position, const char *reason, Address *address) {
+bool require_operand(Fusion *fusion, const Node *node, int turn, const char *reason, Address *address) {
     address->view = node->prim == PRIM_VIEW ? *node->view : view_dense(&node->shape);
     if (node->prim == PRIM_VIEW) node = without_reshapes(node->inputs[0]);
-    Version *version = require_memory(fusion, node, position, reason);
+    Version *version = require_memory(fusion, node, turn, reason);
     address->buffer = version ? &version->buffer : NULL;
     return version;
 }
@@ -43,7 +43,7 @@ static bool become(Fusion *fusion, Demand *demand, StepKind kind, const Node *no
 static bool set_operand(Fusion *fusion, Demand *reader, int index, Demand *operand, const Node *node) {
     if (!operand) return false;
     reader->step.operands[index] = &operand->step;
-    demand_place(fusion, operand, node);
+    demand_location(fusion, operand, node);
     return true;
 }
 
@@ -86,7 +86,7 @@ static bool settle_view(Fusion *fusion, Demand *demand, const Node *node) {
             return become(fusion, demand, STEP_BROADCAST, node, 1) &&
                    set_operand(fusion, demand, 0, demand_mapped(fusion, demand, &map), node->inputs[0]);
     demand->step.address.view = map;
-    demand_place(fusion, demand, node->inputs[0]);
+    demand_location(fusion, demand, node->inputs[0]);
     return true;
 }
 
@@ -98,7 +98,7 @@ static bool settle_gather(Fusion *fusion, Demand *demand, const Node *node) {
     if (!demand_through_view(demand, &node->shape, &rows, &map)) return false;
     if (!become(fusion, demand, STEP_GATHER, node, 1) ||
         !set_operand(fusion, demand, 0, demand_like(fusion->cx, demand), node->inputs[1]) ||
-        !require_operand(fusion, table, demand->group->position, "a gather reads it at any index",
+        !require_operand(fusion, table, demand->group->turn, "a gather reads it at any index",
                          &demand->step.address))
         return false;
     demand->step.address.view = map;

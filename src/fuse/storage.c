@@ -8,11 +8,11 @@
 
 /* A read of a version at or after the kernel that starts to overwrite it. */
 typedef struct Hazard {
-    Access access;
+    BufferAccess access;
     struct Hazard *next;
 } Hazard;
 
-static Version *accessed(const Access *access) {
+static Version *accessed(const BufferAccess *access) {
     return (Version *)*access->buffer;
 }
 
@@ -52,7 +52,7 @@ static bool copy_bases(Fusion *fusion) {
     int count;
     Kernel **kernels = take_kernels(fusion->list, &count);
     for (int i = 0; i < count; i++) {
-        for (Access access = {0}; next_access(&kernels[i]->nest, kernels[i]->call, &access);) {
+        for (BufferAccess access = {0}; next_access(&kernels[i]->nest, kernels[i]->library, &access);) {
             Version *version = accessed(&access);
             if (access.writes && version->base && version->base->successor != version &&
                 !append_whole_copy(fusion, &version->base->buffer, &version->buffer))
@@ -71,7 +71,7 @@ static bool read_where_written(const Nest *nest, const Step *read, const Version
         const Step *store = nest->steps.items[i];
         const View *stored = &store->address.view;
         if (store->kind == STEP_STORE && address_version(&store->address) == successor &&
-            loaded->offset == stored->offset && view_shifts_equal(loaded, stored) &&
+            loaded->offset == stored->offset && view_terms_equal(loaded, stored) &&
             memcmp(loaded->strides, stored->strides, sizeof loaded->strides) == 0 &&
             memcmp(read->extents, store->extents, sizeof read->extents) == 0)
             return true;
@@ -82,9 +82,9 @@ static bool read_where_written(const Nest *nest, const Step *read, const Version
 static bool find_hazards(Fusion *fusion) {
     for (int i = 0; i < fusion->list->kernels.count; i++) {
         Kernel *kernel = fusion->list->kernels.items[i];
-        for (Access access = {0}; next_access(&kernel->nest, kernel->call, &access);)
+        for (BufferAccess access = {0}; next_access(&kernel->nest, kernel->library, &access);)
             if (access.writes) accessed(&access)->first_write = MIN(accessed(&access)->first_write, i);
-        for (Access access = {0}; next_access(&kernel->nest, kernel->call, &access);) {
+        for (BufferAccess access = {0}; next_access(&kernel->nest, kernel->library, &access);) {
             Version *successor = accessed(&access)->successor;
             if (access.writes || !successor || successor->first_write > i) continue;
             if (successor->first_write == i && read_where_written(&kernel->nest, access.step, successor))
@@ -142,7 +142,7 @@ static bool avert_hazards(Fusion *fusion) {
     int count;
     Kernel **kernels = take_kernels(fusion->list, &count);
     for (int i = 0; i < count; i++) {
-        for (Access access = {0}; next_access(&kernels[i]->nest, kernels[i]->call, &access);) {
+        for (BufferAccess access = {0}; next_access(&kernels[i]->nest, kernels[i]->library, &access);) {
             Version *version = accessed(&access);
             if (!access.writes || !version->hazards) continue;
             if (!take_snapshots(fusion, version->hazards)) return false;
@@ -182,7 +182,7 @@ bool assign_storage(Fusion *fusion) {
     if (!copy_bases(fusion) || !find_hazards(fusion) || !avert_hazards(fusion)) return false;
     for (int i = 0; i < fusion->list->kernels.count; i++) {
         Kernel *kernel = fusion->list->kernels.items[i];
-        for (Access access = {0}; next_access(&kernel->nest, kernel->call, &access);)
+        for (BufferAccess access = {0}; next_access(&kernel->nest, kernel->library, &access);)
             if (!(*access.buffer = storage_of(fusion, accessed(&access)))) return false;
         move_in_place_stores_last(&kernel->nest);
     }

@@ -9,7 +9,7 @@
 enum { CHEAP_WORK = 3, COSTLY_WORK = CHEAP_WORK + 1 };
 
 static void estimate_cost(Fusion *fusion, const Node *node) {
-    Value *value = value_of(fusion, node);
+    NodeFusion *value = value_of(fusion, node);
     value->after_reduction = node->prim == PRIM_REDUCE;
     if (!prim_is_elementwise(node->prim) && node->prim != PRIM_VIEW) {
         value->bytes_read = node->prim == PRIM_IOTA || node->count == 1 ? 0 : node_bytes(node);
@@ -18,7 +18,7 @@ static void estimate_cost(Fusion *fusion, const Node *node) {
     if (node->prim != PRIM_VIEW) value->work = prim_info[node->prim].traits & TRAIT_COSTLY ? COSTLY_WORK : 1;
     for (int i = 0; i < node->input_count; i++) {
         if (i > 0 && node->inputs[i] == node->inputs[i - 1]) continue;
-        const Value *input = value_of(fusion, node->inputs[i]);
+        const NodeFusion *input = value_of(fusion, node->inputs[i]);
         value->work = MIN(value->work + input->work, COSTLY_WORK);
         value->bytes_read = MIN(value->bytes_read + input->bytes_read, INT64_MAX / 4);
         value->after_reduction |= input->after_reduction;
@@ -27,7 +27,7 @@ static void estimate_cost(Fusion *fusion, const Node *node) {
 }
 
 bool cheap_to_repeat(const Fusion *fusion, const Node *node) {
-    const Value *value = value_of(fusion, node);
+    const NodeFusion *value = value_of(fusion, node);
     return prim_is_elementwise(node->prim) && value->work <= CHEAP_WORK &&
            value->bytes_read <= node_bytes(node) + node_bytes(node) / 4;
 }
@@ -47,7 +47,7 @@ static Buffer *source_buffer(Fusion *fusion, const Node *node, BufferKind kind) 
 }
 
 Version *version_of(Fusion *fusion, const Node *node) {
-    Value *value = value_of(fusion, node);
+    NodeFusion *value = value_of(fusion, node);
     if (value->version) return value->version;
     Buffer *storage = NULL;
     if (node->prim == PRIM_INPUT) {
@@ -71,7 +71,7 @@ static Version *share_with_bases(Fusion *fusion, const Node *node) {
     Version *version = value_of(fusion, node)->version;
     while (version && node_has_base(node)) {
         const Node *base = without_reshapes(node->inputs[0]);
-        Value *value = value_of(fusion, base);
+        NodeFusion *value = value_of(fusion, base);
         if (value->version || !is_computed(base) || (version->after_write && !node_has_base(base))) break;
         if (!(value->version = version_new(fusion, base, version->storage))) return NULL;
         value->version->successor = version;
@@ -83,7 +83,7 @@ static Version *share_with_bases(Fusion *fusion, const Node *node) {
 
 /* Computes an output in its slot where it can. Returns the first version to be written there. */
 static Version *claim_slot(Fusion *fusion, const Node *node, Buffer *storage) {
-    Value *value = value_of(fusion, node);
+    NodeFusion *value = value_of(fusion, node);
     Version *version = version_new(fusion, node, storage);
     if (!version) return NULL;
     if (value->version || !is_computed(node) || (storage->updated && graph_can_fault(node)))
@@ -133,50 +133,50 @@ static bool place_outputs(Fusion *fusion) {
     return true;
 }
 
-/* Marks what the outputs need, and gives the first stage to all that a check needs. */
+/* Marks what the outputs need, and gives the first epoch to all that a check needs. */
 static bool mark_backwards(Fusion *fusion) {
     bool writes = false;
     for (int i = 0; i < fusion->list->buffers.count; i++) writes |= fusion->list->buffers.items[i]->updated;
     for (int id = fusion->graph->nodes.count - 1; id >= 0; id--) {
         const Node *node = fusion->graph->nodes.items[id];
-        Value *value = &fusion->values[id];
+        NodeFusion *value = &fusion->values[id];
         if (!value->live) continue;
-        if (writes && graph_can_fault(node)) value->stage = STAGE_CHECKS;
+        if (writes && graph_can_fault(node)) value->epoch = EPOCH_CHECKS;
         if (node_has_base(node) && !value->version &&
             !(version_of(fusion, node) && share_with_bases(fusion, node)))
             return false;
         for (int i = 0; i < node->input_count; i++) {
-            Value *input = value_of(fusion, node->inputs[i]);
+            NodeFusion *input = value_of(fusion, node->inputs[i]);
             input->live = true;
-            input->stage = MIN(input->stage, value->stage);
+            input->epoch = MIN(input->epoch, value->epoch);
         }
     }
     return true;
 }
 
 static void mark_forwards(Fusion *fusion, const Node *node) {
-    Value *value = value_of(fusion, node);
+    NodeFusion *value = value_of(fusion, node);
     estimate_cost(fusion, node);
-    if (value->stage != STAGE_CHECKS) return;
-    if (value->version && value->version->after_write) value->stage = STAGE_CHECKS_AFTER_WRITES;
+    if (value->epoch != EPOCH_CHECKS) return;
+    if (value->version && value->version->after_write) value->epoch = EPOCH_CHECKS_AFTER_WRITES;
     for (int i = 0; i < node->input_count; i++)
-        value->stage = MAX(value->stage, value_of(fusion, node->inputs[i])->stage);
+        value->epoch = MAX(value->epoch, value_of(fusion, node->inputs[i])->epoch);
 }
 
 bool survey_graph(Fusion *fusion) {
     const Graph *graph = fusion->graph;
-    fusion->values = NEW_ARRAY(fusion->cx, Value, graph->nodes.count);
+    fusion->values = NEW_ARRAY(fusion->cx, NodeFusion, graph->nodes.count);
     if (!fusion->values) return false;
     for (int id = 0; id < graph->nodes.count; id++)
-        fusion->values[id] = (Value){.stage = STAGE_REST, .needed_at = INT_MAX};
+        fusion->values[id] = (NodeFusion){.epoch = EPOCH_REST, .needed_at = INT_MAX};
     if (!place_outputs(fusion) || !mark_backwards(fusion)) return false;
     for (int id = 0; id < graph->nodes.count; id++)
         if (fusion->values[id].live) mark_forwards(fusion, graph->nodes.items[id]);
-    for (Stage stage = 0; stage < STAGE_COUNT; stage++)
+    for (Epoch epoch = 0; epoch < EPOCH_COUNT; epoch++)
         for (int id = 0; id < graph->nodes.count; id++) {
-            Value *value = &fusion->values[id];
-            if (!value->live || value->stage != stage) continue;
-            value->position = fusion->order.count;
+            NodeFusion *value = &fusion->values[id];
+            if (!value->live || value->epoch != epoch) continue;
+            value->turn = fusion->order.count;
             if (!LIST_PUSH(fusion->cx, fusion->order, graph->nodes.items[id])) return false;
         }
     return true;

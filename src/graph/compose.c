@@ -16,7 +16,7 @@ bool view_is_dense(const View *view, const Shape *shape) {
     int64_t expected = 1;
     for (int axis = shape->rank - 1; axis >= 0; expected *= shape->dims[axis--])
         if (shape->dims[axis] > 1 && view->strides[axis] != expected) return false;
-    return view->shift_count == 0;
+    return view->term_count == 0;
 }
 
 /* Widens [reach[0], reach[1]] by `stride` times every number in [first, last]. False on overflow. */
@@ -31,28 +31,27 @@ bool view_is_inside(const View *view, const Shape *shape, int64_t count) {
     int64_t reach[2] = {view->offset, view->offset};
     for (int axis = 0; axis < shape->rank; axis++)
         if (!extend(reach, view->strides[axis], 0, shape->dims[axis] - 1)) return false;
-    for (int i = 0; i < view->shift_count; i++)
-        if (!extend(reach, view->shifts[i].scale, view->shifts[i].lowest, view->shifts[i].highest))
-            return false;
+    for (int i = 0; i < view->term_count; i++)
+        if (!extend(reach, view->terms[i].scale, view->terms[i].lowest, view->terms[i].highest)) return false;
     return reach[0] >= 0 && reach[1] < count;
 }
 
-static void add_shift(HeldView *held, Shift shift) {
-    if (shift.scale) held->shifts[held->view.shift_count++] = shift;
+static void add_term(HeldView *held, PositionTerm term) {
+    if (term.scale) held->terms[held->view.term_count++] = term;
 }
 
 void view_of_slice(const Slice *slice, const Shape *shape, HeldView *result) {
     View *view = &result->view;
     *view = view_dense(shape);
-    view->shifts = result->shifts;
+    view->terms = result->terms;
     for (int axis = 0; axis < shape->rank; axis++) {
         const struct SliceAxis *part = &slice->axes[axis];
         int64_t stride = view->strides[axis], start = part->start, span = part->step * (part->count - 1);
         int64_t lowest = MAX(-span, 0), highest = shape->dims[axis] - 1 - MAX(span, 0);
-        if (part->slot >= 0 && lowest == highest)
+        if (part->position >= 0 && lowest == highest)
             start = lowest;
-        else if (part->slot >= 0)
-            add_shift(result, (Shift){part->slot, stride, lowest - start, highest - start});
+        else if (part->position >= 0)
+            add_term(result, (PositionTerm){part->position, stride, lowest - start, highest - start});
         view->offset += start * stride;
         view->strides[axis] = part->count > 1 ? part->step * stride : 0;
     }
@@ -84,9 +83,9 @@ static int64_t follow(Digits *digits, int64_t first, int64_t stride, int64_t tim
 /* Rewrites `outer` in the digits' strides. False if a move carries. */
 static bool translate(const View *outer, const Shape *shape, Digits *digits, HeldView *result) {
     View *view = &result->view;
-    *view = (View){.shifts = result->shifts};
+    *view = (View){.terms = result->terms};
     int64_t first = outer->offset;
-    for (int i = 0; i < outer->shift_count; i++) first += outer->shifts[i].scale * outer->shifts[i].lowest;
+    for (int i = 0; i < outer->term_count; i++) first += outer->terms[i].scale * outer->terms[i].lowest;
     int64_t rest = first;
     for (struct Digit *digit = digits->items; digit < digits->items + digits->count; digit++) {
         digit->reach[0] = digit->reach[1] = digit->start = rest % digit->radix;
@@ -95,11 +94,11 @@ static bool translate(const View *outer, const Shape *shape, Digits *digits, Hel
     }
     for (int axis = 0; axis < shape->rank; axis++)
         view->strides[axis] = follow(digits, first, outer->strides[axis], shape->dims[axis] - 1);
-    for (int i = 0; i < outer->shift_count; i++) {
-        Shift shift = outer->shifts[i];
-        shift.scale = follow(digits, first, shift.scale, shift.highest - shift.lowest);
-        view->offset -= shift.scale * shift.lowest;
-        add_shift(result, shift);
+    for (int i = 0; i < outer->term_count; i++) {
+        PositionTerm term = outer->terms[i];
+        term.scale = follow(digits, first, term.scale, term.highest - term.lowest);
+        view->offset -= term.scale * term.lowest;
+        add_term(result, term);
     }
     for (struct Digit *digit = digits->items; digit < digits->items + digits->count; digit++)
         if (digit->reach[0] < 0 || digit->reach[1] >= digit->radix) return false;
@@ -108,7 +107,7 @@ static bool translate(const View *outer, const Shape *shape, Digits *digits, Hel
 
 bool view_compose(const View *outer, const Shape *outer_shape, const View *inner, const Shape *inner_shape,
                   HeldView *result) {
-    if (outer->shift_count + inner->shift_count > MAX_SHIFTS) return false;
+    if (outer->term_count + inner->term_count > MAX_POSITION_TERMS) return false;
     Digits digits;
     digits.count = 0;
     struct Digit *top = NULL;
@@ -125,7 +124,7 @@ bool view_compose(const View *outer, const Shape *outer_shape, const View *inner
     }
     if (!translate(outer, outer_shape, &digits, result)) return false;
     result->view.offset += inner->offset;
-    for (int i = 0; i < inner->shift_count; i++) add_shift(result, inner->shifts[i]);
+    for (int i = 0; i < inner->term_count; i++) add_term(result, inner->terms[i]);
     return true;
 }
 
@@ -134,7 +133,7 @@ Node *view_into_part(const View *view, const Shape *shape, const Node *concat, H
     int64_t row = 1, extent = concat->shape.dims[axis];
     for (int later = axis + 1; later < concat->shape.rank; later++) row *= concat->shape.dims[later];
     Digits digits = {2, {{.radix = extent * row, .stride = 1}, {.radix = concat->count / (extent * row)}}};
-    if (view->shift_count > MAX_SHIFTS || !translate(view, shape, &digits, result)) return NULL;
+    if (view->term_count > MAX_POSITION_TERMS || !translate(view, shape, &digits, result)) return NULL;
 
     const int64_t *reach = digits.items[0].reach;
     for (int64_t i = 0, start = 0, size; start <= reach[0]; i++, start += size) {

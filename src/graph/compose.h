@@ -4,11 +4,11 @@
 
 #include "graph/graph.h"
 
-/* A view with room for its shifts. One that would need more stays a view of a view. */
-enum { MAX_SHIFTS = 2 * MAX_RANK };
+/* A view with room for its terms. One that would need more stays a view of a view. */
+enum { MAX_POSITION_TERMS = 2 * MAX_RANK };
 typedef struct HeldView {
     View view;
-    Shift shifts[MAX_SHIFTS];
+    PositionTerm terms[MAX_POSITION_TERMS];
 } HeldView;
 
 /* All of a tensor of this shape. Like every view in a graph, it has stride 0 on axes of extent 1. */

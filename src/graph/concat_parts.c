@@ -5,18 +5,18 @@
 enum { FEWEST_PARTS = 4, WIDEST_AVERAGE_PART = 32, MOST_TERMS = 24 };
 
 /* One node of f, with its counterpart in every part. */
-typedef struct Term {
+typedef struct SharedNode {
     Node **nodes;
     bool is_operation; /* else it is the argument, or a constant */
     int operands[3];
     Node *joined;
-} Term;
+} SharedNode;
 
 typedef struct Expression {
     Graph *graph;
     int part_count, term_count;
     int argument; /* the one term that differs among the parts, or -1 */
-    Term terms[MOST_TERMS];
+    SharedNode terms[MOST_TERMS];
 } Expression;
 
 static bool is_one_constant(const Expression *f, Node *const *nodes) {
@@ -57,8 +57,8 @@ static int match(Expression *f, Node **nodes) {
         if (same_nodes(f, f->terms[i].nodes, nodes)) return i;
     if (!nodes || f->term_count == MOST_TERMS) return -1;
     int number = f->term_count++;
-    Term *term = &f->terms[number];
-    *term = (Term){.nodes = nodes, .is_operation = is_one_operation(f, nodes)};
+    SharedNode *term = &f->terms[number];
+    *term = (SharedNode){.nodes = nodes, .is_operation = is_one_operation(f, nodes)};
     for (int i = 0; term->is_operation && i < nodes[0]->input_count; i++)
         if ((term->operands[i] = match(f, operands_of(f, nodes, i))) < 0) return -1;
     if (term->is_operation || is_one_constant(f, nodes)) return number;
@@ -67,7 +67,7 @@ static int match(Expression *f, Node **nodes) {
 }
 
 static Node *apply(Expression *f, int number, const Shape *shape) {
-    Term *term = &f->terms[number];
+    SharedNode *term = &f->terms[number];
     const Node *model = term->nodes[0];
     if (term->joined) return term->joined;
     Scalar value;
@@ -94,7 +94,7 @@ Node *graph_finish_concat(Graph *graph, Node *draft) {
     Expression f = {.graph = graph, .part_count = draft->input_count, .argument = -1};
     if (match(&f, draft->inputs) < 0 || f.argument <= 0)
         return context_ok(graph->cx) ? graph_finish(graph, draft) : NULL;
-    Term *argument = &f.terms[f.argument];
+    SharedNode *argument = &f.terms[f.argument];
     draft->inputs = argument->nodes;
     draft->dtype = argument->nodes[0]->dtype;
     argument->joined = graph_finish(graph, draft);

@@ -8,7 +8,7 @@
 /* What a graph reads from outside. */
 typedef struct Feeds {
     void *const *slots;       /* the data of each input, by slot */
-    const int64_t *positions; /* for shifts */
+    const int64_t *positions; /* for terms */
 } Feeds;
 
 /* Computes `count` nodes and what they need. Each result is dense, and lives in `cx` or is a feed's or a

@@ -42,7 +42,7 @@ static int view_rank(const Node *node) {
 }
 
 static bool views_equal(const View *a, const View *b, int rank) {
-    return a->offset == b->offset && view_shifts_equal(a, b) &&
+    return a->offset == b->offset && view_terms_equal(a, b) &&
            memcmp(a->strides, b->strides, (size_t)rank * sizeof *a->strides) == 0;
 }
 
@@ -81,8 +81,8 @@ static uint64_t hash_node(const Node *node) {
     int rank = view_rank(node);
     if (rank < 0) return hash;
     for (int axis = 0; axis < rank; axis++) hash = hash_word(hash, (uint64_t)node->view->strides[axis]);
-    for (int i = 0; i < node->view->shift_count; i++)
-        hash = hash_word(hash, (uint64_t)node->view->shifts[i].slot);
+    for (int i = 0; i < node->view->term_count; i++)
+        hash = hash_word(hash, (uint64_t)node->view->terms[i].position);
     return hash_word(hash, (uint64_t)node->view->offset);
 }
 
@@ -110,9 +110,9 @@ static bool make_room(Context *cx, Interned *set) {
 
 static const View *copy_view(Context *cx, const View *view) {
     View *copy = context_copy(cx, view, 1, sizeof *view);
-    if (!copy || !view->shift_count) return copy;
-    copy->shifts = context_copy(cx, view->shifts, (size_t)view->shift_count, sizeof(Shift));
-    return copy->shifts ? copy : NULL;
+    if (!copy || !view->term_count) return copy;
+    copy->terms = context_copy(cx, view->terms, (size_t)view->term_count, sizeof(PositionTerm));
+    return copy->terms ? copy : NULL;
 }
 
 static Node *append(Graph *graph, const Node *draft) {
@@ -147,7 +147,7 @@ static Node *intern(Graph *graph, const Node *draft) {
 }
 
 const Node *node_constant_source(const Node *node) {
-    if (node->prim == PRIM_VIEW && !node->view->shift_count) node = node->inputs[0];
+    if (node->prim == PRIM_VIEW && !node->view->term_count) node = node->inputs[0];
     return node->prim == PRIM_CONSTANT ? node : NULL;
 }
 
@@ -159,7 +159,7 @@ static bool repeats_elements(const Node *view) {
 
 static bool worth_folding(const Node *draft) {
     if (draft->count > FOLD_LIMIT || draft->prim == PRIM_INPUT) return false;
-    if (view_rank(draft) >= 0 && draft->view->shift_count) return false;
+    if (view_rank(draft) >= 0 && draft->view->term_count) return false;
     if (draft->prim == PRIM_VIEW) return draft->inputs[0]->prim == PRIM_CONSTANT && !repeats_elements(draft);
     bool reads_all = draft->prim != PRIM_GATHER;
     for (int i = 0; i < draft->input_count; i++)

@@ -15,35 +15,36 @@
 
 typedef struct Node Node;
 
-/* Adds `scale * positions[slot]` to an offset. Bind gives the positions anew on each run. */
-typedef struct Shift {
-    int slot;
+/* Adds `scale * positions[position]` to an offset. Bind gives the positions anew on each run. */
+typedef struct PositionTerm {
+    int position;
     int64_t scale;
     int64_t lowest, highest; /* the position's range, over which the view stays inside its base */
-} Shift;
+} PositionTerm;
 
-/* Element i of a view is its base's element number `offset + shifts + sum(i[axis] * strides[axis])`,
+/* Element i of a view is its base's element number `offset + terms + sum(i[axis] * strides[axis])`,
  * counted in row-major order. This one form is reshape, transpose, broadcast, slice and sliding window. */
 typedef struct View {
     int64_t offset;
     int64_t strides[MAX_RANK];
-    int shift_count;
-    const Shift *shifts;
+    int term_count;
+    const PositionTerm *terms;
 } View;
 
 /* The number of the element at index 0. */
 static inline int64_t view_start(const View *view, const int64_t *positions) {
     int64_t start = view->offset;
-    for (int i = 0; i < view->shift_count; i++)
-        start += view->shifts[i].scale * positions[view->shifts[i].slot];
+    for (int i = 0; i < view->term_count; i++)
+        start += view->terms[i].scale * positions[view->terms[i].position];
     return start;
 }
 
 /* Whether the positions move both views alike. */
-static inline bool view_shifts_equal(const View *a, const View *b) {
-    if (a->shift_count != b->shift_count) return false;
-    for (int i = 0; i < a->shift_count; i++)
-        if (a->shifts[i].slot != b->shifts[i].slot || a->shifts[i].scale != b->shifts[i].scale) return false;
+static inline bool view_terms_equal(const View *a, const View *b) {
+    if (a->term_count != b->term_count) return false;
+    for (int i = 0; i < a->term_count; i++)
+        if (a->terms[i].position != b->terms[i].position || a->terms[i].scale != b->terms[i].scale)
+            return false;
     return true;
 }
 
@@ -146,12 +147,14 @@ bool graph_can_fault(const Node *node);
 
 /* Views. A view of a view is one view, unless a reshape cuts across the strides. */
 
-/* For each axis, `count` elements `step` apart from `start`, plus `positions[slot]` if slot >= 0. */
+enum { NO_POSITION = -1 };
+
+/* For each axis, `count` elements `step` apart from `start`, plus `positions[position]` if it has one. */
 typedef struct Slice {
     int rank;
     struct SliceAxis {
         int64_t start, step, count;
-        int slot;
+        int position; /* or NO_POSITION */
     } axes[MAX_RANK];
 } Slice;
 

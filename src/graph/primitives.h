@@ -92,7 +92,7 @@ enum {
 
 /* Calls are not fused: a library routine reads strided operands and writes one dense result. Their dtype
  * is one that has arithmetic, except in a scatter that overwrites. */
-#define CALL_PRIMITIVES(X)                     \
+#define LIBRARY_PRIMITIVES(X)                  \
     X(MATMUL, "matmul", 2, KIND_NUMBER, 0)     \
     X(CONVOLVE, "convolve", 2, KIND_NUMBER, 0) \
     X(SCAN, "scan", 1, KIND_ANY, 0)            \
@@ -100,7 +100,7 @@ enum {
     X(SCATTER, "scatter", 3, KIND_ANY, 0)
 
 #define PRIMITIVES(X) \
-    ARITHMETIC_PRIMITIVES(X) MOVING_PRIMITIVES(X) STRUCTURAL_PRIMITIVES(X) CALL_PRIMITIVES(X)
+    ARITHMETIC_PRIMITIVES(X) MOVING_PRIMITIVES(X) STRUCTURAL_PRIMITIVES(X) LIBRARY_PRIMITIVES(X)
 
 /* `FOR_##kinds(X, ...)` is X(DTYPE, ...) for each dtype of those kinds that has arithmetic. */
 #define FOR_KIND_SIGNED(X, ...) X(INT32, __VA_ARGS__) X(INT64, __VA_ARGS__)
@@ -133,7 +133,7 @@ static inline bool prim_is_elementwise(Prim prim) {
     return prim > PRIM_NONE && prim < PRIM_INPUT;
 }
 
-static inline bool prim_is_call(Prim prim) {
+static inline bool prim_is_library(Prim prim) {
     return prim >= PRIM_MATMUL;
 }
 

@@ -16,7 +16,7 @@ static Node *constant_part(Graph *graph, const Node *constant, int64_t offset, c
 static bool reads_one_element(const View *view, int rank) {
     for (int axis = 0; axis < rank; axis++)
         if (view->strides[axis]) return false;
-    return view->shift_count == 0;
+    return view->term_count == 0;
 }
 
 /* What the view reads, if it can skip x; else NULL. */
@@ -120,7 +120,7 @@ Node *graph_broadcast(Graph *graph, Node *x, const Shape *shape) {
 Slice slice_whole(const Shape *shape) {
     Slice slice = {.rank = shape->rank};
     for (int axis = 0; axis < shape->rank; axis++)
-        slice.axes[axis] = (struct SliceAxis){.step = 1, .count = shape->dims[axis], .slot = -1};
+        slice.axes[axis] = (struct SliceAxis){.step = 1, .count = shape->dims[axis], .position = NO_POSITION};
     return slice;
 }
 
@@ -130,8 +130,8 @@ static bool axis_fits(const struct SliceAxis *part, int64_t extent) {
     if (part->count <= 0) return part->count == 0;
     if (__builtin_mul_overflow(part->step, part->count - 1, &span) || span >= extent || span <= -extent)
         return false;
-    return part->slot >= 0 || (part->start >= 0 && part->start < extent && part->start + span >= 0 &&
-                               part->start + span < extent);
+    return part->position >= 0 || (part->start >= 0 && part->start < extent && part->start + span >= 0 &&
+                                   part->start + span < extent);
 }
 
 static bool check_slice(Graph *graph, const Node *x, const Slice *slice, Shape *shape) {

@@ -2,8 +2,8 @@
 
 #include <sys/stat.h>
 
-#include "import/proto/wire.h"
 #include "import/proto/text_scanner.h"
+#include "import/proto/wire.h"
 
 #define FREEZE_OR_EXPORT                                                                              \
     "freeze it with convert_variables_to_constants_v2 and save the graph with tf.io.write_graph, or " \

@@ -165,7 +165,7 @@ bool npy_read(Context *cx, const char *path, Tensor *tensor) {
     return file_read(cx, path, &file) && (npy_parse(cx, &file, tensor) || error_prefix(cx->error, path));
 }
 
-StagedFile *npy_stage(Context *cx, const char *path, const Tensor *tensor) {
+PendingFile *npy_prepare(Context *cx, const char *path, const Tensor *tensor) {
     char code[3];
     type_code(tensor->dtype, code);
     Text header = {.cx = cx};
@@ -184,5 +184,5 @@ StagedFile *npy_stage(Context *cx, const char *path, const Tensor *tensor) {
         {header.data, header.length},
         {tensor->data, (size_t)(shape_count(&tensor->shape) * dtype_size(tensor->dtype))},
     };
-    return context_ok(cx) ? file_stage(cx, path, parts, COUNT_OF(parts)) : NULL;
+    return context_ok(cx) ? file_prepare(cx, path, parts, COUNT_OF(parts)) : NULL;
 }

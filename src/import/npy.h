@@ -11,6 +11,6 @@ bool npy_parse(Context *cx, const File *file, Tensor *tensor);
 /* The same from a path, with which an error starts. */
 bool npy_read(Context *cx, const char *path, Tensor *tensor);
 /* Writes the tensor, to be committed under `path`. NULL on failure. */
-StagedFile *npy_stage(Context *cx, const char *path, const Tensor *tensor);
+PendingFile *npy_prepare(Context *cx, const char *path, const Tensor *tensor);
 
 #endif

@@ -2,9 +2,9 @@
 #ifndef FUSEL_KERNELS_DESCRIBE_H
 #define FUSEL_KERNELS_DESCRIBE_H
 
+#include "fuse/kernel.h"
 #include "kernels/lines/lines.h"
 #include "kernels/products/product.h"
-#include "fuse/kernel.h"
 
 /* Runs tasks [first, end) of a Product or of Lines. Tasks are independent, and write distinct elements. */
 typedef void Routine(const void *description, const void *a, const void *b, void *result, void *scratch,

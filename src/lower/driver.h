@@ -37,14 +37,14 @@ const char *list_unsupported(Context *cx, const ModelNode *const *nodes, int cou
 bool lower_node(Graph *graph, const ModelNode *node, Node **inputs, Node **outputs);
 int operand_room(const ModelNode *node);
 
-/* A call numbers its values: the feeds first, then the outputs of each step. It also numbers its places,
+/* A call numbers its values: the feeds first, then the outputs of each step. It also numbers its cells,
  * which are what an operator can write: the feeds first, then the selection's variables. */
-enum { NO_VALUE = -1, NO_PLACE = -1 };
+enum { NO_VALUE = -1, NO_CELL = -1 };
 
 typedef struct Wire {
     Port port;
-    int place;     /* what writing to this value writes to, or NO_PLACE */
-    bool is_alias; /* a reader gets what the place holds when the reader runs */
+    int cell;      /* what writing to this value writes to, or NO_CELL */
+    bool is_alias; /* a reader gets what the cell holds when the reader runs */
 } Wire;
 
 typedef struct NodeStep {

@@ -93,7 +93,7 @@ static bool is_computed(const Node *node) {
 static bool stays_small(const Graph *graph, int first, int64_t limit) {
     for (int id = first; id < graph->nodes.count; id++) {
         const Node *node = graph->nodes.items[id];
-        if (is_computed(node) && (node->count > limit || prim_is_call(node->prim))) return false;
+        if (is_computed(node) && (node->count > limit || prim_is_library(node->prim))) return false;
     }
     return true;
 }

@@ -9,8 +9,8 @@ typedef struct CallState {
     Graph *graph;
     const Selection *selection;
     const Wire *wires;
-    Node **values;   /* by value; for an alias, what its place held when it was made */
-    Node **places;   /* what each holds now */
+    Node **values;   /* by value; for an alias, what its cell held when it was made */
+    Node **cells;    /* what each holds now */
     Node **operands; /* the unused rest of the room for all steps' inputs */
     const ModelHook *hook;
     Error *limit; /* the first of the target's limits that a node has passed */
@@ -53,10 +53,10 @@ static bool check_feed(Graph *graph, const NamedPort *feed, const Node *value) {
 static bool refuse_absent(const CallState *call, const Wire *wire, const Origin *reader) {
     const Selection *selection = call->selection;
     Error *error = call->graph->cx->error;
-    if (wire->place < selection->feeds.count)
+    if (wire->cell < selection->feeds.count)
         return error_at(error, FUSEL_UNSUPPORTED, &wire->port.node->origin, "output %d is not supported",
                         wire->port.index);
-    int variable = selection->variables.items[wire->place - selection->feeds.count].index;
+    int variable = selection->variables.items[wire->cell - selection->feeds.count].index;
     return error_at(error, FUSEL_INVALID, reader, "variable '%s' has no value yet",
                     selection->model->variables.items[variable].name);
 }
@@ -67,7 +67,7 @@ static bool gather_inputs(const CallState *call, const NodeStep *step, Node **in
         if (step->operands[i] == NO_VALUE) continue;
         const Wire *wire = &call->wires[step->operands[i]];
         bool latest = wire->is_alias || operator_writes(node->op, i);
-        inputs[i] = latest ? call->places[wire->place] : call->values[step->operands[i]];
+        inputs[i] = latest ? call->cells[wire->cell] : call->values[step->operands[i]];
         bool may_be_unset =
             latest && node_has_flag(node, i == 0 ? OP_FORWARDS | OP_ACCEPTS_UNSET : OP_FORWARDS);
         if (!inputs[i] && !may_be_unset) return refuse_absent(call, wire, &node->origin);
@@ -76,20 +76,20 @@ static bool gather_inputs(const CallState *call, const NodeStep *step, Node **in
 }
 
 /* A GraphDef's inputs are values, whatever its operators do with them; so is a variable that is fed. */
-static bool is_updated_in_place(const CallState *call, int place) {
-    return place < call->selection->feeds.count && !call->wires[place].is_alias &&
+static bool is_updated_in_place(const CallState *call, int cell) {
+    return cell < call->selection->feeds.count && !call->wires[cell].is_alias &&
            call->selection->model->dialect != DIALECT_TENSORFLOW;
 }
 
-static bool store_update(CallState *call, int place, Node *update) {
-    const Node *old = call->places[place];
-    if (is_updated_in_place(call, place) &&
+static bool store_update(CallState *call, int cell, Node *update) {
+    const Node *old = call->cells[cell];
+    if (is_updated_in_place(call, cell) &&
         (old->dtype != update->dtype || !shape_equal(&old->shape, &update->shape)))
         return graph_fail(call->graph, FUSEL_INVALID, "input '%s' is %s%s, and cannot become %s%s in place",
-                          call->selection->feeds.items[place].name, dtype_name(old->dtype),
+                          call->selection->feeds.items[cell].name, dtype_name(old->dtype),
                           shape_text(&old->shape).text, dtype_name(update->dtype),
                           shape_text(&update->shape).text);
-    call->places[place] = update;
+    call->cells[cell] = update;
     return true;
 }
 
@@ -97,7 +97,7 @@ static bool lower_writing_step(CallState *call, const NodeStep *step, Node **inp
     Node *updates[MOST_UPDATES] = {0};
     if (!lower_hooked(call, step->node, inputs, &call->values[step->first_output], updates)) return false;
     for (int i = 0; i < MIN(step->node->input_count, MOST_UPDATES); i++)
-        if (updates[i] && !store_update(call, call->wires[step->operands[i]].place, updates[i])) return false;
+        if (updates[i] && !store_update(call, call->wires[step->operands[i]].cell, updates[i])) return false;
     return true;
 }
 
@@ -120,18 +120,18 @@ static bool lower_step(CallState *call, const NodeStep *step) {
 static bool fetch_value(const CallState *call, int value, Node **result) {
     const Wire *wire = &call->wires[value];
     bool is_variable = wire->is_alias && node_has_flag(wire->port.node, OP_VARIABLE | OP_RETURNS_TARGET);
-    *result = is_variable ? call->places[wire->place] : call->values[value];
+    *result = is_variable ? call->cells[wire->cell] : call->values[value];
     return *result || refuse_absent(call, wire, &wire->port.node->origin);
 }
 
 static bool lower_steps(CallState *call, CallValues *values) {
     const Selection *selection = call->selection;
     const Wiring *wiring = selection->wiring;
-    Node **variables = call->places + selection->feeds.count;
+    Node **variables = call->cells + selection->feeds.count;
     for (int i = 0; i < selection->feeds.count; i++) {
         if (!values->feeds[i] || !check_feed(call->graph, &selection->feeds.items[i], values->feeds[i]))
             return false;
-        call->values[i] = call->places[i] = values->feeds[i];
+        call->values[i] = call->cells[i] = values->feeds[i];
     }
     for (int i = 0; i < selection->variables.count; i++) variables[i] = values->variables[i];
 
@@ -141,7 +141,7 @@ static bool lower_steps(CallState *call, CallValues *values) {
     for (int i = 0; i < selection->fetches.count; i++)
         if (!fetch_value(call, wiring->fetches[i], &values->fetches[i])) return false;
     for (int i = 0; i < selection->feeds.count; i++)
-        if (is_updated_in_place(call, i)) values->feeds[i] = call->places[i];
+        if (is_updated_in_place(call, i)) values->feeds[i] = call->cells[i];
     for (int i = 0; i < selection->variables.count; i++) values->variables[i] = variables[i];
     return true;
 }
@@ -157,7 +157,7 @@ bool lower_call(Graph *graph, const Selection *selection, const ModelHook *hook,
                       .limit = &limit,
                       .wires = wiring->wires.items,
                       .values = NEW_ARRAY(graph->cx, Node *, wiring->wires.count),
-                      .places =
+                      .cells =
                           NEW_ARRAY(graph->cx, Node *, selection->feeds.count + selection->variables.count),
                       .operands = NEW_ARRAY(graph->cx, Node *, wiring->operand_room)};
     bool ok = context_ok(graph->cx) && lower_steps(&call, values);

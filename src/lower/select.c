@@ -4,11 +4,11 @@
 #include "base/text.h"
 #include "lower/driver.h"
 
-typedef enum Visit { UNSEEN, OPEN, CLOSED } Visit;
+typedef enum VisitState { UNSEEN, OPEN, CLOSED } VisitState;
 
 /* What one selection knows of a node. */
 typedef struct Mark {
-    Visit visit;
+    VisitState visit;
     int next_edge;       /* while it is open: its inputs count first, then its controls */
     int step;            /* once it is closed and wired */
     int *feed_of_output; /* NULL if none is fed; else the feed's number plus one, or 0 */
@@ -21,7 +21,7 @@ typedef struct Selector {
     const Model *model;
     Selection *selection;
     Mark *marks;             /* by node */
-    int *place_of_variable;  /* by variable: its place plus one, or 0 */
+    int *cell_of_variable;   /* by variable: its cell plus one, or 0 */
     const ModelNode **stack; /* of the open nodes */
     const ModelNode *on_cycle;
 } Selector;
@@ -71,13 +71,13 @@ static bool add_feed(Selector *selector, NamedPort feed) {
     NamedPorts *feeds = &selector->selection->feeds;
     Mark *mark = mark_of(selector, feed.port.node);
     int variable = model_variable_index(feed.port.node);
-    if (feed_of(selector, feed.port) >= 0 || (variable >= 0 && selector->place_of_variable[variable]))
+    if (feed_of(selector, feed.port) >= 0 || (variable >= 0 && selector->cell_of_variable[variable]))
         return error_set(selector->cx->error, FUSEL_INVALID, "'%s' is fed twice", feed.name);
     if (!mark->feed_of_output)
         mark->feed_of_output = NEW_ARRAY(selector->scratch, int, feed.port.node->output_count);
     if (!mark->feed_of_output || !LIST_PUSH(selector->cx, *feeds, feed)) return false;
     mark->feed_of_output[feed.port.index] = feeds->count;
-    if (variable >= 0) selector->place_of_variable[variable] = feeds->count;
+    if (variable >= 0) selector->cell_of_variable[variable] = feeds->count;
     return true;
 }
 
@@ -213,18 +213,18 @@ static bool refuse_missing_feeds(Selector *selector) {
 
 /* Wiring */
 
-static bool place_variables(Selector *selector) {
+static bool number_variables(Selector *selector) {
     enum { WANTED = -1 };
     Selection *selection = selector->selection;
     for (int i = 0; i < selection->nodes.count; i++) {
         int variable = model_variable_index(selection->nodes.items[i]);
-        if (variable >= 0 && !selector->place_of_variable[variable])
-            selector->place_of_variable[variable] = WANTED;
+        if (variable >= 0 && !selector->cell_of_variable[variable])
+            selector->cell_of_variable[variable] = WANTED;
     }
     for (int i = 0; i < selector->model->variables.count; i++) {
-        if (selector->place_of_variable[i] != WANTED) continue;
+        if (selector->cell_of_variable[i] != WANTED) continue;
         if (!LIST_PUSH(selector->cx, selection->variables, (SelectedVariable){.index = i})) return false;
-        selector->place_of_variable[i] = selection->feeds.count + selection->variables.count;
+        selector->cell_of_variable[i] = selection->feeds.count + selection->variables.count;
     }
     return true;
 }
@@ -246,23 +246,23 @@ static bool wire_inputs(Selector *selector, NodeStep *step) {
         if (edge >= node->input_count) continue;
         step->operands[edge] = value_of(selector, node->inputs[edge]);
         if (!operator_writes(node->op, edge) || step->operands[edge] == NO_VALUE) continue;
-        int place = selection->wiring->wires.items[step->operands[edge]].place;
-        if (place == NO_PLACE)
+        int cell = selection->wiring->wires.items[step->operands[edge]].cell;
+        if (cell == NO_CELL)
             return error_at(selector->cx->error, FUSEL_INVALID, &node->origin,
                             "writes to '%s', which is neither a variable nor an input",
                             node->inputs[edge].node->origin.name);
-        if (place >= selection->feeds.count)
-            selection->variables.items[place - selection->feeds.count].written = true;
+        if (cell >= selection->feeds.count)
+            selection->variables.items[cell - selection->feeds.count].written = true;
     }
     return true;
 }
 
 static Wire output_wire(const Selector *selector, const NodeStep *step, int output) {
     const ModelNode *node = step->node;
-    Wire wire = {.place = NO_PLACE};
+    Wire wire = {.cell = NO_CELL};
     bool forwards = node_has_flag(node, output == 0 ? OP_FORWARDS | OP_RETURNS_TARGET : OP_FORWARDS);
     if (node_has_flag(node, OP_VARIABLE))
-        wire = (Wire){.place = selector->place_of_variable[model_variable_index(node)] - 1, .is_alias = true};
+        wire = (Wire){.cell = selector->cell_of_variable[model_variable_index(node)] - 1, .is_alias = true};
     else if (forwards && !step->folded && output < node->input_count && step->operands[output] != NO_VALUE)
         wire = selector->selection->wiring->wires.items[step->operands[output]];
     wire.port = (Port){(ModelNode *)node, output};
@@ -288,7 +288,7 @@ static bool wire_call(Selector *selector) {
     Context *cx = selector->cx;
     Selection *selection = selector->selection;
     Wiring *wiring = selection->wiring = NEW(cx, Wiring);
-    if (!wiring || !place_variables(selector)) return false;
+    if (!wiring || !number_variables(selector)) return false;
     for (int i = 0; i < selection->feeds.count; i++) {
         Port port = selection->feeds.items[i].port;
         if (!LIST_PUSH(cx, wiring->wires, (Wire){port, i, node_has_flag(port.node, OP_VARIABLE)}))
@@ -315,7 +315,7 @@ Selection *select_call(Context *cx, const Model *model, const char *const *feeds
                          .model = model,
                          .selection = NEW(cx, Selection),
                          .marks = NEW_ARRAY(&scratch, Mark, model->nodes.count),
-                         .place_of_variable = NEW_ARRAY(&scratch, int, model->variables.count),
+                         .cell_of_variable = NEW_ARRAY(&scratch, int, model->variables.count),
                          .stack = NEW_ARRAY(&scratch, const ModelNode *, model->nodes.count)};
     bool ok = context_ok(cx) && add_feeds(&selector, feeds) && add_fetches(&selector, fetches);
     if (ok) {

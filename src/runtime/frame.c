@@ -14,7 +14,7 @@ static bool fetch_slot(void *source, int slot) {
     if (frame->arguments.slots[slot] || !region->start) return true;
     Reserve *copy = &frame->gpu.fetched[slot];
     if (!reserve_at_least(copy, region_bytes(region), &frame->error) ||
-        !gpu_copy_after(region->place.index, frame->gpu.queue.stream, copy->memory, region->start,
+        !gpu_copy_after(region->location.index, frame->gpu.queue.stream, copy->memory, region->start,
                         region_bytes(region), &frame->error))
         return false;
     frame->arguments.slots[slot] = copy->memory;
@@ -37,7 +37,7 @@ Frame *frame_new(const fusel_model *model, const Selection *selection) {
                                    frame};
     frame->gpu.fetched = NEW_ARRAY(cx, Reserve, first.count);
     frame->key.words = NEW_ARRAY(cx, int64_t, (size_t)first.count * MAX_KEY_WORDS_PER_SLOT);
-    frame->extents = NEW_ARRAY(cx, Extent, first.count);
+    frame->extents = NEW_ARRAY(cx, ByteRange, first.count);
     if (context_ok(cx)) return frame;
     frame_free(frame);
     return NULL;

@@ -6,11 +6,11 @@
 #include "runtime/storage.h"
 
 /* The bytes between the ends of a slot's region. */
-typedef struct Extent {
+typedef struct ByteRange {
     uintptr_t start, end;
     int slot;
     bool needs_snapshot;
-} Extent;
+} ByteRange;
 
 /* Device memory that is kept from one run on a stream to the next. */
 typedef struct GpuBlock {
@@ -27,7 +27,7 @@ typedef struct Frame {
     Arguments arguments;
     PlanKey key;
     CachedPlan *current; /* held from one run to the next, which tries it first */
-    Extent *extents;
+    ByteRange *extents;
     int extent_count;
     bool has_snapshots;
     Scalar *registers; /* bind's, followed by its positions */
@@ -54,8 +54,8 @@ bool frame_load(Frame *frame, const fusel_tensor *inputs, const fusel_tensor *ou
 bool frame_find_plan(Frame *frame, PlanCache *cache);
 
 /* Where the memory that the host lends to this run must be. */
-static inline Place frame_lent_place(const Frame *frame) {
-    return frame->gpu.has_device_tensors ? (Place){FUSEL_CUDA, frame->gpu.queue.device} : (Place){0};
+static inline Location frame_lent_location(const Frame *frame) {
+    return frame->gpu.has_device_tensors ? (Location){FUSEL_CUDA, frame->gpu.queue.device} : (Location){0};
 }
 
 /* Finds the inputs that the plan would overwrite through another slot, and adds up their bytes. Refuses

@@ -8,7 +8,7 @@
 /* Fewer extents than this are quicker to compare in pairs than to sort. */
 enum { WORTH_SORTING = 16 };
 
-static bool is_written(const Frame *frame, const Extent *extent) {
+static bool is_written(const Frame *frame, const ByteRange *extent) {
     return frame->current->plan.results[extent->slot] != NULL;
 }
 
@@ -20,28 +20,28 @@ static bool list_extents(Frame *frame) {
     for (int slot = 0; slot < arguments->first.replacements; slot++) {
         const Region *region = &arguments->regions[slot];
         if (!region->start || (slot >= arguments->first.outputs && arguments->homes[slot] != slot)) continue;
-        Extent *extent = &frame->extents[frame->extent_count++];
+        ByteRange *extent = &frame->extents[frame->extent_count++];
         uintptr_t start = (uintptr_t)region->start;
-        *extent = (Extent){start, start + (uintptr_t)region_bytes(region), slot, false};
+        *extent = (ByteRange){start, start + (uintptr_t)region_bytes(region), slot, false};
         any_written |= is_written(frame, extent);
     }
     return any_written;
 }
 
 static int compare_starts(const void *a, const void *b) {
-    uintptr_t first = ((const Extent *)a)->start, second = ((const Extent *)b)->start;
+    uintptr_t first = ((const ByteRange *)a)->start, second = ((const ByteRange *)b)->start;
     return (first > second) - (first < second);
 }
 
-static int64_t snapshot_size(const Extent *extent) {
+static int64_t snapshot_size(const ByteRange *extent) {
     return round_up((int64_t)(extent->end - extent->start), CACHE_LINE);
 }
 
-static bool separate(Frame *frame, Extent *a, Extent *b, int64_t *snapshot_bytes) {
+static bool separate(Frame *frame, ByteRange *a, ByteRange *b, int64_t *snapshot_bytes) {
     const Arguments *arguments = &frame->arguments;
     if (!is_written(frame, a) && !is_written(frame, b)) return true;
     if (!regions_overlap(&arguments->regions[a->slot], &arguments->regions[b->slot])) return true;
-    Extent *read = is_written(frame, a) ? b : a;
+    ByteRange *read = is_written(frame, a) ? b : a;
     if (is_written(frame, read)) {
         Subject other = slot_subject(arguments, b->slot);
         return subject_fail(slot_subject(arguments, a->slot), &frame->error, FUSEL_INVALID,
@@ -56,11 +56,11 @@ bool frame_find_overlaps(Frame *frame, int64_t *snapshot_bytes) {
     *snapshot_bytes = 0;
     frame->has_snapshots = false;
     if (!list_extents(frame)) return true;
-    Extent *end = frame->extents + frame->extent_count;
+    ByteRange *end = frame->extents + frame->extent_count;
     bool sorted = frame->extent_count >= WORTH_SORTING;
     if (sorted) qsort(frame->extents, (size_t)frame->extent_count, sizeof *end, compare_starts);
-    for (Extent *a = frame->extents; a < end; a++)
-        for (Extent *b = a + 1; b < end && (!sorted || b->start < a->end); b++)
+    for (ByteRange *a = frame->extents; a < end; a++)
+        for (ByteRange *b = a + 1; b < end && (!sorted || b->start < a->end); b++)
             if (a->start < b->end && b->start < a->end && !separate(frame, a, b, snapshot_bytes))
                 return false;
     return true;
@@ -70,7 +70,7 @@ bool frame_take_snapshots(Frame *frame, int64_t snapshot_bytes) {
     if (!snapshot_bytes) return true;
     if (!reserve_at_least(&frame->snapshots, snapshot_bytes, &frame->error)) return false;
     char *next = frame->snapshots.memory;
-    for (const Extent *extent = frame->extents; extent < frame->extents + frame->extent_count; extent++) {
+    for (const ByteRange *extent = frame->extents; extent < frame->extents + frame->extent_count; extent++) {
         if (!extent->needs_snapshot) continue;
         /* The copy keeps the strides, for which the plan was made. */
         const Region *original = &frame->arguments.regions[extent->slot];

@@ -19,14 +19,14 @@ static bool choose_device(Frame *frame) {
         if (!region->dtype || !region_on_gpu(region)) continue;
         frame->gpu.has_device_tensors |= !is_variable;
         if (first < 0) first = slot;
-        if (region->place.index == arguments->regions[first].place.index) continue;
+        if (region->location.index == arguments->regions[first].location.index) continue;
         Subject other = slot_subject(arguments, first);
         return subject_fail(slot_subject(arguments, slot), &frame->error, FUSEL_INVALID,
-                            "is on GPU %d, and %s '%.300s' on GPU %d", region->place.index, other.role,
-                            other.name, arguments->regions[first].place.index);
+                            "is on GPU %d, and %s '%.300s' on GPU %d", region->location.index, other.role,
+                            other.name, arguments->regions[first].location.index);
     }
     if (first < 0) return gpu_default(&frame->gpu.queue.device, &frame->error);
-    frame->gpu.queue.device = arguments->regions[first].place.index;
+    frame->gpu.queue.device = arguments->regions[first].location.index;
     return true;
 }
 
@@ -35,7 +35,7 @@ static bool move_variable(Frame *frame, int slot) {
     Variable *variable = slot_variable(&frame->arguments, slot);
     if (variable->bound || !variable->value.start || region_on_gpu(&variable->value)) return true;
     Region moved = variable->value;
-    if (!storage_allocate_region(&moved, (Place){FUSEL_CUDA, frame->gpu.queue.device}, &frame->error))
+    if (!storage_allocate_region(&moved, (Location){FUSEL_CUDA, frame->gpu.queue.device}, &frame->error))
         return false;
     if (!storage_transfer(&moved, &variable->value, &frame->error)) {
         storage_free_region(&moved);
@@ -121,7 +121,7 @@ static bool find_block(const Transfer *transfer, char **block) {
     if (!bytes) return true;
     Region region;
     region_dense(&region, NULL, FUSEL_UINT8, &(Shape){1, {bytes + GPU_ALIGNMENT}});
-    region.place = frame_lent_place(frame);
+    region.location = frame_lent_location(frame);
     if (transfer->host->allocate && region_on_gpu(&region)) {
         if (!storage_borrow(transfer->host, -1, &region, &frame->error)) return false;
     } else if (!(region.start = kept_block(frame, region.count))) {

@@ -149,7 +149,7 @@ static bool writes_input(const Buffer *buffer, int input_count) {
 }
 
 static bool kernel_writes_input(const Kernel *kernel, int input_count) {
-    if (kernel->call) return writes_input(kernel->call->result, input_count);
+    if (kernel->library) return writes_input(kernel->library->result, input_count);
     for (int i = 0; i < kernel->nest.steps.count; i++) {
         const Step *step = kernel->nest.steps.items[i];
         if (step->kind == STEP_STORE && writes_input(step->address.buffer, input_count)) return true;

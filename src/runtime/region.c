@@ -33,7 +33,7 @@ static void set_shape(Region *region, int rank, const int64_t *dims) {
 
 void region_dense(Region *region, void *data, DType dtype, const Shape *shape) {
     region->start = data;
-    region->place = (Place){0};
+    region->location = (Location){0};
     region->dtype = dtype;
     set_shape(region, shape->rank, shape->dims);
     make_dense(region);
@@ -63,7 +63,7 @@ bool region_from_tensor(Region *region, const fusel_tensor *tensor, DataNeed nee
                             MAX_RANK);
     if (tensor->device != FUSEL_HOST && tensor->device != FUSEL_CUDA)
         return subject_fail(subject, error, FUSEL_MISUSE, "has no valid device");
-    region->place = (Place){tensor->device, tensor->device == FUSEL_HOST ? 0 : tensor->device_index};
+    region->location = (Location){tensor->device, tensor->device == FUSEL_HOST ? 0 : tensor->device_index};
     region->dtype = tensor->dtype;
     set_shape(region, tensor->rank, tensor->shape);
     if (shape_count(&region->shape) < 0)
@@ -84,15 +84,15 @@ bool region_from_tensor(Region *region, const fusel_tensor *tensor, DataNeed nee
 void region_to_tensor(const Region *region, fusel_tensor *tensor) {
     tensor->data = region->start;
     tensor->dtype = region->dtype;
-    tensor->device = region->place.device;
-    tensor->device_index = region->place.index;
+    tensor->device = region->location.device;
+    tensor->device_index = region->location.index;
     tensor->rank = region->shape.rank;
     tensor->strided = false;
     for (int axis = 0; axis < tensor->rank; axis++) tensor->shape[axis] = region->shape.dims[axis];
 }
 
 bool region_check_reachable(const Region *region, fusel_device device, Subject subject, Error *error) {
-    return region->place.device == FUSEL_HOST || region->place.device == device ||
+    return region->location.device == FUSEL_HOST || region->location.device == device ||
            subject_fail(subject, error, FUSEL_UNSUPPORTED, "is not in host memory, which this engine needs");
 }
 

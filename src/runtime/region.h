@@ -6,15 +6,15 @@
 #include "base/shape.h"
 
 /* Zeroed, it is the host. */
-typedef struct Place {
+typedef struct Location {
     fusel_device device;
     int index;
-} Place;
+} Location;
 
 typedef struct Region {
     char *start; /* its lowest element; NULL if only the type is known */
     DType dtype; /* FUSEL_NO_DTYPE where there is no tensor */
-    Place place;
+    Location location;
     bool dense; /* row-major with no gaps */
     int64_t count;
     int64_t span;   /* in elements, from its lowest to just past its highest */
@@ -50,7 +50,7 @@ bool regions_identical(const Region *a, const Region *b);
 bool regions_overlap(const Region *a, const Region *b);
 
 static inline bool region_on_gpu(const Region *region) {
-    return region->place.device == FUSEL_CUDA;
+    return region->location.device == FUSEL_CUDA;
 }
 
 static inline int64_t region_bytes(const Region *region) {

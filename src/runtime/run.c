@@ -54,13 +54,14 @@ static bool allocate_results(const Running *running) {
         if (!is_fresh(running, slot)) continue;
         Region *region = &arguments->regions[slot];
         if (is_borrowed(running, slot)) {
-            region->place = frame_lent_place(frame);
+            region->location = frame_lent_location(frame);
             if (!storage_borrow(&running->host, slot - arguments->first.outputs, region, &frame->error))
                 return false;
         } else {
             bool stays_on_gpu = running->on_gpu && slot >= arguments->first.replacements;
-            Place place = stays_on_gpu ? (Place){FUSEL_CUDA, frame->gpu.queue.device} : (Place){0};
-            if (!storage_allocate_region(region, place, &frame->error)) return false;
+            Location location =
+                stays_on_gpu ? (Location){FUSEL_CUDA, frame->gpu.queue.device} : (Location){0};
+            if (!storage_allocate_region(region, location, &frame->error)) return false;
         }
         arguments->slots[slot] = region->start;
     }

@@ -24,16 +24,16 @@ void fusel_free(void *memory) {
     storage_free(memory);
 }
 
-bool storage_allocate_region(Region *region, Place place, Error *error) {
-    region->place = place;
-    region->start = region_on_gpu(region) ? gpu_allocate(place.index, region_bytes(region), error)
+bool storage_allocate_region(Region *region, Location location, Error *error) {
+    region->location = location;
+    region->start = region_on_gpu(region) ? gpu_allocate(location.index, region_bytes(region), error)
                                           : storage_allocate(region_bytes(region), error);
     return region->start != NULL;
 }
 
 void storage_free_region(const Region *region) {
     if (region_on_gpu(region))
-        gpu_free(region->place.index, region->start);
+        gpu_free(region->location.index, region->start);
     else
         storage_free(region->start);
 }
@@ -77,14 +77,14 @@ void storage_copy(const Region *to, const Region *from) {
 
 /* One of the two is on a GPU. */
 static bool transfer_span(const Region *to, const Region *from, Error *error) {
-    int device = (region_on_gpu(from) ? from : to)->place.index;
+    int device = (region_on_gpu(from) ? from : to)->location.index;
     return gpu_copy_now(device, to->start, from->start, region_bytes(to), error);
 }
 
 /* `mirror` starts as the region itself. */
 static bool mirror_on_host(Region *mirror, const Region *region, Error *error) {
     return !region_on_gpu(region) ||
-           (storage_allocate_region(mirror, (Place){0}, error) && transfer_span(mirror, region, error));
+           (storage_allocate_region(mirror, (Location){0}, error) && transfer_span(mirror, region, error));
 }
 
 bool storage_transfer(const Region *to, const Region *from, Error *error) {

@@ -9,9 +9,9 @@
 void *storage_allocate(int64_t bytes, Error *error);
 void storage_free(void *memory);
 /* Gives a region memory for its span. */
-bool storage_allocate_region(Region *region, Place place, Error *error);
+bool storage_allocate_region(Region *region, Location location, Error *error);
 void storage_free_region(const Region *region);
-/* The same, at the region's place, from a host that lends memory. */
+/* The same, at the region's location, from a host that lends memory. */
 bool storage_borrow(const fusel_host *host, int output, Region *region, Error *error);
 /* The regions have one dtype and shape, share no element, and are in host memory. */
 void storage_copy(const Region *to, const Region *from);

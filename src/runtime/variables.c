@@ -10,7 +10,7 @@ void variable_replace(Variable *variable, const Region *value, bool bound) {
     variable->bound = bound;
 }
 
-typedef struct Access {
+typedef struct VariableAccess {
     Variable *variable;
     const PartialType *declared;
     const fusel_options *options;
@@ -18,15 +18,15 @@ typedef struct Access {
     const fusel_tensor *given;
     fusel_tensor *result;
     Error *error;
-} Access;
+} VariableAccess;
 
-static bool read_tensor(const Access *access, const fusel_tensor *tensor, DataNeed need, Subject subject,
-                        Region *region) {
+static bool read_tensor(const VariableAccess *access, const fusel_tensor *tensor, DataNeed need,
+                        Subject subject, Region *region) {
     return region_from_tensor(region, tensor, need, subject, access->error) &&
            region_check_reachable(region, access->options->engine->device, subject, access->error);
 }
 
-static bool read_given(const Access *access, DataNeed need, Region *value) {
+static bool read_given(const VariableAccess *access, DataNeed need, Region *value) {
     const PartialType *declared = access->declared;
     if (!read_tensor(access, access->given, need, access->subject, value)) return false;
     if ((!declared->dtype || declared->dtype == value->dtype) &&
@@ -38,25 +38,26 @@ static bool read_given(const Access *access, DataNeed need, Region *value) {
                         shape_text(&value->shape).text);
 }
 
-static bool make_dense_copy(const Access *access, const Region *value, Place place, Region *copy) {
+static bool make_dense_copy(const VariableAccess *access, const Region *value, Location location,
+                            Region *copy) {
     region_dense(copy, NULL, value->dtype, &value->shape);
     if (!storage_check_limit(region_bytes(copy), access->options->memory_limit, access->error) ||
-        !storage_allocate_region(copy, place, access->error))
+        !storage_allocate_region(copy, location, access->error))
         return false;
     if (storage_transfer(copy, value, access->error)) return true;
     storage_free_region(copy);
     return false;
 }
 
-static bool set(const Access *access) {
+static bool set(const VariableAccess *access) {
     Region value, copy;
-    if (!read_given(access, DATA_REQUIRED, &value) || !make_dense_copy(access, &value, value.place, &copy))
+    if (!read_given(access, DATA_REQUIRED, &value) || !make_dense_copy(access, &value, value.location, &copy))
         return false;
     variable_replace(access->variable, &copy, false);
     return true;
 }
 
-static bool bind(const Access *access) {
+static bool bind(const VariableAccess *access) {
     Region memory;
     if (!read_given(access, DATA_REQUIRED, &memory) ||
         !region_check_writable(&memory, access->subject, access->error))
@@ -65,7 +66,7 @@ static bool bind(const Access *access) {
     return true;
 }
 
-static bool assume(const Access *access) {
+static bool assume(const VariableAccess *access) {
     Region type;
     if (!read_given(access, DATA_OPTIONAL, &type)) return false;
     type.start = NULL;
@@ -73,16 +74,16 @@ static bool assume(const Access *access) {
     return true;
 }
 
-static bool copy_out(const Access *access, const Region *value, const Region *output) {
+static bool copy_out(const VariableAccess *access, const Region *value, const Region *output) {
     if (!regions_overlap(output, value)) return storage_transfer(output, value, access->error);
     Region snapshot;
-    if (!make_dense_copy(access, value, (Place){0}, &snapshot)) return false;
+    if (!make_dense_copy(access, value, (Location){0}, &snapshot)) return false;
     bool copied = storage_transfer(output, &snapshot, access->error);
     storage_free(snapshot.start);
     return copied;
 }
 
-static bool get(const Access *access) {
+static bool get(const VariableAccess *access) {
     const Region *value = &access->variable->value;
     if (!value->dtype || (value->count && !value->start))
         return subject_fail(access->subject, access->error, FUSEL_INVALID, "has no value");
@@ -92,14 +93,14 @@ static bool get(const Access *access) {
         return read_tensor(access, access->result, DATA_REQUIRED, subject, &output) &&
                region_check_fits(&output, value->dtype, &value->shape, subject, access->error) &&
                region_check_writable(&output, subject, access->error) && copy_out(access, value, &output);
-    if (!make_dense_copy(access, value, (Place){0}, &output)) return false;
+    if (!make_dense_copy(access, value, (Location){0}, &output)) return false;
     region_to_tensor(&output, access->result);
     return true;
 }
 
 /* Does `action` on the named variable, with its lock held. */
-static fusel_status access_variable(fusel_model *model, const char *name, Access access,
-                                    bool (*action)(const Access *)) {
+static fusel_status access_variable(fusel_model *model, const char *name, VariableAccess access,
+                                    bool (*action)(const VariableAccess *)) {
     Error error = {0};
     Port port = model_find(model->source, name);
     int index = port.node ? model_variable_index(port.node) : -1;
@@ -119,20 +120,20 @@ static fusel_status access_variable(fusel_model *model, const char *name, Access
 }
 
 fusel_status fusel_variable_set(fusel_model *model, const char *name, const fusel_tensor *value) {
-    return model && name && value ? access_variable(model, name, (Access){.given = value}, set)
+    return model && name && value ? access_variable(model, name, (VariableAccess){.given = value}, set)
                                   : NULL_ARGUMENT();
 }
 
 fusel_status fusel_variable_get(fusel_model *model, const char *name, fusel_tensor *value) {
-    return model && name && value ? access_variable(model, name, (Access){.result = value}, get)
+    return model && name && value ? access_variable(model, name, (VariableAccess){.result = value}, get)
                                   : NULL_ARGUMENT();
 }
 
 fusel_status fusel_variable_bind(fusel_model *model, const char *name, const fusel_tensor *memory) {
-    return model && name && memory ? access_variable(model, name, (Access){.given = memory}, bind)
+    return model && name && memory ? access_variable(model, name, (VariableAccess){.given = memory}, bind)
                                    : NULL_ARGUMENT();
 }
 
 fusel_status variable_assume(fusel_model *model, const char *name, const fusel_tensor *type) {
-    return access_variable(model, name, (Access){.given = type}, assume);
+    return access_variable(model, name, (VariableAccess){.given = type}, assume);
 }

@@ -1,5 +1,5 @@
-/* Two kinds of value cannot be had inside the tile that reads them, and are staged in the workspace by an
- * earlier phase: a reduction over a cut axis, and a computed value that lacks a cut axis of its reader,
+/* Two kinds of value cannot be had inside the tile that reads them, and are materialised in the workspace by
+ * an earlier phase: a reduction over a cut axis, and a computed value that lacks a cut axis of its reader,
  * which would otherwise be computed again in every tile. All else is computed in each phase that needs it. */
 #include "schedule/phases.h"
 
@@ -16,9 +16,9 @@ typedef struct StepPlan {
     int round;
     AxisSet walks, swept;
     AxisSet read_along; /* the cut axes that its readers walk */
-    bool staged;
-    Phase *phase; /* that stores or stages it */
-    Address stage;
+    bool materialised;
+    Phase *phase; /* that stores or materialises it */
+    Address memory;
     Step *copy; /* in the phase being built */
     bool needed;
 } StepPlan;
@@ -59,17 +59,17 @@ static bool follows_readers(const Splitting *splitting, const Step *step) {
            (cheap && splitting->target->repeats_cheap_steps);
 }
 
-static void find_staged(Splitting *splitting) {
+static void find_materialised(Splitting *splitting) {
     for (int i = splitting->nest->steps.count - 1; i >= 0; i--) {
         const Step *step = splitting->nest->steps.items[i];
         StepPlan *plan = &splitting->plans[i];
         if (stores_accumulator(splitting, step)) continue;
         bool follows = follows_readers(splitting, step);
-        if (!follows && (plan->read_along & ~plan->walks)) plan->staged = true;
+        if (!follows && (plan->read_along & ~plan->walks)) plan->materialised = true;
         for (int k = 0; k < step->operand_count; k++) {
             StepPlan *operand = &splitting->plans[step->operands[k]->index];
             operand->read_along |= follows ? plan->read_along | plan->walks : plan->walks;
-            operand->staged |= operand->swept != 0;
+            operand->materialised |= operand->swept != 0;
         }
     }
 }
@@ -105,7 +105,7 @@ static void assign_phases(Splitting *splitting) {
         last_round = MAX(last_round, plans[i].round);
     }
     for (int i = 0; i < count; i++) {
-        if (plans[i].staged && !plans[i].swept) plans[i].phase = phase_in_round(splitting, &plans[i]);
+        if (plans[i].materialised && !plans[i].swept) plans[i].phase = phase_in_round(splitting, &plans[i]);
         if (stores_accumulator(splitting, steps[i]))
             plans[i].phase = plans[steps[i]->operands[0]->index].phase;
     }
@@ -122,8 +122,8 @@ static bool runs_before(const Phase *a, const Phase *b) {
     return more ? more > 0 : a < b;
 }
 
-static bool staged_earlier(const StepPlan *plan, const Phase *phase) {
-    return plan->staged && plan->phase->rank < phase->rank;
+static bool materialised_earlier(const StepPlan *plan, const Phase *phase) {
+    return plan->materialised && plan->phase->rank < phase->rank;
 }
 
 static void mark_needed(Splitting *splitting, const Phase *phase) {
@@ -131,7 +131,7 @@ static void mark_needed(Splitting *splitting, const Phase *phase) {
     for (int i = 0; i < count; i++) splitting->plans[i].needed = splitting->plans[i].phase == phase;
     for (int i = count - 1; i >= 0; i--) {
         const Step *step = splitting->nest->steps.items[i];
-        if (!splitting->plans[i].needed || staged_earlier(&splitting->plans[i], phase)) continue;
+        if (!splitting->plans[i].needed || materialised_earlier(&splitting->plans[i], phase)) continue;
         for (int k = 0; k < step->operand_count; k++)
             splitting->plans[step->operands[k]->index].needed = true;
     }
@@ -168,19 +168,19 @@ static const Step *existing_store(const Splitting *splitting, const Step *step, 
 static bool copy_step(Splitting *splitting, Step *step, const Phase *phase, Nest *nest) {
     Context *cx = splitting->cx;
     StepPlan *plan = &splitting->plans[step->index];
-    if (staged_earlier(plan, phase))
-        return (plan->copy = nest_append(cx, nest, load_like(cx, step, &plan->stage)));
+    if (materialised_earlier(plan, phase))
+        return (plan->copy = nest_append(cx, nest, load_like(cx, step, &plan->memory)));
     if (!(plan->copy = nest_append(cx, nest, step_clone(cx, step)))) return false;
     for (int k = 0; k < step->operand_count; k++)
         plan->copy->operands[k] = splitting->plans[step->operands[k]->index].copy;
-    if (!plan->staged || plan->phase != phase) return true;
+    if (!plan->materialised || plan->phase != phase) return true;
     const Step *store = existing_store(splitting, step, phase);
     if (store) {
-        plan->stage = store->address;
+        plan->memory = store->address;
         return true;
     }
-    return address_for_step(cx, splitting->list, step, nest->axis_count, &plan->stage) &&
-           nest_append(cx, nest, store_of(cx, plan->copy, &plan->stage));
+    return address_for_step(cx, splitting->list, step, nest->axis_count, &plan->memory) &&
+           nest_append(cx, nest, store_of(cx, plan->copy, &plan->memory));
 }
 
 static bool build_phases(Splitting *splitting, Nests *nests) {
@@ -212,7 +212,7 @@ bool split_phases(Context *cx, const Nest *nest, const Target *target, AxisSet c
     bool done = splitting.plans && splitting.phases;
     if (done) {
         find_rounds(&splitting, cut);
-        find_staged(&splitting);
+        find_materialised(&splitting);
         assign_phases(&splitting);
         done = splitting.phase_count == 1 || build_phases(&splitting, phases);
     }

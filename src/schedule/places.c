@@ -75,12 +75,12 @@ static int64_t buffer_bytes(const Buffer *buffer) {
 }
 
 static void note_uses(Lifetimes *lifetimes, const Nest *nest, LibraryCall *call) {
-    for (Access access = {0}; next_access(nest, call, &access);)
+    for (BufferAccess access = {0}; next_access(nest, call, &access);)
         lifetimes->last_use[(*access.buffer)->index] = lifetimes->launch;
 }
 
 static void take_and_return(Lifetimes *lifetimes, const Nest *nest, LibraryCall *call) {
-    for (Access access = {0}; next_access(nest, call, &access);) {
+    for (BufferAccess access = {0}; next_access(nest, call, &access);) {
         Buffer *buffer = *access.buffer;
         if (buffer->kind != BUFFER_WORKSPACE || lifetimes->placed[buffer->index]) continue;
         /* A workspace this large cannot be had anyway; stopping here keeps the sums from overflowing. */
@@ -88,7 +88,7 @@ static void take_and_return(Lifetimes *lifetimes, const Nest *nest, LibraryCall 
         buffer->workspace_offset = space_take(&lifetimes->space, buffer_bytes(buffer));
         lifetimes->placed[buffer->index] = true;
     }
-    for (Access access = {0}; next_access(nest, call, &access);) {
+    for (BufferAccess access = {0}; next_access(nest, call, &access);) {
         const Buffer *buffer = *access.buffer;
         if (buffer->kind != BUFFER_WORKSPACE || lifetimes->last_use[buffer->index] != lifetimes->launch)
             continue;
@@ -103,8 +103,8 @@ static void for_each_launch(const Schedule *schedule, Lifetimes *lifetimes,
     for (int i = 0; i < schedule->kernel_count; i++) {
         const ScheduledKernel *kernel = &schedule->kernels[i];
         for (int phase = 0; phase < MAX(kernel->phases.count, 1); phase++, lifetimes->launch++)
-            visit(lifetimes, kernel->kernel->call ? NULL : &kernel->phases.items[phase]->nest,
-                  kernel->kernel->call);
+            visit(lifetimes, kernel->kernel->library ? NULL : &kernel->phases.items[phase]->nest,
+                  kernel->kernel->library);
     }
 }
 

@@ -90,7 +90,7 @@ Schedule *schedule_graph(Graph *graph, const Target *target) {
         Kernel *kernel = schedule->list.kernels.items[i];
         schedule->kernels[i].kernel = kernel;
         Scheduler scheduler = {cx, graph->disabled, &schedule->list, &schedule->kernels[i]};
-        if (!kernel->call && !schedule_nest(&scheduler, &kernel->nest, target)) return NULL;
+        if (!kernel->library && !schedule_nest(&scheduler, &kernel->nest, target)) return NULL;
     }
     return place_buffers(cx, schedule) ? schedule : NULL;
 }

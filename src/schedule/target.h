@@ -27,7 +27,7 @@ struct Target {
     int most_growth;       /* the factor by which it may be larger, where most steps are small */
     int64_t row_elements;  /* the size to which a tile may grow, so that a reduction stays inside it */
     int64_t chunk_tiles;   /* the most tiles that one accumulator takes in, which bounds its rounding error */
-    bool repeats_cheap_steps; /* in every tile, since a phase to stage them would cost more */
+    bool repeats_cheap_steps; /* in every tile, since a phase to materialise them would cost more */
     const Tiler *tiler;       /* or NULL */
 
     int cores;             /* 0: as many as the run has threads */

@@ -104,10 +104,10 @@ static bool verify_address(const Verifier *verifier, const Step *step) {
         int64_t reach = address->view.strides[axis] * (step->extents[axis] - 1);
         *(reach < 0 ? &low : &high) += reach;
     }
-    for (int i = 0; i < address->view.shift_count; i++) {
-        const Shift *shift = &address->view.shifts[i];
-        low += MIN(shift->scale * shift->lowest, shift->scale * shift->highest);
-        high += MAX(shift->scale * shift->lowest, shift->scale * shift->highest);
+    for (int i = 0; i < address->view.term_count; i++) {
+        const PositionTerm *term = &address->view.terms[i];
+        low += MIN(term->scale * term->lowest, term->scale * term->highest);
+        high += MAX(term->scale * term->lowest, term->scale * term->highest);
     }
     if (step->kind == STEP_STORE) high += step->index_stride * (verifier->program->launch.chunk_count - 1);
     if (address->buffer->dtype != step->dtype)

@@ -12,10 +12,10 @@
 TEST(a_staged_file_has_its_name_only_once_it_is_committed) {
     Context cx = {.error = scratch->error};
     write_text("kept", "old");
-    assert_non_null(file_stage(&cx, "kept", &LITERAL("dropped"), 1));
-    StagedFile *staged = file_stage(&cx, "new", (Bytes[]){LITERAL("a"), LITERAL("b")}, 2);
+    assert_non_null(file_prepare(&cx, "kept", &LITERAL("dropped"), 1));
+    PendingFile *pending = file_prepare(&cx, "new", (Bytes[]){LITERAL("a"), LITERAL("b")}, 2);
     assert_int_not_equal(access("new", F_OK), 0);
-    assert_true(file_commit(&cx, staged));
+    assert_true(file_commit(&cx, pending));
     context_release(&cx);
     assert_string_equal(list_folder("."), "kept new ");
     assert_string_equal(read_text("kept"), "old");
@@ -29,7 +29,7 @@ TEST(a_kill_leaves_nothing_of_a_staged_file) {
     write_text("kept", "older");
     write_text("kept", "old");
     if (fork() == 0) {
-        if (file_stage(scratch, "kept", &LITERAL("a"), 1) && file_stage(scratch, "new", &LITERAL("b"), 1))
+        if (file_prepare(scratch, "kept", &LITERAL("a"), 1) && file_prepare(scratch, "new", &LITERAL("b"), 1))
             raise(SIGKILL);
         _exit(1);
     }
@@ -46,12 +46,12 @@ TEST(more_files_can_be_staged_than_can_be_open) {
     getrlimit(RLIMIT_NOFILE, &limit);
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){COUNT / 2, limit.rlim_max}), 0);
     Context cx = {.error = scratch->error};
-    StagedFile *staged[COUNT];
+    PendingFile *pending[COUNT];
     for (int i = 0; i < COUNT; i++)
-        staged[i] = file_stage(&cx, context_format(&cx, "%02d", i), &LITERAL("x"), 1);
+        pending[i] = file_prepare(&cx, context_format(&cx, "%02d", i), &LITERAL("x"), 1);
     setrlimit(RLIMIT_NOFILE, &limit);
     assert_no_error(cx.error);
-    assert_true(file_commit(&cx, staged[0]) && file_commit(&cx, staged[COUNT - 1]));
+    assert_true(file_commit(&cx, pending[0]) && file_commit(&cx, pending[COUNT - 1]));
     context_release(&cx);
     assert_string_equal(list_folder("."), "00 99 ");
     assert_string_equal(read_text("99"), "x");

@@ -106,7 +106,7 @@ TEST(a_start_moves_while_the_count_and_step_stay) {
     assert_int_equal(bind_position_count(graph->bind), 1);
     for (fed[0] = 4; fed[0] < 10; fed[0]++) {
         assert_true(replay(graph));
-        assert_int_equal(slice.dense.axes[0].start + positions[slice.dense.axes[0].slot], fed[0]);
+        assert_int_equal(slice.dense.axes[0].start + positions[slice.dense.axes[0].position], fed[0]);
     }
     fed[0] = 12;
     assert_false(replay(graph));

@@ -11,7 +11,7 @@
 #define RUN_ROWS "fusel run" ROWS "--input x=examples/rows.npy "
 
 static void save(const char *path, DType dtype, int64_t count, const void *data) {
-    assert_true(file_commit(scratch, npy_stage(scratch, path, &(Tensor){dtype, {1, {count}}, data})));
+    assert_true(file_commit(scratch, npy_prepare(scratch, path, &(Tensor){dtype, {1, {count}}, data})));
 }
 
 #define TYPED(name, op, dtype) \
@@ -128,7 +128,7 @@ TEST(failures_have_their_exit_codes_and_write_nothing) {
 
 TEST(a_full_disk_leaves_no_file) {
     Tensor x = {FUSEL_FLOAT32, {2, {1, 100000}}, NEW_ARRAY(scratch, float, 100000)};
-    assert_true(file_commit(scratch, npy_stage(scratch, "x.npy", &x)));
+    assert_true(file_commit(scratch, npy_prepare(scratch, "x.npy", &x)));
     assert_fails(1, "ulimit -f 100; fusel run" ROWS "--input x=x.npy --fetch sum --fetch y --output-dir out",
                  "out/y.npy: cannot write it");
     assert_fails(1, RUN_ROWS ">/dev/full", "cannot write to the standard output");

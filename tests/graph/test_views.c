@@ -114,7 +114,8 @@ GRAPH_TEST(views_that_undo_each_other_vanish) {
 
 GRAPH_TEST(a_nested_update_at_a_moving_position_is_one_update) {
     Node *x = COUNTING(3, 4), *value = VALUES(FUSEL_FLOAT32, SHAPE(1, 2), -1, -2);
-    Slice row = {2, {{0, 1, 1, .slot = 0}, {0, 1, 4, -1}}}, pair = {2, {{0, 1, 1, -1}, {0, 1, 2, .slot = 1}}};
+    Slice row = {2, {{0, 1, 1, .position = 0}, {0, 1, 4, -1}}},
+          pair = {2, {{0, 1, 1, -1}, {0, 1, 2, .position = 1}}};
     Node *updated = graph_update_slice(graph, x, &row,
                                        graph_update_slice(graph, graph_slice(graph, x, &row), &pair, value));
     assert_ptr_equal(updated->inputs[0], x);

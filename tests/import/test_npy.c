@@ -72,7 +72,7 @@ TEST(what_is_written_has_numpys_layout_and_reads_back) {
     static const uint64_t data[2] = {0x0001, 7};
     for (DType dtype = FUSEL_BOOL; (int)dtype < DTYPE_COUNT; dtype++) {
         Tensor written = {dtype, {1, {2}}, data}, read;
-        assert_true(file_commit(scratch, npy_stage(scratch, "x.npy", &written)) &&
+        assert_true(file_commit(scratch, npy_prepare(scratch, "x.npy", &written)) &&
                     npy_read(scratch, "x.npy", &read));
         assert_true(read.dtype == dtype && shape_equal(&read.shape, &written.shape));
         assert_memory_equal(read.data, data, 2 * (size_t)dtype_size(dtype));

@@ -57,7 +57,7 @@ static void check_calls(int count, Node *(*make)(GraphCase *test)) {
         case_start(&test, (uint64_t)seed, 0);
         Node *node = make(&test);
         assert_no_error(&test.error);
-        while (!prim_is_call(node->prim)) node = node->inputs[0];
+        while (!prim_is_library(node->prim)) node = node->inputs[0];
         const void *expected = values_of(&test, node);
         WeightCache *weights = weight_cache_new(&test.error);
         for (Isa isa = 0; isa < ISA_COUNT && isa_available(isa); isa++) {

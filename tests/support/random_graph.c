@@ -179,7 +179,7 @@ static Slice any_slice(Generator *g, const Node *x) {
         part->step = random_one_in(g->random, 5) ? -step : step;
         part->start = part->step < 0 ? reach : 0;
         if (g->test->position_count < MAX_CASE_POSITIONS && random_one_in(g->random, 4))
-            g->test->positions[part->slot = g->test->position_count++] = lowest;
+            g->test->positions[part->position = g->test->position_count++] = lowest;
         else
             part->start += lowest;
     }

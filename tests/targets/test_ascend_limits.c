@@ -2,10 +2,10 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "targets/ascend/hooks.h"
 #include "lower/hook.h"
 #include "runtime/model.h"
 #include "support/calls.h"
+#include "targets/ascend/hooks.h"
 
 /* By default v[1:3, 0:4] = value on a float32 [4,4], which every chip takes. */
 typedef struct Assign {

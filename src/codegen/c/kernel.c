@@ -3,7 +3,7 @@
 #include "codegen/c/writer.h"
 
 /* Declares the start and the extent on each of the axes, from a row-major count of tiles. */
-static void write_tile_position(Writer *w, AxisSet axes, const char *name, const char *number) {
+static void write_tile_start(CWriter *w, AxisSet axes, const char *name, const char *number) {
     const Program *program = w->program;
     if (axes) emit_line(w->e, "int64_t %s = %s;", name, number);
     for (int axis = program->nest.axis_count - 1; axis >= 0; axis--) {
@@ -19,12 +19,13 @@ static void write_tile_position(Writer *w, AxisSet axes, const char *name, const
     }
 }
 
-static bool stores_at_task_end(const Writer *w, const Step *step) {
+static bool stores_at_task_end(const CWriter *w, const Step *step) {
     return step->kind == STEP_STORE && step_accumulates(w->program, step->operands[0]);
 }
 
-static void write_copy(Writer *w, const char *name, const Step *value, const Place *to, const char *stream) {
-    Place from = place_of(w, value);
+static void write_copy(CWriter *w, const char *name, const Step *value, const PlaceText *to,
+                       const char *stream) {
+    PlaceText from = place_of(w, value);
     if (!value->span) {
         emit_line(w->e, "*(%s) = %s;", to->start, place_element(w, &from, 0));
         return;
@@ -35,25 +36,25 @@ static void write_copy(Writer *w, const char *name, const Step *value, const Pla
     write_copy_prefetch(w, value, axes);
 }
 
-static void write_copied_result(Writer *w, const LoopResult *result) {
+static void write_copied_result(CWriter *w, const LoopResult *result) {
     const Step *taker = result->taker;
     const char *name = emit_name(w->e, taker);
     if (taker->kind == STEP_STORE) {
         write_copy(w, name, result->value, &w->places[taker->index], store_streams(w, taker, LOOP_COPY));
         return;
     }
-    Place part = place_of_part(w, taker, result->operand);
+    PlaceText part = place_of_part(w, taker, result->operand);
     write_copy(w, emit_format(w->e, "%s_part%d", name, result->operand), result->value, &part, NULL);
 }
 
-static void write_local_reductions(Writer *w, const Loop *loop, void (*write)(Writer *, const Step *)) {
+static void write_local_reductions(CWriter *w, const Loop *loop, void (*write)(CWriter *, const Step *)) {
     for (int i = 0; i < loop->results.count; i++) {
         const Step *taker = loop->results.items[i].taker;
         if (taker && taker->kind == STEP_REDUCE && !step_accumulates(w->program, taker)) write(w, taker);
     }
 }
 
-static void write_loop(Writer *w, const Loop *loop) {
+static void write_loop(CWriter *w, const Loop *loop) {
     emit_blank(w->e);
     write_local_reductions(w, loop, write_reduction_start);
     if (loop->form == LOOP_COPY)
@@ -65,7 +66,7 @@ static void write_loop(Writer *w, const Loop *loop) {
     write_local_reductions(w, loop, write_reduction_end);
 }
 
-static void write_tile(Writer *w, const LoopList *loops) {
+static void write_tile(CWriter *w, const LoopList *loops) {
     const Nest *nest = &w->program->nest;
     for (int i = 0; i < nest->steps.count; i++) {
         const Step *step = nest->steps.items[i];
@@ -76,27 +77,27 @@ static void write_tile(Writer *w, const LoopList *loops) {
     for (int i = 0; i < loops->count; i++) write_loop(w, &loops->items[i]);
 }
 
-static void write_task_end(Writer *w, const Step *step) {
+static void write_task_end(CWriter *w, const Step *step) {
     if (step_accumulates(w->program, step)) write_reduction_end(w, step);
     if (!stores_at_task_end(w, step)) return;
     const char *name = emit_name(w->e, step);
     const char *stride = emit_number(w->e, step->index_stride, "%s_chunk_stride", name);
-    Place to = place_in_tensor(w, step, emit_product(w->e, "chunk", stride));
+    PlaceText to = place_in_tensor(w, step, emit_product(w->e, "chunk", stride));
     write_copy(w, name, step->operands[0], &to, NULL);
 }
 
-static void write_swept_task(Writer *w, const LoopList *loops) {
+static void write_swept_task(CWriter *w, const LoopList *loops) {
     const Program *program = w->program;
     const Nest *nest = &program->nest;
     const char *chunks = emit_number(w->e, program->launch.chunk_count, "chunk_count");
     const char *length = emit_number(w->e, program->launch.chunk_tiles, "chunk_tiles");
     emit_line(w->e, "const int64_t chunk = task %% %s, end_tile = LESSER((chunk + 1) * %s, %s);", chunks,
               length, emit_number(w->e, program->launch.swept_tiles, "swept_tiles"));
-    write_tile_position(w, ALL_AXES(nest->axis_count) & ~program->swept, "position", "task / chunk_count");
+    write_tile_start(w, ALL_AXES(nest->axis_count) & ~program->swept, "position", "task / chunk_count");
     for (int i = 0; i < nest->steps.count; i++)
         if (step_accumulates(program, nest->steps.items[i])) write_reduction_start(w, nest->steps.items[i]);
     emit_open(w->e, "for (int64_t tile = chunk * %s; tile < end_tile; tile++)", length);
-    write_tile_position(w, program->swept, "swept_position", "tile");
+    write_tile_start(w, program->swept, "swept_number", "tile");
     write_tile(w, loops);
     emit_close(w->e, 1);
     for (int i = 0; i < nest->steps.count; i++) write_task_end(w, nest->steps.items[i]);
@@ -105,11 +106,11 @@ static void write_swept_task(Writer *w, const LoopList *loops) {
 bool cpu_emit(Context *cx, const Program *program, CpuKernel *kernel) {
     Emitter emitter = emitter_start(cx, program);
     int step_count = program->nest.steps.count;
-    Writer w = {.e = &emitter,
-                .program = program,
-                .places = NEW_ARRAY(cx, Place, step_count),
-                .tensors = NEW_ARRAY(cx, Place, step_count),
-                .prefetchers = NEW_ARRAY(cx, const Loop *, step_count)};
+    CWriter w = {.e = &emitter,
+                 .program = program,
+                 .places = NEW_ARRAY(cx, PlaceText, step_count),
+                 .tensors = NEW_ARRAY(cx, PlaceText, step_count),
+                 .prefetchers = NEW_ARRAY(cx, const Loop *, step_count)};
     LoopList loops;
     if (!context_ok(cx) || !loops_plan(cx, program, short_row_length(program), &loops)) return false;
     choose_prefetchers(&w, &loops);
@@ -118,7 +119,7 @@ bool cpu_emit(Context *cx, const Program *program, CpuKernel *kernel) {
     if (program->swept) {
         write_swept_task(&w, &loops);
     } else {
-        write_tile_position(&w, ALL_AXES(program->nest.axis_count), "position", "task");
+        write_tile_start(&w, ALL_AXES(program->nest.axis_count), "position", "task");
         write_tile(&w, &loops);
     }
     emit_close(&emitter, 1);

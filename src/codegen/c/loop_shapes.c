@@ -36,7 +36,7 @@ int loop_cost(const Loop *loop) {
 }
 
 /* The instructions on the longest path through the loop's arithmetic. */
-static int longest_chain(Writer *w, const Loop *loop) {
+static int longest_chain(CWriter *w, const Loop *loop) {
     int *chains = NEW_ARRAY(w->e->cx, int, w->program->nest.steps.count), longest = 0;
     for (int i = 0; chains && i < loop->computed.count; i++) {
         const Step *step = loop->computed.items[i];
@@ -48,14 +48,14 @@ static int longest_chain(Writer *w, const Loop *loop) {
     return longest;
 }
 
-bool loop_fills_tile(const Writer *w, const Loop *loop) {
+bool loop_fills_tile(const CWriter *w, const Loop *loop) {
     const Nest *nest = &w->program->nest;
     for (int axis = 0; axis < nest->axis_count; axis++)
         if (loop->domain->extents[axis] != nest->extents[axis]) return false;
     return nest->axis_count > 0;
 }
 
-bool loop_is_batched(Writer *w, const Loop *loop) {
+bool loop_is_batched(CWriter *w, const Loop *loop) {
     if (!loop_fills_tile(w, loop) || loop_cost(loop) > MOST_BATCHED ||
         longest_chain(w, loop) < FEWEST_BATCHED)
         return false;

@@ -6,29 +6,29 @@
 #include "codegen/c/routines.h"
 #include "codegen/c/writer.h"
 
-const char *tile_extent(Writer *w, const Step *step, int axis) {
+const char *tile_extent(CWriter *w, const Step *step, int axis) {
     if (step->extents[axis] == w->program->nest.extents[axis]) return emit_format(w->e, "n%d", axis);
     return emit_number(w->e, step->extents[axis], "%s_extent%d", emit_name(w->e, step), axis);
 }
 
-static const char *extents_product(Writer *w, const Step *step, AxisSet axes) {
+static const char *extents_product(CWriter *w, const Step *step, AxisSet axes) {
     const char *product = "1";
     FOR_EACH_AXIS (axis, axes) product = emit_product(w->e, product, tile_extent(w, step, axis));
     return product;
 }
 
-const char *tile_count(Writer *w, const Step *step) {
+const char *tile_count(CWriter *w, const Step *step) {
     return extents_product(w, step, step->span);
 }
 
-static Place place_at(const char *start) {
-    Place place = {.start = start};
+static PlaceText place_at(const char *start) {
+    PlaceText place = {.start = start};
     for (int axis = 0; axis < MAX_AXES; axis++) place.strides[axis] = "0";
     return place;
 }
 
-Place place_in_tensor(Writer *w, const Step *step, const char *beyond) {
-    Place place = place_at(emit_format(w->e, "%s_tile", emit_name(w->e, step)));
+PlaceText place_in_tensor(CWriter *w, const Step *step, const char *beyond) {
+    PlaceText place = place_at(emit_format(w->e, "%s_tile", emit_name(w->e, step)));
     const char *start = emit_sum(w->e, emit_address(w->e, step), beyond);
     FOR_EACH_AXIS (axis, step->span) {
         bool adjacent = axis == last_axis(step->span) && step->address.view.strides[axis] == 1;
@@ -46,13 +46,13 @@ Place place_in_tensor(Writer *w, const Step *step, const char *beyond) {
     return place;
 }
 
-static int64_t most_bytes(const Writer *w, const Step *step) {
+static int64_t most_bytes(const CWriter *w, const Step *step) {
     int64_t bytes = dtype_size(step->dtype);
     FOR_EACH_AXIS (axis, step->span) bytes *= MIN(step->extents[axis], w->program->launch.tile[axis]);
     return bytes;
 }
 
-Place place_in_scratch(Writer *w, const Step *step, const char *role) {
+PlaceText place_in_scratch(CWriter *w, const Step *step, const char *role) {
     const char *name = emit_format(w->e, "%s_%s", emit_name(w->e, step), role);
     const char *type = dtype_info[step->dtype].c_type;
     if (!emit_is_declared(w->e, name)) {
@@ -61,26 +61,26 @@ Place place_in_scratch(Writer *w, const Step *step, const char *role) {
             emit_format(w->e, "(%s *)(scratch + %s)", type, emit_launch_entry(w->e, w->scratch_bytes)));
         w->scratch_bytes += round_up(most_bytes(w, step) + SCRATCH_SLACK, CACHE_LINE);
     }
-    Place place = place_at(name);
+    PlaceText place = place_at(name);
     FOR_EACH_AXIS (axis, step->span)
         place.strides[axis] = extents_product(w, step, step->span & ~ALL_AXES(axis + 1));
     place.dense = place.has_slack = true;
     return place;
 }
 
-Place place_of(Writer *w, const Step *step) {
+PlaceText place_of(CWriter *w, const Step *step) {
     if (w->places[step->index].start) return w->places[step->index];
     const Step *source = step_source(step);
-    Place place = w->places[source->index];
+    PlaceText place = w->places[source->index];
     if (source->kind == STEP_SCALAR) place = place_at(emit_format(w->e, "&%s", emit_scalar(w->e, source)));
     place.dense &= source->span == step->span;
     return place;
 }
 
-Place place_made_dense(Writer *w, const Step *step) {
-    Place from = place_of(w, step);
+PlaceText place_made_dense(CWriter *w, const Step *step) {
+    PlaceText from = place_of(w, step);
     if (from.dense) return from;
-    Place place = place_in_scratch(w, step, "copy");
+    PlaceText place = place_in_scratch(w, step, "copy");
     const char *name = emit_name(w->e, step);
     const char *axes = write_copy_axes(w, name, step, &place, &from);
     const char *copy = emit_format(w->e, "routines->copy(%s, %s, %d, %s, false)", place.start, from.start,
@@ -96,17 +96,17 @@ Place place_made_dense(Writer *w, const Step *step) {
     return w->places[step->index] = place;
 }
 
-Place place_made_adjacent(Writer *w, const Step *step) {
-    Place place = place_of(w, step);
+PlaceText place_made_adjacent(CWriter *w, const Step *step) {
+    PlaceText place = place_of(w, step);
     int axis = last_axis(step->span);
     if (axis < 0 || stride_is(&place, axis, "0") || stride_is(&place, axis, "1")) return place;
     place_made_dense(w, step_source(step));
     return place_of(w, step);
 }
 
-Place place_of_part(Writer *w, const Step *concat, int operand) {
+PlaceText place_of_part(CWriter *w, const Step *concat, int operand) {
     w->places[concat->index] = place_in_scratch(w, concat, "kept");
-    Place place = w->places[concat->index];
+    PlaceText place = w->places[concat->index];
     int axis = first_axis(concat->axes);
     int64_t before = 0;
     for (int i = 0; i < operand; i++) before += concat->operands[i]->extents[axis];
@@ -117,11 +117,11 @@ Place place_of_part(Writer *w, const Step *concat, int operand) {
     return place;
 }
 
-bool stride_is(const Place *place, int axis, const char *stride) {
+bool stride_is(const PlaceText *place, int axis, const char *stride) {
     return strcmp(place->strides[axis], stride) == 0;
 }
 
-static const char *offset_of(Writer *w, const Place *place, AxisSet axes) {
+static const char *offset_of(CWriter *w, const PlaceText *place, AxisSet axes) {
     const char *offset = "0";
     FOR_EACH_AXIS (axis, axes)
         offset =
@@ -129,17 +129,17 @@ static const char *offset_of(Writer *w, const Place *place, AxisSet axes) {
     return offset;
 }
 
-const char *place_address(Writer *w, const Place *place, AxisSet axes) {
+const char *place_address(CWriter *w, const PlaceText *place, AxisSet axes) {
     return emit_sum(w->e, place->start, offset_of(w, place, axes));
 }
 
-const char *place_element(Writer *w, const Place *place, AxisSet axes) {
+const char *place_element(CWriter *w, const PlaceText *place, AxisSet axes) {
     if (*place->start == '&') return place->start + 1;
     return emit_format(w->e, "%s[%s]", place->start, offset_of(w, place, axes));
 }
 
-const char *write_copy_axes(Writer *w, const char *name, const Step *step, const Place *to,
-                            const Place *from) {
+const char *write_copy_axes(CWriter *w, const char *name, const Step *step, const PlaceText *to,
+                            const PlaceText *from) {
     if (!step->span) return "0, 0";
     const char *axes = "";
     FOR_EACH_AXIS (axis, step->span)
@@ -149,7 +149,7 @@ const char *write_copy_axes(Writer *w, const char *name, const Step *step, const
     return emit_format(w->e, "%s_axes, %d", name, __builtin_popcount(step->span));
 }
 
-int open_loops(Writer *w, const Step *domain, AxisSet axes) {
+int open_loops(CWriter *w, const Step *domain, AxisSet axes) {
     FOR_EACH_AXIS (axis, axes)
         emit_open(w->e, "for (int64_t i%d = 0; i%d < %s; i%d++)", axis, axis, tile_extent(w, domain, axis),
                   axis);

@@ -9,11 +9,11 @@ static bool is_blocked(const Step *reduction) {
            (reduction->axes & span & ~AXIS(last_axis(span)));
 }
 
-static Place place_for_terms(Writer *w, const Step *reduction) {
+static PlaceText place_for_terms(CWriter *w, const Step *reduction) {
     return place_in_scratch(w, reduction, is_blocked(reduction) ? "recent" : "kept");
 }
 
-static const char *identity_of(Writer *w, const Step *reduction) {
+static const char *identity_of(CWriter *w, const Step *reduction) {
     DType dtype = reduction->dtype;
     Scalar identity = prim_identity(reduction->prim, dtype);
     double value = scalar_to_double(dtype, identity);
@@ -23,12 +23,12 @@ static const char *identity_of(Writer *w, const Step *reduction) {
                                        (unsigned long long)identity.bits));
 }
 
-static void write_store(Writer *w, DType dtype, const char *address, const char *vector) {
+static void write_store(CWriter *w, DType dtype, const char *address, const char *vector) {
     emit_line(w->e, "STORE_SCRATCH(%s, %s, %s);", emit_dtype_id(dtype), address,
               vector_packed(w, dtype, vector));
 }
 
-void write_reduction_start(Writer *w, const Step *reduction) {
+void write_reduction_start(CWriter *w, const Step *reduction) {
     w->places[reduction->index] = place_in_scratch(w, reduction, "kept");
     const char *identity = identity_of(w, reduction);
     emit_open(w->e, "for (int64_t i = 0; i < %s; i += LANES)", tile_count(w, reduction));
@@ -39,7 +39,7 @@ void write_reduction_start(Writer *w, const Step *reduction) {
     if (is_blocked(reduction)) emit_line(w->e, "int64_t %s_unsettled = 0;", emit_name(w->e, reduction));
 }
 
-void write_reduction_end(Writer *w, const Step *reduction) {
+void write_reduction_end(CWriter *w, const Step *reduction) {
     if (!is_blocked(reduction)) return;
     emit_line(w->e, "routines->settle_%s(%s, %s, %s);", emit_dtype_id(reduction->dtype),
               w->places[reduction->index].start, place_for_terms(w, reduction).start,
@@ -47,7 +47,7 @@ void write_reduction_end(Writer *w, const Step *reduction) {
 }
 
 /* After `count` elements of the result have each taken in one more term. */
-static void write_settling(Writer *w, const Step *reduction, const char *count) {
+static void write_settling(CWriter *w, const Step *reduction, const char *count) {
     if (!is_blocked(reduction)) return;
     const char *name = emit_name(w->e, reduction);
     emit_open(w->e, "if ((%s_unsettled += %s) >= %s)", name, count,
@@ -61,17 +61,17 @@ bool reduces_along(const Loop *loop, const Step *reduction) {
     return !reduction->span || last_axis(reduction->span) != last_axis(loop->domain->span);
 }
 
-void write_run_start(Writer *w, const Loop *loop, const Step *reduction, AxisSet outer) {
+void write_run_start(CWriter *w, const Loop *loop, const Step *reduction, AxisSet outer) {
     const char *name = emit_name(w->e, reduction), *type = vector_type(w, reduction->dtype);
     emit_line(w->e, "const %s %s_identity = %s;", type, name, identity_of(w, reduction));
-    Place place = place_for_terms(w, reduction);
+    PlaceText place = place_for_terms(w, reduction);
     emit_line(w->e, "%s *const %s_row = %s;", dtype_info[reduction->dtype].c_type, name,
               place_address(w, &place, outer));
     if (reduces_along(loop, reduction))
         emit_line(w->e, "%s %s_a = %s_identity, %s_b = %s_identity;", type, name, name, name, name);
 }
 
-void write_terms(Writer *w, const Loop *loop, const Step *reduction) {
+void write_terms(CWriter *w, const Loop *loop, const Step *reduction) {
     DType dtype = reduction->dtype;
     const char *name = emit_name(w->e, reduction), *type = vector_type(w, dtype);
     const char *terms = emit_format(w->e, "%s_terms", name), *before = emit_format(w->e, "%s_a", name);
@@ -87,7 +87,7 @@ void write_terms(Writer *w, const Loop *loop, const Step *reduction) {
     write_store(w, dtype, address, vector_combined(w, reduction->prim, dtype, before, terms));
 }
 
-void write_run_end(Writer *w, const Loop *loop, const Step *reduction, const char *length) {
+void write_run_end(CWriter *w, const Loop *loop, const Step *reduction, const char *length) {
     if (!reduces_along(loop, reduction)) {
         write_settling(w, reduction, length);
         return;
@@ -113,12 +113,12 @@ void write_run_end(Writer *w, const Loop *loop, const Step *reduction, const cha
 }
 
 /* A plane has the last axis, and the last of those that are treated the other way: kept, or reduced. */
-void write_plane_reduction(Writer *w, const Step *reduction) {
+void write_plane_reduction(CWriter *w, const Step *reduction) {
     const Step *terms = reduction->operands[0];
     int column = last_axis(terms->span);
     bool keeps_columns = reduction->span & AXIS(column);
     int row = last_axis(keeps_columns ? terms->span & ~reduction->span : reduction->span);
-    Place from = place_of(w, terms), to = place_for_terms(w, reduction);
+    PlaceText from = place_of(w, terms), to = place_for_terms(w, reduction);
     if (!stride_is(&from, column, "1")) from = place_made_dense(w, terms);
     AxisSet outer = terms->span & ~AXIS(column) & ~AXIS(row);
     /* Columns are totalled along one more axis that is kept, since a plane may be tiny. */

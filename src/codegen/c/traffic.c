@@ -30,7 +30,7 @@ static bool has_ragged_rows(const Program *program, const Step *store) {
     return bytes % CACHE_LINE && bytes < SHORTEST_RAGGED_ROW;
 }
 
-const char *store_streams(Writer *w, const Step *store, LoopForm form) {
+const char *store_streams(CWriter *w, const Step *store, LoopForm form) {
     const Nest *nest = &w->program->nest;
     bool never = store->span != ALL_AXES(nest->axis_count) || !store->span || dtype_size(store->dtype) == 1;
     if (never || nest_loads(nest, store->address.buffer)) return NULL;
@@ -53,7 +53,7 @@ static int64_t distance_to_next_tile(const Program *program, const Step *load) {
 }
 
 /* The same in bytes, or 0 if the tensor is likely to be in the cache. */
-static const char *distance_ahead(Writer *w, const Step *load) {
+static const char *distance_ahead(CWriter *w, const Step *load) {
     int size = dtype_size(load->dtype);
     bool cached = step_count(load, w->program->nest.axis_count) * size < SMALLEST_PREFETCHED;
     return emit_number(w->e, cached ? 0 : distance_to_next_tile(w->program, load) * size, "%s_ahead",
@@ -71,7 +71,7 @@ static const Step *load_of_indices(const Step *gather) {
 }
 
 /* The next tile's index is not checked, and may be anything; but it is read from within its tensor. */
-static void write_gather_lookahead(Writer *w, const Step *gather, AxisSet outer) {
+static void write_gather_lookahead(CWriter *w, const Step *gather, AxisSet outer) {
     const Step *indices = load_of_indices(gather);
     if (!indices) return;
     int64_t distance = distance_to_next_tile(w->program, indices), last = 0;
@@ -93,7 +93,7 @@ static int transposed_axis(const Step *load) {
     return -1;
 }
 
-static bool can_prefetch(const Writer *w, const Loop *loop, const Step *load) {
+static bool can_prefetch(const CWriter *w, const Loop *loop, const Step *load) {
     size_t extent_bytes = (size_t)w->program->nest.axis_count * sizeof(int64_t);
     bool reads_it = false;
     for (int i = 0; i < loop->inputs.count; i++) reads_it |= loop->inputs.items[i] == load;
@@ -104,7 +104,7 @@ static bool can_prefetch(const Writer *w, const Loop *loop, const Step *load) {
 }
 
 /* The loop that takes longest has the most time in which to hide the wait. */
-void choose_prefetchers(Writer *w, const LoopList *loops) {
+void choose_prefetchers(CWriter *w, const LoopList *loops) {
     const Nest *nest = &w->program->nest;
     for (int i = 0; i < nest->steps.count; i++) {
         const Step *load = nest->steps.items[i];
@@ -117,7 +117,7 @@ void choose_prefetchers(Writer *w, const LoopList *loops) {
     }
 }
 
-void write_row_prefetches(Writer *w, const Loop *loop, AxisSet outer) {
+void write_row_prefetches(CWriter *w, const Loop *loop, AxisSet outer) {
     for (int i = 0; i < w->program->nest.steps.count; i++) {
         const Step *load = w->program->nest.steps.items[i];
         int across = w->prefetchers[i] == loop ? transposed_axis(load) : -1, along = last_axis(load->span);
@@ -130,7 +130,7 @@ void write_row_prefetches(Writer *w, const Loop *loop, AxisSet outer) {
     for (int i = 0; i < loop->computed.count; i++) write_gather_lookahead(w, loop->computed.items[i], outer);
 }
 
-void write_prefetches(Writer *w, const Loop *loop, AxisSet outer) {
+void write_prefetches(CWriter *w, const Loop *loop, AxisSet outer) {
     for (int i = 0; i < w->program->nest.steps.count; i++) {
         const Step *load = w->program->nest.steps.items[i];
         if (w->prefetchers[i] != loop || transposed_axis(load) >= 0) continue;
@@ -146,7 +146,7 @@ void write_prefetches(Writer *w, const Loop *loop, AxisSet outer) {
     }
 }
 
-void write_copy_prefetch(Writer *w, const Step *value, const char *axes) {
+void write_copy_prefetch(CWriter *w, const Step *value, const char *axes) {
     if (value->kind != STEP_LOAD || w->prefetchers[value->index]) return;
     const char *ahead = distance_ahead(w, value);
     emit_line(w->e, "if (%s) routines->prefetch(%s, %s, %d, %s);", ahead, w->tensors[value->index].start,

@@ -6,54 +6,54 @@
 typedef struct Sink {
     const Step *value;
     const char *name;
-    Place place;        /* that the loop writes */
+    PlaceText place;    /* that the loop writes */
     const char *stream; /* whether it does so past the cache; NULL if never */
     const char *after;  /* a statement that copies it on, or NULL */
 } Sink;
 
 typedef struct LoopWriter {
-    Writer *w;
+    CWriter *w;
     const Loop *loop;
     int axis;           /* that vectors lie on; -1 if the domain is one element */
     AxisSet outer;      /* that have loops of their own */
     const char *length; /* of the vector loop */
-    Place *inputs;
+    PlaceText *inputs;
     LIST(Sink) sinks;
     StepList reductions;
     bool has_runs; /* the vector loop is cut into runs, for accumulators in registers */
 } LoopWriter;
 
-static bool repeats_one_element(const LoopWriter *l, const Step *input, const Place *place) {
+static bool repeats_one_element(const LoopWriter *l, const Step *input, const PlaceText *place) {
     if (l->loop->form == LOOP_FLAT || l->axis < 0) return step_source(input)->span == 0;
     return stride_is(place, l->axis, "0");
 }
 
-static Place input_place(const LoopWriter *l, const Step *input) {
+static PlaceText input_place(const LoopWriter *l, const Step *input) {
     bool needs_dense = l->loop->form == LOOP_FLAT && step_source(input)->span;
     return needs_dense ? place_made_dense(l->w, input) : place_made_adjacent(l->w, input);
 }
 
 /* The loop writes to scratch, and a copy follows. A flat loop's store may turn out not to need that. */
-static void stage(const LoopWriter *l, Sink *sink, const Step *taker) {
-    Writer *w = l->w;
-    Place final = sink->place;
-    sink->place = place_in_scratch(w, taker->kind == STEP_STORE ? taker : sink->value, "staged");
-    const char *staged = sink->place.start, *stream = sink->stream;
+static void bounce(const LoopWriter *l, Sink *sink, const Step *taker) {
+    CWriter *w = l->w;
+    PlaceText final = sink->place;
+    sink->place = place_in_scratch(w, taker->kind == STEP_STORE ? taker : sink->value, "bounced");
+    const char *bounced = sink->place.start, *stream = sink->stream;
     const char *axes = write_copy_axes(w, sink->name, sink->value, &final, &sink->place);
-    sink->after = emit_format(w->e, "routines->copy(%s, %s, %d, %s, %s);", final.start, staged,
+    sink->after = emit_format(w->e, "routines->copy(%s, %s, %d, %s, %s);", final.start, bounced,
                               dtype_size(taker->dtype), axes, stream ? stream : "false");
     sink->stream = NULL;
     if (taker->kind != STEP_STORE || l->loop->form != LOOP_FLAT) return;
     const char *dense = sink->place.start = emit_format(w->e, "%s_dense", sink->name);
     emit_line(w->e, "%s *const %s = strides_agree(%s) ? %s : %s;", dtype_info[taker->dtype].c_type, dense,
-              axes, final.start, staged);
+              axes, final.start, bounced);
     sink->place.has_slack = false;
-    sink->after = emit_format(w->e, "if (%s == %s) %s", dense, staged, sink->after);
-    if (stream) sink->stream = emit_format(w->e, "%s && %s != %s", stream, dense, staged);
+    sink->after = emit_format(w->e, "if (%s == %s) %s", dense, bounced, sink->after);
+    if (stream) sink->stream = emit_format(w->e, "%s && %s != %s", stream, dense, bounced);
 }
 
 static Sink sink_for(const LoopWriter *l, const LoopResult *result) {
-    Writer *w = l->w;
+    CWriter *w = l->w;
     const Step *taker = result->taker;
     Sink sink = {.value = result->value};
     if (!taker) {
@@ -67,14 +67,14 @@ static Sink sink_for(const LoopWriter *l, const LoopResult *result) {
     sink.place = is_store ? place_of(w, taker) : place_of_part(w, taker, result->operand);
     sink.stream = is_store ? store_streams(w, taker, l->loop->form) : NULL;
     if (l->loop->form == LOOP_FLAT || (l->axis >= 0 && !stride_is(&sink.place, l->axis, "1")))
-        stage(l, &sink, taker);
+        bounce(l, &sink, taker);
     return sink;
 }
 
 static bool prepare(LoopWriter *l) {
     const Loop *loop = l->loop;
     Context *cx = l->w->e->cx;
-    l->inputs = NEW_ARRAY(cx, Place, loop->inputs.count);
+    l->inputs = NEW_ARRAY(cx, PlaceText, loop->inputs.count);
     if (!l->inputs) return false;
     for (int i = 0; i < loop->inputs.count; i++) l->inputs[i] = input_place(l, loop->inputs.items[i]);
     for (int i = 0; i < loop->results.count; i++) {
@@ -88,8 +88,8 @@ static bool prepare(LoopWriter *l) {
     return true;
 }
 
-static const char *gathered_run(Writer *w, const Step *gather, AxisSet outer) {
-    Place indices = place_of(w, gather->operands[0]);
+static const char *gathered_run(CWriter *w, const Step *gather, AxisSet outer) {
+    PlaceText indices = place_of(w, gather->operands[0]);
     return emit_format(w->e, "%s + %s * %s", place_address(w, &w->tensors[gather->index], outer),
                        place_element(w, &indices, outer),
                        emit_number(w->e, gather->index_stride, "%s_index_stride", emit_name(w->e, gather)));
@@ -97,7 +97,7 @@ static const char *gathered_run(Writer *w, const Step *gather, AxisSet outer) {
 
 /* The start of a gather's or an iota's row. */
 static void write_computed_row(const LoopWriter *l, const Step *step) {
-    Writer *w = l->w;
+    CWriter *w = l->w;
     const char *name = emit_name(w->e, step), *row = place_address(w, &w->tensors[step->index], l->outer);
     if (step->kind == STEP_IOTA) {
         emit_line(w->e, "const int64_t %s_row = %s;", name, row);
@@ -109,7 +109,7 @@ static void write_computed_row(const LoopWriter *l, const Step *step) {
 }
 
 static void write_rows(const LoopWriter *l) {
-    Writer *w = l->w;
+    CWriter *w = l->w;
     for (int i = 0; i < l->loop->inputs.count; i++) {
         const Step *input = l->loop->inputs.items[i];
         const char *name = emit_name(w->e, input);
@@ -149,7 +149,7 @@ static bool write_alignment(const LoopWriter *l) {
 }
 
 static void write_arithmetic(const LoopWriter *l) {
-    Writer *w = l->w;
+    CWriter *w = l->w;
     write_prefetches(w, l->loop, l->outer);
     for (int i = 0; i < l->loop->inputs.count; i++) {
         const Step *input = l->loop->inputs.items[i];
@@ -162,7 +162,7 @@ static void write_arithmetic(const LoopWriter *l) {
     for (int i = 0; i < l->reductions.count; i++) write_terms(w, l->loop, l->reductions.items[i]);
 }
 
-static void write_store(Writer *w, const Sink *sink, const char *vector) {
+static void write_store(CWriter *w, const Sink *sink, const char *vector) {
     const char *id = emit_dtype_id(sink->value->dtype),
                *packed = vector_packed(w, sink->value->dtype, vector);
     if (sink->place.has_slack)
@@ -173,7 +173,7 @@ static void write_store(Writer *w, const Sink *sink, const char *vector) {
 }
 
 static void write_batches(const LoopWriter *l, const char *range) {
-    Writer *w = l->w;
+    CWriter *w = l->w;
     const Sink *sinks = l->sinks.items;
     w->interleaves = true;
     for (int i = 0; i < l->sinks.count; i++)
@@ -196,7 +196,7 @@ static bool does_little(const LoopWriter *l) {
 }
 
 static void write_run(const LoopWriter *l, bool has_head) {
-    Writer *w = l->w;
+    CWriter *w = l->w;
     for (int i = 0; i < l->reductions.count; i++)
         write_run_start(w, l->loop, l->reductions.items[i], l->outer);
     const char *first = l->has_runs ? "run" : "0", *end = l->has_runs ? "run_end" : l->length;
@@ -218,7 +218,7 @@ static void write_run(const LoopWriter *l, bool has_head) {
 }
 
 static void write_nest(const LoopWriter *l) {
-    Writer *w = l->w;
+    CWriter *w = l->w;
     int blocks = open_loops(w, l->loop->domain, l->outer);
     if (!blocks) emit_open(w->e, "%s", ""), blocks++;
     if (loop_has_half_width(l->loop)) emit_line(w->e, "USE_HALF_VECTORS");
@@ -233,7 +233,7 @@ static void write_nest(const LoopWriter *l) {
     emit_close(w->e, blocks);
 }
 
-void write_vector_loop(Writer *w, const Loop *loop) {
+void write_vector_loop(CWriter *w, const Loop *loop) {
     LoopWriter l = {.w = w, .loop = loop, .axis = last_axis(loop->domain->span)};
     bool flat = loop->form == LOOP_FLAT || l.axis < 0;
     l.outer = flat ? 0 : loop->domain->span & ~AXIS(l.axis);

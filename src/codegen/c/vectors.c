@@ -1,32 +1,32 @@
 /* A step as an expression on vectors, or, where there is none, as a loop over the lanes in use. */
 #include "codegen/c/writer.h"
 
-const char *vector_type(Writer *w, DType dtype) {
+const char *vector_type(CWriter *w, DType dtype) {
     return emit_format(w->e, "v%s", emit_dtype_id(dtype));
 }
 
-static const char *as_lane(Writer *w, DType dtype, const char *element) {
+static const char *as_lane(CWriter *w, DType dtype, const char *element) {
     if (dtype == FUSEL_BOOL) return emit_format(w->e, "-(%s != 0)", element);
     return dtype == FUSEL_BFLOAT16 ? emit_format(w->e, "(uint32_t)%s << 16", element) : element;
 }
 
-const char *vector_splat_of(Writer *w, DType dtype, const char *element) {
+const char *vector_splat_of(CWriter *w, DType dtype, const char *element) {
     return emit_format(w->e, "SPLAT(%s, %s)", emit_dtype_id(dtype), as_lane(w, dtype, element));
 }
 
-const char *vector_lane(Writer *w, DType dtype, const char *vector) {
+const char *vector_lane(CWriter *w, DType dtype, const char *vector) {
     if (dtype == FUSEL_BOOL) return emit_format(w->e, "(%s[k] & 1)", vector);
     return emit_format(w->e, dtype == FUSEL_BFLOAT16 ? "(%s[k] >> 16)" : "%s[k]", vector);
 }
 
-const char *vector_loaded(Writer *w, DType dtype, const char *address, bool has_slack) {
+const char *vector_loaded(CWriter *w, DType dtype, const char *address, bool has_slack) {
     const char *packed =
         emit_format(w->e, "LOAD%s(%s, %s)", has_slack ? "_SCRATCH" : "", emit_dtype_id(dtype), address);
     if (dtype == FUSEL_BOOL) return emit_format(w->e, "vector_widen_BOOL(%s)", packed);
     return dtype == FUSEL_BFLOAT16 ? emit_format(w->e, "vector_widen_halves(%s) << 16", packed) : packed;
 }
 
-const char *vector_packed(Writer *w, DType dtype, const char *vector) {
+const char *vector_packed(CWriter *w, DType dtype, const char *vector) {
     if (dtype == FUSEL_BOOL) return emit_format(w->e, "vector_narrow_BOOL(%s)", vector);
     return dtype == FUSEL_BFLOAT16 ? emit_format(w->e, "vector_upper_halves((vfloat)%s)", vector) : vector;
 }
@@ -47,25 +47,25 @@ bool has_float32_function(Prim prim) {
     return has[prim];
 }
 
-static const char *selected(Writer *w, DType dtype, const char *mask, const char *a, const char *b) {
+static const char *selected(CWriter *w, DType dtype, const char *mask, const char *a, const char *b) {
     if (dtype == FUSEL_FLOAT32) return emit_format(w->e, "vector_select(%s, %s, %s)", mask, a, b);
     return emit_format(w->e, "SELECT(%s, %s, %s, %s)", emit_dtype_id(dtype), mask, a, b);
 }
 
-static const char *compared(Writer *w, Prim prim, DType dtype, const char *a, const char *b) {
+static const char *compared(CWriter *w, Prim prim, DType dtype, const char *a, const char *b) {
     if (dtype == FUSEL_BOOL) return emit_format(w->e, "%s %s %s", b, operators[prim], a); /* true is -1 */
     return emit_format(w->e, dtype_size(dtype) == 4 ? "%s %s %s" : "CONVERT(BOOL, %s %s %s)", a,
                        operators[prim], b);
 }
 
-static const char *extreme(Writer *w, Prim prim, DType dtype, const char *a, const char *b) {
+static const char *extreme(CWriter *w, Prim prim, DType dtype, const char *a, const char *b) {
     const char *mask = emit_format(w->e, "(%s %s %s)", a, prim == PRIM_MIN ? "<" : ">", b);
     if (dtype_is(dtype, KIND_FLOAT)) mask = emit_format(w->e, "%s | (%s != %s)", mask, a, a);
     return selected(w, dtype, mask, a, b);
 }
 
 /* `b` is NULL for a primitive with one operand. NULL if there is no such expression. */
-static const char *arithmetic(Writer *w, Prim prim, DType dtype, const char *a, const char *b) {
+static const char *arithmetic(CWriter *w, Prim prim, DType dtype, const char *a, const char *b) {
     if (dtype == FUSEL_FLOAT32 && has_float32_function(prim))
         return emit_format(w->e, "vector_%s(%s%s%s)", emit_prim_id(prim), a, b ? ", " : "", b ? b : "");
     if (prim == PRIM_MIN || prim == PRIM_MAX) return extreme(w, prim, dtype, a, b);
@@ -79,17 +79,17 @@ static const char *arithmetic(Writer *w, Prim prim, DType dtype, const char *a, 
     return b ? emit_format(w->e, "%s %s %s", a, symbol, b) : emit_format(w->e, "%s%s", symbol, a);
 }
 
-const char *vector_combined(Writer *w, Prim combine, DType dtype, const char *a, const char *b) {
+const char *vector_combined(CWriter *w, Prim combine, DType dtype, const char *a, const char *b) {
     return arithmetic(w, combine, dtype, a, b);
 }
 
-static const char *converted(Writer *w, DType to, const char *x) {
+static const char *converted(CWriter *w, DType to, const char *x) {
     return emit_format(w->e, "CONVERT(%s, %s)", emit_dtype_id(to), x);
 }
 
 /* C's own conversion, by way of the widths between the two: compilers vectorise only one doubling
  * at a time. */
-static const char *converted_in_stages(Writer *w, DType from, DType to, const char *x) {
+static const char *converted_in_steps(CWriter *w, DType from, DType to, const char *x) {
     int from_size = dtype_size(from), to_size = dtype_size(to);
     if (from_size == 1 && to_size > 2) x = converted(w, FUSEL_INT16, x);
     if (from_size <= 2 && to_size >= 4 && to != FUSEL_INT32) x = converted(w, FUSEL_INT32, x);
@@ -97,15 +97,15 @@ static const char *converted_in_stages(Writer *w, DType from, DType to, const ch
     return converted(w, to, x);
 }
 
-static const char *saturated(Writer *w, DType to, const char *x) {
+static const char *saturated(CWriter *w, DType to, const char *x) {
     if (to != FUSEL_INT32 && dtype_size(to) > 2) return NULL;
     const char *id = emit_dtype_id(to);
     const char *lowest = dtype_is(to, KIND_SIGNED) ? emit_format(w->e, "%s_MIN", id) : "0";
     x = emit_format(w->e, "vector_saturate(%s, %s, %s_MAX)", x, lowest, id);
-    return to == FUSEL_INT32 ? x : converted_in_stages(w, FUSEL_INT32, to, x);
+    return to == FUSEL_INT32 ? x : converted_in_steps(w, FUSEL_INT32, to, x);
 }
 
-static const char *cast(Writer *w, DType from, DType to, const char *x) {
+static const char *cast(CWriter *w, DType from, DType to, const char *x) {
     if (from == to) return x;
     if (from == FUSEL_BOOL) x = emit_format(w->e, "(%s & 1)", x), from = FUSEL_INT32;
     if (from == FUSEL_BFLOAT16) x = emit_format(w->e, "(vfloat)%s", x), from = FUSEL_FLOAT32;
@@ -119,10 +119,10 @@ static const char *cast(Writer *w, DType from, DType to, const char *x) {
     }
     if (dtype_is(from, KIND_FLOAT) && dtype_is(to, KIND_INTEGER))
         return from == FUSEL_FLOAT32 ? saturated(w, to, x) : NULL;
-    return converted_in_stages(w, from, to, x);
+    return converted_in_steps(w, from, to, x);
 }
 
-static const char *computed(Writer *w, const Step *step) {
+static const char *computed(CWriter *w, const Step *step) {
     const char *operands[3] = {0};
     for (int i = 0; i < step->operand_count; i++) operands[i] = emit_name(w->e, step->operands[i]);
     DType from = step->operands[step->operand_count - 1]->dtype;
@@ -132,17 +132,17 @@ static const char *computed(Writer *w, const Step *step) {
 }
 
 /* Only the lanes in use: the others must not fault, nor be read from a tensor. */
-static void open_lanes(Writer *w, const Step *step) {
+static void open_lanes(CWriter *w, const Step *step) {
     emit_line(w->e, "%s %s = {0};", vector_type(w, step->dtype), emit_name(w->e, step));
     emit_open(w->e, "for (int k = 0; k < lanes; k++)");
 }
 
-static void close_lanes(Writer *w, const Step *step, const char *element) {
+static void close_lanes(CWriter *w, const Step *step, const char *element) {
     emit_line(w->e, "%s[k] = %s;", emit_name(w->e, step), as_lane(w, step->dtype, element));
     emit_close(w->e, 1);
 }
 
-static void write_computed_lanes(Writer *w, const Step *step) {
+static void write_computed_lanes(CWriter *w, const Step *step) {
     const char *operands[3] = {0};
     for (int i = 0; i < step->operand_count; i++)
         operands[i] = vector_lane(w, step->operands[i]->dtype, emit_name(w->e, step->operands[i]));
@@ -154,11 +154,11 @@ static void write_computed_lanes(Writer *w, const Step *step) {
     close_lanes(w, step, emit_primitive(w->e, step->prim, from, step->dtype, operands));
 }
 
-static const char *stride_along_vectors(Writer *w, const Step *step) {
+static const char *stride_along_vectors(CWriter *w, const Step *step) {
     return step->span ? w->tensors[step->index].strides[last_axis(step->span)] : "0";
 }
 
-static void write_gathered_lanes(Writer *w, const Step *step) {
+static void write_gathered_lanes(CWriter *w, const Step *step) {
     const char *name = emit_name(w->e, step);
     const char *chosen = emit_format(w->e, "%s[k] * %s", emit_name(w->e, step->operands[0]),
                                      emit_number(w->e, step->index_stride, "%s_index_stride", name));
@@ -168,7 +168,7 @@ static void write_gathered_lanes(Writer *w, const Step *step) {
 }
 
 /* NULL if it has to be done lane by lane. */
-static const char *expression_of(Writer *w, const Step *step) {
+static const char *expression_of(CWriter *w, const Step *step) {
     const char *row = emit_format(w->e, "%s_row", emit_name(w->e, step));
     if (step->kind == STEP_COMPUTE) return computed(w, step);
     if (step->kind == STEP_GATHER)
@@ -179,11 +179,11 @@ static const char *expression_of(Writer *w, const Step *step) {
                        emit_sum(w->e, row, emit_product(w->e, "i", stride)), stride);
 }
 
-bool goes_by_lanes(Writer *w, const Step *step) {
+bool goes_by_lanes(CWriter *w, const Step *step) {
     return !expression_of(w, step);
 }
 
-void write_vector_step(Writer *w, const Step *step) {
+void write_vector_step(CWriter *w, const Step *step) {
     const char *expression = expression_of(w, step);
     if (expression)
         emit_line(w->e, "%s %s = %s;", vector_type(w, step->dtype), emit_name(w->e, step), expression);

@@ -181,8 +181,8 @@ static bool write_entry(Context *cx, const char *path, const Digest *keys, uint3
                      {(const char *)&key_count, sizeof key_count},
                      {(const char *)&checksum, sizeof checksum}};
     checksum = digest_of(parts, COUNT_OF(parts) - 1);
-    StagedFile *staged = file_stage(cx, path, parts, COUNT_OF(parts));
-    return staged && file_commit(cx, staged) && chmod(path, S_IRUSR | S_IWUSR) == 0;
+    PendingFile *pending = file_prepare(cx, path, parts, COUNT_OF(parts));
+    return pending && file_commit(cx, pending) && chmod(path, S_IRUSR | S_IWUSR) == 0;
 }
 
 static void store(Context *cx, const DiskCache *cache, const Digest *keys, int key_count, Bytes contents) {

@@ -9,19 +9,19 @@ enum {
     MOST_SHARED_BYTES = 40 << 10,
 };
 
-static const char *stride_of(Writer *writer, const Step *step, int axis) {
+static const char *stride_of(CudaWriter *writer, const Step *step, int axis) {
     int64_t stride = step->address.view.strides[axis];
     if (stride == 0 || stride == 1) return stride ? "1" : "0";
     return index_number(writer, stride,
                         FORMAT(writer, "%s_stride%d", emit_name(writer->emitter, step), axis));
 }
 
-static const char *index_stride_of(Writer *writer, const Step *step) {
+static const char *index_stride_of(CudaWriter *writer, const Step *step) {
     return index_number(writer, step->index_stride,
                         FORMAT(writer, "%s_index_stride", emit_name(writer->emitter, step)));
 }
 
-static const char *offset_of(Writer *writer, const Value *value, Grain grain) {
+static const char *offset_of(CudaWriter *writer, const CudaValue *value, Grain grain) {
     const char *offset = "0";
     FOR_EACH_AXIS (axis, value->step->span)
         offset = emit_sum(writer->emitter, offset,
@@ -30,19 +30,19 @@ static const char *offset_of(Writer *writer, const Value *value, Grain grain) {
     return offset;
 }
 
-static Grain grain_of(const Writer *writer, const Step *step) {
+static Grain grain_of(const CudaWriter *writer, const Step *step) {
     return access_packs(step, writer->innermost, writer->spread.pack) ? BY_PACK : BY_ELEMENT;
 }
 
 /* The first arguments of LOAD_PACK and STORE_PACK. */
-static const char *pack_of(Writer *writer, const Step *step) {
+static const char *pack_of(CudaWriter *writer, const Step *step) {
     int size = dtype_size(step->dtype), count = writer->spread.pack;
     return FORMAT(writer, "%s, %d, %s", c_type(step), count,
                   size < 4 && size * count >= 4 ? "uint32_t" : c_type(step));
 }
 
-void write_load_at(Writer *writer, const Value *value, Grain grain, const char *inside, const char *base,
-                   const char *offset) {
+void write_load_at(CudaWriter *writer, const CudaValue *value, Grain grain, const char *inside,
+                   const char *base, const char *offset) {
     const Step *step = value->step;
     const char *loops = each(writer, step->span, grain);
     declare_value(writer, value);
@@ -60,7 +60,7 @@ typedef struct Turned {
     int64_t extents[MAX_AXES], strides[MAX_AXES], volume, room;
 } Turned;
 
-static Turned turned_tile(const Writer *writer, const Step *step, int along) {
+static Turned turned_tile(const CudaWriter *writer, const Step *step, int along) {
     const Spread *spread = &writer->spread;
     Turned tile = {.count = 1, .order = {along}, .volume = 1, .room = 1};
     for (int axis = writer->innermost; axis >= 0; axis--)
@@ -75,7 +75,7 @@ static Turned turned_tile(const Writer *writer, const Step *step, int along) {
     return tile;
 }
 
-static void fill_turned(Writer *writer, const Step *step, const Turned *tile) {
+static void fill_turned(CudaWriter *writer, const Step *step, const Turned *tile) {
     Emitter *emitter = writer->emitter;
     emit_open(emitter, "EACH(round, %" PRId64 ")", ceil_div(tile->volume, writer->spread.block));
     LINE(writer, "const unsigned n = round * THREADS + thread;");
@@ -94,7 +94,7 @@ static void fill_turned(Writer *writer, const Step *step, const Turned *tile) {
     emit_close(emitter, 1);
 }
 
-static bool write_transposed_load(Writer *writer, const Value *value) {
+static bool write_transposed_load(CudaWriter *writer, const CudaValue *value) {
     const Step *step = value->step;
     int along = step->span ? transposed_along(step, writer->innermost) : -1;
     const int64_t *extents = writer->program->launch.tile;
@@ -118,7 +118,7 @@ static bool write_transposed_load(Writer *writer, const Value *value) {
     return true;
 }
 
-void write_load(Writer *writer, const Value *value, const Value *index) {
+void write_load(CudaWriter *writer, const CudaValue *value, const CudaValue *index) {
     const Step *step = value->step;
     if (write_transposed_load(writer, value)) return;
     Grain grain = grain_of(writer, step);
@@ -132,7 +132,7 @@ void write_load(Writer *writer, const Value *value, const Value *index) {
                   emit_address(writer->emitter, step), offset);
 }
 
-void write_iota(Writer *writer, const Value *value) {
+void write_iota(CudaWriter *writer, const CudaValue *value) {
     const Step *step = value->step;
     declare_value(writer, value);
     LINE(writer, "%s%s = %s ? (%s)(%s + %s) : 0;", each(writer, step->span, BY_ELEMENT),
@@ -141,8 +141,8 @@ void write_iota(Writer *writer, const Value *value) {
 }
 
 /* Of the threads that hold the same element, the first stores it. */
-void write_store(Writer *writer, const Step *store, const Value *stored) {
-    Value place = {.step = store, .name = emit_name(writer->emitter, store)};
+void write_store(CudaWriter *writer, const Step *store, const CudaValue *stored) {
+    CudaValue place = {.step = store, .name = emit_name(writer->emitter, store)};
     Grain grain = grain_of(writer, store);
     const char *within = inside(writer, &place, store->span), *offset = offset_of(writer, &place, grain);
     int others =

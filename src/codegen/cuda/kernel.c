@@ -24,12 +24,12 @@ static bool needs_wide_indices(const Program *program) {
     return largest > NARROW_INDEX_LIMIT;
 }
 
-static const char *axis_number(Writer *writer, const char *name, const int64_t *numbers, int axis) {
+static const char *axis_number(CudaWriter *writer, const char *name, const int64_t *numbers, int axis) {
     return index_number(writer, numbers[axis], FORMAT(writer, "%s%d", name, axis));
 }
 
 /* Tile number `number` of those along `axes`. Whether the first is cut changes no text. */
-static void write_tile_bounds(Writer *writer, AxisSet axes, const char *number) {
+static void write_tile_bounds(CudaWriter *writer, AxisSet axes, const char *number) {
     const Launch *launch = &writer->program->launch;
     for (int axis = last_axis(axes); axis >= 0; axis = last_axis(axes & ALL_AXES(axis))) {
         const char *extent = axis_number(writer, "extent", writer->program->nest.extents, axis);
@@ -57,9 +57,9 @@ static bool stores_accumulator(const Program *program, const Step *step) {
 }
 
 /* Stores come last. An element that is both loaded and stored belongs to one thread, so it is read first. */
-static bool write_tile(Writer *writer) {
+static bool write_tile(CudaWriter *writer) {
     const Nest *nest = &writer->program->nest;
-    const Value *stored[nest->steps.count];
+    const CudaValue *stored[nest->steps.count];
     for (int i = 0; i < nest->steps.count; i++) {
         const Step *step = nest->steps.items[i];
         stored[i] = step->kind == STEP_STORE ? write_value(writer, step->operands[0], nowhere) : NULL;
@@ -71,18 +71,18 @@ static bool write_tile(Writer *writer) {
     return true;
 }
 
-static Value accumulator(Writer *writer, const Step *reduction) {
-    return (Value){.step = reduction,
-                   .name = FORMAT(writer, "%s_total", emit_name(writer->emitter, reduction))};
+static CudaValue accumulator(CudaWriter *writer, const Step *reduction) {
+    return (CudaValue){.step = reduction,
+                       .name = FORMAT(writer, "%s_total", emit_name(writer->emitter, reduction))};
 }
 
-static void add_tile(Writer *writer, const Value *total) {
+static void add_tile(CudaWriter *writer, const CudaValue *total) {
     const char *sum = element(writer, total), *tile = element(writer, writer->values[total->step->index]);
     LINE(writer, "%s%s = %s;", each(writer, total->step->span, BY_ELEMENT), sum,
          combined(writer, total->step, sum, tile));
 }
 
-static void store_accumulator(Writer *writer, const Value *total) {
+static void store_accumulator(CudaWriter *writer, const CudaValue *total) {
     const Nest *nest = &writer->program->nest;
     finish_reduction(writer, total);
     for (int i = 0; i < nest->steps.count; i++)
@@ -90,17 +90,17 @@ static void store_accumulator(Writer *writer, const Value *total) {
             write_store(writer, nest->steps.items[i], total);
 }
 
-static void for_each_accumulator(Writer *writer, void (*write)(Writer *, const Value *total)) {
+static void for_each_accumulator(CudaWriter *writer, void (*write)(CudaWriter *, const CudaValue *total)) {
     for (int i = 0; i < writer->program->nest.steps.count; i++) {
         const Step *step = writer->program->nest.steps.items[i];
         if (!step_accumulates(writer->program, step)) continue;
-        Value total = accumulator(writer, step);
+        CudaValue total = accumulator(writer, step);
         write(writer, &total);
     }
 }
 
 /* Threads accumulate on their own, and meet once, after the last tile. */
-static bool write_sweep(Writer *writer, AxisSet all) {
+static bool write_sweep(CudaWriter *writer, AxisSet all) {
     const Program *program = writer->program;
     const char *chunks = index_number(writer, program->launch.chunk_count, "chunk_count");
     const char *length = index_number(writer, program->launch.chunk_tiles, "chunk_tiles");
@@ -117,7 +117,7 @@ static bool write_sweep(Writer *writer, AxisSet all) {
     return true;
 }
 
-static bool write_body(Writer *writer) {
+static bool write_body(CudaWriter *writer) {
     Emitter *emitter = writer->emitter;
     AxisSet all = ALL_AXES(writer->program->nest.axis_count);
     text_print(&emitter->declarations, "    typedef %s Index;\n    enum { THREADS = %d };\n",
@@ -157,15 +157,14 @@ bool cuda_emit_program(Context *cx, const Program *program, GpuKernels *kernels)
     Context brief = {.error = cx->error};
     Emitter emitter = emitter_start(&brief, program);
     Spread spread = spread_for(program);
-    GpuKernel kernel = {.support = "codegen/cuda/support.h",
-                        .threads = spread.block,
-                        .blocks = program->launch.task_count};
-    Writer writer = {&emitter,
-                     program,
-                     &kernel,
-                     spread,
-                     program->nest.axis_count - 1,
-                     .values = NEW_ARRAY(&brief, Value *, program->nest.steps.count)};
+    GpuKernel kernel = {
+        .support = "codegen/cuda/support.h", .threads = spread.block, .blocks = program->launch.task_count};
+    CudaWriter writer = {&emitter,
+                         program,
+                         &kernel,
+                         spread,
+                         program->nest.axis_count - 1,
+                         .values = NEW_ARRAY(&brief, CudaValue *, program->nest.steps.count)};
     emit_launch_entry(&emitter, 0); /* GUARD_NUMBER */
     while (emitter.arguments.addressed.count < FIRST_OWN_POINTER &&
            LIST_PUSH(&brief, emitter.arguments.addressed, NULL))

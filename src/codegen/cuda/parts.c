@@ -9,12 +9,12 @@ enum { FEWEST_PARTS = 3 };
 /* The steps that have one role, one in each part. */
 typedef struct Role {
     const Step **steps;
-    const Value *value;
+    const CudaValue *value;
 } Role;
 
 typedef struct Parts {
-    Writer *writer;
-    const Value *concat;
+    CudaWriter *writer;
+    const CudaValue *concat;
     int axis, count;
     Role *roles;              /* by the index of the first part's step */
     const char *part, *index; /* of the current pack: which part it is in, and where */
@@ -45,8 +45,8 @@ static bool assign_role(Parts *parts, const Step **steps) {
 }
 
 static void write_search(Parts *parts) {
-    Writer *writer = parts->writer;
-    const Value *concat = parts->concat;
+    CudaWriter *writer = parts->writer;
+    const CudaValue *concat = parts->concat;
     int starts = writer->emitter->arguments.launch.count, repeats = writer->spread.repeats[parts->axis];
     int64_t start = 0;
     for (int p = 0; p < parts->count; start += concat->step->operands[p++]->extents[parts->axis])
@@ -62,7 +62,7 @@ static void write_search(Parts *parts) {
 }
 
 static const char *stride_in_part(Parts *parts, const Role *role, int axis) {
-    Writer *writer = parts->writer;
+    CudaWriter *writer = parts->writer;
     bool all_one = true;
     for (int p = 0; p < parts->count; p++) all_one &= role->steps[p]->address.view.strides[axis] == 1;
     if (all_one) return "1";
@@ -72,8 +72,8 @@ static const char *stride_in_part(Parts *parts, const Role *role, int axis) {
     return FORMAT(writer, "(Index)launch[%d + %s]", first, parts->part);
 }
 
-static void write_load_in_part(Parts *parts, const Role *role, const Value *value) {
-    Writer *writer = parts->writer;
+static void write_load_in_part(Parts *parts, const Role *role, const CudaValue *value) {
+    CudaWriter *writer = parts->writer;
     Emitter *emitter = writer->emitter;
     int first = emitter->arguments.addressed.count;
     Grain grain = BY_PACK;
@@ -93,16 +93,16 @@ static void write_load_in_part(Parts *parts, const Role *role, const Value *valu
                   offset);
 }
 
-static const Value *write_role(Parts *parts, const Step *step) {
-    Writer *writer = parts->writer;
+static const CudaValue *write_role(Parts *parts, const Step *step) {
+    CudaWriter *writer = parts->writer;
     Role *role = &parts->roles[step->index];
     if (!(step->span & AXIS(parts->axis))) return write_value(writer, step, parts->concat->from);
     if (role->value) return role->value;
-    const Value *operands[3] = {NULL};
+    const CudaValue *operands[3] = {NULL};
     for (int k = 0; k < step->operand_count; k++)
         if (!(operands[k] = write_role(parts, step->operands[k]))) return NULL;
     if (step->kind == STEP_BROADCAST) return operands[0];
-    Value *value = value_new(writer, step);
+    CudaValue *value = value_new(writer, step);
     if (!value) return NULL;
     value->name = FORMAT(writer, "%s_%s", parts->concat->name, value->name);
     if (step->kind == STEP_LOAD)
@@ -112,7 +112,7 @@ static const Value *write_role(Parts *parts, const Step *step) {
     return role->value = value;
 }
 
-bool write_alike_parts(Writer *writer, Value *concat) {
+bool write_alike_parts(CudaWriter *writer, CudaValue *concat) {
     Context *cx = writer->emitter->cx;
     const Step *step = concat->step;
     if (step->operand_count < FEWEST_PARTS) return false;
@@ -120,7 +120,7 @@ bool write_alike_parts(Writer *writer, Value *concat) {
                    .roles = NEW_ARRAY(cx, Role, writer->program->nest.steps.count)};
     if (!parts.roles || !assign_role(&parts, (const Step **)step->operands)) return false;
     write_search(&parts);
-    const Value *joined = write_role(&parts, step->operands[0]);
+    const CudaValue *joined = write_role(&parts, step->operands[0]);
     if (!joined) return false;
     declare_value(writer, concat);
     LINE(writer, "%s%s = %s;", each(writer, step->span, BY_ELEMENT), element(writer, concat),

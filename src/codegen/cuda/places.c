@@ -3,17 +3,17 @@
 
 #include "codegen/cuda/writer.h"
 
-const char *index_number(Writer *writer, int64_t number, const char *name) {
+const char *index_number(CudaWriter *writer, int64_t number, const char *name) {
     if (emit_is_declared(writer->emitter, name)) return name;
     return emit_declare(writer->emitter, "const Index", name,
                         FORMAT(writer, "(Index)%s", emit_launch_entry(writer->emitter, number)));
 }
 
-static int lanes_of(const Writer *writer, AxisSet axes) {
+static int lanes_of(const CudaWriter *writer, AxisSet axes) {
     return axes && last_axis(axes) == writer->innermost ? writer->spread.pack : 1;
 }
 
-const char *each(Writer *writer, AxisSet axes, Grain grain) {
+const char *each(CudaWriter *writer, AxisSet axes, Grain grain) {
     const char *loops = "";
     FOR_EACH_AXIS (axis, axes)
         if (writer->spread.repeats[axis] > 1)
@@ -22,18 +22,18 @@ const char *each(Writer *writer, AxisSet axes, Grain grain) {
     return FORMAT(writer, "%sEACH(v, %d) ", loops, writer->spread.pack);
 }
 
-int held_count(const Writer *writer, AxisSet span, Grain grain) {
+int held_count(const CudaWriter *writer, AxisSet span, Grain grain) {
     int count = grain == BY_PACK ? 1 : lanes_of(writer, span);
     FOR_EACH_AXIS (axis, span) count *= writer->spread.repeats[axis];
     return count;
 }
 
-static const char *repeat_times(Writer *writer, int axis, int factor) {
+static const char *repeat_times(CudaWriter *writer, int axis, int factor) {
     if (writer->spread.repeats[axis] == 1) return "0";
     return emit_product(writer->emitter, FORMAT(writer, "r%d", axis), FORMAT(writer, "%d", factor));
 }
 
-const char *held_index(Writer *writer, AxisSet span, Grain grain) {
+const char *held_index(CudaWriter *writer, AxisSet span, Grain grain) {
     const char *index = "0";
     int stride = held_count(writer, span, BY_ELEMENT);
     FOR_EACH_AXIS (axis, span) {
@@ -43,12 +43,12 @@ const char *held_index(Writer *writer, AxisSet span, Grain grain) {
     return grain == BY_ELEMENT && stride > 1 ? emit_sum(writer->emitter, index, "v") : index;
 }
 
-const char *element(Writer *writer, const Value *value) {
+const char *element(CudaWriter *writer, const CudaValue *value) {
     if (value->step->kind == STEP_SCALAR) return value->name;
     return FORMAT(writer, "%s[%s]", value->name, held_index(writer, value->step->span, BY_ELEMENT));
 }
 
-const char *thread_on(Writer *writer, int axis) {
+const char *thread_on(CudaWriter *writer, int axis) {
     int team = spread_team(&writer->spread, writer->innermost + 1, AXIS(axis));
     if (!team) return "0";
     return emit_declare(writer->emitter, "const int", FORMAT(writer, "thread%d", axis),
@@ -56,21 +56,21 @@ const char *thread_on(Writer *writer, int axis) {
 }
 
 /* How far the thread's current element is from its first. */
-static const char *repeat_offset(Writer *writer, int axis, Grain grain) {
+static const char *repeat_offset(CudaWriter *writer, int axis, Grain grain) {
     int lanes = lanes_of(writer, AXIS(axis));
     const char *offset = repeat_times(writer, axis, writer->spread.threads[axis] * lanes);
     return grain == BY_ELEMENT && lanes > 1 ? emit_sum(writer->emitter, offset, "v") : offset;
 }
 
-static const char *loop_index(Writer *writer, int axis, Grain grain) {
+static const char *loop_index(CudaWriter *writer, int axis, Grain grain) {
     return emit_sum(writer->emitter, FORMAT(writer, "i%d", axis), repeat_offset(writer, axis, grain));
 }
 
-static bool is_partial_on(const Writer *writer, const Step *step, int axis) {
+static bool is_partial_on(const CudaWriter *writer, const Step *step, int axis) {
     return step->extents[axis] < writer->program->nest.extents[axis];
 }
 
-const char *coordinate(Writer *writer, const Value *value, int axis, Grain grain) {
+const char *coordinate(CudaWriter *writer, const CudaValue *value, int axis, Grain grain) {
     const char *index = loop_index(writer, axis, grain);
     if (is_partial_on(writer, value->step, axis))
         index =
@@ -79,12 +79,12 @@ const char *coordinate(Writer *writer, const Value *value, int axis, Grain grain
     return strchr(index, ' ') ? FORMAT(writer, "(%s)", index) : index;
 }
 
-const char *both(Writer *writer, const char *condition, const char *other) {
+const char *both(CudaWriter *writer, const char *condition, const char *other) {
     if (strcmp(condition, "1") == 0) return other;
     return strcmp(other, "1") == 0 ? condition : FORMAT(writer, "%s && %s", condition, other);
 }
 
-static const char *inside_tile(Writer *writer, AxisSet axes) {
+static const char *inside_tile(CudaWriter *writer, AxisSet axes) {
     const char *condition = "1";
     FOR_EACH_AXIS (axis, axes)
         condition =
@@ -92,7 +92,7 @@ static const char *inside_tile(Writer *writer, AxisSet axes) {
     return condition;
 }
 
-const char *inside(Writer *writer, const Value *value, AxisSet axes) {
+const char *inside(CudaWriter *writer, const CudaValue *value, AxisSet axes) {
     const char *condition = inside_tile(writer, axes);
     FOR_EACH_AXIS (axis, axes) {
         if (!is_partial_on(writer, value->step, axis)) continue;

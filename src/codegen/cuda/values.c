@@ -7,8 +7,8 @@
 
 enum { EXCHANGED_AT_ONCE = 4 }; /* values that a thread puts in shared memory between two barriers */
 
-Value *value_new(Writer *writer, const Step *step) {
-    Value *value = NEW(writer->emitter->cx, Value);
+CudaValue *value_new(CudaWriter *writer, const Step *step) {
+    CudaValue *value = NEW(writer->emitter->cx, CudaValue);
     if (!value) return NULL;
     value->step = step;
     value->name = emit_name(writer->emitter, step);
@@ -17,12 +17,12 @@ Value *value_new(Writer *writer, const Step *step) {
     return value;
 }
 
-void declare_value(Writer *writer, const Value *value) {
+void declare_value(CudaWriter *writer, const CudaValue *value) {
     LINE(writer, "%s %s[%d];", c_type(value->step), value->name,
          held_count(writer, value->step->span, BY_ELEMENT));
 }
 
-static void write_fault_check(Writer *writer, const Value *value, const char *const *operands) {
+static void write_fault_check(CudaWriter *writer, const CudaValue *value, const char *const *operands) {
     const Step *step = value->step;
     Emitter *emitter = writer->emitter;
     FaultingStep faulting = {step, emitter->arguments.launch.count};
@@ -33,7 +33,7 @@ static void write_fault_check(Writer *writer, const Value *value, const char *co
          both(writer, inside(writer, value, step->span), faults), emit_launch_entry(emitter, 0));
 }
 
-void write_compute(Writer *writer, const Value *value, const Value *const *operands) {
+void write_compute(CudaWriter *writer, const CudaValue *value, const CudaValue *const *operands) {
     const Step *step = value->step;
     const char *elements[3] = {"", "", ""};
     for (int k = 0; k < step->operand_count; k++) elements[k] = element(writer, operands[k]);
@@ -45,14 +45,14 @@ void write_compute(Writer *writer, const Value *value, const Value *const *opera
 }
 
 /* Every part is computed everywhere, and replaces the earlier ones from where it starts. */
-static bool write_concat(Writer *writer, const Value *value) {
+static bool write_concat(CudaWriter *writer, const CudaValue *value) {
     const Step *step = value->step;
     int axis = first_axis(step->axes);
     int64_t from[MAX_AXES];
     memcpy(from, value->from, sizeof from);
     declare_value(writer, value);
     for (int k = 0; k < step->operand_count; from[axis] += step->operands[k++]->extents[axis]) {
-        const Value *part = write_value(writer, step->operands[k], from);
+        const CudaValue *part = write_value(writer, step->operands[k], from);
         if (!part) return false;
         const char *test = "";
         if (k)
@@ -65,19 +65,19 @@ static bool write_concat(Writer *writer, const Value *value) {
     return true;
 }
 
-const char *combined(Writer *writer, const Step *reduction, const char *a, const char *b) {
+const char *combined(CudaWriter *writer, const Step *reduction, const char *a, const char *b) {
     return emit_primitive(writer->emitter, reduction->prim, reduction->dtype, reduction->dtype,
                           (const char *[]){a, b});
 }
 
-void start_reduction(Writer *writer, const Value *value) {
+void start_reduction(CudaWriter *writer, const CudaValue *value) {
     const Step *step = value->step;
     declare_value(writer, value);
     LINE(writer, "%s%s = FROM_BITS(%s, (int64_t)0x%" PRIx64 "u);", each(writer, step->span, BY_ELEMENT),
          element(writer, value), c_type(step), prim_identity(step->prim, step->dtype).bits);
 }
 
-void finish_reduction(Writer *writer, const Value *value) {
+void finish_reduction(CudaWriter *writer, const CudaValue *value) {
     const Step *step = value->step;
     int team = spread_team(&writer->spread, writer->innermost + 1, step->axes);
     int count = held_count(writer, step->span, BY_ELEMENT), batch = MIN(count, EXCHANGED_AT_ONCE);
@@ -90,9 +90,9 @@ void finish_reduction(Writer *writer, const Value *value) {
 }
 
 /* One that accumulates gets only the thread's own terms of this tile. */
-static void write_reduction(Writer *writer, const Value *value, const Value *terms) {
+static void write_reduction(CudaWriter *writer, const CudaValue *value, const CudaValue *terms) {
     const Step *step = value->step;
-    Value bounds = {.step = step->operands[0], .name = FORMAT(writer, "%s_terms", value->name)};
+    CudaValue bounds = {.step = step->operands[0], .name = FORMAT(writer, "%s_terms", value->name)};
     const char *total = element(writer, value);
     start_reduction(writer, value);
     LINE(writer, "%sif (%s) %s = %s;", each(writer, bounds.step->span, BY_ELEMENT),
@@ -100,10 +100,10 @@ static void write_reduction(Writer *writer, const Value *value, const Value *ter
     if (!step_accumulates(writer->program, step)) finish_reduction(writer, value);
 }
 
-static bool write_step(Writer *writer, Value *value) {
+static bool write_step(CudaWriter *writer, CudaValue *value) {
     const Step *step = value->step;
     if (step->kind == STEP_CONCAT) return write_alike_parts(writer, value) || write_concat(writer, value);
-    const Value *operands[3] = {NULL};
+    const CudaValue *operands[3] = {NULL};
     for (int k = 0; k < step->operand_count; k++)
         if (!(operands[k] = write_value(writer, step->operands[k], value->from))) return false;
     switch (step->kind) {
@@ -117,14 +117,14 @@ static bool write_step(Writer *writer, Value *value) {
 }
 
 /* It recurses no deeper than a kernel has steps. */
-const Value *write_value(Writer *writer, const Step *step, const int64_t *from) {
+const CudaValue *write_value(CudaWriter *writer, const Step *step, const int64_t *from) {
     while (step->kind == STEP_BROADCAST || step->kind == STEP_PAD || step->kind == STEP_RESHAPE)
         step = step->operands[0];
     int64_t place[MAX_AXES] = {0};
     FOR_EACH_AXIS (axis, step->span) place[axis] = from[axis];
-    for (const Value *known = writer->values[step->index]; known; known = known->other_place)
+    for (const CudaValue *known = writer->values[step->index]; known; known = known->other_place)
         if (memcmp(known->from, place, sizeof place) == 0) return known;
-    Value *value = value_new(writer, step);
+    CudaValue *value = value_new(writer, step);
     if (!value) return NULL;
     memcpy(value->from, place, sizeof place);
     value->other_place = writer->values[step->index];

@@ -19,12 +19,12 @@ enum {
 };
 
 /* A plan's kernels and constants on one device. */
-typedef struct Loaded {
+typedef struct LoadedPlan {
     Variant variant;
     void **functions; /* by launch; NULL where cuBLAS does the work */
     char **constants; /* by buffer */
-    struct Loaded *next;
-} Loaded;
+    struct LoadedPlan *next;
+} LoadedPlan;
 
 typedef struct GpuPlan {
     GpuKernels launches;
@@ -32,19 +32,19 @@ typedef struct GpuPlan {
     LIST(const Buffer *) buffers; /* that any launch touches */
     pthread_mutex_t lock;         /* for loading */
     Context cx;                   /* holds what is loaded; its error is that of whoever holds the lock */
-    _Atomic(Loaded *) loaded;
+    _Atomic(LoadedPlan *) loaded;
 } GpuPlan;
 
 /* Preparing */
 
-typedef struct Preparation {
+typedef struct CudaPreparation {
     Context *cx;
     Executable *executable;
     GpuPlan *plan;
     LIST(const Gemm *) gemms;
     bool *touched; /* by buffer */
     bool updates;  /* a launch so far may write a variable */
-} Preparation;
+} CudaPreparation;
 
 static bool writes_variable(const Nest *nest) {
     for (int i = 0; i < nest->steps.count; i++)
@@ -53,7 +53,7 @@ static bool writes_variable(const Nest *nest) {
     return false;
 }
 
-static bool note_buffers(Preparation *preparation, const GpuKernel *launch) {
+static bool note_buffers(CudaPreparation *preparation, const GpuKernel *launch) {
     for (int i = 0; i < launch->pointers.count; i++) {
         const Buffer *buffer =
             launch->pointers.items[i].address ? launch->pointers.items[i].address->buffer : NULL;
@@ -66,7 +66,7 @@ static bool note_buffers(Preparation *preparation, const GpuKernel *launch) {
 
 /* Once a variable may be written, a fault stops every later kernel. cuBLAS cannot be stopped, so it gets no
  * work from there on that writes one. */
-static bool finish_launch(Preparation *preparation, int index, const LibraryCall *call) {
+static bool finish_launch(CudaPreparation *preparation, int index, const LibraryCall *call) {
     Context *cx = preparation->cx;
     Executable *executable = preparation->executable;
     GpuKernel *launch = &preparation->plan->launches.items[index];
@@ -89,9 +89,9 @@ static bool finish_launch(Preparation *preparation, int index, const LibraryCall
     return note_buffers(preparation, launch) && LIST_PUSH(cx, preparation->gemms, gemm);
 }
 
-static bool prepare_kernel(Preparation *preparation, const ScheduledKernel *kernel) {
+static bool prepare_kernel(CudaPreparation *preparation, const ScheduledKernel *kernel) {
     GpuKernels *launches = &preparation->plan->launches;
-    const LibraryCall *call = kernel->kernel->call;
+    const LibraryCall *call = kernel->kernel->library;
     int first = launches->count;
     preparation->updates |= call ? call->result->updated : writes_variable(&kernel->kernel->nest);
     if (call && !cuda_emit_call(preparation->cx, call, CALL_SCRATCH, launches)) return false;
@@ -112,8 +112,8 @@ static bool prepare(Context *cx, Executable *executable, WeightCache *weights __
     const Schedule *schedule = executable->schedule;
     GpuPlan *plan = executable->state =
         context_copy(cx, &(GpuPlan){.lock = PTHREAD_MUTEX_INITIALIZER}, 1, sizeof *plan);
-    Preparation preparation = {cx, executable, plan,
-                               .touched = NEW_ARRAY(cx, bool, schedule->list.buffers.count)};
+    CudaPreparation preparation = {cx, executable, plan,
+                                   .touched = NEW_ARRAY(cx, bool, schedule->list.buffers.count)};
     if (!context_ok(cx) || !context_defer(cx, release, plan)) return false;
     for (int i = 0; i < schedule->kernel_count; i++)
         if (!prepare_kernel(&preparation, &schedule->kernels[i])) return false;
@@ -123,7 +123,7 @@ static bool prepare(Context *cx, Executable *executable, WeightCache *weights __
 
 /* Loading */
 
-static bool load_functions(const GpuPlan *plan, Loaded *loaded, Error *error) {
+static bool load_functions(const GpuPlan *plan, LoadedPlan *loaded, Error *error) {
     Context brief = {.error = error};
     const GpuKernel **kernels = NEW_ARRAY(&brief, const GpuKernel *, plan->launches.count);
     bool done = kernels != NULL;
@@ -138,29 +138,29 @@ static bool load_functions(const GpuPlan *plan, Loaded *loaded, Error *error) {
     return done;
 }
 
-static Loaded *load(GpuPlan *plan, const Schedule *schedule, Variant variant) {
+static LoadedPlan *load(GpuPlan *plan, const Schedule *schedule, Variant variant) {
     Context *cx = &plan->cx;
-    Loaded loaded = {variant, NEW_ARRAY(cx, void *, plan->launches.count),
-                     NEW_ARRAY(cx, char *, schedule->list.buffers.count), plan->loaded};
+    LoadedPlan loaded = {variant, NEW_ARRAY(cx, void *, plan->launches.count),
+                         NEW_ARRAY(cx, char *, schedule->list.buffers.count), plan->loaded};
     if (!context_ok(cx) || !load_functions(plan, &loaded, cx->error)) return NULL;
     for (int i = 0; i < plan->buffers.count; i++) {
         const Buffer *buffer = plan->buffers.items[i];
         if (buffer->kind != BUFFER_CONSTANT) continue;
         if (!(loaded.constants[buffer->index] = constant_on_device(cx, buffer, variant.device))) return NULL;
     }
-    Loaded *kept = context_copy(cx, &loaded, 1, sizeof loaded);
+    LoadedPlan *kept = context_copy(cx, &loaded, 1, sizeof loaded);
     if (kept) plan->loaded = kept;
     return kept;
 }
 
-static const Loaded *find_loaded(GpuPlan *plan, Variant variant) {
-    const Loaded *loaded = plan->loaded;
+static const LoadedPlan *find_loaded(GpuPlan *plan, Variant variant) {
+    const LoadedPlan *loaded = plan->loaded;
     while (loaded && (loaded->variant.device != variant.device || loaded->variant.aligned != variant.aligned))
         loaded = loaded->next;
     return loaded;
 }
 
-static const Loaded *loaded_for(const Executable *executable, const Run *run) {
+static const LoadedPlan *loaded_for(const Executable *executable, const Run *run) {
     GpuPlan *plan = executable->state;
     Variant variant = {run->gpu.device, true};
     for (int i = 0; i < plan->buffers.count; i++) {
@@ -168,7 +168,7 @@ static const Loaded *loaded_for(const Executable *executable, const Run *run) {
         if (buffer->kind == BUFFER_SLOT && buffer->count > 1)
             variant.aligned &= (uintptr_t)run->slots[buffer->slot] % PACK_BYTES == 0;
     }
-    const Loaded *loaded = find_loaded(plan, variant);
+    const LoadedPlan *loaded = find_loaded(plan, variant);
     if (loaded) return loaded;
     pthread_mutex_lock(&plan->lock);
     plan->cx.error = run->error;
@@ -180,7 +180,7 @@ static const Loaded *loaded_for(const Executable *executable, const Run *run) {
 
 /* Running */
 
-static char *resolve(const GpuPointer *pointer, const Loaded *loaded, const Run *run) {
+static char *resolve(const GpuPointer *pointer, const LoadedPlan *loaded, const Run *run) {
     const Address *address = pointer->address;
     if (!address) return run->scratch ? run->scratch + pointer->scratch_offset : NULL;
     int64_t start = view_start(&address->view, run->positions);
@@ -190,7 +190,7 @@ static char *resolve(const GpuPointer *pointer, const Loaded *loaded, const Run 
     return loaded->constants[address->buffer->index] + start * dtype_size(address->buffer->dtype);
 }
 
-static bool queue_launch(const GpuPlan *plan, int index, const Loaded *loaded, const Run *run) {
+static bool queue_launch(const GpuPlan *plan, int index, const LoadedPlan *loaded, const Run *run) {
     const GpuKernel *launch = &plan->launches.items[index];
     char *pointers[launch->pointers.count], **own = pointers + FIRST_OWN_POINTER;
     for (int i = 0; i < launch->pointers.count; i++)
@@ -211,7 +211,7 @@ static bool queue_launch(const GpuPlan *plan, int index, const Loaded *loaded, c
 static bool queue_run(const Executable *executable, Run *run) {
     const GpuPlan *plan = executable->state;
     if (!plan->launches.count) return true;
-    const Loaded *loaded = loaded_for(executable, run);
+    const LoadedPlan *loaded = loaded_for(executable, run);
     if (!loaded) return false;
     /* Queueing takes microseconds, so only a build is worth interrupting. */
     if (run_interrupted(run)) return run_fail_interrupted(run);

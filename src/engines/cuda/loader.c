@@ -5,10 +5,10 @@
 
 #include "base/map.h"
 #include "codegen/cache/disk_cache.h"
+#include "codegen/paste.h"
 #include "engines/cuda/compiler.h"
 #include "engines/cuda/gpu.h"
 #include "engines/cuda/libraries.h"
-#include "codegen/paste.h"
 
 /* The functions that this process has loaded, by device and then by digest. The lock is held through a build,
  * so that threads which want the same kernel build it once. */
@@ -19,22 +19,22 @@ static struct {
 } loaded = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 /* One kernel that is not loaded yet. */
-typedef struct Missing {
+typedef struct MissingKernel {
     const GpuKernel *kernel;
     Digest digest;
     const char *symbol;
     void *function;
-} Missing;
+} MissingKernel;
 
-typedef struct Loader {
+typedef struct CudaLoader {
     Context *cx;
     Variant variant;
     GpuCompiler compiler;
     DiskCache cache;
-    LIST(Missing) missing;
-} Loader;
+    LIST(MissingKernel) missing;
+} CudaLoader;
 
-static bool digest_kernel(const Loader *loader, const GpuKernel *kernel, Digest *digest) {
+static bool digest_kernel(const CudaLoader *loader, const GpuKernel *kernel, Digest *digest) {
     const char *setting =
         context_format(loader->cx, "fusel %s\n%s\n%s\n%d %d %d %d\n", FUSEL_VERSION_TEXT,
                        loader->compiler.identity, pasted_files_digest, loader->variant.aligned,
@@ -44,18 +44,18 @@ static bool digest_kernel(const Loader *loader, const GpuKernel *kernel, Digest 
     return setting != NULL;
 }
 
-static void *recall(const Loader *loader, const Digest *digest) {
+static void *recall(const CudaLoader *loader, const Digest *digest) {
     return map_get(&loaded.functions[loader->variant.device], digest, sizeof *digest);
 }
 
 /* An image holds all the kernels that were built together, so it may have several of those that are missing.
  */
-static bool adopt(Loader *loader, Bytes image, Error *error) {
+static bool adopt(CudaLoader *loader, Bytes image, Error *error) {
     const Driver *driver = driver_library();
     void *module = NULL;
     if (!gpu_check(driver->cuModuleLoadData(&module, image.data), "load a kernel", error)) return false;
-    for (Missing *kernel = loader->missing.items; kernel < loader->missing.items + loader->missing.count;
-         kernel++) {
+    for (MissingKernel *kernel = loader->missing.items;
+         kernel < loader->missing.items + loader->missing.count; kernel++) {
         int status =
             kernel->function ? 0 : driver->cuModuleGetFunction(&kernel->function, module, kernel->symbol);
         if (status) kernel->function = NULL;
@@ -64,13 +64,13 @@ static bool adopt(Loader *loader, Bytes image, Error *error) {
     return true;
 }
 
-static bool build(Loader *loader) {
+static bool build(CudaLoader *loader) {
     Context *cx = loader->cx;
     Unit unit = {.text = {.cx = cx}};
     LIST(Digest) keys = {0};
     text_print(&unit.text, "#define PACKS_ARE_ALIGNED %d\n", loader->variant.aligned);
     for (int i = 0; i < loader->missing.count; i++) {
-        const Missing *missing = &loader->missing.items[i];
+        const MissingKernel *missing = &loader->missing.items[i];
         const GpuKernel *kernel = missing->kernel;
         if (missing->function) continue;
         paste(&unit, kernel->support);
@@ -87,7 +87,7 @@ static bool build(Loader *loader) {
     return context_ok(cx);
 }
 
-static bool remember(const Loader *loader, const Missing *kernel) {
+static bool remember(const CudaLoader *loader, const MissingKernel *kernel) {
     if (!kernel->function)
         return error_set(loader->cx->error, FUSEL_INTERNAL, "a kernel is missing from its build");
     const Digest *key = context_copy(&loaded.cx, &kernel->digest, 1, sizeof *key);
@@ -95,10 +95,10 @@ static bool remember(const Loader *loader, const Missing *kernel) {
            map_put(&loaded.cx, &loaded.functions[loader->variant.device], key, sizeof *key, kernel->function);
 }
 
-static bool load_missing(Loader *loader) {
+static bool load_missing(CudaLoader *loader) {
     if (!disk_cache_open(loader->cx, &loader->cache)) return false;
     for (int i = 0; i < loader->missing.count; i++) {
-        const Missing *kernel = &loader->missing.items[i];
+        const MissingKernel *kernel = &loader->missing.items[i];
         CacheEntry entry;
         /* What the driver refuses is built again. */
         if (!kernel->function && disk_cache_find(loader->cx, &loader->cache, &kernel->digest, &entry))
@@ -110,7 +110,7 @@ static bool load_missing(Loader *loader) {
     return true;
 }
 
-static bool load(Loader *loader, const GpuKernel *const *kernels, int count, void **functions) {
+static bool load(CudaLoader *loader, const GpuKernel *const *kernels, int count, void **functions) {
     Context *cx = loader->cx;
     Digest *digests = NEW_ARRAY(cx, Digest, count);
     Map listed = {0};
@@ -120,8 +120,8 @@ static bool load(Loader *loader, const GpuKernel *const *kernels, int count, voi
         if (!kernels[i]) continue;
         if (!digest_kernel(loader, kernels[i], digest)) return false;
         if (recall(loader, digest) || map_get(&listed, digest, sizeof *digest)) continue;
-        Missing missing = {kernels[i], *digest,
-                           .symbol = context_format(cx, "kernel_%s", digest_text(digest).text)};
+        MissingKernel missing = {kernels[i], *digest,
+                                 .symbol = context_format(cx, "kernel_%s", digest_text(digest).text)};
         if (!missing.symbol || !map_put(cx, &listed, digest, sizeof *digest, digest) ||
             !LIST_PUSH(cx, loader->missing, missing))
             return false;
@@ -133,7 +133,7 @@ static bool load(Loader *loader, const GpuKernel *const *kernels, int count, voi
 }
 
 bool gpu_load(Context *cx, Variant variant, const GpuKernel *const *kernels, int count, void **functions) {
-    Loader loader = {.cx = cx, .variant = variant};
+    CudaLoader loader = {.cx = cx, .variant = variant};
     if (!gpu_compiler_find(cx, gpu_architecture(variant.device), &loader.compiler)) return false;
     pthread_mutex_lock(&loaded.lock);
     loaded.cx.error = cx->error;

@@ -4,8 +4,8 @@
 #include <stdatomic.h>
 
 #include "base/numbers.h"
-#include "kernels/lines/line_routines.h"
 #include "engines/library/weight_cache.h"
+#include "kernels/lines/line_routines.h"
 
 /* Less work than the first is not worth another thread. A thread takes between the other two at a time, and
  * looks for an interrupt each time. */
@@ -49,15 +49,15 @@ PreparedCall *library_prepare(Context *cx, const LibraryCall *call, WeightCache 
     return prepared;
 }
 
-typedef struct Job {
+typedef struct LibraryJob {
     const PreparedCall *prepared;
     const Run *run;
     int64_t scratch_stride;
     _Atomic int64_t next_task;
-} Job;
+} LibraryJob;
 
 /* Runs of tasks get shorter towards the end, so that threads finish together even if one is slower. */
-static bool take_tasks(Job *job, int workers, int64_t *first, int64_t *end) {
+static bool take_tasks(LibraryJob *job, int workers, int64_t *first, int64_t *end) {
     const CallDescription *description = &job->prepared->description;
     int64_t total = description->task_count;
     int64_t least = (int64_t)(LEAST_TAKEN_NANOSECONDS / description->task_nanoseconds) + 1;
@@ -70,7 +70,7 @@ static bool take_tasks(Job *job, int workers, int64_t *first, int64_t *end) {
 }
 
 static void work(void *argument, int worker, int workers) {
-    Job *job = argument;
+    LibraryJob *job = argument;
     const Run *run = job->run;
     const PreparedCall *prepared = job->prepared;
     const LibraryCall *call = prepared->call;
@@ -89,5 +89,5 @@ void library_run(const PreparedCall *prepared, const Run *run, int64_t scratch_s
     double worthwhile = (double)description->task_count * description->task_nanoseconds / THREAD_NANOSECONDS;
     int64_t wanted = MIN(description->task_count, run->threads.count);
     if (worthwhile < (double)wanted) wanted = MAX((int64_t)worthwhile, 1);
-    parallel_for(&run->threads, (int)wanted, work, &(Job){prepared, run, scratch_stride, 0});
+    parallel_for(&run->threads, (int)wanted, work, &(LibraryJob){prepared, run, scratch_stride, 0});
 }

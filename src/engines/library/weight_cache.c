@@ -159,7 +159,7 @@ static void read_packed(Product *product, const Form *form) {
 bool weight_cache_pack(WeightCache *cache, const ProductRoutines *routines, const Operand *b,
                        Product *product, const void **packed, Error *error) {
     const Buffer *buffer = b->address.buffer;
-    if (!cache || buffer->kind != BUFFER_CONSTANT || !buffer->lasting || b->address.view.shift_count ||
+    if (!cache || buffer->kind != BUFFER_CONSTANT || !buffer->lasting || b->address.view.term_count ||
         product->method == PRODUCT_BY_DOTS)
         return true;
     PackedWeight wanted = {.form = form_of(product, &b->address, routines->panel_bytes),

@@ -12,11 +12,11 @@ typedef struct NativePhase {
     const Routines *routines;
 } NativePhase;
 
-typedef struct Preparation {
+typedef struct NativePreparation {
     Context *brief; /* for the text, which a plan does not keep */
     Isa isa;
     LIST(NativeKernel *) kernels;
-} Preparation;
+} NativePreparation;
 
 const char *native_isa_flags(Isa isa) {
     static const char *const flags[ISA_COUNT] = {ISA_FLAGS};
@@ -41,7 +41,7 @@ static int run_tasks(const void *code, const Run *run, char *scratch, int64_t fi
 
 static bool emit_phase(Context *cx, void *compiler, HostPhase *host) {
     static const Routines *const routines[ISA_COUNT] = {EACH_ISA(native_routines)};
-    Preparation *preparation = compiler;
+    NativePreparation *preparation = compiler;
     NativePhase *phase = NEW(cx, NativePhase);
     if (!phase || !cpu_emit(preparation->brief, host->program, &phase->kernel.source)) return false;
     KernelArguments *arguments = &phase->kernel.source.arguments;
@@ -56,7 +56,7 @@ static bool emit_phase(Context *cx, void *compiler, HostPhase *host) {
 
 static bool prepare(Context *cx, Executable *executable, WeightCache *weights) {
     Context brief = {.error = cx->error};
-    Preparation preparation = {.brief = &brief};
+    NativePreparation preparation = {.brief = &brief};
     bool ok = isa_choose(&preparation.isa, cx->error) &&
               host_prepare(cx, executable, weights, emit_phase, &preparation) &&
               native_load(&brief, preparation.isa, preparation.kernels.items, preparation.kernels.count);

@@ -20,8 +20,8 @@ static bool sim_prepare(Context *cx, Executable *executable, WeightCache *weight
     PreparedCall **calls = executable->state = NEW_ARRAY(cx, PreparedCall *, schedule->kernel_count);
     for (int k = 0; calls && k < schedule->kernel_count; k++) {
         const ScheduledKernel *kernel = &schedule->kernels[k];
-        if (kernel->kernel->call &&
-            !(calls[k] = library_prepare(cx, kernel->kernel->call, weights, &executable->scratch_bytes)))
+        if (kernel->kernel->library &&
+            !(calls[k] = library_prepare(cx, kernel->kernel->library, weights, &executable->scratch_bytes)))
             return false;
         for (int i = 0; i < kernel->phases.count; i++) {
             const Program *program = kernel->phases.items[i];

@@ -1,5 +1,5 @@
-/* Compiles a run of elementwise steps into the stages of one chain. The registers hold one step's block at a
- * time; a block that is needed again later waits in a slot of the scratch. */
+/* Compiles a run of elementwise steps into the micro-ops of one chain. The registers hold one step's block at
+ * a time; a block that is needed again later waits in a spill area of the scratch. */
 #include "base/numbers.h"
 #include "engines/vm/compiler.h"
 
@@ -7,27 +7,27 @@
 enum { MOST_BLOCKS_FOLDED = 128, MOST_ROWS_ACCUMULATED = 64 };
 
 /* Roughly, in cycles for a block. */
-enum { STAGE_COST = 5, DIVISION_COST = 20, FUNCTION_COST = 70 };
+enum { MICRO_OP_COST = 5, DIVISION_COST = 20, FUNCTION_COST = 70 };
 
 typedef struct ChainAccess {
-    const Value *value;
+    const VmValue *value;
     bool written;
 } ChainAccess;
 
 typedef struct Chain {
-    Compiler *compiler;
+    VmCompiler *compiler;
     const ChainLoops *loops;
-    const Value *shape;
+    const VmValue *shape;
     AxisSet run;
-    int block;            /* in elements */
-    int position;         /* of the step being compiled */
-    int id;               /* see Note.chain */
-    const Value *vacated; /* a room of its own shape that the chain has read for the last time */
-    const Step *held;     /* in the registers */
-    bool reduces;         /* so where its blocks begin would show in the result */
-    bool overwrites;      /* see Instruction.overwrites */
-    int64_t cost;         /* roughly, in cycles for a block */
-    LIST(Stage) stages;
+    int block;              /* in elements */
+    int turn;               /* of the step being compiled */
+    int id;                 /* see Note.chain */
+    const VmValue *vacated; /* a room of its own shape that the chain has read for the last time */
+    const Step *held;       /* in the registers */
+    bool reduces;           /* so where its blocks begin would show in the result */
+    bool overwrites;        /* see Instruction.overwrites */
+    int64_t cost;           /* roughly, in cycles for a block */
+    LIST(MicroOp) micro_ops;
     LIST(ChainAccess) accesses;
 } Chain;
 
@@ -54,7 +54,7 @@ static bool is_sink(const Step *step) {
 }
 
 /* The number of the access, or -1. */
-static int add_access(Chain *chain, const Value *value, bool written) {
+static int add_access(Chain *chain, const VmValue *value, bool written) {
     if (!value) return -1;
     for (int i = 0; i < chain->accesses.count; i++)
         if (chain->accesses.items[i].value == value) return i;
@@ -63,16 +63,16 @@ static int add_access(Chain *chain, const Value *value, bool written) {
                : -1;
 }
 
-/* Whether a stage's operand moves from block to block is known only with the loops. */
-static bool add_stage(Chain *chain, StageFunction function, int access) {
-    chain->cost += STAGE_COST;
-    return access >= 0 &&
-           LIST_PUSH(chain->compiler->cx, chain->stages, (Stage){.function = function, .access = access});
+/* Whether a micro-op's operand moves from block to block is known only with the loops. */
+static bool add_micro_op(Chain *chain, MicroOpFunction function, int access) {
+    chain->cost += MICRO_OP_COST;
+    return access >= 0 && LIST_PUSH(chain->compiler->cx, chain->micro_ops,
+                                    (MicroOp){.function = function, .access = access});
 }
 
 /* A vector or a block of the scratch for each row of `shape`, that stays put along the run. */
-static Value *room_for_rows(Chain *chain, AxisSet dropped, int size) {
-    Value *value = value_clone(chain->compiler, chain->shape);
+static VmValue *room_for_rows(Chain *chain, AxisSet dropped, int size) {
+    VmValue *value = value_clone(chain->compiler, chain->shape);
     if (!value) return NULL;
     value_drop_axes(value, dropped);
     value->size = size;
@@ -84,16 +84,16 @@ static Value *room_for_rows(Chain *chain, AxisSet dropped, int size) {
 /* Makes the registers free, by moving their block to a slot if a later step needs it. */
 static bool spill(Chain *chain) {
     Note *note = chain->held ? note_of(chain->compiler, chain->held) : NULL;
-    if (!note || note->uses_left == 0 || note->slot) return true;
-    note->slot = room_for_rows(chain, chain->shape->span, chain->block * (int)sizeof(float));
-    return add_stage(chain, chain->loops->store[FUSEL_FLOAT32], add_access(chain, note->slot, true));
+    if (!note || note->uses_left == 0 || note->spill) return true;
+    note->spill = room_for_rows(chain, chain->shape->span, chain->block * (int)sizeof(float));
+    return add_micro_op(chain, chain->loops->store[FUSEL_FLOAT32], add_access(chain, note->spill, true));
 }
 
-typedef struct StageOperand {
+typedef struct MicroOpOperand {
     int access; /* -1 on failure */
     OperandForm form;
     DType stored_as;
-} StageOperand;
+} MicroOpOperand;
 
 /* Whether a step from outside has its own room, which nothing needs after this chain's current step. */
 static bool vacates_room(const Chain *chain, const Step *step) {
@@ -101,8 +101,7 @@ static bool vacates_room(const Chain *chain, const Step *step) {
     if (!note->value->room || step->kind == STEP_BROADCAST || note->value->varies != chain->shape->varies)
         return false;
     for (const Use *use = note->uses; use; use = use->next)
-        if (use->reader->kind == STEP_BROADCAST ||
-            note_of(chain->compiler, use->reader)->position > chain->position)
+        if (use->reader->kind == STEP_BROADCAST || note_of(chain->compiler, use->reader)->turn > chain->turn)
             return false;
     return value_is_dense_on(note->value, chain->shape->span);
 }
@@ -112,21 +111,21 @@ static bool is_scalar(const Chain *chain, const Step *step) {
            value_is_constant_on(note_of(chain->compiler, step)->value, chain->run);
 }
 
-static StageOperand find_block(Chain *chain, const Step *step) {
+static MicroOpOperand find_block(Chain *chain, const Step *step) {
     Note *note = note_of(chain->compiler, step);
     if (is_member(chain, step))
-        return (StageOperand){add_access(chain, note->slot, true), FORM_BLOCK, FUSEL_FLOAT32};
+        return (MicroOpOperand){add_access(chain, note->spill, true), FORM_BLOCK, FUSEL_FLOAT32};
     if (vacates_room(chain, step)) chain->vacated = note->value;
     /* Later readers are as well served by a dense copy, and need not make their own. */
     note->value = value_dense_on(chain->compiler, note->value, chain->run);
-    return (StageOperand){add_access(chain, note->value, false), FORM_BLOCK, step->dtype};
+    return (MicroOpOperand){add_access(chain, note->value, false), FORM_BLOCK, step->dtype};
 }
 
-static StageOperand find_operand(Chain *chain, const Step *step) {
+static MicroOpOperand find_operand(Chain *chain, const Step *step) {
     if (!is_scalar(chain, step)) return find_block(chain, step);
-    Value *scalar = value_clone(chain->compiler, note_of(chain->compiler, step)->value);
+    VmValue *scalar = value_clone(chain->compiler, note_of(chain->compiler, step)->value);
     if (scalar) scalar->size = 0;
-    return (StageOperand){add_access(chain, scalar, false), FORM_SCALAR, step->dtype};
+    return (MicroOpOperand){add_access(chain, scalar, false), FORM_SCALAR, step->dtype};
 }
 
 static void count_use(Chain *chain, const Step *operand) {
@@ -138,12 +137,12 @@ static bool take(Chain *chain, const Step *operand) {
     count_use(chain, operand);
     if (!spill(chain)) return false;
     if (operand == chain->held) return true;
-    StageOperand found = find_operand(chain, operand);
-    return add_stage(chain, chain->loops->load[found.stored_as][found.form], found.access);
+    MicroOpOperand found = find_operand(chain, operand);
+    return add_micro_op(chain, chain->loops->load[found.stored_as][found.form], found.access);
 }
 
-/* An operand that a stage reads from memory. */
-static StageOperand refer_to(Chain *chain, const Step *operand) {
+/* An operand that a micro-op reads from memory. */
+static MicroOpOperand refer_to(Chain *chain, const Step *operand) {
     count_use(chain, operand);
     return find_operand(chain, operand);
 }
@@ -156,26 +155,27 @@ static bool is_read_within(const Chain *chain, const Step *step) {
 
 static bool add_unary(Chain *chain, const Step *step) {
     const ChainLoops *loops = chain->loops;
-    StageFunction function = step->prim != PRIM_CAST                  ? loops->unary[step->prim]
-                             : step->operands[0]->dtype == FUSEL_BOOL ? loops->number_from_bool
-                                                                      : loops->round_to[step->dtype];
+    MicroOpFunction function = step->prim != PRIM_CAST                  ? loops->unary[step->prim]
+                               : step->operands[0]->dtype == FUSEL_BOOL ? loops->number_from_bool
+                                                                        : loops->round_to[step->dtype];
     if (step->dtype == FUSEL_FLOAT16 && !is_read_within(chain, step)) function = NULL; /* its stores round */
-    return take(chain, step->operands[0]) && (!function || add_stage(chain, function, 0));
+    return take(chain, step->operands[0]) && (!function || add_micro_op(chain, function, 0));
 }
 
-/* The operand on that `side` is a merged product. Its stage wants a block first, so a scalar goes second. */
+/* The operand on that `side` is a merged product. Its micro-op wants a block first, so a scalar goes second.
+ */
 static bool add_with_product(Chain *chain, const Step *step, int side) {
     Step *const *factors = step->operands[side]->operands;
     if (!take(chain, step->operands[!side])) return false;
     int first = is_scalar(chain, factors[0]);
     count_use(chain, factors[first]);
-    StageOperand a = find_block(chain, factors[first]);
+    MicroOpOperand a = find_block(chain, factors[first]);
     if (a.access < 0) return false;
-    StageOperand b = refer_to(chain, factors[!first]);
-    const StageFunction *by_form = step->prim == PRIM_SUB && side == 0
-                                       ? chain->loops->subtract_from_product
-                                       : chain->loops->with_product[step->prim];
-    return add_stage(chain, by_form[b.form], a.access) && add_stage(chain, NULL, b.access);
+    MicroOpOperand b = refer_to(chain, factors[!first]);
+    const MicroOpFunction *by_form = step->prim == PRIM_SUB && side == 0
+                                         ? chain->loops->subtract_from_product
+                                         : chain->loops->with_product[step->prim];
+    return add_micro_op(chain, by_form[b.form], a.access) && add_micro_op(chain, NULL, b.access);
 }
 
 static bool add_binary(Chain *chain, const Step *step) {
@@ -185,30 +185,30 @@ static bool add_binary(Chain *chain, const Step *step) {
             return add_with_product(chain, step, side);
     if (a == b && step->prim == PRIM_MUL) {
         count_use(chain, a);
-        return take(chain, a) && add_stage(chain, chain->loops->square, 0);
+        return take(chain, a) && add_micro_op(chain, chain->loops->square, 0);
     }
     bool swapped = b == chain->held && a != b;
     bool reversed = swapped && !(prim_info[step->prim].traits & TRAIT_COMMUTES);
     if (!take(chain, swapped ? b : a)) return false;
-    StageOperand other = refer_to(chain, swapped ? a : b);
-    return add_stage(chain,
-                     (reversed ? chain->loops->reversed : chain->loops->binary)[step->prim][other.form],
-                     other.access);
+    MicroOpOperand other = refer_to(chain, swapped ? a : b);
+    return add_micro_op(chain,
+                        (reversed ? chain->loops->reversed : chain->loops->binary)[step->prim][other.form],
+                        other.access);
 }
 
 static bool add_select(Chain *chain, const Step *step) {
     if (!take(chain, step->operands[0])) return false;
-    StageOperand a = refer_to(chain, step->operands[1]);
+    MicroOpOperand a = refer_to(chain, step->operands[1]);
     if (a.access < 0) return false;
-    StageOperand b = refer_to(chain, step->operands[2]);
-    return add_stage(chain, chain->loops->select[a.form][b.form], a.access) &&
-           add_stage(chain, NULL, b.access);
+    MicroOpOperand b = refer_to(chain, step->operands[2]);
+    return add_micro_op(chain, chain->loops->select[a.form][b.form], a.access) &&
+           add_micro_op(chain, NULL, b.access);
 }
 
-static bool add_store(Chain *chain, const Value *to) {
-    StageFunction stream = to && to->streams ? chain->loops->stream[chain->held->dtype] : NULL;
-    return add_stage(chain, stream ? stream : chain->loops->store[chain->held->dtype],
-                     add_access(chain, to, true));
+static bool add_store(Chain *chain, const VmValue *to) {
+    MicroOpFunction stream = to && to->streams ? chain->loops->stream[chain->held->dtype] : NULL;
+    return add_micro_op(chain, stream ? stream : chain->loops->store[chain->held->dtype],
+                        add_access(chain, to, true));
 }
 
 static bool can_fold(const Chain *chain, const Step *reader) {
@@ -220,20 +220,20 @@ static bool can_fold(const Chain *chain, const Step *reader) {
 /* Leaves the reduction one vector for each row, which it takes for a short innermost axis. */
 static bool add_fold(Chain *chain, const Step *reduce) {
     chain->reduces = true;
-    const Value *totals = room_for_rows(chain, chain->run, chain->loops->lanes * (int)sizeof(float));
-    Value *folded = value_clone(chain->compiler, totals);
+    const VmValue *totals = room_for_rows(chain, chain->run, chain->loops->lanes * (int)sizeof(float));
+    VmValue *folded = value_clone(chain->compiler, totals);
     if (!folded) return false;
     int axis = last_axis(chain->run);
     folded->span |= AXIS(axis);
     folded->extents[axis] = chain->loops->lanes;
     folded->strides[axis] = folded->size = sizeof(float);
     note_of(chain->compiler, reduce)->folded = folded;
-    return add_stage(chain, chain->loops->fold[reduce->prim], add_access(chain, totals, true));
+    return add_micro_op(chain, chain->loops->fold[reduce->prim], add_access(chain, totals, true));
 }
 
 /* The axis of the plane's rows, if the reader sums along it and the rows fill a block; else -1. */
 static int accumulated_axis(const Chain *chain, const Step *reader) {
-    const Value *shape = chain->shape;
+    const VmValue *shape = chain->shape;
     int axis = last_axis(shape->span & ~chain->run);
     if (reader->kind != STEP_REDUCE || reader->dtype != FUSEL_FLOAT32 || reader->prim != PRIM_ADD) return -1;
     if (shape->ragged & chain->run || value_count(shape, chain->run) < chain->block) return -1;
@@ -243,19 +243,19 @@ static int accumulated_axis(const Chain *chain, const Step *reader) {
 
 static bool add_accumulation(Chain *chain, const Step *reduce) {
     chain->reduces = true;
-    Value *totals = value_clone(chain->compiler, chain->shape);
+    VmValue *totals = value_clone(chain->compiler, chain->shape);
     if (!totals) return false;
     value_drop_axes(totals, AXIS(accumulated_axis(chain, reduce)));
     totals->size = sizeof(float);
     note_of(chain->compiler, reduce)->folded = value_make_room(chain->compiler, totals);
-    /* Not marked as written: the stage itself keeps the spare lanes of a partial block out. */
-    return add_stage(chain, chain->loops->accumulate,
-                     add_access(chain, note_of(chain->compiler, reduce)->folded, false));
+    /* Not marked as written: the micro-op itself keeps the spare lanes of a partial block out. */
+    return add_micro_op(chain, chain->loops->accumulate,
+                        add_access(chain, note_of(chain->compiler, reduce)->folded, false));
 }
 
 /* Hands the step in the registers to its readers outside the chain. */
 static bool deliver(Chain *chain, const Step *step) {
-    Compiler *compiler = chain->compiler;
+    VmCompiler *compiler = chain->compiler;
     Note *note = note_of(compiler, step);
     bool needs_room = false;
     for (Use *use = note->uses; use; use = use->next) {
@@ -266,7 +266,7 @@ static bool deliver(Chain *chain, const Step *step) {
         } else if (accumulated_axis(chain, use->reader) >= 0) {
             if (!add_accumulation(chain, use->reader)) return false;
         } else if (is_sink(use->reader)) {
-            const Value *to = sink_value(compiler, use);
+            const VmValue *to = sink_value(compiler, use);
             if (!to) return false;
             use->awaits = value_is_dense_on(to, chain->run) ? NULL : to;
             chain->overwrites |= use->reader->kind == STEP_STORE && stores_in_place(compiler, use->reader);
@@ -285,49 +285,51 @@ static bool deliver(Chain *chain, const Step *step) {
     return add_store(chain, note->value);
 }
 
-/* A pair takes the place of its first stage. The second stays, to say where its operand is. */
-static void pair_stages(Chain *chain) {
-    Stage *stage = chain->stages.items, *last = stage + chain->stages.count - 1;
-    for (; stage < last; stage++) {
-        const StagePair *pair = chain->loops->pairs;
-        while (pair->both && (pair->first != stage[0].function || pair->second != stage[1].function)) pair++;
-        if (pair->both) (stage++)->function = pair->both;
+/* A pair takes the place of its first micro-op. The second stays, to say where its operand is. */
+static void pair_micro_ops(Chain *chain) {
+    MicroOp *micro_op = chain->micro_ops.items, *last = micro_op + chain->micro_ops.count - 1;
+    for (; micro_op < last; micro_op++) {
+        const MicroOpPair *pair = chain->loops->pairs;
+        while (pair->both && (pair->first != micro_op[0].function || pair->second != micro_op[1].function))
+            pair++;
+        if (pair->both) (micro_op++)->function = pair->both;
     }
 }
 
 static bool emit_chain(Chain *chain) {
-    Compiler *compiler = chain->compiler;
+    VmCompiler *compiler = chain->compiler;
     int count = chain->accesses.count;
-    const Value **values = NEW_ARRAY(compiler->work, const Value *, count);
+    const VmValue **values = NEW_ARRAY(compiler->work, const VmValue *, count);
     int64_t *row_strides = NEW_ARRAY(compiler->cx, int64_t, round_up(count, POINTER_GROUP));
-    if (!values || !row_strides || !add_stage(chain, NULL, 0)) return false;
+    if (!values || !row_strides || !add_micro_op(chain, NULL, 0)) return false;
     for (int i = 0; i < count; i++) values[i] = chain->accesses.items[i].value;
-    Walk walk;
+    LoopOrder walk;
     walk_values(&walk, chain->shape, values, count);
     Instruction *instruction =
         emit(compiler, section_of(chain->shape), chain->loops->run, &walk, values, count);
     if (!instruction) return false;
-    bool may_shift = !chain->reduces && full_length(compiler, walk.loops[COLUMNS].extent) >=
-                                            (int64_t)BLOCKS_IN_A_LONG_ROW * chain->block;
+    bool may_move = !chain->reduces && full_length(compiler, walk.loops[COLUMNS].extent) >=
+                                           (int64_t)BLOCKS_IN_A_LONG_ROW * chain->block;
     instruction->aligned = -1;
     for (int i = 0; i < count; i++) {
         row_strides[i] = instruction->accesses[i].row_stride;
         instruction->accesses[i].written = chain->accesses.items[i].written;
         instruction->accesses[i].streams = values[i]->streams && values[i]->size > 1;
-        if (instruction->accesses[i].streams && may_shift) instruction->aligned = i;
+        if (instruction->accesses[i].streams && may_move) instruction->aligned = i;
     }
-    for (Stage *stage = chain->stages.items; stage < chain->stages.items + chain->stages.count; stage++)
-        stage->moves = instruction->accesses[stage->access].column_stride ? -1 : 0;
-    pair_stages(chain);
+    for (MicroOp *micro_op = chain->micro_ops.items;
+         micro_op < chain->micro_ops.items + chain->micro_ops.count; micro_op++)
+        micro_op->moves = instruction->accesses[micro_op->access].column_stride ? -1 : 0;
+    pair_micro_ops(chain);
     instruction->is_chain = true;
     instruction->overwrites = chain->overwrites;
     instruction->row_strides = row_strides;
-    instruction->stages = chain->stages.items;
+    instruction->micro_ops = chain->micro_ops.items;
     instruction->cost = chain->cost * (value_count(chain->shape, chain->shape->span) / chain->block);
     return true;
 }
 
-bool compile_chain(Compiler *compiler, const Step *const *steps, int count) {
+bool compile_chain(VmCompiler *compiler, const Step *const *steps, int count) {
     Chain chain = {.compiler = compiler,
                    .loops = compiler->loops->chain,
                    .shape = value_of_step(compiler, steps[0]),
@@ -337,7 +339,7 @@ bool compile_chain(Compiler *compiler, const Step *const *steps, int count) {
     chain.run = choose_run(chain.shape, chain.block);
     for (int i = 0; i < count; i++) {
         const Step *step = steps[i];
-        chain.position = note_of(compiler, step)->position;
+        chain.turn = note_of(compiler, step)->turn;
         if (note_of(compiler, step)->merged) continue;
         if (!(step->operand_count == 1   ? add_unary
               : step->operand_count == 2 ? add_binary

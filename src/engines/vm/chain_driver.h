@@ -1,34 +1,36 @@
-/* The loop that sends the blocks of a plane through the stages of a chain, for per_isa/chains.c. */
+/* The loop that sends the blocks of a plane through the micro-ops of a chain, for per_isa/chains.c. */
 #ifndef FUSEL_ENGINES_VM_CHAIN_DRIVER_H
 #define FUSEL_ENGINES_VM_CHAIN_DRIVER_H
 
 #include "base/numbers.h"
-#include "kernels/vectors/vector_memory.h"
 #include "engines/vm/loops.h"
+#include "kernels/vectors/vector_memory.h"
 
 enum { BLOCK = BLOCK_VECTORS * LANES };
 
 /* Which lanes of a block are real, and where it lies in its plane. */
 typedef struct Portion {
     bool partial;
-    bool staged;                   /* it is partial, and what it writes goes to the staging area */
+    bool bounced;                  /* it is partial, and what it writes goes to the bounce buffer */
     bool starts_plane, starts_row; /* the second is set only if it is partial */
     int first, end;
 } Portion;
 
 /* `at` has the start of the row for each access. */
-#define STAGE_PARAMETERS                                                                               \
-    const Stage *stage, char *const *at, int64_t column, const Portion *portion, vfloat v0, vfloat v1, \
+#define MICRO_OP_PARAMETERS                                                                                 \
+    const MicroOp *micro_op, char *const *at, int64_t column, const Portion *portion, vfloat v0, vfloat v1, \
         vfloat v2, vfloat v3, vfloat v4, vfloat v5, vfloat v6, vfloat v7
-typedef void RunStage(STAGE_PARAMETERS);
+typedef void RunMicroOp(MICRO_OP_PARAMETERS);
 
-#define CALL_STAGE(function, stage) \
-    (function)(stage, at, column, portion, v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7])
+#define CALL_MICRO_OP(function, micro_op) \
+    (function)(micro_op, at, column, portion, v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7])
 
-VECTOR_FUNCTION void run_block(const Stage *stage, char *const *at, int64_t column, const Portion *portion) {
+VECTOR_FUNCTION void run_block(const MicroOp *micro_op, char *const *at, int64_t column,
+                               const Portion *portion) {
     vfloat v[BLOCK_VECTORS];
-    UNROLLED for (int i = 0; i < BLOCK_VECTORS; i++) v[i] = vector_anything(); /* the first stage is a load */
-    CALL_STAGE((RunStage *)stage->function, stage);
+    UNROLLED for (int i = 0; i < BLOCK_VECTORS; i++) v[i] =
+        vector_anything(); /* the first micro-op is a load */
+    CALL_MICRO_OP((RunMicroOp *)micro_op->function, micro_op);
 }
 
 /* Spare lanes are zero: stray bytes might be subnormal, which is slow. */
@@ -45,27 +47,27 @@ static inline void pad_block(char *to, const char *from, int bytes) {
 
 /* Runs the block at `start`, and keeps only the real lanes of what it writes. In a row too short for a block,
  * it reads from padded copies. */
-static void run_staged_block(const Instruction *instruction, const Plane *plane, int64_t start,
-                             const Portion *portion) {
+static void run_bounced_block(const Instruction *instruction, const Plane *plane, int64_t start,
+                              const Portion *portion) {
     bool padded = plane->columns < BLOCK;
     int64_t done = start + portion->first, count = portion->end - portion->first;
     const Access *accesses = instruction->accesses;
     int access_count = instruction->access_count;
-    char **staged = plane->at + access_count, *staging = plane->staging;
-    for (int i = 0; i < access_count; i++, staging += BLOCK * sizeof(float)) {
+    char **bounced = plane->at + access_count, *bounce = plane->bounce;
+    for (int i = 0; i < access_count; i++, bounce += BLOCK * sizeof(float)) {
         int size = (int)accesses[i].column_stride;
         char *place = plane->at[i] + start * size;
-        staged[i] = size && (padded || accesses[i].written) ? staging : place;
-        if (size && padded && !accesses[i].written) pad_block(staging, place, (int)count * size);
+        bounced[i] = size && (padded || accesses[i].written) ? bounce : place;
+        if (size && padded && !accesses[i].written) pad_block(bounce, place, (int)count * size);
     }
-    run_block(instruction->stages, staged, 0, portion);
+    run_block(instruction->micro_ops, bounced, 0, portion);
     for (int i = 0; i < access_count; i++) {
         int64_t size = accesses[i].column_stride;
         if (!size || !accesses[i].written) continue;
         if (accesses[i].streams)
-            stream_pieces(plane->at[i] + done * size, staged[i] + portion->first * size, count * size);
+            stream_pieces(plane->at[i] + done * size, bounced[i] + portion->first * size, count * size);
         else
-            copy_bytes(plane->at[i] + done * size, staged[i] + portion->first * size, count * size);
+            copy_bytes(plane->at[i] + done * size, bounced[i] + portion->first * size, count * size);
     }
 }
 
@@ -77,15 +79,15 @@ VECTOR_FUNCTION void run_partial_block(const Instruction *instruction, const Pla
     bool padded = plane->columns < BLOCK;
     int64_t start = padded ? done : MIN(done, plane->columns - BLOCK);
     Portion portion = {.partial = true,
-                       .staged = padded || instruction->overwrites,
+                       .bounced = padded || instruction->overwrites,
                        .starts_plane = starts_plane,
                        .starts_row = done == 0,
                        .first = (int)(done - start),
                        .end = (int)(done - start) + count};
-    if (portion.staged)
-        run_staged_block(instruction, plane, start, &portion);
+    if (portion.bounced)
+        run_bounced_block(instruction, plane, start, &portion);
     else
-        run_block(instruction->stages, plane->at, start, &portion);
+        run_block(instruction->micro_ops, plane->at, start, &portion);
 }
 
 /* Returns the number of blocks until it is due again. */
@@ -112,7 +114,7 @@ VECTOR_FUNCTION void next_row(char **at, const int64_t *strides, int count) {
 
 static void run_chain(const Instruction *instruction, Plane *plane) {
     Portion whole = {.starts_plane = true, .end = BLOCK};
-    const Stage *stages = instruction->stages;
+    const MicroOp *micro_ops = instruction->micro_ops;
     char **at = plane->at;
     int64_t due = instruction->pace ? 1 : INT64_MAX, columns = plane->columns;
     for (int64_t rows = plane->rows;; whole.starts_plane = false) {
@@ -120,7 +122,7 @@ static void run_chain(const Instruction *instruction, Plane *plane) {
         if (column) run_partial_block(instruction, plane, whole.starts_plane, 0, (int)column);
         for (; column + BLOCK <= columns; column += BLOCK) {
             if (--due == 0) due = look_ahead_of_slice(instruction, plane);
-            run_block(stages, at, column, &whole);
+            run_block(micro_ops, at, column, &whole);
         }
         if (column < columns) {
             if (--due == 0) due = look_ahead_of_slice(instruction, plane);

@@ -46,8 +46,8 @@ typedef struct Plane {
     int64_t rows, columns;
     int64_t layers; /* of such planes, if the instruction is `layered` */
     char *scratch;
-    char *staging; /* for the partial block at the end of a chain's row */
-    bool fresh;    /* a reduction starts anew, and ignores what its result holds */
+    char *bounce; /* for the partial block at the end of a chain's row */
+    bool fresh;   /* a reduction starts anew, and ignores what its result holds */
     bool faulted;
     Lookahead ahead;
 } Plane;
@@ -59,16 +59,16 @@ typedef void RowFunction(char *const *at, int64_t count);
 typedef bool RowTest(char *const *at, int64_t count);
 
 /* A chain is a run of float32 steps that pass their value on in registers, a block of vectors at a time.
- * Each stage does one thing to the block, and jumps to the next. */
+ * Each micro-op does one thing to the block, and jumps to the next. */
 enum { BLOCK_VECTORS = 8 };
 
-typedef void (*StageFunction)(void); /* its real type depends on the width of a vector */
+typedef void (*MicroOpFunction)(void); /* its real type depends on the width of a vector */
 
-typedef struct Stage {
-    StageFunction function; /* NULL after the last */
+typedef struct MicroOp {
+    MicroOpFunction function; /* NULL after the last */
     int64_t access;
     int64_t moves; /* all ones if that access moves along a row, else 0 */
-} Stage;
+} MicroOp;
 
 enum { MOST_SLICED_ACCESSES = 4, POINTER_GROUP = 4 };
 
@@ -90,7 +90,7 @@ struct Instruction {
     int64_t cost;         /* roughly, in cycles for a tile; 0 if it should not look ahead */
     union {
         struct {
-            const Stage *stages;
+            const MicroOp *micro_ops;
             const int64_t *row_strides; /* of the accesses, and zeros up to a multiple of POINTER_GROUP */
             int aligned;     /* the access that the blocks of each row are to be aligned in, or -1 */
             bool overwrites; /* what it reads, so no element may be written twice */
@@ -126,7 +126,7 @@ typedef struct Code {
     Scalar *constants;   /* by step index */
     void (*fence)(void); /* to call after the last task, or NULL */
     /* The scratch holds the tile's values, then these. */
-    int64_t staging_offset, bases_offset, operands_offset, scratch_bytes;
+    int64_t bounce_offset, bases_offset, operands_offset, scratch_bytes;
 } Code;
 
 /* The HostTasks of the vm; `compiled` is a Code. */

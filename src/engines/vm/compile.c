@@ -5,10 +5,10 @@
 #include "base/numbers.h"
 #include "engines/vm/compiler.h"
 
-static const Value *store_value(Compiler *compiler, const Step *store) {
+static const VmValue *store_value(VmCompiler *compiler, const Step *store) {
     Note *note = note_of(compiler, store);
     if (note->value) return note->value;
-    Value *value = value_in_tensor(compiler, store);
+    VmValue *value = value_in_tensor(compiler, store);
     if (!value) return NULL;
     value->streams = worth_streaming(compiler, store, value);
     if (value->streams) compiler->code->fence = compiler->loops->moving->fence;
@@ -16,12 +16,12 @@ static const Value *store_value(Compiler *compiler, const Step *store) {
 }
 
 /* Where an instruction puts a step's value: straight into a tensor that stores it, if that is as good. */
-static const Value *result_value(Compiler *compiler, const Step *step) {
+static const VmValue *result_value(VmCompiler *compiler, const Step *step) {
     Note *note = note_of(compiler, step);
     if (note->value) return note->value;
     for (const Use *use = note->uses; use && !step_accumulates(compiler->program, step); use = use->next) {
         if (use->reader->kind != STEP_STORE || stores_in_place(compiler, use->reader)) continue;
-        const Value *tensor = store_value(compiler, use->reader);
+        const VmValue *tensor = store_value(compiler, use->reader);
         if (!tensor) return NULL;
         if (!tensor->streams && value_is_dense_on(tensor, choose_run(tensor, GROUP)))
             return note->value = tensor;
@@ -29,10 +29,10 @@ static const Value *result_value(Compiler *compiler, const Step *step) {
     return note->value = value_make_room(compiler, value_of_step(compiler, step));
 }
 
-const Value *sink_value(Compiler *compiler, const Use *use) {
+const VmValue *sink_value(VmCompiler *compiler, const Use *use) {
     const Step *reader = use->reader;
     if (reader->kind == STEP_STORE) return store_value(compiler, reader);
-    Value *part = value_clone(compiler, result_value(compiler, reader));
+    VmValue *part = value_clone(compiler, result_value(compiler, reader));
     if (!part) return NULL;
     int axis = first_axis(reader->axes);
     for (int i = 0; i < use->operand; i++)
@@ -43,11 +43,12 @@ const Value *sink_value(Compiler *compiler, const Use *use) {
 }
 
 /* A store or a concat. Chains have delivered their operands already. */
-static bool compile_sink(Compiler *compiler, const Step *step) {
+static bool compile_sink(VmCompiler *compiler, const Step *step) {
     for (int i = 0; i < step->operand_count; i++) {
         const Note *operand = note_of(compiler, step->operands[i]);
         if (operand->chained) continue;
-        const Value *to = sink_value(compiler, &(Use){.reader = step, .operand = i}), *from = operand->value;
+        const VmValue *to = sink_value(compiler, &(Use){.reader = step, .operand = i}),
+                      *from = operand->value;
         if (!to) return false;
         if (to == from) continue;
         if (to->streams) from = value_dense_on(compiler, from, streamed_run(to));
@@ -57,16 +58,16 @@ static bool compile_sink(Compiler *compiler, const Step *step) {
     return true;
 }
 
-static bool compile_load(Compiler *compiler, const Step *step) {
+static bool compile_load(VmCompiler *compiler, const Step *step) {
     Note *note = note_of(compiler, step);
-    const Value *tensor = note->value = value_in_tensor(compiler, step);
+    const VmValue *tensor = note->value = value_in_tensor(compiler, step);
     if (!tensor || !load_is_overwritten(compiler, step)) return tensor != NULL;
     note->value = value_make_room(compiler, value_clone(compiler, tensor));
     return emit_copy(compiler, section_of(tensor), note->value, tensor);
 }
 
-static bool compile_scalar(Compiler *compiler, const Step *step) {
-    Value *value = value_of_step(compiler, step);
+static bool compile_scalar(VmCompiler *compiler, const Step *step) {
+    VmValue *value = value_of_step(compiler, step);
     if (!value) return false;
     note_of(compiler, step)->value = value;
     compiler->code->constants[step->index] = step->scalar;
@@ -75,9 +76,9 @@ static bool compile_scalar(Compiler *compiler, const Step *step) {
     return true;
 }
 
-static bool compile_broadcast(Compiler *compiler, const Step *step) {
-    const Value *operand = note_of(compiler, step->operands[0])->value;
-    Value *value = value_of_step(compiler, step);
+static bool compile_broadcast(VmCompiler *compiler, const Step *step) {
+    const VmValue *operand = note_of(compiler, step->operands[0])->value;
+    VmValue *value = value_of_step(compiler, step);
     if (!value) return false;
     note_of(compiler, step)->value = value;
     value->base = operand->base;
@@ -89,11 +90,11 @@ static bool compile_broadcast(Compiler *compiler, const Step *step) {
 }
 
 /* A gather or an iota. */
-static bool compile_addressed(Compiler *compiler, const Step *step, PlaneFunction *function) {
-    const Value *values[3] = {result_value(compiler, step), value_in_tensor(compiler, step)};
+static bool compile_addressed(VmCompiler *compiler, const Step *step, PlaneFunction *function) {
+    const VmValue *values[3] = {result_value(compiler, step), value_in_tensor(compiler, step)};
     if (!values[0] || !values[1]) return false;
     if (step->operand_count) values[2] = note_of(compiler, step->operands[0])->value;
-    Walk walk;
+    LoopOrder walk;
     walk_values(&walk, values[0], values, 2 + step->operand_count);
     Instruction *instruction =
         emit(compiler, section_of(values[0]), function, &walk, values, 2 + step->operand_count);
@@ -107,15 +108,15 @@ static bool compile_addressed(Compiler *compiler, const Step *step, PlaneFunctio
     return true;
 }
 
-static bool compile_elementwise(Compiler *compiler, const Step *step) {
-    const Value *values[4] = {result_value(compiler, step)};
+static bool compile_elementwise(VmCompiler *compiler, const Step *step) {
+    const VmValue *values[4] = {result_value(compiler, step)};
     if (!values[0]) return false;
     AxisSet run = choose_run(values[0], GROUP);
     for (int i = 0; i < step->operand_count; i++) {
         values[1 + i] = value_dense_on(compiler, note_of(compiler, step->operands[i])->value, run);
         if (!values[1 + i]) return false;
     }
-    Walk walk;
+    LoopOrder walk;
     walk_values(&walk, values[0], values, 1 + step->operand_count);
     Instruction *instruction =
         emit(compiler, section_of(values[0]), run_rows, &walk, values, 1 + step->operand_count);
@@ -131,7 +132,7 @@ static bool compile_elementwise(Compiler *compiler, const Step *step) {
 }
 
 /* The innermost of the axes, and those around it that lie in memory as if they were one with it. */
-static AxisSet innermost_group(const Value *value, AxisSet axes) {
+static AxisSet innermost_group(const VmValue *value, AxisSet axes) {
     if (!axes) return 0;
     AxisSet group = AXIS(last_axis(axes));
     for (int inner = last_axis(axes), outer;; inner = outer) {
@@ -143,16 +144,16 @@ static AxisSet innermost_group(const Value *value, AxisSet axes) {
 }
 
 /* The axes to reduce next. Short rows wait, since the other axes can be done with whole vectors. */
-static AxisSet next_group(const Value *value, AxisSet axes) {
+static AxisSet next_group(const VmValue *value, AxisSet axes) {
     AxisSet first = innermost_group(value, axes & value->span);
     AxisSet second = innermost_group(value, axes & value->span & ~first);
     return value_count(value, first) < MIN(GROUP, value_count(value, second)) ? second : first;
 }
 
-static Instruction *emit_reduction(Compiler *compiler, const Step *step, const Value *to, const Value *from,
-                                   AxisSet group) {
-    const Value *values[] = {to, from};
-    Walk walk;
+static Instruction *emit_reduction(VmCompiler *compiler, const Step *step, const VmValue *to,
+                                   const VmValue *from, AxisSet group) {
+    const VmValue *values[] = {to, from};
+    LoopOrder walk;
     walk_values(&walk, from, values, 2);
     int reduced = 0;
     while (reduced < walk.count && !(group && walk.loops[reduced].axis == last_axis(group))) reduced++;
@@ -171,14 +172,14 @@ static Instruction *emit_reduction(Compiler *compiler, const Step *step, const V
 }
 
 /* One instruction for each group of adjacent axes. */
-static bool compile_reduce(Compiler *compiler, const Step *step) {
+static bool compile_reduce(VmCompiler *compiler, const Step *step) {
     const Note *note = note_of(compiler, step);
-    const Value *from = note->folded ? note->folded : note_of(compiler, step->operands[0])->value;
+    const VmValue *from = note->folded ? note->folded : note_of(compiler, step->operands[0])->value;
     from = value_dense_on(compiler, from, from->span ? AXIS(last_axis(from->span)) : 0);
     if (!from) return false;
     AxisSet group = next_group(from, step->axes);
     for (; group != (step->axes & from->span); group = next_group(from, step->axes)) {
-        Value *partial = value_clone(compiler, from);
+        VmValue *partial = value_clone(compiler, from);
         if (!partial) return false;
         value_drop_axes(partial, group);
         partial->varies |= (step->operands[0]->span & compiler->code->cut) != 0;
@@ -186,13 +187,13 @@ static bool compile_reduce(Compiler *compiler, const Step *step) {
             return false;
         from = partial;
     }
-    const Value *result = result_value(compiler, step);
+    const VmValue *result = result_value(compiler, step);
     Instruction *last = result ? emit_reduction(compiler, step, result, from, group) : NULL;
     if (last) last->accumulates = step_accumulates(compiler->program, step);
     return last != NULL;
 }
 
-static bool compile_step(Compiler *compiler, const Step *step) {
+static bool compile_step(VmCompiler *compiler, const Step *step) {
     switch (step->kind) {
     case STEP_LOAD: return compile_load(compiler, step);
     case STEP_SCALAR: return compile_scalar(compiler, step);
@@ -209,7 +210,7 @@ static bool compile_step(Compiler *compiler, const Step *step) {
     }
 }
 
-static bool compile_steps(Compiler *compiler) {
+static bool compile_steps(VmCompiler *compiler) {
     const Step *const *order = compiler->order;
     int count = compiler->program->nest.steps.count;
     for (int i = 0, end; i < count; i = end) {
@@ -221,7 +222,7 @@ static bool compile_steps(Compiler *compiler) {
     return true;
 }
 
-static void find_cut_axes(Compiler *compiler) {
+static void find_cut_axes(VmCompiler *compiler) {
     const Program *program = compiler->program;
     Code *code = compiler->code;
     code->cut = program_cut_axes(program);
@@ -238,13 +239,13 @@ const Code *vm_compile(Context *cx, const Program *program, const Target *target
     if (!code || !constants) return NULL;
     *code = (Code){.program = program, .constants = constants};
     Context work = {.error = cx->error};
-    Compiler compiler = {.cx = cx,
-                         .work = &work,
-                         .program = program,
-                         .target = target,
-                         .loops = loops,
-                         .code = code,
-                         .axis_count = program->nest.axis_count};
+    VmCompiler compiler = {.cx = cx,
+                           .work = &work,
+                           .program = program,
+                           .target = target,
+                           .loops = loops,
+                           .code = code,
+                           .axis_count = program->nest.axis_count};
     find_cut_axes(&compiler);
     bool compiled = order_steps(&compiler) && compile_steps(&compiler) && plan_lookahead(&compiler) &&
                     lay_out_scratch(&compiler);

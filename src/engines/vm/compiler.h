@@ -23,7 +23,7 @@ typedef struct Room {
 } Room;
 
 /* Where the elements of a value lie for one tile. Outside its span, extents are 1 and strides 0. */
-typedef struct Value {
+typedef struct VmValue {
     int base;
     Room *room;     /* if the base is the scratch */
     int64_t offset; /* like the strides, in bytes */
@@ -33,28 +33,28 @@ typedef struct Value {
     AxisSet span;   /* the axes on which a full tile has more than one element */
     AxisSet ragged; /* those on which a tile at an edge has fewer */
     int64_t extents[MAX_AXES], strides[MAX_AXES];
-} Value;
+} VmValue;
 
 typedef struct Use {
     const Step *reader;
     int operand;
     struct Use *next;
-    const Value *awaits; /* where a sink wants a copy, since the chain could not write there */
+    const VmValue *awaits; /* where a sink wants a copy, since the chain could not write there */
 } Use;
 
 /* What the compiler knows of a step. */
 typedef struct Note {
     Use *uses;
-    bool chained;        /* it is a stage of a chain */
-    bool merged;         /* it is a product that the stage of its only reader computes */
-    int level;           /* it runs after all steps of lower levels */
-    int position;        /* in Compiler.order */
-    int chain;           /* the position of its chain's first step */
-    const Value *value;  /* once it has a place in memory */
-    const Value *tensor; /* of a step with an address: the tile there */
-    const Value *folded; /* of a reduction: its operand, which a chain has partly reduced already */
-    int uses_left;       /* within its chain */
-    const Value *slot;   /* where its block waits within the chain, or NULL */
+    bool chained;          /* it is a micro-op of a chain */
+    bool merged;           /* it is a product that the micro-op of its only reader computes */
+    int level;             /* it runs after all steps of lower levels */
+    int turn;              /* in VmCompiler.order */
+    int chain;             /* the turn of its chain's first step */
+    const VmValue *value;  /* once it has a place in memory */
+    const VmValue *tensor; /* of a step with an address: the tile there */
+    const VmValue *folded; /* of a reduction: its operand, which a chain has partly reduced already */
+    int uses_left;         /* within its chain */
+    const VmValue *spill;  /* where its block waits within the chain, or NULL */
 } Note;
 
 typedef struct RoomUse {
@@ -63,7 +63,7 @@ typedef struct RoomUse {
     int instruction; /* in SECTION_TILE, or -1 */
 } RoomUse;
 
-typedef struct Compiler {
+typedef struct VmCompiler {
     Context *cx;   /* for the code */
     Context *work; /* for all else */
     const Program *program;
@@ -75,86 +75,86 @@ typedef struct Compiler {
     Note *notes;    /* by step index */
     const Step **order;
     LIST(RoomUse) room_uses;
-} Compiler;
+} VmCompiler;
 
 /* The loops of an instruction, from the innermost. */
-typedef struct Walk {
+typedef struct LoopOrder {
     int count;
-    struct WalkLoop {
+    struct OrderedLoop {
         Extent extent;
         int axis; /* the innermost of those merged into it, or -1 for a loop of one turn */
     } loops[MAX_AXES + PLANE_LOOPS];
-} Walk;
+} LoopOrder;
 
-static inline Note *note_of(const Compiler *compiler, const Step *step) {
+static inline Note *note_of(const VmCompiler *compiler, const Step *step) {
     return &compiler->notes[step->index];
 }
 
-static inline bool stores_in_place(const Compiler *compiler, const Step *store) {
+static inline bool stores_in_place(const VmCompiler *compiler, const Step *store) {
     return nest_loads(&compiler->program->nest, store->address.buffer);
 }
 
 /* In elements. */
-static inline int block_length(const Compiler *compiler) {
+static inline int block_length(const VmCompiler *compiler) {
     return BLOCK_VECTORS * compiler->loops->chain->lanes;
 }
 
 /* compile.c */
 const Code *vm_compile(Context *cx, const Program *program, const Target *target, const Loops *loops);
 /* Where a store or a concat wants the operand of this use. */
-const Value *sink_value(Compiler *compiler, const Use *use);
+const VmValue *sink_value(VmCompiler *compiler, const Use *use);
 
 /* order.c */
-bool order_steps(Compiler *compiler);
+bool order_steps(VmCompiler *compiler);
 /* Whether the nest may overwrite what this load reads, before the last of its readers has run. */
-bool load_is_overwritten(const Compiler *compiler, const Step *load);
+bool load_is_overwritten(const VmCompiler *compiler, const Step *load);
 
 /* chain.c */
 bool step_can_be_chained(const ChainLoops *loops, const Step *step);
-bool compile_chain(Compiler *compiler, const Step *const *steps, int count);
+bool compile_chain(VmCompiler *compiler, const Step *const *steps, int count);
 
 /* values.c. Given a NULL value, these return NULL or false. */
 /* A value with the step's extents, and no place yet. */
-Value *value_of_step(Compiler *compiler, const Step *step);
-Value *value_in_tensor(Compiler *compiler, const Step *step);
-Value *value_clone(Compiler *compiler, const Value *value);
-void value_drop_axes(Value *value, AxisSet axes);
+VmValue *value_of_step(VmCompiler *compiler, const Step *step);
+VmValue *value_in_tensor(VmCompiler *compiler, const Step *step);
+VmValue *value_clone(VmCompiler *compiler, const VmValue *value);
+void value_drop_axes(VmValue *value, AxisSet axes);
 /* Gives the value a new room, in row-major order. */
-Value *value_make_room(Compiler *compiler, Value *value);
-int64_t value_count(const Value *value, AxisSet axes);
+VmValue *value_make_room(VmCompiler *compiler, VmValue *value);
+int64_t value_count(const VmValue *value, AxisSet axes);
 
 /* A run is some innermost axes, to be walked as one row of adjacent elements. This picks the fewest whose
  * row is long, or a multiple of `block`. */
-AxisSet choose_run(const Value *shape, int64_t block);
-bool value_is_dense_on(const Value *value, AxisSet run);
-bool value_is_constant_on(const Value *value, AxisSet axes);
+AxisSet choose_run(const VmValue *shape, int64_t block);
+bool value_is_dense_on(const VmValue *value, AxisSet run);
+bool value_is_constant_on(const VmValue *value, AxisSet axes);
 /* The value itself if it is dense on the run, or else a copy that is. */
-const Value *value_dense_on(Compiler *compiler, const Value *value, AxisSet run);
+const VmValue *value_dense_on(VmCompiler *compiler, const VmValue *value, AxisSet run);
 
 /* Loops over the extents of `shape`, merged wherever all the values allow it. */
-void walk_values(Walk *walk, const Value *shape, const Value *const *values, int count);
+void walk_values(LoopOrder *walk, const VmValue *shape, const VmValue *const *values, int count);
 /* Moves a loop inwards. From `walk->count`, it puts in a loop of one turn. */
-void walk_move_loop(Walk *walk, int from, int to);
+void walk_move_loop(LoopOrder *walk, int from, int to);
 /* Appends an instruction, for the caller to complete before the next. */
-Instruction *emit(Compiler *compiler, Section section, PlaneFunction *function, const Walk *walk,
-                  const Value *const *values, int count);
-bool emit_copy(Compiler *compiler, Section section, const Value *to, const Value *from);
+Instruction *emit(VmCompiler *compiler, Section section, PlaneFunction *function, const LoopOrder *walk,
+                  const VmValue *const *values, int count);
+bool emit_copy(VmCompiler *compiler, Section section, const VmValue *to, const VmValue *from);
 
-static inline Section section_of(const Value *result) {
+static inline Section section_of(const VmValue *result) {
     return result->varies ? SECTION_TILE : SECTION_ONCE;
 }
 
-static inline int64_t full_length(const Compiler *compiler, Extent extent) {
+static inline int64_t full_length(const VmCompiler *compiler, Extent extent) {
     return extent.scale * (extent.axis < 0 ? 1 : compiler->program->launch.tile[extent.axis]);
 }
 
 /* traffic.c */
 /* The fewest innermost axes that are adjacent and long enough to stream, or none. */
-AxisSet streamed_run(const Value *value);
-bool worth_streaming(const Compiler *compiler, const Step *store, const Value *value);
-bool plan_lookahead(Compiler *compiler);
+AxisSet streamed_run(const VmValue *value);
+bool worth_streaming(const VmCompiler *compiler, const Step *store, const VmValue *value);
+bool plan_lookahead(VmCompiler *compiler);
 
 /* scratch.c */
-bool lay_out_scratch(Compiler *compiler);
+bool lay_out_scratch(VmCompiler *compiler);
 
 #endif

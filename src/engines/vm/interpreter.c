@@ -176,7 +176,7 @@ int vm_run_tasks(const void *compiled, const Run *run, char *scratch, int64_t fi
     vm.next_bases = vm.bases + FIRST_TRACK + code->tracks.count;
     vm.plane = (Plane){.at = (char **)(scratch + code->operands_offset),
                        .scratch = scratch,
-                       .staging = scratch + code->staging_offset};
+                       .bounce = scratch + code->bounce_offset};
     if (code->cut) program_tile(code->program, first, 0, &vm.tile);
     find_bases(&vm, run);
     if (code->sections[SECTION_ONCE].count) {

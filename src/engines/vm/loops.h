@@ -2,37 +2,37 @@
 #ifndef FUSEL_ENGINES_VM_LOOPS_H
 #define FUSEL_ENGINES_VM_LOOPS_H
 
-#include "kernels/vectors/isa.h"
 #include "engines/vm/code.h"
+#include "kernels/vectors/isa.h"
 
-/* The other operand of a stage has an element for each lane, or one for all. */
+/* The other operand of a micro-op has an element for each lane, or one for all. */
 typedef enum OperandForm { FORM_BLOCK, FORM_SCALAR, FORM_COUNT } OperandForm;
 
-/* `both` does the work of two stages that follow each other, in the place of the first. */
-typedef struct StagePair {
-    StageFunction first, second, both;
-} StagePair;
+/* `both` does the work of two micro-ops that follow each other, in the place of the first. */
+typedef struct MicroOpPair {
+    MicroOpFunction first, second, both;
+} MicroOpPair;
 
 /* In registers, float16 and bfloat16 are the float32 of the same value, and a bool is a mask. A store of
- * float16 rounds, but one of bfloat16 does not. An entry is NULL where there is no such stage. */
+ * float16 rounds, but one of bfloat16 does not. An entry is NULL where there is no such micro-op. */
 typedef struct ChainLoops {
     int lanes;
     PlaneFunction *run;
 
-    StageFunction load[DTYPE_COUNT][FORM_COUNT];
-    StageFunction store[DTYPE_COUNT], stream[DTYPE_COUNT]; /* these keep the block */
-    StageFunction unary[PRIM_INPUT];
-    StageFunction binary[PRIM_INPUT][FORM_COUNT]; /* the block is the first operand */
-    StageFunction reversed[PRIM_INPUT]
-                          [FORM_COUNT]; /* it is the second, of a primitive that does not commute */
-    StageFunction square;
-    /* These have two operands, and the next Stage gives the second. Of a product, the first is a block. */
-    StageFunction select[FORM_COUNT][FORM_COUNT]; /* by the block */
-    StageFunction with_product[PRIM_INPUT][FORM_COUNT], subtract_from_product[FORM_COUNT];
-    StageFunction round_to[DTYPE_COUNT], number_from_bool;
-    StageFunction fold[PRIM_INPUT]; /* combines the block into one vector for its row, and keeps it */
-    StageFunction accumulate;       /* adds the block to those of the plane's earlier rows, and keeps it */
-    const StagePair *pairs;         /* up to one of NULLs */
+    MicroOpFunction load[DTYPE_COUNT][FORM_COUNT];
+    MicroOpFunction store[DTYPE_COUNT], stream[DTYPE_COUNT]; /* these keep the block */
+    MicroOpFunction unary[PRIM_INPUT];
+    MicroOpFunction binary[PRIM_INPUT][FORM_COUNT]; /* the block is the first operand */
+    MicroOpFunction reversed[PRIM_INPUT]
+                            [FORM_COUNT]; /* it is the second, of a primitive that does not commute */
+    MicroOpFunction square;
+    /* These have two operands, and the next MicroOp gives the second. Of a product, the first is a block. */
+    MicroOpFunction select[FORM_COUNT][FORM_COUNT]; /* by the block */
+    MicroOpFunction with_product[PRIM_INPUT][FORM_COUNT], subtract_from_product[FORM_COUNT];
+    MicroOpFunction round_to[DTYPE_COUNT], number_from_bool;
+    MicroOpFunction fold[PRIM_INPUT]; /* combines the block into one vector for its row, and keeps it */
+    MicroOpFunction accumulate;       /* adds the block to those of the plane's earlier rows, and keeps it */
+    const MicroOpPair *pairs;         /* up to one of NULLs */
 } ChainLoops;
 
 typedef struct ElementwiseLoops {

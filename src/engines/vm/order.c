@@ -5,7 +5,7 @@
 #include "base/numbers.h"
 #include "engines/vm/compiler.h"
 
-static bool find_uses(Compiler *compiler, const Step *step) {
+static bool find_uses(VmCompiler *compiler, const Step *step) {
     Use *uses = NEW_ARRAY(compiler->work, Use, step->operand_count);
     for (int i = 0; uses && i < step->operand_count; i++) {
         Note *operand = note_of(compiler, step->operands[i]);
@@ -15,7 +15,7 @@ static bool find_uses(Compiler *compiler, const Step *step) {
     return uses != NULL;
 }
 
-static void take_earliest_level(Compiler *compiler, const Step *step) {
+static void take_earliest_level(VmCompiler *compiler, const Step *step) {
     Note *note = note_of(compiler, step);
     note->level = note->chained;
     for (int i = 0; i < step->operand_count; i++) {
@@ -26,7 +26,7 @@ static void take_earliest_level(Compiler *compiler, const Step *step) {
 }
 
 /* A step that only one later chain reads is better computed there, and never stored. */
-static void sink_into_readers(Compiler *compiler, Note *note) {
+static void sink_into_readers(VmCompiler *compiler, Note *note) {
     if (!note->chained || !note->uses) return;
     int level = note_of(compiler, note->uses->reader)->level;
     for (const Use *use = note->uses; use; use = use->next) {
@@ -37,7 +37,7 @@ static void sink_into_readers(Compiler *compiler, Note *note) {
 }
 
 /* A stable counting sort. */
-static bool sort_by_level(Compiler *compiler, const Step **sorted) {
+static bool sort_by_level(VmCompiler *compiler, const Step **sorted) {
     const Nest *nest = &compiler->program->nest;
     int *starts = NEW_ARRAY(compiler->work, int, nest->steps.count + 2);
     if (!starts) return false;
@@ -48,39 +48,40 @@ static bool sort_by_level(Compiler *compiler, const Step **sorted) {
     return true;
 }
 
-static bool share_chain(const Compiler *compiler, const Step *a, const Step *b) {
+static bool share_chain(const VmCompiler *compiler, const Step *a, const Step *b) {
     return note_of(compiler, a)->chained && note_of(compiler, b)->chained &&
            memcmp(a->extents, b->extents, compiler->axis_count * sizeof *a->extents) == 0;
 }
 
 /* Pulls the members of each chain up behind its first. They need nothing else of their level. */
-static void gather_chains(Compiler *compiler, const Step **sorted, int count) {
-    int position = 0;
+static void gather_chains(VmCompiler *compiler, const Step **sorted, int count) {
+    int turn = 0;
     for (int i = 0; i < count; i++) {
         const Step *head = sorted[i];
         if (!head) continue;
         const Note *first = note_of(compiler, head);
-        for (int j = i, chain = position; j < count && (j == i || first->chained); j++) {
+        for (int j = i, chain = turn; j < count && (j == i || first->chained); j++) {
             if (!sorted[j]) continue;
             Note *note = note_of(compiler, sorted[j]);
             if (note->level != first->level) break;
             if (j > i && !share_chain(compiler, head, sorted[j])) continue;
             note->chain = chain;
-            note->position = position;
-            compiler->order[position++] = sorted[j];
+            note->turn = turn;
+            compiler->order[turn++] = sorted[j];
             sorted[j] = NULL;
         }
     }
 }
 
-/* Whether a stage can read it from memory at no cost: it is there anyway. */
-static bool waits_in_memory(const Compiler *compiler, const Step *step, int chain) {
+/* Whether a micro-op can read it from memory at no cost: it is there anyway. */
+static bool waits_in_memory(const VmCompiler *compiler, const Step *step, int chain) {
     const Note *note = note_of(compiler, step);
     return !note->chained || note->chain != chain || note->uses->next;
 }
 
-/* Of two operands that a chain computes, one must wait in a slot for the other. A plain product need not. */
-static bool can_merge(const Compiler *compiler, const Step *product, int chain) {
+/* Of two operands that a chain computes, one must wait in a spill area for the other. A plain product need
+ * not. */
+static bool can_merge(const VmCompiler *compiler, const Step *product, int chain) {
     const Note *note = note_of(compiler, product);
     return note->chained && note->chain == chain && product->prim == PRIM_MUL && !note->uses->next &&
            waits_in_memory(compiler, product->operands[0], chain) &&
@@ -88,7 +89,7 @@ static bool can_merge(const Compiler *compiler, const Step *product, int chain) 
 }
 
 /* Moves such a product to just before its reader. */
-static void merge_product(Compiler *compiler, const Step *reader) {
+static void merge_product(VmCompiler *compiler, const Step *reader) {
     const Note *note = note_of(compiler, reader);
     if (!note->chained || !compiler->loops->chain->with_product[reader->prim][FORM_BLOCK]) return;
     const Step *a = reader->operands[0], *b = reader->operands[1];
@@ -96,15 +97,15 @@ static void merge_product(Compiler *compiler, const Step *reader) {
     const Note *other = note_of(compiler, product == a ? b : a);
     if (!can_merge(compiler, product, note->chain) || !other->chained || other->chain != note->chain) return;
     Note *moved = note_of(compiler, product);
-    for (; moved->position < note->position - 1; moved->position++) {
-        compiler->order[moved->position] = compiler->order[moved->position + 1];
-        note_of(compiler, compiler->order[moved->position])->position--;
+    for (; moved->turn < note->turn - 1; moved->turn++) {
+        compiler->order[moved->turn] = compiler->order[moved->turn + 1];
+        note_of(compiler, compiler->order[moved->turn])->turn--;
     }
-    compiler->order[moved->position] = product;
+    compiler->order[moved->turn] = product;
     moved->merged = true;
 }
 
-bool order_steps(Compiler *compiler) {
+bool order_steps(VmCompiler *compiler) {
     const Nest *nest = &compiler->program->nest;
     int count = nest->steps.count;
     const Step **sorted = NEW_ARRAY(compiler->work, const Step *, count);
@@ -124,20 +125,19 @@ bool order_steps(Compiler *compiler) {
 }
 
 /* A chain stores a value as soon as it has made it. */
-static int position_of_store(const Compiler *compiler, const Step *store) {
+static int turn_of_store(const VmCompiler *compiler, const Step *store) {
     const Note *operand = note_of(compiler, store->operands[0]);
-    return operand->chained ? operand->position : note_of(compiler, store)->position;
+    return operand->chained ? operand->turn : note_of(compiler, store)->turn;
 }
 
-bool load_is_overwritten(const Compiler *compiler, const Step *load) {
+bool load_is_overwritten(const VmCompiler *compiler, const Step *load) {
     const Nest *nest = &compiler->program->nest;
     for (int i = 0; i < nest->steps.count; i++) {
         const Step *store = nest->steps.items[i];
         if (store->kind != STEP_STORE || store->address.buffer != load->address.buffer) continue;
         for (const Use *use = note_of(compiler, load)->uses; use; use = use->next) {
             bool only_passes_on = use->reader->kind == STEP_BROADCAST || use->reader == store;
-            if (only_passes_on ||
-                note_of(compiler, use->reader)->position > position_of_store(compiler, store))
+            if (only_passes_on || note_of(compiler, use->reader)->turn > turn_of_store(compiler, store))
                 return true;
         }
     }

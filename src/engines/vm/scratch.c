@@ -14,7 +14,7 @@ static Room **find_vacancy(Room **tenants, int count, const Room *room, int inst
     return best;
 }
 
-static bool place_rooms(Compiler *compiler, int64_t *bytes) {
+static bool place_rooms(VmCompiler *compiler, int64_t *bytes) {
     const RoomUse *uses = compiler->room_uses.items;
     int use_count = compiler->room_uses.count, tenant_count = 0;
     Room **tenants = NEW_ARRAY(compiler->work, Room *, use_count); /* the latest of each shared piece */
@@ -43,15 +43,15 @@ static bool place_rooms(Compiler *compiler, int64_t *bytes) {
     return true;
 }
 
-bool lay_out_scratch(Compiler *compiler) {
+bool lay_out_scratch(VmCompiler *compiler) {
     Code *code = compiler->code;
     int64_t accesses = 0, block_bytes = (int64_t)sizeof(float) * block_length(compiler);
     for (int section = 0; section < SECTION_COUNT; section++)
         for (int i = 0; i < code->sections[section].count; i++)
             accesses = MAX(accesses, code->sections[section].items[i].access_count);
-    if (!place_rooms(compiler, &code->staging_offset)) return false;
-    code->bases_offset = code->staging_offset + accesses * block_bytes;
-    /* There are bases for two tiles, and a chain has its operands staged too. */
+    if (!place_rooms(compiler, &code->bounce_offset)) return false;
+    code->bases_offset = code->bounce_offset + accesses * block_bytes;
+    /* There are bases for two tiles, and a chain has its operands bounced too. */
     code->operands_offset =
         code->bases_offset + (FIRST_TRACK + code->tracks.count) * 2 * (int64_t)sizeof(char *);
     code->scratch_bytes =

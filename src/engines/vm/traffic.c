@@ -20,7 +20,7 @@ static int64_t program_traffic(const Program *program) {
     return bytes;
 }
 
-AxisSet streamed_run(const Value *value) {
+AxisSet streamed_run(const VmValue *value) {
     AxisSet run = 0;
     FOR_EACH_AXIS_INNER_FIRST (axis, value->span) {
         run |= AXIS(axis);
@@ -31,14 +31,14 @@ AxisSet streamed_run(const Value *value) {
 }
 
 /* A smaller result may still be in the cache when it is read. */
-bool worth_streaming(const Compiler *compiler, const Step *store, const Value *value) {
+bool worth_streaming(const VmCompiler *compiler, const Step *store, const VmValue *value) {
     int64_t bytes = step_count(store, compiler->axis_count) * value->size;
     return bytes >= compiler->target->cache_bytes / 2 && streamed_run(value) &&
            !stores_in_place(compiler, store);
 }
 
 /* Takes the axes that leave no whole line untouched into one stretch, and returns the others. */
-static AxisSet measure_stretch(const Value *value, int64_t *offset, int64_t *bytes) {
+static AxisSet measure_stretch(const VmValue *value, int64_t *offset, int64_t *bytes) {
     AxisSet apart = value->span;
     *offset = 0, *bytes = value->size;
     for (AxisSet before = 0; apart != before;) {
@@ -59,7 +59,7 @@ typedef struct TensorPieces {
     int taken;
 } TensorPieces;
 
-static bool list_pieces(Compiler *compiler, const Value *value, TensorPieces *pieces) {
+static bool list_pieces(VmCompiler *compiler, const VmValue *value, TensorPieces *pieces) {
     int64_t first, bytes;
     AxisSet apart = measure_stretch(value, &first, &bytes);
     int64_t count = value_count(value, apart), lines = ceil_div(bytes, CACHE_LINE);
@@ -79,7 +79,7 @@ static bool list_pieces(Compiler *compiler, const Value *value, TensorPieces *pi
 }
 
 /* Memory delivers more from several streams at once than from one after another. */
-static bool interleave(Compiler *compiler, TensorPieces *tensors, int count) {
+static bool interleave(VmCompiler *compiler, TensorPieces *tensors, int count) {
     int64_t rounds = 0;
     for (int i = 0; i < count; i++) rounds = MAX(rounds, tensors[i].list.count);
     for (int64_t round = 1; round <= rounds; round++)
@@ -92,7 +92,7 @@ static bool interleave(Compiler *compiler, TensorPieces *tensors, int count) {
     return true;
 }
 
-static bool is_prefetched(const Compiler *compiler, const Step *step) {
+static bool is_prefetched(const VmCompiler *compiler, const Step *step) {
     if (!(step->span & compiler->code->cut)) return false;
     /* Less than this stays in the cache from one tile that needs it to the next. */
     if (step_count(step, compiler->axis_count) * dtype_size(step->dtype) <
@@ -103,7 +103,7 @@ static bool is_prefetched(const Compiler *compiler, const Step *step) {
 }
 
 /* The turns of some loops together; bit i of `loops` stands for loop i. */
-static int64_t count_turns(const Compiler *compiler, const Instruction *instruction, unsigned loops) {
+static int64_t count_turns(const VmCompiler *compiler, const Instruction *instruction, unsigned loops) {
     int64_t turns = 1;
     for (int loop = 0; loop < instruction->loop_count; loop++)
         if (loops >> loop & 1) turns *= full_length(compiler, instruction->loops[loop]);
@@ -111,7 +111,7 @@ static int64_t count_turns(const Compiler *compiler, const Instruction *instruct
 }
 
 /* Returns the pieces that the instruction will ask for in all: about `pieces`, if it can. */
-static int64_t set_pace(const Compiler *compiler, Instruction *instruction, int64_t pieces) {
+static int64_t set_pace(const VmCompiler *compiler, Instruction *instruction, int64_t pieces) {
     unsigned sliced = 1U << instruction->sliced_loop, outer = ~0U << (PLANE_LOOPS + instruction->layered);
     int64_t planes = count_turns(compiler, instruction, outer),
             whole = count_turns(compiler, instruction, sliced);
@@ -131,7 +131,7 @@ static int64_t set_pace(const Compiler *compiler, Instruction *instruction, int6
 }
 
 /* Each instruction asks for pieces in proportion to the time that it takes. */
-static void share_out_pieces(Compiler *compiler, int64_t pieces) {
+static void share_out_pieces(VmCompiler *compiler, int64_t pieces) {
     Instructions *list = &compiler->code->sections[SECTION_TILE];
     int64_t cost = 0;
     for (int i = 0; i < list->count; i++) cost += list->items[i].cost;
@@ -141,7 +141,7 @@ static void share_out_pieces(Compiler *compiler, int64_t pieces) {
     }
 }
 
-bool plan_lookahead(Compiler *compiler) {
+bool plan_lookahead(VmCompiler *compiler) {
     const Nest *nest = &compiler->program->nest;
     if (!compiler->code->cut || program_traffic(compiler->program) < compiler->target->cache_bytes)
         return true;

@@ -8,8 +8,8 @@
 /* A plane with fewer rows is not worth a call, if another loop is longer. */
 enum { FEW_ROWS = 8 };
 
-Value *value_of_step(Compiler *compiler, const Step *step) {
-    Value *value = NEW(compiler->work, Value);
+VmValue *value_of_step(VmCompiler *compiler, const Step *step) {
+    VmValue *value = NEW(compiler->work, VmValue);
     if (!value) return NULL;
     for (int axis = 0; axis < compiler->axis_count; axis++) {
         value->extents[axis] = MIN(step->extents[axis], compiler->program->launch.tile[axis]);
@@ -22,7 +22,7 @@ Value *value_of_step(Compiler *compiler, const Step *step) {
     return value;
 }
 
-static bool add_track(Compiler *compiler, const Step *step, int element_size) {
+static bool add_track(VmCompiler *compiler, const Step *step, int element_size) {
     const Launch *launch = &compiler->program->launch;
     int turn_count = __builtin_popcount(compiler->code->cut);
     Track track = {step, element_size, NEW_ARRAY(compiler->cx, int64_t, turn_count)};
@@ -36,8 +36,8 @@ static bool add_track(Compiler *compiler, const Step *step, int element_size) {
     return track.jumps && LIST_PUSH(compiler->cx, compiler->code->tracks, track);
 }
 
-Value *value_in_tensor(Compiler *compiler, const Step *step) {
-    Value *value = value_of_step(compiler, step);
+VmValue *value_in_tensor(VmCompiler *compiler, const Step *step) {
+    VmValue *value = value_of_step(compiler, step);
     if (!value) return NULL;
     int element_size = step->kind == STEP_IOTA ? 1 : value->size;
     value->base = FIRST_TRACK + compiler->code->tracks.count;
@@ -46,17 +46,17 @@ Value *value_in_tensor(Compiler *compiler, const Step *step) {
     return add_track(compiler, step, element_size) ? value : NULL;
 }
 
-Value *value_clone(Compiler *compiler, const Value *value) {
+VmValue *value_clone(VmCompiler *compiler, const VmValue *value) {
     return value ? context_copy(compiler->work, value, 1, sizeof *value) : NULL;
 }
 
-void value_drop_axes(Value *value, AxisSet axes) {
+void value_drop_axes(VmValue *value, AxisSet axes) {
     FOR_EACH_AXIS (axis, axes) value->extents[axis] = 1, value->strides[axis] = 0;
     value->span &= ~axes;
     value->ragged &= ~axes;
 }
 
-Value *value_make_room(Compiler *compiler, Value *value) {
+VmValue *value_make_room(VmCompiler *compiler, VmValue *value) {
     Room *room = NEW(compiler->work, Room);
     if (!value || !room) return NULL;
     int64_t bytes = value->size;
@@ -72,13 +72,13 @@ Value *value_make_room(Compiler *compiler, Value *value) {
     return value;
 }
 
-int64_t value_count(const Value *value, AxisSet axes) {
+int64_t value_count(const VmValue *value, AxisSet axes) {
     int64_t count = 1;
     FOR_EACH_AXIS (axis, axes & value->span) count *= value->extents[axis];
     return count;
 }
 
-AxisSet choose_run(const Value *shape, int64_t block) {
+AxisSet choose_run(const VmValue *shape, int64_t block) {
     AxisSet run = 0;
     int64_t length = 1;
     FOR_EACH_AXIS_INNER_FIRST (axis, shape->span) {
@@ -90,7 +90,7 @@ AxisSet choose_run(const Value *shape, int64_t block) {
     return run;
 }
 
-bool value_is_dense_on(const Value *value, AxisSet run) {
+bool value_is_dense_on(const VmValue *value, AxisSet run) {
     int64_t stride = value->size;
     FOR_EACH_AXIS_INNER_FIRST (axis, run) {
         if (value->strides[axis] != stride) return false;
@@ -99,19 +99,19 @@ bool value_is_dense_on(const Value *value, AxisSet run) {
     return true;
 }
 
-bool value_is_constant_on(const Value *value, AxisSet axes) {
+bool value_is_constant_on(const VmValue *value, AxisSet axes) {
     FOR_EACH_AXIS (axis, axes)
         if (value->strides[axis] != 0) return false;
     return true;
 }
 
-const Value *value_dense_on(Compiler *compiler, const Value *value, AxisSet run) {
+const VmValue *value_dense_on(VmCompiler *compiler, const VmValue *value, AxisSet run) {
     if (!value || value_is_dense_on(value, run)) return value;
     /* Outside the run, what was broadcast stays so. */
     AxisSet repeated = 0;
     FOR_EACH_AXIS (axis, value->span & ~run)
         if (value->strides[axis] == 0) repeated |= AXIS(axis);
-    Value *copy = value_clone(compiler, value);
+    VmValue *copy = value_clone(compiler, value);
     if (!copy) return NULL;
     value_drop_axes(copy, repeated);
     if (!emit_copy(compiler, section_of(value), value_make_room(compiler, copy), value)) return NULL;
@@ -121,19 +121,20 @@ const Value *value_dense_on(Compiler *compiler, const Value *value, AxisSet run)
     return copy;
 }
 
-static bool continues_loop(const struct WalkLoop *loop, int axis, const Value *const *values, int count) {
+static bool continues_loop(const struct OrderedLoop *loop, int axis, const VmValue *const *values,
+                           int count) {
     if (loop->extent.axis >= 0) return false;
     for (int i = 0; i < count; i++)
         if (values[i]->strides[axis] != values[i]->strides[loop->axis] * loop->extent.scale) return false;
     return true;
 }
 
-void walk_values(Walk *walk, const Value *shape, const Value *const *values, int count) {
-    const struct WalkLoop one_turn = {{1, -1}, -1};
+void walk_values(LoopOrder *walk, const VmValue *shape, const VmValue *const *values, int count) {
+    const struct OrderedLoop one_turn = {{1, -1}, -1};
     walk->count = 0;
     FOR_EACH_AXIS_INNER_FIRST (axis, shape->span) {
         if (walk->count == 0 || !continues_loop(&walk->loops[walk->count - 1], axis, values, count))
-            walk->loops[walk->count++] = (struct WalkLoop){one_turn.extent, axis};
+            walk->loops[walk->count++] = (struct OrderedLoop){one_turn.extent, axis};
         Extent *extent = &walk->loops[walk->count - 1].extent;
         if (shape->ragged & AXIS(axis))
             extent->axis = axis;
@@ -144,20 +145,21 @@ void walk_values(Walk *walk, const Value *shape, const Value *const *values, int
     while (walk->count < PLANE_LOOPS) walk->loops[++walk->count] = one_turn;
 }
 
-void walk_move_loop(Walk *walk, int from, int to) {
-    struct WalkLoop moved = walk->loops[from];
+void walk_move_loop(LoopOrder *walk, int from, int to) {
+    struct OrderedLoop moved = walk->loops[from];
     memmove(&walk->loops[to + 1], &walk->loops[to], (from - to) * sizeof moved);
     walk->loops[to] = moved;
     if (from == walk->count) walk->count++;
     while (walk->count > PLANE_LOOPS && walk->loops[walk->count - 1].axis < 0) walk->count--;
 }
 
-static int64_t loop_stride(const Walk *walk, int loop, const Value *value) {
+static int64_t loop_stride(const LoopOrder *walk, int loop, const VmValue *value) {
     int axis = walk->loops[loop].axis;
     return axis >= 0 ? value->strides[axis] : 0;
 }
 
-static bool describe_access(Compiler *compiler, Access *access, const Walk *walk, const Value *value) {
+static bool describe_access(VmCompiler *compiler, Access *access, const LoopOrder *walk,
+                            const VmValue *value) {
     *access = (Access){.base = value->base,
                        .offset = value->offset,
                        .column_stride =
@@ -171,8 +173,8 @@ static bool describe_access(Compiler *compiler, Access *access, const Walk *walk
     return strides != NULL;
 }
 
-Instruction *emit(Compiler *compiler, Section section, PlaneFunction *function, const Walk *walk,
-                  const Value *const *values, int count) {
+Instruction *emit(VmCompiler *compiler, Section section, PlaneFunction *function, const LoopOrder *walk,
+                  const VmValue *const *values, int count) {
     Instructions *list = &compiler->code->sections[section];
     Instruction instruction = {.function = function,
                                .loop_count = walk->count,
@@ -196,14 +198,15 @@ Instruction *emit(Compiler *compiler, Section section, PlaneFunction *function, 
 }
 
 /* The first loop from `first` on along which the value's elements are adjacent, or `first`. */
-static int adjacent_loop(const Walk *walk, int first, const Value *value) {
+static int adjacent_loop(const LoopOrder *walk, int first, const VmValue *value) {
     for (int loop = first; loop < walk->count; loop++)
         if (loop_stride(walk, loop, value) == value->size) return loop;
     return first;
 }
 
 /* Columns follow the destination. Rows follow the source, so that a transpose is one within the plane. */
-static void order_loops_of_copy(const Compiler *compiler, Walk *walk, const Value *to, const Value *from) {
+static void order_loops_of_copy(const VmCompiler *compiler, LoopOrder *walk, const VmValue *to,
+                                const VmValue *from) {
     walk_move_loop(walk, adjacent_loop(walk, COLUMNS, to), COLUMNS);
     int rows = adjacent_loop(walk, ROWS, from);
     for (int loop = PLANE_LOOPS;
@@ -213,10 +216,10 @@ static void order_loops_of_copy(const Compiler *compiler, Walk *walk, const Valu
     walk_move_loop(walk, rows, ROWS);
 }
 
-bool emit_copy(Compiler *compiler, Section section, const Value *to, const Value *from) {
+bool emit_copy(VmCompiler *compiler, Section section, const VmValue *to, const VmValue *from) {
     if (!to || !from) return false;
-    const Value *values[] = {to, from};
-    Walk walk;
+    const VmValue *values[] = {to, from};
+    LoopOrder walk;
     walk_values(&walk, to, values, 2);
     if (!to->streams) order_loops_of_copy(compiler, &walk, to, from);
     Instruction *instruction = emit(compiler, section, compiler->loops->moving->copy, &walk, values, 2);

@@ -5,22 +5,22 @@
 #include "import/onnx/onnx.h"
 #include "import/onnx/values.h"
 
-typedef struct Importer {
+typedef struct OnnxImporter {
     Model *model;
     OnnxStorage *storage;
     Map functions;    /* "domain.name:overload" -> OnnxFunction * */
     int64_t expanded; /* by inlining, towards MAX_EXPANSION */
-} Importer;
+} OnnxImporter;
 
 /* The main graph, or one call of a function. */
-typedef struct Scope {
-    Importer *importer;
+typedef struct OnnxScope {
+    OnnxImporter *importer;
     Context *cx;   /* for the maps */
     Map *names;    /* tensor name -> Port * */
     Map arguments; /* attribute name -> OnnxAttribute * */
     const char *call_name;
     int opset, depth;
-} Scope;
+} OnnxScope;
 
 /* What a source node became. A call is an Identity for each result, which the body is later put before. */
 typedef struct Added {
@@ -28,7 +28,7 @@ typedef struct Added {
     int first_node;
 } Added;
 
-static bool add_nodes(Scope *scope, OnnxNodes nodes);
+static bool add_nodes(OnnxScope *scope, OnnxNodes nodes);
 
 bool onnx_blame(Error *error, const Origin *origin) {
     Error cause = *error;
@@ -75,7 +75,7 @@ static int64_t attributes_cost(OnnxAttributes attributes) {
     return cost;
 }
 
-static bool charge(Importer *importer, int64_t cost) {
+static bool charge(OnnxImporter *importer, int64_t cost) {
     importer->expanded += cost;
     return importer->expanded <= MAX_EXPANSION ||
            error_set(importer->model->cx->error, FUSEL_UNSUPPORTED,
@@ -83,7 +83,7 @@ static bool charge(Importer *importer, int64_t cost) {
                      MAX_EXPANSION);
 }
 
-static bool charge_call(Importer *importer, const OnnxFunction *function, const char *call_name) {
+static bool charge_call(OnnxImporter *importer, const OnnxFunction *function, const char *call_name) {
     int64_t cost = names_cost(function->input) + names_cost(function->output) +
                    attributes_cost(function->attribute_proto) + function->opset_import.count;
     for (int i = 0; i < function->node.count; i++) {
@@ -97,7 +97,7 @@ static bool charge_call(Importer *importer, const OnnxFunction *function, const 
 
 /* Names */
 
-static bool define(Scope *scope, const char *name, Port port) {
+static bool define(OnnxScope *scope, const char *name, Port port) {
     if (!name[0]) return true;
     if (scope->depth == 0) return model_name_port(scope->importer->model, name, port);
     size_t length = strlen(name);
@@ -107,13 +107,13 @@ static bool define(Scope *scope, const char *name, Port port) {
     return held && map_put(scope->cx, scope->names, name, length, held);
 }
 
-static bool resolve(const Scope *scope, const char *name, const Origin *reader, Port *port) {
+static bool resolve(const OnnxScope *scope, const char *name, const Origin *reader, Port *port) {
     const Port *found = name[0] ? map_get(scope->names, name, strlen(name)) : &(Port){0};
     if (found) *port = *found;
     return found || error_at(scope->cx->error, FUSEL_INVALID, reader, "nothing defines '%.300s'", name);
 }
 
-static const char *node_name(const Scope *scope, const OnnxNode *source) {
+static const char *node_name(const OnnxScope *scope, const OnnxNode *source) {
     const char *name = source->name;
     for (int i = 0; !name[0] && i < source->output.count; i++) name = source->output.items[i];
     if (!name[0]) name = source->op_type;
@@ -122,7 +122,7 @@ static const char *node_name(const Scope *scope, const OnnxNode *source) {
 }
 
 /* A name that no table has makes the node unsupported. */
-static const char *operator_name(const Scope *scope, const OnnxNode *source) {
+static const char *operator_name(const OnnxScope *scope, const OnnxNode *source) {
     Context *cx = scope->importer->model->cx;
     const char *op = source->op_type;
     if (!is_standard(source->domain)) return context_format(cx, "%s.%s", source->domain, op);
@@ -138,13 +138,13 @@ static const char *operator_name(const Scope *scope, const OnnxNode *source) {
 /* Operators */
 
 /* NULL for a reference to an attribute that the call does not have. */
-static OnnxAttribute *dereference(const Scope *scope, OnnxAttribute *attribute) {
+static OnnxAttribute *dereference(const OnnxScope *scope, OnnxAttribute *attribute) {
     const char *name = attribute->ref_attr_name;
     return name[0] ? map_get(&scope->arguments, name, strlen(name)) : attribute;
 }
 
-static bool add_attributes(const Scope *scope, OnnxAttributes attributes, ModelNode *node) {
-    Importer *importer = scope->importer;
+static bool add_attributes(const OnnxScope *scope, OnnxAttributes attributes, ModelNode *node) {
+    OnnxImporter *importer = scope->importer;
     Context *cx = importer->model->cx;
     node->attributes = NEW_ARRAY(cx, Attribute, attributes.count);
     for (int i = 0; node->attributes && i < attributes.count; i++) {
@@ -160,7 +160,8 @@ static bool add_attributes(const Scope *scope, OnnxAttributes attributes, ModelN
            onnx_constant_value(cx, node->attributes);
 }
 
-static ModelNode *add_node(const Scope *scope, const char *name, const char *op, int inputs, int outputs) {
+static ModelNode *add_node(const OnnxScope *scope, const char *name, const char *op, int inputs,
+                           int outputs) {
     Model *model = scope->importer->model;
     ModelNode *node = name && op ? model_add_node(model, name, op) : NULL;
     if (!node) return NULL;
@@ -174,7 +175,7 @@ static ModelNode *add_node(const Scope *scope, const char *name, const char *op,
     return context_ok(model->cx) ? node : NULL;
 }
 
-static bool add_operator(Scope *scope, const OnnxNode *source) {
+static bool add_operator(OnnxScope *scope, const OnnxNode *source) {
     ModelNode *node = add_node(scope, node_name(scope, source), operator_name(scope, source),
                                named_count(source->input), named_count(source->output));
     if (!node) return false;
@@ -184,7 +185,7 @@ static bool add_operator(Scope *scope, const OnnxNode *source) {
     return ok || onnx_blame(scope->cx->error, &node->origin);
 }
 
-static bool connect_operator(const Scope *scope, const OnnxNode *source, ModelNode *node) {
+static bool connect_operator(const OnnxScope *scope, const OnnxNode *source, ModelNode *node) {
     for (int i = 0; i < node->input_count; i++)
         if (!resolve(scope, source->input.items[i], &node->origin, &node->inputs[i])) return false;
     return true;
@@ -192,7 +193,7 @@ static bool connect_operator(const Scope *scope, const OnnxNode *source, ModelNo
 
 /* Calls */
 
-static bool add_results(Scope *scope, const OnnxNode *call) {
+static bool add_results(OnnxScope *scope, const OnnxNode *call) {
     const char *name = node_name(scope, call);
     for (int i = 0; i < call->output.count; i++) {
         if (!call->output.items[i][0]) continue;
@@ -202,7 +203,7 @@ static bool add_results(Scope *scope, const OnnxNode *call) {
     return true;
 }
 
-static bool pass_attributes(const Scope *caller, OnnxAttributes attributes, Scope *body) {
+static bool pass_attributes(const OnnxScope *caller, OnnxAttributes attributes, OnnxScope *body) {
     for (int i = 0; i < attributes.count; i++) {
         const char *name = attributes.items[i]->name;
         OnnxAttribute *value = dereference(caller, attributes.items[i]);
@@ -211,7 +212,7 @@ static bool pass_attributes(const Scope *caller, OnnxAttributes attributes, Scop
     return true;
 }
 
-static bool inline_body(const Scope *caller, const OnnxNode *call, Added added, Scope *body) {
+static bool inline_body(const OnnxScope *caller, const OnnxNode *call, Added added, OnnxScope *body) {
     const OnnxFunction *function = added.function;
     const Origin origin = {.name = body->call_name, .op = call->op_type};
     if (named_count(call->input) > function->input.count ||
@@ -235,15 +236,15 @@ static bool inline_body(const Scope *caller, const OnnxNode *call, Added added, 
     return true;
 }
 
-static bool inline_call(const Scope *caller, const OnnxNode *call, Added added) {
+static bool inline_call(const OnnxScope *caller, const OnnxNode *call, Added added) {
     Context scratch = {.error = caller->cx->error};
     Map names = {0};
-    Scope body = {.importer = caller->importer,
-                  .cx = &scratch,
-                  .names = &names,
-                  .call_name = node_name(caller, call),
-                  .opset = standard_opset(added.function->opset_import, caller->opset),
-                  .depth = caller->depth + 1};
+    OnnxScope body = {.importer = caller->importer,
+                      .cx = &scratch,
+                      .names = &names,
+                      .call_name = node_name(caller, call),
+                      .opset = standard_opset(added.function->opset_import, caller->opset),
+                      .depth = caller->depth + 1};
     if (body.depth > MAX_FUNCTION_DEPTH)
         return error_set(scratch.error, FUSEL_INVALID,
                          "function '%.300s' calls itself, or is past the limit of %d calls within calls",
@@ -254,7 +255,7 @@ static bool inline_call(const Scope *caller, const OnnxNode *call, Added added) 
     return ok;
 }
 
-static const OnnxFunction *called_function(const Scope *scope, const OnnxNode *node) {
+static const OnnxFunction *called_function(const OnnxScope *scope, const OnnxNode *node) {
     const Map *functions = &scope->importer->functions;
     if (functions->count == 0) return NULL;
     const char *key = function_key(scope->cx, node->domain, node->op_type, node->overload);
@@ -262,7 +263,7 @@ static const OnnxFunction *called_function(const Scope *scope, const OnnxNode *n
 }
 
 /* All names are defined before any is read, since not every writer sorts its nodes. */
-static bool add_nodes(Scope *scope, OnnxNodes nodes) {
+static bool add_nodes(OnnxScope *scope, OnnxNodes nodes) {
     Model *model = scope->importer->model;
     Added *added = NEW_ARRAY(scope->cx, Added, nodes.count);
     bool ok = added != NULL;
@@ -278,7 +279,7 @@ static bool add_nodes(Scope *scope, OnnxNodes nodes) {
 }
 
 bool onnx_add_nodes(Model *model, const OnnxModel *source, OnnxStorage *storage) {
-    Importer importer = {.model = model, .storage = storage};
+    OnnxImporter importer = {.model = model, .storage = storage};
     for (int i = 0; i < source->functions.count; i++) {
         OnnxFunction *function = source->functions.items[i];
         const char *key = function_key(model->cx, function->domain, function->name, function->overload);
@@ -289,9 +290,9 @@ bool onnx_add_nodes(Model *model, const OnnxModel *source, OnnxStorage *storage)
         if (!map_put(model->cx, &importer.functions, key, strlen(key), function)) return false;
     }
     int implied_opset = source->ir_version < 3; /* files had no imports then */
-    Scope graph = {.importer = &importer,
-                   .cx = model->cx,
-                   .names = &model->names,
-                   .opset = standard_opset(source->opset_import, implied_opset)};
+    OnnxScope graph = {.importer = &importer,
+                       .cx = model->cx,
+                       .names = &model->names,
+                       .opset = standard_opset(source->opset_import, implied_opset)};
     return add_nodes(&graph, source->graph->node);
 }

@@ -10,37 +10,37 @@
 enum { LAST_PRODUCER_WITHOUT_SCALAR_INPUTS = 21 };
 
 /* One call of a function. The graph itself has no scope. */
-typedef struct Scope {
+typedef struct TfScope {
     int depth;
     const Function *function;
     const ModelNode *call;
-    Map bindings;                 /* values for the function's attributes, */
-    const struct Scope *bound_in; /* whose own placeholders belong to this scope */
+    Map bindings;                   /* values for the function's attributes, */
+    const struct TfScope *bound_in; /* whose own placeholders belong to this scope */
     Port *arguments;
     ModelNode *start;  /* what the whole body must wait for, or NULL */
     ModelNode **nodes; /* by their index in the body; NULL until needed */
-} Scope;
+} TfScope;
 
-typedef struct Pending {
+typedef struct UnwiredNode {
     ModelNode *node;
     const TfNode *source;
-    const Scope *scope;
-} Pending;
+    const TfScope *scope;
+} UnwiredNode;
 
-typedef struct Importer {
+typedef struct TfImporter {
     Context *cx;
     Model *model;
     TfConverter converter;
     Map functions;
     int producer;
     size_t most_bytes; /* that the context may hold, which bounds inlining */
-    LIST(Pending) pending;
-} Importer;
+    LIST(UnwiredNode) pending;
+} TfImporter;
 
 #define INVALID(importer, ...) \
     error_at((importer)->cx->error, FUSEL_INVALID, (importer)->converter.origin, __VA_ARGS__)
 
-static ModelNode *add_node(Importer *importer, const Scope *scope, const char *name, const char *op) {
+static ModelNode *add_node(TfImporter *importer, const TfScope *scope, const char *name, const char *op) {
     if (scope) name = context_format(importer->cx, "%s/%s", scope->call->origin.name, name);
     ModelNode *node = name ? model_add_node(importer->model, name, op) : NULL;
     if (!node) return NULL;
@@ -49,19 +49,20 @@ static ModelNode *add_node(Importer *importer, const Scope *scope, const char *n
     return shadowed || model_name_port(importer->model, name, (Port){node, 0}) ? node : NULL;
 }
 
-static ModelNode *add_pending(Importer *importer, const Scope *scope, const TfNode *source) {
+static ModelNode *add_pending(TfImporter *importer, const TfScope *scope, const TfNode *source) {
     if (!*source->name || !*source->op) {
         error_set(importer->cx->error, FUSEL_INVALID,
                   "a node lacks its name or its op: name '%.300s', op '%.100s'", source->name, source->op);
         return NULL;
     }
     ModelNode *node = add_node(importer, scope, source->name, source->op);
-    return node && LIST_PUSH(importer->cx, importer->pending, (Pending){node, source, scope}) ? node : NULL;
+    return node && LIST_PUSH(importer->cx, importer->pending, (UnwiredNode){node, source, scope}) ? node
+                                                                                                  : NULL;
 }
 
 /* Edges */
 
-static Port find_in_body(Importer *importer, const Scope *scope, const char *name) {
+static Port find_in_body(TfImporter *importer, const TfScope *scope, const char *name) {
     BodyTensor tensor;
     if (!function_find(scope->function, &importer->functions, name, &tensor)) return (Port){0};
     if (tensor.node < 0) return scope->arguments[tensor.index];
@@ -70,14 +71,14 @@ static Port find_in_body(Importer *importer, const Scope *scope, const char *nam
     return (Port){*node, tensor.index};
 }
 
-static bool make_room_for_edges(Importer *importer, ModelNode *node, int inputs, int controls) {
+static bool make_room_for_edges(TfImporter *importer, ModelNode *node, int inputs, int controls) {
     node->input_count = node->control_count = 0;
     node->inputs = NEW_ARRAY(importer->cx, Port, inputs);
     node->controls = NEW_ARRAY(importer->cx, ModelNode *, controls);
     return node->inputs && node->controls;
 }
 
-static bool add_edge(Importer *importer, const Scope *scope, ModelNode *node, const char *name,
+static bool add_edge(TfImporter *importer, const TfScope *scope, ModelNode *node, const char *name,
                      bool control) {
     Port port = scope ? find_in_body(importer, scope, name) : model_find(importer->model, name);
     if (!port.node) return INVALID(importer, "it needs '%.300s', which does not exist", name);
@@ -88,7 +89,7 @@ static bool add_edge(Importer *importer, const Scope *scope, ModelNode *node, co
     return true;
 }
 
-static bool connect_node(Importer *importer, Pending pending) {
+static bool connect_node(TfImporter *importer, UnwiredNode pending) {
     ModelNode *node = pending.node, *start = pending.scope ? pending.scope->start : NULL;
     ProtoStrings names = pending.source->input;
     int controls = 0;
@@ -119,7 +120,7 @@ static TfValue *find_value(const Map *values, const char *key) {
 }
 
 /* Follows placeholders out through the calls, and leaves `scope` at the one that gave the value. */
-static TfValue *resolve_value(Importer *importer, const Scope **scope, TfValue *value) {
+static TfValue *resolve_value(TfImporter *importer, const TfScope **scope, TfValue *value) {
     while (value && PROTO_HAS(value, TF_PLACEHOLDER)) {
         const char *key = value->placeholder;
         value = *scope ? find_value(&(*scope)->bindings, key) : NULL;
@@ -137,7 +138,7 @@ static void widen_legacy_shape(const ModelNode *node, Attribute *attribute) {
         attribute->shapes = &unknown;
 }
 
-static bool convert_attributes(Importer *importer, Pending pending) {
+static bool convert_attributes(TfImporter *importer, UnwiredNode pending) {
     ModelNode *node = pending.node;
     const TfAttrs *sources = &pending.source->attr;
     node->attributes = NEW_ARRAY(importer->cx, Attribute, sources->count);
@@ -145,7 +146,7 @@ static bool convert_attributes(Importer *importer, Pending pending) {
     for (int i = sources->count - 1; node->attributes && i >= 0; i--) {
         const TfAttr *source = sources->items[i];
         if (source->key[0] == '_' || !source->value) continue;
-        const Scope *scope = pending.scope;
+        const TfScope *scope = pending.scope;
         TfValue *value = resolve_value(importer, &scope, source->value);
         Attribute *attribute = &node->attributes[node->attribute_count++];
         if (!value || !tf_convert_attribute(&importer->converter, value, attribute)) return false;
@@ -157,12 +158,12 @@ static bool convert_attributes(Importer *importer, Pending pending) {
 
 /* Calls */
 
-static const Function *find_function(const Importer *importer, const char *name) {
+static const Function *find_function(const TfImporter *importer, const char *name) {
     return map_get(&importer->functions, name, strlen(name));
 }
 
 /* Sets the scope's function and its bindings, if the node is a call. */
-static bool find_callee(Importer *importer, Pending pending, Scope *scope) {
+static bool find_callee(TfImporter *importer, UnwiredNode pending, TfScope *scope) {
     Context *cx = importer->cx;
     const char *op = pending.source->op;
     scope->bound_in = pending.scope;
@@ -181,7 +182,7 @@ static bool find_callee(Importer *importer, Pending pending, Scope *scope) {
 
 /* The body waits for the call's control inputs. One that touches variables also waits for all of its
  * arguments, since any of them may be what orders it after a write. */
-static bool add_start(Importer *importer, Scope *scope) {
+static bool add_start(TfImporter *importer, TfScope *scope) {
     const ModelNode *call = scope->call;
     bool strict = scope->function->signature->is_stateful && call->input_count;
     if (!strict && !call->control_count) return true;
@@ -195,7 +196,7 @@ static bool add_start(Importer *importer, Scope *scope) {
     return true;
 }
 
-static bool connect_results(Importer *importer, const Scope *scope, ModelNode *call) {
+static bool connect_results(TfImporter *importer, const TfScope *scope, ModelNode *call) {
     const Function *function = scope->function;
     const TfArguments *results = &function->signature->output_arg;
     if (!make_room_for_edges(importer, call, results->count, function->effects.count + 1)) return false;
@@ -213,7 +214,7 @@ static bool connect_results(Importer *importer, const Scope *scope, ModelNode *c
     return true;
 }
 
-static bool inline_call(Importer *importer, ModelNode *call, Scope callee) {
+static bool inline_call(TfImporter *importer, ModelNode *call, TfScope callee) {
     const TfSignature *signature = callee.function->signature;
     if (callee.depth > MAX_FUNCTION_DEPTH)
         return INVALID(importer, "calls are recursive, or nested past the limit of %d", MAX_FUNCTION_DEPTH);
@@ -223,13 +224,13 @@ static bool inline_call(Importer *importer, ModelNode *call, Scope callee) {
     callee.call = call;
     callee.arguments = call->inputs;
     callee.nodes = NEW_ARRAY(importer->cx, ModelNode *, callee.function->source->node_def.count);
-    Scope *scope = context_copy(importer->cx, &callee, 1, sizeof callee);
+    TfScope *scope = context_copy(importer->cx, &callee, 1, sizeof callee);
     return callee.nodes && scope && add_start(importer, scope) && connect_results(importer, scope, call);
 }
 
-static bool complete_node(Importer *importer, Pending pending) {
+static bool complete_node(TfImporter *importer, UnwiredNode pending) {
     importer->converter.origin = &pending.node->origin;
-    Scope callee = {.depth = pending.scope ? pending.scope->depth + 1 : 1};
+    TfScope callee = {.depth = pending.scope ? pending.scope->depth + 1 : 1};
     if (!connect_node(importer, pending) || !find_callee(importer, pending, &callee)) return false;
     if (pending.scope && importer->cx->bytes > importer->most_bytes)
         return INVALID(importer, "inlining functions would pass the limit of %d MiB",
@@ -244,7 +245,7 @@ Model *import_tf_graph(Context *cx, const File *file, const TfGraph *graph) {
                   "it holds no nodes; a model is a GraphDef, a MetaGraphDef or ONNX");
         return NULL;
     }
-    Importer importer = {
+    TfImporter importer = {
         .cx = cx,
         .model = model_new(cx, DIALECT_TENSORFLOW, file->path),
         .converter = {.cx = cx, .file = file},

@@ -4,7 +4,7 @@
 Node *op_slice_step(Graph *graph, Node *x, int axis, int64_t start, int64_t step, int64_t count) {
     if (!has_axis(graph, x, axis)) return NULL;
     Slice slice = slice_whole(&x->shape);
-    slice.axes[axis] = (struct SliceAxis){start, step, count, .slot = -1};
+    slice.axes[axis] = (struct SliceAxis){start, step, count, .position = NO_POSITION};
     return graph_slice(graph, x, &slice);
 }
 

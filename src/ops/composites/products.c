@@ -24,10 +24,10 @@ typedef struct Labels {
 } Labels;
 
 /* A tensor, and a label for each of its axes. */
-typedef struct Term {
+typedef struct EinsumTerm {
     Node *node;
     Labels labels;
-} Term;
+} EinsumTerm;
 
 typedef struct Einsum {
     Graph *graph;
@@ -88,7 +88,7 @@ static void insert_ellipsis(Labels *labels, int place, int length) {
     labels->count += length;
 }
 
-static bool parse_operand(Einsum *einsum, Term *term) {
+static bool parse_operand(Einsum *einsum, EinsumTerm *term) {
     int ellipsis;
     parse_letters(einsum, &term->labels, &ellipsis);
     int unnamed = term->node->shape.rank - term->labels.count;
@@ -135,7 +135,7 @@ static bool parse_output(Einsum *einsum, Labels *output) {
 /* Building */
 
 /* The term with these axes: a diagonal where it repeats a label, and extent 1 where it lacks one. */
-static Node *arrange(Graph *graph, const Term *term, const Labels *labels) {
+static Node *arrange(Graph *graph, const EinsumTerm *term, const Labels *labels) {
     if (!term->node || !rank_fits(graph, labels->count)) return NULL;
     View dense = view_dense(&term->node->shape), view = {0};
     Shape shape = {.rank = labels->count};
@@ -151,27 +151,27 @@ static Node *arrange(Graph *graph, const Term *term, const Labels *labels) {
 }
 
 /* Drops the axes of extent 1, so that the others need no broadcasting, and takes the diagonals. */
-static Term tidied(Graph *graph, const Term *term) {
+static EinsumTerm tidied(Graph *graph, const EinsumTerm *term) {
     LabelSet kept = 0;
     for (int axis = 0; axis < term->labels.count; axis++)
         if (term->node->shape.dims[axis] != 1) kept |= LABEL(term->labels.items[axis]);
-    Term result = {0};
+    EinsumTerm result = {0};
     append_labels(&result.labels, &term->labels, kept);
     result.node = arrange(graph, term, &result.labels);
     return result;
 }
 
-static Term summed_down_to(Graph *graph, const Term *term, LabelSet needed) {
+static EinsumTerm summed_down_to(Graph *graph, const EinsumTerm *term, LabelSet needed) {
     AxisSet summed = 0;
     for (int axis = 0; term->node && axis < term->labels.count; axis++)
         if (!(needed & LABEL(term->labels.items[axis]))) summed |= AXIS(axis);
-    Term result = {.node = graph_reduce(graph, PRIM_ADD, term->node, summed, false)};
+    EinsumTerm result = {.node = graph_reduce(graph, PRIM_ADD, term->node, summed, false)};
     append_labels(&result.labels, &term->labels, needed);
     return result;
 }
 
 /* [batch..., rows, columns], each of the last two flattened from any number of labels. */
-static Node *as_matrices(Graph *graph, const Term *term, const Labels *batch, const Labels *rows,
+static Node *as_matrices(Graph *graph, const EinsumTerm *term, const Labels *batch, const Labels *rows,
                          const Labels *columns) {
     Labels order = *batch;
     append_labels(&order, rows, ~(LabelSet)0);
@@ -180,7 +180,8 @@ static Node *as_matrices(Graph *graph, const Term *term, const Labels *batch, co
     return op_flatten(graph, x, batch->count, batch->count + rows->count);
 }
 
-static Term contracted(const Einsum *einsum, const Term *a, const Term *b, LabelSet needed) {
+static EinsumTerm contracted(const Einsum *einsum, const EinsumTerm *a, const EinsumTerm *b,
+                             LabelSet needed) {
     Graph *graph = einsum->graph;
     LabelSet shared = label_set(&a->labels) & label_set(&b->labels);
     Labels batch = {0}, rows = {0}, inner = {0}, columns = {0};
@@ -190,12 +191,12 @@ static Term contracted(const Einsum *einsum, const Term *a, const Term *b, Label
     append_labels(&columns, &b->labels, ~shared);
     if (inner.count == 0 || rows.count + columns.count == 0) {
         /* With no sum, or with no element used twice, plain arithmetic is as quick and it fuses. */
-        Term product = {.labels = a->labels};
+        EinsumTerm product = {.labels = a->labels};
         append_labels(&product.labels, &columns, ~shared);
         product.node = op_mul(graph, arrange(graph, a, &product.labels), arrange(graph, b, &product.labels));
         return summed_down_to(graph, &product, needed);
     }
-    Term product = {.labels = batch};
+    EinsumTerm product = {.labels = batch};
     append_labels(&product.labels, &rows, ~shared);
     append_labels(&product.labels, &columns, ~shared);
     int64_t dims[LABEL_COUNT];
@@ -210,7 +211,7 @@ static Term contracted(const Einsum *einsum, const Term *a, const Term *b, Label
 Node *op_einsum(Graph *graph, const char *equation, Node *const *operands, int count) {
     if (count < 1) return graph_fail(graph, FUSEL_INVALID, "einsum needs an operand");
     Einsum einsum = {.graph = graph, .equation = equation, .at = equation};
-    Term *terms = NEW_ARRAY(graph->cx, Term, count);
+    EinsumTerm *terms = NEW_ARRAY(graph->cx, EinsumTerm, count);
     LabelSet *needed_after = NEW_ARRAY(graph->cx, LabelSet, count);
     if (!terms || !needed_after) return NULL;
     for (int i = 0; i < count; i++) {
@@ -226,9 +227,9 @@ Node *op_einsum(Graph *graph, const char *equation, Node *const *operands, int c
     needed_after[count - 1] = label_set(&output);
     for (int i = count - 1; i > 0; i--) needed_after[i - 1] = needed_after[i] | label_set(&terms[i].labels);
 
-    Term result = summed_down_to(graph, &terms[0], needed_after[0]);
+    EinsumTerm result = summed_down_to(graph, &terms[0], needed_after[0]);
     for (int i = 1; i < count; i++) {
-        Term next = summed_down_to(graph, &terms[i], needed_after[i] | label_set(&result.labels));
+        EinsumTerm next = summed_down_to(graph, &terms[i], needed_after[i] | label_set(&result.labels));
         result = contracted(&einsum, &result, &next, needed_after[i]);
     }
     return op_cast_like(graph, arrange(graph, &result, &output), operands[0]);

@@ -145,26 +145,25 @@ static Node *attention_weights(Lowering *lowering, Node *scores, Node *bias) {
     return graph_select(graph, any_open, weights, op_constant_like(graph, scores, 0));
 }
 
-/* From the scores to the weights. The fourth output is one of the four stages.
+/* From the scores to the weights. The fourth output is one of the four steps.
  *
  * Opsets 23 and 24 were published with the bias added before the cap; opset 25 adds it after. In both a
  * masked key stays masked, though the cap would turn its -inf into a number. */
 static Node *weigh(Lowering *lowering, Node *scores) {
     Graph *graph = lowering->graph;
-    Node *stages[4] = {scores}, *bias = attention_bias(lowering, scores);
+    Node *steps[4] = {scores}, *bias = attention_bias(lowering, scores);
     double cap = attribute_float(lowering, "softcap", 0);
     bool bias_first = lowering->node->version < 25;
-    stages[1] = bias_first ? biased(graph, scores, bias) : capped(graph, scores, cap);
-    stages[2] = bias_first ? capped(graph, stages[1], cap) : biased(graph, stages[1], bias);
+    steps[1] = bias_first ? biased(graph, scores, bias) : capped(graph, scores, cap);
+    steps[2] = bias_first ? capped(graph, steps[1], cap) : biased(graph, steps[1], bias);
     bool unmasked = bias_first && bias && cap > 0;
-    stages[3] = attention_weights(
-        lowering, unmasked ? mask_unless(graph, is_open(graph, bias), stages[2], scores) : stages[2], bias);
+    steps[3] = attention_weights(
+        lowering, unmasked ? mask_unless(graph, is_open(graph, bias), steps[2], scores) : steps[2], bias);
     int64_t shown = attribute_int(lowering, "qk_matmul_output_mode", 0);
-    if (!REQUIRE(lowering, shown >= 0 && shown < COUNT_OF(stages), "qk_matmul_output_mode is %" PRId64,
-                 shown))
+    if (!REQUIRE(lowering, shown >= 0 && shown < COUNT_OF(steps), "qk_matmul_output_mode is %" PRId64, shown))
         return NULL;
-    lowering->outputs[3] = op_cast_like(graph, stages[shown], lowering->inputs[QUERY]);
-    return stages[3];
+    lowering->outputs[3] = op_cast_like(graph, steps[shown], lowering->inputs[QUERY]);
+    return steps[3];
 }
 
 Node *onnx_attention(Lowering *lowering) {

@@ -96,13 +96,13 @@ Node *onnx_erf(Lowering *lowering) {
     return op_cast_like(graph, graph_unary(graph, PRIM_ERF, onnx_real(graph, x)), x);
 }
 
-typedef struct Parameter {
+typedef struct FloatAttribute {
     const char *attribute;
     float fallback;
-} Parameter;
+} FloatAttribute;
 
 /* Where op_activate's alpha and beta come from. */
-static const Parameter activation_parameters[][2] = {
+static const FloatAttribute activation_parameters[][2] = {
     [ACTIVATION_LEAKY_RELU] = {{"alpha", 0.01F}},
     [ACTIVATION_THRESHOLDED_RELU] = {{"alpha", 1}},
     [ACTIVATION_ELU] = {{"alpha", 1}},
@@ -115,7 +115,7 @@ static const Parameter activation_parameters[][2] = {
 
 static double activation_parameter(Lowering *lowering, int activation, int which) {
     if (activation >= COUNT_OF(activation_parameters)) return 0;
-    const Parameter *parameter = &activation_parameters[activation][which];
+    const FloatAttribute *parameter = &activation_parameters[activation][which];
     return parameter->attribute ? attribute_float(lowering, parameter->attribute, parameter->fallback) : 0;
 }
 

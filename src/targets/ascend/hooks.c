@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "graph/draft.h"
-#include "targets/ascend/limits.h"
 #include "lower/hook.h"
+#include "targets/ascend/limits.h"
 
 static bool is_assignment(const ModelNode *node) {
     return is_slice_member(node) && node->op->variant != SLICE_READ && node->op->variant != SLICE_GRADIENT;

@@ -19,7 +19,7 @@ bool access_packs(const Step *step, int innermost, int pack) {
     if (pack == 1 || !is_contiguous(step, innermost)) return false;
     int64_t terms = view->offset | step->index_stride;
     FOR_EACH_AXIS (axis, step->span & ~AXIS(innermost)) terms |= view->strides[axis];
-    for (int i = 0; i < view->shift_count; i++) terms |= view->shifts[i].scale;
+    for (int i = 0; i < view->term_count; i++) terms |= view->terms[i].scale;
     return terms % pack == 0;
 }
 

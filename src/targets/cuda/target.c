@@ -1,8 +1,8 @@
 /* Tiles for a GPU. A block holds one in its registers: see spread.h. */
 #include "base/numbers.h"
-#include "targets/targets.h"
-#include "targets/cuda/spread.h"
 #include "schedule/axes.h"
+#include "targets/cuda/spread.h"
+#include "targets/targets.h"
 
 enum {
     WANTED_BLOCKS = 1024, /* several for each multiprocessor, and few enough partial results for one block */

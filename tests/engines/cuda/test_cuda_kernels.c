@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "engines/cuda/cuda.h"
 #include "codegen/cuda/cuda.h"
+#include "engines/cuda/cuda.h"
 #include "support/gpu_case.h"
 #include "targets/targets.h"
 

@@ -1,8 +1,8 @@
 /* The instructions that do no arithmetic: copy, gather and iota. */
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "kernels/vectors/vector_copy.h"
 #include "engines/vm/loops.h"
+#include "kernels/vectors/vector_copy.h"
 
 /* How many lines of a gather's table are asked for ahead of their use. */
 enum { GATHER_LINES_AHEAD = 64 };

@@ -1,8 +1,8 @@
 /* Reductions of a plane: hand-written for float32, and made from the scalar meaning for other dtypes. */
-#include "kernels/vectors/vector_copy.h"
-#include "kernels/vectors/vector_reduce.h"
 #include "engines/vm/loops.h"
 #include "graph/scalar_meaning.h"
+#include "kernels/vectors/vector_copy.h"
+#include "kernels/vectors/vector_reduce.h"
 
 #define DEFINE_FLOAT32(T, id)                                                                      \
     static void rows_##id##_##T(const Instruction *instruction, Plane *plane) {                    \
