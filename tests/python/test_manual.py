@@ -15,10 +15,8 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
     ("page", "results"),
     [
         ("README.md", ["[[0.25 0.75]]", "tensor([[0.2500, 0.7500]])"]),
-        (
-            "docs/python.md",
-            ["TensorType(dtype='float32', shape=(None, None))", "[0.25 0.25 0.25 0.25]", "backward graph"],
-        ),
+        ("docs/python.md", ["TensorType(dtype='float32', shape=(None, None))", "[0.25 0.25 0.25 0.25]"]),
+        ("docs/pytorch.md", ["backward graph"]),
     ],
 )
 def test_the_examples_run(page, results, monkeypatch, capsys):
