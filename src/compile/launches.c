@@ -94,7 +94,7 @@ static void write_phase(Module *module, const Program *program) {
               integer_list(module, kernel.arguments.launch.items, kernel.arguments.launch.count));
     write_pointers(module, &kernel.arguments);
     const char *call = emit_format(e, "%s(pointers, launch, scratch, 0, %" PRId64 ", &routines)",
-                                   kernel_name(module, program, &kernel), program->launch.task_count);
+                                   kernel_name(module, program, &kernel), program->tiling.task_count);
     const Nest *nest = &program->nest;
     bool faults = false;
     for (int i = 0; i < nest->steps.count; i++) {
@@ -112,13 +112,14 @@ static void write_phase(Module *module, const Program *program) {
 void write_schedule(Module *module, const Schedule *schedule) {
     Emitter *e = &module->entry;
     module->buffer_bytes = MAX(module->buffer_bytes, schedule->workspace_bytes);
-    for (int k = 0; k < schedule->kernel_count; k++) {
-        const ScheduledKernel *scheduled = &schedule->kernels[k];
-        if (scheduled->kernel->library) write_library_call(module, scheduled->kernel->library, k);
-        for (int i = 0; i < scheduled->phases.count; i++) {
-            emit_blank(e);
-            emit_line(e, "/* Kernel %d of the plan, phase %d:", k, i);
-            write_phase(module, scheduled->phases.items[i]);
+    for (int i = 0; i < schedule->launches.count; i++) {
+        const Launch *launch = &schedule->launches.items[i];
+        if (launch->library) {
+            write_library_call(module, launch->library, launch->kernel);
+            continue;
         }
+        emit_blank(e);
+        emit_line(e, "/* Kernel %d of the plan, phase %d:", launch->kernel, launch->phase);
+        write_phase(module, launch->program);
     }
 }

@@ -36,7 +36,7 @@ typedef struct Run {
     GpuQueue gpu;
     const volatile int *interrupt; /* or NULL */
     Error *error;
-    int kernels_started; /* kept by the engine, to tell whether a failed run changed a variable */
+    int launches_started; /* kept by the engine, to tell whether a failed run changed a variable */
 } Run;
 
 typedef struct Engine {
@@ -45,7 +45,7 @@ typedef struct Engine {
     const Target *(*target)(void);
     /* Fills in the rest of `executable`, in `cx`, which holds the schedule too. */
     bool (*prepare)(Context *cx, Executable *executable, WeightCache *weights);
-    /* A fault stops the run after its kernel, with an error that names the node. */
+    /* A fault stops the run after its launch, with an error that names the node. */
     bool (*run)(const Executable *executable, Run *run);
 } Engine;
 

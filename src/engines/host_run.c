@@ -11,11 +11,10 @@
  * interrupt in between. A small one is split evenly, so that each core meets the data in its own cache. */
 enum { BATCH_ELEMENTS = 1 << 17, FEWEST_BATCHES_EACH = 4 };
 
-typedef struct HostKernel {
-    PreparedCall *call;
-    int phase_count;
-    HostPhase *phases;
-} HostKernel;
+typedef struct HostLaunch {
+    PreparedCall *library; /* or NULL */
+    HostPhase phase;
+} HostLaunch;
 
 typedef struct PhaseJob {
     const HostPhase *phase;
@@ -26,35 +25,24 @@ typedef struct PhaseJob {
     atomic_bool interrupted;
 } PhaseJob;
 
-static bool prepare_phases(Context *cx, const ScheduledKernel *scheduled, HostKernel *kernel,
-                           HostCompile *compile, void *compiler) {
-    kernel->phase_count = scheduled->phases.count;
-    kernel->phases = NEW_ARRAY(cx, HostPhase, kernel->phase_count);
-    if (!kernel->phases) return false;
-    for (int i = 0; i < kernel->phase_count; i++) {
-        kernel->phases[i].program = scheduled->phases.items[i];
-        kernel->phases[i].batch = ceil_div(BATCH_ELEMENTS, program_task_elements(scheduled->phases.items[i]));
-        if (!compile(cx, compiler, &kernel->phases[i])) return false;
-    }
-    return true;
-}
-
 bool host_prepare(Context *cx, Executable *executable, WeightCache *weights, HostCompile *compile,
                   void *compiler) {
     const Schedule *schedule = executable->schedule;
-    HostKernel *kernels = NEW_ARRAY(cx, HostKernel, schedule->kernel_count);
-    if (!kernels) return false;
-    executable->state = kernels;
-    for (int k = 0; k < schedule->kernel_count; k++) {
-        const LibraryCall *call = schedule->kernels[k].kernel->library;
-        if (call) kernels[k].call = library_prepare(cx, call, weights, &executable->scratch_bytes);
-        if (call ? !kernels[k].call
-                 : !prepare_phases(cx, &schedule->kernels[k], &kernels[k], compile, compiler))
-            return false;
-        for (int i = 0; i < kernels[k].phase_count; i++)
-            executable->scratch_bytes = MAX(executable->scratch_bytes, kernels[k].phases[i].scratch_bytes);
+    HostLaunch *prepared = executable->state = NEW_ARRAY(cx, HostLaunch, schedule->launches.count);
+    for (int i = 0; prepared && i < schedule->launches.count; i++) {
+        const Launch *launch = &schedule->launches.items[i];
+        if (launch->library) {
+            prepared[i].library = library_prepare(cx, launch->library, weights, &executable->scratch_bytes);
+            if (!prepared[i].library) return false;
+            continue;
+        }
+        HostPhase *phase = &prepared[i].phase;
+        phase->program = launch->program;
+        phase->batch = ceil_div(BATCH_ELEMENTS, program_task_elements(launch->program));
+        if (!compile(cx, compiler, phase)) return false;
+        executable->scratch_bytes = MAX(executable->scratch_bytes, phase->scratch_bytes);
     }
-    return true;
+    return prepared;
 }
 
 static void run_tasks(PhaseJob *job, int worker, int64_t first, int64_t end) {
@@ -70,7 +58,7 @@ static void run_tasks(PhaseJob *job, int worker, int64_t first, int64_t end) {
 
 static void run_share(void *argument, int worker, int workers) {
     PhaseJob *job = argument;
-    int64_t count = job->phase->program->launch.task_count, batch = job->phase->batch;
+    int64_t count = job->phase->program->tiling.task_count, batch = job->phase->batch;
     if (count < batch * workers * FEWEST_BATCHES_EACH) {
         int64_t first = count * worker / workers, end = count * (worker + 1) / workers;
         if (first < end) run_tasks(job, worker, first, end);
@@ -85,7 +73,7 @@ static void run_share(void *argument, int worker, int workers) {
 
 static bool run_phase(const HostPhase *phase, Run *run, int64_t scratch_stride) {
     PhaseJob job = {.phase = phase, .run = run, .scratch_stride = scratch_stride, .faulted_step = NO_FAULT};
-    int cores = MIN(phase->program->launch.cores, run->threads.count);
+    int cores = MIN(phase->program->tiling.cores, run->threads.count);
     if (cores > 1)
         parallel_for(&run->threads, cores, run_share, &job);
     else
@@ -96,19 +84,21 @@ static bool run_phase(const HostPhase *phase, Run *run, int64_t scratch_stride) 
     return error_at(run->error, FUSEL_INVALID, step->origin, "%s", prim_fault_text(step->prim, step->origin));
 }
 
+static bool run_library_call(const PreparedCall *library, const Run *run, int64_t scratch_stride) {
+    library_run(library, run, scratch_stride);
+    /* It may have stopped early. */
+    return !run_interrupted(run) || run_fail_interrupted(run);
+}
+
 bool host_run(const Executable *executable, Run *run) {
-    const HostKernel *kernels = executable->state;
+    const HostLaunch *launches = executable->state;
     int64_t scratch_stride = round_up(executable->scratch_bytes, CACHE_LINE);
-    for (int k = 0; k < executable->schedule->kernel_count; k++) {
+    for (int i = 0; i < executable->schedule->launches.count; i++) {
         if (run_interrupted(run)) return run_fail_interrupted(run);
-        run->kernels_started = k + 1;
-        if (kernels[k].call) {
-            library_run(kernels[k].call, run, scratch_stride);
-            /* A call may have stopped early. */
-            if (run_interrupted(run)) return run_fail_interrupted(run);
-        }
-        for (int i = 0; i < kernels[k].phase_count; i++)
-            if (!run_phase(&kernels[k].phases[i], run, scratch_stride)) return false;
+        run->launches_started = i + 1;
+        if (!(launches[i].library ? run_library_call(launches[i].library, run, scratch_stride)
+                                  : run_phase(&launches[i].phase, run, scratch_stride)))
+            return false;
     }
     return true;
 }

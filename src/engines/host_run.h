@@ -1,4 +1,4 @@
-/* What the engines that run on the host share: the loop over kernels and phases, the split of tasks over
+/* What the engines that run on the host share: the loop over launches, the split of tasks over
  * threads, interrupts and faults. An engine supplies the code for one Program. */
 #ifndef FUSEL_ENGINES_HOST_RUN_H
 #define FUSEL_ENGINES_HOST_RUN_H

@@ -18,7 +18,7 @@ static void write_step(Text *text, const Program *program, const Step *step, int
 
 static void write_phase(Text *text, const Program *program, int kernel, int phase) {
     text_print(text, "    subgraph cluster_%d_%d {\n      label=\"phase %d: ", kernel, phase, phase);
-    write_launch(text, program);
+    write_tiling(text, program);
     text_put(text, "\";\n");
     for (int i = 0; i < program->nest.steps.count; i++)
         write_step(text, program, program->nest.steps.items[i], kernel, phase);
@@ -27,7 +27,7 @@ static void write_phase(Text *text, const Program *program, int kernel, int phas
 
 /* Edges between kernels go from a kernel's last step, and are clipped at the clusters. */
 static void write_handover(Text *text, const Report *report, const Handover *handover, int to) {
-    const ScheduledKernel *from = report->kernels[handover->from].scheduled;
+    const KernelReport *from = &report->kernels[handover->from];
     int phase = from->phases.count ? from->phases.count - 1 : 0;
     int step = from->phases.count ? from->phases.items[phase]->nest.steps.count - 1 : 0;
     text_print(text,
@@ -47,8 +47,8 @@ static void write_kernel(Text *text, const KernelReport *kernel, int index) {
         write_escaped(text, SYNTAX_DOT, kernel->call->node->origin->name);
         text_put(text, "\"];\n");
     }
-    for (int phase = 0; phase < kernel->scheduled->phases.count; phase++)
-        write_phase(text, kernel->scheduled->phases.items[phase], index, phase);
+    for (int phase = 0; phase < kernel->phases.count; phase++)
+        write_phase(text, kernel->phases.items[phase], index, phase);
     text_put(text, "  }\n");
 }
 

@@ -144,7 +144,7 @@ static void draw_phase(Text *text, const Program *program) {
 
 static void write_phase(Text *text, const Program *program, int index) {
     text_print(text, "<h3><b>Phase %d</b>: ", index);
-    write_launch(text, program);
+    write_tiling(text, program);
     text_put(text, "</h3>\n");
     draw_phase(text, program);
 }
@@ -169,8 +169,8 @@ static void write_kernel(Text *text, const KernelReport *kernel, int index) {
     if (kernel->call)
         text_print(text, "<p>A library call on the %s: %s, giving %s.</p>\n", call_place(kernel),
                    prim_info[kernel->call->node->prim].name, shape_text(&kernel->call->node->shape).text);
-    for (int phase = 0; phase < kernel->scheduled->phases.count; phase++)
-        write_phase(text, kernel->scheduled->phases.items[phase], phase);
+    for (int phase = 0; phase < kernel->phases.count; phase++)
+        write_phase(text, kernel->phases.items[phase], phase);
     text_put(text, "</section>\n");
 }
 

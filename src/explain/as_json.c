@@ -36,17 +36,16 @@ static void write_step(Text *text, const Program *program, const Step *step, int
     text_put(text, "}");
 }
 
-static void write_phases(Text *text, const KernelReport *report) {
-    const ScheduledKernel *kernel = report->scheduled;
+static void write_phases(Text *text, const KernelReport *kernel) {
     text_put(text, ",\n   \"phases\": [");
     for (int phase = 0; phase < kernel->phases.count; phase++) {
         const Program *program = kernel->phases.items[phase];
         text_print(text, "%s{\"cores\": %d, \"tasks\": %" PRId64 ", \"buffer_bytes\": %" PRId64,
-                   phase ? ", " : "", program->launch.cores, program->launch.task_count,
+                   phase ? ", " : "", program->tiling.cores, program->tiling.task_count,
                    program->buffer_bytes);
         write_list(text, "axes", program->nest.extents, program->nest.axis_count);
-        write_list(text, "tile", program->launch.tile, program->nest.axis_count);
-        const Simt *simt = &program->launch.simt;
+        write_list(text, "tile", program->tiling.tile, program->nest.axis_count);
+        const Simt *simt = &program->tiling.simt;
         if (simt->threads)
             text_print(text, ", \"simt\": {\"threads\": %d, \"split\": \"%s\", \"cache_bytes\": %" PRId64 "}",
                        simt->threads, simt->by_rows ? "rows" : "elements", simt->cache_bytes);
@@ -59,10 +58,10 @@ static void write_phases(Text *text, const KernelReport *report) {
             write_step(text, program, program->nest.steps.items[i], phase, first);
         first += program->nest.steps.count;
     }
-    const LibraryCall *call = report->call;
+    const LibraryCall *call = kernel->call;
     if (call) {
         text_print(text, "{\"op\": \"%s\", \"on_host\": %s", prim_info[call->node->prim].name,
-                   report->call_on_device ? "false" : "true");
+                   kernel->call_on_device ? "false" : "true");
         write_string(text, ", \"name\": ", call->node->origin->name);
         write_list(text, "shape", call->node->shape.dims, call->node->shape.rank);
         text_put(text, "}");

@@ -30,7 +30,7 @@ static void write_step(Text *text, const Program *program, const Step *step) {
 
 static void write_phase(Text *text, const Program *program, int index) {
     text_print(text, "  phase %d: ", index);
-    write_launch(text, program);
+    write_tiling(text, program);
     text_put(text, "\n");
     for (int i = 0; i < program->nest.steps.count; i++)
         write_step(text, program, program->nest.steps.items[i]);
@@ -56,8 +56,8 @@ static void write_kernel(Text *text, const KernelReport *kernel, int index) {
         text_print(text, "  library call on the %s: %s, giving %s%s\n", call_place(kernel),
                    prim_info[kernel->call->node->prim].name, dtype_name(kernel->call->node->dtype),
                    shape_text(&kernel->call->node->shape).text);
-    for (int phase = 0; phase < kernel->scheduled->phases.count; phase++)
-        write_phase(text, kernel->scheduled->phases.items[phase], phase);
+    for (int phase = 0; phase < kernel->phases.count; phase++)
+        write_phase(text, kernel->phases.items[phase], phase);
 }
 
 void write_text(Text *text, const Report *report) {

@@ -35,20 +35,20 @@ const char *plural(int64_t count) {
     return count == 1 ? "" : "s";
 }
 
-void write_launch(Text *text, const Program *program) {
-    const Launch *launch = &program->launch;
+void write_tiling(Text *text, const Program *program) {
+    const Tiling *tiling = &program->tiling;
     text_put(text, "axes ");
     write_numbers(text, program->nest.extents, program->nest.axis_count);
-    if (launch->simt.threads) {
+    if (tiling->simt.threads) {
         text_print(text, ", SIMT by %s on %d core%s of %d thread%s, %" PRId64 " bytes of data cache",
-                   launch->simt.by_rows ? "rows" : "elements", launch->cores, plural(launch->cores),
-                   launch->simt.threads, plural(launch->simt.threads), launch->simt.cache_bytes);
+                   tiling->simt.by_rows ? "rows" : "elements", tiling->cores, plural(tiling->cores),
+                   tiling->simt.threads, plural(tiling->simt.threads), tiling->simt.cache_bytes);
         return;
     }
     text_put(text, ", tile ");
-    write_numbers(text, launch->tile, program->nest.axis_count);
+    write_numbers(text, tiling->tile, program->nest.axis_count);
     text_print(text, ", %" PRId64 " task%s on up to %d core%s, %" PRId64 " bytes of buffer",
-               launch->task_count, plural(launch->task_count), launch->cores, plural(launch->cores),
+               tiling->task_count, plural(tiling->task_count), tiling->cores, plural(tiling->cores),
                program->buffer_bytes);
 }
 
@@ -107,7 +107,7 @@ static bool add_source(Context *cx, KernelReport *kernel, const Origin *origin) 
 }
 
 static bool find_sources(Context *cx, KernelReport *report) {
-    const Kernel *kernel = report->scheduled->kernel;
+    const Kernel *kernel = report->kernel;
     if (kernel->library) return add_source(cx, report, kernel->library->node->origin);
     for (int i = 0; i < kernel->nest.steps.count; i++) {
         const Step *step = kernel->nest.steps.items[i];
@@ -124,7 +124,7 @@ static bool add_handover(Context *cx, KernelReport *kernel, Handover handover) {
 
 /* `writers` holds, for each buffer, one more than the kernel that wrote it last. */
 static bool find_handovers(Context *cx, KernelReport *report, int index, int *writers) {
-    const Kernel *kernel = report->scheduled->kernel;
+    const Kernel *kernel = report->kernel;
     for (BufferAccess access = {0}; next_access(&kernel->nest, kernel->library, &access);) {
         int from = writers[(*access.buffer)->index] - 1;
         if (access.writes)
@@ -141,13 +141,13 @@ static void measure_call(KernelReport *kernel) {
 }
 
 static void measure_phase(Report *report, KernelReport *kernel, const Program *program) {
-    kernel->cores = MAX(kernel->cores, program->launch.cores);
+    kernel->cores = MAX(kernel->cores, program->tiling.cores);
     kernel->buffer_bytes = MAX(kernel->buffer_bytes, program->buffer_bytes);
     for (int i = 0; i < program->nest.steps.count; i++) {
         const Step *step = program->nest.steps.items[i];
         report->pad_count += step->kind == STEP_PAD;
         if (!step->address.buffer) continue;
-        int64_t times = step->kind == STEP_STORE && step->index_stride ? program->launch.chunk_count : 1;
+        int64_t times = step->kind == STEP_STORE && step->index_stride ? program->tiling.chunk_count : 1;
         kernel->bytes_moved += times * step_count(step, program->nest.axis_count) * dtype_size(step->dtype);
     }
 }
@@ -159,14 +159,21 @@ bool report_gather(Context *cx, const Graph *graph, const Schedule *schedule, Re
     if (!report->kernels || !writers) return false;
     for (int i = 0; i < schedule->kernel_count; i++) {
         KernelReport *kernel = &report->kernels[i];
-        kernel->scheduled = &schedule->kernels[i];
-        kernel->call = kernel->scheduled->kernel->library;
+        kernel->kernel = schedule->list.kernels.items[i];
+        kernel->call = kernel->kernel->library;
         kernel->call_on_device = schedule->target->calls_on_device;
         if (!find_sources(cx, kernel) || !find_handovers(cx, kernel, i, writers)) return false;
-        if (kernel->call) measure_call(kernel);
-        for (int phase = 0; phase < kernel->scheduled->phases.count; phase++)
-            measure_phase(report, kernel, kernel->scheduled->phases.items[phase]);
-        report->bytes_fused += kernel->bytes_moved;
     }
+    for (int i = 0; i < schedule->launches.count; i++) {
+        const Launch *launch = &schedule->launches.items[i];
+        KernelReport *kernel = &report->kernels[launch->kernel];
+        if (launch->library)
+            measure_call(kernel);
+        else if (LIST_PUSH(cx, kernel->phases, launch->program))
+            measure_phase(report, kernel, launch->program);
+        else
+            return false;
+    }
+    for (int i = 0; i < report->kernel_count; i++) report->bytes_fused += report->kernels[i].bytes_moved;
     return count_unfused(cx, graph, report) && count_output_copies(cx, graph, report);
 }

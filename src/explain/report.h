@@ -12,8 +12,9 @@ typedef struct Handover {
 } Handover;
 
 typedef struct KernelReport {
-    const ScheduledKernel *scheduled;
-    const LibraryCall *call; /* or NULL */
+    const Kernel *kernel;
+    LIST(const Program *) phases; /* none for a library call */
+    const LibraryCall *call;      /* or NULL */
     bool call_on_device;
     LIST(const Origin *) sources;
     LIST(Handover) handovers; /* that it reads */
@@ -40,7 +41,7 @@ const char *layout_name(const Program *program, const Step *step);
 /* "s" or "". */
 const char *plural(int64_t count);
 /* How a phase is shared out, and what it needs of each core's buffer, as a phrase. */
-void write_launch(Text *text, const Program *program);
+void write_tiling(Text *text, const Program *program);
 /* "[4,3]" */
 void write_numbers(Text *text, const int64_t *numbers, int count);
 

@@ -217,7 +217,7 @@ static bool run_entered(Transfer *transfer, bool *changed) {
     run.gpu = frame->gpu.queue;
     bool queued =
         place_slots(transfer, copies) && frame->arguments.model->options.engine->run(&plan->executable, &run);
-    *changed = run.kernels_started > plan->first_update;
+    *changed = run.launches_started > plan->first_update;
     /* A copy from the caller's memory must not outlast the call. */
     if (!queued && transfer->waits) gpu_wait(run.gpu.stream, &frame->error);
     return queued && (!transfer->waits || collect(transfer, changed));

@@ -148,18 +148,10 @@ static bool writes_input(const Buffer *buffer, int input_count) {
     return buffer->kind == BUFFER_SLOT && buffer->slot < input_count;
 }
 
-static bool kernel_writes_input(const Kernel *kernel, int input_count) {
-    if (kernel->library) return writes_input(kernel->library->result, input_count);
-    for (int i = 0; i < kernel->nest.steps.count; i++) {
-        const Step *step = kernel->nest.steps.items[i];
-        if (step->kind == STEP_STORE && writes_input(step->address.buffer, input_count)) return true;
-    }
-    return false;
-}
-
 static int find_first_update(const Schedule *schedule, int input_count) {
-    for (int i = 0; i < schedule->kernel_count; i++)
-        if (kernel_writes_input(schedule->kernels[i].kernel, input_count)) return i;
+    for (int i = 0; i < schedule->launches.count; i++)
+        for (BufferAccess access = {0}; launch_next_access(&schedule->launches.items[i], &access);)
+            if (access.writes && writes_input(*access.buffer, input_count)) return i;
     return INT_MAX;
 }
 

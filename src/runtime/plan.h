@@ -38,7 +38,7 @@ typedef struct Plan {
     Executable executable;
     const Node **results; /* by slot: what the run leaves there, or NULL if it only reads it */
     bool *accessed;       /* by slot: whether a kernel does */
-    int first_update;     /* the first kernel that writes a variable or an input, or INT_MAX */
+    int first_update;     /* the first launch that writes a variable or an input, or INT_MAX */
 } Plan;
 
 /* The plan holds memory even if this fails. */

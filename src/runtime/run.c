@@ -120,7 +120,7 @@ static bool run_on_host(const Running *running, int64_t snapshot_bytes, bool *ch
         return false;
     run.scratch = frame->scratch.memory;
     bool done = options->engine->run(executable, &run);
-    *changed = run.kernels_started > running->plan->first_update;
+    *changed = run.launches_started > running->plan->first_update;
     return done;
 }
 

@@ -87,7 +87,7 @@ static bool start_layouts(Layouts *layouts) {
         step->tail = trailing_tail(step);
         program->values[i].layout = own_layout(layouts->target, step);
         for (int axis = 0; axis < MAX_AXES; axis++)
-            program->values[i].repeats[axis] = MIN(step->extents[axis], program->launch.tile[axis]);
+            program->values[i].repeats[axis] = MIN(step->extents[axis], program->tiling.tile[axis]);
     }
     /* A load has no rows of its own, so it brings its data in those of its first reader. */
     for (int i = nest->steps.count - 1; i >= 0; i--) {

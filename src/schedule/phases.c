@@ -227,7 +227,7 @@ static bool combine_for(Context *cx, Program *program, Step *store, KernelList *
     Step *partials = load_like(cx, accumulator, &(Address){0}), *total = step_clone(cx, accumulator);
     Address address;
     if (!partials || !total) return false;
-    step_set_extent(partials, axis, program->launch.chunk_count);
+    step_set_extent(partials, axis, program->tiling.chunk_count);
     if (!address_for_step(cx, list, partials, combine->axis_count, &address)) return false;
     partials->address = address;
     total->operands[0] = partials;
@@ -243,7 +243,7 @@ static bool combine_for(Context *cx, Program *program, Step *store, KernelList *
 
 bool split_combine(Context *cx, Program *program, KernelList *list, Nest *combine) {
     *combine = nest_like(&program->nest);
-    combine->extents[first_axis(program->swept)] = program->launch.chunk_count;
+    combine->extents[first_axis(program->swept)] = program->tiling.chunk_count;
     for (int i = 0; i < program->nest.steps.count; i++) {
         Step *step = program->nest.steps.items[i];
         if (step->kind == STEP_STORE && step_accumulates(program, step->operands[0]) &&

@@ -4,7 +4,6 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "fuse/accesses.h"
 #include "schedule/space.h"
 
 const Step *step_holder(const Target *target, const Step *step) {
@@ -74,13 +73,13 @@ static int64_t buffer_bytes(const Buffer *buffer) {
     return round_up(buffer_size(buffer), CACHE_LINE);
 }
 
-static void note_uses(Lifetimes *lifetimes, const Nest *nest, LibraryCall *call) {
-    for (BufferAccess access = {0}; next_access(nest, call, &access);)
+static void note_uses(Lifetimes *lifetimes, const Launch *launch) {
+    for (BufferAccess access = {0}; launch_next_access(launch, &access);)
         lifetimes->last_use[(*access.buffer)->index] = lifetimes->launch;
 }
 
-static void take_and_return(Lifetimes *lifetimes, const Nest *nest, LibraryCall *call) {
-    for (BufferAccess access = {0}; next_access(nest, call, &access);) {
+static void take_and_return(Lifetimes *lifetimes, const Launch *launch) {
+    for (BufferAccess access = {0}; launch_next_access(launch, &access);) {
         Buffer *buffer = *access.buffer;
         if (buffer->kind != BUFFER_WORKSPACE || lifetimes->placed[buffer->index]) continue;
         /* A workspace this large cannot be had anyway; stopping here keeps the sums from overflowing. */
@@ -88,7 +87,7 @@ static void take_and_return(Lifetimes *lifetimes, const Nest *nest, LibraryCall 
         buffer->workspace_offset = space_take(&lifetimes->space, buffer_bytes(buffer));
         lifetimes->placed[buffer->index] = true;
     }
-    for (BufferAccess access = {0}; next_access(nest, call, &access);) {
+    for (BufferAccess access = {0}; launch_next_access(launch, &access);) {
         const Buffer *buffer = *access.buffer;
         if (buffer->kind != BUFFER_WORKSPACE || lifetimes->last_use[buffer->index] != lifetimes->launch)
             continue;
@@ -98,14 +97,9 @@ static void take_and_return(Lifetimes *lifetimes, const Nest *nest, LibraryCall 
 }
 
 static void for_each_launch(const Schedule *schedule, Lifetimes *lifetimes,
-                            void (*visit)(Lifetimes *, const Nest *, LibraryCall *)) {
-    lifetimes->launch = 1;
-    for (int i = 0; i < schedule->kernel_count; i++) {
-        const ScheduledKernel *kernel = &schedule->kernels[i];
-        for (int phase = 0; phase < MAX(kernel->phases.count, 1); phase++, lifetimes->launch++)
-            visit(lifetimes, kernel->kernel->library ? NULL : &kernel->phases.items[phase]->nest,
-                  kernel->kernel->library);
-    }
+                            void (*visit)(Lifetimes *, const Launch *)) {
+    for (lifetimes->launch = 1; lifetimes->launch <= schedule->launches.count; lifetimes->launch++)
+        visit(lifetimes, &schedule->launches.items[lifetimes->launch - 1]);
 }
 
 bool place_buffers(Context *cx, Schedule *schedule) {

@@ -1,5 +1,6 @@
 /* A Program is one phase of a kernel, ready to run: a loop nest cut into tiles, with a layout for each
- * value of a tile. Its body is the steps, spans, layouts and `swept`; its launch is every number. */
+ * value of a tile. Its body is the steps, spans, layouts and `swept`; every number is a parameter of its
+ * launch. */
 #ifndef FUSEL_SCHEDULE_PROGRAM_H
 #define FUSEL_SCHEDULE_PROGRAM_H
 
@@ -34,14 +35,14 @@ typedef struct Simt {
  * A task is a run of tiles on one core, and tasks are independent. With nothing swept, a task is one tile,
  * in row-major order. Otherwise task `t` is chunk `t % chunk_count` of position `t / chunk_count` on the
  * other axes, and takes up to `chunk_tiles` tiles, in row-major order of the swept axes. */
-typedef struct Launch {
+typedef struct Tiling {
     int64_t tile[MAX_AXES];  /* the extents of a full tile; an axis that a concat joins is never cut */
     int64_t tiles[MAX_AXES]; /* how many lie along each axis */
     int64_t swept_tiles, chunk_tiles, chunk_count;
     int64_t task_count;
     int cores; /* that are worth using. Core c of n takes tasks [c, c + 1) * task_count / n */
     Simt simt;
-} Launch;
+} Tiling;
 
 /* Axes go from the outermost to the innermost. Every store spans each axis that is cut, or reduces over it.
  *
@@ -53,7 +54,7 @@ typedef struct Program {
     AxisSet swept;
     TileValue *values; /* by step index */
     int64_t buffer_bytes;
-    Launch launch;
+    Tiling tiling;
 } Program;
 
 static inline bool step_accumulates(const Program *program, const Step *step) {

@@ -12,11 +12,16 @@
 typedef struct Scheduler {
     Context *cx;
     PassSet disabled;
-    KernelList *list;
-    ScheduledKernel *kernel;
+    Schedule *schedule;
+    int kernel, phase; /* of the next launch */
 } Scheduler;
 
 static bool schedule_nest(Scheduler *scheduler, Nest *nest, const Target *target);
+
+static bool add_launch(Scheduler *scheduler, Program *program, LibraryCall *library) {
+    Launch launch = {scheduler->kernel, scheduler->phase++, program, library};
+    return LIST_PUSH(scheduler->cx, scheduler->schedule->launches, launch);
+}
 
 static bool clone_steps(Context *cx, const Nest *nest, Nest *clone) {
     *clone = nest_like(nest);
@@ -41,23 +46,23 @@ static bool retry_smaller(Scheduler *scheduler, Nest *nest, const Target *target
 }
 
 /* Layouts add steps, so where they may not fit, they are tried on a copy of the nest. */
-static bool schedule_phase(Scheduler *scheduler, Nest *nest, const Target *target, const Launch *launch) {
+static bool schedule_phase(Scheduler *scheduler, Nest *nest, const Target *target, const Tiling *tiling) {
     Context *cx = scheduler->cx;
     Program *program = NEW(cx, Program);
     if (!program) return false;
     program->nest = *nest;
-    program->launch = *launch;
+    program->tiling = *tiling;
     if (!target->buffer_is_cache && !clone_steps(cx, nest, &program->nest)) return false;
-    if (!launch->simt.threads) choose_tasks(program, target);
+    if (!tiling->simt.threads) choose_tasks(program, target);
     if (!assign_layouts(cx, target, scheduler->disabled, program)) return false;
     place_values(program, target);
     if (!target->buffer_is_cache && program->buffer_bytes > target->buffer_bytes)
         return retry_smaller(scheduler, nest, target);
 
     Nest combine;
-    bool chunked = program->launch.chunk_count > 1;
-    return (!chunked || split_combine(cx, program, scheduler->list, &combine)) &&
-           verify_program(program, target, cx->error) && LIST_PUSH(cx, scheduler->kernel->phases, program) &&
+    bool chunked = program->tiling.chunk_count > 1;
+    return (!chunked || split_combine(cx, program, &scheduler->schedule->list, &combine)) &&
+           verify_program(program, target, cx->error) && add_launch(scheduler, program, NULL) &&
            (!chunked || schedule_nest(scheduler, &combine, target));
 }
 
@@ -65,17 +70,17 @@ static bool schedule_phase(Scheduler *scheduler, Nest *nest, const Target *targe
 static bool schedule_nest(Scheduler *scheduler, Nest *nest, const Target *target) {
     order_axes(nest);
     if (pass_enabled(scheduler->disabled, PASS_MERGE_AXES)) merge_axes(nest, target->aligns_broadcasts);
-    Launch launch = {0};
-    if (target->simt_threads && scheduler->kernel->kernel->update) {
-        launch = simt_launch(nest, target);
-        return schedule_phase(scheduler, nest, target, &launch);
+    Tiling tiling = {0};
+    if (target->simt_threads && scheduler->schedule->list.kernels.items[scheduler->kernel]->update) {
+        tiling = simt_tiling(nest, target);
+        return schedule_phase(scheduler, nest, target, &tiling);
     }
     Nests phases = {0};
-    AxisSet cut = choose_tile(nest, target, launch.tile);
-    if (!split_phases(scheduler->cx, nest, target, cut, scheduler->list, &phases)) return false;
+    AxisSet cut = choose_tile(nest, target, tiling.tile);
+    if (!split_phases(scheduler->cx, nest, target, cut, &scheduler->schedule->list, &phases)) return false;
     for (int i = 0; i < phases.count; i++)
         if (!schedule_nest(scheduler, &phases.items[i], target)) return false;
-    return phases.count || schedule_phase(scheduler, nest, target, &launch);
+    return phases.count || schedule_phase(scheduler, nest, target, &tiling);
 }
 
 Schedule *schedule_graph(Graph *graph, const Target *target) {
@@ -84,13 +89,12 @@ Schedule *schedule_graph(Graph *graph, const Target *target) {
     if (!schedule || !fuse_graph(graph, &target->fusion, &schedule->list)) return NULL;
     schedule->target = target;
     schedule->kernel_count = schedule->list.kernels.count;
-    schedule->kernels = NEW_ARRAY(cx, ScheduledKernel, schedule->kernel_count);
-    if (!schedule->kernels) return NULL;
     for (int i = 0; i < schedule->kernel_count; i++) {
         Kernel *kernel = schedule->list.kernels.items[i];
-        schedule->kernels[i].kernel = kernel;
-        Scheduler scheduler = {cx, graph->disabled, &schedule->list, &schedule->kernels[i]};
-        if (!kernel->library && !schedule_nest(&scheduler, &kernel->nest, target)) return NULL;
+        Scheduler scheduler = {cx, graph->disabled, schedule, .kernel = i};
+        if (!(kernel->library ? add_launch(&scheduler, NULL, kernel->library)
+                              : schedule_nest(&scheduler, &kernel->nest, target)))
+            return NULL;
     }
     return place_buffers(cx, schedule) ? schedule : NULL;
 }

@@ -1,21 +1,29 @@
-/* Scheduling: from kernels to verified Programs for one target. */
+/* Scheduling: from kernels to a verified list of launches for one target. */
 #ifndef FUSEL_SCHEDULE_SCHEDULE_H
 #define FUSEL_SCHEDULE_SCHEDULE_H
 
+#include "fuse/accesses.h"
 #include "schedule/program.h"
 
-typedef struct ScheduledKernel {
-    const Kernel *kernel;
-    LIST(Program *) phases; /* run one after another; none for a library call */
-} ScheduledKernel;
+/* The unit that an engine runs: one phase of a kernel, or a library call. */
+typedef struct Launch {
+    int kernel, phase;    /* its kernel's index in the list, and its own among that kernel's launches */
+    Program *program;     /* NULL for a library call */
+    LibraryCall *library; /* NULL for a phase */
+} Launch;
 
 typedef struct Schedule {
     const Target *target;
     KernelList list; /* with the buffers that phases pass values through */
     int kernel_count;
-    ScheduledKernel *kernels;
+    LIST(Launch) launches;   /* in the order in which they run, one after another */
     int64_t workspace_bytes; /* workspace buffers share it by lifetime, each on a cache line */
 } Schedule;
+
+/* Use as `for (BufferAccess access = {0}; launch_next_access(launch, &access);)`. */
+static inline bool launch_next_access(const Launch *launch, BufferAccess *access) {
+    return next_access(launch->program ? &launch->program->nest : NULL, launch->library, access);
+}
 
 /* Fuses, schedules, verifies and lays out the workspace, all in the graph's context. The thread count has
  * no part in it, so it cannot change a result. NULL on failure. */

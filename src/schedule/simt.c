@@ -15,7 +15,7 @@ static Split split_by(int64_t elements, int64_t unit, int64_t fewest_units, cons
     return (Split){unit, cores, ceil_div(elements / unit, cores) * unit};
 }
 
-Launch simt_launch(const Nest *nest, const Target *target) {
+Tiling simt_tiling(const Nest *nest, const Target *target) {
     const Step *store = nest->steps.items[nest->steps.count - 1];
     int64_t elements = step_count(store, nest->axis_count), row = 1;
     FOR_EACH_AXIS (axis, store->tail) row *= store->extents[axis];
@@ -23,15 +23,15 @@ Launch simt_launch(const Nest *nest, const Target *target) {
     Split by_elements = split_by(elements, 1, FEWEST_ELEMENTS, target);
     Split split = by_elements.busiest < by_rows.busiest ? by_elements : by_rows;
 
-    Launch launch = {
+    Tiling tiling = {
         .swept_tiles = 1, .chunk_tiles = 1, .chunk_count = 1, .task_count = elements, .cores = split.cores};
     for (int axis = 0; axis < MAX_AXES; axis++) {
-        launch.tile[axis] = 1;
-        launch.tiles[axis] = store->extents[axis];
+        tiling.tile[axis] = 1;
+        tiling.tiles[axis] = store->extents[axis];
     }
-    launch.simt = (Simt){.threads = (int)MIN(split.busiest, target->simt_threads),
+    tiling.simt = (Simt){.threads = (int)MIN(split.busiest, target->simt_threads),
                          .by_rows = split.busiest == by_rows.busiest,
                          .unit = split.unit,
                          .cache_bytes = DATA_CACHE_BYTES};
-    return launch;
+    return tiling;
 }

@@ -4,7 +4,7 @@
 
 #include "schedule/program.h"
 
-/* The launch for a nest whose last step stores the slice. A task is one element. */
-Launch simt_launch(const Nest *nest, const Target *target);
+/* The tiling for a nest whose last step stores the slice. A task is one element. */
+Tiling simt_tiling(const Nest *nest, const Target *target);
 
 #endif

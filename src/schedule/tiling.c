@@ -198,19 +198,19 @@ static int64_t tiles_in_chunk(int64_t all_tiles, const Target *target) {
 
 void choose_tasks(Program *program, const Target *target) {
     const Nest *nest = &program->nest;
-    Launch *launch = &program->launch;
+    Tiling *tiling = &program->tiling;
     for (int axis = 0; axis < MAX_AXES; axis++)
-        launch->tiles[axis] = axis < nest->axis_count ? ceil_div(nest->extents[axis], launch->tile[axis]) : 1;
+        tiling->tiles[axis] = axis < nest->axis_count ? ceil_div(nest->extents[axis], tiling->tile[axis]) : 1;
     AxisSet all = ALL_AXES(nest->axis_count), cut = program_cut_axes(program);
     for (int i = 0; i < nest->steps.count; i++)
         if (nest->steps.items[i]->kind == STEP_REDUCE) program->swept |= nest->steps.items[i]->axes & cut;
 
-    int64_t work = estimate_work(nest), tiles = axes_volume(launch->tiles, all);
-    launch->swept_tiles = axes_volume(launch->tiles, program->swept);
-    launch->chunk_count = ceil_div(launch->swept_tiles, tiles_in_chunk(tiles, target));
-    launch->chunk_tiles = ceil_div(launch->swept_tiles, launch->chunk_count);
-    launch->chunk_count = ceil_div(launch->swept_tiles, launch->chunk_tiles);
-    launch->task_count = tiles / launch->swept_tiles * launch->chunk_count;
-    int64_t most = MIN(launch->task_count, target->cores ? target->cores : INT16_MAX);
-    launch->cores = (int)CLAMP(work / target->core_elements, 1, most);
+    int64_t work = estimate_work(nest), tiles = axes_volume(tiling->tiles, all);
+    tiling->swept_tiles = axes_volume(tiling->tiles, program->swept);
+    tiling->chunk_count = ceil_div(tiling->swept_tiles, tiles_in_chunk(tiles, target));
+    tiling->chunk_tiles = ceil_div(tiling->swept_tiles, tiling->chunk_count);
+    tiling->chunk_count = ceil_div(tiling->swept_tiles, tiling->chunk_tiles);
+    tiling->task_count = tiles / tiling->swept_tiles * tiling->chunk_count;
+    int64_t most = MIN(tiling->task_count, target->cores ? target->cores : INT16_MAX);
+    tiling->cores = (int)CLAMP(work / target->core_elements, 1, most);
 }

@@ -78,7 +78,7 @@ static bool verify_layout(const Verifier *verifier, const Step *step) {
     int boundary = verifier->target->boundary;
     int64_t inner = 1;
     for (int axis = verifier->program->nest.axis_count - 1; axis >= 0; axis--) {
-        if (value->repeats[axis] != MIN(step->extents[axis], verifier->program->launch.tile[axis]))
+        if (value->repeats[axis] != MIN(step->extents[axis], verifier->program->tiling.tile[axis]))
             return refuse(verifier, step, NULL, "does not fill its tile on axis %d", axis);
         if (axis_inactive(value, axis)) continue;
         bool starts_rows = value->layout == LAYOUT_ALIGNED && !(step->tail & AXIS(axis));
@@ -109,7 +109,7 @@ static bool verify_address(const Verifier *verifier, const Step *step) {
         low += MIN(term->scale * term->lowest, term->scale * term->highest);
         high += MAX(term->scale * term->lowest, term->scale * term->highest);
     }
-    if (step->kind == STEP_STORE) high += step->index_stride * (verifier->program->launch.chunk_count - 1);
+    if (step->kind == STEP_STORE) high += step->index_stride * (verifier->program->tiling.chunk_count - 1);
     if (address->buffer->dtype != step->dtype)
         return refuse(verifier, step, NULL, "has its buffer's dtype wrong");
     if (low < 0 || high >= address->buffer->count)
@@ -121,7 +121,7 @@ static bool verify_store(const Verifier *verifier, const Step *step) {
     const Program *program = verifier->program;
     bool accumulated = step_accumulates(program, step->operands[0]);
     AxisSet distinct =
-        accumulated && (program->launch.chunk_count == 1 || step->index_stride) ? program->swept : 0;
+        accumulated && (program->tiling.chunk_count == 1 || step->index_stride) ? program->swept : 0;
     FOR_EACH_AXIS (axis, step->span)
         if (step->address.view.strides[axis]) distinct |= AXIS(axis);
     if ((verifier->cut | step->span) & ~distinct)
@@ -184,7 +184,7 @@ static bool verify_lifetimes(const Verifier *verifier) {
 bool verify_program(const Program *program, const Target *target, Error *error) {
     Verifier verifier = {program, target, error, 0};
     for (int axis = 0; axis < program->nest.axis_count; axis++)
-        if (program->launch.tile[axis] < program->nest.extents[axis]) verifier.cut |= AXIS(axis);
+        if (program->tiling.tile[axis] < program->nest.extents[axis]) verifier.cut |= AXIS(axis);
     for (int i = 0; i < program->nest.steps.count; i++) {
         const Step *step = program->nest.steps.items[i];
         for (int k = 0; k < step->operand_count; k++)
@@ -194,7 +194,7 @@ bool verify_program(const Program *program, const Target *target, Error *error) 
             return false;
     }
     if (!target->buffer_is_cache &&
-        program->buffer_bytes > target->buffer_bytes - program->launch.simt.cache_bytes)
+        program->buffer_bytes > target->buffer_bytes - program->tiling.simt.cache_bytes)
         return refuse(&verifier, program->nest.steps.items[0], NULL,
                       "starts a tile that overflows the buffer");
     return verify_lifetimes(&verifier);

@@ -58,9 +58,9 @@ static char *first_kernel_text(Context *cx, Node *(*build)(GraphCase *, int64_t)
     const Schedule *schedule = schedule_graph(test.graph, target_cpu());
     assert_no_error(&test.error);
     Text text = {.cx = cx};
-    for (int i = 0; i < schedule->kernels[0].phases.count; i++) {
+    for (int i = 0; i < schedule->launches.count && schedule->launches.items[i].kernel == 0; i++) {
         CpuKernel kernel;
-        assert_true(cpu_emit(&test.cx, schedule->kernels[0].phases.items[i], &kernel));
+        assert_true(cpu_emit(&test.cx, schedule->launches.items[i].program, &kernel));
         text_put(&text, kernel.body);
     }
     case_end(&test);

@@ -68,8 +68,7 @@ TEST(normalisations_are_one_kernel_for_rows_of_any_length) {
             builders[b](&test, case_input(&test, FUSEL_FLOAT32, shapes[s]));
             const Schedule *schedule = scheduled(&test);
             assert_int_equal(schedule->kernel_count, 1);
-            assert_int_equal(schedule->kernels[0].phases.count > 1,
-                             shapes[s].dims[1] > target_cpu()->row_elements);
+            assert_int_equal(schedule->launches.count > 1, shapes[s].dims[1] > target_cpu()->row_elements);
             case_end(&test);
         }
 }
@@ -80,7 +79,7 @@ GRAPH_TEST(a_result_that_a_later_phase_reads_is_stored_once) {
     case_output(test, op_mul(graph, x, weights));
     const Schedule *schedule = checked(test);
     assert_int_equal(schedule->kernel_count, 1);
-    assert_int_equal(schedule->kernels[0].phases.count, 2);
+    assert_int_equal(schedule->launches.count, 2);
     assert_int_equal(schedule->workspace_bytes, 0);
 }
 
@@ -121,8 +120,8 @@ GRAPH_TEST(costly_work_is_not_repeated_and_no_cycle_is_made) {
     const Schedule *schedule = checked(test);
     int roots = 0;
     for (int k = 0; k < schedule->kernel_count; k++)
-        for (int i = 0; i < schedule->kernels[k].kernel->nest.steps.count; i++)
-            roots += schedule->kernels[k].kernel->nest.steps.items[i]->prim == PRIM_SQRT;
+        for (int i = 0; i < schedule->list.kernels.items[k]->nest.steps.count; i++)
+            roots += schedule->list.kernels.items[k]->nest.steps.items[i]->prim == PRIM_SQRT;
     assert_int_equal(schedule->kernel_count, 3);
     assert_int_equal(roots, 1);
 }

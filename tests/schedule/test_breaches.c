@@ -50,7 +50,7 @@ TEST(each_breach_is_caught_twice) {
         Node *x = case_input(&test, FUSEL_FLOAT32, SHAPE(3000, 5));
         case_output(&test, op_add(test.graph, x, case_input(&test, FUSEL_FLOAT32, SHAPE(5))));
         const Schedule *schedule = case_check(&test, chip, chip->target(), 1);
-        Program *program = schedule->kernels[0].phases.items[0];
+        Program *program = schedule->launches.items[0].program;
         assert_int_equal(program->nest.steps.items[BROADCAST]->kind, STEP_BROADCAST);
         breaches[i].spoil(program);
 

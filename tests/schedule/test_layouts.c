@@ -12,8 +12,8 @@ static const Engine *const chip = &sim_ascend950_engine;
 static Program *only_program(GraphCase *test) {
     const Schedule *schedule = case_check(test, chip, chip->target(), 1);
     assert_int_equal(schedule->kernel_count, 1);
-    assert_int_equal(schedule->kernels[0].phases.count, 1);
-    return schedule->kernels[0].phases.items[0];
+    assert_int_equal(schedule->launches.count, 1);
+    return schedule->launches.items[0].program;
 }
 
 /* The step with this name that reads `operand`, or the first with this name if that is NULL. */
@@ -162,7 +162,7 @@ GRAPH_TEST(past_the_pass_and_the_verifier_the_simulator_sees_an_unwritten_read) 
     Node *sum = graph_reduce(graph, PRIM_ADD, x, AXIS(1), true);
     int y = case_output(test, op_div(graph, x, op_with_scalar(graph, PRIM_ADD, sum, 1e-20)));
     const Schedule *schedule = case_check(test, chip, chip->target(), 1);
-    Program *program = schedule->kernels[0].phases.items[0];
+    Program *program = schedule->launches.items[0].program;
     Step *pad = find(program, "pad", NULL);
     rewire(program, pad, pad->operands[0]);
     /* Nothing else lies behind the sum, as in a buffer with room to spare. */
@@ -209,9 +209,9 @@ TEST(on_random_graphs_every_plan_verifies_and_needs_each_of_its_pads) {
         const Target *target = (seed % 2 ? &sim_ascend_a2_engine : chip)->target();
         const Schedule *schedule = schedule_graph(test.graph, target);
         assert_no_error(&test.error);
-        for (int k = 0; k < schedule->kernel_count; k++)
-            for (int phase = 0; phase < schedule->kernels[k].phases.count; phase++)
-                pads += check_that_each_pad_is_needed(schedule->kernels[k].phases.items[phase], target);
+        for (int i = 0; i < schedule->launches.count; i++)
+            if (schedule->launches.items[i].program)
+                pads += check_that_each_pad_is_needed(schedule->launches.items[i].program, target);
         case_end(&test);
     }
     assert_true(pads > 300);

@@ -5,28 +5,28 @@
 #include "support/values.h"
 #include "targets/targets.h"
 
-static Launch first_launch(GraphCase *test, const Target *target) {
+static Tiling first_tiling(GraphCase *test, const Target *target) {
     const Schedule *schedule = schedule_graph(test->graph, target);
     assert_no_error(&test->error);
-    Launch launch = schedule->kernels[0].phases.items[0]->launch;
+    Tiling tiling = schedule->launches.items[0].program->tiling;
     case_end(test);
-    return launch;
+    return tiling;
 }
 
-static Launch centring_launch(Shape shape, AxisSet axes, const Target *target) {
+static Tiling centring_tiling(Shape shape, AxisSet axes, const Target *target) {
     GraphCase test;
     case_start(&test, 1, 0);
     Node *x = graph_input(test.graph, test.slot_count++, FUSEL_FLOAT32, &shape);
     case_output(&test, op_sub(test.graph, x, graph_reduce(test.graph, PRIM_ADD, x, axes, true)));
-    return first_launch(&test, target);
+    return first_tiling(&test, target);
 }
 
 TEST(work_that_fits_one_tile_stays_on_one_core) {
     const Target *targets[] = {target_cpu(), sim_ascend950_engine.target(), sim_ascend_a2_engine.target()};
     for (int i = 0; i < COUNT_OF(targets); i++) {
-        Launch launch = centring_launch(SHAPE(20, 33), AXIS(1), targets[i]);
-        assert_int_equal(launch.task_count, 1);
-        assert_int_equal(launch.cores, 1);
+        Tiling tiling = centring_tiling(SHAPE(20, 33), AXIS(1), targets[i]);
+        assert_int_equal(tiling.task_count, 1);
+        assert_int_equal(tiling.cores, 1);
     }
 }
 
@@ -39,32 +39,32 @@ TEST(large_work_divides_evenly_over_many_threads_however_few_the_rows) {
                  {SHAPE(5, 3000000), AXIS(0)},  {SHAPE(4100, 4100), 3},       {SHAPE(70, 250000), AXIS(1)}};
     for (int i = 0; i < COUNT_OF(cases); i++)
         for (int threads = 16; threads <= 64; threads *= 4) {
-            Launch launch = centring_launch(cases[i].shape, cases[i].axes, target_cpu());
-            assert_true(launch.cores >= threads);
+            Tiling tiling = centring_tiling(cases[i].shape, cases[i].axes, target_cpu());
+            assert_true(tiling.cores >= threads);
             /* The busiest thread has at most a quarter more than its share. */
-            assert_true(4 * ceil_div(launch.task_count, threads) * threads <= 5 * launch.task_count);
+            assert_true(4 * ceil_div(tiling.task_count, threads) * threads <= 5 * tiling.task_count);
         }
 }
 
-static Launch summing_launch(Shape shape, AxisSet axes, const Target *target) {
+static Tiling summing_tiling(Shape shape, AxisSet axes, const Target *target) {
     GraphCase test;
     case_start(&test, 1, 0);
     Node *x = graph_input(test.graph, test.slot_count++, FUSEL_FLOAT32, &shape);
     case_output(&test, graph_reduce(test.graph, PRIM_ADD, x, axes, true));
-    return first_launch(&test, target);
+    return first_tiling(&test, target);
 }
 
 TEST(a_reduced_middle_axis_does_not_cut_rows_into_short_runs) {
     const Target *targets[] = {target_cpu(), target_vm()};
     for (int i = 0; i < COUNT_OF(targets); i++) {
-        assert_int_equal(summing_launch(SHAPE(100, 30, 312), AXIS(1), targets[i]).tile[2], 312);
-        assert_int_equal(centring_launch(SHAPE(100, 96, 196), AXIS(1), targets[i]).tile[2], 196);
+        assert_int_equal(summing_tiling(SHAPE(100, 30, 312), AXIS(1), targets[i]).tile[2], 312);
+        assert_int_equal(centring_tiling(SHAPE(100, 96, 196), AXIS(1), targets[i]).tile[2], 196);
     }
     /* Four parts of about one length, and not three and a sliver. */
-    assert_int_equal(summing_launch(SHAPE(100, 12, 1000), AXIS(1), target_vm()).tile[2], 256);
+    assert_int_equal(summing_tiling(SHAPE(100, 12, 1000), AXIS(1), target_vm()).tile[2], 256);
 }
 
-static Launch simt_for(int64_t rows, int64_t row_length) {
+static Tiling simt_for(int64_t rows, int64_t row_length) {
     GraphCase test;
     case_start(&test, 1, 0);
     Node *variable = graph_input(test.graph, 0, FUSEL_FLOAT32, &SHAPE(rows + 1, row_length));
@@ -72,7 +72,7 @@ static Launch simt_for(int64_t rows, int64_t row_length) {
     slice.axes[0].count = rows;
     Node *value = graph_input(test.graph, 1, FUSEL_FLOAT32, &SHAPE(rows, row_length));
     graph_output(test.graph, graph_update_slice(test.graph, variable, &slice, value), 0);
-    return first_launch(&test, sim_ascend950_engine.target());
+    return first_tiling(&test, sim_ascend950_engine.target());
 }
 
 TEST(simt_takes_the_split_that_leaves_the_busiest_core_less) {
@@ -89,11 +89,11 @@ TEST(simt_takes_the_split_that_leaves_the_busiest_core_less) {
         {6400, 128, 64, 2048, true},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        Launch launch = simt_for(cases[i].rows, cases[i].row_length);
-        assert_int_equal(launch.cores, cases[i].cores);
-        assert_int_equal(launch.simt.threads, cases[i].threads);
-        assert_int_equal(launch.simt.by_rows, cases[i].by_rows);
-        assert_int_equal(launch.simt.cache_bytes, 32 << 10);
+        Tiling tiling = simt_for(cases[i].rows, cases[i].row_length);
+        assert_int_equal(tiling.cores, cases[i].cores);
+        assert_int_equal(tiling.simt.threads, cases[i].threads);
+        assert_int_equal(tiling.simt.by_rows, cases[i].by_rows);
+        assert_int_equal(tiling.simt.cache_bytes, 32 << 10);
     }
 }
 

@@ -129,10 +129,10 @@ const Schedule *case_check(GraphCase *test, const Engine *engine, const Target *
 
 int count_steps(const Schedule *schedule, StepKind kind) {
     int count = 0;
-    for (int k = 0; k < schedule->kernel_count; k++)
-        for (int phase = 0; phase < schedule->kernels[k].phases.count; phase++) {
-            const Nest *nest = &schedule->kernels[k].phases.items[phase]->nest;
-            for (int i = 0; i < nest->steps.count; i++) count += nest->steps.items[i]->kind == kind;
-        }
+    for (int k = 0; k < schedule->launches.count; k++) {
+        const Program *program = schedule->launches.items[k].program;
+        for (int i = 0; program && i < program->nest.steps.count; i++)
+            count += program->nest.steps.items[i]->kind == kind;
+    }
     return count;
 }

@@ -8,12 +8,12 @@ static void write_tile_start(CWriter *w, AxisSet axes, const char *name, const c
     if (axes) emit_line(w->e, "int64_t %s = %s;", name, number);
     for (int axis = program->nest.axis_count - 1; axis >= 0; axis--) {
         if (!(axes & AXIS(axis))) continue;
-        const char *tile = emit_number(w->e, program->launch.tile[axis], "tile%d", axis);
+        const char *tile = emit_number(w->e, program->tiling.tile[axis], "tile%d", axis);
         const char *start =
             axis == first_axis(axes)
                 ? emit_product(w->e, name, tile)
                 : emit_format(w->e, "take_start(&%s, %s, %s)", name,
-                              emit_number(w->e, program->launch.tiles[axis], "tiles%d", axis), tile);
+                              emit_number(w->e, program->tiling.tiles[axis], "tiles%d", axis), tile);
         emit_line(w->e, "const int64_t t%d = %s, n%d = LESSER(%s, %s - t%d);", axis, start, axis, tile,
                   emit_number(w->e, program->nest.extents[axis], "extent%d", axis), axis);
     }
@@ -89,10 +89,10 @@ static void write_task_end(CWriter *w, const Step *step) {
 static void write_swept_task(CWriter *w, const LoopList *loops) {
     const Program *program = w->program;
     const Nest *nest = &program->nest;
-    const char *chunks = emit_number(w->e, program->launch.chunk_count, "chunk_count");
-    const char *length = emit_number(w->e, program->launch.chunk_tiles, "chunk_tiles");
+    const char *chunks = emit_number(w->e, program->tiling.chunk_count, "chunk_count");
+    const char *length = emit_number(w->e, program->tiling.chunk_tiles, "chunk_tiles");
     emit_line(w->e, "const int64_t chunk = task %% %s, end_tile = LESSER((chunk + 1) * %s, %s);", chunks,
-              length, emit_number(w->e, program->launch.swept_tiles, "swept_tiles"));
+              length, emit_number(w->e, program->tiling.swept_tiles, "swept_tiles"));
     write_tile_start(w, ALL_AXES(nest->axis_count) & ~program->swept, "position", "task / chunk_count");
     for (int i = 0; i < nest->steps.count; i++)
         if (step_accumulates(program, nest->steps.items[i])) write_reduction_start(w, nest->steps.items[i]);

@@ -48,7 +48,7 @@ PlaceText place_in_tensor(CWriter *w, const Step *step, const char *beyond) {
 
 static int64_t most_bytes(const CWriter *w, const Step *step) {
     int64_t bytes = dtype_size(step->dtype);
-    FOR_EACH_AXIS (axis, step->span) bytes *= MIN(step->extents[axis], w->program->launch.tile[axis]);
+    FOR_EACH_AXIS (axis, step->span) bytes *= MIN(step->extents[axis], w->program->tiling.tile[axis]);
     return bytes;
 }
 

@@ -18,7 +18,7 @@ static int64_t run_bytes(const Program *program, const Step *store) {
     for (int axis = program->nest.axis_count - 1; axis >= 0; axis--) {
         if (!(store->span & AXIS(axis))) continue;
         if (store->address.view.strides[axis] != run) break;
-        run *= MIN(store->extents[axis], program->launch.tile[axis]);
+        run *= MIN(store->extents[axis], program->tiling.tile[axis]);
     }
     return run * dtype_size(store->dtype);
 }
@@ -26,7 +26,7 @@ static int64_t run_bytes(const Program *program, const Step *store) {
 /* Each row of a loop over rows has ends of its own, which are slow unless they are whole vectors. */
 static bool has_ragged_rows(const Program *program, const Step *store) {
     int axis = last_axis(store->span);
-    int64_t bytes = MIN(store->extents[axis], program->launch.tile[axis]) * dtype_size(store->dtype);
+    int64_t bytes = MIN(store->extents[axis], program->tiling.tile[axis]) * dtype_size(store->dtype);
     return bytes % CACHE_LINE && bytes < SHORTEST_RAGGED_ROW;
 }
 
@@ -48,7 +48,7 @@ static int64_t distance_to_next_tile(const Program *program, const Step *load) {
     AxisSet cut = program_cut_axes(program);
     int axis = last_axis(cut & program->swept ? cut & program->swept : cut);
     return axis >= 0 && (load->span & AXIS(axis))
-               ? program->launch.tile[axis] * load->address.view.strides[axis]
+               ? program->tiling.tile[axis] * load->address.view.strides[axis]
                : 0;
 }
 

@@ -97,7 +97,7 @@ static void fill_turned(CudaWriter *writer, const Step *step, const Turned *tile
 static bool write_transposed_load(CudaWriter *writer, const CudaValue *value) {
     const Step *step = value->step;
     int along = step->span ? transposed_along(step, writer->innermost) : -1;
-    const int64_t *extents = writer->program->launch.tile;
+    const int64_t *extents = writer->program->tiling.tile;
     if (along < 0 || MIN(extents[along], extents[writer->innermost]) < SHORTEST_TRANSPOSED_RUN ||
         step_is_partial(step, writer->program->nest.extents))
         return false;

@@ -10,7 +10,7 @@
 static const int64_t nowhere[MAX_AXES];
 
 static bool needs_wide_indices(const Program *program) {
-    int64_t largest = program->launch.swept_tiles;
+    int64_t largest = program->tiling.swept_tiles;
     for (int i = 0; i < program->nest.steps.count; i++) {
         const Step *step = program->nest.steps.items[i];
         int64_t reach = 0;
@@ -30,15 +30,15 @@ static const char *axis_number(CudaWriter *writer, const char *name, const int64
 
 /* Tile number `number` of those along `axes`. Whether the first is cut changes no text. */
 static void write_tile_bounds(CudaWriter *writer, AxisSet axes, const char *number) {
-    const Launch *launch = &writer->program->launch;
+    const Tiling *tiling = &writer->program->tiling;
     for (int axis = last_axis(axes); axis >= 0; axis = last_axis(axes & ALL_AXES(axis))) {
         const char *extent = axis_number(writer, "extent", writer->program->nest.extents, axis);
         bool first = axis == first_axis(axes);
-        if (!first && launch->tiles[axis] == 1) {
+        if (!first && tiling->tiles[axis] == 1) {
             LINE(writer, "const Index start%d = 0, end%d = %s;", axis, axis, extent);
         } else {
-            const char *tile = axis_number(writer, "tile", launch->tile, axis);
-            const char *tiles = first ? "" : axis_number(writer, "tiles", launch->tiles, axis);
+            const char *tile = axis_number(writer, "tile", tiling->tile, axis);
+            const char *tiles = first ? "" : axis_number(writer, "tiles", tiling->tiles, axis);
             LINE(writer, "const Index start%d = (Index)(%s%s%s) * %s;", axis, number, first ? "" : " % ",
                  tiles, tile);
             LINE(writer, "const Index end%d = %s - start%d < %s ? %s : start%d + %s;", axis, extent, axis,
@@ -102,13 +102,13 @@ static void for_each_accumulator(CudaWriter *writer, void (*write)(CudaWriter *,
 /* Threads accumulate on their own, and meet once, after the last tile. */
 static bool write_sweep(CudaWriter *writer, AxisSet all) {
     const Program *program = writer->program;
-    const char *chunks = index_number(writer, program->launch.chunk_count, "chunk_count");
-    const char *length = index_number(writer, program->launch.chunk_tiles, "chunk_tiles");
+    const char *chunks = index_number(writer, program->tiling.chunk_count, "chunk_count");
+    const char *length = index_number(writer, program->tiling.chunk_tiles, "chunk_tiles");
     LINE(writer, "const Index chunk = (Index)(blockIdx.x %% %s);", chunks);
     write_tile_bounds(writer, all & ~program->swept, FORMAT(writer, "blockIdx.x / %s", chunks));
     for_each_accumulator(writer, start_reduction);
     emit_open(writer->emitter, "for (Index tile = chunk * %s; tile < (chunk + 1) * %s && tile < %s; tile++)",
-              length, length, index_number(writer, program->launch.swept_tiles, "swept_tiles"));
+              length, length, index_number(writer, program->tiling.swept_tiles, "swept_tiles"));
     write_tile_bounds(writer, program->swept, "tile");
     if (!write_tile(writer)) return false;
     for_each_accumulator(writer, add_tile);
@@ -158,7 +158,7 @@ bool cuda_emit_program(Context *cx, const Program *program, GpuKernels *kernels)
     Emitter emitter = emitter_start(&brief, program);
     Spread spread = spread_for(program);
     GpuKernel kernel = {
-        .support = "codegen/cuda/support.h", .threads = spread.block, .blocks = program->launch.task_count};
+        .support = "codegen/cuda/support.h", .threads = spread.block, .blocks = program->tiling.task_count};
     CudaWriter writer = {&emitter,
                          program,
                          &kernel,

@@ -89,14 +89,14 @@ static bool finish_launch(CudaPreparation *preparation, int index, const Library
     return note_buffers(preparation, launch) && LIST_PUSH(cx, preparation->gemms, gemm);
 }
 
-static bool prepare_kernel(CudaPreparation *preparation, const ScheduledKernel *kernel) {
+static bool prepare_launch(CudaPreparation *preparation, const Launch *launch) {
     GpuKernels *launches = &preparation->plan->launches;
-    const LibraryCall *call = kernel->kernel->library;
+    const LibraryCall *call = launch->library;
     int first = launches->count;
-    preparation->updates |= call ? call->result->updated : writes_variable(&kernel->kernel->nest);
-    if (call && !cuda_emit_call(preparation->cx, call, CALL_SCRATCH, launches)) return false;
-    for (int i = 0; i < kernel->phases.count; i++)
-        if (!cuda_emit_program(preparation->cx, kernel->phases.items[i], launches)) return false;
+    preparation->updates |= call ? call->result->updated : writes_variable(&launch->program->nest);
+    if (!(call ? cuda_emit_call(preparation->cx, call, CALL_SCRATCH, launches)
+               : cuda_emit_program(preparation->cx, launch->program, launches)))
+        return false;
     for (int i = first; i < launches->count; i++)
         if (!finish_launch(preparation, i, call)) return false;
     return true;
@@ -115,8 +115,8 @@ static bool prepare(Context *cx, Executable *executable, WeightCache *weights __
     CudaPreparation preparation = {cx, executable, plan,
                                    .touched = NEW_ARRAY(cx, bool, schedule->list.buffers.count)};
     if (!context_ok(cx) || !context_defer(cx, release, plan)) return false;
-    for (int i = 0; i < schedule->kernel_count; i++)
-        if (!prepare_kernel(&preparation, &schedule->kernels[i])) return false;
+    for (int i = 0; i < schedule->launches.count; i++)
+        if (!prepare_launch(&preparation, &schedule->launches.items[i])) return false;
     plan->gemms = preparation.gemms.items;
     return context_ok(cx);
 }
@@ -218,7 +218,7 @@ static bool queue_run(const Executable *executable, Run *run) {
     if (executable->reports_faults &&
         !gpu_queue_fill(run->gpu.stream, run->scratch, UINT32_MAX, 2, run->error))
         return false;
-    run->kernels_started = executable->schedule->kernel_count;
+    run->launches_started = executable->schedule->launches.count;
     for (int i = 0; i < plan->launches.count; i++)
         if (!queue_launch(plan, i, loaded, run)) return false;
     return true;

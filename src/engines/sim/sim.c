@@ -1,4 +1,4 @@
-/* The loop over the kernels and cores of a simulated chip. */
+/* The loop over the launches and cores of a simulated chip. */
 #include "engines/sim/sim.h"
 
 #include <string.h>
@@ -17,17 +17,17 @@ static int64_t bytes_before_owners(const Target *target, const Program *program)
 
 static bool sim_prepare(Context *cx, Executable *executable, WeightCache *weights) {
     const Schedule *schedule = executable->schedule;
-    PreparedCall **calls = executable->state = NEW_ARRAY(cx, PreparedCall *, schedule->kernel_count);
-    for (int k = 0; calls && k < schedule->kernel_count; k++) {
-        const ScheduledKernel *kernel = &schedule->kernels[k];
-        if (kernel->kernel->library &&
-            !(calls[k] = library_prepare(cx, kernel->kernel->library, weights, &executable->scratch_bytes)))
-            return false;
-        for (int i = 0; i < kernel->phases.count; i++) {
-            const Program *program = kernel->phases.items[i];
-            int64_t bytes = bytes_before_owners(schedule->target, program) + lay_out_owners(program, NULL);
-            executable->scratch_bytes = MAX(executable->scratch_bytes, bytes);
+    PreparedCall **calls = executable->state = NEW_ARRAY(cx, PreparedCall *, schedule->launches.count);
+    for (int i = 0; calls && i < schedule->launches.count; i++) {
+        const Launch *launch = &schedule->launches.items[i];
+        if (launch->library) {
+            calls[i] = library_prepare(cx, launch->library, weights, &executable->scratch_bytes);
+            if (!calls[i]) return false;
+            continue;
         }
+        int64_t bytes =
+            bytes_before_owners(schedule->target, launch->program) + lay_out_owners(launch->program, NULL);
+        executable->scratch_bytes = MAX(executable->scratch_bytes, bytes);
     }
     return calls;
 }
@@ -37,11 +37,11 @@ static bool keep_going(const Run *run) {
 }
 
 static bool run_core(const Core *core) {
-    const Launch *launch = &core->program->launch;
-    if (launch->simt.threads) return keep_going(core->run) && core_run_threads(core);
+    const Tiling *tiling = &core->program->tiling;
+    if (tiling->simt.threads) return keep_going(core->run) && core_run_threads(core);
     memset(core->buffer, 0, (size_t)core->target->buffer_bytes * (1 + sizeof *core->writers));
-    int64_t end = launch->task_count * (core->number + 1) / launch->cores;
-    for (int64_t task = launch->task_count * core->number / launch->cores; task < end; task++)
+    int64_t end = tiling->task_count * (core->number + 1) / tiling->cores;
+    for (int64_t task = tiling->task_count * core->number / tiling->cores; task < end; task++)
         if (!keep_going(core->run) || !core_run_task(core, task)) return false;
     return true;
 }
@@ -53,32 +53,31 @@ static bool run_phase(const Target *target, const Program *program, const Run *r
     core.owners_at = (int64_t *)(core.writers + target->buffer_bytes);
     core.owners = (uint8_t *)run->scratch + bytes_before_owners(target, program);
     memset(core.owners, 0, (size_t)lay_out_owners(program, core.owners_at));
-    for (; core.number < program->launch.cores; core.number++)
+    for (; core.number < program->tiling.cores; core.number++)
         if (!run_core(&core)) return false;
     return true;
 }
 
 /* Library calls run on the host. */
-static bool run_kernels(const Executable *executable, Run *run, bool trusting) {
+static bool run_launches(const Executable *executable, Run *run, bool trusting) {
     const Schedule *schedule = executable->schedule;
     PreparedCall *const *calls = executable->state;
-    for (int k = 0; k < schedule->kernel_count && keep_going(run); k++) {
-        run->kernels_started = k + 1;
-        if (calls[k]) library_run(calls[k], run, round_up(executable->scratch_bytes, CACHE_LINE));
-        if (calls[k] && !keep_going(run)) return false;
-        for (int i = 0; i < schedule->kernels[k].phases.count; i++)
-            if (!run_phase(schedule->target, schedule->kernels[k].phases.items[i], run, trusting))
-                return false;
+    for (int i = 0; i < schedule->launches.count && keep_going(run); i++) {
+        run->launches_started = i + 1;
+        if (calls[i]) library_run(calls[i], run, round_up(executable->scratch_bytes, CACHE_LINE));
+        if (!(calls[i] ? keep_going(run)
+                       : run_phase(schedule->target, schedule->launches.items[i].program, run, trusting)))
+            return false;
     }
     return !run->error->status;
 }
 
 static bool sim_run(const Executable *executable, Run *run) {
-    return run_kernels(executable, run, false);
+    return run_launches(executable, run, false);
 }
 
 bool sim_run_trusting(const Executable *executable, Run *run) {
-    return run_kernels(executable, run, true);
+    return run_launches(executable, run, true);
 }
 
 const Engine sim_ascend950_engine = {

@@ -162,7 +162,7 @@ bool core_run_task(const Core *core, int64_t task) {
             const Step *step = program->nest.steps.items[s];
             bool waits =
                 step->kind == STEP_STORE && step_accumulates(program, step->operands[0]) && i < length - 1;
-            if (!waits && !run_step(core, step, &tile, task % program->launch.chunk_count,
+            if (!waits && !run_step(core, step, &tile, task % program->tiling.chunk_count,
                                     i > 0 && step_accumulates(program, step)))
                 return false;
         }
@@ -183,12 +183,12 @@ static bool move_element(const Core *core, int64_t element) {
 }
 
 bool core_run_threads(const Core *core) {
-    const Launch *launch = &core->program->launch;
-    int64_t unit = launch->simt.unit, units = launch->task_count / unit;
-    int64_t first = units * core->number / launch->cores * unit,
-            end = units * (core->number + 1) / launch->cores * unit;
-    for (int thread = 0; thread < launch->simt.threads; thread++)
-        for (int64_t element = first + thread; element < end; element += launch->simt.threads)
+    const Tiling *tiling = &core->program->tiling;
+    int64_t unit = tiling->simt.unit, units = tiling->task_count / unit;
+    int64_t first = units * core->number / tiling->cores * unit,
+            end = units * (core->number + 1) / tiling->cores * unit;
+    for (int thread = 0; thread < tiling->simt.threads; thread++)
+        for (int64_t element = first + thread; element < end; element += tiling->simt.threads)
             if (!move_element(core, element)) return false;
     return true;
 }

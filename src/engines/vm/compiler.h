@@ -145,7 +145,7 @@ static inline Section section_of(const VmValue *result) {
 }
 
 static inline int64_t full_length(const VmCompiler *compiler, Extent extent) {
-    return extent.scale * (extent.axis < 0 ? 1 : compiler->program->launch.tile[extent.axis]);
+    return extent.scale * (extent.axis < 0 ? 1 : compiler->program->tiling.tile[extent.axis]);
 }
 
 /* traffic.c */

@@ -115,7 +115,7 @@ static int next_turn(const Interpreter *vm) {
     const Program *program = vm->code->program;
     for (int turn = 0;; turn++) {
         int axis = vm->code->turns[turn];
-        if (vm->tile.start[axis] + program->launch.tile[axis] < program->nest.extents[axis]) return turn;
+        if (vm->tile.start[axis] + program->tiling.tile[axis] < program->nest.extents[axis]) return turn;
     }
 }
 
@@ -131,7 +131,7 @@ static void move_on(Interpreter *vm, int turn) {
     const Program *program = vm->code->program;
     for (int i = 0; i <= turn; i++) {
         int axis = vm->code->turns[i];
-        int64_t full = program->launch.tile[axis], start = i < turn ? 0 : vm->tile.start[axis] + full;
+        int64_t full = program->tiling.tile[axis], start = i < turn ? 0 : vm->tile.start[axis] + full;
         vm->tile.start[axis] = start;
         vm->tile.extents[axis] = MIN(full, program->nest.extents[axis] - start);
     }
@@ -143,7 +143,7 @@ static void move_on(Interpreter *vm, int turn) {
 /* Each chunk of an accumulating reduction stores to a place of its own. */
 static void end_task(Interpreter *vm, int64_t task) {
     const Code *code = vm->code;
-    int64_t chunk = task % code->program->launch.chunk_count;
+    int64_t chunk = task % code->program->tiling.chunk_count;
     for (int i = 0; i < code->tracks.count; i++) {
         const Track *track = &code->tracks.items[i];
         if (track->step->kind == STEP_STORE)
@@ -181,7 +181,7 @@ int vm_run_tasks(const void *compiled, const Run *run, char *scratch, int64_t fi
     find_bases(&vm, run);
     if (code->sections[SECTION_ONCE].count) {
         Tile first_tile = vm.tile;
-        memcpy(vm.tile.extents, code->program->launch.tile, sizeof vm.tile.extents);
+        memcpy(vm.tile.extents, code->program->tiling.tile, sizeof vm.tile.extents);
         run_section(&vm, SECTION_ONCE);
         vm.tile = first_tile;
     }

@@ -12,7 +12,7 @@ VmValue *value_of_step(VmCompiler *compiler, const Step *step) {
     VmValue *value = NEW(compiler->work, VmValue);
     if (!value) return NULL;
     for (int axis = 0; axis < compiler->axis_count; axis++) {
-        value->extents[axis] = MIN(step->extents[axis], compiler->program->launch.tile[axis]);
+        value->extents[axis] = MIN(step->extents[axis], compiler->program->tiling.tile[axis]);
         if (value->extents[axis] > 1) value->span |= AXIS(axis);
     }
     value->size = dtype_size(step->dtype);
@@ -23,15 +23,15 @@ VmValue *value_of_step(VmCompiler *compiler, const Step *step) {
 }
 
 static bool add_track(VmCompiler *compiler, const Step *step, int element_size) {
-    const Launch *launch = &compiler->program->launch;
+    const Tiling *tiling = &compiler->program->tiling;
     int turn_count = __builtin_popcount(compiler->code->cut);
     Track track = {step, element_size, NEW_ARRAY(compiler->cx, int64_t, turn_count)};
     int64_t way_back = 0;
     for (int turn = 0; track.jumps && turn < turn_count; turn++) {
         int axis = compiler->code->turns[turn];
         int64_t stride = step->span & AXIS(axis) ? step->address.view.strides[axis] * element_size : 0;
-        track.jumps[turn] = launch->tile[axis] * stride - way_back;
-        way_back += (launch->tiles[axis] - 1) * launch->tile[axis] * stride;
+        track.jumps[turn] = tiling->tile[axis] * stride - way_back;
+        way_back += (tiling->tiles[axis] - 1) * tiling->tile[axis] * stride;
     }
     return track.jumps && LIST_PUSH(compiler->cx, compiler->code->tracks, track);
 }

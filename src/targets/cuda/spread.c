@@ -47,7 +47,7 @@ static bool pack_fits(const Program *program, int pack) {
             if (step->operands[k]->extents[innermost] % pack) return false;
         used |= packs;
     }
-    return used && program->launch.tile[innermost] % pack == 0;
+    return used && program->tiling.tile[innermost] % pack == 0;
 }
 
 static int choose_pack(const Program *program) {
@@ -78,8 +78,8 @@ Spread spread_for(const Program *program) {
     int64_t places[MAX_AXES], volume = 1;
     AxisSet all = ALL_AXES(nest->axis_count), reduced = 0;
     FOR_EACH_AXIS (axis, all) {
-        places[axis] = program->launch.tile[axis] / (axis == innermost ? spread.pack : 1);
-        volume *= size_class(program->launch.tile[axis]);
+        places[axis] = program->tiling.tile[axis] / (axis == innermost ? spread.pack : 1);
+        volume *= size_class(program->tiling.tile[axis]);
         spread.threads[axis] = 1;
     }
     for (int i = 0; i < nest->steps.count; i++)

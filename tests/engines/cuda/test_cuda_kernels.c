@@ -24,9 +24,9 @@ static Written written(GraphCase *test, const Schedule *schedule) {
     GpuKernels kernels = {0};
     Text text = {.cx = &test->cx};
     text_put(&text, "");
-    for (int k = 0; k < schedule->kernel_count; k++)
-        for (int i = 0; i < schedule->kernels[k].phases.count; i++)
-            assert_true(cuda_emit_program(&test->cx, schedule->kernels[k].phases.items[i], &kernels));
+    for (int i = 0; i < schedule->launches.count; i++)
+        if (schedule->launches.items[i].program)
+            assert_true(cuda_emit_program(&test->cx, schedule->launches.items[i].program, &kernels));
     for (int i = 0; i < kernels.count; i++) text_put(&text, kernels.items[i].text);
     return (Written){kernels.count, text.data};
 }
