@@ -52,7 +52,7 @@ static void write_kernel(Text *text, const KernelReport *kernel, int index) {
     text_put(text, "  }\n");
 }
 
-void write_dot(Text *text, const Report *report) {
+void report_as_dot(Text *text, const Report *report) {
     text_print(text,
                "digraph plan {\n  compound=true; fontname=\"sans-serif\"; labelloc=t;\n"
                "  label=\"%s: %" PRId64 " bytes moved fused, %" PRId64 " unfused\";\n"

@@ -174,7 +174,7 @@ static void write_kernel(Text *text, const KernelReport *kernel, int index) {
     text_put(text, "</section>\n");
 }
 
-void write_html(Text *text, const Report *report) {
+void report_as_html(Text *text, const Report *report) {
     text_put(text, head);
     text_print(text,
                "<h1>Plan for %s</h1>\n<p>Operators: %d · kernels: %d · pads: %d · bytes moved: %" PRId64

@@ -88,7 +88,7 @@ static void write_kernel(Text *text, const KernelReport *kernel) {
     text_put(text, "}");
 }
 
-void write_json(Text *text, const Report *report) {
+void report_as_json(Text *text, const Report *report) {
     write_string(text, "{\"target\": ", report->schedule->target->name);
     text_print(text,
                ", \"operators\": %d, \"pads\": %d, \"bytes_fused\": %" PRId64 ", \"bytes_unfused\": %" PRId64

@@ -60,7 +60,7 @@ static void write_kernel(Text *text, const KernelReport *kernel, int index) {
         write_phase(text, kernel->phases.items[phase], phase);
 }
 
-void write_text(Text *text, const Report *report) {
+void report_as_text(Text *text, const Report *report) {
     text_print(text, "%d operator%s in %d kernel%s for %s, with %d pad%s\n", report->operator_count,
                plural(report->operator_count), report->kernel_count, plural(report->kernel_count),
                report->schedule->target->name, report->pad_count, plural(report->pad_count));

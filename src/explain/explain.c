@@ -8,7 +8,8 @@
 static const struct {
     const char *name;
     void (*write)(Text *, const Report *);
-} formats[] = {{"text", write_text}, {"json", write_json}, {"dot", write_dot}, {"html", write_html}};
+} formats[] = {
+    {"text", report_as_text}, {"json", report_as_json}, {"dot", report_as_dot}, {"html", report_as_html}};
 
 const char *explain_schedule(Context *cx, const Graph *graph, const Schedule *schedule, const char *format) {
     for (int i = 0; i < COUNT_OF(formats); i++) {

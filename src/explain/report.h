@@ -49,10 +49,10 @@ void write_numbers(Text *text, const int64_t *numbers, int count);
 typedef enum Syntax { SYNTAX_TEXT, SYNTAX_JSON, SYNTAX_DOT, SYNTAX_HTML } Syntax;
 void write_escaped(Text *text, Syntax syntax, const char *name);
 
-void write_text(Text *text, const Report *report);
-void write_json(Text *text, const Report *report);
-void write_dot(Text *text, const Report *report);
-void write_html(Text *text, const Report *report);
+void report_as_text(Text *text, const Report *report);
+void report_as_json(Text *text, const Report *report);
+void report_as_dot(Text *text, const Report *report);
+void report_as_html(Text *text, const Report *report);
 
 /* For the formats that are drawn. */
 const char *kernel_colour(int kernel);
