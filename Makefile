@@ -7,22 +7,25 @@ MAKEFLAGS += --no-print-directory
 cmake_build = cmake -S . -B $(1) $(2) $(CMAKE_OPTIONS) --log-level=WARNING && \
 	cmake --build $(1) --parallel $(JOBS) $(if $(3),--target $(3))
 
+# Only the demo, the tests and the linters install missing packages. Any other target names them.
+NEED := tools/need.sh $(if $(filter demo test test-% lint lint-% fuzz,$(MAKECMDGOALS)),--install)
+
 .PHONY: all demo programs test build-tests docs clean help
 .NOTPARALLEL:
 
 all: ## build the command and the libraries in build/
-	@tools/need.sh build
+	@$(NEED) build
 	@$(call cmake_build,build,,fusel_cli fusel_shared fusel_static)
 
 demo: all ## time two small graphs fused, unfused and by copy
 	@examples/demo.sh build/fusel
 
 programs: ## build the tests and the C benchmarks in build/, without sanitizers
-	@tools/need.sh build test
+	@$(NEED) build test
 	@$(call cmake_build,build,-DFUSEL_TESTS=ON)
 
 build-tests:
-	@tools/need.sh build test
+	@$(NEED) build test
 	@$(call cmake_build,build-asan,-DFUSEL_TESTS=ON -DFUSEL_SANITIZE=address$(comma)undefined)
 
 test: build-tests ## run the C and command-line tests under ASan and UBSan

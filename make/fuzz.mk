@@ -5,7 +5,7 @@ FUZZ_KINDS ?= npy text graphdef onnx
 CORPUS := $(CURDIR)/build-fuzz/corpus
 
 fuzz-build:
-	@tools/need.sh build fuzz
+	@$(NEED) build fuzz
 	@$(call cmake_build,build-fuzz,-DCMAKE_C_COMPILER=clang \
 		-DFUSEL_SANITIZE=fuzzer-no-link$(comma)address$(comma)undefined,fuzz_npy fuzz_text fuzz_model)
 

@@ -6,7 +6,7 @@ GPU_KIT := $(CURDIR)/.gpu-kit
 ON_GPU := FUSEL_CACHE_DIR=$(CURDIR)/build-gpu/cache
 
 gpu-kit: ## copy cmocka into .gpu-kit/, to take to a GPU machine that lacks it
-	@tools/need.sh build test
+	@$(NEED) build test
 	@mkdir -p $(GPU_KIT)/include $(GPU_KIT)/lib
 	cp /usr/include/cmocka.h $(GPU_KIT)/include/
 	cp -L "$$($(CC) -print-file-name=libcmocka.so.0)" $(GPU_KIT)/lib/libcmocka.so.0

@@ -5,7 +5,7 @@ LINT_ENV := .venv-lint
 lint: lint-c lint-python ## check the format, run the linters and check Python's types
 
 lint-c: build-tests
-	@tools/need.sh lint
+	@$(NEED) lint
 	tools/check_includes.sh
 	git ls-files '*.c' '*.h' | xargs clang-format --dry-run --Werror
 	@echo run-clang-tidy
@@ -13,7 +13,7 @@ lint-c: build-tests
 		{ grep -A2 -E '(error|warning): ' build-asan/tidy.log || tail build-asan/tidy.log; exit 1; }
 
 $(LINT_ENV)/installed: tools/lint-requirements.txt
-	@tools/need.sh python
+	@$(NEED) python
 	python3 -m venv $(LINT_ENV)
 	$(LINT_ENV)/bin/pip install --quiet --requirement $<
 	@touch $@

@@ -4,7 +4,7 @@ install: all ## install under PREFIX, and under DESTDIR if that is set
 	@DESTDIR="$(DESTDIR)" cmake --install build --prefix "$(PREFIX)"
 
 deb: all ## make a Debian package in dist/
-	@tools/need.sh packages
+	@$(NEED) packages
 	@cpack --config build/CPackConfig.cmake -B build/deb
 	@mkdir -p dist && rm -f dist/fusel_*.deb && mv build/deb/fusel_*.deb dist/
 

@@ -7,7 +7,7 @@ PYTHON := PYTHONPATH=$(CURDIR)/build-python/python $(PYTHON_ENV)/bin/python
 
 # $(PYTHON_ENV)/has/FOLDER: the environment holds what FOLDER/requirements.txt lists.
 $(PYTHON_ENV)/has/%: %/requirements.txt
-	@tools/need.sh build python
+	@$(NEED) build python
 	python3 -m venv $(PYTHON_ENV)
 	$(PYTHON_ENV)/bin/pip install --quiet --no-compile --requirement $<
 	@mkdir -p $(@D) && touch $@
@@ -31,7 +31,7 @@ bench-models: python-package $(PYTHON_ENV)/has/bench ## time only MiniLM and the
 	$(PYTHON) bench/training.py
 
 $(WHEEL_ENV)/installed:
-	@tools/need.sh build python
+	@$(NEED) build python
 	python3 -m venv $(WHEEL_ENV)
 	$(WHEEL_ENV)/bin/pip install --quiet build
 	@touch $@

@@ -8,12 +8,12 @@ build_and_test = $(call cmake_build,$(1),-DFUSEL_TESTS=ON $(2),$(3)) && cd $(1) 
 # ThreadSanitizer would end a forked child that starts threads.
 test-threads: export TSAN_OPTIONS = die_after_fork=0 halt_on_error=1
 test-threads: ## run the tests that use several threads under ThreadSanitizer
-	@tools/need.sh build test
+	@$(NEED) build test
 	@$(call build_and_test,build-tsan,-DFUSEL_SANITIZE=thread,test_threads test_service test_api test_library)
 
 test-large: export FUSEL_TEST_LARGE = 1
 test-large: ## run tensors past 2^31 elements (3 GiB), 100,000 shapes, and hostile files under ulimit
-	@tools/need.sh build test
+	@$(NEED) build test
 	@$(call build_and_test,build,,test_large_tensors test_service test_limits)
 
 # Unpacked beside the build, so that the system needs no second architecture.
@@ -27,6 +27,6 @@ $(ARM_CMOCKA)/usr:
 		for package in *.deb; do dpkg-deb --extract $$package .; done
 
 test-aarch64: $(ARM_CMOCKA)/usr ## cross-compile the vm's tests, and run them under qemu-user (Debian)
-	@tools/need.sh build aarch64
+	@$(NEED) build aarch64
 	@$(call build_and_test,build-aarch64,--no-warn-unused-cli -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake, \
 		test_vm_loops test_vm_numerics test_library test_scalar_meaning test_random_graphs,_vm_|library|scalar_meaning)

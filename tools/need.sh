@@ -1,6 +1,6 @@
 #!/bin/sh
-# need.sh JOB...: sees to it that what these jobs need is installed. With apt it installs what is missing, and
-# says so first; elsewhere it names what is missing.
+# need.sh [--install] JOB...: names what these jobs need and the machine lacks. With --install and apt, it
+# installs that instead, and says so first.
 set -eu
 
 have() { command -v "$1" >/dev/null; }
@@ -8,6 +8,12 @@ have_header() { echo "#include <$1>" | ${CC:-cc} -E - >/dev/null 2>&1; }
 have_module() { python3 -c "import $1" 2>/dev/null; }
 have_python_header() { have_header "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h"; }
 have_libfuzzer() { ls "$(clang -print-runtime-dir 2>/dev/null)"/libclang_rt.fuzzer* >/dev/null 2>&1; }
+
+install=
+if [ "${1:-}" = --install ]; then
+    install=yes
+    shift
+fi
 
 missing=
 # want PACKAGE TEST...
@@ -37,7 +43,7 @@ done
 
 as_root=
 [ "$(id -u)" = 0 ] || as_root=sudo
-if ! have apt-get || { [ -n "$as_root" ] && ! have sudo; }; then
+if [ -z "$install" ] || ! have apt-get || { [ -n "$as_root" ] && ! have sudo; }; then
     echo "Please install these first (by their Debian names):$missing" >&2
     exit 1
 fi

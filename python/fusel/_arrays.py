@@ -11,17 +11,18 @@ from fusel._errors import InvalidError, UnsupportedError
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
-    if name != "bfloat16":
+    """The floats that NumPy lacks come from ml_dtypes."""
+    if name in np.sctypeDict:
         return np.dtype(name)
     try:
-        return np.dtype(importlib.import_module("ml_dtypes").bfloat16)  # type: ignore[no-any-return]
+        return np.dtype(getattr(importlib.import_module("ml_dtypes"), name))  # type: ignore[no-any-return]
     except ImportError:
-        raise UnsupportedError("NumPy has bfloat16 only with the package ml_dtypes") from None
+        raise UnsupportedError(f"NumPy has {name} only with the package ml_dtypes") from None
 
 
 def _kind(dtype: np.dtype[Any]) -> str | None:
-    if dtype.name == "bfloat16":
-        return "float"
+    if dtype.type.__module__ == "ml_dtypes":
+        return "float" if "float" in dtype.name else "integer"
     return {"b": "bool", "i": "integer", "u": "integer", "f": "float"}.get(dtype.kind)
 
 

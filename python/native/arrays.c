@@ -4,16 +4,11 @@
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
 
+#include "base/dtype.h"
 #include "dlpack.h"
 
-static const int numpy_types[] = {
-    [FUSEL_BOOL] = NPY_BOOL,       [FUSEL_INT8] = NPY_INT8,       [FUSEL_INT16] = NPY_INT16,
-    [FUSEL_INT32] = NPY_INT32,     [FUSEL_INT64] = NPY_INT64,     [FUSEL_UINT8] = NPY_UINT8,
-    [FUSEL_UINT16] = NPY_UINT16,   [FUSEL_UINT32] = NPY_UINT32,   [FUSEL_UINT64] = NPY_UINT64,
-    [FUSEL_FLOAT16] = NPY_FLOAT16, [FUSEL_BFLOAT16] = NPY_NOTYPE, [FUSEL_FLOAT32] = NPY_FLOAT32,
-    [FUSEL_FLOAT64] = NPY_FLOAT64,
-};
-enum { DTYPE_END = sizeof numpy_types / sizeof *numpy_types };
+/* NumPy's type for each dtype, found by name on first use: some come from the package ml_dtypes. */
+static PyArray_Descr *numpy_types[DTYPE_COUNT];
 
 bool arrays_start(void) {
     return _import_array() == 0;
@@ -21,32 +16,39 @@ bool arrays_start(void) {
 
 /* Dtypes and types */
 
-static fusel_dtype dtype_of(PyArrayObject *array) {
-    int number = PyArray_TYPE(array);
-    if (number == NPY_LONGLONG) return FUSEL_INT64;
-    if (number == NPY_ULONGLONG) return FUSEL_UINT64;
-    for (int dtype = DTYPE_END - 1; dtype > FUSEL_NO_DTYPE; dtype--)
-        if (numpy_types[dtype] == number) return (fusel_dtype)dtype;
-    bool is_bfloat16 = strcmp(PyArray_DESCR(array)->typeobj->tp_name, "ml_dtypes.bfloat16") == 0;
-    return is_bfloat16 ? FUSEL_BFLOAT16 : FUSEL_NO_DTYPE;
+static fusel_dtype dtype_named(PyObject *name) {
+    for (int dtype = FUSEL_BOOL; dtype < DTYPE_COUNT && PyUnicode_Check(name); dtype++)
+        if (PyUnicode_CompareWithASCIIString(name, fusel_dtype_name(dtype)) == 0) return (fusel_dtype)dtype;
+    return FUSEL_NO_DTYPE;
 }
 
 static PyArray_Descr *numpy_dtype(fusel_dtype dtype) {
-    if (dtype != FUSEL_BFLOAT16) return PyArray_DescrFromType(numpy_types[dtype]);
-    PyObject *inputs = PyImport_ImportModule("fusel._arrays");
-    PyObject *found = inputs ? PyObject_CallMethod(inputs, "numpy_dtype", "s", "bfloat16") : NULL;
-    Py_XDECREF(inputs);
-    return (PyArray_Descr *)found;
+    if (!numpy_types[dtype]) {
+        PyObject *arrays = PyImport_ImportModule("fusel._arrays");
+        PyObject *found =
+            arrays ? PyObject_CallMethod(arrays, "numpy_dtype", "s", fusel_dtype_name(dtype)) : NULL;
+        Py_XDECREF(arrays);
+        numpy_types[dtype] = (PyArray_Descr *)found;
+    }
+    Py_XINCREF(numpy_types[dtype]);
+    return numpy_types[dtype];
+}
+
+static fusel_dtype dtype_of(PyArrayObject *array) {
+    PyArray_Descr *type = PyArray_DESCR(array);
+    for (int dtype = DTYPE_COUNT - 1; dtype > FUSEL_NO_DTYPE; dtype--)
+        if (numpy_types[dtype] == type) return (fusel_dtype)dtype;
+    PyObject *name = PyObject_GetAttrString((PyObject *)type, "name");
+    fusel_dtype dtype = name ? dtype_named(name) : FUSEL_NO_DTYPE;
+    Py_XDECREF(name);
+    if (dtype && !numpy_types[dtype]) Py_XDECREF(numpy_dtype(dtype));
+    PyErr_Clear();
+    return dtype;
 }
 
 bool dtype_from_python(PyObject *name, fusel_dtype *dtype) {
-    *dtype = FUSEL_NO_DTYPE;
-    if (name == Py_None) return true;
-    for (int each = FUSEL_BOOL; each < DTYPE_END && PyUnicode_Check(name); each++) {
-        *dtype = (fusel_dtype)each;
-        if (PyUnicode_CompareWithASCIIString(name, fusel_dtype_name(*dtype)) == 0) return true;
-    }
-    return PyErr_Format(PyExc_TypeError, "%R is not a dtype of fusel", name);
+    *dtype = dtype_named(name);
+    return *dtype || name == Py_None || PyErr_Format(PyExc_TypeError, "%R is not a dtype of fusel", name);
 }
 
 bool type_from_python(PyObject *type, fusel_tensor *tensor) {

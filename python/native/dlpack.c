@@ -1,20 +1,16 @@
 /* DLPack's description of a tensor, as fusel's. */
 #include "native.h"
 
+#include "base/dtype_table.h"
 #include "dlpack.h"
 
-enum { CODE_SIGNED, CODE_UNSIGNED, CODE_FLOAT, CODE_BFLOAT = 4, CODE_BOOL = 6, CODE_COUNT };
-
 static fusel_dtype dtype_of(const DLTensor *from) {
-    static const fusel_dtype by_code_and_bytes[CODE_COUNT][9] = {
-        [CODE_SIGNED] = {[1] = FUSEL_INT8, [2] = FUSEL_INT16, [4] = FUSEL_INT32, [8] = FUSEL_INT64},
-        [CODE_UNSIGNED] = {[1] = FUSEL_UINT8, [2] = FUSEL_UINT16, [4] = FUSEL_UINT32, [8] = FUSEL_UINT64},
-        [CODE_FLOAT] = {[2] = FUSEL_FLOAT16, [4] = FUSEL_FLOAT32, [8] = FUSEL_FLOAT64},
-        [CODE_BFLOAT] = {[2] = FUSEL_BFLOAT16},
-        [CODE_BOOL] = {[1] = FUSEL_BOOL},
-    };
-    bool listed = from->lanes == 1 && from->type_code < CODE_COUNT && from->bits % 8 == 0 && from->bits <= 64;
-    return listed ? by_code_and_bytes[from->type_code][from->bits / 8] : FUSEL_NO_DTYPE;
+#define RETURN_IF_IT_IS(id, name, stored, kind, computed, onnx, tensorflow, dlpack)          \
+    if (from->lanes == 1 && from->type_code == (dlpack) && from->bits == 8 * sizeof(stored)) \
+        return FUSEL_##id;
+    DTYPES(RETURN_IF_IT_IS)
+#undef RETURN_IF_IT_IS
+    return FUSEL_NO_DTYPE;
 }
 
 bool dlpack_describe(const DLTensor *from, fusel_tensor *tensor) {

@@ -14,8 +14,10 @@ static PyObject *exception_for(fusel_status status) {
     case FUSEL_UNSUPPORTED: return unsupported_error;
     case FUSEL_NO_MEMORY: return PyExc_MemoryError;
     case FUSEL_INTERRUPTED: return PyExc_KeyboardInterrupt;
-    default: return internal_error;
+    case FUSEL_OK:
+    case FUSEL_INTERNAL: break;
     }
+    return internal_error;
 }
 
 PyObject *raise_status(fusel_status status) {

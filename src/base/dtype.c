@@ -2,9 +2,15 @@
 
 #include <string.h>
 
-#define AS_INFO(id, name, stored, kind, computed) \
-    [FUSEL_##id] = {name, #stored, sizeof(stored), kind, FUSEL_##computed},
+#define AS_INFO(id, name, stored, kind, computed, onnx, tensorflow, dlpack) \
+    [FUSEL_##id] = {name, #stored, sizeof(stored), kind, FUSEL_##computed, {onnx, tensorflow}},
 const DTypeInfo dtype_info[DTYPE_COUNT] = {[FUSEL_NO_DTYPE] = {.name = "unknown"}, DTYPES(AS_INFO)};
+
+DType dtype_numbered(Numbering numbering, int64_t number) {
+    for (int dtype = FUSEL_BOOL; number > 0 && dtype < DTYPE_COUNT; dtype++)
+        if (dtype_info[dtype].numbers[numbering] == number) return (DType)dtype;
+    return FUSEL_NO_DTYPE;
+}
 
 static DType known_or_none(DType dtype) {
     return (unsigned)dtype < DTYPE_COUNT ? dtype : FUSEL_NO_DTYPE;

@@ -76,13 +76,14 @@ static bool replay_step(const BindStep *step, const Replay *replay, Context *cx,
         *result = bind_address(elements);
         return true;
     }
-    default: {
-        Scalar operands[3];
-        int count = step->kind == BIND_APPLY ? prim_info[step->prim].arity : step->kind == BIND_ELEMENT;
-        for (int i = 0; i < count; i++) operands[i] = current(&step->operands[i], replay);
-        return bind_compute(step, operands, replay->slots, result, replay->error);
+    case BIND_LOAD:
+    case BIND_APPLY:
+    case BIND_ELEMENT: break;
     }
-    }
+    Scalar operands[3];
+    int count = step->kind == BIND_APPLY ? prim_info[step->prim].arity : step->kind == BIND_ELEMENT;
+    for (int i = 0; i < count; i++) operands[i] = current(&step->operands[i], replay);
+    return bind_compute(step, operands, replay->slots, result, replay->error);
 }
 
 bool bind_replay(const Bind *bind, const Replay *replay) {

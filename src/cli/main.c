@@ -12,8 +12,12 @@ static int exit_code(fusel_status status) {
     case FUSEL_OK: return 0;
     case FUSEL_INVALID: return 1;
     case FUSEL_MISUSE: return 2;
-    default: return 3;
+    case FUSEL_UNSUPPORTED:
+    case FUSEL_NO_MEMORY:
+    case FUSEL_INTERRUPTED:
+    case FUSEL_INTERNAL: break;
     }
+    return 3;
 }
 
 int main(int count, char **words) {

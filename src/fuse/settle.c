@@ -213,6 +213,11 @@ bool settle_by_computing(Fusion *fusion, Demand *demand, const Node *node) {
     case PRIM_GATHER: return settle_gather(fusion, demand, node);
     case PRIM_CONCAT: return settle_concat(fusion, demand, node);
     case PRIM_REDUCE: return settle_reduce(fusion, demand, node);
-    default: return settle_elementwise(fusion, demand, node);
+    case ELEMENTWISE_CASES: return settle_elementwise(fusion, demand, node);
+    case PRIM_INPUT:
+    case PRIM_CONSTANT:
+    case PRIM_UPDATE_SLICE:
+    case UNFUSED_CASES: break;
     }
+    return error_at(fusion->cx->error, FUSEL_INTERNAL, node->origin, "no step computes it");
 }

@@ -98,16 +98,11 @@ Node *graph_unary(Graph *graph, Prim prim, Node *x) {
 static bool is_right_identity(Prim prim, const Node *operand) {
     Scalar value;
     if (!graph_splat(operand, &value)) return false;
-    switch (prim) {
-    case PRIM_ADD: return value.bits == scalar_from_double(operand->dtype, -0.0).bits;
-    case PRIM_SUB: return value.bits == 0;
-    case PRIM_MUL:
-    case PRIM_DIV:
-    case PRIM_POW: return value.bits == scalar_from_int(operand->dtype, 1).bits;
-    case PRIM_AND:
-    case PRIM_OR: return value.bits == prim_identity(prim, operand->dtype).bits;
-    default: return false;
-    }
+    if (prim == PRIM_ADD) return value.bits == scalar_from_double(operand->dtype, -0.0).bits;
+    if (prim == PRIM_SUB) return value.bits == 0;
+    if (prim == PRIM_MUL || prim == PRIM_DIV || prim == PRIM_POW)
+        return value.bits == scalar_from_int(operand->dtype, 1).bits;
+    return (prim == PRIM_AND || prim == PRIM_OR) && value.bits == prim_identity(prim, operand->dtype).bits;
 }
 
 /* Unlike sqrt, pow gives +0 for -0 and infinity for minus infinity. */

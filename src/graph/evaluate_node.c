@@ -253,7 +253,10 @@ bool evaluate_node(const Node *node, const void *const *sources, const int64_t *
         copy(&out, &inputs[0]);
         scatter(node, &inputs[1], &inputs[2], &out);
         break;
-    default: return elementwise(node, inputs, &out);
+    case ELEMENTWISE_CASES: return elementwise(node, inputs, &out);
+    case PRIM_INPUT:
+    case PRIM_CONSTANT:
+    case NO_PRIMITIVE_CASES: break; /* the caller has their elements */
     }
     return true;
 }

@@ -56,10 +56,19 @@ static bool parameters_equal(const Node *a, const Node *b) {
     case PRIM_UPDATE_SLICE: return views_equal(a->view, b->view, view_rank(a));
     case PRIM_REDUCE: return a->reduce.combine == b->reduce.combine && a->reduce.axes == b->reduce.axes;
     case PRIM_CONVOLVE: return memcmp(a->convolution, b->convolution, sizeof *a->convolution) == 0;
-    default: /* Nodes with no parameters have zeros here. */
+    case PRIM_CONCAT:
+    case PRIM_GATHER:
+    case PRIM_SCAN:
+    case PRIM_ARGSORT:
+    case PRIM_SCATTER:
         return a->along.axis == b->along.axis && a->along.combine == b->along.combine &&
                a->along.backward == b->along.backward;
+    case PRIM_IOTA:
+    case PRIM_MATMUL:
+    case ELEMENTWISE_CASES:
+    case NO_PRIMITIVE_CASES: break;
     }
+    return true;
 }
 
 bool nodes_alike(const Node *a, const Node *b) {

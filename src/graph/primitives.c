@@ -15,21 +15,14 @@ bool prim_can_fault(Prim prim, DType operand_dtype) {
 
 const char *prim_fault_text(Prim prim, const Origin *origin) {
     if (origin && origin->fault) return origin->fault;
-    switch (prim) {
-    case PRIM_CHECK_INDEX: return "an index is out of range";
-    case PRIM_CHECK_FINITE: return "the tensor has a NaN or an infinity";
-    default: return "integer division by zero";
-    }
+    if (prim == PRIM_CHECK_INDEX) return "an index is out of range";
+    return prim == PRIM_CHECK_FINITE ? "the tensor has a NaN or an infinity" : "integer division by zero";
 }
 
 const char *prim_reduction_name(Prim combine) {
-    switch (combine) {
-    case PRIM_ADD: return "sum";
-    case PRIM_MUL: return "prod";
-    case PRIM_AND: return "all";
-    case PRIM_OR: return "any";
-    default: return prim_info[combine].name;
-    }
+    static const char *const own_names[PRIM_COUNT] = {
+        [PRIM_ADD] = "sum", [PRIM_MUL] = "prod", [PRIM_AND] = "all", [PRIM_OR] = "any"};
+    return own_names[combine] ? own_names[combine] : prim_info[combine].name;
 }
 
 /* One switch over every pair of a primitive, or a cast's result, and a dtype. */
@@ -77,26 +70,21 @@ Scalar prim_apply(Prim prim, DType from, DType to, const Scalar *operands, bool 
 }
 
 Scalar scalar_cast(Scalar value, DType from, DType to) {
-#define AS_CASE(From, To)                \
-    case PAIR(FUSEL_##To, FUSEL_##From): \
-        return AS_SCALAR(CAST_##From##_##To(value.as_##From));
-#define AS_CASES(id, name, stored, kind, computed) FOR_EVERY_DTYPE(AS_CASE, id)
+#define AS_CASE(From, from_kind, To, to_kind) \
+    case PAIR(FUSEL_##To, FUSEL_##From): return AS_SCALAR(CAST_##From##_##To(value.as_##From));
     switch (PAIR(to, from)) {
-        DTYPES(AS_CASES)
+        DTYPE_PAIRS(AS_CASE)
     default: return (Scalar){0};
     }
-#undef AS_CASES
 #undef AS_CASE
 }
 
 Scalar prim_identity(Prim combine, DType dtype) {
-    switch (combine) {
-    case PRIM_MUL: return scalar_from_int(dtype, 1);
-    case PRIM_AND: return scalar_from_int(dtype, -1);
-    case PRIM_MIN: return scalar_from_double(dtype, INFINITY);
-    case PRIM_MAX: return scalar_from_double(dtype, dtype == FUSEL_BOOL ? 0 : -INFINITY);
-    default: return (Scalar){0};
-    }
+    if (combine == PRIM_MUL) return scalar_from_int(dtype, 1);
+    if (combine == PRIM_AND) return scalar_from_int(dtype, -1);
+    if (combine == PRIM_MIN) return scalar_from_double(dtype, INFINITY);
+    if (combine == PRIM_MAX) return scalar_from_double(dtype, dtype == FUSEL_BOOL ? 0 : -INFINITY);
+    return (Scalar){0};
 }
 
 Scalar scalar_from_double(DType dtype, double value) {

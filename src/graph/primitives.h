@@ -109,17 +109,19 @@ enum {
 #define FOR_KIND_NUMBER(X, ...) FOR_KIND_INTEGER(X, __VA_ARGS__) FOR_KIND_FLOAT(X, __VA_ARGS__)
 #define FOR_KIND_BITS(X, ...) FOR_KIND_INTEGER(X, __VA_ARGS__) X(BOOL, __VA_ARGS__)
 #define FOR_KIND_ANY(X, ...) FOR_KIND_NUMBER(X, __VA_ARGS__) X(BOOL, __VA_ARGS__)
-/* The same for all dtypes; unlike DTYPES, it can be used within DTYPES. */
-#define FOR_EVERY_DTYPE(X, ...) FOR_KIND_ANY(X, __VA_ARGS__) FOR_NARROW_DTYPES(X, __VA_ARGS__)
-#define FOR_NARROW_DTYPES(X, ...) \
-    X(INT8, __VA_ARGS__)          \
-    X(INT16, __VA_ARGS__)         \
-    X(UINT8, __VA_ARGS__)         \
-    X(UINT16, __VA_ARGS__) X(UINT32, __VA_ARGS__) X(FLOAT16, __VA_ARGS__) X(BFLOAT16, __VA_ARGS__)
 
 #define AS_ENUM(id, name, arity, kinds, traits) PRIM_##id,
 typedef enum Prim { PRIM_NONE, PRIMITIVES(AS_ENUM) PRIM_COUNT } Prim;
 #undef AS_ENUM
+
+/* Labels for a switch over primitives, which has no default: `case ELEMENTWISE_CASES:`. */
+// clang-format off
+#define AS_LABEL(id, name, arity, kinds, traits) PRIM_##id: case
+#define ELEMENTWISE_CASES ARITHMETIC_PRIMITIVES(AS_LABEL) PRIM_CAST: case PRIM_SELECT
+#define NO_PRIMITIVE_CASES PRIM_NONE: case PRIM_COUNT
+// clang-format on
+#define UNFUSED_CASES LIBRARY_PRIMITIVES(AS_LABEL) NO_PRIMITIVE_CASES
+#define FUSED_CASES STRUCTURAL_PRIMITIVES(AS_LABEL) ELEMENTWISE_CASES
 
 typedef struct PrimInfo {
     const char *name;

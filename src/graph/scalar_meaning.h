@@ -8,6 +8,8 @@
 
 #include <stdint.h>
 
+#include "base/dtype_table.h"
+
 #ifndef SCALAR_FUNCTION
 #define SCALAR_FUNCTION static inline __attribute__((unused))
 #endif
@@ -16,19 +18,8 @@
 #define LIBC(name) __builtin_##name
 #endif
 
-typedef uint8_t TYPE_BOOL;
-typedef int8_t TYPE_INT8;
-typedef int16_t TYPE_INT16;
-typedef int32_t TYPE_INT32;
-typedef int64_t TYPE_INT64;
-typedef uint8_t TYPE_UINT8;
-typedef uint16_t TYPE_UINT16;
-typedef uint32_t TYPE_UINT32;
-typedef uint64_t TYPE_UINT64;
-typedef uint16_t TYPE_FLOAT16;
-typedef uint16_t TYPE_BFLOAT16;
-typedef float TYPE_FLOAT32;
-typedef double TYPE_FLOAT64;
+#define DEFINE_TYPE(id, name, stored, ...) typedef stored TYPE_##id;
+DTYPES(DEFINE_TYPE)
 
 /* The macros below are tables, one meaning to a line. */
 // clang-format off
@@ -151,7 +142,7 @@ FLOAT_MEANINGS(FLOAT32, f)
 FLOAT_MEANINGS(FLOAT64, )
 // clang-format on
 
-/* Half types */
+/* Coded floats */
 
 SCALAR_FUNCTION uint32_t bits_of_float(float value) {
     uint32_t bits;
@@ -210,58 +201,42 @@ SCALAR_FUNCTION float odd_float_of_signed(int64_t value) {
 /* Casts */
 
 // clang-format off
-#define CAST_MEANS(From, To, meaning) \
-    SCALAR_FUNCTION TYPE_##To CAST_##From##_##To(TYPE_##From a) { return (TYPE_##To)(meaning); }
+#define DEFINE_ID(id, ...) ID_OF_##id,
+enum { DTYPES(DEFINE_ID) };
 
-/* X(From, To, lowest, highest) for each integer type. */
-#define CASTS_TO_INTEGERS(X, From)                              \
-    X(From, INT8, -0x7f - 1, 0x7f)                              \
-    X(From, INT16, -0x7fff - 1, 0x7fff)                         \
-    X(From, INT32, -0x7fffffff - 1, 0x7fffffff)                 \
-    X(From, INT64, -0x7fffffffffffffff - 1, 0x7fffffffffffffff) \
-    X(From, UINT8, 0, 0xff)                                     \
-    X(From, UINT16, 0, 0xffff)                                  \
-    X(From, UINT32, 0, 0xffffffff)                              \
-    X(From, UINT64, 0, 0xffffffffffffffff)
+/* By the kind of `a`: its exact value in C, */
+#define EXACT_KIND_BOOL(T) a
+#define EXACT_KIND_SIGNED(T) a
+#define EXACT_KIND_UNSIGNED(T) a
+#define EXACT_KIND_FLOAT(T) a
+#define EXACT_KIND_CODED_FLOAT(T) widen_##T(a)
+/* a float32 that is exact or rounded to odd, */
+#define ODD_KIND_BOOL(T) (float)a
+#define ODD_KIND_SIGNED(T) (sizeof a < 4 ? (float)a : sizeof a < 8 ? odd_float_of_double(a) : odd_float_of_signed(a))
+#define ODD_KIND_UNSIGNED(T) (sizeof a < 4 ? (float)a : sizeof a < 8 ? odd_float_of_double(a) : odd_float_of_unsigned(a))
+#define ODD_KIND_FLOAT(T) (sizeof a < 8 ? (float)a : odd_float_of_double(a))
+#define ODD_KIND_CODED_FLOAT(T) widen_##T(a)
+/* and an integer. As a float `highest` may round up, which is the first value that does not fit. */
+#define WHOLE_KIND_BOOL(From, To, lowest, highest) a
+#define WHOLE_KIND_SIGNED(From, To, lowest, highest) a
+#define WHOLE_KIND_UNSIGNED(From, To, lowest, highest) a
+#define WHOLE_KIND_FLOAT(From, To, lowest, highest) SATURATED(a, TYPE_##From, TYPE_##To, lowest, highest)
+#define WHOLE_KIND_CODED_FLOAT(From, To, lowest, highest) SATURATED(widen_##From(a), float, TYPE_##To, lowest, highest)
+#define SATURATED(x, Float, Integer, lowest, highest) \
+    (x >= (Float)(highest) ? (Integer)(highest) : x <= (Float)(lowest) ? (Integer)(lowest) : x == x ? (Integer)x : (Integer)0)
+#define ALL_BITS(T) (0xffffffffffffffff >> (64 - 8 * sizeof(TYPE_##T)))
 
-#define CAST_WRAPS(From, To, lowest, highest) CAST_MEANS(From, To, a)
-/* As a float `highest` may round up, which is the first value that does not fit. */
-#define CAST_SATURATES(From, To, lowest, highest)                           \
-    CAST_MEANS(From, To, a >= (TYPE_##From)(highest) ? (TYPE_##To)(highest) \
-                       : a <= (TYPE_##From)(lowest)  ? (TYPE_##To)(lowest)  \
-                       : a == a ? (TYPE_##To)a : (TYPE_##To)0)
-#define CAST_WIDENS(From, To, lowest, highest) CAST_MEANS(From, To, CAST_FLOAT32_##To(widen_##From(a)))
+/* By the kind of the result. */
+#define TO_KIND_BOOL(From, kind, To) EXACT_##kind(From) != 0
+#define TO_KIND_SIGNED(From, kind, To) WHOLE_##kind(From, To, -(int64_t)(ALL_BITS(To) / 2) - 1, ALL_BITS(To) / 2)
+#define TO_KIND_UNSIGNED(From, kind, To) WHOLE_##kind(From, To, 0, ALL_BITS(To))
+#define TO_KIND_FLOAT(From, kind, To) EXACT_##kind(From)
+#define TO_KIND_CODED_FLOAT(From, kind, To) \
+    ID_OF_##From == ID_OF_##To ? (TYPE_##To)a : narrow_##To(ODD_##kind(From))
 
-/* `odd` is `a` as a float32, exact or rounded to odd. */
-#define CASTS_FROM(From, TO_INTEGER, odd)            \
-    CASTS_TO_INTEGERS(TO_INTEGER, From)              \
-    CAST_MEANS(From, BOOL, a != 0)                   \
-    CAST_MEANS(From, FLOAT16, narrow_FLOAT16(odd))   \
-    CAST_MEANS(From, BFLOAT16, narrow_BFLOAT16(odd)) \
-    CAST_MEANS(From, FLOAT32, a)                     \
-    CAST_MEANS(From, FLOAT64, a)
-
-#define CASTS_FROM_HALF(From, Other)                         \
-    CASTS_TO_INTEGERS(CAST_WIDENS, From)                     \
-    CAST_MEANS(From, BOOL, (a & 0x7fff) != 0)                \
-    CAST_MEANS(From, From, a)                                \
-    CAST_MEANS(From, Other, narrow_##Other(widen_##From(a))) \
-    CAST_MEANS(From, FLOAT32, widen_##From(a))               \
-    CAST_MEANS(From, FLOAT64, widen_##From(a))
-
-CASTS_FROM(BOOL, CAST_WRAPS, (float)a)
-CASTS_FROM(INT8, CAST_WRAPS, (float)a)
-CASTS_FROM(INT16, CAST_WRAPS, (float)a)
-CASTS_FROM(INT32, CAST_WRAPS, odd_float_of_double(a))
-CASTS_FROM(INT64, CAST_WRAPS, odd_float_of_signed(a))
-CASTS_FROM(UINT8, CAST_WRAPS, (float)a)
-CASTS_FROM(UINT16, CAST_WRAPS, (float)a)
-CASTS_FROM(UINT32, CAST_WRAPS, odd_float_of_double(a))
-CASTS_FROM(UINT64, CAST_WRAPS, odd_float_of_unsigned(a))
-CASTS_FROM(FLOAT32, CAST_SATURATES, a)
-CASTS_FROM(FLOAT64, CAST_SATURATES, odd_float_of_double(a))
-CASTS_FROM_HALF(FLOAT16, BFLOAT16)
-CASTS_FROM_HALF(BFLOAT16, FLOAT16)
+#define DEFINE_CAST_MEANING(From, from_kind, To, to_kind) \
+    SCALAR_FUNCTION TYPE_##To CAST_##From##_##To(TYPE_##From a) { return (TYPE_##To)(TO_##to_kind(From, from_kind, To)); }
+DTYPE_PAIRS(DEFINE_CAST_MEANING) // NOLINT(misc-redundant-expression)
 // clang-format on
 
 #endif

@@ -71,8 +71,15 @@ static Layout own_layout(const Target *target, const Step *step) {
         bool keeps_rows = last_axis(step->span) > last_axis(step->axes);
         return keeps_rows && target->aligns_broadcasts ? LAYOUT_ALIGNED : LAYOUT_COMPACT;
     }
-    default: return LAYOUT_COMPACT;
+    case STEP_LOAD:
+    case STEP_SCALAR:
+    case STEP_IOTA:
+    case STEP_COMPUTE:
+    case STEP_RESHAPE:
+    case STEP_PAD:
+    case STEP_STORE: break;
     }
+    return LAYOUT_COMPACT;
 }
 
 /* Gives each value its repeats, its tail and the layout that its own kind of step writes. */

@@ -28,7 +28,10 @@ static size_t put_value(Text *out, const ProtoField *field, const void *value) {
     case PROTO_DOUBLE: return put_field(out, field, WIRE_FIXED64, (Bytes){value, sizeof(double)});
     case PROTO_BYTES: put_field(out, field, WIRE_DELIMITED, *(const Bytes *)value); return sizeof(Bytes);
     case PROTO_STRING: put_field(out, field, WIRE_DELIMITED, (Bytes){*pointer, strlen(*pointer)}); break;
-    default: put_field(out, field, WIRE_DELIMITED, encode_message(out->cx, field->schema, *pointer)); break;
+    case PROTO_LIST:
+    case PROTO_MESSAGE:
+        put_field(out, field, WIRE_DELIMITED, encode_message(out->cx, field->schema, *pointer));
+        break;
     }
     return sizeof *pointer;
 }

@@ -127,6 +127,10 @@ bool cuda_emit_call(Context *cx, const LibraryCall *call, int64_t scratch_start,
     case PRIM_SCAN: return add_scan(&writer);
     case PRIM_SCATTER: return add_scatter(&writer);
     case PRIM_ARGSORT: return add_sort(&writer, scratch_start);
-    default: return add_product(&writer);
+    case PRIM_MATMUL:
+    case PRIM_CONVOLVE: return add_product(&writer);
+    case FUSED_CASES:
+    case NO_PRIMITIVE_CASES: break;
     }
+    return error_at(cx->error, FUSEL_INTERNAL, call->node->origin, "it is not a library call");
 }

@@ -111,7 +111,13 @@ static bool write_step(CudaWriter *writer, CudaValue *value) {
     case STEP_IOTA: write_iota(writer, value); break;
     case STEP_COMPUTE: write_compute(writer, value, operands); break;
     case STEP_REDUCE: write_reduction(writer, value, operands[0]); break;
-    default: write_load(writer, value, operands[0]);
+    case STEP_LOAD:
+    case STEP_GATHER: write_load(writer, value, operands[0]); break;
+    case STEP_BROADCAST:
+    case STEP_CONCAT:
+    case STEP_RESHAPE:
+    case STEP_PAD:
+    case STEP_STORE: break; /* they make no value of their own */
     }
     return true;
 }

@@ -115,8 +115,12 @@ static bool make_element(Walk *walk, Scalar *value) {
     case STEP_COMPUTE: return compute(walk, value);
     case STEP_CONCAT: return read_part(walk, value);
     case STEP_REDUCE: return reduce_terms(walk, 0, elements_on(walk, step->operands[0], step->axes), value);
-    default: return read_operand(walk, 0, value);
+    case STEP_BROADCAST:
+    case STEP_RESHAPE:
+    case STEP_PAD:
+    case STEP_STORE: break;
     }
+    return read_operand(walk, 0, value);
 }
 
 static bool run_step(const Core *core, const Step *step, const Tile *tile, int64_t chunk, bool accumulates) {

@@ -204,10 +204,11 @@ static bool compile_step(VmCompiler *compiler, const Step *step) {
     case STEP_REDUCE: return compile_reduce(compiler, step);
     case STEP_CONCAT:
     case STEP_STORE: return compile_sink(compiler, step);
-    default:
-        return error_at(compiler->cx->error, FUSEL_UNSUPPORTED, step->origin, "the vm has no %s step",
-                        step_name(step));
+    case STEP_RESHAPE:
+    case STEP_PAD: break;
     }
+    return error_at(compiler->cx->error, FUSEL_UNSUPPORTED, step->origin, "the vm has no %s step",
+                    step_name(step));
 }
 
 static bool compile_steps(VmCompiler *compiler) {

@@ -5,38 +5,11 @@
 #include <strings.h>
 
 /* TensorProto.DataType, by number. */
-static const struct {
-    const char *name;
-    DType dtype;
-} data_types[] = {
-    {"undefined", FUSEL_NO_DTYPE},
-    {"float", FUSEL_FLOAT32},
-    {"uint8", FUSEL_UINT8},
-    {"int8", FUSEL_INT8},
-    {"uint16", FUSEL_UINT16},
-    {"int16", FUSEL_INT16},
-    {"int32", FUSEL_INT32},
-    {"int64", FUSEL_INT64},
-    {"string", FUSEL_NO_DTYPE},
-    {"bool", FUSEL_BOOL},
-    {"float16", FUSEL_FLOAT16},
-    {"double", FUSEL_FLOAT64},
-    {"uint32", FUSEL_UINT32},
-    {"uint64", FUSEL_UINT64},
-    {"complex64", FUSEL_NO_DTYPE},
-    {"complex128", FUSEL_NO_DTYPE},
-    {"bfloat16", FUSEL_BFLOAT16},
-    {"float8e4m3fn", FUSEL_NO_DTYPE},
-    {"float8e4m3fnuz", FUSEL_NO_DTYPE},
-    {"float8e5m2", FUSEL_NO_DTYPE},
-    {"float8e5m2fnuz", FUSEL_NO_DTYPE},
-    {"uint4", FUSEL_NO_DTYPE},
-    {"int4", FUSEL_NO_DTYPE},
-    {"float4e2m1", FUSEL_NO_DTYPE},
-    {"float8e8m0", FUSEL_NO_DTYPE},
-    {"uint2", FUSEL_NO_DTYPE},
-    {"int2", FUSEL_NO_DTYPE},
-};
+static const char *const data_types[] = {
+    "undefined", "float",      "uint8",      "int8",         "uint16",         "int16",      "int32",
+    "int64",     "string",     "bool",       "float16",      "double",         "uint32",     "uint64",
+    "complex64", "complex128", "bfloat16",   "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz",
+    "uint4",     "int4",       "float4e2m1", "float8e8m0",   "uint2",          "int2"};
 
 /* An empty list or tensor still has an address. */
 static const int64_t no_elements;
@@ -62,9 +35,9 @@ static bool convert_dtype(Context *cx, int64_t number, Attribute *attribute) {
     if (number <= 0) return error_set(cx->error, FUSEL_INVALID, "%" PRId64 " is not a data type", number);
     if (number >= COUNT_OF(data_types))
         return onnx_unsupported(cx, context_format(cx, "data type %" PRId64, number), attribute);
-    if (!data_types[number].dtype) return onnx_unsupported(cx, data_types[number].name, attribute);
-    *attribute = (Attribute){attribute->name, ATTRIBUTE_DTYPES, 1, .dtypes = &data_types[number].dtype};
-    return true;
+    DType dtype = dtype_numbered(NUMBERING_ONNX, number);
+    return dtype ? set_list(cx, ATTRIBUTE_DTYPES, &dtype, 1, sizeof dtype, attribute)
+                 : onnx_unsupported(cx, data_types[number], attribute);
 }
 
 /* Types */
@@ -188,7 +161,7 @@ static int64_t named_data_type(const Attribute *attribute) {
     if (!names_type || attribute->count != 1) return 0;
     if (attribute->kind == ATTRIBUTE_INTS) return attribute->ints[0];
     for (int number = 1; attribute->kind == ATTRIBUTE_STRINGS && number < COUNT_OF(data_types); number++)
-        if (strcasecmp(attribute->strings[0], data_types[number].name) == 0) return number;
+        if (strcasecmp(attribute->strings[0], data_types[number]) == 0) return number;
     return 0;
 }
 

@@ -80,8 +80,12 @@ static bool parse_value(Scanner *scanner, Destination to) {
     case PROTO_STRING:
     case PROTO_BYTES:
         return scan_string(scanner, &text) && proto_add_bytes(scanner->cx, to.message, to.field, text);
-    default: return parse_number(scanner, to);
+    case PROTO_INT:
+    case PROTO_FLOAT:
+    case PROTO_DOUBLE:
+    case PROTO_LIST: break;
     }
+    return parse_number(scanner, to);
 }
 
 /* One value, or a list in brackets. */

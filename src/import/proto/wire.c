@@ -34,7 +34,7 @@ bool wire_take_field(Bytes *rest, WireField *field) {
         break;
     case WIRE_FIXED64: size = 8; break;
     case WIRE_FIXED32: size = 4; break;
-    default: return false;
+    default: return false; /* the number comes from the file */
     }
     field->value = (Bytes){rest->data, MIN(size, rest->size)};
     *rest = (Bytes){rest->data + field->value.size, rest->size - field->value.size};
@@ -80,8 +80,11 @@ static bool decode_field(Context *cx, void *message, const ProtoField *field, Wi
         void *inner = proto_add_message(cx, message, field);
         return inner && decode_message(cx, field->schema, inner, wire.value, field->name, depth + 1);
     }
-    default: return proto_add_bytes(cx, message, field, wire.value);
+    case PROTO_STRING:
+    case PROTO_BYTES:
+    case PROTO_LIST: break;
     }
+    return proto_add_bytes(cx, message, field, wire.value);
 }
 
 static const ProtoField *find_field(const ProtoSchema *schema, uint64_t number) {

@@ -45,17 +45,13 @@ typedef struct Listed {
     }
 
 static Listed listed_values(const TfTensor *tensor, DType dtype) {
-    switch (dtype) {
-    case FUSEL_BOOL: return LISTED(tensor->bool_val);
-    case FUSEL_INT64: return LISTED(tensor->int64_val);
-    case FUSEL_UINT32: return LISTED(tensor->uint32_val);
-    case FUSEL_UINT64: return LISTED(tensor->uint64_val);
-    case FUSEL_FLOAT16:
-    case FUSEL_BFLOAT16: return LISTED(tensor->half_val);
-    case FUSEL_FLOAT32: return LISTED(tensor->float_val);
-    case FUSEL_FLOAT64: return LISTED(tensor->double_val);
-    default: return LISTED(tensor->int_val);
-    }
+    if (dtype == FUSEL_BOOL) return LISTED(tensor->bool_val);
+    if (dtype == FUSEL_INT64) return LISTED(tensor->int64_val);
+    if (dtype == FUSEL_UINT32) return LISTED(tensor->uint32_val);
+    if (dtype == FUSEL_UINT64) return LISTED(tensor->uint64_val);
+    if (dtype == FUSEL_FLOAT32) return LISTED(tensor->float_val);
+    if (dtype == FUSEL_FLOAT64) return LISTED(tensor->double_val);
+    return dtype_is(dtype, KIND_FLOAT) ? LISTED(tensor->half_val) : LISTED(tensor->int_val);
 }
 
 /* By copies that double, since a few bytes of a file can ask for millions of elements. */

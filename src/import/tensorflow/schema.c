@@ -3,52 +3,52 @@
 enum { REFERENCE_OFFSET = 100 };
 
 /* By number. */
-static const TfDType dtypes[] = {
-    {"DT_INVALID", 0},
-    {"DT_FLOAT", FUSEL_FLOAT32},
-    {"DT_DOUBLE", FUSEL_FLOAT64},
-    {"DT_INT32", FUSEL_INT32},
-    {"DT_UINT8", FUSEL_UINT8},
-    {"DT_INT16", FUSEL_INT16},
-    {"DT_INT8", FUSEL_INT8},
-    {"DT_STRING", 0},
-    {"DT_COMPLEX64", 0},
-    {"DT_INT64", FUSEL_INT64},
-    {"DT_BOOL", FUSEL_BOOL},
-    {"DT_QINT8", 0},
-    {"DT_QUINT8", 0},
-    {"DT_QINT32", 0},
-    {"DT_BFLOAT16", FUSEL_BFLOAT16},
-    {"DT_QINT16", 0},
-    {"DT_QUINT16", 0},
-    {"DT_UINT16", FUSEL_UINT16},
-    {"DT_COMPLEX128", 0},
-    {"DT_HALF", FUSEL_FLOAT16},
-    {"DT_RESOURCE", 0},
-    {"DT_VARIANT", 0},
-    {"DT_UINT32", FUSEL_UINT32},
-    {"DT_UINT64", FUSEL_UINT64},
-    {"DT_FLOAT8_E5M2", 0},
-    {"DT_FLOAT8_E4M3FN", 0},
-    {"DT_FLOAT8_E4M3FNUZ", 0},
-    {"DT_FLOAT8_E4M3B11FNUZ", 0},
-    {"DT_FLOAT8_E5M2FNUZ", 0},
-    {"DT_INT4", 0},
-    {"DT_UINT4", 0},
-    {"DT_INT2", 0},
-    {"DT_UINT2", 0},
-    {"DT_FLOAT4_E2M1FN", 0},
-};
+static const char *const dtypes[] = {"DT_INVALID",
+                                     "DT_FLOAT",
+                                     "DT_DOUBLE",
+                                     "DT_INT32",
+                                     "DT_UINT8",
+                                     "DT_INT16",
+                                     "DT_INT8",
+                                     "DT_STRING",
+                                     "DT_COMPLEX64",
+                                     "DT_INT64",
+                                     "DT_BOOL",
+                                     "DT_QINT8",
+                                     "DT_QUINT8",
+                                     "DT_QINT32",
+                                     "DT_BFLOAT16",
+                                     "DT_QINT16",
+                                     "DT_QUINT16",
+                                     "DT_UINT16",
+                                     "DT_COMPLEX128",
+                                     "DT_HALF",
+                                     "DT_RESOURCE",
+                                     "DT_VARIANT",
+                                     "DT_UINT32",
+                                     "DT_UINT64",
+                                     "DT_FLOAT8_E5M2",
+                                     "DT_FLOAT8_E4M3FN",
+                                     "DT_FLOAT8_E4M3FNUZ",
+                                     "DT_FLOAT8_E4M3B11FNUZ",
+                                     "DT_FLOAT8_E5M2FNUZ",
+                                     "DT_INT4",
+                                     "DT_UINT4",
+                                     "DT_INT2",
+                                     "DT_UINT2",
+                                     "DT_FLOAT4_E2M1FN"};
 
 TfDType tf_dtype(int64_t number) {
     if (number > REFERENCE_OFFSET) number -= REFERENCE_OFFSET;
-    return number >= 0 && number < COUNT_OF(dtypes) ? dtypes[number] : (TfDType){.name = "an unknown dtype"};
+    bool known = number >= 0 && number < COUNT_OF(dtypes);
+    return (TfDType){known ? dtypes[number] : "an unknown dtype",
+                     dtype_numbered(NUMBERING_TENSORFLOW, number)};
 }
 
 static bool dtype_by_name(Bytes name, int64_t *number) {
     if (name.size > 4 && memcmp(name.data + name.size - 4, "_REF", 4) == 0) name.size -= 4;
     for (*number = 0; *number < COUNT_OF(dtypes); ++*number)
-        if (bytes_are(name, dtypes[*number].name)) return true;
+        if (bytes_are(name, dtypes[*number])) return true;
     return false;
 }
 

@@ -126,7 +126,19 @@ static Node *classify(Graph *graph, Activation test, Node *x) {
                           graph_unary(graph, PRIM_ABS, x), INFINITY);
 }
 
-static Node *activate_float(Graph *graph, Activation activation, Node *x, double alpha, double beta) {
+static bool classifies(Activation activation) {
+    return activation == ACTIVATION_IS_NAN || activation == ACTIVATION_IS_INF ||
+           activation == ACTIVATION_IS_FINITE;
+}
+
+static bool takes_integers(Activation activation) {
+    return classifies(activation) || activation == ACTIVATION_RELU || activation == ACTIVATION_RELU6 ||
+           activation == ACTIVATION_SHRINK || activation == ACTIVATION_SIGN ||
+           activation == ACTIVATION_RECIPROCAL || activation == ACTIVATION_SQUARE;
+}
+
+static Node *activate(Graph *graph, Activation activation, Node *x, double alpha, double beta) {
+    if (!takes_integers(activation) && !is_float(graph, x)) return NULL;
     switch (activation) {
     case ACTIVATION_LEAKY_RELU: return where_negative(graph, x, times(graph, x, alpha));
     case ACTIVATION_THRESHOLDED_RELU:
@@ -146,27 +158,21 @@ static Node *activate_float(Graph *graph, Activation activation, Node *x, double
     case ACTIVATION_HARD_SIGMOID: return hard_sigmoid(graph, x, alpha, beta);
     case ACTIVATION_HARD_SWISH: return op_mul(graph, x, hard_sigmoid(graph, x, 1.0 / 6, 0.5));
     case ACTIVATION_RSQRT: return op_scalar_with(graph, PRIM_DIV, 1, graph_unary(graph, PRIM_SQRT, x));
-    default: return graph_fail(graph, FUSEL_INTERNAL, "there is no activation %d", activation);
-    }
-}
-
-static Node *activate(Graph *graph, Activation activation, Node *x, double alpha, double beta) {
-    switch (activation) {
     case ACTIVATION_RELU: return op_with_scalar(graph, PRIM_MAX, x, 0);
     case ACTIVATION_RELU6: return clip_between(graph, x, 0, 6);
     case ACTIVATION_SHRINK: return shrink(graph, x, alpha, beta);
     case ACTIVATION_SIGN: return sign(graph, x);
     case ACTIVATION_RECIPROCAL: return op_scalar_with(graph, PRIM_DIV, 1, x);
     case ACTIVATION_SQUARE: return op_mul(graph, x, x);
-    default: return is_float(graph, x) ? activate_float(graph, activation, x, alpha, beta) : NULL;
+    case ACTIVATION_IS_NAN:
+    case ACTIVATION_IS_INF:
+    case ACTIVATION_IS_FINITE: return classify(graph, activation, x);
     }
+    return graph_fail(graph, FUSEL_INTERNAL, "there is no activation %d", activation);
 }
 
 Node *op_activate(Graph *graph, Activation activation, Node *x, double alpha, double beta) {
     Node *wide = op_widen(graph, x);
-    if (!wide) return NULL;
-    if (activation == ACTIVATION_IS_NAN || activation == ACTIVATION_IS_INF ||
-        activation == ACTIVATION_IS_FINITE)
-        return classify(graph, activation, wide);
-    return op_cast_like(graph, activate(graph, activation, wide, alpha, beta), x);
+    Node *result = wide ? activate(graph, activation, wide, alpha, beta) : NULL;
+    return classifies(activation) ? result : op_cast_like(graph, result, x);
 }

@@ -15,9 +15,10 @@ static Node *margin(Graph *graph, Node *x, int axis, PadMode mode, Node *value, 
     case PAD_EDGE:
         return repeat_along(graph, op_slice(graph, x, axis, at_end ? extent - 1 : 0, 1), x, axis, count);
     case PAD_WRAP: return op_slice(graph, x, axis, at_end ? 0 : extent - count, count);
-    default:
-        return op_slice_step(graph, x, axis, at_end ? extent - 1 - skipped : count - 1 + skipped, -1, count);
+    case PAD_REFLECT:
+    case PAD_SYMMETRIC: break;
     }
+    return op_slice_step(graph, x, axis, at_end ? extent - 1 - skipped : count - 1 + skipped, -1, count);
 }
 
 /* For margins that go through the tensor more than once. */

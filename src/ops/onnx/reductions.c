@@ -21,8 +21,9 @@ static Node *reduce(Graph *graph, OnnxReduction reduction, Node *x, AxisSet axes
     case REDUCE_LOG_SUM:
         return graph_unary(graph, PRIM_LOG,
                            graph_reduce(graph, PRIM_ADD, onnx_real(graph, x), axes, keep_axes));
-    default: return op_log_sum_exp(graph, onnx_real(graph, x), axes, keep_axes);
+    case REDUCE_LOG_SUM_EXP: break;
     }
+    return op_log_sum_exp(graph, onnx_real(graph, x), axes, keep_axes);
 }
 
 Node *onnx_reduce(Lowering *lowering) {
