@@ -85,6 +85,8 @@ static void move_to_gpu(Context *cx, Timed *timed, void **slots) {
         if (buffer->kind != BUFFER_SLOT) continue;
         slots[buffer->slot] = copy_on_gpu(cx, slots[buffer->slot], buffer->count * dtype_size(buffer->dtype));
     }
+    static const DeviceQueue default_queue;
+    timed->run.queue = &default_queue;
     timed->run.workspace = copy_on_gpu(cx, timed->run.workspace, schedule->workspace_bytes);
     timed->run.scratch = copy_on_gpu(cx, timed->run.scratch, timed->executable.scratch_bytes);
     timed->copy.from = copy_on_gpu(cx, timed->copy.from, timed->copy.bytes);

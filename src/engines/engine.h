@@ -3,6 +3,7 @@
 #define FUSEL_ENGINES_ENGINE_H
 
 #include "base/threads.h"
+#include "engines/device.h"
 #include "schedule/schedule.h"
 
 /* Prepared forms of a model's weights, such as packed matrices, shared by all of its plans. */
@@ -15,16 +16,9 @@ void weight_cache_free(WeightCache *cache);
 typedef struct Executable {
     const Schedule *schedule;
     void *state;           /* the engine's own */
-    int64_t scratch_bytes; /* that each thread needs; or on a GPU, the run */
-    bool reports_faults;   /* so a run on a GPU needs a `fault_report` */
+    int64_t scratch_bytes; /* that each thread needs; or on a device with queues, the run */
+    bool reports_faults;   /* so its queue must watch for them */
 } Executable;
-
-/* Where a run's work goes on a GPU, whose memory then holds the slots, the workspace and the scratch. */
-typedef struct GpuQueue {
-    int device; /* which the thread has entered */
-    void *stream;
-    uint64_t *fault_report; /* see cuda/faults.h */
-} GpuQueue;
 
 /* One run. All of its memory is there already: running allocates nothing. */
 typedef struct Run {
@@ -33,7 +27,9 @@ typedef struct Run {
     char *workspace; /* on a cache line */
     char *scratch;   /* `scratch_bytes`, rounded up to a cache line, for each of `threads.count` */
     Threads threads;
-    GpuQueue gpu;
+    /* On a device with queues, whose memory then holds the slots, the workspace and the scratch: */
+    const DeviceQueue *queue;      /* which the thread has entered */
+    bool unattended;               /* nobody will wait for this run and ask for its faults */
     const volatile int *interrupt; /* or NULL */
     Error *error;
     int launches_started; /* kept by the engine, to tell whether a failed run changed a variable */

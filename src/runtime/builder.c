@@ -159,7 +159,7 @@ void fusel_build_constant(fusel_builder *builder, const char *name, const fusel_
     if (!proceed(builder, value != NULL) ||
         !region_from_tensor(&given, value, DATA_REQUIRED, subject, builder->cx->error))
         return;
-    if (region_on_gpu(&given)) {
+    if (!region_on_host(&given)) {
         subject_fail(subject, builder->cx->error, FUSEL_UNSUPPORTED, "must be given in host memory");
         return;
     }

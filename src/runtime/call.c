@@ -58,7 +58,7 @@ Frame *call_enter(fusel_call *call) {
     if (!frame) frame = frame_new(call->model, call->selection);
     if (!frame) return NULL;
     error_clear(&frame->error);
-    frame->gpu.queue.stream = NULL;
+    frame->device.queue.stream = NULL;
     frame_lock_variables(frame);
     return frame;
 }

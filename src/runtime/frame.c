@@ -2,8 +2,7 @@
 #include "runtime/frame.h"
 
 #include "base/memory.h"
-#include "engines/cuda/gpu.h"
-#include "runtime/gpu_run.h"
+#include "runtime/queued_run.h"
 
 enum { MAX_KEY_WORDS_PER_SLOT = 1 + 2 * MAX_RANK };
 
@@ -12,10 +11,9 @@ static bool fetch_slot(void *source, int slot) {
     Frame *frame = source;
     const Region *region = &frame->arguments.regions[slot];
     if (frame->arguments.slots[slot] || !region->start) return true;
-    Reserve *copy = &frame->gpu.fetched[slot];
+    Reserve *copy = &frame->device.fetched[slot];
     if (!reserve_at_least(copy, region_bytes(region), &frame->error) ||
-        !gpu_copy_after(region->location.index, frame->gpu.queue.stream, copy->memory, region->start,
-                        region_bytes(region), &frame->error))
+        !queued_run_fetch(frame, region, copy->memory))
         return false;
     frame->arguments.slots[slot] = copy->memory;
     return true;
@@ -24,7 +22,7 @@ static bool fetch_slot(void *source, int slot) {
 Frame *frame_new(const fusel_model *model, const Selection *selection) {
     Frame *frame = memory_allocate(sizeof *frame);
     if (!frame) return NULL;
-    *frame = (Frame){.cx = {.error = &frame->error}};
+    *frame = (Frame){.cx = {.error = &frame->error}, .device.kind = model->options.engine->device};
     Context *cx = &frame->cx;
     SlotNumbers first = slot_numbers(selection);
     frame->arguments = (Arguments){model,
@@ -33,9 +31,9 @@ Frame *frame_new(const fusel_model *model, const Selection *selection) {
                                    NEW_ARRAY(cx, Region, first.count),
                                    NEW_ARRAY(cx, void *, first.count),
                                    NEW_ARRAY(cx, int, first.count),
-                                   fetch_slot,
-                                   frame};
-    frame->gpu.fetched = NEW_ARRAY(cx, Reserve, first.count);
+                                   .fetch = fetch_slot,
+                                   .source = frame};
+    frame->device.fetched = NEW_ARRAY(cx, Reserve, first.count);
     frame->key.words = NEW_ARRAY(cx, int64_t, (size_t)first.count * MAX_KEY_WORDS_PER_SLOT);
     frame->extents = NEW_ARRAY(cx, ByteRange, first.count);
     if (context_ok(cx)) return frame;
@@ -45,9 +43,9 @@ Frame *frame_new(const fusel_model *model, const Selection *selection) {
 
 void frame_free(Frame *frame) {
     cached_plan_drop(frame->current);
-    gpu_run_release(frame);
-    for (int slot = 0; frame->gpu.fetched && slot < frame->arguments.first.count; slot++)
-        storage_free(frame->gpu.fetched[slot].memory);
+    if (frame_has_queue(frame)) queued_run_release(frame);
+    for (int slot = 0; frame->device.fetched && slot < frame->arguments.first.count; slot++)
+        storage_free(frame->device.fetched[slot].memory);
     storage_free(frame->workspace.memory);
     storage_free(frame->scratch.memory);
     storage_free(frame->snapshots.memory);
@@ -105,10 +103,9 @@ bool frame_load(Frame *frame, const fusel_tensor *inputs, const fusel_tensor *ou
                           : load_output(frame, slot, outputs ? &outputs[slot - first.outputs] : NULL);
         if (!loaded) return false;
         arguments->slots[slot] = region->start;
-        if (!region->dtype || !region_on_gpu(region)) continue;
+        if (!region->dtype || region_on_host(region)) continue;
         arguments->slots[slot] = NULL;
-        fusel_device device = arguments->model->options.engine->device;
-        if (!region_check_reachable(region, device, slot_subject(arguments, slot), &frame->error))
+        if (!region_check_reachable(region, frame->device.kind, slot_subject(arguments, slot), &frame->error))
             return false;
     }
     return true;

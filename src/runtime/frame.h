@@ -12,14 +12,16 @@ typedef struct ByteRange {
     bool needs_snapshot;
 } ByteRange;
 
-/* Device memory that is kept from one run on a stream to the next. */
-typedef struct GpuBlock {
-    int device;
+/* Device memory that is kept from one run in a queue to the next. */
+typedef struct DeviceBlock {
+    int index; /* these three are the queue's */
     void *stream;
+    uint64_t thread;
     char *memory;
     int64_t bytes;
-    struct GpuBlock *next;
-} GpuBlock;
+    bool recorded; /* work that the caller may replay has its address, so it stays */
+    struct DeviceBlock *next;
+} DeviceBlock;
 
 typedef struct Frame {
     Context cx;
@@ -35,11 +37,12 @@ typedef struct Frame {
     int64_t *positions;
     Reserve workspace, scratch, snapshots;
     struct {
-        GpuQueue queue;
-        bool has_device_tensors; /* among this run's inputs and outputs */
-        GpuBlock *blocks;
+        fusel_device kind; /* the engine's; the rest is for one with queues */
+        DeviceQueue queue;
+        bool holds_tensors; /* some of this run's inputs and outputs */
+        DeviceBlock *blocks;
         Reserve *fetched; /* by slot: host copies for bind */
-    } gpu;
+    } device;
     struct Frame *next_idle;
 } Frame;
 
@@ -53,9 +56,18 @@ bool frame_load(Frame *frame, const fusel_tensor *inputs, const fusel_tensor *ou
 /* Makes `current` a plan that holds for the arguments, and sets the positions. */
 bool frame_find_plan(Frame *frame, PlanCache *cache);
 
+static inline bool frame_has_queue(const Frame *frame) {
+    return frame->device.kind != FUSEL_HOST;
+}
+
+/* Where the run's kernels work. */
+static inline Location frame_location(const Frame *frame) {
+    return (Location){frame->device.kind, frame->device.queue.index};
+}
+
 /* Where the memory that the host lends to this run must be. */
 static inline Location frame_lent_location(const Frame *frame) {
-    return frame->gpu.has_device_tensors ? (Location){FUSEL_CUDA, frame->gpu.queue.device} : (Location){0};
+    return frame->device.holds_tensors ? frame_location(frame) : (Location){0};
 }
 
 /* Finds the inputs that the plan would overwrite through another slot, and adds up their bytes. Refuses

@@ -20,7 +20,7 @@ typedef struct Arguments {
     const Selection *selection;
     SlotNumbers first;
     Region *regions; /* with no dtype for a variable that has no value, or an output that the run allocates */
-    void **slots;    /* the regions' starts; while planning, NULL for a GPU's memory until it is fetched */
+    void **slots;    /* the regions' starts; while planning, NULL for a device's memory until it is fetched */
     int *homes;      /* the slot that an output is written to: its own, or that of an identical input */
     BindFetch *fetch;
     void *source; /* for `fetch` */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "engines/device.h"
 
 bool subject_fail(Subject subject, Error *error, fusel_status status, const char *format, ...) {
     char cause[sizeof error->message];
@@ -61,8 +62,7 @@ bool region_from_tensor(Region *region, const fusel_tensor *tensor, DataNeed nee
     if (tensor->rank < 0 || tensor->rank > MAX_RANK)
         return subject_fail(subject, error, FUSEL_MISUSE, "has rank %d, outside 0 to %d", tensor->rank,
                             MAX_RANK);
-    if (tensor->device != FUSEL_HOST && tensor->device != FUSEL_CUDA)
-        return subject_fail(subject, error, FUSEL_MISUSE, "has no valid device");
+    if (!device_of(tensor->device)) return subject_fail(subject, error, FUSEL_MISUSE, "has no valid device");
     region->location = (Location){tensor->device, tensor->device == FUSEL_HOST ? 0 : tensor->device_index};
     region->dtype = tensor->dtype;
     set_shape(region, tensor->rank, tensor->shape);

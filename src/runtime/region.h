@@ -49,8 +49,8 @@ bool regions_identical(const Region *a, const Region *b);
 /* Whether they share a byte. A pattern that is too intricate to decide quickly counts as sharing one. */
 bool regions_overlap(const Region *a, const Region *b);
 
-static inline bool region_on_gpu(const Region *region) {
-    return region->location.device == FUSEL_CUDA;
+static inline bool region_on_host(const Region *region) {
+    return region->location.device == FUSEL_HOST;
 }
 
 static inline int64_t region_bytes(const Region *region) {

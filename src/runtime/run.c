@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "runtime/call.h"
-#include "runtime/gpu_run.h"
+#include "runtime/queued_run.h"
 #include "runtime/status.h"
 
 /* A larger workspace is borrowed from a host that lends memory, and so is not held between runs. */
@@ -15,7 +15,6 @@ typedef struct Running {
     const Plan *plan;
     fusel_tensor *outputs;
     fusel_host host;
-    bool on_gpu;
 } Running;
 
 /* Whether the run has to get this slot's memory. */
@@ -58,9 +57,7 @@ static bool allocate_results(const Running *running) {
             if (!storage_borrow(&running->host, slot - arguments->first.outputs, region, &frame->error))
                 return false;
         } else {
-            bool stays_on_gpu = running->on_gpu && slot >= arguments->first.replacements;
-            Location location =
-                stays_on_gpu ? (Location){FUSEL_CUDA, frame->gpu.queue.device} : (Location){0};
+            Location location = slot >= arguments->first.replacements ? frame_location(frame) : (Location){0};
             if (!storage_allocate_region(region, location, &frame->error)) return false;
         }
         arguments->slots[slot] = region->start;
@@ -127,15 +124,16 @@ static bool run_on_host(const Running *running, int64_t snapshot_bytes, bool *ch
 static bool run_plan(const Running *running) {
     Frame *frame = running->frame;
     int64_t snapshot_bytes = 0;
-    if ((running->on_gpu && !gpu_run_begin(frame)) || !frame_find_overlaps(frame, &snapshot_bytes))
+    if ((frame_has_queue(frame) && !queued_run_begin(frame)) || !frame_find_overlaps(frame, &snapshot_bytes))
         return false;
     int64_t bytes = running->plan->schedule->workspace_bytes + snapshot_bytes;
     if (!size_results(running, &bytes) ||
         !storage_check_limit(bytes, frame->arguments.model->options.memory_limit, &frame->error))
         return false;
     bool changed = false;
-    if (!allocate_results(running) || !(running->on_gpu ? gpu_run_plan(frame, &running->host, &changed)
-                                                        : run_on_host(running, snapshot_bytes, &changed))) {
+    if (!allocate_results(running) ||
+        !(frame_has_queue(frame) ? queued_run_plan(frame, &running->host, &changed)
+                                 : run_on_host(running, snapshot_bytes, &changed))) {
         if (changed) admit_changes(&frame->error);
         free_results(running);
         return false;
@@ -148,14 +146,14 @@ fusel_status fusel_run(fusel_call *call, const fusel_tensor *inputs, fusel_tenso
                        const fusel_host *host) {
     if (!call || (!inputs && call->selection->feeds.count) || (!outputs && call->selection->fetches.count))
         return NULL_ARGUMENT();
-    Running running = {.outputs = outputs, .on_gpu = call->model->options.engine->device == FUSEL_CUDA};
+    Running running = {.outputs = outputs};
     if (host && host->size < offsetof(fusel_host, user))
         return status_fail(FUSEL_MISUSE, "the host's size must be set to sizeof(fusel_host)");
     /* A host that was built against an older header has fewer fields. */
     if (host) memcpy(&running.host, host, MIN(host->size, sizeof *host));
     Frame *frame = running.frame = call_enter(call);
     if (!frame) return OUT_OF_MEMORY();
-    if (running.host.has_stream) frame->gpu.queue.stream = running.host.stream;
+    if (running.host.has_stream) frame->device.queue.stream = running.host.stream;
     if (!frame_load(frame, inputs, outputs, DATA_REQUIRED) || !frame_find_plan(frame, &call->cache))
         return call_leave(call, frame, false);
     running.plan = &frame->current->plan;

@@ -5,19 +5,14 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "engines/cuda/gpu.h"
+#include "engines/device.h"
 
 void *storage_allocate(int64_t bytes, Error *error) {
-    char *memory = memory_allocate((size_t)bytes);
-    if (memory)
-        memory_prefer_huge_pages(memory, (size_t)bytes);
-    else
-        error_set(error, FUSEL_NO_MEMORY, "out of memory for %" PRId64 " bytes", bytes);
-    return memory;
+    return cpu_device.allocate(0, bytes, error);
 }
 
 void storage_free(void *memory) {
-    memory_free(memory);
+    cpu_device.free(0, memory);
 }
 
 void fusel_free(void *memory) {
@@ -26,16 +21,12 @@ void fusel_free(void *memory) {
 
 bool storage_allocate_region(Region *region, Location location, Error *error) {
     region->location = location;
-    region->start = region_on_gpu(region) ? gpu_allocate(location.index, region_bytes(region), error)
-                                          : storage_allocate(region_bytes(region), error);
+    region->start = device_of(location.device)->allocate(location.index, region_bytes(region), error);
     return region->start != NULL;
 }
 
 void storage_free_region(const Region *region) {
-    if (region_on_gpu(region))
-        gpu_free(region->location.index, region->start);
-    else
-        storage_free(region->start);
+    device_of(region->location.device)->free(region->location.index, region->start);
 }
 
 /* An empty tensor needs no address. */
@@ -75,26 +66,24 @@ void storage_copy(const Region *to, const Region *from) {
         copy_from_axis(to, from, 0, to->offset, from->offset);
 }
 
-/* One of the two is on a GPU. */
 static bool transfer_span(const Region *to, const Region *from, Error *error) {
-    int device = (region_on_gpu(from) ? from : to)->location.index;
-    return gpu_copy_now(device, to->start, from->start, region_bytes(to), error);
+    Location copier = (region_on_host(from) ? to : from)->location;
+    return device_of(copier.device)->copy_now(copier.index, to->start, from->start, region_bytes(to), error);
 }
 
 /* `mirror` starts as the region itself. */
 static bool mirror_on_host(Region *mirror, const Region *region, Error *error) {
-    return !region_on_gpu(region) ||
+    return region_on_host(region) ||
            (storage_allocate_region(mirror, (Location){0}, error) && transfer_span(mirror, region, error));
 }
 
 bool storage_transfer(const Region *to, const Region *from, Error *error) {
     if (!to->count) return true;
-    if (to->dense && from->dense && (region_on_gpu(to) || region_on_gpu(from)))
-        return transfer_span(to, from, error);
+    if (to->dense && from->dense) return transfer_span(to, from, error);
     Region target = *to, source = *from;
     bool mirrored = mirror_on_host(&target, to, error) && mirror_on_host(&source, from, error);
     if (mirrored) storage_copy(&target, &source);
-    bool done = mirrored && (!region_on_gpu(to) || transfer_span(to, &target, error));
+    bool done = mirrored && (region_on_host(to) || transfer_span(to, &target, error));
     if (target.start != to->start) storage_free(target.start);
     if (source.start != from->start) storage_free(source.start);
     return done;

@@ -15,7 +15,7 @@ void storage_free_region(const Region *region);
 bool storage_borrow(const fusel_host *host, int output, Region *region, Error *error);
 /* The regions have one dtype and shape, share no element, and are in host memory. */
 void storage_copy(const Region *to, const Region *from);
-/* The same for regions anywhere. It waits for the work of their GPUs. */
+/* The same for regions anywhere. It waits for the work of their devices. */
 bool storage_transfer(const Region *to, const Region *from, Error *error);
 /* Refuses more bytes than the "memory-limit" option allows. */
 bool storage_check_limit(int64_t bytes, int64_t limit, Error *error);

@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "engines/cuda/faults.h"
+#include "engines/cuda/cuda.h"
 #include "engines/cuda/gpu.h"
 
 bool has_gpu(void) {
@@ -43,19 +43,18 @@ bool case_run_on_gpu(GraphCase *test, const Engine *engine, const Executable *ex
     void *copies[MAX_CASE_SLOTS];
     for (int slot = 0; slot < test->slot_count; slot++)
         copies[slot] = copy_to_gpu(&test->cx, slots[slot], bytes[slot]);
-    Run run = {.slots = copies, .positions = test->positions, .error = &test->error};
+    DeviceQueue queue = {0};
+    Run run = {.slots = copies, .queue = &queue, .positions = test->positions, .error = &test->error};
     run.workspace = gpu_memory(&test->cx, executable->schedule->workspace_bytes);
     run.scratch = gpu_memory(&test->cx, executable->scratch_bytes + GPU_ALIGNMENT);
     run.scratch += -(uintptr_t)run.scratch % GPU_ALIGNMENT;
-    assert_true(gpu_enter(0, &test->error));
-    run.gpu.fault_report = gpu_allocate_mapped(sizeof *run.gpu.fault_report, &test->error);
-    assert_no_error(&test->error);
-    *run.gpu.fault_report = 0;
+    const QueueOperations *queues = cuda_device.queues;
+    assert_true(queues->enter(&queue, run.error) && queues->watch_faults(&queue, run.error));
     bool changed = false;
-    bool ran = engine->run(executable, &run) && gpu_wait(NULL, &test->error) &&
-               fault_report_is_clear(run.gpu.fault_report, &changed, &test->error);
-    gpu_free_mapped(0, run.gpu.fault_report);
-    gpu_leave();
+    bool ran = engine->run(executable, &run) && queues->wait(&queue, run.error) &&
+               !queues->take_fault(&queue, &changed, run.error);
+    queues->leave();
+    queues->release(&queue);
     for (int slot = 0; slot < test->slot_count; slot++) copy_from_gpu(slots[slot], copies[slot], bytes[slot]);
     return ran;
 }

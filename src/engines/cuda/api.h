@@ -18,6 +18,9 @@ typedef unsigned long long DeviceAddress;
     X(BLAS_AS_IS, 0, CUBLAS_OP_N)                                         \
     X(BLAS_TRANSPOSED, 1, CUBLAS_OP_T)
 
+/* Stream handles that nobody has to make. */
+enum { STREAM_LEGACY = 1, STREAM_PER_THREAD = 2 };
+
 #define AS_CONSTANT(name, value, theirs) name = value,
 enum { CUDA_CONSTANTS(AS_CONSTANT) };
 #undef AS_CONSTANT
@@ -36,6 +39,7 @@ enum { CUDA_CONSTANTS(AS_CONSTANT) };
     X(cuCtxPopCurrent_v2, void **context)                                                                  \
     X(cuCtxGetDevice, int *device)                                                                         \
     X(cuCtxSynchronize, void)                                                                              \
+    X(cuStreamIsCapturing, void *stream, int *status)                                                      \
     X(cuStreamSynchronize, void *stream)                                                                   \
     X(cuMemAlloc_v2, DeviceAddress *address, size_t bytes)                                                 \
     X(cuMemFree_v2, DeviceAddress address)                                                                 \

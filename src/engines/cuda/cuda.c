@@ -162,7 +162,7 @@ static const LoadedPlan *find_loaded(GpuPlan *plan, Variant variant) {
 
 static const LoadedPlan *loaded_for(const Executable *executable, const Run *run) {
     GpuPlan *plan = executable->state;
-    Variant variant = {run->gpu.device, true};
+    Variant variant = {run->queue->index, true};
     for (int i = 0; i < plan->buffers.count; i++) {
         const Buffer *buffer = plan->buffers.items[i];
         if (buffer->kind == BUFFER_SLOT && buffer->count > 1)
@@ -195,15 +195,15 @@ static bool queue_launch(const GpuPlan *plan, int index, const LoadedPlan *loade
     char *pointers[launch->pointers.count], **own = pointers + FIRST_OWN_POINTER;
     for (int i = 0; i < launch->pointers.count; i++)
         pointers[i] = resolve(&launch->pointers.items[i], loaded, run);
-    pointers[FAULT_REPORT] = (char *)run->gpu.fault_report;
+    pointers[FAULT_REPORT] = run->queue->fault_report;
     if (!loaded->functions[index]) {
-        GemmRun gemm = {run->gpu.device, run->gpu.stream, run->scratch + CALL_SCRATCH,
-                        own[0],          own[1],          own[2]};
+        GemmRun gemm = {
+            run->queue->index, run->queue->stream, run->scratch + CALL_SCRATCH, own[0], own[1], own[2]};
         return gemm_queue(plan->gemms[index], &gemm, run->error);
     }
     void *parameters[] = {pointers, launch->numbers.items};
     int status = driver_library()->cuLaunchKernel(loaded->functions[index], (unsigned)launch->blocks, 1, 1,
-                                                  (unsigned)launch->threads, 1, 1, 0, run->gpu.stream,
+                                                  (unsigned)launch->threads, 1, 1, 0, run->queue->stream,
                                                   parameters, NULL);
     return gpu_check(status, "launch a kernel", run->error);
 }
@@ -216,7 +216,7 @@ static bool queue_run(const Executable *executable, Run *run) {
     /* Queueing takes microseconds, so only a build is worth interrupting. */
     if (run_interrupted(run)) return run_fail_interrupted(run);
     if (executable->reports_faults &&
-        !gpu_queue_fill(run->gpu.stream, run->scratch, UINT32_MAX, 2, run->error))
+        !gpu_queue_fill(run->queue->stream, run->scratch, UINT32_MAX, 2, run->error))
         return false;
     run->launches_started = executable->schedule->launches.count;
     for (int i = 0; i < plan->launches.count; i++)

@@ -6,5 +6,6 @@
 #include "engines/engine.h"
 
 extern const Engine cuda_engine;
+extern const Device cuda_device;
 
 #endif

@@ -129,6 +129,13 @@ bool gpu_copy_now(int device, void *to, const void *from, int64_t bytes, Error *
     return copied;
 }
 
+/* The legacy stream cannot be captured. */
+bool gpu_is_capturing(void *stream) {
+    int status = 0;
+    return (uintptr_t)stream > STREAM_LEGACY && !machine.driver->cuStreamIsCapturing(stream, &status) &&
+           status;
+}
+
 bool gpu_queue_copy(void *stream, void *to, const void *from, int64_t bytes, Error *error) {
     return !bytes ||
            gpu_check(machine.driver->cuMemcpyAsync(address_of(to), address_of(from), (size_t)bytes, stream),

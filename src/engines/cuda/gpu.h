@@ -29,6 +29,8 @@ void gpu_leave(void);
 /* 90 for compute capability 9.0. */
 int gpu_architecture(int device);
 
+/* Whether the stream's work goes into a graph. */
+bool gpu_is_capturing(void *stream);
 bool gpu_queue_copy(void *stream, void *to, const void *from, int64_t bytes, Error *error);
 /* Unlike a copy's source, the word is part of the command, so it can be captured in a graph. */
 bool gpu_queue_fill(void *stream, void *to, uint32_t word, int64_t count, Error *error);

@@ -67,3 +67,8 @@ int cuCtxSynchronize(void) {
 int cuStreamSynchronize(void *stream __attribute__((unused))) {
     return cuCtxSynchronize();
 }
+
+int cuStreamIsCapturing(void *stream __attribute__((unused)), int *status) {
+    *status = stand_in.capturing;
+    return 0;
+}
