@@ -42,7 +42,7 @@ FUSEL_API const char *fusel_version(void);
 
 typedef enum fusel_dtype {
     FUSEL_NO_DTYPE = 0, /* not known before a run */
-    FUSEL_BOOL,         /* one byte, 0 or 1 */
+    FUSEL_BOOL,         /* one byte; a result is 0 or 1, and any other that is given counts as 1 */
     FUSEL_INT8,
     FUSEL_INT16,
     FUSEL_INT32,
@@ -87,11 +87,13 @@ typedef void fusel_work(void *argument, int worker, int workers);
 typedef void fusel_parallel_for(void *host, int wanted, fusel_work *work, void *argument);
 
 FUSEL_API fusel_status fusel_options_new(fusel_options **options);
-/* Keys: "engine", "threads", "disable-pass" (adds one), "memory-limit" (bytes). */
+/* Keys: "engine", "threads", "disable-pass" (adds one), "memory-limit" (bytes), "weights". */
 FUSEL_API fusel_status fusel_options_set(fusel_options *options, const char *key, const char *value);
 /* Runs all parallel work on the host's threads in place of fusel's own. */
 FUSEL_API fusel_status fusel_options_set_parallel_for(fusel_options *options, fusel_parallel_for *parallel,
                                                       void *host);
+/* Loading with these options stops soon after the flag becomes non-zero. The model does not use it later. */
+FUSEL_API fusel_status fusel_options_set_interrupt(fusel_options *options, const volatile int *interrupt);
 FUSEL_API void fusel_options_free(fusel_options *options);
 
 /* Models */

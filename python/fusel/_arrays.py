@@ -35,9 +35,11 @@ def _as_array(value: object) -> NDArray[Any]:
 def convert(model: _native.Model, name: str, value: object) -> NDArray[Any]:
     """Gives `value` the dtype that the model declares for `name`, copying only if it must.
 
-    As in the command, any float type is converted, and any integer type if every value fits.
+    As in the command, any float or integer type is converted if every value fits.
     Python's own numbers and lists have no dtype, so their integers also serve as floats.
     """
+    if np.ma.is_masked(value):
+        raise InvalidError(f"'{name}' has masked elements; say what they hold with its filled()")
     array = _as_array(value)
     declared, _ = model.describe(name)
     wanted = numpy_dtype(declared) if declared else array.dtype.newbyteorder("=")
@@ -55,4 +57,9 @@ def convert(model: _native.Model, name: str, value: object) -> NDArray[Any]:
             if not limits.min <= extreme <= limits.max:
                 raise InvalidError(f"'{name}' is {declared}, which cannot hold {extreme}")
     with np.errstate(over="ignore"):
-        return np.require(array, wanted, ["ALIGNED"])
+        converted = _native.cast(array, wanted)
+    if wanted_kind == "float" and converted.dtype != array.dtype and np.isinf(converted).any():
+        lost = array[np.isinf(converted) & np.isfinite(array)]
+        if lost.size:
+            raise InvalidError(f"'{name}' is {declared}, which cannot hold {lost[0]}")
+    return converted

@@ -44,7 +44,7 @@ class Variables(Mapping[str, NDArray[Any]]):
 
     def __init__(self, model: _native.Model) -> None:
         self._model = model
-        self._names = model.names(_native.VARIABLES)
+        self._names = dict.fromkeys(model.names(_native.VARIABLES))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
@@ -84,15 +84,25 @@ class Model:
         return f"<fusel.Model from {list(self.inputs)} to {list(self.outputs)}>"
 
     def run(
-        self, feeds: Mapping[str, object] = _NOTHING, fetch: Names | None = None, targets: Names = ()
+        self,
+        feeds: Mapping[str, object] = _NOTHING,
+        fetch: Names | None = None,
+        targets: Names = (),
+        *,
+        out: Mapping[str, NDArray[Any]] | None = None,
     ) -> dict[str, NDArray[Any]]:
         """Computes the tensors named in `fetch`, or else the model's outputs.
 
         `feeds` maps names to arrays, which are read where they are. `targets` are nodes that are
-        run but not returned, such as assignments.
+        run but not returned, such as assignments. A result named in `out` is written into that
+        array, which must have its dtype and shape.
         """
         fetches = self._outputs if fetch is None else _names(fetch)
-        return self._call(tuple(feeds), fetches, _names(targets) if targets else ()).run(feeds)
+        if out is not None:
+            out = dict(out)
+            if strays := out.keys() - fetches:
+                raise ValueError(f"out has {sorted(strays)}, but the run gives {list(fetches)}")
+        return self._call(tuple(feeds), fetches, _names(targets) if targets else ()).run(feeds, out)
 
     def explain(
         self,
@@ -117,8 +127,9 @@ def make_options(
     threads: int | None = None,
     memory_limit: int | None = None,
     disable_passes: Names = (),
+    weights: str | None = None,
 ) -> Options:
-    single = {"engine": engine, "threads": threads, "memory-limit": memory_limit}
+    single = {"engine": engine, "threads": threads, "memory-limit": memory_limit, "weights": weights}
     return (
         *((key, str(value)) for key, value in single.items() if value is not None),
         *(("disable-pass", name) for name in _names(disable_passes)),
@@ -132,13 +143,14 @@ def load(
     threads: int | None = None,
     memory_limit: int | None = None,
     disable_passes: Names = (),
+    weights: Literal["copy", "map"] = "copy",
 ) -> Model:
     """Loads a model from a path, from bytes, or from an object of TensorFlow or ONNX.
 
     A file or bytes hold a GraphDef, a MetaGraphDef or an ONNX model. A SavedModel folder and a
     concrete `tf.function` are frozen with the TensorFlow that is installed.
     """
-    options = make_options(engine, threads, memory_limit, disable_passes)
+    options = make_options(engine, threads, memory_limit, disable_passes, weights)
     if isinstance(source, (bytes, bytearray, memoryview)):
         return Model(_native.load(bytes(source), False, options))
     if isinstance(source, (str, os.PathLike)):

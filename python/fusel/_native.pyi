@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, final
 
+import numpy as np
 from numpy.typing import NDArray
 
 _Names: TypeAlias = tuple[str, ...]
@@ -16,6 +17,7 @@ MAX_RANK: int
 VERSION: str
 
 def load(source: bytes, is_path: bool, options: _Options, /) -> Model: ...
+def cast(array: NDArray[Any], dtype: np.dtype[Any], /) -> NDArray[Any]: ...
 def view_dlpack(value: object, /) -> NDArray[Any]: ...
 
 @final
@@ -36,7 +38,9 @@ class Call:
         convert: Callable[[str, object], NDArray[Any]],
         /,
     ) -> Call: ...
-    def run(self, values: Mapping[str, object], /) -> dict[str, NDArray[Any]]: ...
+    def run(
+        self, values: Mapping[str, object], out: dict[str, NDArray[Any]] | None, /
+    ) -> dict[str, NDArray[Any]]: ...
     def explain(self, values: Mapping[str, object], types: dict[str, _Type], format: str, /) -> str: ...
 
 @final

@@ -1,6 +1,8 @@
 /* Between Python's arrays and fusel_tensor, without copies. */
 #include "native.h"
 
+#include <fenv.h>
+
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
 
@@ -118,9 +120,24 @@ static PyObject *export_dlpack(PyObject *value) {
     return capsule;
 }
 
+/* PyTorch may note a tensor's sign or conjugate as a flag, which DLPack leaves behind. */
+static PyObject *export_resolved(PyObject *value) {
+    static const char *const resolvers[] = {"resolve_conj", "resolve_neg"};
+    PyObject *resolved = Py_NewRef(value);
+    for (size_t i = 0; resolved && i < sizeof resolvers / sizeof *resolvers; i++) {
+        if (!PyObject_HasAttrString(resolved, resolvers[i])) continue;
+        PyObject *next = PyObject_CallMethod(resolved, resolvers[i], NULL);
+        Py_DECREF(resolved);
+        resolved = next;
+    }
+    PyObject *capsule = resolved ? export_dlpack(resolved) : NULL;
+    Py_XDECREF(resolved);
+    return capsule;
+}
+
 /* The capsule is left unconsumed, so dropping it releases the memory. */
 static PyObject *borrow_dlpack(PyObject *value, fusel_tensor *tensor) {
-    PyObject *capsule = export_dlpack(value);
+    PyObject *capsule = export_resolved(value);
     if (!capsule) return NULL;
     const DLTensor *exported =
         PyCapsule_IsValid(capsule, "dltensor_versioned")
@@ -141,6 +158,27 @@ PyObject *array_require(PyObject *value, fusel_tensor *tensor) {
     Py_DECREF(owner);
     return PyErr_Format(PyExc_TypeError, "expected an aligned array of numbers, not this %s",
                         Py_TYPE(value)->tp_name);
+}
+
+PyObject *array_require_writable(PyObject *value, fusel_tensor *tensor) {
+    if (!PyArray_Check(value))
+        return PyErr_Format(PyExc_TypeError, "an output must be a NumPy array, not a %s",
+                            Py_TYPE(value)->tp_name);
+    return PyArray_FailUnlessWriteable((PyArrayObject *)value, "an output") ? NULL
+                                                                            : array_require(value, tensor);
+}
+
+/* NumPy would round as the thread's floating-point mode says. */
+PyObject *module_cast(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyArrayObject *array;
+    PyArray_Descr *dtype;
+    if (!PyArg_ParseTuple(args, "O!O&", &PyArray_Type, &array, PyArray_DescrConverter, &dtype)) return NULL;
+    fenv_t mode;
+    fegetenv(&mode);
+    fesetenv(FE_DFL_ENV);
+    PyObject *cast = PyArray_FromArray(array, dtype, NPY_ARRAY_ALIGNED | NPY_ARRAY_FORCECAST);
+    fesetenv(&mode);
+    return cast;
 }
 
 /* Tensors as arrays */

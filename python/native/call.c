@@ -1,8 +1,6 @@
 /* A prepared call that takes a mapping of arrays and gives a dict of new ones. */
 #include "native.h"
 
-#include <time.h>
-
 typedef struct CallObject {
     PyObject ob_base;
     fusel_call *call;
@@ -10,11 +8,7 @@ typedef struct CallObject {
     PyObject *feeds, *fetches; /* tuples of names */
     fusel_dtype *feed_dtypes;  /* as the model declares them */
     PyObject *convert;         /* (name, value) -> an array that fusel can read, of the declared dtype */
-    /* Arming Ctrl-C takes longer than a tiny run, so inputs of the size that last ran briefly skip it. */
-    uint64_t brief_size;
 } CallObject;
-
-static const double BRIEF_SECONDS = 1e-3;
 
 fusel_call *call_prepare(ModelObject *model, PyObject *feeds, PyObject *fetches, PyObject *targets) {
     const char **feed_names = name_list(feeds);
@@ -98,7 +92,9 @@ static void operands_end(CallTensors *operands) {
 
 static PyObject *borrow_feed(const CallObject *self, Py_ssize_t feed, PyObject *value, fusel_tensor *tensor) {
     fusel_dtype declared = self->feed_dtypes[feed];
-    PyObject *owner = array_borrow(value, tensor);
+    /* A masked array's memory is not all of it. */
+    bool is_masked = strcmp(Py_TYPE(value)->tp_name, "MaskedArray") == 0;
+    PyObject *owner = is_masked ? Py_NewRef(Py_None) : array_borrow(value, tensor);
     if (!owner || (owner != Py_None && (!declared || tensor->dtype == declared))) return owner;
     Py_DECREF(owner);
     PyObject *name = PyTuple_GET_ITEM(self->feeds, feed);
@@ -128,53 +124,27 @@ static bool borrow_feeds(const CallObject *self, PyObject *values, PyObject *typ
 
 /* Running */
 
-/* Never 0. */
-static uint64_t size_of_inputs(const CallTensors *operands) {
-    uint64_t size = 1;
-    for (const fusel_tensor *input = operands->tensors; input < operands->tensors + operands->borrowed;
-         input++) {
-        uint64_t count = 1;
-        for (int axis = 0; axis < input->rank; axis++) count *= (uint64_t)input->shape[axis];
-        size += count;
-    }
-    return size;
-}
-
-static double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
-static fusel_status run_unlocked(const CallObject *self, const CallTensors *operands,
-                                 const fusel_host *host) {
-    PyThreadState *released = PyEval_SaveThread();
-    fusel_status status =
-        fusel_run(self->call, operands->tensors, operands->tensors + operands->borrowed, host);
-    PyEval_RestoreThread(released);
-    return status;
-}
-
-static fusel_status run_interruptibly(CallObject *self, const CallTensors *operands) {
-    uint64_t size = size_of_inputs(operands);
-    if (size == self->brief_size) return run_unlocked(self, operands, NULL);
-    fusel_host host = {.size = sizeof host, .interrupt = interrupt_arm()};
-    double start = seconds_now();
-    fusel_status status = run_unlocked(self, operands, &host);
-    self->brief_size = !status && seconds_now() - start < BRIEF_SECONDS ? size : 0;
-    bool came_too_late = host.interrupt && interrupt_disarm() && status != FUSEL_INTERRUPTED;
-    if (came_too_late) PyErr_SetInterrupt();
-    return status;
-}
-
-static PyObject *adopt_outputs(const CallObject *self, const fusel_tensor *outputs) {
-    PyObject *results = PyDict_New();
+/* What is not in `given`, a dict or None, is left for the run to allocate. */
+static bool borrow_outputs(const CallObject *self, PyObject *given, CallTensors *operands) {
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(self->fetches); i++) {
+        fusel_tensor *output = memset(&operands->tensors[operands->borrowed], 0, sizeof *output);
+        PyObject *value = given == Py_None ? NULL : PyDict_GetItem(given, PyTuple_GET_ITEM(self->fetches, i));
+        PyObject *owner = value ? array_require_writable(value, output) : Py_NewRef(Py_None);
+        if (!owner) return false;
+        operands->owners[operands->borrowed++] = owner;
+    }
+    return true;
+}
+
+static PyObject *collect_outputs(const CallObject *self, const CallTensors *operands) {
+    PyObject *results = PyDict_New();
+    for (Py_ssize_t i = 0, at = PyTuple_GET_SIZE(self->feeds); at < operands->borrowed; i++, at++) {
+        bool is_new = operands->owners[at] == Py_None;
         if (!results) {
-            fusel_free(outputs[i].data);
+            if (is_new) fusel_free(operands->tensors[at].data);
             continue;
         }
-        PyObject *array = array_adopt(&outputs[i]);
+        PyObject *array = is_new ? array_adopt(&operands->tensors[at]) : Py_NewRef(operands->owners[at]);
         if (!array || PyDict_SetItem(results, PyTuple_GET_ITEM(self->fetches, i), array) < 0)
             Py_CLEAR(results);
         Py_XDECREF(array);
@@ -182,15 +152,20 @@ static PyObject *adopt_outputs(const CallObject *self, const fusel_tensor *outpu
     return results;
 }
 
-static PyObject *call_run(PyObject *object, PyObject *values) {
+static PyObject *call_run(PyObject *object, PyObject *const *args, Py_ssize_t count) {
     CallObject *self = (CallObject *)object;
+    if (count != 2 || (args[1] != Py_None && !PyDict_Check(args[1])))
+        return PyErr_Format(PyExc_TypeError, "run takes the feeds, and a dict of outputs or None");
     CallTensors operands;
     PyObject *results = NULL;
-    if (operands_start(&operands, self) && borrow_feeds(self, values, NULL, &operands)) {
-        fusel_tensor *outputs = operands.tensors + operands.borrowed;
-        memset(outputs, 0, (size_t)PyTuple_GET_SIZE(self->fetches) * sizeof *outputs);
-        fusel_status status = run_interruptibly(self, &operands);
-        results = status ? raise_status(status) : adopt_outputs(self, outputs);
+    fusel_host host = {.size = sizeof host};
+    if (operands_start(&operands, self) && borrow_feeds(self, args[0], NULL, &operands) &&
+        borrow_outputs(self, args[1], &operands) && interrupt_arm(&host.interrupt)) {
+        fusel_tensor *outputs = operands.tensors + PyTuple_GET_SIZE(self->feeds);
+        PyThreadState *released = PyEval_SaveThread();
+        fusel_status status = fusel_run(self->call, operands.tensors, outputs, &host);
+        PyEval_RestoreThread(released);
+        results = status ? raise_status(status) : collect_outputs(self, &operands);
     }
     operands_end(&operands);
     return results;
@@ -215,7 +190,7 @@ static PyObject *call_explain(PyObject *object, PyObject *args) {
 }
 
 static PyMethodDef methods[] = {
-    {"run", call_run, METH_O, NULL},
+    {"run", (PyCFunction)(void (*)(void))call_run, METH_FASTCALL, NULL},
     {"explain", call_explain, METH_VARARGS, NULL},
     {0},
 };

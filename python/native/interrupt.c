@@ -1,4 +1,5 @@
-/* Ctrl-C during a run. Python's own handler only takes effect once the run is over, so ours stands in. */
+/* Ctrl-C during a run. Python's own handler only takes effect once the run is over, so ours stands before
+ * it. It stays there between runs, since putting it in and out takes as long as a small run. */
 #include "native.h"
 
 #include <signal.h>
@@ -23,13 +24,16 @@ bool interrupt_start(void) {
     return !PyErr_Occurred();
 }
 
-static void note_press(int Py_UNUSED(number)) {
+static void note_press(int number, siginfo_t *details, void *context) {
     pressed = 1;
+    if (displaced.sa_flags & SA_SIGINFO)
+        displaced.sa_sigaction(number, details, context);
+    else
+        displaced.sa_handler(number);
 }
 
 /* A program with a handler of its own may want the run to finish. */
 static bool would_raise(void) {
-    if (PyThread_get_thread_ident() != main_thread) return false;
     PyObject *handler = PyObject_CallFunction(get_handler, "i", SIGINT);
     if (!handler) PyErr_Clear();
     bool is_default = handler == default_handler;
@@ -37,14 +41,22 @@ static bool would_raise(void) {
     return is_default;
 }
 
-const volatile int *interrupt_arm(void) {
-    if (!would_raise()) return NULL;
-    pressed = 0;
-    struct sigaction ours = {.sa_handler = note_press, .sa_flags = SA_RESTART | SA_ONSTACK};
-    return sigaction(SIGINT, &ours, &displaced) == 0 ? &pressed : NULL;
+/* Ours goes only before the handler that it first met, since a later one may pass the signal on to ours. */
+static bool stand_before(const struct sigaction *current) {
+    if (current->sa_handler == SIG_DFL || current->sa_handler == SIG_IGN || !would_raise()) return false;
+    if (displaced.sa_handler && displaced.sa_handler != current->sa_handler) return false;
+    displaced = *current;
+    struct sigaction ours = *current;
+    ours.sa_sigaction = note_press;
+    ours.sa_flags |= SA_SIGINFO;
+    return sigaction(SIGINT, &ours, NULL) == 0;
 }
 
-bool interrupt_disarm(void) {
-    sigaction(SIGINT, &displaced, NULL);
-    return pressed;
+bool interrupt_arm(const volatile int **flag) {
+    struct sigaction current;
+    *flag = NULL;
+    if (PyThread_get_thread_ident() != main_thread || sigaction(SIGINT, NULL, &current)) return true;
+    if (current.sa_sigaction == note_press || stand_before(&current)) *flag = &pressed;
+    pressed = 0;
+    return PyErr_CheckSignals() == 0;
 }

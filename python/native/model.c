@@ -32,8 +32,10 @@ PyObject *module_load(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!PyArg_ParseTuple(args, "y#pO!", &source, &size, &is_path, &PyTuple_Type, &pairs)) return NULL;
     if (is_path && strlen(source) != (size_t)size)
         return PyErr_Format(PyExc_ValueError, "a path holds a NUL");
-    fusel_options *options = options_from_python(pairs);
+    const volatile int *interrupt = NULL;
+    fusel_options *options = interrupt_arm(&interrupt) ? options_from_python(pairs) : NULL;
     if (!options) return NULL;
+    fusel_options_set_interrupt(options, interrupt);
     fusel_model *model;
     PyThreadState *released = PyEval_SaveThread();
     fusel_status status = is_path ? fusel_load(source, options, &model)

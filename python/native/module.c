@@ -21,6 +21,8 @@ static PyObject *exception_for(fusel_status status) {
 }
 
 PyObject *raise_status(fusel_status status) {
+    /* Python's own handler has seen the signal too, and must not raise a second time. */
+    if (status == FUSEL_INTERRUPTED && PyErr_CheckSignals()) PyErr_Clear();
     PyObject *message = text_to_python(fusel_error());
     if (message) PyErr_SetObject(exception_for(status), message);
     Py_XDECREF(message);
@@ -56,6 +58,7 @@ static bool import_errors(void) {
 
 static PyMethodDef functions[] = {
     {"load", module_load, METH_VARARGS, NULL},
+    {"cast", module_cast, METH_VARARGS, NULL},
     {"view_dlpack", module_view_dlpack, METH_O, NULL},
     {0},
 };

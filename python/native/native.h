@@ -26,21 +26,23 @@ bool arrays_start(void);
 PyObject *array_borrow(PyObject *value, fusel_tensor *tensor);
 /* The same, but a value that cannot be used is a TypeError. */
 PyObject *array_require(PyObject *value, fusel_tensor *tensor);
+/* The same for memory that a run writes, which must allow that. */
+PyObject *array_require_writable(PyObject *value, fusel_tensor *tensor);
 /* An array that takes over the tensor's memory, which came from fusel. On failure that is freed. */
 PyObject *array_adopt(const fusel_tensor *tensor);
 /* A type is a pair (dtype name, shape), with None for whatever is unknown. */
 bool type_from_python(PyObject *type, fusel_tensor *tensor);
 PyObject *type_to_python(const fusel_tensor *tensor);
 bool dtype_from_python(PyObject *name, fusel_dtype *dtype);
+PyObject *module_cast(PyObject *module, PyObject *args);
 PyObject *module_view_dlpack(PyObject *module, PyObject *value);
 
 /* interrupt.c */
 
 bool interrupt_start(void);
-/* Until interrupt_disarm, Ctrl-C sets the flag. NULL where Ctrl-C would not raise KeyboardInterrupt. */
-const volatile int *interrupt_arm(void);
-/* Whether Ctrl-C was pressed. */
-bool interrupt_disarm(void);
+/* Gives a flag that the next Ctrl-C sets, or NULL where that would not raise KeyboardInterrupt. False, with
+ * the exception set, if it has come already. */
+bool interrupt_arm(const volatile int **flag);
 
 /* openmp.c */
 

@@ -7,6 +7,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/thread_state.h"
 
 /* Under ASan the gaps between items are poisoned, so that an arena hides no overrun. */
 #ifndef __has_feature
@@ -36,7 +37,7 @@ struct Cleanup {
 };
 
 static char *add_block(Context *cx, size_t size) {
-    ArenaBlock *block = memory_allocate(sizeof *block + size);
+    ArenaBlock *block = interrupt_pending() ? NULL : memory_allocate(sizeof *block + size);
     if (!block) return NULL;
     block->next = cx->blocks;
     cx->blocks = block;

@@ -15,6 +15,10 @@ typedef struct Context {
     Cleanup *cleanups;
     char *next, *end; /* the free part of the current block */
     size_t bytes;     /* held in all */
+    /* For base/file.h: */
+    struct FileRecord *files; /* those that have been read into it */
+    struct SpentBytes *spent; /* parts of them that have been decoded into copies */
+    bool maps_files;
 } Context;
 
 /* Zeroed and aligned for any scalar. When memory runs out: NULL, with the error set. */

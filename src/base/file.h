@@ -19,20 +19,39 @@ static inline bool bytes_are(Bytes bytes, const char *text) {
     return bytes.size == strlen(text) && bytes_start_with(bytes, text);
 }
 
+typedef struct FilePages FilePages;
+
 /* Contents that live as long as a context. They start on a boundary that suits any scalar. */
 typedef struct File {
     const char *path; /* NULL if they came from memory */
     Bytes bytes;
     bool mapped;
+    FilePages *pages;
 } File;
 
-/* Maps a large regular file, and reads anything else, such as a pipe. The path is not copied. */
+/* What happens to the file afterwards changes nothing, unless the context `maps_files` and this is a large
+ * one. A file that changes meanwhile is refused. The path is not copied. */
 bool file_read(Context *cx, const char *path, File *file);
-/* `part` of the file at an address that is a multiple of `alignment`: where it is if that will do, and
- * else in a copy, whose mapped original stops counting as resident memory. NULL on failure. */
+/* Copies the bytes. */
+bool file_from_bytes(Context *cx, Bytes bytes, File *file);
+/* `part` of the file at an address that is a multiple of `alignment`: where it is if that will do, and else
+ * in a copy. The original's memory is then given back, so those bytes can be had again only from here.
+ * NULL on failure. */
 const void *file_aligned_part(Context *cx, const File *file, Bytes part, size_t alignment);
+/* Notes that these bytes, of whatever file, were decoded into a copy. */
+bool file_note_spent(Context *cx, Bytes part);
+/* Gives back the memory of those in this file, once nothing will decode it again. */
+void file_release_spent(Context *cx, const File *file);
+/* Refuses the files read since `cx->files` was `before` if there are several, and any has changed or been
+ * replaced: they may then be of two versions. */
+bool files_check_consistent(Context *cx, const struct FileRecord *before);
+/* Refuses the path of an output if it leads to a file that was read into `reader`, under whatever name. */
+bool file_check_not_read(const Context *reader, const char *path, Error *error);
+/* Sets the error from errno, as "path: cannot action: cause". */
+bool file_fail(Context *cx, const char *action, const char *path);
 
-/* A file written whole before it gets its name, and removed with the context unless it is committed. */
+/* A file written whole before it gets its name, and removed with the context unless it is committed. It
+ * takes the permissions of the file that it replaces. */
 typedef struct PendingFile PendingFile;
 
 PendingFile *file_prepare(Context *cx, const char *path, const Bytes *parts, int part_count);

@@ -12,6 +12,9 @@ void *memory_allocate(size_t size);
 void memory_free(void *memory);
 /* For fresh memory that is about to be filled: its faults by small pages would cost more than the filling. */
 void memory_prefer_huge_pages(void *memory, size_t size);
+/* Gives the system the whole pages within the bytes. They then read as zeros, unless a file is mapped there.
+ */
+void memory_release_pages(const void *memory, size_t size);
 
 /* Asks for the line of any address, for the outer caches. */
 static inline __attribute__((always_inline)) void prefetch(const void *address) {

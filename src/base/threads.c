@@ -9,8 +9,10 @@
 #include <stdatomic.h>
 #include <time.h>
 
+#include "base/machine.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/thread_state.h"
 
 /* A wait spins, then spins but lets other threads have the processor, then sleeps. */
 enum { YIELD_AFTER_NS = 20000, SLEEP_AFTER_NS = 200000, SPINS_PER_CLOCK_READ = 32 };
@@ -103,7 +105,8 @@ static void *serve(void *argument) {
     return NULL;
 }
 
-/* The thread blocks all signals, which belong to the host's own threads. */
+/* The thread blocks all signals, which belong to the host's own threads. It does not inherit the
+ * affinity of its maker, which may be bound to one core. */
 static bool start_helper(Helper *helper) {
     *helper = (Helper){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
     sigset_t all, previous;
@@ -112,8 +115,11 @@ static bool start_helper(Helper *helper) {
     pthread_t thread;
     bool started = pthread_create(&thread, NULL, serve, helper) == 0;
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    if (started) pthread_detach(thread);
-    return started;
+    if (!started) return false;
+    cpu_set_t processors;
+    if (machine_affinity(&processors)) pthread_setaffinity_np(thread, sizeof processors, &processors);
+    pthread_detach(thread);
+    return true;
 }
 
 /* A forked child has none of its parent's threads. */
@@ -158,12 +164,27 @@ static void run_on_pool(int wanted, fusel_work *work, void *argument) {
     }
 }
 
+typedef struct SharedWork {
+    fusel_work *work;
+    void *argument;
+    const volatile int *interrupt;
+} SharedWork;
+
+static void work_in_own_state(void *argument, int worker, int workers) {
+    const SharedWork *shared = argument;
+    OWN_THREAD_STATE(shared->interrupt);
+    shared->work(shared->argument, worker, workers);
+}
+
 void parallel_for(const Threads *threads, int wanted, fusel_work *work, void *argument) {
     wanted = MIN(wanted, threads->count);
-    if (wanted <= 1)
+    if (wanted <= 1) {
         work(argument, 0, 1);
-    else if (threads->parallel_for)
-        threads->parallel_for(threads->host, wanted, work, argument);
+        return;
+    }
+    SharedWork shared = {work, argument, interrupt_flag()};
+    if (threads->parallel_for)
+        threads->parallel_for(threads->host, wanted, work_in_own_state, &shared);
     else
-        run_on_pool(MIN(wanted, MAX_THREADS), work, argument);
+        run_on_pool(MIN(wanted, MAX_THREADS), work_in_own_state, &shared);
 }

@@ -4,6 +4,7 @@
 
 #include "cli/values.h"
 #include "import/npy.h"
+#include "lower/lower.h"
 #include "runtime/model.h"
 #include "runtime/storage.h"
 
@@ -26,7 +27,8 @@ fusel_model *load_model(Context *cx, const CommandLine *line) {
     fusel_model *model = NULL;
     bool ok = succeeded(cx, fusel_options_new(&options)) && set_option(cx, options, "engine", line->engine) &&
               set_option(cx, options, "threads", line->threads) &&
-              set_option(cx, options, "memory-limit", line->memory_limit);
+              set_option(cx, options, "memory-limit", line->memory_limit) &&
+              set_option(cx, options, "weights", line->weights);
     for (int i = 0; ok && i < line->disabled_passes.count; i++)
         ok = set_option(cx, options, "disable-pass", line->disabled_passes.items[i]);
     ok =
@@ -52,11 +54,8 @@ static const Port *key_of(const Job *job, const char *name) {
     return key;
 }
 
-static bool is_variable(const Job *job, const Port *port) {
-    const NamedPorts *variables = &job->model->source->variables;
-    for (int i = 0; i < variables->count; i++)
-        if (variables->items[i].port.node == port->node) return true;
-    return false;
+static bool is_variable(const Port *port) {
+    return port->node && model_variable_index(port->node) >= 0;
 }
 
 /* Feeds the value, or makes a copy of it the variable's. It has no data if only its shape is known. */
@@ -69,7 +68,7 @@ static bool give(Job *job, const char *name, const Tensor *value) {
     if (!map_put(cx, &job->given, port, sizeof *port, job)) return false;
     fusel_tensor tensor = {.data = (void *)value->data, .dtype = value->dtype, .rank = value->shape.rank};
     memcpy(tensor.shape, value->shape.dims, sizeof tensor.shape);
-    if (!is_variable(job, port)) return LIST_PUSH(cx, job->feeds, name) && LIST_PUSH(cx, job->inputs, tensor);
+    if (!is_variable(port)) return LIST_PUSH(cx, job->feeds, name) && LIST_PUSH(cx, job->inputs, tensor);
     return succeeded(cx, (tensor.data ? fusel_variable_set : variable_assume)(job->model, name, &tensor));
 }
 

@@ -3,10 +3,12 @@
 
 #include "base/map.h"
 #include "base/text.h"
+#include "base/thread_state.h"
 #include "cli/interrupt.h"
 #include "cli/job.h"
 #include "cli/print.h"
 #include "import/npy.h"
+#include "runtime/model.h"
 
 /* No separator is kept, so a name cannot lead out of the folder. */
 static const char *output_path(Context *cx, const char *folder, const char *name) {
@@ -21,6 +23,11 @@ static const char *output_path(Context *cx, const char *folder, const char *name
     return context_ok(cx) ? path.data : NULL;
 }
 
+static bool spares_inputs(const Job *job, const char *path) {
+    return file_check_not_read(job->cx, path, job->cx->error) &&
+           file_check_not_read(&job->model->cx, path, job->cx->error);
+}
+
 /* One for each fetch. NULL on failure. */
 static const char **output_paths(const Job *job) {
     Context *cx = job->cx;
@@ -28,7 +35,7 @@ static const char **output_paths(const Job *job) {
     Map names = {0};
     for (int i = 0; paths && i < job->fetches.count; i++) {
         const char *name = job->fetches.items[i], *path = output_path(cx, job->line->output_dir, name);
-        if (!path) return NULL;
+        if (!path || !spares_inputs(job, path)) return NULL;
         const char *other = map_get(&names, path, strlen(path));
         if (other && strcmp(other, name) != 0) {
             error_set(cx->error, FUSEL_INVALID,
@@ -42,20 +49,30 @@ static const char **output_paths(const Job *job) {
     return paths;
 }
 
+static bool prepare_files(const Job *job, const char *const *paths, PendingFile **files,
+                          const volatile int *interrupt) {
+    OWN_THREAD_STATE(interrupt);
+    for (int i = 0; i < job->fetches.count; i++) {
+        Tensor output = tensor_from_public(&job->outputs[i]);
+        /* Again, since a path such as new/../x.npy leads somewhere only once its folder is made. */
+        files[i] = spares_inputs(job, paths[i]) ? npy_prepare(job->cx, paths[i], &output) : NULL;
+        if (!files[i]) return false;
+    }
+    return true;
+}
+
 /* No file gets its name until all are written. */
 static bool save_outputs(const Job *job, const char *const *paths, const volatile int *interrupt) {
     Context *cx = job->cx;
     PendingFile **files = NEW_ARRAY(cx, PendingFile *, job->fetches.count);
-    if (!files || !file_make_folder(cx, job->line->output_dir)) return false;
-    for (int i = 0; i < job->fetches.count && !*interrupt; i++) {
-        Tensor output = tensor_from_public(&job->outputs[i]);
-        files[i] = npy_prepare(cx, paths[i], &output);
-        if (!files[i]) return false;
+    bool ok =
+        files && file_make_folder(cx, job->line->output_dir) && prepare_files(job, paths, files, interrupt);
+    if (*interrupt) {
+        error_clear(cx->error);
+        return error_set(cx->error, FUSEL_INTERRUPTED, "interrupted; no file was written");
     }
-    if (*interrupt) return error_set(cx->error, FUSEL_INTERRUPTED, "interrupted; no file was written");
-    for (int i = 0; i < job->fetches.count; i++)
-        if (!file_commit(cx, files[i])) return false;
-    return true;
+    for (int i = 0; ok && i < job->fetches.count; i++) ok = file_commit(cx, files[i]);
+    return ok;
 }
 
 static void print_outputs(const Job *job) {

@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "base/passes.h"
+#include "base/text.h"
 #include "engines/engine.h"
 
 /* Groups of options, of which a command takes some. */
@@ -50,6 +51,7 @@ static const Option options[] = {
     {"--threads", "N", CALL, ONE(threads), "the most threads; by default, one a processor"},
     {"--disable-pass", "PASS", CALL, MANY(disabled_passes), "leave out an optimisation"},
     {"--memory-limit", "BYTES", CALL, ONE(memory_limit), "refuse a run that needs more"},
+    {"--weights", "HOW", MODEL, ONE(weights), "copy, the default, or map: the files must then not change"},
 };
 
 static bool print_version(Context *cx, const CommandLine *line) {
@@ -102,13 +104,21 @@ static const Option *find_option(const char *name, size_t length) {
     return NULL;
 }
 
+static const char *list_options(Context *cx, const Command *command) {
+    Text list = {.cx = cx};
+    for (int i = 0; i < COUNT_OF(options); i++)
+        if (command->takes & options[i].group)
+            text_print(&list, "%s%s", list.length ? ", " : "", options[i].name);
+    return list.data ? list.data : "";
+}
+
 /* Takes "--name=value" or "--name value", and leaves `word` at the last word taken. */
 static bool take_option(Context *cx, const Command *command, char ***word, CommandLine *line) {
     const char *name = **word, *equals = strchrnul(name, '=');
     const Option *option = find_option(name, (size_t)(equals - name));
-    if (!option) return MISUSE(cx, "there is no option '%.*s'", (int)(equals - name), name);
-    if (!(command->takes & option->group))
-        return MISUSE(cx, "%s does not take %s", command->name, option->name);
+    if (!option || !(command->takes & option->group))
+        return MISUSE(cx, "%s has no option '%.*s'; its options are %s", command->name, (int)(equals - name),
+                      name, list_options(cx, command));
     const char *value = *equals ? equals + 1 : *++*word;
     bool wants_pair = strchr(option->value, '=');
     if (!value || !*value || (!*equals && strncmp(value, "--", 2) == 0) ||

@@ -1,6 +1,7 @@
 #include "cli/values.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/map.h"
 #include "graph/primitives.h"
@@ -9,7 +10,10 @@ static bool is_negative(DType dtype, Scalar value) {
     return dtype_is(dtype, KIND_SIGNED) && scalar_to_int(dtype, value) < 0;
 }
 
-static bool same_integer(DType from, Scalar value, DType to, Scalar converted) {
+/* A float may be rounded, but not to infinity. */
+static bool fits(DType from, Scalar value, DType to, Scalar converted) {
+    if (dtype_is(from, KIND_FLOAT))
+        return !isinf(scalar_to_double(to, converted)) || isinf(scalar_to_double(from, value));
     return scalar_cast(converted, to, from).bits == value.bits &&
            is_negative(from, value) == is_negative(to, converted);
 }
@@ -26,7 +30,7 @@ bool convert_values(Context *cx, Tensor *tensor, DType wanted) {
     void *data = context_alloc(cx, (size_t)count, (size_t)dtype_size(wanted));
     for (int64_t i = 0; data && i < count; i++) {
         Scalar value = scalar_load(given, tensor->data, i), converted = scalar_cast(value, given, wanted);
-        if (integers && !same_integer(given, value, wanted, converted))
+        if (!fits(given, value, wanted, converted))
             return error_set(cx->error, FUSEL_INVALID,
                              "the model wants %s, and element %" PRId64 " of this %s does not fit",
                              dtype_name(wanted), i, dtype_name(given));

@@ -84,8 +84,20 @@ static bool write_products(Context *cx, const char *folder, const OutputFile *pr
     return pending != NULL;
 }
 
+static bool spare_inputs(Context *cx, const fusel_model *model, const char *folder,
+                         const OutputFile *products, int count) {
+    for (int i = 0; i < count; i++) {
+        const char *path = context_format(cx, "%s/%s", folder, products[i].name);
+        if (!path || !file_check_not_read(cx, path, cx->error) ||
+            !file_check_not_read(&model->cx, path, cx->error))
+            return false;
+    }
+    return true;
+}
+
 /* The build is done elsewhere, so that the folder gets nothing unless it succeeds. */
-static bool build_and_deliver(Module *module, const Compiler *compiler, const char *folder) {
+static bool build_and_deliver(Module *module, const fusel_model *model, const Compiler *compiler,
+                              const char *folder) {
     Context *cx = module->cx;
     Emitter *e = &module->entry;
     const char *source = module_source(module), *header = source ? module_header(module) : NULL;
@@ -103,7 +115,8 @@ static bool build_and_deliver(Module *module, const Compiler *compiler, const ch
     return context_ok(cx) && write_products(cx, work, products + 1, count - 1) &&
            compiler_run(cx, compiler, work, arguments, products[0].name) &&
            file_read(cx, emit_format(e, "%s/%s", work, products[0].name), &library) &&
-           file_make_folder(cx, folder) && write_products(cx, folder, products, count);
+           file_make_folder(cx, folder) && spare_inputs(cx, model, folder, products, count) &&
+           write_products(cx, folder, products, count);
 }
 
 bool compile_call(Context *cx, fusel_call *call, const fusel_tensor *inputs, const char *name,
@@ -123,7 +136,7 @@ bool compile_call(Context *cx, fusel_call *call, const fusel_tensor *inputs, con
     const char *isa_flags = native_isa_flags(isa);
     module.flags = emit_format(&module.entry, "-O2 %s%s-fPIC -shared", isa_flags, *isa_flags ? " " : "");
     bool ok = write_module(&module, call, inputs, &plan) && compiler_find(cx, &compiler) &&
-              build_and_deliver(&module, &compiler, folder);
+              build_and_deliver(&module, call->model, &compiler, folder);
     plan_release(&plan);
     return ok;
 }

@@ -8,8 +8,8 @@
 #include "codegen/c/routines.h"
 #include "compile/module.h"
 
-static void write_signature(const Module *module, Text *text, const char *attribute) {
-    text_print(text, "const char *%s_run(", module->name);
+static void write_signature(const Module *module, Text *text, const char *suffix, const char *attribute) {
+    text_print(text, "const char *%s_%s(", module->name, suffix);
     for (int slot = 0; slot < module->slot_count; slot++) {
         const Parameter *parameter = &module->parameters[slot];
         if (parameter->name)
@@ -61,7 +61,7 @@ const char *module_header(const Module *module) {
                "#ifndef FUSEL_COMPILED_%s_H\n#define FUSEL_COMPILED_%s_H\n\n#include <stdint.h>\n\n"
                "#define %s_WORKSPACE_BYTES %" PRId64 "\n\n#ifdef __cplusplus\nextern \"C\"\n#endif\n",
                name, name, prefix, workspace_bytes(module));
-    write_signature(module, &text, "");
+    write_signature(module, &text, "run", "");
     text_put(&text, ";\n\n#endif\n");
     return context_ok(module->cx) ? text.data : NULL;
 }
@@ -105,12 +105,37 @@ static void declare_routines(Module *module) {
     emit_declare(e, "static const Routines", "routines", emit_format(e, "{%s}", members));
 }
 
+/* With no memory in which to mend a bool that is neither 0 nor 1, compiled code refuses it. */
+static void write_boolean_check(const Parameter *parameter, Text *text) {
+    text_print(text,
+               "    uint8_t %s_bits = 0;\n    for (int64_t i = 0; i < %" PRId64 "; i++) %s_bits |= %s[i];\n"
+               "    if (%s_bits > 1) return \"%s is bool, but holds a byte other than 0 and 1\";\n",
+               parameter->name, shape_count(&parameter->type.shape), parameter->name, parameter->name,
+               parameter->name, parameter->name);
+}
+
+/* Shields the model from its caller's floating-point mode. */
+static void write_entry_point(const Module *module, Text *text) {
+    const Parameter *end = module->parameters + module->slot_count;
+    write_signature(module, text, "run", "");
+    text_put(text, " {\n");
+    for (const Parameter *parameter = module->parameters; parameter < end; parameter++)
+        if (parameter->name && parameter->type.dtype == FUSEL_BOOL && !parameter->written)
+            write_boolean_check(parameter, text);
+    text_print(text, "    FloatMode mode = float_mode_reset();\n    const char *refusal = %s_compute(",
+               module->name);
+    for (const Parameter *parameter = module->parameters; parameter < end; parameter++)
+        if (parameter->name) text_print(text, "%s, ", parameter->name);
+    text_put(text, "workspace);\n    float_mode_restore(mode);\n    return refusal;\n}\n");
+}
+
 const char *module_source(Module *module) {
     if (module->kernels.data) declare_routines(module);
     declare_workspace(module);
     emit_line(&module->entry, "return 0;");
     const char *entry = emitter_finish(&module->entry);
     paste(&module->support, "codegen/c/support.h");
+    paste(&module->support, "base/float_mode.h");
     if (!context_ok(module->cx)) return NULL;
     Text text = {.cx = module->cx};
     text_print(&text,
@@ -121,7 +146,9 @@ const char *module_source(Module *module) {
                module->name, module->name, arithmetic_guard, module->support.text.data);
     write_constants(module, &text);
     if (module->kernels.data) text_put(&text, module->kernels.data);
-    write_signature(module, &text, "MAYBE_UNUSED ");
-    text_print(&text, " %s", entry);
+    text_put(&text, "static __attribute__((noinline)) ");
+    write_signature(module, &text, "compute", "MAYBE_UNUSED ");
+    text_print(&text, " %s\n", entry);
+    write_entry_point(module, &text);
     return context_ok(module->cx) ? text.data : NULL;
 }

@@ -2,6 +2,7 @@
 #include "graph/evaluate.h"
 
 #include "base/map.h"
+#include "base/thread_state.h"
 #include "graph/evaluate_node.h"
 
 /* A node whose inputs before `next` are known. */
@@ -31,7 +32,9 @@ static bool compute(Evaluation *evaluation, const Node *node) {
     void *result = context_alloc(cx, (size_t)node->count, (size_t)dtype_size(node->dtype));
     if (!sources || !result) return false;
     for (int i = 0; i < node->input_count; i++) sources[i] = value_of(evaluation, node_source(node, i));
-    if (!evaluate_node(node, sources, evaluation->feeds.positions, result))
+    bool done = evaluate_node(node, sources, evaluation->feeds.positions, result);
+    if (interrupt_pending()) return error_set(cx->error, FUSEL_INTERRUPTED, "interrupted");
+    if (!done)
         return error_at(cx->error, FUSEL_INVALID, node->origin, "%s",
                         prim_fault_text(node->prim, node->origin));
     return map_put(cx, &evaluation->values, &node->id, sizeof node->id, result);

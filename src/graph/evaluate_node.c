@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/thread_state.h"
 #include "graph/compose.h"
 
 /* A tensor in memory. */
@@ -56,7 +57,8 @@ static bool advance(int64_t *index, const Shape *shape, AxisSet axes) {
 }
 
 #define EVERY_AXIS (~(AxisSet)0)
-#define FOR_EACH_INDEX(index, shape, axes) for (bool more = true; more; more = advance(index, shape, axes))
+#define FOR_EACH_INDEX(index, shape, axes) \
+    for (bool more = true; more; more = advance(index, shape, axes) && !interrupt_pending())
 
 /* Over the shape of `from`. */
 static void copy(const Strided *to, const Strided *from) {
@@ -89,14 +91,15 @@ static bool elementwise(const Node *node, const Strided *inputs, const Strided *
         put(result, index,
             prim_apply(node->prim, inputs[node->input_count - 1].dtype, node->dtype, operands, &faulted));
     }
-    return !faulted;
+    return !faulted && !interrupt_pending();
 }
 
 static void reduce(const Node *node, const Strided *x, void *result) {
     Prim combine = node->reduce.combine;
     DType wide = prim_total_dtype(combine, node->dtype);
     int64_t index[MAX_RANK] = {0};
-    for (int64_t i = 0; i < node->count; i++, advance(index, x->shape, ~node->reduce.axes)) {
+    for (int64_t i = 0; i < node->count && !interrupt_pending();
+         i++, advance(index, x->shape, ~node->reduce.axes)) {
         Scalar total = prim_identity(combine, wide);
         FOR_EACH_INDEX (index, x->shape, node->reduce.axes)
             total = combined(combine, wide, total, scalar_cast(get(x, index), node->dtype, wide));
@@ -150,7 +153,7 @@ static void matmul(const Node *node, const Strided *a, const Strided *b, const S
         int64_t a_start = place(a, index) - index[column] * a->strides[column];
         int64_t b_start = place(b, index) - index[row] * b->strides[row];
         Scalar total = {0};
-        for (int64_t k = 0; k < a->shape->dims[column]; k++)
+        for (int64_t k = 0; k < a->shape->dims[column] && !interrupt_pending(); k++)
             total = add_product(node->dtype, total,
                                 scalar_load(a->dtype, a->data, a_start + k * a->strides[column]),
                                 scalar_load(b->dtype, b->data, b_start + k * b->strides[row]));
@@ -177,7 +180,8 @@ static Scalar under_tap(const Node *node, const Strided *x, const int64_t *index
 static void convolve(const Node *node, const Strided *x, const Strided *filter, const Strided *result) {
     int last = node->shape.rank - 1;
     int64_t index[MAX_RANK] = {0}, tap[MAX_RANK] = {0};
-    for (int64_t i = 0; i < node->count; i++, advance(index, &node->shape, EVERY_AXIS)) {
+    for (int64_t i = 0; i < node->count && !interrupt_pending();
+         i++, advance(index, &node->shape, EVERY_AXIS)) {
         Scalar total = {0};
         tap[last] = index[last];
         FOR_EACH_INDEX (tap, filter->shape, ALL_AXES(last))
@@ -192,7 +196,7 @@ static void scan(const Node *node, const Strided *x, const Strided *result) {
     int64_t index[MAX_RANK] = {0}, length = node->shape.dims[axis];
     FOR_EACH_INDEX (index, &node->shape, ~AXIS(axis)) {
         Scalar total = {0};
-        for (int64_t i = 0; i < length; i++) {
+        for (int64_t i = 0; i < length && !interrupt_pending(); i++) {
             index[axis] = node->along.backward ? length - 1 - i : i;
             Scalar term = scalar_cast(get(x, index), node->dtype, wide);
             total = i ? combined(node->along.combine, wide, total, term) : term;
@@ -212,7 +216,7 @@ static void argsort(const Node *node, const Strided *x, const Strided *result) {
     int64_t index[MAX_RANK] = {0}, kept = node->shape.dims[axis], step = result->strides[axis];
     FOR_EACH_INDEX (index, &node->shape, ~AXIS(axis)) {
         int64_t *order = (int64_t *)(void *)result->data + place(result, index), row = place(x, index);
-        for (int64_t i = 0; i < x->shape->dims[axis]; i++) {
+        for (int64_t i = 0; i < x->shape->dims[axis] && !interrupt_pending(); i++) {
             Scalar value = scalar_load(x->dtype, x->data, row + i * x->strides[axis]);
             int64_t rank = i < kept ? i : kept;
             for (; rank > 0; rank--) {
@@ -234,7 +238,8 @@ bool evaluate_node(const Node *node, const void *const *sources, const int64_t *
         inputs[i] = strided_input(node->prim == PRIM_VIEW ? node : node->inputs[i], sources[i], positions);
     switch (node->prim) {
     case PRIM_IOTA:
-        for (int64_t i = 0; i < node->count; i++) put(&out, &i, scalar_from_int(node->dtype, i));
+        for (int64_t i = 0; i < node->count && !interrupt_pending(); i++)
+            put(&out, &i, scalar_from_int(node->dtype, i));
         break;
     case PRIM_VIEW: copy(&out, &inputs[0]); break;
     case PRIM_REDUCE: reduce(node, &inputs[0], result); break;
@@ -258,5 +263,5 @@ bool evaluate_node(const Node *node, const void *const *sources, const int64_t *
     case PRIM_CONSTANT:
     case NO_PRIMITIVE_CASES: break; /* the caller has their elements */
     }
-    return true;
+    return !interrupt_pending();
 }

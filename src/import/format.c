@@ -10,7 +10,7 @@
     "convert it to ONNX"
 #define SAVED_MODEL "a TensorFlow SavedModel, whose weights lie outside its graph; " FREEZE_OR_EXPORT
 #define KERAS_MODEL "a Keras model; export it with model.export(path, format=\"onnx\"), or " FREEZE_OR_EXPORT
-#define ONNX_TEXT "ONNX in text form; save it as binary with onnx.save(model, \"model.onnx\")"
+#define ONNX_TEXT "ONNX in text form; save it as binary with onnx.save(onnx.load(path), \"model.onnx\")"
 #define TORCH_MODEL "export it with torch.onnx.export, or use torch.compile(model, backend=\"fusel\")"
 
 enum { SNIFFED_BYTES = 8 << 10, STRAYS_ONE_IN = 20 };
@@ -31,6 +31,10 @@ static const struct {
     {"\x80\2", "", "a Python pickle; if it is a PyTorch model, " TORCH_MODEL},
     {"\x93NUMPY", "", "a .npy array, not a model; give it with --input NAME=FILE"},
     {"<", "html", "a web page, not a model; download the file itself, not the page that shows it"},
+    {"<", "ir_version", ONNX_TEXT},
+    {"<", "opset_import", ONNX_TEXT},
+    {"{", "\"ir_version\"", ONNX_TEXT},
+    {"{", "\"irVersion\"", ONNX_TEXT},
     {"{", "", "JSON, not a model; name the GraphDef or ONNX file that goes with it"},
 };
 
@@ -70,12 +74,21 @@ static size_t count_control_characters(Bytes head) {
     return count;
 }
 
+/* Leaves at least one byte. */
+static Bytes skip_blanks(Context *cx, Bytes text) {
+    Scanner scanner = {cx, text.data, text.data, text.data + text.size - 1};
+    scan_peek(&scanner);
+    return (Bytes){scanner.at, text.size - (size_t)(scanner.at - text.data)};
+}
+
 static bool recognise_text(Context *cx, Bytes bytes, Format *format) {
     Scanner scanner = {cx, bytes.data, bytes.data, bytes.data + bytes.size};
     Bytes first = scan_word(&scanner);
     if (bytes_are(first, "saved_model_schema_version") || bytes_are(first, "meta_graphs"))
         return refuse(cx, SAVED_MODEL);
-    if (bytes_are(first, "ir_version")) return refuse(cx, ONNX_TEXT);
+    if (bytes_are(first, "ir_version") || bytes_are(first, "producer_name") || bytes_are(first, "graph") ||
+        bytes_are(first, "opset_import"))
+        return refuse(cx, ONNX_TEXT);
     bool meta = bytes_are(first, "meta_info_def") || bytes_are(first, "graph_def");
     *format = (Format){.text = true, .container = meta ? TF_META_GRAPH_DEF : TF_GRAPH_DEF};
     return true;
@@ -119,6 +132,7 @@ bool format_recognise(Context *cx, Bytes bytes, Format *format) {
     if (!bytes.size) return refuse(cx, "empty");
     Bytes head = {bytes.data, MIN(bytes.size, SNIFFED_BYTES)};
     const char *other = describe_other(head);
+    if (!other && !count_control_characters(head)) other = describe_other(skip_blanks(cx, head));
     if (other) return refuse(cx, other);
     /* The tags of a binary message are control characters. */
     size_t controls = count_control_characters(head);

@@ -4,7 +4,7 @@
 
 #include "import/model.h"
 
-/* An error starts with the path. A large file stays mapped for as long as the context lives. */
+/* An error starts with the path. */
 Model *import_file(Context *cx, const char *path);
 /* The model keeps no pointer into `bytes`. */
 Model *import_bytes(Context *cx, const void *bytes, size_t size);

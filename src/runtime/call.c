@@ -85,6 +85,7 @@ static void assume_declared_types(const Arguments *arguments) {
 }
 
 fusel_status call_plan(fusel_call *call, const fusel_tensor *inputs, Plan *plan) {
+    OWN_THREAD_STATE(NULL);
     Frame *frame = call_enter(call);
     if (!frame) return OUT_OF_MEMORY();
     if (!frame_load(frame, inputs, NULL, DATA_OPTIONAL)) return call_leave(call, frame, false);

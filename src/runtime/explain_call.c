@@ -8,6 +8,7 @@
 fusel_status fusel_explain(fusel_call *call, const fusel_tensor *inputs, const char *format, char **text) {
     if (text) *text = NULL;
     if (!call || !format || !text || (!inputs && call->selection->feeds.count)) return NULL_ARGUMENT();
+    OWN_THREAD_STATE(NULL);
     Plan plan;
     fusel_status status = call_plan(call, inputs, &plan);
     if (status) return status;

@@ -21,6 +21,7 @@ static bool add_variables(fusel_model *model) {
 
 fusel_status model_finish(fusel_model *model, const fusel_options *options, fusel_model **finished) {
     model->options = options ? *options : options_default();
+    OWN_THREAD_STATE(model->options.interrupt);
     if (model->source && context_ok(&model->cx) && model_check(model->source, model->options.disabled) &&
         add_variables(model))
         model->weights = weight_cache_new(&model->error);
@@ -39,6 +40,8 @@ fusel_status fusel_load(const char *path, const fusel_options *options, fusel_mo
     if (!path || !model) return NULL_ARGUMENT();
     fusel_model *loading = model_begin();
     if (!loading) return OUT_OF_MEMORY();
+    OWN_THREAD_STATE(options ? options->interrupt : NULL);
+    loading->cx.maps_files = options && options->maps_weights;
     loading->source = import_file(&loading->cx, path);
     return model_finish(loading, options, model);
 }
@@ -49,6 +52,7 @@ fusel_status fusel_load_bytes(const void *bytes, size_t size, const fusel_option
     if ((!bytes && size) || !model) return NULL_ARGUMENT();
     fusel_model *loading = model_begin();
     if (!loading) return OUT_OF_MEMORY();
+    OWN_THREAD_STATE(options ? options->interrupt : NULL);
     loading->source = import_bytes(&loading->cx, bytes ? bytes : "", size);
     return model_finish(loading, options, model);
 }

@@ -5,19 +5,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "base/machine.h"
 #include "base/memory.h"
 #include "runtime/status.h"
 
-/* The system may promise more memory than it has, and end the process when it is touched. */
-static int64_t physical_memory(void) {
-    int64_t pages = sysconf(_SC_PHYS_PAGES);
-    return pages > 0 ? pages * sysconf(_SC_PAGESIZE) : INT64_MAX;
-}
-
 fusel_options options_default(void) {
-    return (fusel_options){engines[0], {.count = threads_available()}, .memory_limit = physical_memory()};
+    return (fusel_options){engines[0], {.count = threads_available()}, .memory_limit = machine_memory()};
 }
 
 typedef struct Choices {
@@ -72,6 +66,26 @@ static fusel_status set_threads(fusel_options *options, const char *text) {
     return status;
 }
 
+static fusel_status set_memory_limit(fusel_options *options, const char *text) {
+    return parse_count("memory-limit", text, INT64_MAX, &options->memory_limit);
+}
+
+static fusel_status set_weights(fusel_options *options, const char *text) {
+    if (strcmp(text, "copy") != 0 && strcmp(text, "map") != 0)
+        return status_fail(FUSEL_MISUSE, "weights must be copy or map, not '%s'", text);
+    options->maps_weights = strcmp(text, "map") == 0;
+    return FUSEL_OK;
+}
+
+static const struct {
+    const char *key;
+    fusel_status (*set)(fusel_options *options, const char *value);
+} keys[] = {
+    {"engine", set_engine},         {"threads", set_threads},
+    {"disable-pass", disable_pass}, {"memory-limit", set_memory_limit},
+    {"weights", set_weights},
+};
+
 fusel_status fusel_options_new(fusel_options **options) {
     if (!options) return NULL_ARGUMENT();
     *options = memory_allocate(sizeof **options);
@@ -82,11 +96,18 @@ fusel_status fusel_options_new(fusel_options **options) {
 
 fusel_status fusel_options_set(fusel_options *options, const char *key, const char *value) {
     if (!options || !key || !value) return NULL_ARGUMENT();
-    if (strcmp(key, "engine") == 0) return set_engine(options, value);
-    if (strcmp(key, "threads") == 0) return set_threads(options, value);
-    if (strcmp(key, "disable-pass") == 0) return disable_pass(options, value);
-    if (strcmp(key, "memory-limit") == 0) return parse_count(key, value, INT64_MAX, &options->memory_limit);
-    return status_fail(FUSEL_MISUSE, "unknown option '%s'", key);
+    Choices choices = {""};
+    for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
+        if (strcmp(keys[i].key, key) == 0) return keys[i].set(options, value);
+        add_choice(&choices, keys[i].key);
+    }
+    return status_fail(FUSEL_MISUSE, "unknown option '%s'; the options are %s", key, choices.text);
+}
+
+fusel_status fusel_options_set_interrupt(fusel_options *options, const volatile int *interrupt) {
+    if (!options) return NULL_ARGUMENT();
+    options->interrupt = interrupt;
+    return FUSEL_OK;
 }
 
 fusel_status fusel_options_set_parallel_for(fusel_options *options, fusel_parallel_for *parallel,

@@ -9,6 +9,8 @@ struct fusel_options {
     Threads threads;
     PassSet disabled;
     int64_t memory_limit;
+    bool maps_weights;
+    const volatile int *interrupt; /* of loading */
 };
 
 fusel_options options_default(void);

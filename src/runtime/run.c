@@ -151,6 +151,7 @@ fusel_status fusel_run(fusel_call *call, const fusel_tensor *inputs, fusel_tenso
         return status_fail(FUSEL_MISUSE, "the host's size must be set to sizeof(fusel_host)");
     /* A host that was built against an older header has fewer fields. */
     if (host) memcpy(&running.host, host, MIN(host->size, sizeof *host));
+    OWN_THREAD_STATE(running.host.interrupt);
     Frame *frame = running.frame = call_enter(call);
     if (!frame) return OUT_OF_MEMORY();
     if (running.host.has_stream) frame->device.queue.stream = running.host.stream;

@@ -3,6 +3,7 @@
 #define FUSEL_RUNTIME_STATUS_H
 
 #include "base/error.h"
+#include "base/thread_state.h"
 
 /* Makes the error this thread's last, under the file's name unless `path` is NULL. Returns its status. */
 fusel_status status_report(const Error *error, const char *path);

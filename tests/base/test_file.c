@@ -1,7 +1,9 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -97,19 +99,102 @@ TEST(only_a_plain_file_may_pass_the_limit_on_streams) {
     assert_scratch_error(FUSEL_UNSUPPORTED, "past the limit of 256 MiB");
 }
 
-TEST(a_part_of_a_mapped_file_is_copied_only_to_align_it) {
-    enum { SIZE = 5 << 20 };
-    char *data = context_alloc(scratch, SIZE, 1);
-    for (int i = 0; i < SIZE; i++) data[i] = (char)(i % 251);
+enum { LARGE = 5 << 20 };
+
+static const char *write_large(void) {
+    char *data = context_alloc(scratch, LARGE, 1);
+    for (int i = 0; i < LARGE; i++) data[i] = (char)(i % 251);
+    assert_true(file_write(scratch, "large", (Bytes){data, LARGE}));
+    return data;
+}
+
+static int resident_pages(const File *file) {
+    unsigned char resident[LARGE / 4096] = {0};
+    int count = 0;
+    assert_int_equal(mincore((void *)file->bytes.data, LARGE, resident), 0);
+    for (int i = 0; i < COUNT_OF(resident); i++) count += resident[i] & 1;
+    return count;
+}
+
+TEST(what_was_read_outlives_its_file) {
+    const char *data = write_large();
     File file;
-    assert_true(file_write(scratch, "large", (Bytes){data, SIZE}) && file_read(scratch, "large", &file));
-    assert_true(file.mapped);
-    const char *mapped = file.bytes.data;
-    assert_ptr_equal(file_aligned_part(scratch, &file, (Bytes){mapped + 4, SIZE - 4}, 4), mapped + 4);
-    const char *copy = file_aligned_part(scratch, &file, (Bytes){mapped + 1, SIZE - 1}, 4);
-    assert_int_equal((uintptr_t)copy % 4, 0);
-    assert_int_equal(memcmp(copy, data + 1, SIZE - 1), 0);
-    assert_int_equal(memcmp(mapped, data, SIZE), 0);
+    assert_true(file_read(scratch, "large", &file));
+    assert_int_equal(truncate("large", 0), 0);
+    assert_int_equal(memcmp(file.bytes.data, data, LARGE), 0);
+}
+
+TEST(a_part_that_is_moved_to_align_it_is_held_once) {
+    File file;
+    assert_true(file_from_bytes(scratch, (Bytes){write_large(), LARGE}, &file));
+    assert_true(resident_pages(&file) > 64);
+    assert_non_null(file_aligned_part(scratch, &file, (Bytes){file.bytes.data + 1, LARGE - 1}, 4));
+    assert_true(resident_pages(&file) <= 2);
+}
+
+TEST(parts_that_overlap_all_have_their_bytes) {
+    enum { PARTS = 6 };
+    const char *data = write_large();
+    for (uint64_t seed = 0; seed < 12; seed++) {
+        Random random = {seed};
+        Context cx = {.error = scratch->error, .maps_files = seed % 4 == 0};
+        File file;
+        assert_true(file_read(&cx, "large", &file));
+        assert_int_equal(file.mapped, cx.maps_files);
+        Bytes parts[PARTS];
+        int64_t offsets[PARTS];
+        for (int i = 0; i < PARTS; i++) {
+            offsets[i] = random_between(&random, 0, LARGE / 2);
+            Bytes part = {file.bytes.data + offsets[i],
+                          (size_t)random_between(&random, 1, LARGE >> (1 + i % 3 * 4))};
+            parts[i] = (Bytes){file_aligned_part(&cx, &file, part, 2), part.size};
+            assert_int_equal((uintptr_t)parts[i].data % 2, 0);
+            assert_int_equal(parts[i].data == part.data, offsets[i] % 2 == 0);
+        }
+        for (int i = 0; i < PARTS; i++)
+            assert_int_equal(memcmp(parts[i].data, data + offsets[i], parts[i].size), 0);
+        context_release(&cx);
+    }
+}
+
+TEST(a_file_that_changes_while_it_is_read_is_refused) {
+    write_large();
+    pid_t writer = fork();
+    for (off_t size = LARGE; writer == 0;)
+        if (truncate("large", ++size)) _exit(1);
+    for (int attempt = 0; attempt < 5000 && context_ok(scratch); attempt++) {
+        Context cx = {.error = scratch->error};
+        file_read(&cx, "large", &(File){0});
+        context_release(&cx);
+    }
+    kill(writer, SIGKILL);
+    waitpid(writer, NULL, 0);
+    assert_scratch_error(FUSEL_INVALID, "large: it changed while it was being read");
+}
+
+TEST(files_of_two_versions_are_refused) {
+    Context cx = {.error = scratch->error};
+    write_text("graph", "old");
+    assert_true(file_read(&cx, "graph", &(File){0}));
+    write_text("graph", "new");
+    write_text("weights", "new");
+    assert_true(files_check_consistent(&cx, NULL));
+    assert_true(file_read(&cx, "weights", &(File){0}));
+    assert_false(files_check_consistent(&cx, NULL));
+    context_release(&cx);
+    assert_scratch_error(FUSEL_INVALID, "graph: it changed");
+}
+
+TEST(a_file_takes_the_permissions_of_the_one_it_replaces) {
+    static const mode_t modes[] = {0600, 0640, 0666, 0400};
+    write_text("kept", "");
+    for (int i = 0; i < COUNT_OF(modes); i++) {
+        struct stat status;
+        assert_int_equal(chmod("kept", modes[i]), 0);
+        write_text("kept", "new");
+        assert_int_equal(stat("kept", &status), 0);
+        assert_int_equal(status.st_mode & ACCESSPERMS, modes[i]);
+    }
 }
 
 int main(void) {
@@ -120,7 +205,12 @@ int main(void) {
         SCRATCH_TEST(failures_name_the_path),
         SCRATCH_TEST(a_pipe_is_read_to_its_end),
         SCRATCH_TEST(only_a_plain_file_may_pass_the_limit_on_streams),
-        SCRATCH_TEST(a_part_of_a_mapped_file_is_copied_only_to_align_it),
+        SCRATCH_TEST(what_was_read_outlives_its_file),
+        SCRATCH_TEST(a_part_that_is_moved_to_align_it_is_held_once),
+        SCRATCH_TEST(parts_that_overlap_all_have_their_bytes),
+        SCRATCH_TEST(a_file_that_changes_while_it_is_read_is_refused),
+        SCRATCH_TEST(files_of_two_versions_are_refused),
+        SCRATCH_TEST(a_file_takes_the_permissions_of_the_one_it_replaces),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,5 @@
 /* Runs the built command, through a shell, as a user does. */
+#include <math.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -42,13 +43,16 @@ TEST(a_large_result_is_shortened) {
 TEST(inputs_are_converted_within_their_kind) {
     write_text("m", TYPED("f", "Placeholder", "DT_HALF") TYPED("u", "Placeholder", "DT_UINT64")
                         TYPED("i", "Placeholder", "DT_INT8"));
-    save("double.npy", FUSEL_FLOAT64, 2, (double[]){0.1, 1e9});
+    save("double.npy", FUSEL_FLOAT64, 2, (double[]){0.1, INFINITY});
+    save("huge.npy", FUSEL_FLOAT64, 2, (double[]){65519, -65520});
     save("fits.npy", FUSEL_INT64, 2, (int64_t[]){-128, 127});
     save("large.npy", FUSEL_UINT8, 2, (uint8_t[]){1, 128});
     assert_contains(run_script(0, "fusel run m --input f=double.npy --fetch f"), "float16 [2]\n[0.1, inf]");
     assert_contains(run_script(0, "fusel run m --input i=fits.npy --fetch i"), "int8 [2]\n[-128, 127]");
     assert_fails(1, "fusel run m --input i=large.npy --fetch i",
                  "large.npy: input 'i': the model wants int8, and element 1");
+    assert_fails(1, "fusel run m --input f=huge.npy --fetch f",
+                 "wants float16, and element 1 of this float64");
     assert_fails(1, "fusel run m --input u=fits.npy --fetch u", "element 0 of this int64 does not fit");
     assert_fails(1, "fusel run m --input f=fits.npy --fetch f", "holds int64, but the model wants float16");
 }
@@ -124,6 +128,7 @@ TEST(failures_have_their_exit_codes_and_write_nothing) {
         "fusel explain" ROWS "--shape x=2x4 --format pdf",
     };
     for (int i = 0; i < COUNT_OF(misuses); i++) assert_fails(2, misuses[i], "fusel --help");
+    assert_fails(2, "fusel info" ROWS "--colour", "its options are --engine, --weights");
 }
 
 TEST(a_full_disk_leaves_no_file) {
@@ -146,14 +151,42 @@ TEST(a_closed_pipe_ends_the_command) {
     close(ends[1]);
 }
 
-/* The kill comes as soon as a file in the folder is open, which is nearly always during the write. */
-TEST(a_kill_leaves_the_whole_output_or_none) {
+/* The command is stopped first, to see that its file is begun and not finished. A miss is tried again. */
+TEST(a_kill_during_a_write_leaves_the_old_file) {
     write_text("m", "node { name: 'y' op: 'Const' attr { key: 'value' value { tensor { dtype: DT_INT8"
-                    "       tensor_shape { dim { size: 50000000 } } } } } }");
-    run_script(0, "mkdir out; fusel run m --fetch y --output-dir out &"
-                  "until ls -l /proc/$!/fd | grep -qF \"$(pwd -P)/out/\" || ! kill -0 $!; do :; done;"
-                  "kill -KILL $!; wait;"
-                  "[ ! -e out/y.npy ] || [ $(wc -c <out/y.npy) -gt 50000000 ]");
+                    "       tensor_shape { dim { size: 100000000 } } } } } }");
+    const char *printed = run_script(
+        0,
+        "mkdir out; written() { for open in /proc/$!/fd/*; do"
+        "  case $(readlink $open) in \"$(pwd -P)\"/out/*) stat -Lc %s $open; return;; esac; done; echo 0; };"
+        "state() { cut -d' ' -f3 /proc/$!/stat || echo Z; };"
+        "for try in $(seq 50); do"
+        "  echo old >out/y.npy; size=0; fusel run m --fetch y --output-dir out &"
+        "  while [ ${size:-0} = 0 ] && [ $(state) != Z ]; do kill -STOP $!;"
+        "    until state | grep -q [TZ]; do :; done; size=$(written); [ $size != 0 ] || { kill -CONT $!; "
+        "sleep 0.005; };"
+        "  done; kill -KILL $!; wait;"
+        "  if [ $size -gt 0 ] && [ $size -lt 100000000 ]; then echo killed in the middle; break; fi;"
+        "done");
+    assert_contains(printed, "killed in the middle");
+    assert_string_equal(read_text("out/y.npy"), "old\n");
+}
+
+TEST(an_output_never_replaces_what_was_read) {
+    run_script(0, "mkdir same hard soft; cp examples/rows.npy same/y.npy; ln same/y.npy hard/y.npy;"
+                  "ln -s ../same/y.npy soft/y.npy; cp" ROWS "same/sum.npy; cp" ROWS "same/model.h");
+    static const char *const commands[] = {
+        "fusel run" ROWS "--input x=same/y.npy --output-dir same",
+        "fusel run" ROWS "--input x=same/y.npy --output-dir hard",
+        "fusel run" ROWS "--input x=same/y.npy --output-dir soft",
+        "fusel run" ROWS "--input x=soft/y.npy --output-dir new/../same",
+        "fusel run" ROWS "--input x=/dev/stdin --output-dir same <same/y.npy",
+        "fusel run same/sum.npy --input x=examples/rows.npy --fetch sum --output-dir same",
+        "fusel compile same/model.h --shape x=1x1 --output-dir same",
+    };
+    for (int i = 0; i < COUNT_OF(commands); i++) assert_fails(1, commands[i], "would replace the input");
+    run_script(0, "cmp examples/rows.npy same/y.npy && cmp" ROWS "same/sum.npy && cmp" ROWS "same/model.h");
+    assert_string_equal(list_folder("same"), "model.h sum.npy y.npy ");
 }
 
 TEST(a_signal_stops_a_long_run) {
@@ -221,7 +254,8 @@ int main(void) {
         SCRATCH_TEST(failures_have_their_exit_codes_and_write_nothing),
         SCRATCH_TEST(a_full_disk_leaves_no_file),
         SCRATCH_TEST(a_closed_pipe_ends_the_command),
-        SCRATCH_TEST(a_kill_leaves_the_whole_output_or_none),
+        SCRATCH_TEST(a_kill_during_a_write_leaves_the_old_file),
+        SCRATCH_TEST(an_output_never_replaces_what_was_read),
         SCRATCH_TEST(a_signal_stops_a_long_run),
         SCRATCH_TEST(explain_bench_and_info_need_no_data),
         SCRATCH_TEST(the_manual_matches_the_command),

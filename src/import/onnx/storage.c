@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "import/format.h"
+
 static const char *external_entry(const OnnxTensor *tensor, const char *key) {
     for (int i = 0; i < tensor->external_data.count; i++)
         if (strcmp(tensor->external_data.items[i]->key, key) == 0)
@@ -82,6 +84,10 @@ static const File *external_file(OnnxStorage *storage, const char *location) {
     const char *path = context_string(cx, real, length);
     file = NEW(cx, File);
     if (!path || !file || !file_read(cx, path, file)) return NULL;
+    if (bytes_start_with(file->bytes, LFS_POINTER_START)) {
+        error_set(cx->error, FUSEL_INVALID, "the external data '%.300s' is " LFS_POINTER, location);
+        return NULL;
+    }
     storage->held += file->bytes.size;
     return map_put(cx, &storage->files, path, length, file) ? file : NULL;
 }
@@ -107,9 +113,13 @@ static const File *external_part(OnnxStorage *storage, const OnnxTensor *tensor,
 }
 
 /* Any byte but 0 is true. */
-static const void *copy_booleans(Context *cx, Bytes part) {
+static const void *read_booleans(Context *cx, const File *file, Bytes part) {
+    const uint8_t *bytes = file_aligned_part(cx, file, part, 1);
+    uint8_t all = 0;
+    for (size_t i = 0; bytes && i < part.size; i++) all |= bytes[i];
+    if (all <= 1) return bytes;
     uint8_t *copy = context_alloc(cx, part.size, 1);
-    for (size_t i = 0; copy && i < part.size; i++) copy[i] = part.data[i] != 0;
+    for (size_t i = 0; copy && i < part.size; i++) copy[i] = bytes[i] != 0;
     return copy;
 }
 
@@ -126,7 +136,7 @@ const void *onnx_raw_elements(OnnxStorage *storage, const OnnxTensor *tensor, DT
         return NULL;
     }
     const void *elements =
-        dtype == FUSEL_BOOL ? copy_booleans(cx, part) : file_aligned_part(cx, file, part, element);
+        dtype == FUSEL_BOOL ? read_booleans(cx, file, part) : file_aligned_part(cx, file, part, element);
     /* Tensors may share their bytes, so a small model could ask for copies without end. */
     if (external && elements != part.data) storage->copied += size;
     if (storage->copied <= storage->held + MAX_FILLED_BYTES) return elements;

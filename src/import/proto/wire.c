@@ -49,7 +49,7 @@ static bool decode_varints(Context *cx, void *message, const ProtoField *field, 
     size_t count = 0;
     for (size_t i = 0; i < source.size; i++) count += (uint8_t)source.data[i] < 0x80;
     uint64_t *values = proto_add(cx, message, field, count);
-    if (!values) return false;
+    if (!values || !file_note_spent(cx, source)) return false;
     size_t done = 0;
     while (done < count && take_varint(&source, &values[done])) done++;
     return (done == count && !source.size) || damaged(cx, "a number is malformed in", field->name);
@@ -58,7 +58,7 @@ static bool decode_varints(Context *cx, void *message, const ProtoField *field, 
 static bool decode_fixed(Context *cx, void *message, const ProtoField *field, Bytes source, size_t size) {
     if (source.size % size) return damaged(cx, "a number is incomplete in", field->name);
     void *values = proto_add(cx, message, field, source.size / size);
-    return values && memcpy(values, source.data, source.size);
+    return values && memcpy(values, source.data, source.size) && file_note_spent(cx, source);
 }
 
 static bool decode_message(Context *cx, const ProtoSchema *schema, void *message, Bytes source,

@@ -1,3 +1,8 @@
+#include "base/thread_state.h"
+
+/* Before lines.h is read. */
+#define LINES_INTERRUPTED() interrupt_pending()
+
 #include "kernels/lines/line_routines.h"
 
 #include "graph/scalar_meaning.h"

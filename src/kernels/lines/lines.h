@@ -10,6 +10,12 @@
 
 enum { LINES_RANK = 16, TASK_LANES = 64 };
 
+/* One line may take minutes, so a routine asks now and then whether to give up. */
+#ifndef LINES_INTERRUPTED
+#define LINES_INTERRUPTED() false
+#endif
+#define LINES_GO_ON(step) (((step)&0xfff) != 0xfc0 || !LINES_INTERRUPTED())
+
 /* In elements, for the two operands and the result. */
 typedef struct LineOffsets {
     int64_t a, b, c;
@@ -61,7 +67,7 @@ static inline int64_t lines_start(const Lines *lines, int64_t task, LineOffsets 
         for (int64_t task = first; task < end; task++) {                                                 \
             LineOffsets start;                                                                           \
             int64_t lanes = lines_start(lines, task, &start), length = lines->along.extent;              \
-            for (int64_t i = 0; i < length; i++) {                                                       \
+            for (int64_t i = 0; i < length && LINES_GO_ON(i); i++) {                                     \
                 LineOffsets at = lines_move(start, &lines->along, lines->backward ? length - 1 - i : i); \
                 for (int64_t lane = 0; lane < lanes; lane++) {                                           \
                     Total term = ((const Element *)a)[at.a + lane * lines->lanes.strides.a];             \
@@ -109,7 +115,7 @@ static inline int lines_own_rows(const Lines *lines, const int64_t *indices, int
                     places[ROW_BATCH];                                                                       \
             const int64_t *indices = (const int64_t *)a + start.a;                                           \
             Element *rows = (Element *)c + start.c;                                                          \
-            for (int64_t from = 0; from < lines.along.extent; from += ROW_BATCH) {                           \
+            for (int64_t from = 0; from < lines.along.extent && LINES_GO_ON(from); from += ROW_BATCH) {      \
                 int count = lines_own_rows(&lines, indices, from, first - base, end - base, places);         \
                 for (int i = 0; i < count; i++)                                                              \
                     __builtin_prefetch(rows + indices[places[i] * step.a] * step.c);                         \
@@ -134,7 +140,7 @@ static inline int lines_own_rows(const Lines *lines, const int64_t *indices, int
         for (int64_t task = first; task < end; task++) {                                                    \
             LineOffsets start;                                                                              \
             int64_t lanes = lines_start(&lines, task, &start);                                              \
-            for (int64_t i = 0; i < lines.along.extent; i++) {                                              \
+            for (int64_t i = 0; i < lines.along.extent && LINES_GO_ON(i); i++) {                            \
                 LineOffsets at = lines_move(start, &lines.along, i);                                        \
                 for (int64_t lane = 0; lane < lanes; lane++, at = lines_move(at, &lines.lanes, 1)) {        \
                     Element *target =                                                                       \
@@ -174,7 +180,7 @@ static inline void sort_offer(SortEntry *heap, int64_t kept, SortEntry entry) {
 }
 
 static inline void sort_drain(SortEntry *heap, int64_t count, int64_t *indices, int64_t stride) {
-    while (count--) {
+    while (count-- && LINES_GO_ON(count)) {
         indices[count * stride] = heap[0].index;
         sort_sift(heap, count, 0, heap[count]);
     }
@@ -205,6 +211,7 @@ static inline uint64_t sort_key_float(double value) {
             LineOffsets start;                                                                \
             lines_start(lines, task, &start);                                                 \
             for (int64_t i = 0; i < lines->along.extent; i++) {                               \
+                if (!LINES_GO_ON(i)) return;                                                  \
                 Element value = ((const Element *)a)[start.a + i * lines->along.strides.a];   \
                 sort_offer(scratch, lines->kept, (SortEntry){key(value) ^ flip, i});          \
             }                                                                                 \
