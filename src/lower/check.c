@@ -19,7 +19,7 @@ static bool index_operators(Context *cx, Map *map, Dialect dialect) {
     for (int i = 0; i < tensorflow_operators.count; i++) {
         const Operator *op = &tensorflow_operators.rows[i];
         bool shared = strcmp(op->name, OP_INPUT) == 0 || strcmp(op->name, OP_CONSTANT) == 0;
-        if (shared && !index_rows(cx, map, &(OperatorTable){op, 1})) return false;
+        if (shared && !index_rows(cx, map, &(OperatorTable){.rows = op, .count = 1})) return false;
     }
     return index_rows(cx, map, &onnx_operators);
 }
@@ -51,11 +51,20 @@ static int declared_output_count(Checking *checking) {
     return 1;
 }
 
+static const OperatorTable *table_of(const Operator *op) {
+    const OperatorTable *const tables[] = {&tensorflow_operators, &onnx_operators, &fusel_operators};
+    for (int i = 0; i < COUNT_OF(tables); i++)
+        if ((uintptr_t)op - (uintptr_t)tables[i]->rows < (size_t)tables[i]->count * sizeof *op)
+            return tables[i];
+    return NULL;
+}
+
 static bool find_operator(Context *cx, ModelNode *node, const Map *operators) {
     node->op = map_get(operators, node->origin.op, strlen(node->origin.op));
-    int declared = node->op ? declared_output_count(&(Checking){cx, node}) : 1;
+    int declared = node->op ? declared_output_count(&(Checking){.cx = cx, .node = node}) : 1;
     if (node->output_count == 0) node->output_count = declared;
     node->facts->output_room = MAX(MAX(declared, node->output_count), 1);
+    node->facts->table = table_of(node->op);
     node->facts->variable = -1;
     return hold_error(cx, node, false);
 }
@@ -110,11 +119,14 @@ static bool check_declared_dtype(Checking *checking) {
 }
 
 static bool check_node(Model *model, ModelNode *node) {
-    Checking checking = {model->cx, node};
+    NodeReads reads = {0};
+    Checking checking = {model->cx, node, &reads};
     if (!node->op || node->facts->status != FUSEL_OK) return true;
     if (!check_inputs(&checking)) return hold_error(model->cx, node, false);
     if (node->op->check) node->op->check(&checking);
     check_declared_dtype(&checking);
+    if (node_has_flag(node, OP_FED | OP_VARIABLE)) /* these are not lowered */
+        require_attributes_read(&(Lowering){.cx = model->cx, .node = node, .reads = &reads});
     return hold_error(model->cx, node, true);
 }
 

@@ -6,6 +6,7 @@
 #include "ops/operator.h"
 
 typedef struct NodeFacts {
+    const OperatorTable *table; /* that has its operator */
     /* Why a call that needs the node is refused, or FUSEL_OK. */
     fusel_status status;
     const char *message;
@@ -36,6 +37,9 @@ const char *list_unsupported(Context *cx, const ModelNode *const *nodes, int cou
 /* Calls the node's `lower`, with the graph's origin set to it. `inputs` has room for operand_room(node). */
 bool lower_node(Graph *graph, const ModelNode *node, Node **inputs, Node **outputs);
 int operand_room(const ModelNode *node);
+/* After `lower`: these refuse the node if something that it has was not read. */
+bool require_all_read(const Lowering *lowering);
+bool require_attributes_read(const Lowering *lowering);
 
 /* A call numbers its values: the feeds first, then the outputs of each step. It also numbers its cells,
  * which are what an operator can write: the feeds first, then the selection's variables. */

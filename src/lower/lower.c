@@ -23,11 +23,12 @@ int operand_room(const ModelNode *node) {
 static bool lower_hooked(const CallState *call, const ModelNode *node, Node **inputs, Node **outputs,
                          Node **updates) {
     Graph *graph = call->graph;
-    Lowering lowering = {graph->cx,          graph,  node,    node->input_count,
-                         node->output_count, inputs, outputs, updates};
+    NodeReads reads = {0};
+    Lowering lowering = {graph->cx, graph,   node,  node->input_count, node->output_count, inputs,
+                         outputs,   updates, &reads};
     graph->origin = &node->origin;
     outputs[0] = call->hook ? call->hook->lower(&lowering, call->limit) : node->op->lower(&lowering);
-    return context_ok(graph->cx);
+    return context_ok(graph->cx) && require_all_read(&lowering);
 }
 
 bool lower_node(Graph *graph, const ModelNode *node, Node **inputs, Node **outputs) {
@@ -49,13 +50,10 @@ static bool check_feed(Graph *graph, const NamedPort *feed, const Node *value) {
     return true;
 }
 
-/* Says why a value that is needed is not there. */
+/* Only a variable can be without a value. */
 static bool refuse_absent(const CallState *call, const Wire *wire, const Origin *reader) {
     const Selection *selection = call->selection;
     Error *error = call->graph->cx->error;
-    if (wire->cell < selection->feeds.count)
-        return error_at(error, FUSEL_UNSUPPORTED, &wire->port.node->origin, "output %d is not supported",
-                        wire->port.index);
     int variable = selection->variables.items[wire->cell - selection->feeds.count].index;
     return error_at(error, FUSEL_INVALID, reader, "variable '%s' has no value yet",
                     selection->model->variables.items[variable].name);

@@ -1,4 +1,6 @@
 /* Reading a node's attributes, with their kinds checked. */
+#include <string.h>
+
 #include "ops/operator.h"
 
 static const char *const kind_names[] = {
@@ -6,51 +8,63 @@ static const char *const kind_names[] = {
     [ATTRIBUTE_DTYPES] = "a dtype",  [ATTRIBUTE_SHAPES] = "a shape", [ATTRIBUTE_TENSOR] = "a tensor",
 };
 
-const Attribute *node_attribute(Context *cx, const ModelNode *node, const char *name, AttributeKind kind) {
-    const Attribute *attribute = model_attribute(node, name);
+bool is_listed(const char *word, const char *const *list) {
+    while (*list && strcmp(word, *list) != 0) list++;
+    return *list != NULL;
+}
+
+const Attribute *node_take_attribute(NodeReader reader, const char *name) {
+    const Attribute *attribute = model_attribute(reader.node, name);
+    if (attribute && reader.reads && attribute - reader.node->attributes < 64)
+        reader.reads->attributes |= UINT64_C(1) << (attribute - reader.node->attributes);
+    return attribute;
+}
+
+const Attribute *node_attribute(NodeReader reader, const char *name, AttributeKind kind) {
+    const Attribute *attribute = node_take_attribute(reader, name);
     if (!attribute || attribute->kind == kind) return attribute;
     if (attribute->kind == ATTRIBUTE_UNSUPPORTED)
-        error_at(cx->error, FUSEL_UNSUPPORTED, &node->origin, "attribute '%s' is not supported: %s", name,
-                 attribute->strings[0]);
+        error_at(reader.cx->error, FUSEL_UNSUPPORTED, &reader.node->origin,
+                 "attribute '%s' is not supported: %s", name, attribute->strings[0]);
     else if (attribute->count == 0 && attribute->kind != ATTRIBUTE_TENSOR && kind != ATTRIBUTE_TENSOR)
         return attribute;
     else
-        error_at(cx->error, FUSEL_INVALID, &node->origin, "attribute '%s' is %s, and must be %s", name,
-                 kind_names[attribute->kind], kind_names[kind]);
+        error_at(reader.cx->error, FUSEL_INVALID, &reader.node->origin,
+                 "attribute '%s' is %s, and must be %s", name, kind_names[attribute->kind], kind_names[kind]);
     return NULL;
 }
 
-static const Attribute *single(Context *cx, const ModelNode *node, const char *name, AttributeKind kind) {
-    const Attribute *attribute = node_attribute(cx, node, name, kind);
+static const Attribute *single(NodeReader reader, const char *name, AttributeKind kind) {
+    const Attribute *attribute = node_attribute(reader, name, kind);
     if (!attribute || attribute->count == 0) return NULL;
     if (attribute->count == 1) return attribute;
-    error_at(cx->error, FUSEL_INVALID, &node->origin, "attribute '%s' is a list of %d, and must be %s", name,
-             attribute->count, kind_names[kind]);
+    error_at(reader.cx->error, FUSEL_INVALID, &reader.node->origin,
+             "attribute '%s' is a list of %d, and must be %s", name, attribute->count, kind_names[kind]);
     return NULL;
 }
 
-int64_t node_int(Context *cx, const ModelNode *node, const char *name, int64_t fallback) {
-    const Attribute *attribute = single(cx, node, name, ATTRIBUTE_INTS);
+int64_t node_int(NodeReader reader, const char *name, int64_t fallback) {
+    const Attribute *attribute = single(reader, name, ATTRIBUTE_INTS);
     return attribute ? attribute->ints[0] : fallback;
 }
 
-double node_float(Context *cx, const ModelNode *node, const char *name, double fallback) {
-    const Attribute *attribute = single(cx, node, name, ATTRIBUTE_FLOATS);
+double node_float(NodeReader reader, const char *name, double fallback) {
+    const Attribute *attribute = single(reader, name, ATTRIBUTE_FLOATS);
     return attribute ? attribute->floats[0] : fallback;
 }
 
-const char *node_string(Context *cx, const ModelNode *node, const char *name, const char *fallback) {
-    const Attribute *attribute = single(cx, node, name, ATTRIBUTE_STRINGS);
+const char *node_string(NodeReader reader, const char *name, const char *fallback) {
+    const Attribute *attribute = single(reader, name, ATTRIBUTE_STRINGS);
     return attribute ? attribute->strings[0] : fallback;
 }
 
-DType node_dtype(Context *cx, const ModelNode *node, const char *name, DType fallback) {
-    const Attribute *attribute = single(cx, node, name, ATTRIBUTE_DTYPES);
+DType node_dtype(NodeReader reader, const char *name, DType fallback) {
+    const Attribute *attribute = single(reader, name, ATTRIBUTE_DTYPES);
     return attribute ? attribute->dtypes[0] : fallback;
 }
 
-Ints node_ints(Context *cx, const ModelNode *node, const char *name) {
-    const Attribute *attribute = node_attribute(cx, node, name, ATTRIBUTE_INTS);
+Ints node_ints(NodeReader reader, const char *name) {
+    const Attribute *attribute = node_attribute(reader, name, ATTRIBUTE_INTS);
     return attribute ? (Ints){attribute->ints, attribute->count, true} : (Ints){0};
 }
 

@@ -187,6 +187,9 @@ Node *op_scatter_elements(Graph *graph, Node *base, Node *indices, Node *updates
                           Prim combine);
 Node *op_scatter(Graph *graph, Node *base, Node *indices, Node *updates, int axis, bool wrap, Prim combine);
 Node *op_scatter_nd(Graph *graph, Node *base, Node *indices, Node *updates, bool wrap, Prim combine);
+/* Coordinates that are out of range are no error here: they read zeros, and write nothing. */
+Node *op_gather_nd_or_zero(Graph *graph, Node *table, Node *indices);
+Node *op_scatter_nd_or_skip(Graph *graph, Node *base, Node *indices, Node *updates, Prim combine);
 
 /* Windows */
 

@@ -5,15 +5,24 @@
 #include "bind/bind.h"
 #include "import/model.h"
 
-/* One source node being turned into primitives. Errors name it, through the graph's origin. */
+/* What has been read of a node: bit i stands for attribute i, and for input i. */
+typedef struct NodeReads {
+    uint64_t attributes, inputs;
+} NodeReads;
+
+/* One source node being turned into primitives. Errors name it, through the graph's origin.
+ *
+ * Nothing that a node has is dropped: it is refused unless `lower` has read every attribute, taken every
+ * optional input with optional_input, and set every output. So read them on every path, used or not. */
 typedef struct Lowering {
     Context *cx; /* the graph's */
     Graph *graph;
     const ModelNode *node;
     int input_count, output_count;
     Node **inputs;  /* NULL for an optional input that is absent, up to the operator's max_inputs */
-    Node **outputs; /* `lower` returns the first and sets the others; one left NULL is refused if needed */
+    Node **outputs; /* `lower` returns the first and sets the others */
     Node **updates; /* see Operator.writes */
+    NodeReads *reads;
 } Lowering;
 
 /* One source node being checked at load. Its own types start unknown. A check only tells what is known
@@ -21,6 +30,7 @@ typedef struct Lowering {
 typedef struct Checking {
     Context *cx;
     ModelNode *node;
+    NodeReads *reads; /* optional */
 } Checking;
 
 typedef Node *Lower(Lowering *lowering);
@@ -61,6 +71,8 @@ typedef struct Operator {
 typedef struct OperatorTable {
     const Operator *rows;
     int count;
+    /* Optional: whether an attribute that was not read cannot change the result, in any of these rows. */
+    bool (*is_hint)(const Lowering *lowering, const Attribute *attribute);
 } OperatorTable;
 
 extern const OperatorTable tensorflow_operators, onnx_operators, fusel_operators;
@@ -73,25 +85,46 @@ typedef struct Ints {
 
 /* Attributes, for `at` a Lowering or a Checking. One that is absent gives the default. One of the wrong
  * kind also sets the error, which makes the node fail whatever `lower` or `check` returns. */
-#define attribute_int(at, name, fallback) node_int((at)->cx, (at)->node, name, fallback)
-#define attribute_float(at, name, fallback) node_float((at)->cx, (at)->node, name, fallback)
-#define attribute_string(at, name, fallback) node_string((at)->cx, (at)->node, name, fallback)
-#define attribute_dtype(at, name, fallback) node_dtype((at)->cx, (at)->node, name, fallback)
-#define attribute_ints(at, name) node_ints((at)->cx, (at)->node, name)
+#define attribute_int(at, name, fallback) node_int(READER(at), name, fallback)
+#define attribute_float(at, name, fallback) node_float(READER(at), name, fallback)
+#define attribute_string(at, name, fallback) node_string(READER(at), name, fallback)
+#define attribute_dtype(at, name, fallback) node_dtype(READER(at), name, fallback)
+#define attribute_ints(at, name) node_ints(READER(at), name)
 /* The whole attribute if it is of this kind, else NULL. It may be an empty list. */
-#define attribute_of_kind(at, name, kind) node_attribute((at)->cx, (at)->node, name, kind)
+#define attribute_of_kind(at, name, kind) node_attribute(READER(at), name, kind)
+/* For one that cannot change this node's result, whatever its value. */
+#define ignore_attribute(at, name) ((void)node_take_attribute(READER(at), name))
 
-int64_t node_int(Context *cx, const ModelNode *node, const char *name, int64_t fallback);
-double node_float(Context *cx, const ModelNode *node, const char *name, double fallback);
-const char *node_string(Context *cx, const ModelNode *node, const char *name, const char *fallback);
-DType node_dtype(Context *cx, const ModelNode *node, const char *name, DType fallback);
-Ints node_ints(Context *cx, const ModelNode *node, const char *name);
-const Attribute *node_attribute(Context *cx, const ModelNode *node, const char *name, AttributeKind kind);
+typedef struct NodeReader {
+    Context *cx;
+    const ModelNode *node;
+    NodeReads *reads; /* optional */
+} NodeReader;
+#define READER(at) ((NodeReader){(at)->cx, (at)->node, (at)->reads})
+
+int64_t node_int(NodeReader reader, const char *name, int64_t fallback);
+double node_float(NodeReader reader, const char *name, double fallback);
+const char *node_string(NodeReader reader, const char *name, const char *fallback);
+DType node_dtype(NodeReader reader, const char *name, DType fallback);
+Ints node_ints(NodeReader reader, const char *name);
+const Attribute *node_attribute(NodeReader reader, const char *name, AttributeKind kind);
+/* Of any kind. */
+const Attribute *node_take_attribute(NodeReader reader, const char *name);
+
+/* Whether the word is among these, which end with NULL. */
+bool is_listed(const char *word, const char *const *list);
 
 /* Helpers for `lower` */
 
 static inline int variant_of(const Lowering *lowering) {
     return lowering->node->op->variant;
+}
+
+/* An input from min_inputs on, or NULL if it is absent. */
+static inline Node *optional_input(Lowering *lowering, int input) {
+    if (input >= lowering->input_count) return NULL;
+    if (lowering->reads && input < 64) lowering->reads->inputs |= UINT64_C(1) << input;
+    return lowering->inputs[input];
 }
 
 /* A tensor attribute, splat or not, as a node. Refuses one that is absent. */

@@ -177,6 +177,14 @@ TEST(functions_take_attributes_defaults_and_absent_operands) {
     assert_gives(model_with_functions(), TENSORS("float32[1] -4"), "float32[4] -8 -2 -2 -4");
 }
 
+TEST(the_highest_of_several_opsets_counts) {
+    Bytes graph = JOIN(onnx_write_input("a", "float32[1,2,1]"), onnx_write_nodes("y = Softmax(a)"),
+                       onnx_write_output("y"));
+    Bytes model =
+        JOIN(onnx_write_model(11, graph), wire_bytes(8, JOIN(wire_text(1, "ai.onnx"), wire_int(2, 13))));
+    assert_gives(model, TENSORS("float32[1,2,1] 0 0"), "float32[1,2,1] 1 1");
+}
+
 TEST(a_function_has_its_own_opset) {
     Bytes model = JOIN(model_of(onnx_write_input("a", "float32[2,2]"), "y = my.Old(a)"),
                        onnx_write_function(11, "y = my.Old(x)", "y = Softmax(x) axis=0"));
@@ -319,6 +327,7 @@ int main(void) {
         IN_MEMORY(what_is_out_of_scope_is_refused_only_where_needed),
         IN_MEMORY(functions_take_attributes_defaults_and_absent_operands),
         IN_MEMORY(a_function_has_its_own_opset),
+        IN_MEMORY(the_highest_of_several_opsets_counts),
         IN_MEMORY(functions_cannot_grow_without_end),
         IN_MEMORY(a_failed_allocation_or_a_cut_file_is_an_error),
         IN_FOLDER(external_data_may_start_anywhere),

@@ -35,6 +35,22 @@ TEST(only_what_the_fetches_need_is_fed_or_refused) {
     assert_runs(model, "q = int32[] 2", "p = int32[] -2");
 }
 
+TEST(what_lowering_leaves_unread_is_refused) {
+    fusel_model *model =
+        text_model("x = input float32[1,0]; hinted = MatMul(x, x) transpose_b=1 grad_a=1 T=float32; newer = "
+                   "Neg(x) speed=2;"
+                   "typo = softmax(x) keep_axes=1; w = const int8[20] " TWENTY "; folded = Neg(w) speed=2;"
+                   "first = const int32[1] 0; twice = slice(w, first) begin=[1]; odd = Placeholder() speed=2",
+                   NULL);
+    assert_runs(model, "x = float32[1,0]", "hinted = float32[1,1] 0");
+    assert_refuses(model, "x = float32[1,0]", "newer", FUSEL_UNSUPPORTED, "(Neg): attribute 'speed'");
+    assert_refuses(model, "x = float32[1,0]", "typo", FUSEL_UNSUPPORTED, "attribute 'keep_axes'");
+    assert_refuses(model, "", "folded", FUSEL_UNSUPPORTED, "attribute 'speed'");
+    assert_refuses(model, "", "twice", FUSEL_UNSUPPORTED, "attribute 'begin'");
+    assert_refuses(model, "odd = int8[] 1", "odd", FUSEL_UNSUPPORTED, "attribute 'speed'");
+    assert_runs(model, "newer = float32[1,0]", "newer = float32[1,0]");
+}
+
 TEST(a_check_on_a_control_edge_runs) {
     fusel_model *model =
         text_model("x = input float32[2]; finite = CheckNumerics(x); y = Neg(x, ^finite)", NULL);
@@ -241,6 +257,7 @@ int main(void) {
         cmocka_unit_test(arithmetic_on_weights_is_folded_once_unless_it_expands),
         cmocka_unit_test(a_fault_among_constants_is_left_for_the_call_that_needs_it),
         cmocka_unit_test(a_check_on_a_control_edge_runs),
+        cmocka_unit_test(what_lowering_leaves_unread_is_refused),
         cmocka_unit_test(operands_of_another_type_than_the_operator_takes_are_invalid),
         cmocka_unit_test(a_fault_is_found_among_elements_that_are_not_read),
         cmocka_unit_test(a_long_segment_sum_stays_accurate),

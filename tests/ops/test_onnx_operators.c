@@ -104,6 +104,9 @@ static const Case cases[] = {
     {7, "y, z = Dropout(a)", {SIGNS}, {SIGNS, "float32[3] 1 1 1"}},
     {13, "y, z = Dropout(a, b, c)", {SIGNS, "float32[] 0", "bool[] 1"}, {SIGNS, "bool[3] 1 1 1"}},
 
+    {1, "y = Relu(a) consumed_inputs=[0]", {SIGNS}, {"float32[3] 0 0 2"}},
+    {13, "y, z, , = Split(a) axis=1", {SIX}, {"float32[2,1] 1 4", "float32[2,1] 2 5"}},
+
     /* Sources */
     {13, "y = Constant() value_floats=[0.5,2.0]; z = Constant() value_int=7; "
          "w = Constant() value_ints=[]", {0},
@@ -255,11 +258,11 @@ static const Case cases[] = {
     {23, "y = Attention(a, b, b) q_num_heads=4 kv_num_heads=2",
      {"float32[1,1,4] 0 0 0 0", "float32[1,1,2] 5 7"}, {"float32[1,1,4] 5 5 7 7"}},
     {24, "p, q, r, y = Attention(a, b, c, d) softcap=1.0 qk_matmul_output_mode=2",
-     {TWO_KEYS, "float32[2] " LN3 " 0"},
-     {"float32[1,1,1,2] 0.8 0.8"}},
-    {25, "p, q, r, y = Attention(a, b, c, d) softcap=1.0 qk_matmul_output_mode=2",
-     {TWO_KEYS, "float32[2] 1 0"},
-     {"float32[1,1,1,2] 1 0.8"}},
+     {TWO_KEYS, "float32[2] 1 0"}, {"float32[1,1,1,2] 1 0.8"}},
+    {23, "p, q, r, y = Attention(a, b, c, d) softcap=1.0 qk_matmul_output_mode=1",
+     {TWO_KEYS, "float32[2] 1 0"}, {"float32[1,1,1,2] 0 0.8"}},
+    {23, "y = Attention(a, b, c, d)", {EVEN_ATTENTION, "float32[2,1] 0 0"}, {"float32[1,1,2,1] 7 7"}},
+    {24, "y = Attention(a, b, c, d)", {EVEN_ATTENTION, "float32[2,1] 0 0"}, {"float32[1,1,2,1] 3 3"}},
     {23, "y = RotaryEmbedding(a, b, c, d); z = RotaryEmbedding(a, b, c, d) interleaved=1",
      {"float32[1,1,1,4] 1 2 3 4", "float32[2,2] 9 9 0 1", "float32[2,2] 9 9 1 0", "int64[1,1] 1"},
      {"float32[1,1,1,4] -3 2 1 4", "float32[1,1,1,4] -2 1 3 4"}},
@@ -269,6 +272,10 @@ static const Case cases[] = {
 };
 
 static const Refusal invalid[] = {
+    {13, "y = Softmax(a) axis=0 axis=1", {SIX}, "attribute 'axis' is given twice"},
+    {13, "y = Constant() axis=1", {0}, "exactly one attribute, its value"},
+    {11, "y = MaxPool(a) kernel_shape=[2] auto_pad='VALID' pads=[1,0]", {LINE}, "contradict"},
+    {23, "y = Attention(a, b, c, d)", {EVEN_ATTENTION, "bool[2,2] 0 0 1 1"}, "does not broadcast"},
     {14, "y = Add(a, b)", {SIX, "float32[2] 1 2"}, "node 'y' (Add)"},
     {13, "y = Sum(a, b)", {ONE, "float16[1] 1"}, "float32 and float16"},
     {7, "y = And(a, a)", {FIVE}, "takes bool"},
@@ -294,6 +301,17 @@ static const Refusal invalid[] = {
 };
 
 static const Refusal unsupported[] = {
+    /* Nothing that a node has is dropped. */
+    {13, "y = Clip(a) min=0.0", {SIGNS}, "attribute 'min' is not supported"},
+    {10, "y = Clip(a, b)", {SIGNS, "float32[] 0"}, "input 1 is not supported"},
+    {13, "y = ReduceMean(a) axis=1", {SIX}, "attribute 'axis' is not supported"},
+    {18, "y = ReduceSum(a, b) axes=[0]", {SIX, "int64[1] 1"}, "attribute 'axes' is not supported"},
+    {13, "y = Add(a, a) axis=0 broadcast=1", {"float32[0]"}, "attribute 'axis' is not supported"},
+    {9, "y = Slice(a, b) starts=[0] ends=[1]", {SIX, "int64[1] 1"}, "input 1 is not supported"},
+    {11, "y = Conv(a, a) ceil_mode=1", {LINE}, "attribute 'ceil_mode' is not supported"},
+    {13, "y, z = Relu(a)", {ONE}, "output 1 is not supported"},
+    {15, "y, z, w = BatchNormalization(a, a, a, a, a)", {ONE}, "output 1 is not supported"},
+
     {13, "y = Dropout(a, , b)", {SIGNS, "bool[] 1"}, "random"},
     {13, "y = Cast(a) to=8", {ONE}, "string"},
     {13, "y = Constant() value_string='text'", {0}, "string"},

@@ -1,5 +1,6 @@
 /* Each of TensorFlow's operators on arbitrary operands and attributes. It must refuse them by name, or give
  * results of the types that were inferred at load. */
+#include <stdio.h>
 #include <string.h>
 
 #include "base/numbers.h"
@@ -31,23 +32,35 @@ static fusel_tensor draw_operand(Random *random, const fusel_tensor *first, uint
     return tensor;
 }
 
+/* The messages with which the operator under test has refused an attribute that it does not have. */
+static char foreign[8192];
+
+static bool may_have(const char *attribute) {
+    char quoted[64];
+    snprintf(quoted, sizeof quoted, "'%s'", attribute);
+    return !strstr(foreign, quoted);
+}
+
 static void draw_attributes(Random *random, fusel_builder *builder) {
     static const char *const numbers[] = {"axis",        "batch_dims", "block_size",    "depth_radius",
                                           "is_training", "k",          "keep_dims",     "N",
                                           "num",         "num_split",  "new_axis_mask", "shrink_axis_mask"};
     static const char *const lists[] = {"begin", "end", "ksize", "strides", "dilations", "squeeze_dims"};
     for (int i = 0; i < COUNT_OF(numbers); i++)
-        if (random_one_in(random, 2)) fusel_build_int(builder, numbers[i], draw_number(random));
+        if (random_one_in(random, 2) && may_have(numbers[i]))
+            fusel_build_int(builder, numbers[i], draw_number(random));
     for (int i = 0; i < COUNT_OF(lists); i++) {
         int64_t items[] = {1, draw_number(random), 2, 1};
-        if (!random_one_in(random, 4))
+        if (!random_one_in(random, 4) && may_have(lists[i]))
             fusel_build_ints(builder, lists[i], items,
                              random_one_in(random, 2) ? 4 : (int)random_between(random, 0, 2));
     }
-    fusel_build_string(builder, "padding", random_one_in(random, 2) ? "SAME" : "VALID");
-    fusel_build_string(builder, "data_format", random_one_in(random, 2) ? "NHWC" : "NCHW");
-    fusel_build_string(builder, "mode", "REFLECT");
-    fusel_build_dtype(builder, "DstT", FUSEL_FLOAT16);
+    if (may_have("padding"))
+        fusel_build_string(builder, "padding", random_one_in(random, 2) ? "SAME" : "VALID");
+    if (may_have("data_format"))
+        fusel_build_string(builder, "data_format", random_one_in(random, 2) ? "NHWC" : "NCHW");
+    if (may_have("mode")) fusel_build_string(builder, "mode", "REFLECT");
+    if (may_have("DstT")) fusel_build_dtype(builder, "DstT", FUSEL_FLOAT16);
 }
 
 static fusel_model *draw_model(Random *random, const Operator *op, fusel_tensor *operands,
@@ -101,12 +114,30 @@ static bool runs_or_refuses(Random *random, const Operator *op) {
     return status == FUSEL_OK;
 }
 
+static bool note_foreign_attribute(void) {
+    const char *refusal = strstr(fusel_error(), "attribute '");
+    if (!refusal || !strstr(refusal, "is not supported with this operator")) return false;
+    size_t length = strlen(foreign);
+    assert_true(length + strlen(refusal) < sizeof foreign);
+    memcpy(foreign + length, refusal, strlen(refusal) + 1);
+    return true;
+}
+
 TEST(every_operator_runs_or_refuses) {
     const OperatorTable *table = &tensorflow_operators;
     Random random = {1};
     int runs = 0;
-    for (const Operator *op = table->rows; op < table->rows + table->count; op++)
-        for (int i = 0; i < TRIALS; i++) runs += runs_or_refuses(&random, op);
+    for (const Operator *op = table->rows; op < table->rows + table->count; op++) {
+        foreign[0] = '\0';
+        for (int i = 0; i < TRIALS; i++) {
+            Random start = random;
+            bool ran = runs_or_refuses(&random, op);
+            runs += ran;
+            if (ran || !note_foreign_attribute()) continue;
+            random = start;
+            i--;
+        }
+    }
     assert_true(runs > table->count * TRIALS / 10);
 }
 

@@ -31,6 +31,13 @@ static const Case cases[] = {
     {"OneHot(a, b, c, d) axis=0",
      {"int32[3] 1 -1 0", "int32[] 2", "int8[] 5", "int8[] 1"},
      {"int8[2,3] 1 1 5 5 1 1"}},
+    {"GatherNd(a, b) bad_indices_policy='IGNORE'",
+     {I23, "int32[4,2] 1 1 0 3 -1 4 1 2"},
+     {"int32[4] 5 0 0 6"}},
+    {"GatherNd(a, b) bad_indices_policy='IGNORE'", {"int8[0,2]", "int32[1,1] 0"}, {"int8[1,2] 0 0"}},
+    {"TensorScatterAdd(a, b, c) bad_indices_policy='IGNORE'",
+     {I23, "int32[3,2] 0 3 1 0 2 0", "int32[3] 10 20 30"},
+     {"int32[2,3] 1 2 3 24 5 6"}},
     {"Round(a)", {"float32[3] 0.5 1.5 -2.5"}, {"float32[3] 0 2 -2"}},
     {"LeakyRelu(a)", {"float32[2] -5 5"}, {"float32[2] -1 5"}},
     {"Selu(a)", {"float32[2] -inf 1"}, {"float32[2] -1.7580993 1.0507010"}},
@@ -162,6 +169,9 @@ static const Case cases[] = {
 };
 
 static const Case refusals[] = {
+    {"AddN(a, a) N=3", {I23}, {"attribute 'N' is 3"}},
+    {"Sum(a, b) Tidx=int64", {F23, "int32[] 0"}, {"attribute 'Tidx' is int64, and no operand is"}},
+    {"GatherNd(a, b) bad_indices_policy='ERROR'", {I23, "int32[1] 2"}, {"out of range"}},
     {"Add(a, b)", {I23, "int32[2] 1 2"}, {"do not broadcast"}},
     {"Add(a)", {I23}, {"takes 2 inputs, has 1"}},
     {"Div(a, b)", {I23, "int32[] 0"}, {"division by zero"}},

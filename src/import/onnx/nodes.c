@@ -40,10 +40,13 @@ static bool is_standard(const char *domain) {
     return !domain[0] || strcmp(domain, "ai.onnx") == 0;
 }
 
+/* Of several imports, the highest counts. */
 static int standard_opset(OnnxOpsets imports, int fallback) {
+    int64_t highest = -1;
     for (int i = 0; i < imports.count; i++)
-        if (is_standard(imports.items[i]->domain)) return (int)CLAMP(imports.items[i]->version, 0, INT32_MAX);
-    return fallback;
+        if (is_standard(imports.items[i]->domain))
+            highest = MAX(highest, CLAMP(imports.items[i]->version, 0, INT32_MAX));
+    return highest < 0 ? fallback : (int)highest;
 }
 
 static const char *function_key(Context *cx, const char *domain, const char *name, const char *overload) {
@@ -155,6 +158,8 @@ static bool add_attributes(const OnnxScope *scope, OnnxAttributes attributes, Mo
             return false;
     }
     if (node->attribute_count != 1 || strcmp(node->origin.op, "Constant") != 0) return context_ok(cx);
+    const char *name = node->attributes->name;
+    if (strncmp(name, "value", strlen("value")) != 0 && strcmp(name, "sparse_value") != 0) return true;
     node->origin.op = OP_CONSTANT;
     return (scope->depth == 0 || charge(importer, node->attributes->count / 16)) &&
            onnx_constant_value(cx, node->attributes);
@@ -175,9 +180,14 @@ static ModelNode *add_node(const OnnxScope *scope, const char *name, const char 
     return context_ok(model->cx) ? node : NULL;
 }
 
+/* A Split makes a part for each of its outputs, named or not. */
+static int output_count(const OnnxNode *node) {
+    return strcmp(node->op_type, "Split") == 0 ? node->output.count : named_count(node->output);
+}
+
 static bool add_operator(OnnxScope *scope, const OnnxNode *source) {
     ModelNode *node = add_node(scope, node_name(scope, source), operator_name(scope, source),
-                               named_count(source->input), named_count(source->output));
+                               named_count(source->input), output_count(source));
     if (!node) return false;
     bool ok = add_attributes(scope, source->attribute, node);
     for (int i = 0; ok && i < node->output_count; i++)

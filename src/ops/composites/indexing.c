@@ -103,3 +103,53 @@ Node *op_scatter_nd(Graph *graph, Node *base, Node *indices, Node *updates, bool
         graph, op_scatter(graph, op_flatten(graph, base, 0, end), linear, updates, 0, false, combine),
         &base->shape);
 }
+
+/* Like linear_indices, but a tuple that is out of range gives the first index past the end. */
+static Node *linear_or_past_end(Graph *graph, const Node *table, Node *indices, int *end) {
+    if (!table || !has_rank(graph, indices, 1)) return NULL;
+    int last = indices->shape.rank - 1;
+    if (indices->shape.dims[last] > table->shape.rank) return misfit(graph, indices, table);
+    *end = (int)indices->shape.dims[last];
+    int64_t strides[MAX_RANK];
+    Shape indexed = table->shape;
+    indexed.rank = *end;
+    shape_strides(&indexed, strides);
+    indices = graph_cast(graph, indices, FUSEL_INT64);
+    Node *inside = graph_binary(
+        graph, PRIM_AND, op_scalar_with(graph, PRIM_LESS_EQUAL, 0, indices),
+        graph_binary(graph, PRIM_LESS, indices, graph_ints(graph, FUSEL_INT64, indexed.dims, *end)));
+    Node *terms = op_mul(graph, indices, graph_ints(graph, FUSEL_INT64, strides, *end));
+    return graph_select(graph, graph_reduce(graph, PRIM_AND, inside, AXIS(last), false),
+                        graph_reduce(graph, PRIM_ADD, terms, AXIS(last), false),
+                        graph_int(graph, FUSEL_INT64, shape_count(&indexed)));
+}
+
+/* The first `end` axes as one, with a row of zeros after the last. */
+static Node *with_spare_row(Graph *graph, Node *x, int end) {
+    return op_pad(graph, op_flatten(graph, x, 0, end), (int64_t[MAX_RANK]){0}, (int64_t[MAX_RANK]){1},
+                  PAD_CONSTANT, NULL);
+}
+
+Node *op_gather_nd_or_zero(Graph *graph, Node *table, Node *indices) {
+    int end = 0;
+    Node *linear = linear_or_past_end(graph, table, indices, &end);
+    if (!linear) return NULL;
+    int64_t rows = op_reduced_count(table, ALL_AXES(end));
+    if (rows == 0) return op_gather(graph, with_spare_row(graph, table, end), linear, 0, 0, false);
+    /* A large table is not copied for the sake of one more row. */
+    Node *nearest = op_with_scalar(graph, PRIM_MIN, linear, (double)(rows - 1));
+    Node *gathered = op_gather(graph, op_flatten(graph, table, 0, end), nearest, 0, 0, false);
+    if (!gathered) return NULL;
+    Node *inside = op_expand(graph, graph_binary(graph, PRIM_EQUAL, linear, nearest),
+                             axes_between(linear->shape.rank, gathered->shape.rank));
+    return graph_select(graph, inside, gathered, op_constant_like(graph, table, 0));
+}
+
+Node *op_scatter_nd_or_skip(Graph *graph, Node *base, Node *indices, Node *updates, Prim combine) {
+    int end = 0;
+    Node *linear = linear_or_past_end(graph, base, indices, &end);
+    if (!linear) return NULL;
+    Node *rows = op_scatter(graph, with_spare_row(graph, base, end), linear, updates, 0, false, combine);
+    return graph_reshape(graph, op_slice(graph, rows, 0, 0, op_reduced_count(base, ALL_AXES(end))),
+                         &base->shape);
+}

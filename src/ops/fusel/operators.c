@@ -30,7 +30,9 @@ static bool check_cast(Checking *checking) {
 
 static Node *lower_activation(Lowering *lowering) {
     Activation activation = (Activation)variant_of(lowering);
-    double alpha = attribute_float(lowering, "alpha", activation == ACTIVATION_LEAKY_RELU ? 0.01 : 1);
+    double alpha = activation == ACTIVATION_LEAKY_RELU ? 0.01 : 1;
+    if (activation == ACTIVATION_LEAKY_RELU || activation == ACTIVATION_ELU)
+        alpha = attribute_float(lowering, "alpha", alpha);
     return op_activate(lowering->graph, activation, lowering->inputs[0], alpha, 0);
 }
 
@@ -43,7 +45,7 @@ static Node *lower_over_axes(Lowering *lowering) {
     Node *x = lowering->inputs[0];
     AxisSet axes;
     if (!axes_or_all(lowering, &axes)) return NULL;
-    bool keep = attribute_int(lowering, "keep_axes", 0);
+    bool keep = variant_of(lowering) < STATISTIC_SOFTMAX && attribute_int(lowering, "keep_axes", 0);
     switch (variant_of(lowering)) {
     case STATISTIC_MEAN: return op_mean(graph, x, axes, keep);
     case STATISTIC_VARIANCE:
@@ -70,8 +72,8 @@ static Node *lower_cumsum(Lowering *lowering) {
 static Node *lower_normalize(Lowering *lowering) {
     Normalization normalization = {
         .epsilon = attribute_float(lowering, "epsilon", 0),
-        .scale = lowering->inputs[1],
-        .bias = lowering->inputs[2],
+        .scale = optional_input(lowering, 1),
+        .bias = optional_input(lowering, 2),
     };
     if (!axes_or_all(lowering, &normalization.axes)) return NULL;
     Node *normalized = op_normalize(lowering->graph, lowering->inputs[0], &normalization);
@@ -181,4 +183,4 @@ static const Operator rows[] = {
     ROW("assign", 2, 2, lower_assign, check_same_dtype, .flags = OP_ACCEPTS_UNSET, .writes = 1),
 };
 
-const OperatorTable fusel_operators = {rows, sizeof rows / sizeof *rows};
+const OperatorTable fusel_operators = {.rows = rows, .count = sizeof rows / sizeof *rows};

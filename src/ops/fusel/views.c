@@ -104,8 +104,8 @@ typedef struct ChosenPart {
 
 /* The part of input 0 that the inputs from `first` on, or the attributes, select. */
 static bool choose_part(Lowering *lowering, int first, ChosenPart *part) {
-    Node *begin = list_operand(lowering, lowering->inputs[first], "begin");
-    Node *end = list_operand(lowering, lowering->inputs[first + 1], "end");
+    Node *begin = list_operand(lowering, optional_input(lowering, first), "begin");
+    Node *end = list_operand(lowering, optional_input(lowering, first + 1), "end");
     SliceOperands operands = {
         .begin = begin ? begin : end,
         .end = end ? end : begin,

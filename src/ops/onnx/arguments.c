@@ -13,7 +13,7 @@ bool onnx_require_same_dtype(Lowering *lowering, const Node *a, const Node *b) {
 }
 
 bool onnx_require_rank(Lowering *lowering, int input, int lowest, int highest) {
-    const Node *x = lowering->inputs[input];
+    const Node *x = optional_input(lowering, input);
     if (!x) return lower_fail(lowering, "needs input %d", input);
     int rank = x->shape.rank, nearest = CLAMP(rank, lowest, highest);
     const char *bound = rank < lowest ? "at least " : "at most ";
@@ -36,7 +36,7 @@ bool onnx_axis(Lowering *lowering, int64_t fallback, int rank, int *axis) {
 }
 
 bool onnx_list(Lowering *lowering, const char *attribute, int input, Ints *list) {
-    if (lowering->inputs[input]) return read_ints(lowering, lowering->inputs[input], list);
+    if (optional_input(lowering, input)) return read_ints(lowering, lowering->inputs[input], list);
     *list = attribute_ints(lowering, attribute);
     return context_ok(lowering->cx);
 }
@@ -55,4 +55,11 @@ Node *onnx_scalar(Graph *graph, Node *x) {
 
 Node *onnx_real(Graph *graph, Node *x) {
     return x && dtype_is(x->dtype, KIND_INTEGER) ? graph_cast(graph, x, FUSEL_FLOAT64) : op_widen(graph, x);
+}
+
+Node *onnx_stashed(Lowering *lowering, Node *x) {
+    bool needs_float64 = attribute_dtype(lowering, "stash_type", FUSEL_FLOAT32) == FUSEL_FLOAT64;
+    return needs_float64 && x && dtype_is(x->dtype, KIND_FLOAT)
+               ? graph_cast(lowering->graph, x, FUSEL_FLOAT64)
+               : x;
 }

@@ -11,8 +11,13 @@ enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_COUNTS };
 static Node *split_heads(Lowering *lowering, int input, const char *attribute) {
     Node *x = lowering->inputs[input];
     if (!onnx_require_rank(lowering, input, 3, 4)) return NULL;
-    if (x->shape.rank == 4) return x;
     int64_t heads = attribute_int(lowering, attribute, 0), hidden = x->shape.dims[2];
+    if (x->shape.rank == 4)
+        return REQUIRE(lowering, heads == 0 || heads == x->shape.dims[HEADS],
+                       "'%s' is %" PRId64 ", but input %d is %s", attribute, heads, input,
+                       shape_text(&x->shape).text)
+                   ? x
+                   : NULL;
     if (!REQUIRE(lowering, heads > 0 && hidden % heads == 0, "needs a '%s' that divides %" PRId64, attribute,
                  hidden))
         return NULL;
@@ -32,7 +37,7 @@ static Node *join_heads(Lowering *lowering, Node *y) {
 /* Attention */
 
 static Node *with_past(Lowering *lowering, int input, int past_input) {
-    Node *past = lowering->inputs[past_input], *fresh = split_heads(lowering, input, "kv_num_heads");
+    Node *past = optional_input(lowering, past_input), *fresh = split_heads(lowering, input, "kv_num_heads");
     if (!past || !fresh) return fresh;
     if (!onnx_require_rank(lowering, past_input, 4, 4)) return NULL;
     return graph_concat(lowering->graph, (Node *[]){past, fresh}, 2, SEQUENCE);
@@ -70,16 +75,16 @@ static Node *mask_unless(Graph *graph, Node *allowed, Node *bias, const Node *sc
                         op_constant_like(graph, scores, -INFINITY));
 }
 
-/* Keys past the end of the mask are masked. */
+/* From opset 24, keys past the end of the mask are masked. Before it, the mask only broadcasts. */
 static Node *given_bias(Lowering *lowering, const Node *scores) {
     Graph *graph = lowering->graph;
-    Node *mask = lowering->inputs[MASK];
+    Node *mask = optional_input(lowering, MASK);
     if (!mask) return NULL;
     Node *bias = mask->dtype == FUSEL_BOOL ? mask_unless(graph, mask, NULL, scores)
                                            : op_cast_like(graph, mask, scores);
     int last = mask->shape.rank - 1;
     int64_t before[MAX_RANK] = {0}, after[MAX_RANK] = {0}, keys = scores->shape.dims[3];
-    if (last >= 0 && mask->shape.dims[last] < keys) {
+    if (lowering->node->version >= 24 && last >= 0 && mask->shape.dims[last] < keys) {
         after[last] = keys - mask->shape.dims[last];
         bias = op_pad(graph, bias, before, after, PAD_CONSTANT, op_constant_like(graph, scores, -INFINITY));
     }
@@ -97,15 +102,15 @@ static Node *query_places(Lowering *lowering, Node *key_counts, int64_t queries)
 
 static Node *attention_bias(Lowering *lowering, const Node *scores) {
     Graph *graph = lowering->graph;
-    Node *bias = given_bias(lowering, scores), *key_counts = lowering->inputs[KEY_COUNTS];
+    Node *bias = given_bias(lowering, scores), *key_counts = optional_input(lowering, KEY_COUNTS);
     Node *keys = graph_iota(graph, FUSEL_INT64, scores->shape.dims[3]);
     if (key_counts) {
         key_counts = graph_reshape(graph, key_counts, &(Shape){4, {scores->shape.dims[BATCH], 1, 1, 1}});
         bias = mask_unless(graph, graph_binary(graph, PRIM_LESS, keys, key_counts), bias, scores);
     }
     int64_t most_behind = attribute_int(lowering, "left_window_size", -1);
-    int64_t most_ahead =
-        attribute_int(lowering, "is_causal", 0) ? 0 : attribute_int(lowering, "right_window_size", -1);
+    int64_t most_ahead = attribute_int(lowering, "right_window_size", -1);
+    if (attribute_int(lowering, "is_causal", 0)) most_ahead = 0;
     if (most_behind < 0 && most_ahead < 0) return bias;
     Node *ahead = op_sub(graph, keys, query_places(lowering, key_counts, scores->shape.dims[SEQUENCE]));
     if (most_ahead >= 0)
@@ -145,20 +150,13 @@ static Node *attention_weights(Lowering *lowering, Node *scores, Node *bias) {
     return graph_select(graph, any_open, weights, op_constant_like(graph, scores, 0));
 }
 
-/* From the scores to the weights. The fourth output is one of the four steps.
- *
- * Opsets 23 and 24 were published with the bias added before the cap; opset 25 adds it after. In both a
- * masked key stays masked, though the cap would turn its -inf into a number. */
+/* From the scores to the weights. The fourth output is one of the four steps. */
 static Node *weigh(Lowering *lowering, Node *scores) {
     Graph *graph = lowering->graph;
     Node *steps[4] = {scores}, *bias = attention_bias(lowering, scores);
-    double cap = attribute_float(lowering, "softcap", 0);
-    bool bias_first = lowering->node->version < 25;
-    steps[1] = bias_first ? biased(graph, scores, bias) : capped(graph, scores, cap);
-    steps[2] = bias_first ? capped(graph, steps[1], cap) : biased(graph, steps[1], bias);
-    bool unmasked = bias_first && bias && cap > 0;
-    steps[3] = attention_weights(
-        lowering, unmasked ? mask_unless(graph, is_open(graph, bias), steps[2], scores) : steps[2], bias);
+    steps[1] = capped(graph, scores, attribute_float(lowering, "softcap", 0));
+    steps[2] = biased(graph, steps[1], bias);
+    steps[3] = attention_weights(lowering, steps[2], bias);
     int64_t shown = attribute_int(lowering, "qk_matmul_output_mode", 0);
     if (!REQUIRE(lowering, shown >= 0 && shown < COUNT_OF(steps), "qk_matmul_output_mode is %" PRId64, shown))
         return NULL;
@@ -187,7 +185,7 @@ Node *onnx_attention(Lowering *lowering) {
 /* The cosines or sines as [batch, 1, sequence, pairs]. */
 static Node *angle_table(Lowering *lowering, int input, const Shape *rotated) {
     Graph *graph = lowering->graph;
-    Node *table = lowering->inputs[input], *positions = lowering->inputs[3];
+    Node *table = lowering->inputs[input], *positions = optional_input(lowering, 3);
     int rank = positions ? 2 : 3;
     int64_t pairs = rotated->dims[FEATURES];
     if (!onnx_require_rank(lowering, input, rank, rank) ||

@@ -8,9 +8,9 @@
 static Node *second_operand(Lowering *lowering) {
     Node *b = lowering->inputs[1];
     int rank = lowering->inputs[0]->shape.rank, axis;
-    bool placed = lowering->node->version < 7 && model_attribute(lowering->node, "axis") &&
-                  attribute_int(lowering, "broadcast", 0) && b->count != 1;
-    if (!placed) return b;
+    if (lowering->node->version >= 7) return b;
+    bool broadcasts = attribute_int(lowering, "broadcast", 0);
+    if (!attribute_of_kind(lowering, "axis", ATTRIBUTE_INTS) || !broadcasts || b->count == 1) return b;
     if (!onnx_axis(lowering, 0, rank, &axis) ||
         !REQUIRE(lowering, axis + b->shape.rank <= rank, "its second input does not fit at axis %d", axis))
         return NULL;
@@ -155,30 +155,40 @@ Node *onnx_clip(Lowering *lowering) {
     Graph *graph = lowering->graph;
     Node *x = lowering->inputs[0];
     if (lowering->node->version >= 11)
-        return op_clip(graph, x, onnx_scalar(graph, lowering->inputs[1]),
-                       onnx_scalar(graph, lowering->inputs[2]));
+        return op_clip(graph, x, onnx_scalar(graph, optional_input(lowering, 1)),
+                       onnx_scalar(graph, optional_input(lowering, 2)));
     return op_clip(graph, x, op_constant_like(graph, x, attribute_float(lowering, "min", -FLT_MAX)),
                    op_constant_like(graph, x, attribute_float(lowering, "max", FLT_MAX)));
 }
 
+/* These say how to reach the 8-bit floats, and apply to no other type. */
+static void ignore_rounding(Lowering *lowering) {
+    ignore_attribute(lowering, "saturate");
+    ignore_attribute(lowering, "round_mode");
+}
+
 Node *onnx_cast(Lowering *lowering) {
+    ignore_rounding(lowering);
     DType dtype = attribute_dtype(lowering, "to", FUSEL_NO_DTYPE);
     if (!REQUIRE(lowering, dtype, "needs the attribute 'to'")) return NULL;
     return graph_cast(lowering->graph, lowering->inputs[0], dtype);
 }
 
 Node *onnx_cast_like(Lowering *lowering) {
+    ignore_rounding(lowering);
     return op_cast_like(lowering->graph, lowering->inputs[0], lowering->inputs[1]);
 }
 
 Node *onnx_dropout(Lowering *lowering) {
     Graph *graph = lowering->graph;
-    Node *x = lowering->inputs[0], *mode = lowering->inputs[2];
+    Node *x = lowering->inputs[0], *given_ratio = optional_input(lowering, 1),
+         *mode = optional_input(lowering, 2);
     int version = lowering->node->version;
     int64_t training = version < 7 && !attribute_int(lowering, "is_test", 0);
-    double ratio = attribute_float(lowering, "ratio", 0.5);
+    double ratio = given_ratio ? 0.5 : attribute_float(lowering, "ratio", 0.5);
+    ignore_attribute(lowering, "seed");
     if (mode && !read_int(lowering, graph_cast(graph, mode, FUSEL_INT64), &training)) return NULL;
-    if (training && lowering->inputs[1] && !read_float(lowering, lowering->inputs[1], &ratio)) return NULL;
+    if (training && given_ratio && !read_float(lowering, given_ratio, &ratio)) return NULL;
     if (training && ratio != 0)
         return graph_fail(
             graph, FUSEL_UNSUPPORTED,

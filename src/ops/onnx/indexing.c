@@ -24,13 +24,20 @@ static Node *clamped_starts(Lowering *lowering, const SliceOperands *operands, c
                         graph_ints(graph, FUSEL_INT64, lowest, steps.count));
 }
 
-Node *onnx_slice(Lowering *lowering) {
-    Node *x = lowering->inputs[0], **inputs = lowering->inputs;
-    SliceOperands operands = {.begin = inputs[1], .end = inputs[2], .axes = inputs[3], .strides = inputs[4]};
+static SliceOperands slice_operands(Lowering *lowering) {
     if (lowering->node->version < 10)
-        operands = (SliceOperands){.begin = attribute_list(lowering, "starts"),
-                                   .end = attribute_list(lowering, "ends"),
-                                   .axes = attribute_list(lowering, "axes")};
+        return (SliceOperands){.begin = attribute_list(lowering, "starts"),
+                               .end = attribute_list(lowering, "ends"),
+                               .axes = attribute_list(lowering, "axes")};
+    return (SliceOperands){.begin = optional_input(lowering, 1),
+                           .end = optional_input(lowering, 2),
+                           .axes = optional_input(lowering, 3),
+                           .strides = optional_input(lowering, 4)};
+}
+
+Node *onnx_slice(Lowering *lowering) {
+    Node *x = lowering->inputs[0];
+    SliceOperands operands = slice_operands(lowering);
     if (!REQUIRE(lowering, operands.begin && operands.end, "needs starts and ends")) return NULL;
     operands.begin = clamped_starts(lowering, &operands, &x->shape);
     ResolvedSlice slice;
@@ -93,7 +100,7 @@ Node *onnx_scatter_nd(Lowering *lowering) {
 Node *onnx_trilu(Lowering *lowering) {
     int64_t diagonal = 0;
     if (!onnx_require_rank(lowering, 0, 2, MAX_RANK)) return NULL;
-    if (lowering->inputs[1] && !read_int(lowering, lowering->inputs[1], &diagonal)) return NULL;
+    if (optional_input(lowering, 1) && !read_int(lowering, lowering->inputs[1], &diagonal)) return NULL;
     bool upper = attribute_int(lowering, "upper", 1);
     return op_band(lowering->graph, lowering->inputs[0], upper ? diagonal : INT64_MIN,
                    upper ? INT64_MAX : diagonal);

@@ -4,7 +4,7 @@
 enum { MEAN_LOSS, SUM_LOSS, EACH_LOSS };
 
 static bool check_operands(Lowering *lowering) {
-    const Node *labels = lowering->inputs[1], *weights = lowering->inputs[2];
+    const Node *labels = lowering->inputs[1], *weights = optional_input(lowering, 2);
     const Shape *scores = &lowering->inputs[0]->shape;
     if (!onnx_require_rank(lowering, 0, 2, MAX_RANK)) return false;
     Shape samples = {.rank = scores->rank - 1};

@@ -128,7 +128,7 @@ Node *onnx_split(Lowering *lowering) {
 static bool read_pads(Lowering *lowering, int rank, int64_t *before, int64_t *after) {
     Ints pads, axes;
     if (!onnx_list(lowering, lowering->node->version < 2 ? "paddings" : "pads", 1, &pads) ||
-        !read_ints(lowering, lowering->inputs[3], &axes))
+        !read_ints(lowering, optional_input(lowering, 3), &axes))
         return false;
     int count = axes.present ? axes.count : rank;
     if (!REQUIRE(lowering, pads.count == 2 * (int64_t)count, "has %d pads for %d axes", pads.count, count))
@@ -145,7 +145,7 @@ static bool read_pads(Lowering *lowering, int rank, int64_t *before, int64_t *af
 
 Node *onnx_pad(Lowering *lowering) {
     static const PadMode modes[] = {PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP};
-    Node *x = lowering->inputs[0], *value = lowering->inputs[2];
+    Node *x = lowering->inputs[0], *value = optional_input(lowering, 2);
     int mode = ONNX_CHOICE(lowering, "mode", "constant", "reflect", "edge", "wrap");
     int64_t before[MAX_RANK] = {0}, after[MAX_RANK] = {0};
     if (mode < 0 || !read_pads(lowering, x->shape.rank, before, after)) return NULL;

@@ -7,12 +7,6 @@ static double epsilon(Lowering *lowering) {
     return attribute_float(lowering, "epsilon", 1e-5F);
 }
 
-/* The precision that the model asks for is a floor: float64 data is not narrowed to it. */
-static Node *stashed(Lowering *lowering, Node *x) {
-    bool needs_float64 = attribute_dtype(lowering, "stash_type", FUSEL_FLOAT32) == FUSEL_FLOAT64;
-    return needs_float64 ? graph_cast(lowering->graph, x, FUSEL_FLOAT64) : x;
-}
-
 static bool has_length(Lowering *lowering, int input, int64_t length) {
     return onnx_require_rank(lowering, input, 1, 1) &&
            REQUIRE(lowering, lowering->inputs[input]->count == length,
@@ -36,10 +30,9 @@ static Node *batch_parameter(Lowering *lowering, int input) {
 }
 
 /* Outputs 1 and 2 are the running mean and variance; before opset 14, 3 and 4 are those of the batch. */
-static void output_statistic(Lowering *lowering, int output, Node *current) {
+static void output_statistic(Lowering *lowering, int output, Node *current, double momentum) {
     Graph *graph = lowering->graph;
     Node *running = lowering->inputs[output + 2];
-    double momentum = attribute_float(lowering, "momentum", 0.9F);
     current = graph_reshape(graph, current, &running->shape);
     if (!current) return;
     Node *kept = op_with_scalar(graph, PRIM_MUL, op_cast_like(graph, running, current), momentum);
@@ -60,13 +53,14 @@ Node *onnx_batch_norm(Lowering *lowering) {
                           .variance = batch_parameter(lowering, 4)};
     bool training = lowering->node->version >= 14
                         ? attribute_int(lowering, "training_mode", 0) != 0
-                        : lowering->output_count > 1 && !attribute_int(lowering, "is_test", 0);
+                        : !attribute_int(lowering, "is_test", 0) && lowering->output_count > 1;
+    double momentum = attribute_float(lowering, "momentum", 0.9F);
     if (!context_ok(lowering->cx)) return NULL;
     if (!training) return op_normalize(lowering->graph, x, &norm);
     norm.mean = norm.variance = NULL;
     Node *y = op_normalize(lowering->graph, x, &norm);
-    output_statistic(lowering, 1, norm.mean);
-    output_statistic(lowering, 2, norm.variance);
+    output_statistic(lowering, 1, norm.mean, momentum);
+    output_statistic(lowering, 2, norm.variance, momentum);
     return y;
 }
 
@@ -102,7 +96,7 @@ Node *onnx_group_norm(Lowering *lowering) {
                           .epsilon = epsilon(lowering),
                           .scale = group_parameter(lowering, 1, &grouped),
                           .bias = group_parameter(lowering, 2, &grouped)};
-    Node *y = op_normalize(graph, graph_reshape(graph, stashed(lowering, x), &grouped), &norm);
+    Node *y = op_normalize(graph, graph_reshape(graph, onnx_stashed(lowering, x), &grouped), &norm);
     return graph_reshape(graph, op_cast_like(graph, y, x), &x->shape);
 }
 
@@ -114,12 +108,12 @@ static Node *normalize_last_axes(Lowering *lowering, Node *x, Normalization *nor
         return NULL;
     norm->axes = axes_between(axis, x->shape.rank);
     norm->epsilon = epsilon(lowering);
-    return op_normalize(lowering->graph, stashed(lowering, x), norm);
+    return op_normalize(lowering->graph, onnx_stashed(lowering, x), norm);
 }
 
 Node *onnx_layer_norm(Lowering *lowering) {
     Graph *graph = lowering->graph;
-    Normalization norm = {.scale = lowering->inputs[1], .bias = lowering->inputs[2]};
+    Normalization norm = {.scale = lowering->inputs[1], .bias = optional_input(lowering, 2)};
     Node *y = normalize_last_axes(lowering, lowering->inputs[0], &norm);
     DType stash_type = attribute_dtype(lowering, "stash_type", FUSEL_FLOAT32);
     lowering->outputs[1] = graph_cast(graph, norm.mean, stash_type);

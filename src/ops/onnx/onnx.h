@@ -82,5 +82,7 @@ int onnx_choice(Lowering *lowering, const char *name, const char *const *choices
 Node *onnx_scalar(Graph *graph, Node *x);
 /* In a type that has the functions of real numbers: half types are widened, and integers become float64. */
 Node *onnx_real(Graph *graph, Node *x);
+/* In the precision of the attribute "stash_type", which is a floor: no data is narrowed to it. */
+Node *onnx_stashed(Lowering *lowering, Node *x);
 
 #endif

@@ -4,7 +4,7 @@
 static Node *gemm_operand(Lowering *lowering, int input, const char *transposed) {
     Node *x = lowering->inputs[input];
     int rank = x->shape.rank;
-    return rank > 1 && attribute_int(lowering, transposed, 0)
+    return attribute_int(lowering, transposed, 0) && rank > 1
                ? op_swap_axes(lowering->graph, x, rank - 2, rank - 1)
                : x;
 }
@@ -21,7 +21,9 @@ Node *onnx_gemm(Lowering *lowering) {
     Graph *graph = lowering->graph;
     Node *a = lowering->inputs[0];
     double alpha = attribute_float(lowering, "alpha", 1), beta = attribute_float(lowering, "beta", 1);
-    Node *c = beta == 0 ? NULL : lowering->inputs[2];
+    Node *c = optional_input(lowering, 2);
+    if (beta == 0) c = NULL;
+    if (lowering->node->version < 7) ignore_attribute(lowering, "broadcast"); /* it only gives leave */
     if ((lowering->node->version < 29 && !onnx_require_rank(lowering, 0, 2, 2)) ||
         !onnx_require_rank(lowering, 1, 2, 2) || !onnx_require_same_dtype(lowering, a, lowering->inputs[1]) ||
         !onnx_require_same_dtype(lowering, a, c))

@@ -32,7 +32,7 @@ Node *onnx_reduce(Lowering *lowering) {
     AxisSet axes;
     if (!onnx_list(lowering, "axes", 1, &listed) || !resolve_axes(lowering, listed, x->shape.rank, &axes))
         return NULL;
-    if (listed.count == 0 && !attribute_int(lowering, "noop_with_empty_axes", 0))
+    if (!attribute_int(lowering, "noop_with_empty_axes", 0) && listed.count == 0)
         axes = ALL_AXES(x->shape.rank);
     bool keep_axes = attribute_int(lowering, "keepdims", 1);
     return op_cast_like(lowering->graph, reduce(lowering->graph, variant_of(lowering), x, axes, keep_axes),
@@ -88,11 +88,11 @@ Node *onnx_hardmax(Lowering *lowering) {
 
 /* The result is always sorted, which `sorted = 0` allows. */
 Node *onnx_top_k(Lowering *lowering) {
-    Node *x = lowering->inputs[0];
-    int64_t k = attribute_int(lowering, "k", 0);
+    Node *x = lowering->inputs[0], *given_k = optional_input(lowering, 1);
+    int64_t k = given_k ? 0 : attribute_int(lowering, "k", 0);
+    ignore_attribute(lowering, "sorted");
     int axis;
-    bool has_k = lowering->inputs[1] ? read_int(lowering, lowering->inputs[1], &k)
-                                     : onnx_require_attribute(lowering, "k");
+    bool has_k = given_k ? read_int(lowering, given_k, &k) : onnx_require_attribute(lowering, "k");
     if (!has_k || !onnx_axis(lowering, -1, x->shape.rank, &axis)) return NULL;
     return op_top_k(lowering->graph, x, axis, k, attribute_int(lowering, "largest", 1),
                     &lowering->outputs[1]);

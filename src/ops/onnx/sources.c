@@ -45,13 +45,16 @@ Node *onnx_range(Lowering *lowering) {
     Node *start = onnx_scalar(graph, lowering->inputs[0]), *limit = onnx_scalar(graph, lowering->inputs[1]);
     Node *delta = onnx_scalar(graph, lowering->inputs[2]);
     if (!start || !limit || !delta || !onnx_require_same_dtype(lowering, start, limit)) return NULL;
+    start = onnx_stashed(lowering, start);
+    delta = onnx_stashed(lowering, delta);
+    if (!start || !delta) return NULL;
     double count;
     bool counted = dtype_is(start->dtype, KIND_FLOAT)
                        ? count_floats(lowering, start, limit, delta, &count)
                        : read_range_length(lowering, start, limit, delta, &count);
     if (!counted || !REQUIRE(lowering, count <= (double)MAX_ELEMENTS, "would have %g elements", count))
         return NULL;
-    return op_range(graph, start, delta, (int64_t)MAX(count, 0));
+    return op_cast_like(graph, op_range(graph, start, delta, (int64_t)MAX(count, 0)), limit);
 }
 
 Node *onnx_eye_like(Lowering *lowering) {
@@ -68,7 +71,6 @@ Node *onnx_one_hot(Lowering *lowering) {
     int64_t depth;
     int axis;
     if (!read_int(lowering, graph_cast(graph, lowering->inputs[1], FUSEL_INT64), &depth) ||
-
         !REQUIRE(lowering, values->shape.rank == 1 && values->count == 2, "its values must be [off, on]") ||
         !onnx_axis(lowering, -1, indices->shape.rank + 1, &axis))
         return NULL;

@@ -1,4 +1,6 @@
 /* ONNX's operators, by name. */
+#include <string.h>
+
 #include "ops/onnx/onnx.h"
 
 // clang-format off
@@ -147,4 +149,10 @@ static const Operator rows[] = {
     {"Xor", 2, 2, onnx_logical, onnx_check_comparison, .variant = PRIM_XOR},
 };
 
-const OperatorTable onnx_operators = {rows, COUNT_OF(rows)};
+/* The first opset said which inputs could be overwritten, and names with two underscores are a tool's own. */
+static bool is_hint(const Lowering *lowering, const Attribute *attribute) {
+    return strncmp(attribute->name, "__", 2) == 0 ||
+           (lowering->node->version < 6 && strcmp(attribute->name, "consumed_inputs") == 0);
+}
+
+const OperatorTable onnx_operators = {rows, COUNT_OF(rows), is_hint};

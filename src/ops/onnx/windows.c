@@ -37,14 +37,19 @@ static bool read_sliding(Lowering *lowering, Window *window) {
         !read_per_axis(lowering, "dilations", window->rank, 1, window->dilations) ||
         !read_per_axis(lowering, "pads", 2 * window->rank, 0, pads))
         return false;
-    window->ceil_mode = padding == EXPLICIT_PADS && attribute_int(lowering, "ceil_mode", 0);
-    for (int i = 0; i < window->rank && padding != VALID; i++) {
-        window->pad_before[i] = pads[i];
-        window->pad_after[i] = pads[window->rank + i];
-        if (padding == EXPLICIT_PADS) continue;
-        op_same_padding(lowering->inputs[0]->shape.dims[2 + i], window->sizes[i], window->strides[i],
-                        window->dilations[i], padding == SAME_LOWER, &window->pad_before[i],
-                        &window->pad_after[i]);
+    window->ceil_mode &= padding == EXPLICIT_PADS;
+    for (int i = 0; i < window->rank; i++) {
+        int64_t before = pads[i], after = pads[window->rank + i];
+        window->pad_before[i] = padding == EXPLICIT_PADS ? before : 0;
+        window->pad_after[i] = padding == EXPLICIT_PADS ? after : 0;
+        if (padding == SAME_UPPER || padding == SAME_LOWER)
+            op_same_padding(lowering->inputs[0]->shape.dims[2 + i], window->sizes[i], window->strides[i],
+                            window->dilations[i], padding == SAME_LOWER, &window->pad_before[i],
+                            &window->pad_after[i]);
+        /* Some exporters write both, with zeros or with what `auto_pad` comes to. */
+        bool agree =
+            (!before && !after) || (before == window->pad_before[i] && after == window->pad_after[i]);
+        if (!REQUIRE(lowering, agree, "'pads' and 'auto_pad' contradict each other")) return false;
     }
     return true;
 }
@@ -74,7 +79,7 @@ static bool read_convolution(Lowering *lowering, Convolution *convolution) {
 
 Node *onnx_conv(Lowering *lowering) {
     Graph *graph = lowering->graph;
-    Node *x = lowering->inputs[0], *weights = lowering->inputs[1], *bias = lowering->inputs[2];
+    Node *x = lowering->inputs[0], *weights = lowering->inputs[1], *bias = optional_input(lowering, 2);
     Convolution convolution = {0};
     if (!read_convolution(lowering, &convolution) || !onnx_require_same_dtype(lowering, x, weights) ||
         !onnx_require_same_dtype(lowering, x, bias))
@@ -88,7 +93,9 @@ Node *onnx_conv(Lowering *lowering) {
 }
 
 static bool read_pool(Lowering *lowering, Window *window) {
-    *window = (Window){.first_axis = 2, .rank = lowering->inputs[0]->shape.rank - 2};
+    *window = (Window){.first_axis = 2,
+                       .rank = lowering->inputs[0]->shape.rank - 2,
+                       .ceil_mode = attribute_int(lowering, "ceil_mode", 0)};
     return has_spatial_axes(lowering, MAX_WINDOW_RANK) && onnx_require_attribute(lowering, "kernel_shape") &&
            read_per_axis(lowering, "kernel_shape", window->rank, 1, window->sizes) &&
            read_sliding(lowering, window);
@@ -116,9 +123,10 @@ Node *onnx_max_pool(Lowering *lowering) {
     Node *x = lowering->inputs[0], *places = NULL;
     Window window;
     if (!read_pool(lowering, &window)) return NULL;
+    bool by_columns = attribute_int(lowering, "storage_order", 0);
     if (lowering->output_count < 2) return op_max_pool(graph, x, &window, NULL);
     Node *maxima = op_max_pool(graph, x, &window, &places);
-    if (attribute_int(lowering, "storage_order", 0)) places = column_major(graph, places, &x->shape);
+    if (by_columns) places = column_major(graph, places, &x->shape);
     Shape channels = x->shape;
     for (int axis = 2; axis < channels.rank; axis++) channels.dims[axis] = 1;
     Node *channel = graph_reshape(graph, graph_iota(graph, FUSEL_INT64, shape_count(&channels)), &channels);

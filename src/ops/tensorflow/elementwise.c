@@ -56,6 +56,7 @@ bool tf_check_equality(Checking *checking) {
 Node *tf_add_n(Lowering *lowering) {
     Graph *graph = lowering->graph;
     Node *first = lowering->inputs[0], *sum = op_widen(graph, first);
+    if (!tf_expect_list_length(lowering, lowering->input_count)) return NULL;
     for (int i = 1; i < lowering->input_count; i++) {
         if (!tf_expect_like(lowering, lowering->inputs[i], first, "each input")) return NULL;
         sum = op_add(graph, sum, op_widen(graph, lowering->inputs[i]));
@@ -210,7 +211,7 @@ Node *tf_cast(Lowering *lowering) {
     if (dtype == FUSEL_NO_DTYPE) return graph_fail(graph, FUSEL_INVALID, "attribute 'DstT' is missing");
     bool narrows = dtype_is(x->dtype, KIND_FLOAT) && dtype_is(dtype, KIND_FLOAT) &&
                    dtype_size(dtype) < dtype_size(x->dtype);
-    if (narrows && attribute_int(lowering, "Truncate", false)) x = drop_low_bits(graph, x, dtype);
+    if (attribute_int(lowering, "Truncate", false) && narrows) x = drop_low_bits(graph, x, dtype);
     return graph_cast(graph, x, dtype);
 }
 

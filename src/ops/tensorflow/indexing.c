@@ -1,5 +1,6 @@
 /* Gathers and scatters. No index counts from the end. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "ops/tensorflow/tensorflow.h"
 
@@ -24,8 +25,18 @@ bool tf_check_gather(Checking *checking) {
     return infer_gather(checking, axis, batch_rank);
 }
 
+static bool ignores_bad_indices(Lowering *lowering) {
+    const char *policy = attribute_string(lowering, "bad_indices_policy", "");
+    if (strcmp(policy, "IGNORE") == 0) return true;
+    if (!is_listed(policy, (const char *const[]){"", "DEFAULT", "ERROR", NULL}))
+        lower_fail(lowering, "bad_indices_policy '%.100s' is not one of DEFAULT, ERROR, IGNORE", policy);
+    return false;
+}
+
 Node *tf_gather_nd(Lowering *lowering) {
-    return op_gather_nd(lowering->graph, lowering->inputs[0], lowering->inputs[1], 0, false);
+    Node *table = lowering->inputs[0], *indices = lowering->inputs[1];
+    return ignores_bad_indices(lowering) ? op_gather_nd_or_zero(lowering->graph, table, indices)
+                                         : op_gather_nd(lowering->graph, table, indices, 0, false);
 }
 
 /* The variant says how updates combine. A subtraction adds their negatives. */
@@ -41,7 +52,8 @@ static Node *scatter_nd(Lowering *lowering, Node *base, Node *indices, Node *upd
     if (base && base->dtype == FUSEL_BOOL && combine == PRIM_ADD) combine = PRIM_MAX;
     if (indices->shape.rank == 1 && updates && updates->shape.rank > 0)
         indices = op_expand(graph, indices, AXIS(1)); /* a plain list holds one coordinate for each update */
-    return op_scatter_nd(graph, base, indices, updates, false, combine);
+    return ignores_bad_indices(lowering) ? op_scatter_nd_or_skip(graph, base, indices, updates, combine)
+                                         : op_scatter_nd(graph, base, indices, updates, false, combine);
 }
 
 Node *tf_scatter_nd(Lowering *lowering) {
@@ -125,6 +137,7 @@ Node *tf_dynamic_stitch(Lowering *lowering) {
     Shape shape;
     if (lowering->input_count % 2)
         return graph_fail(graph, FUSEL_INVALID, "needs as many tensors as lists of indices");
+    if (!tf_expect_list_length(lowering, count)) return NULL;
     for (int i = 0; i < count; i++) {
         Node *maximum = graph_reduce(graph, PRIM_MAX, indices[i], ALL_AXES(indices[i]->shape.rank), false);
         if (!read_int(lowering, maximum, &largest)) return NULL;

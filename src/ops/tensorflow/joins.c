@@ -8,7 +8,8 @@ Node *tf_concat(Lowering *lowering) {
     int count = lowering->input_count - 1, axis;
     bool axis_first = variant_of(lowering) == AXIS_FIRST;
     Node **parts = lowering->inputs + axis_first;
-    if (!read_axis(lowering, lowering->inputs[axis_first ? 0 : count], parts[0]->shape.rank, &axis))
+    if (!tf_expect_list_length(lowering, count) ||
+        !read_axis(lowering, lowering->inputs[axis_first ? 0 : count], parts[0]->shape.rank, &axis))
         return NULL;
     return graph_concat(lowering->graph, parts, count, axis);
 }
@@ -20,7 +21,8 @@ bool tf_check_concat(Checking *checking) {
 
 Node *tf_pack(Lowering *lowering) {
     int axis;
-    if (!resolve_axis(lowering, attribute_int(lowering, "axis", 0), lowering->inputs[0]->shape.rank + 1,
+    if (!tf_expect_list_length(lowering, lowering->input_count) ||
+        !resolve_axis(lowering, attribute_int(lowering, "axis", 0), lowering->inputs[0]->shape.rank + 1,
                       &axis))
         return NULL;
     return op_stack(lowering->graph, lowering->inputs, lowering->input_count, axis);

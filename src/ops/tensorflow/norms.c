@@ -14,9 +14,8 @@ static Node *per_channel(Lowering *lowering, int input, int channels) {
                       input, shape_text(&list->shape).text, shape_text(shape).text);
 }
 
-static Node *running_average(Lowering *lowering, int input, Node *sample) {
+static Node *running_average(Lowering *lowering, int input, Node *sample, double factor) {
     Graph *graph = lowering->graph;
-    double factor = attribute_float(lowering, "exponential_avg_factor", 1);
     if (factor == 1) return sample;
     return op_add(graph, op_with_scalar(graph, PRIM_MUL, lowering->inputs[input], 1 - factor),
                   op_with_scalar(graph, PRIM_MUL, sample, factor));
@@ -27,6 +26,7 @@ Node *tf_batch_norm(Lowering *lowering) {
     Graph *graph = lowering->graph;
     Node *x = lowering->inputs[0], **outputs = lowering->outputs;
     bool training = attribute_int(lowering, "is_training", true);
+    double factor = attribute_float(lowering, "exponential_avg_factor", 1);
     int channels, rank = x->shape.rank;
     if ((rank != 5 && !tf_expect_rank(lowering, x, 4, "x")) || !tf_channel_axis(lowering, x, &channels))
         return NULL;
@@ -44,9 +44,10 @@ Node *tf_batch_norm(Lowering *lowering) {
     if (lowering->output_count > 5) outputs[5] = op_constant_like(graph, like, 0);
     if (!training) return y;
     double count = (double)op_reduced_count(x, norm.axes);
-    outputs[1] = running_average(lowering, NORM_MEAN, outputs[1]);
-    outputs[2] = running_average(lowering, NORM_VARIANCE,
-                                 op_with_scalar(graph, PRIM_MUL, outputs[2], count / MAX(count - 1, 1)));
+    outputs[1] = running_average(lowering, NORM_MEAN, outputs[1], factor);
+    outputs[2] =
+        running_average(lowering, NORM_VARIANCE,
+                        op_with_scalar(graph, PRIM_MUL, outputs[2], count / MAX(count - 1, 1)), factor);
     return y;
 }
 

@@ -1,4 +1,5 @@
 /* Demands on operands that many of TensorFlow's operators make. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "ops/tensorflow/tensorflow.h"
@@ -12,6 +13,12 @@ bool tf_expect_like(Lowering *lowering, const Node *x, const Node *like, const c
     if (x->dtype == like->dtype && shape_equal(&x->shape, &like->shape)) return true;
     return lower_fail(lowering, "%s must be %s%s, and is %s%s", what, dtype_name(like->dtype),
                       shape_text(&like->shape).text, dtype_name(x->dtype), shape_text(&x->shape).text);
+}
+
+bool tf_expect_list_length(Lowering *lowering, int length) {
+    int64_t stated = attribute_int(lowering, "N", length);
+    return stated == length ||
+           lower_fail(lowering, "attribute 'N' is %" PRId64 ", but the list has %d inputs", stated, length);
 }
 
 bool tf_channel_axis(Lowering *lowering, const Node *x, int *axis) {

@@ -45,5 +45,6 @@ bool tf_check_matmul(Checking *checking) {
 Node *tf_einsum(Lowering *lowering) {
     const char *equation = attribute_string(lowering, "equation", NULL);
     if (!equation) return graph_fail(lowering->graph, FUSEL_INVALID, "attribute 'equation' is missing");
+    if (!tf_expect_list_length(lowering, lowering->input_count)) return NULL;
     return op_einsum(lowering->graph, equation, lowering->inputs, lowering->input_count);
 }

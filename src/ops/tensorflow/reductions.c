@@ -94,7 +94,8 @@ Node *tf_log_softmax(Lowering *lowering) {
 Node *tf_top_k(Lowering *lowering) {
     Graph *graph = lowering->graph;
     Node *x = lowering->inputs[0], *places = NULL;
-    int64_t k = attribute_int(lowering, "k", -1);
+    int64_t k = lowering->input_count > 1 ? -1 : attribute_int(lowering, "k", -1);
+    ignore_attribute(lowering, "sorted"); /* any order will do where it is false */
     int axis;
     if (!find_last_axis(lowering, &axis)) return NULL;
     if (lowering->input_count > 1 && !read_int(lowering, lowering->inputs[1], &k)) return NULL;

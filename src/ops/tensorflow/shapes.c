@@ -14,6 +14,7 @@ static Node *size_list(Lowering *lowering, const int64_t *sizes, int count) {
 }
 
 Node *tf_shape(Lowering *lowering) {
+    if (!tf_expect_list_length(lowering, lowering->input_count)) return NULL;
     for (int i = 0; i < lowering->input_count; i++) {
         const Node *x = lowering->inputs[i];
         lowering->outputs[i] = size_list(lowering, x->shape.dims, x->shape.rank);
@@ -73,7 +74,8 @@ Node *tf_concat_offset(Lowering *lowering) {
     Shape first, part;
     int64_t offsets[MAX_RANK] = {0};
     int axis;
-    if (!read_shape(lowering, lowering->inputs[1], &first) ||
+    if (!tf_expect_list_length(lowering, lowering->input_count - 1) ||
+        !read_shape(lowering, lowering->inputs[1], &first) ||
         !read_axis(lowering, lowering->inputs[0], first.rank, &axis))
         return NULL;
     for (int i = 0; i < MIN(lowering->input_count - 1, lowering->output_count); i++) {

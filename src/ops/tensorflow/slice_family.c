@@ -12,15 +12,17 @@ bool is_slice_member(const ModelNode *node) {
     return lower == tf_strided_slice || lower == tf_strided_slice_grad || lower == tf_slice_assign;
 }
 
-static SliceMasks read_masks(Context *cx, const ModelNode *node) {
-    return (SliceMasks){.begin = (uint32_t)node_int(cx, node, "begin_mask", 0),
-                        .end = (uint32_t)node_int(cx, node, "end_mask", 0),
-                        .ellipsis = (uint32_t)node_int(cx, node, "ellipsis_mask", 0),
-                        .new_axis = (uint32_t)node_int(cx, node, "new_axis_mask", 0),
-                        .shrink_axis = (uint32_t)node_int(cx, node, "shrink_axis_mask", 0)};
+static SliceMasks read_masks(NodeReader reader) {
+    return (SliceMasks){.begin = (uint32_t)node_int(reader, "begin_mask", 0),
+                        .end = (uint32_t)node_int(reader, "end_mask", 0),
+                        .ellipsis = (uint32_t)node_int(reader, "ellipsis_mask", 0),
+                        .new_axis = (uint32_t)node_int(reader, "new_axis_mask", 0),
+                        .shrink_axis = (uint32_t)node_int(reader, "shrink_axis_mask", 0)};
 }
 
-bool slice_roles(Context *cx, const ModelNode *node, SliceRoles *roles) {
+bool slice_roles(NodeReader reader, SliceRoles *roles) {
+    Context *cx = reader.cx;
+    const ModelNode *node = reader.node;
     SliceMember member = (SliceMember)node->op->variant;
     if (member == SLICE_ASSIGN_V2) {
         bool has_axes = node->input_count > 5 && node->inputs[5].node;
@@ -28,12 +30,12 @@ bool slice_roles(Context *cx, const ModelNode *node, SliceRoles *roles) {
         return true;
     }
     *roles = (SliceRoles){member, .value = member == SLICE_READ ? NO_INPUT : 4, .spec = {1, 2, 3, NO_INPUT},
-                          .masks = read_masks(cx, node)};
+                          .masks = read_masks(reader)};
     if (member != SLICE_ASSIGN_D) return context_ok(cx);
     roles->value = 1;
     for (int part = 0; part < SPEC_AXES; part++) {
         roles->spec[part] = NO_INPUT;
-        roles->attributes[part] = node_ints(cx, node, spec_part_names[part]);
+        roles->attributes[part] = node_ints(reader, spec_part_names[part]);
         if (!roles->attributes[part].present)
             return error_at(cx->error, FUSEL_INVALID, &node->origin, "attribute '%s' is missing",
                             spec_part_names[part]);
@@ -121,14 +123,14 @@ bool tf_check_slice_operands(Lowering *lowering, const SliceRoles *roles) {
     for (int i = 0; i < lowering->input_count; i++)
         if (lowering->inputs[i])
             inputs[i] = (PartialType){lowering->inputs[i]->dtype, lowering->inputs[i]->shape};
-    return check_types(&(Checking){lowering->cx, (ModelNode *)lowering->node}, roles, inputs, &slice_rank);
+    return check_types(&(Checking){lowering->cx, (ModelNode *)lowering->node, lowering->reads}, roles, inputs,
+                       &slice_rank);
 }
 
 bool slice_check_node(Checking *checking, SliceRoles *roles, int *slice_rank) {
     PartialType inputs[MOST_INPUTS];
     for (int i = 0; i < MOST_INPUTS; i++) inputs[i] = *input_type(checking, i);
-    return slice_roles(checking->cx, checking->node, roles) &&
-           check_types(checking, roles, inputs, slice_rank);
+    return slice_roles(READER(checking), roles) && check_types(checking, roles, inputs, slice_rank);
 }
 
 bool tf_check_slice_assign(Checking *checking) {

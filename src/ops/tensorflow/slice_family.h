@@ -32,7 +32,7 @@ typedef struct SliceRoles {
 
 bool is_slice_member(const ModelNode *node);
 /* For a member of the family with the right number of inputs. False if an attribute is invalid. */
-bool slice_roles(Context *cx, const ModelNode *node, SliceRoles *roles);
+bool slice_roles(NodeReader reader, SliceRoles *roles);
 /* The checks made at load. Also gives the slice's rank, which may be unknown. */
 bool slice_check_node(Checking *checking, SliceRoles *roles, int *slice_rank);
 /* Checks the operands, and applies the slice rule through bind. */

@@ -13,7 +13,7 @@ bool tf_resolve_slice(Lowering *lowering, const SliceRoles *roles, const Shape *
         if (list.present)
             parts[part] = graph_ints(lowering->graph, FUSEL_INT64, list.items, list.count);
         else if (roles->spec[part] != NO_INPUT)
-            parts[part] = lowering->inputs[roles->spec[part]];
+            parts[part] = optional_input(lowering, roles->spec[part]);
     }
     SliceOperands operands = {parts[SPEC_BEGIN], parts[SPEC_END], parts[SPEC_STRIDES], parts[SPEC_AXES],
                               roles->masks};
@@ -24,8 +24,7 @@ Node *tf_strided_slice(Lowering *lowering) {
     Node *x = lowering->inputs[0];
     SliceRoles roles;
     ResolvedSlice slice;
-    if (!slice_roles(lowering->cx, lowering->node, &roles) ||
-        !tf_resolve_slice(lowering, &roles, &x->shape, &slice))
+    if (!slice_roles(READER(lowering), &roles) || !tf_resolve_slice(lowering, &roles, &x->shape, &slice))
         return NULL;
     return op_reshape(lowering->graph, graph_slice(lowering->graph, x, &slice.dense), slice.dims, slice.rank);
 }
@@ -82,8 +81,7 @@ Node *tf_slice_assign(Lowering *lowering) {
     Node *base = lowering->inputs[0];
     SliceRoles roles;
     ResolvedSlice slice;
-    if (!slice_roles(lowering->cx, lowering->node, &roles) ||
-        !tf_resolve_slice(lowering, &roles, &base->shape, &slice))
+    if (!slice_roles(READER(lowering), &roles) || !tf_resolve_slice(lowering, &roles, &base->shape, &slice))
         return NULL;
     Node *value = lowering->inputs[roles.value];
     if (is_empty(&slice)) return base; /* whatever the value's shape */
@@ -97,8 +95,7 @@ Node *tf_strided_slice_grad(Lowering *lowering) {
     Shape shape;
     SliceRoles roles;
     ResolvedSlice slice;
-    if (!read_shape(lowering, lowering->inputs[0], &shape) ||
-        !slice_roles(lowering->cx, lowering->node, &roles) ||
+    if (!read_shape(lowering, lowering->inputs[0], &shape) || !slice_roles(READER(lowering), &roles) ||
         !tf_resolve_slice(lowering, &roles, &shape, &slice))
         return NULL;
     Node *gradient = lowering->inputs[roles.value],

@@ -281,4 +281,4 @@ static const Operator rows[] = {
     ROW("LRN", 1, 1, tf_local_response_norm, check_same),
 };
 
-const OperatorTable tensorflow_operators = {rows, COUNT_OF(rows)};
+const OperatorTable tensorflow_operators = {rows, COUNT_OF(rows), tf_is_hint};

@@ -88,9 +88,14 @@ Lower tf_convolve, tf_depthwise_convolve, tf_max_pool, tf_average_pool;
 Lower tf_batch_norm, tf_local_response_norm;
 Check tf_check_batch_norm;
 
+/* hints.c */
+bool tf_is_hint(const Lowering *lowering, const Attribute *attribute);
+
 /* operands.c. A refusal calls the operand `what`. */
 bool tf_expect_rank(Lowering *lowering, const Node *x, int rank, const char *what);
 bool tf_expect_like(Lowering *lowering, const Node *x, const Node *like, const char *what);
+/* The attribute "N", if it is there, must be the length of the list among the inputs. */
+bool tf_expect_list_length(Lowering *lowering, int length);
 /* From "data_format": axis 1 or the last, of a tensor of rank 2 or more. */
 bool tf_channel_axis(Lowering *lowering, const Node *x, int *axis);
 

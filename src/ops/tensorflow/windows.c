@@ -19,6 +19,8 @@ static bool find_padding(Lowering *lowering, const Shape *shape, Window *window)
     const char *padding = attribute_string(lowering, "padding", "");
     Ints listed = attribute_ints(lowering, "explicit_paddings");
     bool same = strcmp(padding, "SAME") == 0;
+    if (listed.count > 0 && strcmp(padding, "EXPLICIT") != 0)
+        return lower_fail(lowering, "has 'explicit_paddings', but its padding is '%s'", padding);
     if (strcmp(padding, "VALID") == 0) return true;
     if (!same && strcmp(padding, "EXPLICIT") != 0)
         return lower_fail(lowering, "padding '%s' is not one of SAME, VALID, EXPLICIT", padding);
@@ -109,13 +111,20 @@ Node *tf_depthwise_convolve(Lowering *lowering) {
     return convolve(lowering, op_expand(graph, op_flatten(graph, filter, 2, 4), AXIS(2)));
 }
 
-/* The sizes and strides are attributes, or else inputs. */
+/* The sizes and strides are attributes, or else inputs. They follow the data format, axis by axis. */
 static bool read_pool_window(Lowering *lowering, Window *window) {
-    Ints sizes = attribute_ints(lowering, "ksize"), strides = attribute_ints(lowering, "strides");
-    if (!has_spatial_rank(lowering, 0, "the input")) return false;
-    if (lowering->input_count > 1 && (!read_ints(lowering, lowering->inputs[1], &sizes) ||
-                                      !read_ints(lowering, lowering->inputs[2], &strides)))
+    Ints sizes, strides;
+    int channels;
+    if (!tf_channel_axis(lowering, lowering->inputs[0], &channels) ||
+        !has_spatial_rank(lowering, 0, "the input"))
         return false;
+    if (lowering->input_count == 1) {
+        sizes = attribute_ints(lowering, "ksize");
+        strides = attribute_ints(lowering, "strides");
+    } else if (!read_ints(lowering, lowering->inputs[1], &sizes) ||
+               !read_ints(lowering, lowering->inputs[2], &strides)) {
+        return false;
+    }
     *window = (Window){0};
     return copy_steps(lowering, "ksize", sizes, lowering->inputs[0]->shape.rank, window->sizes) &&
            read_window(lowering, strides, window);

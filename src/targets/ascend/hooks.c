@@ -15,7 +15,7 @@ static bool has_spec_inputs(const SliceRoles *roles) {
 }
 
 static void judge_at_load(Context *cx, const ModelNode *node, Error *limit) {
-    Checking checking = {cx, (ModelNode *)node};
+    Checking checking = {.cx = cx, .node = (ModelNode *)node};
     Assignment assignment = {0};
     const SliceRoles *roles = &assignment.roles;
     if (!is_assignment(node) || !slice_check_node(&checking, &assignment.roles, &assignment.slice_rank))
@@ -40,7 +40,7 @@ static Node *spec_input(const Lowering *lowering, const SliceRoles *roles, int p
 /* Also proves the spec valid, before anything is rewritten. */
 static bool describe(Lowering *lowering, Assignment *assignment, ResolvedSlice *slice) {
     const SliceRoles *roles = &assignment->roles;
-    if (!slice_roles(lowering->cx, lowering->node, &assignment->roles)) return false;
+    if (!slice_roles(READER(lowering), &assignment->roles)) return false;
     const Node *variable = lowering->inputs[roles->target], *value = lowering->inputs[roles->value];
     if (!tf_resolve_slice(lowering, roles, &variable->shape, slice)) return false;
     assignment->variable = (PartialType){variable->dtype, variable->shape};
@@ -80,6 +80,7 @@ static Node *lower_with_attributes(Lowering *lowering, const SliceRoles *roles) 
     node->attribute_count += SPEC_AXES;
     Lowering rewritten = *lowering;
     rewritten.node = node;
+    rewritten.reads = NULL; /* describing the assignment has read the source node */
     rewritten.inputs = (Node *[]){lowering->inputs[roles->target], lowering->inputs[roles->value]};
     rewritten.input_count = 2;
     lowering->graph->origin = &node->origin;
