@@ -2,6 +2,7 @@
 #ifndef FUSEL_ENGINES_ENGINE_H
 #define FUSEL_ENGINES_ENGINE_H
 
+#include "base/clock.h"
 #include "base/threads.h"
 #include "engines/device.h"
 #include "schedule/schedule.h"
@@ -33,6 +34,7 @@ typedef struct Run {
     const volatile int *interrupt; /* or NULL */
     Error *error;
     int launches_started; /* kept by the engine, to tell whether a failed run changed a variable */
+    double *launch_times; /* or NULL; on the host, takes the time at which each launch starts */
 } Run;
 
 typedef struct Engine {
@@ -47,6 +49,11 @@ typedef struct Engine {
 
 /* The first is the default; the list ends with NULL. */
 extern const Engine *const engines[];
+
+static inline void run_start_launch(Run *run, int launch) {
+    run->launches_started = launch + 1;
+    if (run->launch_times) run->launch_times[launch] = clock_seconds();
+}
 
 static inline bool run_interrupted(const Run *run) {
     return run->interrupt && *run->interrupt;

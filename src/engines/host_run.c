@@ -95,7 +95,7 @@ bool host_run(const Executable *executable, Run *run) {
     int64_t scratch_stride = round_up(executable->scratch_bytes, CACHE_LINE);
     for (int i = 0; i < executable->schedule->launches.count; i++) {
         if (run_interrupted(run)) return run_fail_interrupted(run);
-        run->launches_started = i + 1;
+        run_start_launch(run, i);
         if (!(launches[i].library ? run_library_call(launches[i].library, run, scratch_stride)
                                   : run_phase(&launches[i].phase, run, scratch_stride)))
             return false;

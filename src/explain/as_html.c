@@ -104,6 +104,7 @@ static void draw_kernels(Text *text, const Report *report) {
                  kernel->call ? prim_info[kernel->call->node->prim].name : "fused",
                  kernel->sources.items[kernel->sources.count - 1]->name);
         text_print(text, "kernel %d", i);
+        if (kernel->seconds > 0) text_print(text, " · %.1f µs", kernel->seconds * 1e6);
         close_box(text);
         text_put(text, "</a>\n");
     }
@@ -151,9 +152,13 @@ static void write_phase(Text *text, const Program *program, int index) {
 
 static void write_kernel(Text *text, const KernelReport *kernel, int index) {
     text_print(text,
-               "<section id=\"kernel%d\" style=\"background:%s\"><h2>Kernel %d · moves %" PRId64
-               " bytes</h2>\n<p>From",
+               "<section id=\"kernel%d\" style=\"background:%s\"><h2>Kernel %d · moves %" PRId64 " bytes",
                index, kernel_colour(index), index, kernel->bytes_moved);
+    if (kernel->seconds > 0)
+        text_print(text, " · %.2f µs · %.2f GB/s · %.2f GFLOPS", kernel->seconds * 1e6,
+                   billions_per_second(kernel->bytes_moved, kernel->seconds),
+                   billions_per_second(kernel->operations, kernel->seconds));
+    text_put(text, "</h2>\n<p>From");
     for (int i = 0; i < kernel->sources.count; i++) {
         text_put(text, i ? ", " : " ");
         write_escaped(text, SYNTAX_HTML, kernel->sources.items[i]->name);

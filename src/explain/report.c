@@ -135,8 +135,21 @@ static bool find_handovers(Context *cx, KernelReport *report, int index, int *wr
     return true;
 }
 
+static int64_t operations_of(const Node *node) {
+    if (node->prim != PRIM_MATMUL && node->prim != PRIM_CONVOLVE) return node->count;
+    const Node *right = node->inputs[1];
+    const int64_t *last = &right->shape.dims[right->shape.rank - 1];
+    int64_t terms = node->prim == PRIM_MATMUL ? last[-1] : right->count / last[0], operations;
+    return __builtin_mul_overflow(2 * node->count, terms, &operations) ? INT64_MAX : operations;
+}
+
+static void add_operations(int64_t *total, int64_t more) {
+    if (__builtin_add_overflow(*total, more, total)) *total = INT64_MAX;
+}
+
 static void measure_call(KernelReport *kernel) {
     kernel->cores = 1;
+    kernel->operations = operations_of(kernel->call->node);
     kernel->bytes_moved = bytes_moved_alone(kernel->call->node);
 }
 
@@ -146,10 +159,33 @@ static void measure_phase(Report *report, KernelReport *kernel, const Program *p
     for (int i = 0; i < program->nest.steps.count; i++) {
         const Step *step = program->nest.steps.items[i];
         report->pad_count += step->kind == STEP_PAD;
+        if (step->kind == STEP_COMPUTE || step->kind == STEP_REDUCE) {
+            const Step *counted = step->kind == STEP_REDUCE ? step->operands[0] : step;
+            add_operations(&kernel->operations, step_count(counted, program->nest.axis_count));
+        }
         if (!step->address.buffer) continue;
         int64_t times = step->kind == STEP_STORE && step->index_stride ? program->tiling.chunk_count : 1;
         kernel->bytes_moved += times * step_count(step, program->nest.axis_count) * dtype_size(step->dtype);
     }
+}
+
+/* A gather reads only some rows of its table. */
+static bool count_weights(Context *cx, Report *report) {
+    const Schedule *schedule = report->schedule;
+    int64_t *counted = NEW_ARRAY(cx, int64_t, schedule->list.buffers.count);
+    for (int i = 0; counted && i < schedule->launches.count; i++) {
+        const Launch *launch = &schedule->launches.items[i];
+        for (BufferAccess access = {0}; launch_next_access(launch, &access);) {
+            const Buffer *buffer = *access.buffer;
+            if (buffer->kind != BUFFER_CONSTANT) continue;
+            int64_t count = buffer->count - counted[buffer->index];
+            if (access.step && access.step->kind == STEP_GATHER)
+                count = MIN(count, step_count(access.step, launch->program->nest.axis_count));
+            counted[buffer->index] += count;
+            report->weight_bytes += count * dtype_size(buffer->dtype);
+        }
+    }
+    return counted != NULL;
 }
 
 bool report_gather(Context *cx, const Graph *graph, const Schedule *schedule, Report *report) {
@@ -174,6 +210,10 @@ bool report_gather(Context *cx, const Graph *graph, const Schedule *schedule, Re
         else
             return false;
     }
-    for (int i = 0; i < report->kernel_count; i++) report->bytes_fused += report->kernels[i].bytes_moved;
-    return count_unfused(cx, graph, report) && count_output_copies(cx, graph, report);
+    for (int i = 0; i < report->kernel_count; i++) {
+        report->bytes_fused += report->kernels[i].bytes_moved;
+        add_operations(&report->operations, report->kernels[i].operations);
+    }
+    return count_weights(cx, report) && count_unfused(cx, graph, report) &&
+           count_output_copies(cx, graph, report);
 }

@@ -20,6 +20,8 @@ typedef struct KernelReport {
     LIST(Handover) handovers; /* that it reads */
     int cores;
     int64_t bytes_moved, buffer_bytes;
+    int64_t operations; /* of arithmetic; a product counts a multiply and an add for each term */
+    double seconds;     /* of one run, where a profile tells */
 } KernelReport;
 
 typedef struct Report {
@@ -27,6 +29,9 @@ typedef struct Report {
     int kernel_count, operator_count, pad_count;
     KernelReport *kernels;
     int64_t bytes_fused, bytes_unfused;
+    int64_t weight_bytes; /* of constants, as far as a run reads them */
+    int64_t operations;
+    double seconds; /* of all the runs in a profile */
 } Report;
 
 bool report_gather(Context *cx, const Graph *graph, const Schedule *schedule, Report *report);
@@ -34,6 +39,11 @@ bool report_gather(Context *cx, const Graph *graph, const Schedule *schedule, Re
 static inline const char *call_place(const KernelReport *kernel) {
     return kernel->call_on_device ? "device" : "host";
 }
+
+static inline double billions_per_second(int64_t count, double seconds) {
+    return seconds > 0 ? (double)count * 1e-9 / seconds : 0;
+}
+
 /* Why the value is not fused into its reader. */
 const char *handover_reason(const Handover *handover);
 /* "compact", "aligned"...; a store has its operand's, and a folded broadcast is "folded". */

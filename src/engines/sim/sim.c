@@ -63,7 +63,7 @@ static bool run_launches(const Executable *executable, Run *run, bool trusting) 
     const Schedule *schedule = executable->schedule;
     PreparedCall *const *calls = executable->state;
     for (int i = 0; i < schedule->launches.count && keep_going(run); i++) {
-        run->launches_started = i + 1;
+        run_start_launch(run, i);
         if (calls[i]) library_run(calls[i], run, round_up(executable->scratch_bytes, CACHE_LINE));
         if (!(calls[i] ? keep_going(run)
                        : run_phase(schedule->target, schedule->launches.items[i].program, run, trusting)))
