@@ -9,6 +9,7 @@ enum { MAX_WORKLOAD_SLOTS = 32 };
 /* Its inputs are all made before its first output. Integer inputs index the rows of input 0. */
 typedef struct Workload {
     Graph *graph;
+    uint64_t random; /* from which sizes are drawn */
     int input_count;
     Node *inputs[MAX_WORKLOAD_SLOTS];
 } Workload;
@@ -239,12 +240,14 @@ WORKLOAD(odd_normalize_f64) {
     OUTPUT(normalized_rows(g, TYPED_INPUT(FUSEL_FLOAT64, n, 500)));
 }
 
-#define KIND(name) \
-    { #name, name }
-static const struct WorkloadKind {
+typedef struct WorkloadKind {
     const char *name;
     void (*build)(Workload *workload, Graph *graph, int64_t rows);
-} workload_kinds[] = {
+} WorkloadKind;
+
+#define KIND(name) \
+    { #name, name }
+static const WorkloadKind workload_kinds[] = {
     KIND(row_normalize),
     KIND(row_normalize_tail7),
     KIND(bias_gelu),

@@ -1,17 +1,18 @@
 /* Times memory-bound workloads on one engine, beside a copy of the same bytes on the same threads or GPU.
  *
- *     bench_workloads [ROWS [THREADS [NAME_PART [ENGINE]]]]
+ *     bench_workloads [ROWS [THREADS [NAME_PART [ENGINE [SEED...]]]]]
  *
- * ROWS scales the work: 16384 gives tensors of 64 MiB, and 64 keeps them in the cache. */
+ * ROWS scales the work: 16384 gives tensors of 64 MiB, and 64 keeps them in the cache. Each SEED draws
+ * new sizes for the workloads whose names begin with "drawn". */
 #include <math.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "bench.h"
+#include "drawn_graphs.h"
 #include "engines/cuda/gpu.h"
 #include "engines/engine.h"
-#include "workload_graphs.h"
 
 typedef struct Timed {
     const Engine *engine;
@@ -26,16 +27,24 @@ static void require(bool success, const Error *error) {
     exit(1);
 }
 
-/* Touched already, so that no run pays for page faults. */
+/* Workloads take their memory from one block in turn, so that none pays for page faults. */
+static struct {
+    char *start;
+    int64_t size, used, touched;
+} pool;
+
 static void *touched_memory(Context *cx, int64_t bytes) {
-    void *memory = memory_allocate((size_t)bytes);
-    require(memory && context_defer(cx, memory_free, memory), cx->error);
-    return memset(memory, 0, (size_t)bytes);
+    char *memory = pool.start + pool.used;
+    pool.used += round_up(bytes, SMALL_PAGE) + 5 * CACHE_LINE;
+    require(pool.start && pool.used <= pool.size, cx->error);
+    if (pool.used > pool.touched) memset(pool.start + pool.touched, 0, (size_t)(pool.used - pool.touched));
+    pool.touched = MAX(pool.touched, pool.used);
+    return memory;
 }
 
 /* Floats between 0.25 and 1.25, and integers below `limit`. */
 static void fill_randomly(const Node *node, void *data, int64_t limit) {
-    enum { PERIOD = 1 << 20 };
+    enum { PERIOD = 1 << 18 };
     uint64_t state = (uint64_t)node->id + 1;
     for (int64_t i = 0; i < MIN(node->count, PERIOD); i++) {
         state = state * 6364136223846793005U + 1442695040888963407U;
@@ -105,11 +114,11 @@ static void run_copy(Timed *timed) {
         copy_in_parallel(&timed->run.threads, &timed->copy);
 }
 
-/* The least time of a call, over a tenth of a second: other work on the machine can only add to it. */
+/* The least time of a call, over a twentieth of a second: other work on the machine can only add to it. */
 static double best_time(void (*call)(Timed *), Timed *timed) {
     bool queues = timed->engine->device == FUSEL_CUDA;
     double best = INFINITY, began = seconds();
-    for (int round = 0; round < 5 || seconds() - began < 0.1; round++) {
+    for (int round = 0; round < 5 || seconds() - began < 0.05; round++) {
         int calls = (int)CLAMP((queues ? 5e-3 : 1e-4) / best, 1, 1000);
         double start = seconds();
         for (int i = 0; i < calls; i++) call(timed);
@@ -120,10 +129,13 @@ static double best_time(void (*call)(Timed *), Timed *timed) {
 }
 
 /* Returns the time as a multiple of the copy's. */
-static double measure(const struct WorkloadKind *kind, const Engine *engine, int64_t rows, int threads) {
+static double measure(const WorkloadKind *kind, const Engine *engine, int64_t rows, int threads,
+                      uint64_t seed) {
     Error error = {0};
     Context cx = {.error = &error};
-    Workload workload = {.graph = graph_new(&cx, 0)};
+    Workload workload = {.graph = graph_new(&cx, 0), .random = seed};
+    for (const char *letter = kind->name; *letter; letter++) workload.random = workload.random * 31 + *letter;
+    pool.used = 0;
     require(workload.graph, &error);
     kind->build(&workload, workload.graph, rows);
     void *slots[MAX_WORKLOAD_SLOTS];
@@ -138,7 +150,8 @@ static double measure(const struct WorkloadKind *kind, const Engine *engine, int
     timed.copy.to = touched_memory(&cx, timed.copy.bytes);
     if (engine->device == FUSEL_CUDA) move_to_gpu(&cx, &timed, slots);
     double fused = best_time(run_engine, &timed), copy = best_time(run_copy, &timed);
-    printf("%-24s %10.1f %10.1f %8.2f\n", kind->name, fused * 1e6, copy * 1e6, fused / copy);
+    printf("%-24s %10.1f %10.1f %8.2f  %s\n", kind->name, fused * 1e6, copy * 1e6, fused / copy,
+           shape_text(&workload.inputs[0]->shape).text);
     context_release(&cx);
     return fused / copy;
 }
@@ -149,18 +162,26 @@ int main(int argc, char **argv) {
     const Engine *const *engine = engines;
     while (argc > 4 && *engine && strcmp((*engine)->name, argv[4]) != 0) engine++;
     if (rows < 32 || threads < 1 || !*engine) {
-        fputs("usage: bench_workloads [ROWS [THREADS [NAME_PART [ENGINE]]]], with 32 rows or more\n", stderr);
+        fputs(
+            "usage: bench_workloads [ROWS [THREADS [NAME_PART [ENGINE [SEED...]]]]], with 32 rows or more\n",
+            stderr);
         return 2;
     }
     Error error = {0};
     require((*engine)->device != FUSEL_CUDA || gpu_enter(0, &error), &error);
     double logarithms = 0;
     printf("%-24s %10s %10s %8s\n", "microseconds", (*engine)->name, "copy", "ratio");
-    for (int i = 0; i < COUNT_OF(workload_kinds); i++) {
-        if (argc > 3 && !strstr(workload_kinds[i].name, argv[3])) continue;
-        logarithms += log(measure(&workload_kinds[i], *engine, rows, threads));
+    pool.size = (rows << 16) + (64 << 20);
+    pool.start = memory_allocate((size_t)pool.size);
+    int seeds = MAX(argc - 5, 1), fixed = COUNT_OF(workload_kinds);
+    for (int i = 0; i < fixed + COUNT_OF(drawn_kinds) * seeds; i++) {
+        const WorkloadKind *kind = i < fixed ? &workload_kinds[i] : &drawn_kinds[(i - fixed) / seeds];
+        if (argc > 3 && !strstr(kind->name, argv[3])) continue;
+        uint64_t seed = i >= fixed && argc > 5 ? strtoull(argv[5 + (i - fixed) % seeds], NULL, 10) : 0;
+        logarithms += log(measure(kind, *engine, rows, threads, seed));
         count++;
     }
+    memory_free(pool.start);
     if (count > 1) printf("%-24s %30.2f\n", "geometric mean", exp(logarithms / count));
     return 0;
 }
