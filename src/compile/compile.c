@@ -101,7 +101,7 @@ static bool build_and_deliver(Module *module, const fusel_model *model, const Co
     Context *cx = module->cx;
     Emitter *e = &module->entry;
     const char *source = module_source(module), *header = source ? module_header(module) : NULL;
-    const char *work = header ? disk_cache_work_folder(cx, &(DiskCache){0}) : NULL;
+    const char *work = header ? temporary_work_folder(cx) : NULL;
     if (!work) return false;
     File library;
     OutputFile products[] = {

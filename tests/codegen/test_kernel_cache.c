@@ -2,6 +2,8 @@
  */
 #include <glob.h>
 #include <linux/capability.h>
+#include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +12,7 @@
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -40,12 +43,15 @@ static int enter(void **state) {
     setenv("CC", context_format(scratch, "./counting-cc %s/builds", here), 1);
     setenv("FUSEL_CACHE_DIR", "cache", 1);
     setenv("TMPDIR", here, 1);
+    setenv("TOP", here, 1);
     return unsetenv("FUSEL_CACHE_BYTES");
 }
 
 static int builds(void) {
     return (int)strlen(read_text("builds"));
 }
+
+static volatile int interrupt;
 
 /* Runs y = -x, and z = |w| of another shape: two kernels. Returns a status, or WRONG_RESULT. */
 static int run_model(const char *node_name, int64_t length) {
@@ -70,9 +76,11 @@ static int run_model(const char *node_name, int64_t length) {
     if (!status)
         status = fusel_prepare(model, (const char *[]){"x", "w", NULL},
                                (const char *[]){node_name, "z", NULL}, NULL, &call);
-    if (!status) status = fusel_run(call, inputs, outputs, NULL);
+    if (!status)
+        status = fusel_run(call, inputs, outputs, &(fusel_host){sizeof(fusel_host), .interrupt = &interrupt});
+    FILE *message = status ? fopen("message", "w") : NULL;
     if (status)
-        return file_write(scratch, "message", bytes_of_text(fusel_error())) ? (int)status : WRONG_RESULT;
+        return message && fputs(fusel_error(), message) >= 0 && !fclose(message) ? (int)status : WRONG_RESULT;
     bool right =
         ((float *)outputs[0].data)[length - 1] == (float)(length - 1) && ((float *)outputs[1].data)[4] == 4;
     return right ? FUSEL_OK : WRONG_RESULT;
@@ -167,6 +175,63 @@ TEST(concurrent_processes_share_a_cache) {
     assert_int_equal(find(FOLDER "/*", NULL), 2);
 }
 
+static void *run_in_a_thread(void *status) {
+    *(int *)status = run_once();
+    return NULL;
+}
+
+static int run_in_eight_threads(void) {
+    pthread_t threads[8];
+    int statuses[8], worst = FUSEL_OK;
+    for (int i = 0; i < 8; i++)
+        if (pthread_create(&threads[i], NULL, run_in_a_thread, &statuses[i])) return WRONG_RESULT;
+    for (int i = 0; i < 8; i++) pthread_join(threads[i], NULL), worst = MAX(worst, statuses[i]);
+    return worst;
+}
+
+/* Two threads may take one kernel each. */
+TEST(threads_build_a_kernel_once_and_all_hear_of_a_failure) {
+    assert_child(run_in_eight_threads, FUSEL_OK);
+    assert_in_range(builds(), 1, 2);
+    write_text("counting-cc", "#!/bin/sh\nsleep 0.01\nexit 1\n");
+    assert_int_equal(chmod("counting-cc", S_IRWXU), 0);
+    assert_child(run_in_eight_threads, FUSEL_UNSUPPORTED);
+}
+
+/* The first build stalls in a child of the compiler. */
+static pthread_t start_a_stalled_build(int *status) {
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, run_in_a_thread, status)) _exit(WRONG_RESULT);
+    while (access("stalled", F_OK)) nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    return thread;
+}
+
+static int fork_and_interrupt_during_a_build(void) {
+    alarm(60);
+    int building = FUSEL_OK, waiting = FUSEL_OK;
+    pthread_t builder = start_a_stalled_build(&building), waiter;
+    if (finish(start(run_once)) || rename("cache", "moved") ||
+        pthread_create(&waiter, NULL, run_in_a_thread, &waiting))
+        return WRONG_RESULT;
+    nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
+    interrupt = 1;
+    pthread_join(builder, NULL);
+    pthread_join(waiter, NULL);
+    interrupt = 0;
+    return building == FUSEL_INTERRUPTED && waiting == FUSEL_INTERRUPTED ? run_once() : WRONG_RESULT;
+}
+
+TEST(a_build_holds_up_neither_a_fork_nor_an_interrupt) {
+    install_compiler("[ -e $TOP/stalled ] || { touch $TOP/stalled; sleep 100; }");
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    assert_child(fork_and_interrupt_during_a_build, FUSEL_OK);
+    /* Every process of the build had the pipe open. */
+    close(ends[1]);
+    assert_int_equal(poll(&(struct pollfd){ends[0], .events = POLLIN}, 1, 30000), 1);
+    close(ends[0]);
+}
+
 TEST(a_damaged_entry_is_built_again) {
     assert_child(run_once, FUSEL_OK);
     for (int damage = 0; damage < 3; damage++) {
@@ -175,10 +240,10 @@ TEST(a_damaged_entry_is_built_again) {
         assert_true(find(FOLDER "/*", &path) && file_read(scratch, path, &entry));
         char *bytes = context_copy(scratch, entry.bytes.data, entry.bytes.size, 1);
         if (damage == 0) bytes[entry.bytes.size / 2] ^= 1;
-        assert_true(file_write(scratch, path,
-                               (Bytes){bytes, damage == 0   ? entry.bytes.size
-                                              : damage == 1 ? 5000
-                                                            : 0}));
+        /* In place, since the entries of one build are links to one file. */
+        FILE *file = fopen(path, "w");
+        fwrite(bytes, 1, damage == 0 ? entry.bytes.size : damage == 1 ? 5000 : 0, file);
+        assert_int_equal(fclose(file), 0);
         assert_child(run_once, FUSEL_OK);
         assert_child(run_once, FUSEL_OK);
         assert_int_equal(builds(), 2 + damage);
@@ -191,12 +256,12 @@ static int run_until_a_file_is_large(void) {
     limit.rlim_cur = 1 << 20;
     setrlimit(RLIMIT_FSIZE, &limit);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    signal(SIGXFSZ, SIG_DFL);
     return run_once();
 }
 
 TEST(a_kill_during_a_write_leaves_no_entry) {
     install_compiler("truncate -s 2M kernels.so");
+    signal(SIGXFSZ, SIG_DFL);
     assert_child(run_until_a_file_is_large, -SIGXFSZ);
     const char *left = NULL;
     int left_count = find(FOLDER "/*", NULL);
@@ -226,6 +291,34 @@ TEST(a_read_only_cache_is_read_and_not_needed) {
     assert_child(run_without_privileges, FUSEL_OK);
     chmod(FOLDER, S_IRWXU);
     assert_int_equal(builds(), 2);
+}
+
+static int run_with_a_quota(void) {
+    signal(SIGXFSZ, SIG_IGN);
+    return run_until_a_file_is_large();
+}
+
+TEST(a_cache_that_is_full_missing_or_runs_no_code_is_not_needed) {
+    install_compiler("case $PWD in */cache/*) echo no space left; exit 1; esac");
+    assert_child(run_once, FUSEL_OK);
+    install_compiler("case $PWD in */cache/*) echo rubbish >kernels.so; esac");
+    assert_child(run_once, FUSEL_OK);
+    int entries = find(FOLDER "/*", NULL);
+    install_compiler("truncate -s 2M kernels.so");
+    assert_child(run_with_a_quota, FUSEL_OK);
+    assert_int_equal(find(FOLDER "/*", NULL), entries);
+    setenv("FUSEL_CACHE_DIR", "builds/is-a-file", 1);
+    assert_child(run_once, FUSEL_OK);
+    assert_int_equal(find("fusel-work-*", NULL), 0);
+}
+
+TEST(a_build_in_the_cache_needs_no_other_disk) {
+    install_compiler("touch $TMPDIR/object.o");
+    setenv("TMPDIR", "builds/is-a-file", 1);
+    assert_child(run_once, FUSEL_OK);
+    setenv("FUSEL_CACHE_DIR", "builds/is-a-file", 1);
+    assert_child(run_once, FUSEL_UNSUPPORTED);
+    assert_contains(read_text("message"), "builds/is-a-file cannot be written");
 }
 
 TEST(a_folder_that_others_can_write_is_not_trusted) {
@@ -319,9 +412,13 @@ int main(void) {
         CACHE_TEST(a_process_needs_nothing_for_a_body_that_it_knows),
         CACHE_TEST(another_compiler_or_instruction_set_builds_anew),
         CACHE_TEST(concurrent_processes_share_a_cache),
+        CACHE_TEST(threads_build_a_kernel_once_and_all_hear_of_a_failure),
+        CACHE_TEST(a_build_holds_up_neither_a_fork_nor_an_interrupt),
         CACHE_TEST(a_damaged_entry_is_built_again),
         CACHE_TEST(a_kill_during_a_write_leaves_no_entry),
         CACHE_TEST(a_read_only_cache_is_read_and_not_needed),
+        CACHE_TEST(a_cache_that_is_full_missing_or_runs_no_code_is_not_needed),
+        CACHE_TEST(a_build_in_the_cache_needs_no_other_disk),
         CACHE_TEST(a_folder_that_others_can_write_is_not_trusted),
         CACHE_TEST(the_entries_unused_for_longest_make_room),
         CACHE_TEST(a_missing_or_failing_compiler_is_named),

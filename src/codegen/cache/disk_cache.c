@@ -124,15 +124,24 @@ static const char *work_folder_in(Context *cx, const char *parent) {
     return path && mkdtemp(path) && context_defer(cx, remove_folder, path) ? path : NULL;
 }
 
-const char *disk_cache_work_folder(Context *cx, const DiskCache *cache) {
+const char *temporary_work_folder(Context *cx) {
     const char *temporary = setting("TMPDIR") ? setting("TMPDIR") : "/tmp";
-    const char *path = cache->folder ? work_folder_in(cx, cache->folder) : NULL;
-    if (!path) path = work_folder_in(cx, temporary);
+    const char *path = work_folder_in(cx, temporary);
     if (!path)
-        error_set(cx->error, FUSEL_UNSUPPORTED,
-                  "cannot build kernels: neither the cache folder nor %s can be written (%s)", temporary,
+        error_set(cx->error, FUSEL_UNSUPPORTED, "cannot build kernels: %s cannot be written (%s)", temporary,
                   strerror(errno));
-    return context_ok(cx) ? path : NULL;
+    return path;
+}
+
+bool disk_cache_work(Context *cx, const DiskCache *cache, FolderWork *work, void *argument) {
+    const char *folder = cache->folder ? work_folder_in(cx, cache->folder) : NULL;
+    if (folder && work(cx, folder, argument)) return true;
+    if (cx->error->status == FUSEL_NO_MEMORY || cx->error->status == FUSEL_INTERRUPTED) return false;
+    Error first = *cx->error;
+    error_clear(cx->error);
+    if ((folder = temporary_work_folder(cx))) return work(cx, folder, argument);
+    if (first.status) *cx->error = first;
+    return false;
 }
 
 typedef struct StoredFile {

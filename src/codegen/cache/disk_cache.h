@@ -23,8 +23,12 @@ bool disk_cache_open(Context *cx, DiskCache *cache);
 bool disk_cache_find(Context *cx, const DiskCache *cache, const Digest *key, CacheEntry *entry);
 /* Stores one entry under several keys, and then drops the entries unused for longest if the cache is full. */
 void disk_cache_store(Context *cx, const DiskCache *cache, const Digest *keys, int key_count, Bytes contents);
-/* A private folder to build in: inside the cache if that can be written, and else among the temporary files.
- * It is removed with the context, or by a later store if the process is killed. NULL on failure. */
-const char *disk_cache_work_folder(Context *cx, const DiskCache *cache);
+
+/* A private folder among the temporary files, which is removed with the context. NULL on failure. */
+const char *temporary_work_folder(Context *cx);
+/* Calls `work` with a private folder inside the cache, which a later store removes if the process is killed.
+ * If it fails there, as on a disk that is full or runs no code, it gets a temporary one. */
+typedef bool FolderWork(Context *cx, const char *folder, void *argument);
+bool disk_cache_work(Context *cx, const DiskCache *cache, FolderWork *work, void *argument);
 
 #endif

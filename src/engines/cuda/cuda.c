@@ -9,7 +9,7 @@
 #include "engines/cuda/faults.h"
 #include "engines/cuda/gpu.h"
 #include "engines/cuda/libraries.h"
-#include "engines/cuda/loader.h"
+#include "engines/cuda/toolchain.h"
 #include "targets/targets.h"
 
 enum {

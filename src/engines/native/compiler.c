@@ -8,15 +8,17 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/numbers.h"
+#include "base/thread_state.h"
 
 #define WHITE_SPACE " \t\r\n"
 #define LOG_NAME "compiler.log"
 
-enum { QUOTED_BYTES = 1200 };
+enum { QUOTED_BYTES = 1200, POLL_NANOSECONDS = 500000 };
 
 const char *compiler_command(void) {
     const char *command = getenv("CC");
@@ -98,19 +100,22 @@ static int redirect(posix_spawn_file_actions_t *actions, const char *folder) {
     return failure ? failure : posix_spawn_file_actions_adddup2(actions, STDOUT_FILENO, STDERR_FILENO);
 }
 
-/* A host that blocks or ignores signals must not pass that on: the compiler waits for children too. */
-static int reset_signals(posix_spawnattr_t *attributes) {
+/* A host that blocks or ignores signals must not pass that on: the compiler waits for children too. A
+ * build that can be interrupted is a process group, so that the compiler's own children can be stopped. */
+static int set_attributes(posix_spawnattr_t *attributes) {
     sigset_t none, children;
     sigemptyset(&none);
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
     int failure = posix_spawnattr_setsigmask(attributes, &none);
     if (!failure) failure = posix_spawnattr_setsigdefault(attributes, &children);
-    return failure ? failure
-                   : posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    short flags =
+        POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | (interrupt_flag() ? POSIX_SPAWN_SETPGROUP : 0);
+    return failure ? failure : posix_spawnattr_setflags(attributes, flags);
 }
 
-static int start(pid_t *child, const char *program, char *const *words, const char *folder) {
+static int start(pid_t *child, const char *program, char *const *words, char *const *settings,
+                 const char *folder) {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     int failure = posix_spawn_file_actions_init(&actions);
@@ -118,8 +123,8 @@ static int start(pid_t *child, const char *program, char *const *words, const ch
     failure = posix_spawnattr_init(&attributes);
     if (!failure) {
         failure = redirect(&actions, folder);
-        if (!failure) failure = reset_signals(&attributes);
-        if (!failure) failure = posix_spawn(child, program, &actions, &attributes, words, environ);
+        if (!failure) failure = set_attributes(&attributes);
+        if (!failure) failure = posix_spawn(child, program, &actions, &attributes, words, settings);
         posix_spawnattr_destroy(&attributes);
     }
     posix_spawn_file_actions_destroy(&actions);
@@ -129,12 +134,17 @@ static int start(pid_t *child, const char *program, char *const *words, const ch
 /* A host that reaps every child takes the status; the output file then tells how it went. */
 static int wait_for(pid_t child) {
     int status = 0;
+    while (interrupt_flag() && !interrupt_pending()) {
+        if (waitpid(child, &status, WNOHANG)) return status;
+        nanosleep(&(struct timespec){.tv_nsec = POLL_NANOSECONDS}, NULL);
+    }
+    if (interrupt_flag()) kill(-child, SIGKILL);
     while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
     return status;
 }
 
 static bool fail_with_log(Context *cx, const char *folder, int status) {
-    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGINT)
+    if (interrupt_pending() || (WIFSIGNALED(status) && WTERMSIG(status) == SIGINT))
         return error_set(cx->error, FUSEL_INTERRUPTED, "interrupted");
     const char *path = context_format(cx, "%s/" LOG_NAME, folder);
     File log;
@@ -145,16 +155,26 @@ static bool fail_with_log(Context *cx, const char *folder, int status) {
                      log.bytes.data);
 }
 
+/* The compiler keeps its temporary files where it works, so it needs room on that disk alone. */
+static bool list_settings(Context *cx, CommandWords *settings) {
+    for (char **setting = environ; setting && *setting; setting++)
+        if (strncmp(*setting, "TMPDIR=", strlen("TMPDIR=")) != 0 && !LIST_PUSH(cx, *settings, *setting))
+            return false;
+    return LIST_PUSH(cx, *settings, "TMPDIR=.") && LIST_PUSH(cx, *settings, NULL);
+}
+
 bool compiler_run(Context *cx, const Compiler *compiler, const char *folder, const char *arguments,
                   const char *output) {
-    CommandWords words = {0};
+    CommandWords words = {0}, settings = {0};
     for (int i = 0; i < compiler->command.count; i++)
         if (!LIST_PUSH(cx, words, compiler->command.items[i])) return false;
     const char *rest = context_format(cx, "%s -o %s", arguments, output);
     const char *output_path = context_format(cx, "%s/%s", folder, output);
-    if (!rest || !output_path || !words_split(cx, &words, rest) || !LIST_PUSH(cx, words, NULL)) return false;
+    if (!rest || !output_path || !words_split(cx, &words, rest) || !LIST_PUSH(cx, words, NULL) ||
+        !list_settings(cx, &settings))
+        return false;
     pid_t child;
-    int failure = start(&child, compiler->program, words.items, folder);
+    int failure = start(&child, compiler->program, words.items, settings.items, folder);
     if (failure)
         return error_set(cx->error, failure == ENOMEM ? FUSEL_NO_MEMORY : FUSEL_UNSUPPORTED,
                          "cannot start the C compiler '%s': %s; the engine vm needs none", compiler->program,

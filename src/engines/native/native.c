@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "engines/host_run.h"
-#include "engines/native/loader.h"
+#include "engines/native/toolchain.h"
 #include "targets/targets.h"
 
 _Static_assert(NO_STEP == NO_FAULT, "kernels report faults as the host expects them");

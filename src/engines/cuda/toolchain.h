@@ -1,7 +1,6 @@
-/* From kernels' text to functions of the driver: out of this process's table, the disk cache, or one build.
- */
-#ifndef FUSEL_ENGINES_CUDA_LOADER_H
-#define FUSEL_ENGINES_CUDA_LOADER_H
+/* Kernels in CUDA, as modules of the driver for the loader. */
+#ifndef FUSEL_ENGINES_CUDA_TOOLCHAIN_H
+#define FUSEL_ENGINES_CUDA_TOOLCHAIN_H
 
 #include "codegen/cuda/cuda.h"
 

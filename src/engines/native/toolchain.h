@@ -1,6 +1,6 @@
-/* From the text of kernels to functions: found in this process, or in the disk cache, or else built. */
-#ifndef FUSEL_ENGINES_NATIVE_LOADER_H
-#define FUSEL_ENGINES_NATIVE_LOADER_H
+/* Kernels in C, as shared libraries for the loader. */
+#ifndef FUSEL_ENGINES_NATIVE_TOOLCHAIN_H
+#define FUSEL_ENGINES_NATIVE_TOOLCHAIN_H
 
 #include "codegen/c/cpu.h"
 #include "codegen/c/routines.h"
@@ -11,7 +11,7 @@ typedef struct NativeKernel {
     KernelFunction *function; /* valid for as long as the process lives */
 } NativeKernel;
 
-/* Sets each kernel's function. It runs the compiler once at most. */
+/* Sets each kernel's function. */
 bool native_load(Context *cx, Isa isa, NativeKernel *const *kernels, int count);
 
 #endif
