@@ -1,6 +1,7 @@
 /* Building a model node by node. Names are resolved at the end, so nodes may come in any order. */
 #include <string.h>
 
+#include "runtime/booleans.h"
 #include "runtime/model.h"
 #include "runtime/status.h"
 #include "runtime/storage.h"
@@ -167,6 +168,7 @@ void fusel_build_constant(fusel_builder *builder, const char *name, const fusel_
     copy.start = context_alloc(builder->cx, (size_t)region_bytes(&copy), 1);
     if (!copy.start) return;
     storage_copy(&copy, &given);
+    booleans_mend_in_place(&copy);
     Tensor tensor = {copy.dtype, copy.shape, copy.start};
     fusel_build_dtype(builder, "dtype", tensor.dtype);
     put_attribute(builder, "value",

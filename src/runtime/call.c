@@ -50,6 +50,13 @@ const char *fusel_call_name(const fusel_call *call, fusel_role role, int index) 
     return (role == FUSEL_INPUTS ? selection->feeds : selection->fetches).items[index].name;
 }
 
+static void make_idle(fusel_call *call, Frame *frame) {
+    pthread_mutex_lock(&call->idle_lock);
+    frame->next_idle = call->idle;
+    call->idle = frame;
+    pthread_mutex_unlock(&call->idle_lock);
+}
+
 Frame *call_enter(fusel_call *call) {
     pthread_mutex_lock(&call->idle_lock);
     Frame *frame = call->idle;
@@ -59,17 +66,15 @@ Frame *call_enter(fusel_call *call) {
     if (!frame) return NULL;
     error_clear(&frame->error);
     frame->device.queue.stream = NULL;
-    frame_lock_variables(frame);
-    return frame;
+    if (frame_lock_variables(frame)) return frame;
+    make_idle(call, frame);
+    return NULL;
 }
 
 fusel_status call_leave(fusel_call *call, Frame *frame, bool succeeded) {
     frame_unlock_variables(frame);
     fusel_status status = succeeded ? FUSEL_OK : status_report(&frame->error, call->model->source->path);
-    pthread_mutex_lock(&call->idle_lock);
-    frame->next_idle = call->idle;
-    call->idle = frame;
-    pthread_mutex_unlock(&call->idle_lock);
+    make_idle(call, frame);
     return status;
 }
 

@@ -13,7 +13,7 @@ struct fusel_call {
     Frame *idle; /* as many as have ever run at once */
 };
 
-/* A frame with no error and the call's variables locked, or NULL when memory runs out. */
+/* A frame with no error and the call's variables locked, or NULL when memory runs out, or on an interrupt. */
 Frame *call_enter(fusel_call *call);
 /* Gives the frame back. If the work failed, reports the frame's error. */
 fusel_status call_leave(fusel_call *call, Frame *frame, bool succeeded);

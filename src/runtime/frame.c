@@ -1,10 +1,14 @@
 /* From a run's arguments to its plan. */
 #include "runtime/frame.h"
 
+#include <time.h>
+
 #include "base/memory.h"
+#include "base/thread_state.h"
+#include "runtime/booleans.h"
 #include "runtime/queued_run.h"
 
-enum { MAX_KEY_WORDS_PER_SLOT = 1 + 2 * MAX_RANK };
+enum { MAX_KEY_WORDS_PER_SLOT = 1 + 2 * MAX_RANK, PATIENCE_NS = 50000000, SECOND_NS = 1000000000 };
 
 /* Bind runs on the host, so it can read a device's memory only by waiting for a copy. */
 static bool fetch_slot(void *source, int slot) {
@@ -34,6 +38,7 @@ Frame *frame_new(const fusel_model *model, const Selection *selection) {
                                    .fetch = fetch_slot,
                                    .source = frame};
     frame->device.fetched = NEW_ARRAY(cx, Reserve, first.count);
+    frame->mended = NEW_ARRAY(cx, MendedBooleans, first.outputs);
     frame->key.words = NEW_ARRAY(cx, int64_t, (size_t)first.count * MAX_KEY_WORDS_PER_SLOT);
     frame->extents = NEW_ARRAY(cx, ByteRange, first.count);
     if (context_ok(cx)) return frame;
@@ -46,6 +51,8 @@ void frame_free(Frame *frame) {
     if (frame_has_queue(frame)) queued_run_release(frame);
     for (int slot = 0; frame->device.fetched && slot < frame->arguments.first.count; slot++)
         storage_free(frame->device.fetched[slot].memory);
+    for (int slot = 0; frame->mended && slot < frame->arguments.first.outputs; slot++)
+        storage_free(frame->mended[slot].copy.memory);
     storage_free(frame->workspace.memory);
     storage_free(frame->scratch.memory);
     storage_free(frame->snapshots.memory);
@@ -53,14 +60,61 @@ void frame_free(Frame *frame) {
     memory_free(frame);
 }
 
-void frame_lock_variables(const Frame *frame) {
-    for (int slot = frame->arguments.first.variables; slot < frame->arguments.first.outputs; slot++)
-        pthread_mutex_lock(&slot_variable(&frame->arguments, slot)->lock);
+static bool lock_unless_interrupted(pthread_mutex_t *lock) {
+    if (!interrupt_flag()) return pthread_mutex_lock(lock) == 0;
+    for (bool held = pthread_mutex_trylock(lock) == 0; !held;) {
+        if (interrupt_pending()) return false;
+        struct timespec until;
+        clock_gettime(CLOCK_REALTIME, &until);
+        until.tv_nsec += PATIENCE_NS;
+        until = (struct timespec){until.tv_sec + until.tv_nsec / SECOND_NS, until.tv_nsec % SECOND_NS};
+        held = pthread_mutex_timedlock(lock, &until) == 0;
+    }
+    return true;
+}
+
+static void unlock_variables_before(const Frame *frame, int end) {
+    for (int slot = frame->arguments.first.variables; slot < end; slot++)
+        pthread_mutex_unlock(&slot_variable(&frame->arguments, slot)->lock);
+}
+
+bool frame_lock_variables(const Frame *frame) {
+    for (int slot = frame->arguments.first.variables; slot < frame->arguments.first.outputs; slot++) {
+        if (lock_unless_interrupted(&slot_variable(&frame->arguments, slot)->lock)) continue;
+        unlock_variables_before(frame, slot);
+        return false;
+    }
+    return true;
 }
 
 void frame_unlock_variables(const Frame *frame) {
-    for (int slot = frame->arguments.first.variables; slot < frame->arguments.first.outputs; slot++)
-        pthread_mutex_unlock(&slot_variable(&frame->arguments, slot)->lock);
+    unlock_variables_before(frame, frame->arguments.first.outputs);
+}
+
+/* A variable's own memory was mended when it was set. */
+static bool mend_booleans(Frame *frame, int slot) {
+    Arguments *arguments = &frame->arguments;
+    Region *region = &arguments->regions[slot];
+    MendedBooleans *mended = &frame->mended[slot];
+    mended->original = NULL;
+    bool is_ours = slot >= arguments->first.variables && !slot_variable(arguments, slot)->bound;
+    if (is_ours || !booleans_need_mending(region)) return true;
+    if (!reserve_at_least(&mended->copy, region_bytes(region), &frame->error)) return false;
+    booleans_mend(region, mended->copy.memory);
+    mended->original = region->start;
+    region->start = mended->copy.memory;
+    return true;
+}
+
+/* What the plan updates must be the caller's own memory, which is then mended where it is. */
+static void return_to_updated_booleans(Frame *frame) {
+    Arguments *arguments = &frame->arguments;
+    for (int slot = 0; slot < arguments->first.outputs; slot++) {
+        char *original = frame->mended[slot].original;
+        if (!original || !frame->current->plan.results[slot]) continue;
+        booleans_mend(&arguments->regions[slot], original);
+        arguments->slots[slot] = arguments->regions[slot].start = original;
+    }
 }
 
 static bool load_variable(Frame *frame, int slot, DataNeed need) {
@@ -101,7 +155,7 @@ bool frame_load(Frame *frame, const fusel_tensor *inputs, const fusel_tensor *ou
                       : slot < first.outputs
                           ? load_variable(frame, slot, need)
                           : load_output(frame, slot, outputs ? &outputs[slot - first.outputs] : NULL);
-        if (!loaded) return false;
+        if (!loaded || (slot < first.outputs && !mend_booleans(frame, slot))) return false;
         arguments->slots[slot] = region->start;
         if (!region->dtype || region_on_host(region)) continue;
         arguments->slots[slot] = NULL;
@@ -171,7 +225,7 @@ static CachedPlan *search_cache(Frame *frame, PlanCache *cache) {
     return NULL;
 }
 
-bool frame_find_plan(Frame *frame, PlanCache *cache) {
+static bool find_plan(Frame *frame, PlanCache *cache) {
     make_key(frame);
     if (frame->current && plan_key_equal(frame->current->key, frame->key) &&
         plan_holds(frame, &frame->current->plan))
@@ -184,4 +238,10 @@ bool frame_find_plan(Frame *frame, PlanCache *cache) {
     frame->current = entry;
     return !is_new || plan_holds(frame, &entry->plan) ||
            error_set(&frame->error, FUSEL_INVALID, "an input changed while the run was being planned");
+}
+
+bool frame_find_plan(Frame *frame, PlanCache *cache) {
+    if (!find_plan(frame, cache)) return false;
+    return_to_updated_booleans(frame);
+    return true;
 }

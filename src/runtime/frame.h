@@ -23,6 +23,12 @@ typedef struct DeviceBlock {
     struct DeviceBlock *next;
 } DeviceBlock;
 
+/* What a run reads in place of bools that are not all 0 or 1. */
+typedef struct MendedBooleans {
+    Reserve copy;
+    char *original; /* NULL if this run has no need of the copy */
+} MendedBooleans;
+
 typedef struct Frame {
     Context cx;
     Error error;
@@ -36,6 +42,7 @@ typedef struct Frame {
     int register_capacity;
     int64_t *positions;
     Reserve workspace, scratch, snapshots;
+    MendedBooleans *mended; /* by slot */
     struct {
         fusel_device kind; /* the engine's; the rest is for one with queues */
         DeviceQueue queue;
@@ -49,7 +56,8 @@ typedef struct Frame {
 Frame *frame_new(const fusel_model *model, const Selection *selection);
 void frame_free(Frame *frame);
 
-void frame_lock_variables(const Frame *frame);
+/* False, with none of them held, if an interrupt comes while it waits. */
+bool frame_lock_variables(const Frame *frame);
 void frame_unlock_variables(const Frame *frame);
 /* Checks the caller's tensors and takes the variables as they are. NULL outputs are all to be allocated. */
 bool frame_load(Frame *frame, const fusel_tensor *inputs, const fusel_tensor *outputs, DataNeed need);

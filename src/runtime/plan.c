@@ -4,6 +4,8 @@
 #include <limits.h>
 #include <string.h>
 
+#include "base/thread_state.h"
+
 SlotNumbers slot_numbers(const Selection *selection) {
     int variables = selection->feeds.count, outputs = variables + selection->variables.count;
     int replacements = outputs + selection->fetches.count;
@@ -195,6 +197,8 @@ bool plan_make(Plan *plan, const Arguments *arguments, Error *error) {
         !engine->prepare(&plan->cx, &plan->executable, arguments->model->weights))
         return false;
     plan->first_update = find_first_update(plan->schedule, arguments->first.outputs);
+    /* Folding may have given up, and a plan must not depend on that. */
+    if (interrupt_pending()) return error_set(error, FUSEL_INTERRUPTED, "interrupted");
     /* The plan is shared from here on, and outlives this run's error. */
     plan->cx.error = NULL;
     return !error->status;

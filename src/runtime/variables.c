@@ -1,5 +1,6 @@
 /* Setting, reading and binding variables from outside a run. */
 #include "lower/lower.h"
+#include "runtime/booleans.h"
 #include "runtime/model.h"
 #include "runtime/status.h"
 #include "runtime/storage.h"
@@ -53,6 +54,7 @@ static bool set(const VariableAccess *access) {
     Region value, copy;
     if (!read_given(access, DATA_REQUIRED, &value) || !make_dense_copy(access, &value, value.location, &copy))
         return false;
+    booleans_mend_in_place(&copy);
     variable_replace(access->variable, &copy, false);
     return true;
 }

@@ -179,6 +179,7 @@ TEST(a_host_lends_memory_and_threads_and_can_interrupt) {
     assert_true(output.data == lent && lent[LARGE - 1] == 8 && workers == 3);
     interrupt = 1;
     assert_int_equal(fusel_run(call, &input, &output, &host), FUSEL_INTERRUPTED);
+    interrupt = 0;
     host.user = NULL;
     assert_refused(fusel_run(call, &input, &(fusel_tensor){0}, &host), FUSEL_NO_MEMORY, "the host");
     assert_refused(fusel_run(call, &input, &output, &(fusel_host){0}), FUSEL_MISUSE, "size");
