@@ -156,7 +156,7 @@ FUSEL_API void fusel_builder_free(fusel_builder *builder);
 typedef struct fusel_call fusel_call;
 
 /* Each list ends with NULL. Any tensor can be fed; targets are run but not returned. In place of a list,
- * NULL means the model's inputs that are needed, its outputs, and no targets. */
+ * NULL means the model's inputs that are needed, its outputs unless there are targets, and no targets. */
 FUSEL_API fusel_status fusel_prepare(fusel_model *model, const char *const *feeds, const char *const *fetches,
                                      const char *const *targets, fusel_call **call);
 FUSEL_API void fusel_call_free(fusel_call *call);

@@ -83,6 +83,11 @@ class Model:
     def __repr__(self) -> str:
         return f"<fusel.Model from {list(self.inputs)} to {list(self.outputs)}>"
 
+    def _fetches(self, fetch: Names | None, targets: Names) -> tuple[str, ...]:
+        if fetch is not None:
+            return _names(fetch)
+        return () if targets else self._outputs
+
     def run(
         self,
         feeds: Mapping[str, object] = _NOTHING,
@@ -91,13 +96,13 @@ class Model:
         *,
         out: Mapping[str, NDArray[Any]] | None = None,
     ) -> dict[str, NDArray[Any]]:
-        """Computes the tensors named in `fetch`, or else the model's outputs.
+        """Computes the tensors named in `fetch`, or with no `targets` either, the model's outputs.
 
         `feeds` maps names to arrays, which are read where they are. `targets` are nodes that are
         run but not returned, such as assignments. A result named in `out` is written into that
         array, which must have its dtype and shape.
         """
-        fetches = self._outputs if fetch is None else _names(fetch)
+        fetches = self._fetches(fetch, targets)
         if out is not None:
             out = dict(out)
             if strays := out.keys() - fetches:
@@ -117,7 +122,7 @@ class Model:
         types: dict[str, Any] = {
             name: (self._model.describe(name)[0], tuple(shape)) for name, shape in shapes.items()
         }
-        fetches = self._outputs if fetch is None else _names(fetch)
+        fetches = self._fetches(fetch, targets)
         call = self._call((*feeds, *types), fetches, _names(targets))
         return call.explain(feeds, types, format)
 

@@ -56,3 +56,9 @@ bool map_put(Context *cx, Map *map, const void *key, size_t length, void *value)
     *entry = (MapEntry){key, length, hash, value};
     return true;
 }
+
+void *map_entry(const Map *map, size_t index, const char **key, size_t *length) {
+    *key = map->entries[index].key;
+    *length = map->entries[index].length;
+    return *key ? map->entries[index].value : NULL;
+}

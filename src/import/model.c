@@ -88,6 +88,18 @@ Port model_find(const Model *model, const char *name) {
     return index < count ? (Port){port->node, (int)index} : (Port){0};
 }
 
+const char *model_port_name(Context *cx, const Model *model, Port port) {
+    for (size_t i = 0, length; i < model->names.capacity; i++) {
+        const char *name;
+        const Port *named = map_entry(&model->names, i, &name, &length);
+        if (!named || named->node != port.node) continue;
+        if (named->index == port.index) return context_string(cx, name, length);
+        if (model->dialect != DIALECT_ONNX && named->index == 0)
+            return context_format(cx, "%.*s:%d", (int)length, name, port.index);
+    }
+    return NULL;
+}
+
 const Attribute *model_attribute(const ModelNode *node, const char *name) {
     for (int i = 0; i < node->attribute_count; i++)
         if (strcmp(node->attributes[i].name, name) == 0) return &node->attributes[i];

@@ -97,6 +97,8 @@ bool model_sort(Model *model);
 
 /* Finds "name" or "name:1"; the port's node is NULL if there is no such tensor. */
 Port model_find(const Model *model, const char *name);
+/* A name by which model_find finds the tensor, or NULL. It searches all names, so it is for messages. */
+const char *model_port_name(Context *cx, const Model *model, Port port);
 /* NULL if it is absent. */
 const Attribute *model_attribute(const ModelNode *node, const char *name);
 

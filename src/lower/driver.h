@@ -31,8 +31,9 @@ bool model_fold(Model *model, PassSet disabled);
 
 /* Whether this operator, which is not supported, saves or restores a checkpoint. */
 bool is_saver_operator(const char *name);
-/* A line for each kind of unsupported node among these, then the ways out. "" if none; NULL on failure. */
-const char *list_unsupported(Context *cx, const ModelNode *const *nodes, int count);
+/* A line for each kind of unsupported node among these, then the tensors that could be fed instead.
+ * Each node comes after its inputs. "" if there is none; NULL on failure. */
+const char *list_unsupported(Context *cx, const Model *model, const ModelNode *const *nodes, int count);
 
 /* Calls the node's `lower`, with the graph's origin set to it. `inputs` has room for operand_room(node). */
 bool lower_node(Graph *graph, const ModelNode *node, Node **inputs, Node **outputs);
@@ -56,6 +57,7 @@ typedef struct NodeStep {
     const Tensor *folded; /* stands in for the node and its inputs */
     int *operands;        /* a value for each input, or NO_VALUE */
     int first_output;
+    bool only_awaited; /* no fetch or write reads it, so it runs for its faults alone */
     int after_count;
     int *after; /* the steps that must come first, by their number before any reordering */
 } NodeStep;

@@ -99,6 +99,14 @@ static bool lower_writing_step(CallState *call, const NodeStep *step, Node **inp
     return true;
 }
 
+/* Nothing reads the primitives from `first` on, and yet their faults must be raised. */
+static bool keep_faults(Graph *graph, int first) {
+    for (int id = first; id < graph->nodes.count; id++)
+        if (graph_can_fault(graph->nodes.items[id]) && !graph_output(graph, graph->nodes.items[id], NO_SLOT))
+            return false;
+    return true;
+}
+
 static bool lower_step(CallState *call, const NodeStep *step) {
     const ModelNode *node = step->node;
     Node **outputs = &call->values[step->first_output], **inputs = call->operands;
@@ -111,7 +119,9 @@ static bool lower_step(CallState *call, const NodeStep *step) {
     call->operands += operand_room(node);
     if (!gather_inputs(call, step, inputs)) return false;
     if (node->op->writes) return lower_writing_step(call, step, inputs);
-    return lower_hooked(call, node, inputs, outputs, NULL);
+    int first = call->graph->nodes.count;
+    return lower_hooked(call, node, inputs, outputs, NULL) &&
+           (!step->only_awaited || keep_faults(call->graph, first));
 }
 
 /* A variable, and a write that yields the variable itself, are fetched as they are when the run ends. */

@@ -5,9 +5,12 @@
 
 typedef struct Usage {
     bool read, awaited; /* by a data edge, by a control edge */
-    bool after_saver;   /* it is, or comes after, a save or a restore */
-    bool after_input;   /* it is, or depends on, an input that must be fed */
+    bool after_upkeep;  /* it is, or comes after, a save, a restore or an optimiser's step */
+    bool after_write;   /* it comes after any write to a variable */
 } Usage;
+
+/* The default outputs are the results of the first of these kinds that the graph has. */
+typedef enum ResultKind { RESULT_PURE, RESULT_AFTER_WRITE, RESULT_LEFT_OVER, NO_RESULT } ResultKind;
 
 int model_variable_index(const ModelNode *node) {
     return node->facts->variable;
@@ -56,27 +59,24 @@ static bool find_inputs(Model *model) {
     return true;
 }
 
+static void inherit(Usage *own, const Usage *earlier) {
+    own->after_upkeep |= earlier->after_upkeep;
+    own->after_write |= earlier->after_write;
+}
+
 static void note_usage(const ModelNode *node, Usage *usage) {
     Usage *own = &usage[node->index];
-    own->after_saver = !node->op && is_saver_operator(node->origin.op);
-    own->after_input = node_has_flag(node, OP_FED) && node->input_count == 0;
+    own->after_upkeep = node->op ? node_has_flag(node, OP_TRAINS) : is_saver_operator(node->origin.op);
+    own->after_write = node->op && node->op->writes;
     for (int i = 0; i < node->input_count; i++) {
         if (!node->inputs[i].node) continue;
-        Usage *input = &usage[node->inputs[i].node->index];
-        input->read = true;
-        own->after_saver |= input->after_saver;
-        own->after_input |= input->after_input;
+        usage[node->inputs[i].node->index].read = true;
+        inherit(own, &usage[node->inputs[i].node->index]);
     }
     for (int i = 0; i < node->control_count; i++) {
         usage[node->controls[i]->index].awaited = true;
-        own->after_saver |= usage[node->controls[i]->index].after_saver;
+        inherit(own, &usage[node->controls[i]->index]);
     }
-}
-
-static bool is_result(const ModelNode *node, Usage usage) {
-    if (usage.read || usage.after_saver || node_has_flag(node, OP_HOUSEKEEPING)) return false;
-    if (node_has_flag(node, OP_INITIALISES) && !usage.after_input) return false;
-    return node->op || !usage.awaited; /* an assertion, say, is there only to be waited for */
 }
 
 /* An input, constant or variable that nothing uses, or the plain read that comes with each variable. */
@@ -87,10 +87,17 @@ static bool is_left_over(const ModelNode *node) {
            node_has_flag(source, OP_VARIABLE);
 }
 
-static bool add_results(Model *model, const Usage *usage, bool left_over) {
+static ResultKind result_kind(const ModelNode *node, Usage usage) {
+    if (usage.read || usage.after_upkeep || node_has_flag(node, OP_HOUSEKEEPING)) return NO_RESULT;
+    if (node->op ? node->op->writes : usage.awaited) return NO_RESULT; /* an assertion is only waited for */
+    if (usage.after_write) return RESULT_AFTER_WRITE;
+    return is_left_over(node) ? RESULT_LEFT_OVER : RESULT_PURE;
+}
+
+static bool add_results(Model *model, const Usage *usage, ResultKind kind) {
     for (int i = 0; i < model->nodes.count; i++) {
         ModelNode *node = model->nodes.items[i];
-        if (!is_result(node, usage[i]) || is_left_over(node) != left_over) continue;
+        if (result_kind(node, usage[i]) != kind) continue;
         for (int output = 0; output < node->output_count; output++)
             if (!add_port(model, &model->outputs, node, output)) return false;
     }
@@ -101,7 +108,9 @@ static bool find_outputs(Context *scratch, Model *model) {
     Usage *usage = NEW_ARRAY(scratch, Usage, model->nodes.count);
     if (!usage) return false;
     for (int i = 0; i < model->nodes.count; i++) note_usage(model->nodes.items[i], usage);
-    return add_results(model, usage, false) && (model->outputs.count > 0 || add_results(model, usage, true));
+    for (ResultKind kind = RESULT_PURE; kind < NO_RESULT && model->outputs.count == 0; kind++)
+        if (!add_results(model, usage, kind)) return false;
+    return true;
 }
 
 bool model_find_roles(Model *model) {

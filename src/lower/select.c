@@ -12,6 +12,7 @@ typedef struct Mark {
     int next_edge;       /* while it is open: its inputs count first, then its controls */
     int step;            /* once it is closed and wired */
     int *feed_of_output; /* NULL if none is fed; else the feed's number plus one, or 0 */
+    bool used;           /* a fetch or a write reads it, however indirectly */
     bool below_feed;     /* a tensor above it that is no input is fed */
 } Mark;
 
@@ -87,9 +88,9 @@ static bool add_feeds(Selector *selector, const char *const *names) {
     return true;
 }
 
-static bool add_fetches(Selector *selector, const char *const *names) {
+static bool add_fetches(Selector *selector, const char *const *names, const char *const *targets) {
     NamedPorts *fetches = &selector->selection->fetches;
-    if (!names) *fetches = selector->model->outputs;
+    if (!names && !(targets && *targets)) *fetches = selector->model->outputs;
     for (NamedPort fetch; names && *names; names++)
         if (!name_port(selector, *names, "fetch", &fetch) || !LIST_PUSH(selector->cx, *fetches, fetch))
             return false;
@@ -164,7 +165,8 @@ static bool walk(Selector *selector, const char *const *targets) {
 
 static bool refuse_unsupported(Selector *selector) {
     const Selection *selection = selector->selection;
-    const char *list = list_unsupported(selector->scratch, selection->nodes.items, selection->nodes.count);
+    const char *list =
+        list_unsupported(selector->scratch, selector->model, selection->nodes.items, selection->nodes.count);
     if (!list || !*list) return list != NULL;
     return error_set(selector->cx->error, FUSEL_UNSUPPORTED, "these are needed, and not supported:\n%.*s",
                      (int)strlen(list) - 1, list);
@@ -229,6 +231,18 @@ static bool number_variables(Selector *selector) {
     return true;
 }
 
+static void mark_used(Selector *selector) {
+    const Selection *selection = selector->selection;
+    for (int i = 0; i < selection->fetches.count; i++)
+        mark_of(selector, selection->fetches.items[i].port.node)->used = true;
+    for (int i = selection->nodes.count - 1; i >= 0; i--) {
+        const ModelNode *node = selection->nodes.items[i];
+        mark_of(selector, node)->used |= node->op->writes != 0;
+        for (int k = 0; mark_of(selector, node)->used && k < node->input_count; k++)
+            if (edge_source(selector, node, k)) mark_of(selector, node->inputs[k].node)->used = true;
+    }
+}
+
 static int value_of(const Selector *selector, Port port) {
     if (!port.node) return NO_VALUE;
     int feed = feed_of(selector, port);
@@ -275,6 +289,7 @@ static bool add_step(Selector *selector, const ModelNode *node) {
                      .folded = folded_value(selector, node),
                      .operands = NEW_ARRAY(selector->cx, int, node->input_count),
                      .first_output = wiring->wires.count,
+                     .only_awaited = !mark_of(selector, node)->used,
                      .after = NEW_ARRAY(selector->cx, int, edge_count(selector, node))};
     if (!step.operands || !step.after || !wire_inputs(selector, &step)) return false;
     for (int output = 0; output < node->facts->output_room; output++)
@@ -289,6 +304,7 @@ static bool wire_call(Selector *selector) {
     Selection *selection = selector->selection;
     Wiring *wiring = selection->wiring = NEW(cx, Wiring);
     if (!wiring || !number_variables(selector)) return false;
+    mark_used(selector);
     for (int i = 0; i < selection->feeds.count; i++) {
         Port port = selection->feeds.items[i].port;
         if (!LIST_PUSH(cx, wiring->wires, (Wire){port, i, node_has_flag(port.node, OP_VARIABLE)}))
@@ -317,7 +333,7 @@ Selection *select_call(Context *cx, const Model *model, const char *const *feeds
                          .marks = NEW_ARRAY(&scratch, Mark, model->nodes.count),
                          .cell_of_variable = NEW_ARRAY(&scratch, int, model->variables.count),
                          .stack = NEW_ARRAY(&scratch, const ModelNode *, model->nodes.count)};
-    bool ok = context_ok(cx) && add_feeds(&selector, feeds) && add_fetches(&selector, fetches);
+    bool ok = context_ok(cx) && add_feeds(&selector, feeds) && add_fetches(&selector, fetches, targets);
     if (ok) {
         selector.selection->model = model;
         mark_below_feeds(&selector);

@@ -1,105 +1,165 @@
-/* Tells the user which operators are out of scope, and what to do about it. */
+/* Tells the user which nodes are not supported, and how to do without them. */
 #include <string.h>
 
 #include "base/numbers.h"
 #include "base/text.h"
 #include "lower/driver.h"
 
-/* Beyond this many kinds, the names of nodes would crowd operators out of an error message. */
-enum { MOST_KINDS_IN_DETAIL = 8 };
-
-typedef struct WayOut {
-    const char *marks; /* an operator is of this kind if its name holds one of these words */
-    const char *advice;
-} WayOut;
-
-static const WayOut ways_out[] = {
-    {"Save Restore MergeV2Checkpoints ShardedFilename",
-     "Checkpoints are not read or written: freeze the graph, or give each variable its value as an input."},
-    {"Quantize Dequantize QLinear Integer NBits FakeQuant",
-     "Quantised models are out of scope: take the plain model, often model.onnx, in its place."},
-    {"com.microsoft. com.ms. _Fused _Mkl",
-     "The model was optimised for one runtime: take the plain export, often model.onnx, in its place."},
-    {"String string Lookup HashTable Regex Parse Decode Tokenize Vectorizer LabelEncoder CategoryMapper",
-     "Strings are out of scope: do the lookup or parsing outside, and feed the numeric tensor after it."},
-    {"Random TruncatedNormal Multinomial Bernoulli",
-     "Random operators are out of scope: feed their outputs, or export the model for inference."},
-    {"If While Loop Scan Case Switch Merge Enter Exit NextIteration TensorArray TensorList Sequence",
-     "Control flow is out of scope: export the model unrolled, or feed the tensors that come out of it."},
-    {"NonZero Unique Where NonMaxSuppression Compress DynamicPartition",
-     "Shapes that depend on bulk data are out of scope: feed the tensor that follows."},
-    {"Iterator Queue Dataset", "Input pipelines are not run: feed the tensors that they yield."},
-    {"", "Any tensor can be fed, which leaves out the nodes above it."},
+/* An error's message has limited room, which the names of the nodes share. */
+enum {
+    ROOM_FOR_KINDS = 1400,
+    ROOM_FOR_OPERATOR = 36,
+    SHORTEST_NAME = 12,
+    LONGEST_NAME = 100,
+    MOST_FEEDS = 6
 };
 
-static bool has_mark(const char *text, const char *marks) {
-    for (size_t length; (length = strcspn(marks, " ")) > 0; marks += length + (marks[length] == ' '))
-        if (memmem(text, strlen(text), marks, length)) return true;
-    return false;
-}
-
 bool is_saver_operator(const char *name) {
-    return has_mark(name, ways_out[0].marks);
+    static const char *const savers[] = {"Save",
+                                         "SaveV2",
+                                         "SaveSlices",
+                                         "Restore",
+                                         "RestoreV2",
+                                         "RestoreSlice",
+                                         "MergeV2Checkpoints",
+                                         "ShardedFilename",
+                                         "ShardedFilespec",
+                                         NULL};
+    return is_listed(name, savers);
 }
 
-static int find_way_out(const ModelNode *node) {
-    const char *cause = node->op ? strrchr(node->facts->message, ':') : node->origin.op;
-    int way = 0;
-    while (way < COUNT_OF(ways_out) - 1 && !(cause && has_mark(cause, ways_out[way].marks))) way++;
-    return way;
-}
+/* Where a node lies among the unsupported ones. */
+typedef struct Standing {
+    bool at_or_below; /* it is one, or reads one, however indirectly */
+    bool above;       /* one reads it so */
+} Standing;
 
-typedef struct Kind {
+/* The nodes of one operator, or the inputs and constants of one type. */
+typedef struct Obstacle {
     const ModelNode *first;
+    const char *type; /* of inputs and constants; else NULL */
     int count;
-} Kind;
+} Obstacle;
 
-typedef LIST(Kind *) Kinds;
+typedef struct Obstacles {
+    Context *cx;
+    const Model *model;
+    const ModelNode *const *nodes;
+    int count;
+    Standing *standings; /* by index in the model */
+    LIST(Obstacle *) kinds;
+} Obstacles;
 
-static bool group_by_operator(Context *cx, const ModelNode *const *nodes, int count, Kinds *kinds) {
+static void find_standings(const Obstacles *obstacles) {
+    Standing *standings = obstacles->standings;
+    for (int i = 0; i < obstacles->count; i++) {
+        const ModelNode *node = obstacles->nodes[i];
+        standings[node->index].at_or_below = node_is_unsupported(node);
+        for (int k = 0; k < node->input_count; k++)
+            if (node->inputs[k].node)
+                standings[node->index].at_or_below |= standings[node->inputs[k].node->index].at_or_below;
+    }
+    for (int i = obstacles->count - 1; i >= 0; i--) {
+        const ModelNode *node = obstacles->nodes[i];
+        if (!node_is_unsupported(node) && !standings[node->index].above) continue;
+        for (int k = 0; k < node->input_count; k++)
+            if (node->inputs[k].node) standings[node->inputs[k].node->index].above = true;
+    }
+}
+
+/* What an input, constant or variable holds that is not supported; NULL for any other node. */
+static const char *unsupported_type(const ModelNode *node) {
+    if (!node_has_flag(node, OP_FED | OP_VARIABLE) && strcmp(node->origin.op, OP_CONSTANT) != 0) return NULL;
+    for (int i = 0; i < node->attribute_count; i++)
+        if (node->attributes[i].kind == ATTRIBUTE_UNSUPPORTED) return node->attributes[i].strings[0];
+    return NULL;
+}
+
+/* An input or constant that leads to another obstacle goes with it, and is left out. */
+static bool find_kinds(Obstacles *obstacles) {
+    Context *cx = obstacles->cx;
     Map seen = {0};
-    for (int i = 0; i < count; i++) {
-        if (!node_is_unsupported(nodes[i])) continue;
-        const char *name = nodes[i]->origin.op;
-        Kind *kind = map_get(&seen, name, strlen(name));
+    for (int i = 0; i < obstacles->count; i++) {
+        const ModelNode *node = obstacles->nodes[i];
+        if (!node_is_unsupported(node)) continue;
+        const char *type = unsupported_type(node), *key = type ? type : node->origin.op;
+        if (type && obstacles->standings[node->index].above) continue;
+        Obstacle *kind = map_get(&seen, key, strlen(key));
         if (!kind) {
-            kind = NEW(cx, Kind);
-            if (!kind || !map_put(cx, &seen, name, strlen(name), kind) || !LIST_PUSH(cx, *kinds, kind))
+            kind = context_copy(cx, &(Obstacle){node, type, 0}, 1, sizeof *kind);
+            if (!kind || !map_put(cx, &seen, key, strlen(key), kind) ||
+                !LIST_PUSH(cx, obstacles->kinds, kind))
                 return false;
-            kind->first = nodes[i];
         }
         kind->count++;
     }
     return true;
 }
 
-static void describe_kind(Text *text, const Kind *kind, bool in_detail) {
+/* The end of a long name tells most. */
+static void put_name(Text *text, const char *name, size_t room) {
+    size_t length = strlen(name);
+    const char *end = name + (length > room ? length - room : 0);
+    while (end > name && (*end & 0xc0) == 0x80) end++; /* within a character of UTF-8 */
+    text_print(text, "'%s%s'", end > name ? "..." : "", end);
+}
+
+static void describe_kind(Text *text, const Obstacle *kind, int room) {
     const ModelNode *node = kind->first;
-    if (!in_detail)
-        text_print(text, "  %s", node->origin.op);
-    else if (node->op)
+    if (node->op && !kind->type) {
         text_print(text, "  %s", node->facts->message);
-    else
-        text_print(text, "  node '%.100s' (%s)", node->origin.name, node->origin.op);
-    if (in_detail && kind->count > 1) text_print(text, ", and %d more like it", kind->count - 1);
+    } else {
+        text_put(text, kind->type ? "  tensor " : "  node ");
+        put_name(text, node->origin.name, (size_t)room);
+        text_print(text, " (%s)", kind->type ? kind->type : node->origin.op);
+    }
+    if (kind->count > 1) text_print(text, ", and %d more", kind->count - 1);
     text_put(text, "\n");
 }
 
-const char *list_unsupported(Context *cx, const ModelNode *const *nodes, int count) {
-    Kinds kinds = {0};
-    if (!group_by_operator(cx, nodes, count, &kinds)) return NULL;
-    if (kinds.count == 0) return "";
-    Text text = {.cx = cx};
-    unsigned ways = 0;
-    for (int i = 0; i < kinds.count; i++) {
-        describe_kind(&text, kinds.items[i], kinds.count <= MOST_KINDS_IN_DETAIL);
-        ways |= 1U << find_way_out(kinds.items[i]->first);
+/* The tensors just past the last obstacles: feeding them leaves all of those out. */
+static void suggest_feeds(const Obstacles *obstacles, Text *text) {
+    Map seen = {0};
+    int found = 0;
+    for (int i = 0; i < obstacles->count; i++) {
+        const ModelNode *reader = obstacles->nodes[i];
+        if (node_is_unsupported(reader) || obstacles->standings[reader->index].above) continue;
+        for (const Port *port = reader->inputs; port < reader->inputs + reader->input_count; port++) {
+            if (!port->node) continue;
+            Standing standing = obstacles->standings[port->node->index];
+            bool blocked = standing.above ? standing.at_or_below : node_is_unsupported(port->node);
+            const size_t key_size = offsetof(Port, index) + sizeof port->index;
+            if (!blocked || unsupported_type(port->node) || map_get(&seen, port, key_size)) continue;
+            if (!map_put(obstacles->cx, &seen, port, key_size, port->node)) return;
+            const char *name =
+                found < MOST_FEEDS ? model_port_name(obstacles->cx, obstacles->model, *port) : "";
+            if (name && *name)
+                text_print(text, "%s'%.300s'", found ? ", " : "  To leave out what comes before, feed ",
+                           name);
+            found += name != NULL;
+        }
     }
-    for (int way = 0; way < COUNT_OF(ways_out); way++)
-        if (ways >> way & 1) text_print(&text, "  %s\n", ways_out[way].advice);
+    if (found > MOST_FEEDS) text_print(text, " and %d more", found - MOST_FEEDS);
+    if (found) text_put(text, ".\n");
+}
+
+const char *list_unsupported(Context *cx, const Model *model, const ModelNode *const *nodes, int count) {
+    int first = 0;
+    while (first < count && !node_is_unsupported(nodes[first])) first++;
+    if (first == count) return "";
+    Obstacles obstacles = {cx, model, nodes, count, .standings = NEW_ARRAY(cx, Standing, model->nodes.count)};
+    if (!obstacles.standings) return NULL;
+    find_standings(&obstacles);
+    if (!find_kinds(&obstacles)) return NULL;
+    Text text = {.cx = cx};
+    text_put(&text, "");
+    int room = CLAMP(ROOM_FOR_KINDS / MAX(obstacles.kinds.count, 1) - ROOM_FOR_OPERATOR, SHORTEST_NAME,
+                     LONGEST_NAME);
+    for (int i = 0; i < obstacles.kinds.count; i++) describe_kind(&text, obstacles.kinds.items[i], room);
+    suggest_feeds(&obstacles, &text);
     return context_ok(cx) ? text.data : NULL;
 }
 
 const char *model_list_unsupported(Context *cx, const Model *model) {
-    return list_unsupported(cx, (const ModelNode *const *)model->nodes.items, model->nodes.count);
+    return list_unsupported(cx, model, (const ModelNode *const *)model->nodes.items, model->nodes.count);
 }

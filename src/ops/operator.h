@@ -44,7 +44,7 @@ enum {
     OP_ACCEPTS_UNSET = 4,   /* input 0 may be a variable with no value, and is then NULL */
     OP_VARIABLE = 8,        /* the node is a variable, and has no `lower` */
     OP_HOUSEKEEPING = 16,   /* never among a graph's default outputs */
-    OP_INITIALISES = 32,    /* housekeeping when it depends on no input */
+    OP_TRAINS = 32,         /* an optimiser's step: what comes after it is no default output either */
     OP_FED = 64,            /* the node is an input of the model; its operand, if any, is a default */
     OP_OPTIONAL_LIST = 128, /* it takes ANY_NUMBER of inputs, and yet some may be absent */
 };

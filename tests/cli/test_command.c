@@ -67,7 +67,8 @@ TEST(a_variable_is_fed_by_name_and_its_file_is_left_alone) {
                     "  node_def { name: 'w' op: 'AssignAddVariableOp' input: ['h', 'r:value:0'] } } }");
     save("v.npy", FUSEL_INT32, 2, (int32_t[]){1, 2});
     for (int run = 0; run < 2; run++)
-        assert_contains(run_script(0, "fusel run m --input v:0=v.npy --target double"), "[2, 4]");
+        assert_contains(run_script(0, "fusel run m --input v:0=v.npy --target double --fetch y"), "[2, 4]");
+    assert_string_equal(run_script(0, "fusel run m --input v:0=v.npy --target double"), "");
     assert_contains(run_script(0, "fusel info m"), "variables:\n  v: int32 [2]");
     assert_fails(1, "fusel run m", "'v'");
 }

@@ -58,15 +58,33 @@ TEST(a_check_on_a_control_edge_runs) {
     assert_refuses(model, "x = float32[2] 1 inf", "y", FUSEL_INVALID, "node 'finite' (CheckNumerics)");
 }
 
-TEST(all_unsupported_operators_are_listed_with_a_way_out) {
-    fusel_model *model = text_model("x = input int32[]; s = AsString(x); id = StringToHashBucketFast(s);"
-                                    "r = RandomUniform(x); t = RandomUniform(x); y = AddN(id, r, t:1)",
+TEST(a_fault_in_a_node_that_is_only_awaited_is_raised) {
+    fusel_model *model = text_model("n = input int32[2]; q = Div(n, n); half = Neg(q); y = Neg(n, ^half);"
+                                    "picked = Gather(n, n)",
                                     NULL);
-    assert_refuses(model, "", "y", FUSEL_UNSUPPORTED, "(AsString)");
-    assert_contains(fusel_error(), "(StringToHashBucketFast)");
-    assert_contains(fusel_error(), "(RandomUniform), and 1 more");
-    assert_contains(fusel_error(), "feed the numeric tensor after it");
-    assert_runs(model, "id = int8[] 1; r = int8[] 2; t:1 = int8[] 4", "y = int8[] 7");
+    assert_runs(model, "n = int32[2] 1 1", "y = int32[2] -1 -1; ^picked");
+    assert_refuses(model, "n = int32[2] 1 0", "y", FUSEL_INVALID, "node 'q' (Div)");
+    assert_refuses(model, "n = int32[2] 1 2", "^picked", FUSEL_INVALID, "node 'picked' (Gather)");
+}
+
+TEST(all_unsupported_operators_are_listed_with_what_to_feed) {
+    fusel_model *model = text_model("x = input int32[]; s = Spell(x); same = Identity(s); id = Count(same);"
+                                    "r = Guess(x); t = Guess(x); y = AddN(id, r, t:1, r)",
+                                    NULL);
+    assert_refuses(model, "", "y", FUSEL_UNSUPPORTED, "node 's' (Spell)");
+    assert_contains(fusel_error(), "node 'id' (Count)");
+    assert_contains(fusel_error(), "node 'r' (Guess), and 1 more");
+    assert_contains(fusel_error(), "feed 'id', 'r', 't:1'.");
+    assert_runs(model, "id = int8[] 1; r = int8[] 2; t:1 = int8[] 4", "y = int8[] 9");
+}
+
+TEST(a_refusal_with_many_causes_names_a_node_for_each) {
+    char nodes[4096] = "n0 = input int32[]";
+    for (int i = 1, length = (int)strlen(nodes); i <= 30; i++)
+        length += snprintf(nodes + length, sizeof nodes - length, "; n%d = Unknown%d(n%d)", i, i, i - 1);
+    strncat(nodes, "; y = Neg(n30)", 20);
+    assert_refuses(text_model(nodes, NULL), "", "y", FUSEL_UNSUPPORTED, "node 'n1' (Unknown1)");
+    assert_contains(fusel_error(), "node 'n30' (Unknown30)\n  To leave out what comes before, feed 'n30'.");
 }
 
 TEST(any_tensor_can_be_fed_if_its_type_fits) {
@@ -92,16 +110,33 @@ TEST(a_fed_constant_overrules_what_was_inferred_from_it) {
     assert_runs(model, "axis = int32[] 1", "y = int8[2] 16 35");
 }
 
-TEST(default_outputs_leave_out_initialisers_and_savers) {
+TEST(default_outputs_leave_out_writes_and_savers) {
     fusel_model *model = text_model(
         "x = input float32[]; v = variable float32[]; zero = const float32[] 0; start = Assign(v, zero);"
         "init = NoOp(^start); read = Identity(v); ready = IsVariableInitialized(v); y = Add(x, v);"
         "save = SaveV2(v); saved = Identity(zero, ^save); old = RestoreV2(); restore = Assign(v, old);"
-        "step = AssignAdd(v, x)",
+        "step = AssignAdd(v, x); count = Identity(x, ^step); z = SaveTheDay(x)",
         NULL);
     assert_names(model, FUSEL_INPUTS, "x");
     assert_names(model, FUSEL_VARIABLES, "v");
-    assert_names(model, FUSEL_OUTPUTS, "y step");
+    assert_names(model, FUSEL_OUTPUTS, "y z");
+}
+
+TEST(a_result_after_a_write_is_a_default_output_only_if_there_is_no_other) {
+    fusel_model *model =
+        text_model("x = input float32[]; v = variable float32[]; add = AssignAdd(v, x); y = Neg(v, ^add);"
+                   "step = ApplyGradientDescent(v, x, x); loss = Identity(x, ^step)",
+                   NULL);
+    assert_names(model, FUSEL_OUTPUTS, "y");
+}
+
+TEST(targets_alone_fetch_nothing) {
+    fusel_model *model =
+        text_model("x = input int8[]; v = variable int8[]; y = Neg(x); add = AssignAdd(v, v)", NULL);
+    fusel_call *call;
+    assert_int_equal(fusel_prepare(model, NULL, NULL, (const char *[]){"add", NULL}, &call), FUSEL_OK);
+    assert_int_equal(fusel_call_count(call, FUSEL_OUTPUTS) + fusel_call_count(call, FUSEL_INPUTS), 0);
+    fusel_call_free(call);
 }
 
 static bool is_folded(const fusel_model *model, const char *name) {
@@ -250,10 +285,14 @@ TEST(the_order_of_lowering_ignores_the_order_in_the_file) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_what_the_fetches_need_is_fed_or_refused),
-        cmocka_unit_test(all_unsupported_operators_are_listed_with_a_way_out),
+        cmocka_unit_test(all_unsupported_operators_are_listed_with_what_to_feed),
+        cmocka_unit_test(a_refusal_with_many_causes_names_a_node_for_each),
+        cmocka_unit_test(a_fault_in_a_node_that_is_only_awaited_is_raised),
+        cmocka_unit_test(a_result_after_a_write_is_a_default_output_only_if_there_is_no_other),
+        cmocka_unit_test(targets_alone_fetch_nothing),
         cmocka_unit_test(any_tensor_can_be_fed_if_its_type_fits),
         cmocka_unit_test(a_fed_constant_overrules_what_was_inferred_from_it),
-        cmocka_unit_test(default_outputs_leave_out_initialisers_and_savers),
+        cmocka_unit_test(default_outputs_leave_out_writes_and_savers),
         cmocka_unit_test(arithmetic_on_weights_is_folded_once_unless_it_expands),
         cmocka_unit_test(a_fault_among_constants_is_left_for_the_call_that_needs_it),
         cmocka_unit_test(a_check_on_a_control_edge_runs),

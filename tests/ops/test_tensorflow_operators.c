@@ -38,6 +38,11 @@ static const Case cases[] = {
     {"TensorScatterAdd(a, b, c) bad_indices_policy='IGNORE'",
      {I23, "int32[3,2] 0 3 1 0 2 0", "int32[3] 10 20 30"},
      {"int32[2,3] 1 2 3 24 5 6"}},
+    {"SqrtGrad(a, b)", {"float32[2] 0 2", "float32[2] 0 8"}, {"float32[2] 0 2"}},
+    {"RsqrtGrad(a, b)", {"float32[2] inf 2", "float32[2] 0 1"}, {"float32[2] 0 -4"}},
+    {"ReciprocalGrad(a, b)", {"float32[2] inf 2", "float32[2] 0 1"}, {"float32[2] 0 -4"}},
+    {"Einsum(a) equation='ij->jij'", {"float32[1,2] 1 inf"}, {"float32[2,1,2] 1 0 0 inf"}},
+    {"UnsortedSegmentSum(a, b, c)", {I23, "int32[2] -1 -1", "int32[] 0"}, {"int32[0,3]"}},
     {"Round(a)", {"float32[3] 0.5 1.5 -2.5"}, {"float32[3] 0 2 -2"}},
     {"LeakyRelu(a)", {"float32[2] -5 5"}, {"float32[2] -1 5"}},
     {"Selu(a)", {"float32[2] -inf 1"}, {"float32[2] -1.7580993 1.0507010"}},
@@ -169,6 +174,7 @@ static const Case cases[] = {
 };
 
 static const Case refusals[] = {
+    {"UnsortedSegmentSum(a, b, c)", {I23, "int32[2] -1 0", "int32[] 0"}, {"out of range"}},
     {"AddN(a, a) N=3", {I23}, {"attribute 'N' is 3"}},
     {"Sum(a, b) Tidx=int64", {F23, "int32[] 0"}, {"attribute 'Tidx' is int64, and no operand is"}},
     {"GatherNd(a, b) bad_indices_policy='ERROR'", {I23, "int32[1] 2"}, {"out of range"}},

@@ -160,7 +160,7 @@ def test_variables_last_between_runs():
     model.variables["total"] = [1, 1, 1, 1]
     before = model.variables["total"]
     for row in X:
-        assert model.run({"x": row}, fetch=[], targets="add") == {}
+        assert model.run({"x": row}, targets="add") == {}
     assert model.variables["total"].tolist() == [13, 16, 19, 22]
     assert before.tolist() == [1, 1, 1, 1]
     with pytest.raises(KeyError):

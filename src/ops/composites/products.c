@@ -126,10 +126,8 @@ static bool parse_output(Einsum *einsum, Labels *output) {
     if (*einsum->at)
         return refuse(einsum, *einsum->at == ',' ? "there are more terms than operands"
                                                  : "a character is out of place");
-    if (label_set(output) & ~einsum->seen)
-        return refuse(einsum, "the output has a label that no operand has");
-    return __builtin_popcountll(label_set(output)) == output->count ||
-           refuse(einsum, "the output repeats a label");
+    return !(label_set(output) & ~einsum->seen) ||
+           refuse(einsum, "the output has a label that no operand has");
 }
 
 /* Building */
@@ -208,6 +206,25 @@ static EinsumTerm contracted(const Einsum *einsum, const EinsumTerm *a, const Ei
     return product;
 }
 
+/* An output that repeats a label has the result on that diagonal, and zeros elsewhere. */
+static Node *as_output(Graph *graph, const EinsumTerm *result, const Labels *output) {
+    Labels distinct = {0};
+    append_labels(&distinct, output, ~(LabelSet)0);
+    Node *y = arrange(graph, result, &distinct);
+    for (int axis = 0; y && axis < output->count; axis++) {
+        int first = 0;
+        while (output->items[first] != output->items[axis]) first++;
+        if (first == axis) continue;
+        y = op_expand(graph, y, AXIS(axis));
+        if (!y) return NULL;
+        Node *places = graph_iota(graph, FUSEL_INT64, y->shape.dims[first]);
+        Node *on_diagonal = graph_binary(graph, PRIM_EQUAL, op_along(graph, places, first, y->shape.rank),
+                                         op_along(graph, places, axis, y->shape.rank));
+        y = graph_select(graph, on_diagonal, y, op_constant_like(graph, y, 0));
+    }
+    return y;
+}
+
 Node *op_einsum(Graph *graph, const char *equation, Node *const *operands, int count) {
     if (count < 1) return graph_fail(graph, FUSEL_INVALID, "einsum needs an operand");
     Einsum einsum = {.graph = graph, .equation = equation, .at = equation};
@@ -232,5 +249,5 @@ Node *op_einsum(Graph *graph, const char *equation, Node *const *operands, int c
         EinsumTerm next = summed_down_to(graph, &terms[i], needed_after[i] | label_set(&result.labels));
         result = contracted(&einsum, &result, &next, needed_after[i]);
     }
-    return op_cast_like(graph, arrange(graph, &result, &output), operands[0]);
+    return op_cast_like(graph, as_output(graph, &result, &output), operands[0]);
 }

@@ -16,6 +16,12 @@ static Node *exponential_unit_gradient(Graph *graph, Node *gradient, Node *y, do
     return graph_select(graph, op_with_scalar(graph, PRIM_LESS, y, 0), below, above);
 }
 
+/* These functions have a pole at 0, where a gradient of 0 must not become a NaN. */
+static Node *unless_zero(Graph *graph, Node *gradient, Node *result) {
+    return graph_select(graph, op_with_scalar(graph, PRIM_EQUAL, gradient, 0),
+                        op_constant_like(graph, gradient, 0), result);
+}
+
 /* `at` is the activation's input or its output, whichever TensorFlow keeps for it. */
 static Node *chain_rule(Lowering *lowering, Node *gradient, Node *at) {
     Graph *graph = lowering->graph;
@@ -36,13 +42,17 @@ static Node *chain_rule(Lowering *lowering, Node *gradient, Node *at) {
         return op_mul(graph, op_mul(graph, gradient, at), op_scalar_with(graph, PRIM_SUB, 1, at));
     case GRADIENT_TANH:
         return op_mul(graph, gradient, op_scalar_with(graph, PRIM_SUB, 1, op_mul(graph, at, at)));
-    case GRADIENT_SQRT: return op_div(graph, op_with_scalar(graph, PRIM_MUL, gradient, 0.5), at);
+    case GRADIENT_SQRT:
+        return unless_zero(graph, gradient,
+                           op_div(graph, op_with_scalar(graph, PRIM_MUL, gradient, 0.5), at));
     case GRADIENT_RSQRT:
-        return op_mul(graph, op_with_scalar(graph, PRIM_MUL, op_mul(graph, gradient, at), -0.5),
-                      op_mul(graph, at, at));
+        return unless_zero(graph, gradient,
+                           op_mul(graph, op_with_scalar(graph, PRIM_MUL, op_mul(graph, gradient, at), -0.5),
+                                  op_mul(graph, at, at)));
     case GRADIENT_RECIPROCAL: break;
     }
-    return op_mul(graph, graph_unary(graph, PRIM_NEG, gradient), op_mul(graph, at, at));
+    return unless_zero(graph, gradient,
+                       op_mul(graph, graph_unary(graph, PRIM_NEG, gradient), op_mul(graph, at, at)));
 }
 
 Node *tf_gradient(Lowering *lowering) {

@@ -105,6 +105,12 @@ static Node *segment_terms(Graph *graph, Node *data, const Node *ids, int64_t co
     return long_sums ? graph_cast(graph, data, FUSEL_FLOAT64) : op_widen(graph, data);
 }
 
+/* With no segments, every id must be negative. That is checked as an index into one element. */
+static bool no_segments(Graph *graph, Node *ids) {
+    Node *present = graph_cast(graph, op_scalar_with(graph, PRIM_LESS_EQUAL, 0, ids), FUSEL_INT64);
+    return graph_output(graph, graph_check_indices(graph, present, 1, false), NO_SLOT);
+}
+
 /* A row with a negative id is dropped: it brings the identity to segment 0. */
 Node *tf_segment_reduce(Lowering *lowering) {
     Graph *graph = lowering->graph;
@@ -119,7 +125,7 @@ Node *tf_segment_reduce(Lowering *lowering) {
     Node *wide = segment_terms(graph, data, ids, count),
          *identity = op_constant_like(graph, wide, combine == PRIM_MUL);
     Node *base = graph_broadcast(graph, identity, &shape);
-    if (count == 0) return op_cast_like(graph, base, data);
+    if (count == 0) return no_segments(graph, ids) ? op_cast_like(graph, base, data) : NULL;
     AxisSet trailing = axes_between(ids->shape.rank, data->shape.rank);
     Node *dropped = op_expand(graph, op_with_scalar(graph, PRIM_LESS, ids, 0), trailing);
     Node *rows = graph_select(graph, dropped, identity, wide);

@@ -18,6 +18,10 @@
 #define WRITERS(reference, resource, count, lower, variant, written)                     \
     ROW(reference, count, count, lower, check_same, variant, WRITES_REFERENCE(written)), \
         ROW(resource, count, count, lower, NULL, variant, WRITES_RESOURCE(written))
+#define OPTIMISERS(how, count, lower, written)                                                \
+    ROW("Apply" how, count, count, lower, check_same, .flags = OP_RETURNS_TARGET | OP_TRAINS, \
+        .writes = written),                                                                   \
+        ROW("ResourceApply" how, count, count, lower, NULL, .flags = OP_TRAINS, WRITES_RESOURCE(written))
 #define SCATTERS(how, prim) WRITERS("Scatter" how, "ResourceScatter" how, 3, tf_scatter, PRIM_##prim, 1)
 #define ND_SCATTERS(how, prim)                                                                \
     WRITERS("ScatterNd" how, "ResourceScatterNd" how, 3, tf_scatter_nd_into, PRIM_##prim, 1), \
@@ -252,14 +256,14 @@ static const Operator rows[] = {
         .flags = OP_ACCEPTS_UNSET | OP_HOUSEKEEPING),
     ROW("IsVariableInitialized", 1, 1, tf_is_initialized, tf_check_is_initialized,
         .flags = OP_ACCEPTS_UNSET | OP_HOUSEKEEPING),
-    ROW("Assign", 2, 2, tf_assign, tf_check_assign, true,
-        .flags = OP_RETURNS_TARGET | OP_ACCEPTS_UNSET | OP_INITIALISES, .writes = 1),
+    ROW("Assign", 2, 2, tf_assign, tf_check_assign, true, .flags = OP_RETURNS_TARGET | OP_ACCEPTS_UNSET,
+        .writes = 1),
     ROW("AssignVariableOp", 2, 2, tf_assign, NULL, false, .flags = OP_ACCEPTS_UNSET, WRITES_RESOURCE(1)),
     WRITERS("AssignAdd", "AssignAddVariableOp", 2, tf_assign_combined, PRIM_ADD, 1),
     WRITERS("AssignSub", "AssignSubVariableOp", 2, tf_assign_combined, PRIM_SUB, 1),
-    WRITERS("ApplyGradientDescent", "ResourceApplyGradientDescent", 3, tf_gradient_descent, 0, 0x1),
-    WRITERS("ApplyMomentum", "ResourceApplyMomentum", 5, tf_momentum, 0, 0x3),
-    WRITERS("ApplyAdam", "ResourceApplyAdam", 10, tf_adam, 0, 0x7),
+    OPTIMISERS("GradientDescent", 3, tf_gradient_descent, 0x1),
+    OPTIMISERS("Momentum", 5, tf_momentum, 0x3),
+    OPTIMISERS("Adam", 10, tf_adam, 0x7),
 
     /* Layers. The variant of a convolution or a pool is its number of spatial axes. */
     ROW("MatMul", 2, 2, tf_matmul, tf_check_matmul),
