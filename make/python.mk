@@ -1,4 +1,4 @@
-.PHONY: python-package test-python bench bench-models wheel test-wheel
+.PHONY: python-package test-python test-torch-samples bench bench-models wheel test-wheel
 
 WHEEL_ENV := .venv-wheel
 # PyTorch takes gigabytes, so the targets that need it share an environment.
@@ -17,6 +17,10 @@ python-package: $(PYTHON_ENV)/has/tests/python
 
 test-python: python-package ## test the Python package and the PyTorch backend; downloads PyTorch
 	$(PYTHON) -m pytest
+
+test-torch-samples: python-package ## compare the PyTorch backend with eager on all of PyTorch's operator samples; takes hours
+	$(PYTHON) tests/python/operator_samples.py $(SAMPLES)
+	$(PYTHON) tests/python/operator_samples.py --permuted --dtypes float32 $(SAMPLES)
 
 # mypy reads PyTorch's types from it.
 lint-python: $(PYTHON_ENV)/has/tests/python

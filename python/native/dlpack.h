@@ -36,5 +36,7 @@ typedef struct DLExchange {
 
 /* False with an exception set if fusel has no such dtype, device or rank. */
 bool dlpack_describe(const DLTensor *from, fusel_tensor *tensor);
+/* NULL with an exception set if the class has none. */
+const DLExchange *dlpack_exchange_of(PyObject *tensor_class);
 
 #endif

@@ -63,12 +63,12 @@ fusel_options *options_from_python(PyObject *pairs);
 PyObject *model_wrap(fusel_model *model);
 PyObject *module_load(PyObject *module, PyObject *args);
 
-/* call.c, region.c, builder.c */
+/* call.c, region.c, neighbours.c, builder.c */
 
 /* Each list of names is a tuple. NULL with an exception set. */
 fusel_call *call_prepare(ModelObject *model, PyObject *feeds, PyObject *fetches, PyObject *targets);
 
-extern PyTypeObject call_type, region_type, builder_type;
+extern PyTypeObject call_type, region_type, neighbour_finder_type, builder_type;
 
 /* A call with no more tensors than this keeps their descriptions on the stack. */
 enum { FEW_TENSORS = 32 };

@@ -1,5 +1,5 @@
 /* A prepared call on a framework's own tensors: region(threads, *inputs, *outputs). The framework allocates
- * the outputs, and an input may also be a Python number. */
+ * the outputs, and an input may also be a Python number. An input tensor of bools is passed as its bytes. */
 #include "native.h"
 
 #include <sys/mman.h>
@@ -42,6 +42,15 @@ static bool describe_tensor(const RegionObject *self, PyObject *value, fusel_ten
     return self->exchange->describe(value, &exported) == 0 && dlpack_describe(&exported, tensor);
 }
 
+/* A view of other memory as bools may hold any bytes, so the region's model compares them with 0 itself. */
+static bool describe_input(const RegionObject *self, PyObject *value, fusel_tensor *tensor,
+                           int64_t *storage) {
+    if (!PyObject_TypeCheck(value, self->tensor_class)) return describe_number(value, tensor, storage);
+    if (!describe_tensor(self, value, tensor)) return false;
+    if (tensor->dtype == FUSEL_BOOL) tensor->dtype = FUSEL_UINT8;
+    return true;
+}
+
 /* The framework lends large workspaces, so that a model's many regions do not each keep one */
 
 typedef struct Workspace {
@@ -81,9 +90,8 @@ static bool run(const RegionObject *self, int threads, PyObject *const *values,
     const fusel_tensor *on_device = NULL;
     for (Py_ssize_t i = 0; i < self->input_count + self->output_count; i++) {
         fusel_tensor *tensor = &operands->tensors[i];
-        if (PyObject_TypeCheck(values[i], self->tensor_class)
-                ? !describe_tensor(self, values[i], tensor)
-                : !describe_number(values[i], tensor, &operands->numbers[i]))
+        if (i < self->input_count ? !describe_input(self, values[i], tensor, &operands->numbers[i])
+                                  : !describe_tensor(self, values[i], tensor))
             return false;
         if (tensor->device != FUSEL_HOST)
             on_device = tensor;
@@ -131,7 +139,7 @@ static PyObject *region_call(PyObject *object, PyObject *const *args, size_t fla
     return done ? Py_NewRef(Py_None) : NULL;
 }
 
-static const DLExchange *exchange_of(PyObject *tensor_class) {
+const DLExchange *dlpack_exchange_of(PyObject *tensor_class) {
     PyObject *capsule = PyObject_GetAttrString(tensor_class, "__dlpack_c_exchange_api__");
     const DLExchange *exchange = capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
     Py_XDECREF(capsule);
@@ -152,7 +160,7 @@ static PyObject *region_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
     self->model = Py_NewRef(model);
     self->tensor_class = (PyTypeObject *)Py_NewRef(tensor_class);
     self->allocate = Py_NewRef(allocate);
-    self->exchange = exchange_of(tensor_class);
+    self->exchange = dlpack_exchange_of(tensor_class);
     self->call = self->exchange ? call_prepare((ModelObject *)model, feeds, fetches, targets) : NULL;
     if (!self->call) {
         Py_DECREF(self);

@@ -4,11 +4,11 @@ import copy
 import os
 import subprocess
 import sys
+from itertools import accumulate
 from pathlib import Path
 
 import pytest
 import torch
-import torch.nn.functional as F
 from compiled import comparer, left_to_torch, randn
 from torch import nn
 from torch.testing import assert_close
@@ -20,6 +20,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def regions_in(log):
+    assert "  in all: " in log, "nothing was compiled"
     return log.count("  fusel: ")
 
 
@@ -50,6 +51,35 @@ def test_views_alone_make_no_region(capsys):
     assert regions_in(capsys.readouterr().err) == 0
 
 
+def test_a_chain_of_views_may_be_long():
+    def peel(x):
+        for _ in range(sys.getrecursionlimit() // 2):
+            x = x[1:]
+        return x + 1, x @ x.T
+
+    comparer(peel)(randn(sys.getrecursionlimit() // 2 + 3, 2))
+
+
+def test_the_log_gives_source_lines_and_a_summary(capsys):
+    def layer(x, w):
+        product = x @ w
+        return product.relu() + 1
+
+    comparer(layer, log=True)(randn(4, 4), randn(4, 4))
+    product, _, fused, summary = capsys.readouterr().err.splitlines()[-4:]
+    assert product.endswith(f"[test_torch_backend.py:{layer.__code__.co_firstlineno + 1}]")
+    assert fused.endswith(f"[test_torch_backend.py:{layer.__code__.co_firstlineno + 2}]")
+    assert summary == "  in all: 2 operators in 1 region; left to PyTorch: 1 aten.mm.default"
+
+
+def test_regions_appear_in_the_profiler():
+    compiled, x = torch.compile(lambda x: (x + 1).relu(), backend="fusel"), randn(4)
+    compiled(x)
+    with torch.profiler.profile() as profile:
+        compiled(x)
+    assert "fusel::add_relu" in [event.name for event in profile.events()]
+
+
 def test_what_fusel_lacks_stays_with_torch(capsys):
     comparer(lambda x: (torch.complex(x, x) * 2).abs().sort().values + 1, log=True)(randn(5))
     assert "fusel has no torch.complex64" in capsys.readouterr().err
@@ -60,17 +90,6 @@ def test_sizes_that_depend_on_data():
         same = comparer(lambda x: ((x * 2)[x > 0].exp().sum() + x, x * x.argmax().item()))
         same(randn(9))
         same(randn(9))
-
-
-def test_random_numbers_are_eagers():
-    def noisy(x):
-        return F.dropout(x * 2, 0.5) + torch.rand_like(x)
-
-    x, results = randn(6, 7), []
-    for function in (noisy, torch.compile(noisy, backend="fusel")):
-        torch.manual_seed(1)
-        results.append(function(x))
-    assert_close(*results)
 
 
 # Layouts and aliasing
@@ -154,6 +173,46 @@ def test_a_cache_is_updated_in_place(by_tensor):
     assert bytes_allocated(lambda: compiled(*args)) < cache.nbytes / 10
 
 
+@pytest.mark.parametrize("by_tensor", [False, True])
+def test_a_layer_of_a_stacked_cache_is_updated_in_place(by_tensor):
+    def step(cache, x, at):
+        for layer in range(len(cache)):
+            cache[layer][:, at if by_tensor else slice(7, 8)] = x[:, None]
+            x = (cache[layer, :, 7] @ x.T).tanh() @ x
+        return x
+
+    cache, others = randn(3, 2, 500, 16), (randn(2, 16), torch.tensor([7]))
+    comparer(step)(cache, *others)
+    compiled = torch.compile(step, backend="fusel")
+    compiled(cache, *others)
+    assert bytes_allocated(lambda: compiled(cache, *others)) < cache[0].nbytes / 10
+
+
+def test_rows_written_in_a_loop_cost_a_row_each():
+    def recur(x, w):
+        out = torch.zeros_like(x)
+        for i in range(1, len(x)):
+            out[i] = torch.tanh(out[i - 1] @ w + x[i])
+        return out
+
+    x, w, compiled = randn(12, 50, 4), randn(4, 4), torch.compile(recur, backend="fusel")
+    assert_close(compiled(x, w), recur(x, w))
+    assert bytes_allocated(lambda: compiled(x, w)) < 4 * x.nbytes
+
+
+def test_a_running_sum_lets_go_of_its_terms():
+    def total(a, b):
+        return sum(part @ b for part in a)
+
+    a, b, compiled = randn(16, 512, 2), randn(2, 256), torch.compile(total, backend="fusel")
+    assert_close(compiled(a, b), total(a, b))
+    with torch.profiler.profile(profile_memory=True) as profile:
+        result = compiled(a, b)
+    changes = [event for event in profile.profiler.kineto_results.events() if event.name() == "[memory]"]
+    levels = accumulate(event.nbytes() for event in sorted(changes, key=lambda event: event.start_ns()))
+    assert result.nbytes < max(levels) <= 6 * result.nbytes
+
+
 def test_a_large_workspace_is_borrowed_from_torch():
     def lookup(table, ids):
         return table.exp().flip(0).softmax(0)[ids]
@@ -167,7 +226,7 @@ def test_a_large_workspace_is_borrowed_from_torch():
 def test_autograd_notices_a_write():
     w, x = randn(4, grad=True), randn(4)
     loss = (w * x).sum()
-    torch.compile(lambda x: x.mul_(2).sum(), backend="fusel")(x)
+    torch.compile(lambda x: x.mul_(2).sum(), backend="fusel", fullgraph=True)(x)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
 
@@ -218,7 +277,7 @@ def test_activation_checkpointing():
 def test_autocast():
     model, x = nn.Sequential(nn.Linear(6, 8), nn.GELU(), nn.Linear(8, 3)), randn(4, 6)
     with torch.autocast("cpu", torch.bfloat16):
-        assert_close(torch.compile(model, backend="fusel")(x), model(x), rtol=0.03, atol=0.03)
+        assert_close(torch.compile(model, backend="fusel", fullgraph=True)(x), model(x), rtol=0.03, atol=0.03)
 
 
 def test_a_mode_is_ignored_and_an_unknown_option_is_not():

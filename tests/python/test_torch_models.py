@@ -52,11 +52,13 @@ def losses(model, batch):
 
 
 @pytest.mark.parametrize("make", [bert, gpt2, resnet])
-def test_like_eager(make):
+def test_like_eager(make, capsys):
     eager, batch = make()
-    compiled = torch.compile(copy.deepcopy(eager), backend="fusel")
+    compiled = torch.compile(copy.deepcopy(eager), backend="fusel", options={"log": True})
     want = losses(eager.train(), batch)
     assert want[-1] < want[0]
     assert_close(losses(compiled.train(), batch), want, rtol=1e-4, atol=1e-4)
     with torch.no_grad():
         assert_close(compiled.eval()(**batch).logits, eager.eval()(**batch).logits, rtol=1e-3, atol=1e-3)
+    log = capsys.readouterr().err
+    assert all(f"{role} graph\n  " in log for role in ("forward", "backward", "inference"))

@@ -29,6 +29,8 @@ WRITING = [
     lambda a, b: a.copy_(b * 1),
     lambda a, b: (a[1:4].copy_(b[:3] - 1), a)[1],
     lambda a, b: (a[2, ::2].zero_(), a)[1],
+    lambda a, b: (a[1][2:].copy_((a @ b)[0, 2:] % 3), a[2].copy_(a[1] @ b % 4), a)[2],
+    lambda a, b: (a[3].index_fill_(0, torch.arange(2), 5), a)[1],
     lambda a, b: a.index_put_((torch.arange(2) * 3,), b[:2] * 1),
 ]
 

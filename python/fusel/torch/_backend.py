@@ -10,14 +10,23 @@ from torch import fx
 from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import config as aot_config
-from torch._functorch._aot_autograd.descriptors import PlainAOTInput
+from torch._functorch._aot_autograd.descriptors import (
+    ForwardTokenAOTInput,
+    PlainAOTInput,
+    SyntheticBaseAOTInput,
+    ViewBaseAOTInput,
+)
 from torch._functorch._aot_autograd.schemas import ViewAndMutationMeta
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 
 from fusel._model import Options, make_options
+from fusel.torch import _random
+from fusel.torch._log import describe
+from fusel.torch._overlap import guarded
 from fusel.torch._partition import Region
 from fusel.torch._program import Program
+from fusel.torch._strides import EagerStrides
+from fusel.torch._writer import boxed_function, plain_function
 
 # Operators that are too rare for a translation of their own, and that PyTorch can break into ones
 # that have one. Tracing a decomposition costs about a millisecond for each of its parts.
@@ -37,7 +46,12 @@ DECOMPOSED += "sigmoid_backward tanh_backward"
 @cache
 def _decompositions() -> dict[Any, Callable[..., Any]]:
     aten = torch.ops.aten
-    return get_decompositions([getattr(aten, op) for op in DECOMPOSED.split() if hasattr(aten, op)])
+    table = get_decompositions([getattr(aten, op) for op in DECOMPOSED.split() if hasattr(aten, op)])
+    return {
+        **table,
+        aten.native_dropout.default: _random.dropout,
+        aten.native_dropout_backward.default: _random.dropout_backward,
+    }
 
 
 def backend(
@@ -59,14 +73,23 @@ def backend(
         fw_compiler=partial(compiler.compile, "forward"),
         bw_compiler=partial(compiler.compile, "backward"),
         inference_compiler=partial(compiler.compile, "inference"),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=_random.split_passes,
         decompositions=_decompositions(),
         keep_inference_input_mutations=True,
     )
     # An incoming gradient is copied unless it has the layout expected of it. Expect a standard one.
-    with aot_config.patch(guess_tangent_strides_as_outputs=False):
+    with (
+        aot_config.patch(guess_tangent_strides_as_outputs=False),
+        _random.keeping_every_draw(),
+        EagerStrides(),
+    ):
         wrapped: Callable[..., Any] = trace(module, example_inputs)
-    return compiler.direct or wrapped
+    if compiler.writes_to_shared_memory:  # the traced graph would hold the offsets of this call
+        if log:
+            print("fusel: PyTorch runs this graph, which writes to inputs that overlap", file=sys.stderr)
+        return module.forward
+    compiled = compiler.direct or wrapped
+    return guarded(compiled, module.forward, compiler.written) if compiler.written else compiled
 
 
 class _Compiler:
@@ -74,16 +97,31 @@ class _Compiler:
         self._options, self._log = options, log
         self._input_types = [type(x) for x in example_inputs]
         self.direct: Callable[..., Any] | None = None  # stands in for AOTAutograd's wrappers
+        self.written: list[int] = []  # inputs that must be apart from the others
+        self.writes_to_shared_memory = False
 
     def compile(self, role: str, module: fx.GraphModule, inputs: object) -> Callable[..., Any]:
         program = Program(module, self._options)
         if self._log:
-            print(f"fusel: {role} graph\n{program.describe()}", file=sys.stderr)
+            print(f"fusel: {role} graph\n{describe(program)}", file=sys.stderr)
         context = TracingContext.try_get()
-        facts = context.fw_metadata if context and role == "inference" else None
-        if facts and self._needs_no_wrappers(program, facts):
-            self.direct = program.plain_function(facts.mutated_graph_handled_indices_seen_by_autograd)
-        return program.boxed_function()
+        facts = context.fw_metadata if context and role != "backward" else None
+        if facts:
+            self._note_writes(module.graph, facts)
+        if facts and role == "inference" and self._needs_no_wrappers(program, facts):
+            self.direct = plain_function(program, facts.mutated_graph_handled_indices_seen_by_autograd)
+        return boxed_function(program)
+
+    def _note_writes(self, graph: fx.Graph, facts: ViewAndMutationMeta) -> None:
+        described = (node.meta.get("desc") for node in graph.find_nodes(op="placeholder"))
+        origins = [each for each in described if not isinstance(each, ForwardTokenAOTInput)]
+        self.writes_to_shared_memory = any(
+            isinstance(x, (SyntheticBaseAOTInput, ViewBaseAOTInput)) for x in origins
+        )
+        tensors = [each for each in self._input_types if issubclass(each, torch.Tensor)]
+        if len(tensors) > 1 and list not in self._input_types:  # compiled autograd passes a list
+            inputs = zip(origins, facts.input_info, strict=False)
+            self.written = [x.idx for x, use in inputs if use.mutates_data and isinstance(x, PlainAOTInput)]
 
     def _needs_no_wrappers(self, program: Program, facts: ViewAndMutationMeta) -> bool:
         """Whether the graph takes and gives just what Dynamo's does, and PyTorch computes none of it.

@@ -9,7 +9,18 @@ import torch
 from torch import Tensor
 
 from fusel.torch._table import TABLE, Build, Kind, example, translates
-from fusel.torch._values import Operand, Value, as_value, filled, literal, shape_of, wide
+from fusel.torch._values import (
+    Operand,
+    Value,
+    as_value,
+    bools_in,
+    bytes_of,
+    filled,
+    has_bytes,
+    literal,
+    shape_of,
+    wide,
+)
 
 
 def has_axes(x: object) -> bool:
@@ -34,6 +45,11 @@ def pointwise(names: str) -> Callable[[Build], Build]:
         return function
 
     return register
+
+
+def rounded(x: Any, out: Tensor) -> Any:
+    """Some of PyTorch's CPU kernels round a number to the common dtype too."""
+    return promoted(as_value(x, out.dtype) if out.is_cpu else x, out.dtype)
 
 
 def scaled(x: Value, factor: Operand) -> Value:
@@ -71,10 +87,15 @@ for _op in ("floor", "ceil", "trunc", "round"):
 
 # Arithmetic
 
-pointwise("add")(lambda a, b, alpha=1: a + scaled(b, alpha))
-pointwise("sub")(lambda a, b, alpha=1: a - scaled(b, alpha))
-pointwise("rsub")(lambda a, b, alpha=1: b - scaled(a, alpha))
-pointwise("mul")(operator.mul)
+
+def _adding(combine: Callable[[Value, Value], Value]) -> Callable[..., Value]:
+    return lambda out, a, b, alpha=1: combine(rounded(a, out), scaled(rounded(b, out), rounded(alpha, out)))
+
+
+translates("add")(_adding(operator.add))
+translates("sub")(_adding(operator.sub))
+translates("rsub")(lambda out, a, b, alpha=1: TABLE["sub"].build(out, b, a, alpha))
+translates("mul")(lambda out, a, b: rounded(a, out) * promoted(b, out.dtype))
 pointwise("prims::fma")(lambda a, b, x: a * b + x)  # what Dynamo makes of addcmul_
 pointwise("addcmul")(lambda x, a, b, value=1: x + scaled(a, value) * b)
 pointwise("addcdiv")(lambda x, a, b, value=1: x + scaled(a, value) / b)
@@ -82,7 +103,7 @@ pointwise("abs")(lambda x: x.apply("abs") if x.dtype.is_signed else x)
 pointwise("sign sgn")(lambda x: x if x.dtype == torch.bool else (x > 0).cast(x.dtype) - (x < 0))
 pointwise("exp2")(lambda x: as_value(2, x.dtype).apply("pow", x))
 # log2 and log10 stay with PyTorch: a quotient of logarithms is not whole at every power of the base.
-# Unlike the rest, these two round a number to half precision before they use it.
+# These two round a number to half precision on every device.
 translates("remainder")(lambda out, a, b: as_value(a, out.dtype).apply("mod", b))
 translates("fmod")(lambda out, a, b: as_value(a, out.dtype).apply("rem", b))
 
@@ -90,7 +111,7 @@ translates("fmod")(lambda out, a, b: as_value(a, out.dtype).apply("rem", b))
 @translates("div")
 def divide(out: Tensor, a: Operand, b: Operand, rounding_mode: str | None = None) -> Value:
     """PyTorch rounds a half-precision quotient of two tensors before it truncates it."""
-    dividend: Value = promoted(a, out.dtype)
+    dividend: Value = rounded(a, out)
     quotient = dividend.apply("floor_div" if rounding_mode == "floor" else "div", promoted(b, out.dtype))
     if rounding_mode != "trunc" or not out.dtype.is_floating_point:
         return quotient
@@ -108,11 +129,14 @@ CHEAP_POWERS: dict[float | None, Callable[[Value], Value]] = {
 }
 
 
-@pointwise("pow")
-def power(x: Value, exponent: Value) -> Value:
+@translates("pow")
+def power(out: Tensor, base: Operand, exponent: Operand) -> Value:
     """PyTorch has the same special cases, which differ from pow at -0 and -inf."""
+    x: Value = rounded(base, out)
     cheap = CHEAP_POWERS.get(literal(exponent))
-    return cheap(x) if cheap and x.dtype.is_floating_point else x.apply("pow", exponent)
+    if not cheap or not x.dtype.is_floating_point:
+        return x.apply("pow", rounded(exponent, out))
+    return cheap(x.cast(out.dtype) if out.dtype == torch.bfloat16 else x)  # bfloat16 rounds each product
 
 
 @pointwise("maximum max.other clamp_min")
@@ -185,6 +209,8 @@ def copy(out: Tensor, old: Value, new: Value, non_blocking: bool = False) -> Val
 
 @translates("copy_", Kind.ASSIGN, accepts=lambda node: node.all_input_nodes[0].op == "placeholder")
 def assign(out: Tensor, target: Value, new: Value, non_blocking: bool = False) -> Value:
+    if has_bytes(target):
+        return bools_in(bytes_of(target).apply("assign", bytes_of(new)))
     return target.apply("assign", new)
 
 

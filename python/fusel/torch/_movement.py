@@ -9,7 +9,19 @@ from torch import Tensor, fx
 from torch._prims_common import is_contiguous_or_false
 
 from fusel.torch._table import Kind, example, translates
-from fusel.torch._values import Operand, Value, as_value, filled, indices, literal, shape_of, size_of
+from fusel.torch._values import (
+    Operand,
+    Value,
+    as_value,
+    bools_in,
+    bytes_of,
+    filled,
+    has_bytes,
+    indices,
+    literal,
+    shape_of,
+    size_of,
+)
 
 # Tensors from nothing
 
@@ -19,7 +31,7 @@ def zeros(out: Tensor, *args: object, **options: object) -> Value:
     return filled(out, 0)
 
 
-@translates("empty empty_like empty_strided new_empty new_empty_strided", Kind.CONSTANT)
+@translates("empty empty_like empty_permuted empty_strided new_empty new_empty_strided", Kind.CONSTANT)
 def uninitialised(out: Tensor, *args: object, **options: object) -> Value:
     """Zeros inside a region. For anything else the memory is only allocated."""
     return filled(out, 0)
@@ -85,6 +97,8 @@ def _part(
     x: Value, new: Value | None, axis: int, begin: Any, end: Any, step: int = 1, index: bool = False
 ) -> Value:
     """A slice of x, or else x with `new` in its place. Bounds that change are fed on each run."""
+    if has_bytes(x):  # so that a write to a part of an input touches no more
+        return bools_in(_part(bytes_of(x), new and bytes_of(new), axis, begin, end, step, index))
     begin = 0 if begin is None else begin
     end = torch.iinfo(torch.int64).max if end is None else end
     bounds = (as_value(begin, torch.int64), None if index else as_value(end, torch.int64))

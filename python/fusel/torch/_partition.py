@@ -1,30 +1,26 @@
 """Splits a graph, in one walk, into regions for fusel and the nodes that stay with PyTorch.
 
 Nodes that fusel can translate wait in connected groups. A group is placed only when its result is
-needed, so that it takes in as much as it can; it then joins a region that already has its data in
-hand if there is one, and otherwise starts a new one. PyTorch's nodes keep their order.
+needed or its operands pile up, so that it takes in as much as it can; it then joins a region that
+already has its data in hand if there is one, and otherwise starts a new one. PyTorch's nodes keep
+their order.
 """
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 import torch
 from torch import fx
 
-from fusel.torch._survey import Survey, parent_of, tensors_of
+from fusel.torch._survey import Survey, parent_of, results_of, tensors_of
 from fusel.torch._table import Kind, example
-from fusel.torch._values import size_of
+from fusel.torch._values import layout_of
+from fusel.torch._writes import write_in_place
 
-aten = torch.ops.aten
-
-# PyTorch's own operators that would copy a whole input to change a part of it.
-IN_PLACE_FORMS: dict[object, object] = {
-    aten.index_put.default: aten.index_put_.default,
-    aten.index_copy.default: aten.index_copy_.default,
-    aten.index_add.default: aten.index_add_.default,
-    aten.scatter.src: aten.scatter_.src,
-    aten.scatter_add.default: aten.scatter_add_.default,
-}
+# A group stops waiting once it alone keeps alive more than so many times the memory of its results,
+HOARDING_FACTOR = 3
+HOARDING_BYTES = 1 << 20  # and at least this much.
 
 
 @dataclass(eq=False)
@@ -37,7 +33,6 @@ class Partition:
     def __init__(self, graph: fx.Graph, survey: Survey) -> None:
         self.steps: list[Region | fx.Node] = []
         self.kept_in: dict[fx.Node, fx.Node] = {}  # results that stay in the input they are written to
-        self.in_place: set[fx.Node] = set()  # PyTorch's nodes that run in their in-place form
 
         self._survey = survey
         self._sources: dict[fx.Node, list[fx.Node]] = {}  # what a node reads, seen through views
@@ -45,6 +40,7 @@ class Partition:
         self._step_of: dict[fx.Node, int] = {}
         self._last_region_with: dict[fx.Node, int] = {}
         self._readers: dict[fx.Node, list[fx.Node]] = defaultdict(list)  # by the storage they read
+        self._grown: dict[fx.Node, None] = {}  # what has joined a group since PyTorch's last node
         self._barrier = -1  # no group may be placed before this step
         results = graph.output_node().all_input_nodes
         self._returned = {survey.storage[node] for node in results}
@@ -86,12 +82,32 @@ class Partition:
         mutates = isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
         for source in list(self._waiting) if mutates else self._sources[node]:
             self._place(source)
+        if node.target is write_in_place:
+            for reader in self._readers[self._survey.storage[node.all_input_nodes[0]]]:
+                self._place(reader)
+        self._place_hoarders(node)
         self._step_of[node] = len(self.steps)
         self.steps.append(node)
         if mutates:
             self._barrier = len(self.steps)
 
+    def _place_hoarders(self, now: fx.Node) -> None:
+        """Otherwise a running sum of PyTorch's results would hold all its terms until the end."""
+
+        def is_read_later(node: fx.Node) -> bool:
+            return any(reader >= now for reader in self._survey.readers[node][-1:])
+
+        for group in dict.fromkeys(self._waiting[node] for node in self._grown if node in self._waiting):
+            owners = {self._survey.storage[x] for member in group.nodes for x in self._data_sources(member)}
+            made = (x for x in owners if x.op == "call_function" and parent_of(x) not in self._waiting)
+            held = sum(_bytes_of(x) for x in made if not is_read_later(x))
+            results = (x for node in group.nodes for x in results_of(node) if is_read_later(x))
+            if held >= HOARDING_BYTES and held > HOARDING_FACTOR * sum(map(_bytes_of, results)):
+                self._place(group.nodes[0])
+        self._grown.clear()
+
     def _add_to_group(self, node: fx.Node) -> None:
+        self._grown[node] = None
         group = self._waiting[node] = Region(tensors_of(node)[0].device, [node])
         for source in self._data_sources(node):
             other = self._waiting.get(source, group)
@@ -131,11 +147,8 @@ class Partition:
             self._place(reader)
         last_read = max((self._step_of[reader] for reader in readers), default=-1)
         self.kept_in[node] = target
-        may_stay = value not in self._returned and value not in self.kept_in and _alike(value, target)
-        if may_stay and self._can_run_in_place(value, target, last_read):
-            self.in_place.add(value)
-            self._step_of[node] = self._step_of[value]
-            return
+        alike = layout_of(example(value)) == layout_of(example(target))
+        may_stay = alike and value not in self._returned and value not in self.kept_in
         self._add_to_group(node)
         self._place(node, earliest=last_read)
         made_here = self._step_of.get(parent_of(value)) == self._step_of[node]
@@ -143,17 +156,10 @@ class Partition:
             self.kept_in[value] = target
         self._step_of[target] = self._step_of[node] + 1  # a later read must see the new contents
 
-    def _can_run_in_place(self, value: fx.Node, target: fx.Node, last_read: int) -> bool:
-        return (
-            value.target in IN_PLACE_FORMS
-            and value.args[0] is target
-            and self._step_of[value] == last_read
-            and all(self._survey.storage[x] is not target for x in value.all_input_nodes[1:])
-        )
 
-
-def _alike(a: fx.Node, b: fx.Node) -> bool:
-    def layout(tensor: torch.Tensor) -> object:
-        return tensor.dtype, tensor.device, [size_of(n) for n in (*tensor.shape, *tensor.stride())]
-
-    return layout(example(a)) == layout(example(b))
+def _bytes_of(node: fx.Node) -> int:
+    """A size that may change counts as large."""
+    return sum(
+        x.element_size() * math.prod(n if isinstance(n, int) else HOARDING_BYTES for n in x.shape)
+        for x in tensors_of(node)
+    )

@@ -14,7 +14,7 @@ from fusel._model import Options
 from fusel.torch._partition import Region
 from fusel.torch._survey import Survey, parent_of
 from fusel.torch._table import Kind, example
-from fusel.torch._values import DTYPE_NAMES, FEED, LITERAL, RESULT, Value, number_dtype, shape_of
+from fusel.torch._values import DTYPE_NAMES, FEED, LITERAL, RESULT, Value, bools_in, number_dtype, shape_of
 
 Feed: TypeAlias = fx.Node | sympy.Basic
 
@@ -27,8 +27,18 @@ class Translator:
         self._survey = survey
         self._members = set(region.nodes)
         self._known: dict[fx.Node, Any] = {}
-        for node in sorted(region.nodes):
+        for node in sorted(self._with_views(region.nodes)):
             self.value_of(node)
+
+    def _with_views(self, nodes: Sequence[fx.Node]) -> set[fx.Node]:
+        """A chain of views may be too long to follow by recursion."""
+        found, pending = set(nodes), list(nodes)
+        while pending:
+            for source in pending.pop().all_input_nodes:
+                if source not in found and self._survey.kind(source) is Kind.VIEW:
+                    found.add(source)
+                    pending.append(source)
+        return found
 
     def value_of(self, node: fx.Node) -> Any:
         if not isinstance(example(node), (Tensor, list, tuple)):
@@ -54,6 +64,8 @@ class Translator:
     def _translate(self, node: fx.Node) -> Any:
         parent, fake = parent_of(node), example(node)
         if parent not in self._members and self._survey.kind(node) not in (Kind.VIEW, Kind.CONSTANT):
+            if fake.dtype == torch.bool:
+                return self._finish(bools_in(Value(FEED, torch.uint8, source=node)), node)
             return self._finish(Value(FEED, fake.dtype, source=node), node)
         if parent is not node:
             return self._finish(self.value_of(parent)[node.args[1]], node)

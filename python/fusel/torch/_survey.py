@@ -1,6 +1,7 @@
 """A first walk over an ATen graph: what fusel can translate, and what aliases what."""
 
 import operator
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,6 +32,11 @@ def parent_of(node: fx.Node) -> fx.Node:
     return node.all_input_nodes[0] if node.target is operator.getitem else node
 
 
+def results_of(node: fx.Node) -> list[fx.Node]:
+    """The inverse of `parent_of`."""
+    return [node] if isinstance(example(node), Tensor) else list(node.users)
+
+
 class Survey:
     def __init__(self, graph: fx.Graph) -> None:
         self.symbols: dict[sympy.Symbol, tuple[fx.Node, str]] = {}  # an input, and how to ask it
@@ -38,6 +44,7 @@ class Survey:
         self.translations: dict[fx.Node, Translation] = {}
         self.left_out: dict[fx.Node, str] = {}  # with the reason
         self.storage: dict[fx.Node, fx.Node] = {}  # the node whose memory a node's result is in
+        self.readers: dict[fx.Node, list[fx.Node]] = defaultdict(list)  # of each storage, in order
         for node in graph.find_nodes(op="placeholder"):
             for size, query in _sizes_in(example(node)):
                 if size.node.expr.is_symbol:
@@ -46,6 +53,8 @@ class Survey:
             self.storage[node] = node
             if node.op == "call_function":
                 self._visit(node)
+            for source in node.all_input_nodes if node not in self.formulas else ():
+                self.readers[self.storage[source]].append(node)
 
     def kind(self, node: fx.Node) -> Kind | None:
         """None if PyTorch makes the node."""

@@ -29,6 +29,8 @@ FEED = "<feed>"  # an FX node, or an expression of the graph's symbols
 LITERAL = "<literal>"  # a Python number
 RESULT = "<result>"  # which result of inputs[0] they are
 
+BYTES = "<bytes>"  # the source of a cast that reads a fed tensor of bools
+
 
 class Value:
     """One tensor inside a region."""
@@ -137,6 +139,20 @@ def as_value(x: Operand, dtype: torch.dtype) -> Value:
     return x.cast(dtype)
 
 
+def bools_in(raw: Value) -> Value:
+    """Any byte but 0 is true, as in a `view(torch.bool)`."""
+    return Value("cast", torch.bool, raw, source=BYTES)
+
+
+def has_bytes(x: Value) -> bool:
+    return x.op == "cast" and x.dtype == torch.bool and x.source == BYTES
+
+
+def bytes_of(x: Value) -> Value:
+    raw = x.inputs[0] if has_bytes(x) else None
+    return raw or x.cast(torch.bool).cast(torch.uint8)
+
+
 def literal(x: object) -> float | None:
     """The number that an operand is known to be."""
     while isinstance(x, Value) and x.op == "cast":
@@ -155,6 +171,10 @@ def size_of(size: int | torch.SymInt) -> Size:
 
 def shape_of(tensor: torch.Tensor) -> tuple[Size, ...]:
     return tuple(map(size_of, tensor.shape))
+
+
+def layout_of(tensor: torch.Tensor) -> object:
+    return tensor.dtype, tensor.device, [size_of(n) for n in (*tensor.shape, *tensor.stride())]
 
 
 def count_over(x: Value, axes: Iterable[int]) -> Size:
