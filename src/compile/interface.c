@@ -114,11 +114,33 @@ static void write_boolean_check(const Parameter *parameter, Text *text) {
                parameter->name, parameter->name);
 }
 
-/* Shields the model from its caller's floating-point mode. */
+/* Nor has it memory for a copy of an input that an output would overwrite. */
+static void write_overlap_check(const Module *module, Text *text) {
+    text_put(text, "    const struct { uintptr_t start, size, written; } spans[] = {\n");
+    for (int slot = 0; slot < module->slot_count; slot++) {
+        const Parameter *parameter = &module->parameters[slot];
+        int64_t size =
+            parameter->name ? shape_count(&parameter->type.shape) * dtype_size(parameter->type.dtype) : 0;
+        if (size)
+            text_print(text, "        {(uintptr_t)%s, %" PRId64 ", %d},\n", parameter->name, size,
+                       parameter->written);
+    }
+    text_print(text,
+               "        {(uintptr_t)workspace, %" PRId64 ", 1}};\n"
+               "    for (unsigned i = 0; i < sizeof spans / sizeof *spans; i++)\n"
+               "        for (unsigned j = 0; spans[i].written && j < sizeof spans / sizeof *spans; j++)\n"
+               "            if (i != j && spans[i].start < spans[j].start + spans[j].size &&\n"
+               "                spans[j].start < spans[i].start + spans[i].size)\n"
+               "                return \"memory that the model writes overlaps another argument\";\n",
+               workspace_bytes(module));
+}
+
+/* Shields the model from its caller's mistakes and floating-point mode. */
 static void write_entry_point(const Module *module, Text *text) {
     const Parameter *end = module->parameters + module->slot_count;
     write_signature(module, text, "run", "");
     text_put(text, " {\n");
+    write_overlap_check(module, text);
     for (const Parameter *parameter = module->parameters; parameter < end; parameter++)
         if (parameter->name && parameter->type.dtype == FUSEL_BOOL && !parameter->written)
             write_boolean_check(parameter, text);

@@ -169,6 +169,36 @@ static Compiled *row_normalisation(void) {
     return compiled;
 }
 
+TEST(compiled_code_does_not_depend_on_its_caller) {
+    fusel_builder *builder = new_builder();
+    fusel_build_input(builder, "x", &ANY_SHAPE(FLOAT32));
+    fusel_build_input(builder, "keep", &ANY_SHAPE(BOOL));
+    NODE("square", "mul", "x", "x");
+    NODE("y", "SelectV2", "keep", "square", "x");
+    Compiled *compiled = finish(builder, NAMES("x", "keep"), NAMES("y"));
+    compiled->inputs[0] = RANDOM(2);
+    compiled->inputs[1] = SCALAR(&(bool){true}, BOOL);
+    compile_call(scratch, compiled->call, compiled->inputs, "model", "out");
+    assert_no_error(scratch->error);
+    write_text("caller.c",
+               "#include <fenv.h>\n#include <stdio.h>\n#include \"out/model.h\"\n"
+               "static char room[MODEL_WORKSPACE_BYTES];\n"
+               "int main(void) {\n"
+               "    float x[3] = {0x1p-70F, 0x1.000002p0F}, y[2];\n"
+               "    fesetround(FE_UPWARD);\n"
+               "    if (model_run(x, &(uint8_t){1}, y, room) || fegetround() != FE_UPWARD) return 1;\n"
+               "    fesetenv(FE_DFL_ENV);\n"
+               "    printf(\"%a %a\\n\", y[0], y[1]);\n"
+               "    puts(model_run(x, &(uint8_t){2}, y, room));\n"
+               "    puts(model_run(x, &(uint8_t){1}, x + 1, room));\n"
+               "}\n");
+    /* Linking with fast maths makes a program flush subnormals from its start. */
+    shell("cc -c caller.c && cc -ffast-math caller.o out/libmodel.so -lm -o caller && ./caller");
+    assert_string_equal(read_text("printed"), "0x1p-140 0x1.000004p+0\n"
+                                              "input1 is bool, but holds a byte other than 0 and 1\n"
+                                              "memory that the model writes overlaps another argument\n");
+}
+
 TEST(row_normalisation_stands_alone) {
     Compiled *compiled = row_normalisation();
     compile_and_build(compiled);
@@ -334,6 +364,7 @@ TEST(a_failure_writes_nothing) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(compiled_code_does_not_depend_on_its_caller),
         SCRATCH_TEST(row_normalisation_stands_alone),
         SCRATCH_TEST(a_kv_cache_moves_its_position_and_refuses_a_bad_one),
         SCRATCH_TEST(a_transformer_block_keeps_its_large_weights_apart),

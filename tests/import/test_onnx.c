@@ -295,7 +295,7 @@ TEST(a_model_and_its_data_may_be_links_into_one_folder) {
     assert_file_gives("model/m.onnx", "int16[2] 7 8");
 }
 
-TEST(large_external_data_is_mapped_and_not_copied) {
+TEST(aligned_external_data_is_used_where_it_lies) {
     enum { SIZE = 1 << 20 };
     assert_int_equal(truncate("model/data", SIZE), 0);
     write_file("model/m.onnx", external_model("int16[500000]", "data", "2"));
@@ -333,7 +333,7 @@ int main(void) {
         IN_FOLDER(external_data_may_start_anywhere),
         IN_FOLDER(external_data_stays_in_the_folder_and_in_the_file),
         IN_FOLDER(a_model_and_its_data_may_be_links_into_one_folder),
-        IN_FOLDER(large_external_data_is_mapped_and_not_copied),
+        IN_FOLDER(aligned_external_data_is_used_where_it_lies),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,10 @@
 """The package, apart from the PyTorch backend."""
 
 import array
+import ctypes.util
 import json
+import mmap
+import os
 import signal
 import subprocess
 import sys
@@ -134,6 +137,112 @@ def test_converts_integers_only_if_they_fit():
         model.run({"x": np.array([3, 128])})
 
 
+@pytest.mark.parametrize(
+    ("dtype", "x"),
+    [("HALF", np.float32([np.inf, -65520])), ("HALF", [1, 70000]), ("HALF", 1e5), ("FLOAT", [np.nan, 1e39])],
+)
+def test_refuses_a_finite_number_that_the_float_type_cannot_hold(dtype, x):
+    model = fusel.load(graph(placeholder("x", dtype), typed("v", "VariableV2", dtype, None)))
+    with pytest.raises(fusel.InvalidError, match=r"'x' is float.., which cannot hold -?\d"):
+        model.run({"x": x}, "x")
+    with pytest.raises(fusel.InvalidError, match="cannot hold"):
+        model.variables["v"] = x
+    edges = [65504, -np.inf, np.nan]
+    assert_array_equal(model.run({"x": edges}, "x")["x"], edges)
+
+
+def test_reads_what_an_array_means_and_not_its_bytes():
+    model = fusel.load(graph(placeholder("x", "BOOL"), node("y", "LogicalNot", "x")))
+    assert model.run({"x": np.uint8([0, 1, 2, 255]).view(bool)})["y"].tobytes() == b"\1\0\0\0"
+    with pytest.raises(fusel.InvalidError, match="masked"):
+        fusel.load(squares()).run({"x": np.ma.masked_less(X, 1)})
+
+
+@pytest.mark.parametrize("dtype", ["FLOAT", "DOUBLE"])
+def test_reads_a_lazy_sign(dtype):
+    x = pytest.importorskip("torch").tensor([1 + 2j, 3 + 4j], device="cpu").conj().imag
+    model = fusel.load(graph(placeholder("x", dtype), typed("v", "VariableV2", dtype, None)))
+    model.variables["v"] = x
+    assert model.run({"x": x}, "x")["x"].tolist() == model.variables["v"].tolist() == [-2, -4]
+
+
+def test_a_conversion_keeps_subnormals_that_the_host_flushes():
+    torch = pytest.importorskip("torch")
+    model = fusel.load(squares())
+    torch.set_flush_denormal(True)
+    try:
+        y = model.run({"x": [2.0**-149]})["y"]
+    finally:
+        torch.set_flush_denormal(False)
+    assert y.view(np.uint32).tolist() == [1]
+
+
+def test_writes_into_given_arrays():
+    model, y, x = fusel.load(squares()), np.zeros((4, 3), np.float32).T, X.copy()
+    results = model.run({"x": X}, ["square", "y"], out={"y": y})
+    assert results["y"] is y
+    assert_array_equal(y, results["square"] + X)
+    assert_array_equal(model.run({"x": x}, out={"y": x})["y"], y)
+    for out, error, message in [
+        ({"z": y}, ValueError, "'z'"),
+        ({"y": y[1:]}, fusel.InvalidError, "cannot take"),
+        ({"y": y.astype(float)}, fusel.InvalidError, "cannot take"),
+        ({"y": np.broadcast_to(y, y.shape)}, ValueError, "read-only"),
+        ({"y": [0]}, TypeError, "list"),
+    ]:
+        with pytest.raises(error, match=message):
+            model.run({"x": X}, out=out)
+
+
+def save_weights(path, weight, name="g", listed=False, **options):
+    onnx = pytest.importorskip("onnx")
+    tensor = onnx.numpy_helper.from_array(weight, "y")
+    if listed:
+        tensor = onnx.helper.make_tensor("y", tensor.data_type, weight.shape, weight)
+    y = onnx.helper.make_tensor_value_info("y", tensor.data_type, weight.shape)
+    onnx.save(onnx.helper.make_model(onnx.helper.make_graph([], name, [], [y], [tensor])), path, **options)
+
+
+EXTERNAL = {"save_as_external_data": True, "location": "data", "size_threshold": 0}
+# The length of a name decides whether the weights that follow it are aligned.
+STORAGES = [{"name": "g" * length} for length in range(1, 5)] + [EXTERNAL, {"listed": True}]
+
+
+def resident_bytes():
+    ctypes.CDLL(None).malloc_trim(0)
+    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+
+@pytest.mark.parametrize("storage", STORAGES, ids=str)
+def test_owns_its_weights_and_holds_them_once(tmp_path, storage):
+    path, weight = tmp_path / "m.onnx", np.arange(1 << 22, dtype=np.float32)
+    save_weights(path, weight, **storage)
+    models = []
+    for source in [path] if storage is EXTERNAL else [path.read_bytes(), path]:
+        before = resident_bytes()
+        models.append(fusel.load(source))
+        assert 0.8 < (resident_bytes() - before) / weight.nbytes < 1.5
+    for file in tmp_path.iterdir():
+        file.write_bytes(b"")
+    for model in models:
+        assert_array_equal(model.run()["y"], weight)
+
+
+@pytest.mark.parametrize("weights", ["copy", "map"])
+def test_maps_weights_only_when_asked(tmp_path, weights):
+    save_weights(tmp_path / "m.onnx", np.ones(1 << 17, np.float32), **EXTERNAL)
+    model = fusel.load(tmp_path / "m.onnx", weights=weights)
+    assert (str(tmp_path / "data") in Path("/proc/self/maps").read_text()) == (weights == "map")
+    assert model.run()["y"].sum() == 1 << 17
+
+
+def test_names_an_lfs_pointer_in_place_of_weights(tmp_path):
+    save_weights(tmp_path / "m.onnx", X[0], **EXTERNAL)
+    (tmp_path / "data").write_text("version https://git-lfs.github.com/spec/v1\nsize 16\n")
+    with pytest.raises(fusel.InvalidError, match="'data' is a Git LFS pointer"):
+        fusel.load(tmp_path / "m.onnx")
+
+
 @pytest.mark.parametrize("x", [np.array([1]), np.array([True]), np.array([1j]), "text", None], ids=repr)
 def test_refuses_another_kind_of_number(x):
     with pytest.raises(fusel.InvalidError, match="'x'"):
@@ -186,23 +295,25 @@ def test_many_threads_share_a_model():
         assert all(pool.map(is_right, [1, 7, 300, 100_000] * 50))
 
 
-# A sum over 10^12 elements. The second thread can only speak if the run has released the GIL.
+# Brief runs, then a long one with inputs of the same size.
+# The second thread can only speak if the run has released the GIL.
 ENDLESS = """
 import signal, threading, numpy as np, fusel
 from graphs import *
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
-model = fusel.load(graph(placeholder("a"), placeholder("b"), placeholder("axes", "INT32"),
-                         node("sum", "AddV2", "a", "b"), node("tanh", "Tanh", "sum"),
-                         node("y", "Sum", "tanh", "axes")))
+model = fusel.load(graph(*(placeholder(name, "INT64") for name in ("start", "end", "step")),
+                         node("all", "Range", "start", "end", "step"), node("squares", "Square", "all"),
+                         node("y", "Max", "squares", "start")))
 def run(size):
-    x = np.ones(size, np.float32)
-    return model.run({"a": x[:, None], "b": x, "axes": [0, 1]})["y"]
-run(1), run(1)
+    return model.run({"start": 0, "end": size, "step": 1})["y"]
+for _ in range(20):
+    run(2)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # as asyncio.run does when it ends
 threading.Timer(0.2, print, ["running"], {"flush": True}).start()
 try:
-    run(10**6)
+    run(10**12)
 except KeyboardInterrupt:
-    print("interrupted", run(1) > 0)
+    print("interrupted", run(4))
 """
 
 
@@ -213,6 +324,27 @@ def test_ctrl_c_stops_a_run_that_has_released_the_gil():
             assert child.stdout.readline() == "running\n"
             time.sleep(0.05)
             child.send_signal(signal.SIGINT)
-            assert child.communicate(timeout=30)[0] == "interrupted True\n"
+            assert child.communicate(timeout=30)[0] == "interrupted 9\n"
         finally:
             child.kill()
+
+
+BOUND = """
+import ctypes, os, sys, numpy as np, fusel
+from graphs import squares
+ctypes.CDLL(sys.argv[1])
+assert len(os.sched_getaffinity(0)) == 1
+before = set(os.listdir("/proc/self/task"))
+fusel.load(squares(), threads=2).run({"x": np.ones(1 << 22, np.float32)})
+(helper,) = set(os.listdir("/proc/self/task")) - before
+print(sorted(os.sched_getaffinity(int(helper))))
+"""
+
+
+def test_openmp_binds_only_its_own_threads():
+    openmp, processors = ctypes.util.find_library("gomp"), sorted(os.sched_getaffinity(0))
+    if not openmp or len(processors) < 2:
+        pytest.skip("needs libgomp and two processors")
+    command, environment = [sys.executable, "-c", BOUND, openmp], os.environ | {"OMP_PROC_BIND": "true"}
+    printed = subprocess.check_output(command, cwd=Path(__file__).parent, env=environment, text=True)
+    assert printed == f"{processors}\n"
