@@ -38,7 +38,7 @@ def convert(model: _native.Model, name: str, value: object) -> NDArray[Any]:
     As in the command, any float or integer type is converted if every value fits.
     Python's own numbers and lists have no dtype, so their integers also serve as floats.
     """
-    if np.ma.is_masked(value):
+    if hasattr(value, "filled") and np.ma.is_masked(value):  # numpy.ma is slow to import
         raise InvalidError(f"'{name}' has masked elements; say what they hold with its filled()")
     array = _as_array(value)
     declared, _ = model.describe(name)

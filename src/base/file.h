@@ -38,6 +38,9 @@ bool file_from_bytes(Context *cx, Bytes bytes, File *file);
  * in a copy. The original's memory is then given back, so those bytes can be had again only from here.
  * NULL on failure. */
 const void *file_aligned_part(Context *cx, const File *file, Bytes part, size_t alignment);
+/* The same at much less cost, where it can be done: moves the part down, over as many as `spare` bytes before
+ * it that nothing will read again. No other part may overlap it. */
+void file_align_in_place(const File *file, Bytes *part, size_t alignment, size_t spare);
 /* Notes that these bytes, of whatever file, were decoded into a copy. */
 bool file_note_spent(Context *cx, Bytes part);
 /* Gives back the memory of those in this file, once nothing will decode it again. */

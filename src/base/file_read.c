@@ -37,6 +37,10 @@ bool file_fail(Context *cx, const char *action, const char *path) {
     return error_set(cx->error, status, "%s: cannot %s: %s", path, action, strerror(errno));
 }
 
+static bool may_go_on(Context *cx) {
+    return !interrupt_pending() || error_set(cx->error, FUSEL_INTERRUPTED, "interrupted");
+}
+
 static void unmap(void *mapping) {
     const Bytes *bytes = mapping;
     munmap((void *)bytes->data, bytes->size);
@@ -53,7 +57,7 @@ static Bytes *keep_mapping(Context *cx, Bytes mapping) {
 static bool read_up_to(Context *cx, int descriptor, size_t capacity, File *file) {
     Bytes *bytes = &file->bytes;
     for (ssize_t got = 1; got && bytes->size < capacity; bytes->size += (size_t)MAX(got, 0)) {
-        if (interrupt_pending()) return error_set(cx->error, FUSEL_INTERRUPTED, "interrupted");
+        if (!may_go_on(cx)) return false;
         got = read(descriptor, (char *)bytes->data + bytes->size, MIN(capacity - bytes->size, LARGEST_READ));
         if (got < 0 && errno != EINTR) return file_fail(cx, "read it", file->path);
     }
@@ -83,18 +87,18 @@ static bool read_stream(Context *cx, int descriptor, File *file) {
     return room != NULL;
 }
 
-/* Room for `size` bytes, and one more with which to see that a file has ended. NULL on failure. */
+/* NULL on failure. */
 static char *make_room(Context *cx, size_t size, File *file) {
-    if (size < SMALLEST_PAGED) return context_alloc(cx, size + 1, 1);
+    if (size < SMALLEST_PAGED) return context_alloc(cx, size, 1);
     void *data = (int64_t)size > machine_memory()
                      ? MAP_FAILED
-                     : mmap(NULL, size + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+                     : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (data == MAP_FAILED) {
-        error_set(cx->error, FUSEL_NO_MEMORY, "%s: out of memory for its %zu bytes",
+        error_set(cx->error, FUSEL_NO_MEMORY, "%s: out of memory for %zu bytes",
                   file->path ? file->path : "the model", size);
         return NULL;
     }
-    if (!keep_mapping(cx, (Bytes){data, size + 1})) return NULL;
+    if (!keep_mapping(cx, (Bytes){data, size})) return NULL;
     memory_prefer_huge_pages(data, size);
     FilePages pages = {data, size, NEW_ARRAY(cx, const char *, size / SMALL_PAGE + 1)};
     file->pages = context_copy(cx, &pages, 1, sizeof pages);
@@ -111,7 +115,7 @@ static bool read_descriptor(Context *cx, int descriptor, size_t size, File *file
         return keep_mapping(cx, file->bytes) != NULL;
     }
     size_t capacity = MAX(size + 1, FIRST_READ);
-    file->bytes.data = make_room(cx, capacity - 1, file);
+    file->bytes.data = make_room(cx, capacity, file);
     /* A file that claimed a size and goes on past it has changed, which the caller will find. */
     return file->bytes.data && read_up_to(cx, descriptor, capacity, file) &&
            (file->bytes.size < capacity || size || read_stream(cx, descriptor, file));
@@ -155,7 +159,7 @@ bool file_from_bytes(Context *cx, Bytes bytes, File *file) {
     char *copy = make_room(cx, bytes.size, file);
     if (!copy) return false;
     for (size_t done = 0; done < bytes.size; done += LARGEST_READ) {
-        if (interrupt_pending()) return error_set(cx->error, FUSEL_INTERRUPTED, "interrupted");
+        if (!may_go_on(cx)) return false;
         memcpy(copy + done, bytes.data + done, MIN(LARGEST_READ, bytes.size - done));
     }
     file->bytes = (Bytes){copy, bytes.size};
@@ -221,7 +225,7 @@ const void *file_aligned_part(Context *cx, const File *file, Bytes part, size_t 
     memory_prefer_huge_pages(copy, part.size);
     /* Going by pieces keeps the peak at one copy. */
     for (size_t done = 0, size; done < part.size; done += size) {
-        if (interrupt_pending() && !error_set(cx->error, FUSEL_INTERRUPTED, "interrupted")) return NULL;
+        if (!may_go_on(cx)) return NULL;
         size = MIN(HUGE_PAGE - (uintptr_t)(part.data + done) % HUGE_PAGE, part.size - done);
         memcpy(copy + done, part.data + done, size);
         if (owned) give_pages(file->pages, (Bytes){part.data + done, size}, copy + done);
@@ -229,6 +233,12 @@ const void *file_aligned_part(Context *cx, const File *file, Bytes part, size_t 
             memory_release_pages(part.data + done, size);
     }
     return copy;
+}
+
+void file_align_in_place(const File *file, Bytes *part, size_t alignment, size_t spare) {
+    size_t shift = (uintptr_t)part->data % alignment;
+    if (shift && shift <= spare && holds(file->pages, *part))
+        part->data = memmove((char *)part->data - shift, part->data, part->size);
 }
 
 bool file_note_spent(Context *cx, Bytes part) {

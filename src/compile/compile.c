@@ -27,8 +27,10 @@ static void describe_slot(Module *module, const Arguments *arguments, const fuse
                           const Node *result, int slot) {
     SlotNumbers first = arguments->first;
     Parameter *parameter = &module->parameters[slot];
-    *parameter = (Parameter){
-        .source_name = slot_subject(arguments, slot).name, .remark = "", .written = result != NULL};
+    *parameter = (Parameter){.source_name = slot_subject(arguments, slot).name,
+                             .remark = "",
+                             .written = result != NULL,
+                             .given = slot < first.outputs};
     const char *role = "input";
     int number = slot;
     if (slot < first.variables) {

@@ -105,8 +105,13 @@ static void declare_routines(Module *module) {
     emit_declare(e, "static const Routines", "routines", emit_format(e, "{%s}", members));
 }
 
-/* With no memory in which to mend a bool that is neither 0 nor 1, compiled code refuses it. */
+/* Compiled code has no memory for a mended copy of bools that are not all 0 or 1. */
 static void write_boolean_check(const Parameter *parameter, Text *text) {
+    if (parameter->written) {
+        text_print(text, "    for (int64_t i = 0; i < %" PRId64 "; i++) %s[i] = %s[i] != 0;\n",
+                   shape_count(&parameter->type.shape), parameter->name, parameter->name);
+        return;
+    }
     text_print(text,
                "    uint8_t %s_bits = 0;\n    for (int64_t i = 0; i < %" PRId64 "; i++) %s_bits |= %s[i];\n"
                "    if (%s_bits > 1) return \"%s is bool, but holds a byte other than 0 and 1\";\n",
@@ -114,7 +119,7 @@ static void write_boolean_check(const Parameter *parameter, Text *text) {
                parameter->name, parameter->name);
 }
 
-/* Nor has it memory for a copy of an input that an output would overwrite. */
+/* Nor for a copy of an input that an output would overwrite. */
 static void write_overlap_check(const Module *module, Text *text) {
     text_put(text, "    const struct { uintptr_t start, size, written; } spans[] = {\n");
     for (int slot = 0; slot < module->slot_count; slot++) {
@@ -142,7 +147,7 @@ static void write_entry_point(const Module *module, Text *text) {
     text_put(text, " {\n");
     write_overlap_check(module, text);
     for (const Parameter *parameter = module->parameters; parameter < end; parameter++)
-        if (parameter->name && parameter->type.dtype == FUSEL_BOOL && !parameter->written)
+        if (parameter->name && parameter->type.dtype == FUSEL_BOOL && parameter->given)
             write_boolean_check(parameter, text);
     text_print(text, "    FloatMode mode = float_mode_reset();\n    const char *refusal = %s_compute(",
                module->name);

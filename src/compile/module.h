@@ -17,6 +17,7 @@ typedef struct Parameter {
     const char *remark;
     Tensor type;
     bool written;
+    bool given; /* the caller provides its values */
 } Parameter;
 
 typedef struct Constant {

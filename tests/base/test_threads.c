@@ -77,15 +77,14 @@ TEST(a_forked_child_has_a_pool_of_its_own) {
     assert_int_equal(status, 0);
 }
 
-static void nest(void *argument, int worker, int workers) {
-    (void)workers;
-    ((bool *)argument)[worker] = !each_worker_runs_once(WORKERS);
+static void nest(void *successes, int worker, int workers) {
+    ((int *)successes)[worker] = each_worker_runs_once(WORKERS) ? workers : 0;
 }
 
 TEST(work_may_start_more_work) {
-    bool failed[WORKERS] = {false};
-    parallel_for(&(Threads){.count = WORKERS}, WORKERS, nest, failed);
-    for (int i = 0; i < WORKERS; i++) assert_false(failed[i]);
+    int successes[WORKERS] = {0};
+    parallel_for(&(Threads){.count = WORKERS}, WORKERS, nest, successes);
+    for (int i = 0; i < WORKERS; i++) assert_int_equal(successes[i], WORKERS);
 }
 
 TEST(only_processors_in_the_affinity_mask_are_available) {

@@ -200,10 +200,14 @@ TEST(a_signal_stops_a_long_run) {
                "node { name: 'all' op: 'Range' input: ['0', 'n', '1'] }"
                "node { name: 'squares' op: 'Square' input: 'all' }"
                "node { name: 'y' op: 'Max' input: ['squares', '0'] }");
-    /* Before the run starts the signal kills, with the same status. One that is not heeded gives another. */
-    run_script(
+    /* The signal waits until it would be caught. The shell would have a background job ignore it. */
+    const char *printed = run_script(
         128 + SIGINT,
-        "timeout --foreground --preserve-status -k 20 -s INT 0.5 fusel run m --threads 1 --output-dir out");
+        "ulimit -t 20; env --default-signal=INT fusel run m --threads 1 --output-dir out &"
+        "while grep -qx 'SigCgt:.*[014589cd]' /proc/$!/status && ! grep -q '^State:.Z' /proc/$!/status ||"
+        "      grep -qE '^Name:.(sh|env)$' /proc/$!/status; do sleep 0.02; done; sleep 0.1; kill -INT $!; "
+        "wait $!");
+    assert_contains(printed, "fusel: m: interrupted");
     assert_string_equal(list_folder("out"), "");
 }
 

@@ -228,6 +228,19 @@ def test_owns_its_weights_and_holds_them_once(tmp_path, storage):
         assert_array_equal(model.run()["y"], weight)
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_a_weight_in_a_function_is_the_same_for_each_call_wherever_it_lies(dtype):
+    onnx = pytest.importorskip("onnx")
+    weight = np.arange(1 << 17).astype(np.uint8).astype(dtype)
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18, "my": 1]>
+        g () => (a, b) { a = my.F() b = my.F() }
+        <domain: "my", opset_import: ["": 18]> F () => (w) { w = Constant<value = float {0}>() }""")
+    model.functions[0].node[0].attribute[0].t.CopyFrom(onnx.numpy_helper.from_array(weight))
+    for shift in range(1, 9):
+        model.producer_name = "p" * shift
+        assert_array_equal(list(fusel.load(model).run().values()), [weight, weight])
+
+
 @pytest.mark.parametrize("weights", ["copy", "map"])
 def test_maps_weights_only_when_asked(tmp_path, weights):
     save_weights(tmp_path / "m.onnx", np.ones(1 << 17, np.float32), **EXTERNAL)

@@ -1,5 +1,6 @@
 /* Fails each allocation in turn through load, prepare, plan and run. The step that meets the failure must say
  * so, and then succeed when it is tried again. Under ASan, leaks count too. */
+#include <math.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -41,7 +42,8 @@ static void run_whole(fusel_model *model, const fusel_tensor *inputs, float expe
     fusel_tensor output = {0};
     STEP(fusel_prepare(model, NULL, NULL, NULL, &call));
     STEP(fusel_run(call, inputs, &output, NULL)) assert_null(output.data);
-    assert_float_equal(*(float *)output.data, expected_first, 1e-4);
+    assert_true(fabsf(*(float *)output.data - expected_first) <=
+                1e-4F); /* assert_float_equal lets NaN pass */
     fusel_free(output.data);
     for (const char *const *format = NAMES("text", "json"); *format; format++) {
         char *text;

@@ -163,12 +163,12 @@ TEST(a_fetched_variable_is_a_copy) {
     fusel_model_free(model);
 }
 
-/* The mapping is touched only where the run writes, so this also shows that it costs the slice. */
+/* Only the end of the mapping can be touched, so this also shows that it costs the slice. */
 TEST(a_position_may_lie_past_32_bits) {
     int64_t size = INT64_C(5) << 30, position = size - 3;
-    int8_t *memory =
-        mmap(NULL, (size_t)size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    int8_t *memory = mmap(NULL, (size_t)size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED) skip();
+    assert_int_equal(mprotect(memory + size - HUGE_PAGE, HUGE_PAGE, PROT_READ | PROT_WRITE), 0);
     fusel_builder *builder = new_builder();
     fusel_build_variable(builder, "table", &ANY_SHAPE(INT8));
     fusel_build_input(builder, "position", &TENSOR(NULL, INT64, 1));

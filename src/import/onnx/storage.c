@@ -123,11 +123,20 @@ static const void *read_booleans(Context *cx, const File *file, Bytes part) {
     return copy;
 }
 
+/* A field's tag and length have been decoded, so their bytes are spare. The tensor keeps the new address,
+ * since one in a function is read for each call. */
+static Bytes embedded_part(const OnnxStorage *storage, const OnnxTensor *tensor, size_t alignment) {
+    size_t header = 2;
+    for (size_t length = tensor->raw_data.size; length >= 0x80; length >>= 7) header++;
+    file_align_in_place(storage->model_file, (Bytes *)&tensor->raw_data, alignment, header);
+    return tensor->raw_data;
+}
+
 const void *onnx_raw_elements(OnnxStorage *storage, const OnnxTensor *tensor, DType dtype, int64_t count) {
     Context *cx = storage->cx;
     size_t element = (size_t)dtype_size(dtype), size = (size_t)count * element;
     bool external = tensor->data_location == ONNX_EXTERNAL;
-    Bytes part = external ? (Bytes){NULL, size} : tensor->raw_data;
+    Bytes part = external ? (Bytes){NULL, size} : embedded_part(storage, tensor, element);
     const File *file = external ? external_part(storage, tensor, &part) : storage->model_file;
     if (!file) return NULL;
     if (part.size != size) {

@@ -1,7 +1,6 @@
 #include "import/proto/text_scanner.h"
 
 #include <errno.h>
-#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -104,11 +103,7 @@ bool scan_real(Scanner *scanner, double *value) {
     char digits[LONGEST_NUMBER + 1], *end = NULL;
     int sign = take_number(&after, digits);
     if (!sign) return scan_expected(scanner, "a number");
-    /* The host may have set a locale in which the decimal point is a comma. */
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain) return error_set(scanner->cx->error, FUSEL_NO_MEMORY, "out of memory for a locale");
-    double unsigned_value = strtod_l(digits, &end, plain);
-    freelocale(plain);
+    double unsigned_value = strtod(digits, &end);
     if (end == digits || end[is_one_of(*end, "fF")]) return scan_expected(scanner, "a number");
     *value = sign < 0 ? -unsigned_value : unsigned_value;
     *scanner = after;
