@@ -55,7 +55,14 @@ typedef enum fusel_dtype {
     FUSEL_BFLOAT16,
     FUSEL_FLOAT32,
     FUSEL_FLOAT64,
+    FUSEL_STRING, /* a fusel_string */
 } fusel_dtype;
+
+/* Any bytes, which need not end with a NUL. */
+typedef struct fusel_string {
+    const char *data;
+    size_t size;
+} fusel_string;
 
 typedef enum fusel_device { FUSEL_HOST = 0, FUSEL_CUDA = 1 } fusel_device;
 
@@ -87,7 +94,7 @@ typedef void fusel_work(void *argument, int worker, int workers);
 typedef void fusel_parallel_for(void *host, int wanted, fusel_work *work, void *argument);
 
 FUSEL_API fusel_status fusel_options_new(fusel_options **options);
-/* Keys: "engine", "threads", "disable-pass" (adds one), "memory-limit" (bytes), "weights". */
+/* Keys: "signature", "engine", "threads", "disable-pass" (adds one), "memory-limit" (bytes), "weights". */
 FUSEL_API fusel_status fusel_options_set(fusel_options *options, const char *key, const char *value);
 /* Runs all parallel work on the host's threads in place of fusel's own. */
 FUSEL_API fusel_status fusel_options_set_parallel_for(fusel_options *options, fusel_parallel_for *parallel,
@@ -100,22 +107,29 @@ FUSEL_API void fusel_options_free(fusel_options *options);
 
 typedef struct fusel_model fusel_model;
 
-/* Reads a GraphDef (binary or text), a MetaGraphDef or an ONNX model, told apart by content. */
+/* Reads a SavedModel's folder, or a GraphDef, a MetaGraphDef or an ONNX model, told apart by content. */
 FUSEL_API fusel_status fusel_load(const char *path, const fusel_options *options, fusel_model **model);
 FUSEL_API fusel_status fusel_load_bytes(const void *bytes, size_t size, const fusel_options *options,
                                         fusel_model **model);
 /* Free a model's calls before it. */
 FUSEL_API void fusel_model_free(fusel_model *model);
 
-typedef enum fusel_role { FUSEL_INPUTS, FUSEL_OUTPUTS, FUSEL_VARIABLES } fusel_role;
+typedef enum fusel_role { FUSEL_INPUTS, FUSEL_OUTPUTS, FUSEL_VARIABLES, FUSEL_SIGNATURES } fusel_role;
 
 FUSEL_API int fusel_model_count(const fusel_model *model, fusel_role role);
 /* NULL past the last one. The name lives as long as the model. */
 FUSEL_API const char *fusel_model_name(const fusel_model *model, fusel_role role, int index);
 /* The dtype and shape of any named tensor, as far as they are known before a run. */
 FUSEL_API fusel_status fusel_model_describe(const fusel_model *model, const char *name, fusel_tensor *type);
+/* The same, where a signature uses one name for an input, an output or a variable. */
+FUSEL_API fusel_status fusel_model_describe_as(const fusel_model *model, fusel_role role, const char *name,
+                                               fusel_tensor *type);
+/* The model with another signature's inputs and outputs. It shares the variables, and is freed with `model`.
+ */
+FUSEL_API fusel_status fusel_model_signature(fusel_model *model, const char *name, fusel_model **signature);
 
-/* Variables keep their value between runs. Runs that touch the same variable take turns. */
+/* Variables keep their value between runs. Runs that touch the same variable take turns, unless it is a
+ * SavedModel's and no call writes it. */
 
 /* Copies `value` in. */
 FUSEL_API fusel_status fusel_variable_set(fusel_model *model, const char *name, const fusel_tensor *value);
@@ -123,6 +137,9 @@ FUSEL_API fusel_status fusel_variable_set(fusel_model *model, const char *name, 
 FUSEL_API fusel_status fusel_variable_get(fusel_model *model, const char *name, fusel_tensor *value);
 /* Makes the caller's memory the variable, until it is set or bound again or the model is freed. */
 FUSEL_API fusel_status fusel_variable_bind(fusel_model *model, const char *name, const fusel_tensor *memory);
+/* Writes all variables as a TensorFlow checkpoint. `path` is its prefix, or a SavedModel's folder. An older
+ * checkpoint there stays whole until the new one is. */
+FUSEL_API fusel_status fusel_model_save(fusel_model *model, const char *path);
 
 /* Building a model node by node. `fusel ops` lists the operators.
  * Errors are sticky: the first one is returned by fusel_builder_finish. */

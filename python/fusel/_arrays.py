@@ -32,7 +32,7 @@ def _as_array(value: object) -> NDArray[Any]:
     return np.asarray(memoryview(value) if isinstance(value, bytes) else value)
 
 
-def convert(model: _native.Model, name: str, value: object) -> NDArray[Any]:
+def convert(model: _native.Model, role: int, name: str, value: object) -> NDArray[Any]:
     """Gives `value` the dtype that the model declares for `name`, copying only if it must.
 
     As in the command, any float or integer type is converted if every value fits.
@@ -41,7 +41,7 @@ def convert(model: _native.Model, name: str, value: object) -> NDArray[Any]:
     if hasattr(value, "filled") and np.ma.is_masked(value):  # numpy.ma is slow to import
         raise InvalidError(f"'{name}' has masked elements; say what they hold with its filled()")
     array = _as_array(value)
-    declared, _ = model.describe(name)
+    declared, _ = model.describe(role, name)
     wanted = numpy_dtype(declared) if declared else array.dtype.newbyteorder("=")
     given_kind, wanted_kind = _kind(array.dtype), _kind(wanted)
     if given_kind is None:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
@@ -29,14 +29,14 @@ def _names(names: Names) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
 
 
-def _types(model: _native.Model, names: Iterable[str]) -> Mapping[str, TensorType]:
-    return MappingProxyType({name: TensorType(*model.describe(name)) for name in names})
+def _types(model: _native.Model, role: int, names: Iterable[str]) -> Mapping[str, TensorType]:
+    return MappingProxyType({name: TensorType(*model.describe(role, name)) for name in names})
 
 
 def _prepare(
     model: _native.Model, feeds: tuple[str, ...], fetches: tuple[str, ...], targets: tuple[str, ...]
 ) -> _native.Call:
-    return _native.Call(model, feeds, fetches, targets, partial(convert, model))
+    return _native.Call(model, feeds, fetches, targets, partial(convert, model, _native.INPUTS))
 
 
 class Variables(Mapping[str, NDArray[Any]]):
@@ -63,7 +63,7 @@ class Variables(Mapping[str, NDArray[Any]]):
     def __setitem__(self, name: str, value: object) -> None:
         if name not in self:
             raise KeyError(name)
-        self._model.set_variable(name, convert(self._model, name, value))
+        self._model.set_variable(name, convert(self._model, _native.VARIABLES, name, value))
 
 
 class Model:
@@ -72,12 +72,14 @@ class Model:
     `inputs` and `outputs` map names to their types, and `variables` names to their values.
     """
 
-    def __init__(self, model: _native.Model, outputs: tuple[str, ...] | None = None) -> None:
+    def __init__(
+        self, model: _native.Model, inputs: tuple[str, ...] = (), outputs: tuple[str, ...] = ()
+    ) -> None:
         self._model = model
-        self._outputs = model.names(_native.OUTPUTS) if outputs is None else outputs
+        self._outputs = outputs or model.names(_native.OUTPUTS)
         self._call = lru_cache(_CALLS_KEPT)(partial(_prepare, model))
-        self.inputs = _types(model, model.names(_native.INPUTS))
-        self.outputs = _types(model, self._outputs)
+        self.inputs = _types(model, _native.INPUTS, inputs or model.names(_native.INPUTS))
+        self.outputs = _types(model, _native.OUTPUTS, self._outputs)
         self.variables = Variables(model)
 
     def __repr__(self) -> str:
@@ -88,6 +90,22 @@ class Model:
             return _names(fetch)
         return () if targets else self._outputs
 
+    @cached_property
+    def signatures(self) -> Mapping[str, "Model"]:
+        """The model as each of its signatures shows it. They all share its variables."""
+        names = self._model.names(_native.SIGNATURES)
+        return MappingProxyType({name: Model(self._model.signature(name)) for name in names})
+
+    def _signature(self, name: str) -> "Model":
+        return self.signatures.get(name) or Model(self._model.signature(name))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the variables as a TensorFlow checkpoint, and replaces an older one atomically.
+
+        `path` is the checkpoint's prefix, or the folder of the SavedModel to update.
+        """
+        self._model.save(os.fsencode(path))
+
     def run(
         self,
         feeds: Mapping[str, object] = _NOTHING,
@@ -95,13 +113,16 @@ class Model:
         targets: Names = (),
         *,
         out: Mapping[str, NDArray[Any]] | None = None,
+        signature: str | None = None,
     ) -> dict[str, NDArray[Any]]:
         """Computes the tensors named in `fetch`, or with no `targets` either, the model's outputs.
 
         `feeds` maps names to arrays, which are read where they are. `targets` are nodes that are
         run but not returned, such as assignments. A result named in `out` is written into that
-        array, which must have its dtype and shape.
+        array, which must have its dtype and shape. `signature` runs another of `signatures`.
         """
+        if signature is not None:
+            return self._signature(signature).run(feeds, fetch, targets, out=out)
         fetches = self._fetches(fetch, targets)
         if out is not None:
             out = dict(out)
@@ -120,7 +141,8 @@ class Model:
     ) -> str:
         """Describes the plan that `run` would follow. An input may be in `shapes`, with no data."""
         types: dict[str, Any] = {
-            name: (self._model.describe(name)[0], tuple(shape)) for name, shape in shapes.items()
+            name: (self._model.describe(_native.INPUTS, name)[0], tuple(shape))
+            for name, shape in shapes.items()
         }
         fetches = self._fetches(fetch, targets)
         call = self._call((*feeds, *types), fetches, _names(targets))
@@ -133,12 +155,29 @@ def make_options(
     memory_limit: int | None = None,
     disable_passes: Names = (),
     weights: str | None = None,
+    signature: str | None = None,
 ) -> Options:
-    single = {"engine": engine, "threads": threads, "memory-limit": memory_limit, "weights": weights}
+    single = {
+        "engine": engine,
+        "threads": threads,
+        "memory-limit": memory_limit,
+        "weights": weights,
+        "signature": signature,
+    }
     return (
         *((key, str(value)) for key, value in single.items() if value is not None),
         *(("disable-pass", name) for name in _names(disable_passes)),
     )
+
+
+def _load_function(function: object, options: Options) -> Model:
+    saved = _tensorflow.save_function(function)
+    native = _native.load(saved.graph, False, options)
+    model = Model(native, saved.inputs, saved.outputs)
+    for name, value in saved.variables.items():
+        if native.describe(_native.VARIABLES, name)[0]:  # else only a call that needs it fails
+            model.variables[name] = value
+    return model
 
 
 def load(
@@ -149,24 +188,21 @@ def load(
     memory_limit: int | None = None,
     disable_passes: Names = (),
     weights: Literal["copy", "map"] = "copy",
+    signature: str | None = None,
 ) -> Model:
     """Loads a model from a path, from bytes, or from an object of TensorFlow or ONNX.
 
-    A file or bytes hold a GraphDef, a MetaGraphDef or an ONNX model. A SavedModel folder and a
-    concrete `tf.function` are frozen with the TensorFlow that is installed.
+    A path leads to a SavedModel's folder, a GraphDef, a MetaGraphDef or an ONNX model. An object
+    is one of their messages, or a concrete `tf.function`. `signature` chooses among a SavedModel's.
     """
-    options = make_options(engine, threads, memory_limit, disable_passes, weights)
+    options = make_options(engine, threads, memory_limit, disable_passes, weights, signature)
     if isinstance(source, (bytes, bytearray, memoryview)):
         return Model(_native.load(bytes(source), False, options))
     if isinstance(source, (str, os.PathLike)):
-        if not _tensorflow.is_saved_model(source):
-            return Model(_native.load(os.fsencode(source), True, options))
-        graph, outputs = _tensorflow.freeze_saved_model(source)
-    elif hasattr(source, "SerializeToString"):
-        graph, outputs = source.SerializeToString(), None
-    elif hasattr(source, "structured_outputs"):
-        graph, outputs = _tensorflow.freeze(source)
-    else:
-        hint = ": call its get_concrete_function()" * hasattr(source, "get_concrete_function")
-        raise TypeError(f"cannot load a model from a {type(source).__name__}{hint}")
-    return Model(_native.load(graph, False, options), outputs)
+        return Model(_native.load(os.fsencode(source), True, options))
+    if hasattr(source, "SerializeToString"):
+        return Model(_native.load(source.SerializeToString(), False, options))
+    if hasattr(source, "structured_outputs"):
+        return _load_function(source, options)
+    hint = ": call its get_concrete_function()" * hasattr(source, "get_concrete_function")
+    raise TypeError(f"cannot load a model from a {type(source).__name__}{hint}")

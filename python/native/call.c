@@ -16,7 +16,9 @@ fusel_call *call_prepare(ModelObject *model, PyObject *feeds, PyObject *fetches,
     const char **target_names = fetch_names ? name_list(targets) : NULL;
     fusel_call *call = NULL;
     if (target_names) {
+        PyThreadState *released = PyEval_SaveThread(); /* it may wait for runs */
         fusel_status status = fusel_prepare(model->model, feed_names, fetch_names, target_names, &call);
+        PyEval_RestoreThread(released);
         if (status) call = (fusel_call *)raise_status(status);
     }
     PyMem_Free(feed_names);
@@ -31,7 +33,7 @@ static bool describe_feeds(CallObject *self) {
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(self->feeds); i++) {
         fusel_tensor type = {0};
         const char *name = PyUnicode_AsUTF8(PyTuple_GET_ITEM(self->feeds, i));
-        fusel_status status = fusel_model_describe(self->model->model, name, &type);
+        fusel_status status = fusel_model_describe_as(self->model->model, FUSEL_INPUTS, name, &type);
         if (status) return raise_status(status);
         self->feed_dtypes[i] = type.dtype;
     }

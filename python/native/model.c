@@ -17,10 +17,12 @@ fusel_options *options_from_python(PyObject *pairs) {
 
 PyObject *model_wrap(fusel_model *model) {
     ModelObject *self = PyObject_New(ModelObject, &model_type);
-    if (self)
-        self->model = model;
-    else
+    if (!self) {
         fusel_model_free(model);
+        return NULL;
+    }
+    self->model = model;
+    self->owner = NULL;
     return (PyObject *)self;
 }
 
@@ -51,6 +53,7 @@ static fusel_model *model_of(PyObject *self) {
 
 static void model_dealloc(PyObject *self) {
     fusel_model_free(model_of(self));
+    Py_XDECREF(((ModelObject *)self)->owner);
     PyObject_Free(self);
 }
 
@@ -71,13 +74,34 @@ static PyObject *model_names(PyObject *self, PyObject *args) {
 
 static PyObject *model_describe(PyObject *self, PyObject *args) {
     const char *name;
-    if (!PyArg_ParseTuple(args, "s", &name)) return NULL;
+    int role;
+    if (!PyArg_ParseTuple(args, "is", &role, &name)) return NULL;
     fusel_tensor type = {0};
-    fusel_status status = fusel_model_describe(model_of(self), name, &type);
+    fusel_status status = fusel_model_describe_as(model_of(self), (fusel_role)role, name, &type);
     return status ? raise_status(status) : type_to_python(&type);
 }
 
-/* Both wait for any run that holds the variable, so both release the GIL. */
+static PyObject *model_signature(PyObject *self, PyObject *args) {
+    const char *name;
+    if (!PyArg_ParseTuple(args, "s", &name)) return NULL;
+    fusel_model *signature = NULL;
+    fusel_status status = fusel_model_signature(model_of(self), name, &signature);
+    PyObject *wrapped = status ? raise_status(status) : model_wrap(signature);
+    if (wrapped) ((ModelObject *)wrapped)->owner = Py_NewRef(self);
+    return wrapped;
+}
+
+/* These wait for any run that holds a variable, so they release the GIL. */
+
+static PyObject *model_save(PyObject *self, PyObject *args) {
+    const char *path;
+    if (!PyArg_ParseTuple(args, "y", &path)) return NULL;
+    PyThreadState *released = PyEval_SaveThread();
+    fusel_status status = fusel_model_save(model_of(self), path);
+    PyEval_RestoreThread(released);
+    return status ? raise_status(status) : Py_NewRef(Py_None);
+}
+
 static PyObject *model_get_variable(PyObject *self, PyObject *args) {
     const char *name;
     if (!PyArg_ParseTuple(args, "s", &name)) return NULL;
@@ -105,6 +129,8 @@ static PyObject *model_set_variable(PyObject *self, PyObject *args) {
 static PyMethodDef methods[] = {
     {"names", model_names, METH_VARARGS, NULL},
     {"describe", model_describe, METH_VARARGS, NULL},
+    {"signature", model_signature, METH_VARARGS, NULL},
+    {"save", model_save, METH_VARARGS, NULL},
     {"get_variable", model_get_variable, METH_VARARGS, NULL},
     {"set_variable", model_set_variable, METH_VARARGS, NULL},
     {0},

@@ -75,6 +75,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         PyModule_AddType(module, &neighbour_finder_type) ||
         PyModule_AddIntConstant(module, "INPUTS", FUSEL_INPUTS) ||
         PyModule_AddIntConstant(module, "OUTPUTS", FUSEL_OUTPUTS) ||
+        PyModule_AddIntConstant(module, "SIGNATURES", FUSEL_SIGNATURES) ||
         PyModule_AddIntConstant(module, "VARIABLES", FUSEL_VARIABLES) ||
         PyModule_AddIntConstant(module, "MAX_RANK", FUSEL_MAX_RANK) ||
         PyModule_AddStringConstant(module, "VERSION", fusel_version()))

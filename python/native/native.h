@@ -54,6 +54,7 @@ fusel_status use_openmp_of(const char *library, fusel_options *options);
 typedef struct ModelObject {
     PyObject ob_base;
     fusel_model *model;
+    PyObject *owner; /* of a signature: the model that it belongs to; else NULL */
 } ModelObject;
 
 extern PyTypeObject model_type;

@@ -4,7 +4,10 @@
 
 #define AS_INFO(id, name, stored, kind, computed, onnx, tensorflow, dlpack) \
     [FUSEL_##id] = {name, #stored, sizeof(stored), kind, FUSEL_##computed, {onnx, tensorflow}},
-const DTypeInfo dtype_info[DTYPE_COUNT] = {[FUSEL_NO_DTYPE] = {.name = "unknown"}, DTYPES(AS_INFO)};
+const DTypeInfo dtype_info[DTYPE_COUNT] = {
+    [FUSEL_NO_DTYPE] = {.name = "unknown"},
+    [FUSEL_STRING] = {"string", NULL, sizeof(uint64_t), KIND_STRING, FUSEL_STRING, {-1, -1}},
+    DTYPES(AS_INFO)};
 
 DType dtype_numbered(Numbering numbering, int64_t number) {
     for (int dtype = FUSEL_BOOL; number > 0 && dtype < DTYPE_COUNT; dtype++)
@@ -21,7 +24,7 @@ const char *fusel_dtype_name(fusel_dtype dtype) {
 }
 
 size_t fusel_dtype_size(fusel_dtype dtype) {
-    return (size_t)dtype_size(known_or_none(dtype));
+    return dtype == FUSEL_STRING ? sizeof(fusel_string) : (size_t)dtype_size(known_or_none(dtype));
 }
 
 /* Each size is a constant, so that the copy is one move. */

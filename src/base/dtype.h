@@ -17,11 +17,12 @@ enum {
     KIND_INTEGER = KIND_SIGNED | KIND_UNSIGNED,
     KIND_NUMBER = KIND_INTEGER | KIND_FLOAT,
     KIND_BITS = KIND_INTEGER | KIND_BOOL,
-    KIND_ANY = KIND_NUMBER | KIND_BOOL,
+    KIND_ANY = KIND_NUMBER | KIND_BOOL, /* that a kernel computes with */
+    KIND_STRING = 16,                   /* no row of the table: see string_tensor.h */
 };
 
 #define AS_COUNTED(id, ...) COUNTED_##id,
-enum { COUNTED_NO_DTYPE, DTYPES(AS_COUNTED) DTYPE_COUNT };
+enum { COUNTED_NO_DTYPE, DTYPES(AS_COUNTED) COUNTED_STRING, DTYPE_COUNT };
 #undef AS_COUNTED
 
 /* The formats that number their element types. */

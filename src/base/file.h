@@ -6,10 +6,7 @@
 
 #include "base/context.h"
 
-typedef struct Bytes {
-    const char *data;
-    size_t size;
-} Bytes;
+typedef fusel_string Bytes;
 
 static inline bool bytes_start_with(Bytes bytes, const char *prefix) {
     return bytes.size >= strlen(prefix) && memcmp(bytes.data, prefix, strlen(prefix)) == 0;
@@ -59,6 +56,8 @@ typedef struct PendingFile PendingFile;
 
 PendingFile *file_prepare(Context *cx, const char *path, const Bytes *parts, int part_count);
 bool file_commit(Context *cx, PendingFile *pending);
+/* Under another name in the same folder, with the permissions of the first. */
+bool file_commit_as(Context *cx, PendingFile *pending, const char *path);
 /* Prepares and commits. */
 bool file_write(Context *cx, const char *path, Bytes contents);
 /* Makes the folder and those above it, where they are missing. */

@@ -149,6 +149,11 @@ bool file_commit(Context *cx, PendingFile *pending) {
     return ok;
 }
 
+bool file_commit_as(Context *cx, PendingFile *pending, const char *path) {
+    pending->path = path;
+    return file_commit(cx, pending);
+}
+
 bool file_write(Context *cx, const char *path, Bytes contents) {
     PendingFile *pending = file_prepare(cx, path, &contents, 1);
     return pending && file_commit(cx, pending);

@@ -11,7 +11,7 @@ typedef struct CommandLine {
     const char *model;
     Words inputs, shapes; /* NAME=VALUE */
     Words fetches, targets, disabled_passes;
-    const char *output_dir, *name, *format, *engine, *threads, *memory_limit, *weights;
+    const char *output_dir, *name, *format, *engine, *threads, *memory_limit, *weights, *signature, *save;
 } CommandLine;
 
 bool command_run(Context *cx, const CommandLine *line);

@@ -4,6 +4,7 @@
 
 #include "cli/values.h"
 #include "import/npy.h"
+#include "import/signature.h"
 #include "lower/lower.h"
 #include "runtime/model.h"
 #include "runtime/storage.h"
@@ -28,7 +29,8 @@ fusel_model *load_model(Context *cx, const CommandLine *line) {
     bool ok = succeeded(cx, fusel_options_new(&options)) && set_option(cx, options, "engine", line->engine) &&
               set_option(cx, options, "threads", line->threads) &&
               set_option(cx, options, "memory-limit", line->memory_limit) &&
-              set_option(cx, options, "weights", line->weights);
+              set_option(cx, options, "weights", line->weights) &&
+              set_option(cx, options, "signature", line->signature);
     for (int i = 0; ok && i < line->disabled_passes.count; i++)
         ok = set_option(cx, options, "disable-pass", line->disabled_passes.items[i]);
     ok =
@@ -41,13 +43,14 @@ fusel_model *load_model(Context *cx, const CommandLine *line) {
 
 static bool describe(const Job *job, const char *name, Tensor *type) {
     fusel_tensor described;
-    if (!succeeded(job->cx, fusel_model_describe(job->model, name, &described))) return false;
+    if (!succeeded(job->cx, fusel_model_describe_as(job->model, FUSEL_INPUTS, name, &described)))
+        return false;
     *type = tensor_from_public(&described);
     return true;
 }
 
 static const Port *key_of(const Job *job, const char *name) {
-    Port *key = NEW(job->cx, Port), found = model_find(job->model->source, name);
+    Port *key = NEW(job->cx, Port), found = model_find_as(job->model->source, FUSEL_INPUTS, name);
     if (!key) return NULL;
     key->node = found.node; /* member by member, so that the padding stays zero */
     key->index = found.index;
@@ -162,7 +165,7 @@ static bool prepare(Job *job) {
     fusel_call_free(trial);
     const char **feeds = terminated(cx, job->feeds);
     return context_ok(cx) && succeeded(cx, fusel_prepare(job->model, feeds, fetches, targets, &job->call)) &&
-           (!job->stand_in || give_declared(job, job->call, FUSEL_VARIABLES));
+           (!job->stand_in || job->model->source->saved || give_declared(job, job->call, FUSEL_VARIABLES));
 }
 
 Job *job_new(Context *cx, const CommandLine *line, StandIn stand_in) {
@@ -174,7 +177,7 @@ Job *job_new(Context *cx, const CommandLine *line, StandIn stand_in) {
         return NULL;
     for (int i = 0; i < fusel_call_count(job->call, FUSEL_OUTPUTS); i++)
         if (!LIST_PUSH(cx, job->fetches, fusel_call_name(job->call, FUSEL_OUTPUTS, i))) return NULL;
-    if (!job->fetches.count && !line->targets.count) {
+    if (!job->fetches.count && !line->targets.count && !job->model->source->signature) {
         error_set(cx->error, FUSEL_MISUSE, "%s has no outputs: say what to run with --fetch or --target",
                   line->model);
         return NULL;

@@ -89,7 +89,7 @@ bool command_run(Context *cx, const CommandLine *line) {
     if (!job || !context_ok(cx)) return false;
     const volatile int *interrupt = interrupt_catch();
     if (!job_run(job, interrupt)) return false;
-    if (paths) return save_outputs(job, paths, interrupt);
-    print_outputs(job);
-    return true;
+    if (paths && !save_outputs(job, paths, interrupt)) return false;
+    if (!paths) print_outputs(job);
+    return !line->save || succeeded(cx, fusel_model_save(job->model, line->save));
 }

@@ -9,7 +9,7 @@
 #include "engines/engine.h"
 
 /* Groups of options, of which a command takes some. */
-enum { MODEL = 1, CALL = 2, SHAPES = 4, FILES = 8, FORMAT = 16, NAME = 32 };
+enum { MODEL = 1, CALL = 2, SHAPES = 4, FILES = 8, FORMAT = 16, NAME = 32, SAVE = 64 };
 
 typedef struct Command {
     const char *name;
@@ -19,7 +19,7 @@ typedef struct Command {
 } Command;
 
 static const Command commands[] = {
-    {"run", command_run, MODEL | CALL | FILES, "run a model, and print its results or save them"},
+    {"run", command_run, MODEL | CALL | FILES | SAVE, "run a model, and print its results or save them"},
     {"explain", command_explain, MODEL | CALL | SHAPES | FORMAT, "show the kernels that a model becomes"},
     {"bench", command_bench, MODEL | CALL | SHAPES, "time a model beside a copy of the same bytes"},
     {"compile", command_compile, MODEL | CALL | SHAPES | FILES | NAME,
@@ -44,6 +44,8 @@ static const Option options[] = {
     {"--shape", "NAME=4x7", SHAPES, MANY(shapes), "give a shape in place of data"},
     {"--fetch", "NAME", CALL, MANY(fetches), "a tensor to compute; by default, the outputs"},
     {"--target", "NAME", CALL, MANY(targets), "a node to run without returning it"},
+    {"--signature", "NAME", MODEL, ONE(signature), "which of a SavedModel's; by default, serving_default"},
+    {"--save", "PATH", SAVE, ONE(save), "save the variables after the run, as a checkpoint"},
     {"--output-dir", "DIR", FILES, ONE(output_dir), "where to write the files"},
     {"--name", "NAME", NAME, ONE(name), "the prefix of files and symbols; by default, model"},
     {"--format", "FORMAT", FORMAT, ONE(format), "explain: text, json, dot, html; ops: text, markdown"},
@@ -78,7 +80,7 @@ static bool print_help(Context *cx, const CommandLine *line) {
     (void)cx, (void)line;
     puts("usage: fusel COMMAND [MODEL] [OPTION]...\n"
          "       fusel --help | --version\n\n"
-         "Runs a TensorFlow GraphDef or an ONNX model with its operators fused into few kernels.\n\n"
+         "Runs a SavedModel, a GraphDef or an ONNX model with its operators fused into few kernels.\n\n"
          "  fusel run graph.pb --input x=x.npy --fetch y --output-dir out\n\n"
          "commands:");
     for (int i = 0; i < COUNT_OF(commands); i++) printf("  %-9s%s\n", commands[i].name, commands[i].summary);

@@ -5,11 +5,7 @@
 #include "import/proto/text_scanner.h"
 #include "import/proto/wire.h"
 
-#define FREEZE_OR_EXPORT                                                                              \
-    "freeze it with convert_variables_to_constants_v2 and save the graph with tf.io.write_graph, or " \
-    "convert it to ONNX"
-#define SAVED_MODEL "a TensorFlow SavedModel, whose weights lie outside its graph; " FREEZE_OR_EXPORT
-#define KERAS_MODEL "a Keras model; export it with model.export(path, format=\"onnx\"), or " FREEZE_OR_EXPORT
+#define KERAS_MODEL "a Keras model; make a SavedModel of it with model.export(folder), and name that folder"
 #define ONNX_TEXT "ONNX in text form; save it as binary with onnx.save(onnx.load(path), \"model.onnx\")"
 #define TORCH_MODEL "export it with torch.onnx.export, or use torch.compile(model, backend=\"fusel\")"
 
@@ -84,13 +80,13 @@ static Bytes skip_blanks(Context *cx, Bytes text) {
 static bool recognise_text(Context *cx, Bytes bytes, Format *format) {
     Scanner scanner = {cx, bytes.data, bytes.data, bytes.data + bytes.size};
     Bytes first = scan_word(&scanner);
-    if (bytes_are(first, "saved_model_schema_version") || bytes_are(first, "meta_graphs"))
-        return refuse(cx, SAVED_MODEL);
     if (bytes_are(first, "ir_version") || bytes_are(first, "producer_name") || bytes_are(first, "graph") ||
         bytes_are(first, "opset_import"))
         return refuse(cx, ONNX_TEXT);
     bool meta = bytes_are(first, "meta_info_def") || bytes_are(first, "graph_def");
     *format = (Format){.text = true, .container = meta ? TF_META_GRAPH_DEF : TF_GRAPH_DEF};
+    if (bytes_are(first, "saved_model_schema_version") || bytes_are(first, "meta_graphs"))
+        format->container = TF_SAVED_MODEL;
     return true;
 }
 
@@ -114,8 +110,12 @@ static bool is_meta_graph(Bytes message) {
     return find_message(find_message(find_message(message, 2), 1), 2).data != NULL;
 }
 
+/* A version, and a MetaGraphDef. ONNX has a version too, but then its producer's name, which is text. */
 static bool is_saved_model(Bytes message) {
-    return !is_meta_graph(message) && is_meta_graph(find_message(message, 2));
+    Bytes inner = find_message(message, 2);
+    if (!find_field(message, 1, WIRE_VARINT).data) return !is_meta_graph(message) && is_meta_graph(inner);
+    return count_control_characters((Bytes){inner.data, MIN(inner.size, SNIFFED_BYTES)}) &&
+           (find_message(inner, 1).data || is_meta_graph(inner)) && !find_message(message, 7).data;
 }
 
 /* False, with no error, if it is none of the binary formats. */
@@ -136,20 +136,16 @@ bool format_recognise(Context *cx, Bytes bytes, Format *format) {
     if (other) return refuse(cx, other);
     /* The tags of a binary message are control characters. */
     size_t controls = count_control_characters(head);
-    if (controls && is_saved_model(bytes)) return refuse(cx, SAVED_MODEL);
-    if (controls && recognise_binary(bytes, format)) return true;
+    *format = (Format){.container = TF_SAVED_MODEL};
+    if (controls && (is_saved_model(bytes) || recognise_binary(bytes, format))) return true;
     /* Where text has a few stray ones, the parser says where they are. */
     if (controls <= head.size / STRAYS_ONE_IN) return recognise_text(cx, bytes, format);
-    return refuse(cx, "not a GraphDef, a MetaGraphDef or an ONNX model");
+    return refuse(cx, "not a SavedModel, a GraphDef, a MetaGraphDef or an ONNX model");
 }
 
 bool format_refuse_folder(Context *cx, const char *path) {
     struct stat status;
     if (stat(path, &status) || !S_ISDIR(status.st_mode)) return true;
-    const char *binary = context_format(cx, "%s/saved_model.pb", path);
-    const char *text = context_format(cx, "%s/saved_model.pbtxt", path);
-    if (!binary || !text) return false;
-    bool saved = stat(binary, &status) == 0 || stat(text, &status) == 0;
-    refuse(cx, saved ? SAVED_MODEL : "a folder; name the model's file inside it");
+    refuse(cx, "a folder with no saved_model.pb; name a SavedModel's own folder, or a model's file");
     return error_prefix(cx->error, path);
 }

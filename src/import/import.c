@@ -4,6 +4,8 @@
 #include "import/onnx/onnx.h"
 #include "import/proto/text_scanner.h"
 #include "import/tensorflow/graph.h"
+#include "import/tensorflow/saved_model.h"
+#include "import/tensorflow/signatures.h"
 
 static Model *decode_contents(Context *cx, const File *file) {
     Bytes bytes = file->bytes;
@@ -11,9 +13,12 @@ static Model *decode_contents(Context *cx, const File *file) {
     if (!text_to_utf8(cx, &bytes) || !format_recognise(cx, bytes, &format)) return NULL;
     if (format.onnx) return import_onnx(cx, file);
     if (format.text && !file_note_spent(cx, file->bytes)) return NULL;
-    const TfGraph *graph =
-        tf_read_graph(cx, format.text ? proto_parse_text : proto_decode, format.container, bytes);
-    return graph ? import_tf_graph(cx, file, graph) : NULL;
+    const TfMetaGraph *meta =
+        tf_read_meta_graph(cx, format.text ? proto_parse_text : proto_decode, format.container, bytes);
+    Model *model = meta ? import_tf_graph(cx, file, meta->graph_def) : NULL;
+    bool ok = model && tf_import_signatures(model, file, meta) &&
+              (format.container != TF_SAVED_MODEL || tf_import_saved_model(model, meta));
+    return ok ? model : NULL;
 }
 
 static Model *import_contents(Context *cx, const File *file) {
@@ -25,10 +30,12 @@ static Model *import_contents(Context *cx, const File *file) {
 Model *import_file(Context *cx, const char *path) {
     File file;
     const struct FileRecord *before = cx->files;
-    const char *kept_path = context_string(cx, path, strlen(path));
-    if (!kept_path || !format_refuse_folder(cx, path) || !file_read(cx, kept_path, &file)) return NULL;
+    const char *graph_path = saved_model_graph_path(cx, path);
+    const char *kept_path = graph_path ? graph_path : context_string(cx, path, strlen(path));
+    if (!context_ok(cx) || !format_refuse_folder(cx, kept_path) || !file_read(cx, kept_path, &file))
+        return NULL;
     Model *model = import_contents(cx, &file);
-    if (!model) error_prefix(cx->error, path);
+    if (!model) error_prefix(cx->error, kept_path);
     return model && files_check_consistent(cx, before) ? model : NULL;
 }
 

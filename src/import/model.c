@@ -75,6 +75,21 @@ bool model_sort(Model *model) {
     return ok;
 }
 
+void model_mark_needed(ModelNode *root, bool *needed, ModelNode **stack) {
+    int depth = !needed[root->index];
+    stack[0] = root;
+    needed[root->index] = true;
+    while (depth > 0) {
+        const ModelNode *node = stack[--depth];
+        for (int edge = 0; edge < node->input_count + node->control_count; edge++) {
+            ModelNode *next = predecessor(node, edge);
+            if (!next || needed[next->index]) continue;
+            needed[next->index] = true;
+            stack[depth++] = next;
+        }
+    }
+}
+
 Port model_find(const Model *model, const char *name) {
     const Port *port = map_get(&model->names, name, strlen(name));
     if (port) return *port;

@@ -63,6 +63,7 @@ struct ModelNode {
     Port *inputs;
     ModelNode **controls; /* nodes that must run first */
     Attribute *attributes;
+    bool is_gate; /* it holds back an inlined function, and the call waits for it in any case */
     /* Set when the model is checked: */
     const struct Operator *op; /* NULL if it is not supported */
     PartialType *types;        /* one for each output */
@@ -84,6 +85,10 @@ typedef struct Model {
     Map names;               /* tensor name -> Port *; a node's own name stands for its first result */
     /* A source that declares its inputs and outputs lists them here. The check completes the lists. */
     NamedPorts inputs, outputs, variables;
+    LIST(struct Signature *) signatures; /* by name */
+    const struct Signature *signature;   /* whose keys are the inputs and outputs, or NULL */
+    const struct SavedModel *saved;      /* NULL unless it is one */
+    bool unfolded;                       /* in a copy, whose calls are to ignore what has been folded */
 } Model;
 
 /* Building, for the importers. Strings are not copied. */
@@ -94,6 +99,9 @@ bool model_name_port(Model *model, const char *name, Port port);
 /* Orders the nodes without recursion. A cycle is left with an edge from a node whose index is not lower,
  * and is refused only by a call that needs it. */
 bool model_sort(Model *model);
+/* Marks, by index, the root and all that it needs, except through nodes that are marked already. `stack` has
+ * room for every node. */
+void model_mark_needed(ModelNode *root, bool *needed, ModelNode **stack);
 
 /* Finds "name" or "name:1"; the port's node is NULL if there is no such tensor. */
 Port model_find(const Model *model, const char *name);

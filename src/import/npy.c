@@ -35,7 +35,7 @@ static bool parse_dtype(Scanner *scanner, Header *header) {
     if (!scan_string(scanner, &text)) return false;
     header->big_endian = bytes_start_with(text, ">");
     size_t has_order = text.size && strchr("<>|=", text.data[0]);
-    for (header->dtype = FUSEL_BOOL; (int)header->dtype < DTYPE_COUNT; header->dtype++) {
+    for (header->dtype = FUSEL_BOOL; header->dtype < FUSEL_STRING; header->dtype++) {
         char code[3];
         type_code(header->dtype, code);
         if (bytes_are((Bytes){text.data + has_order, text.size - has_order}, code)) return true;

@@ -36,14 +36,22 @@ typedef struct Folder {
     LIST(Node *) results;
 } Folder;
 
+static const Tensor *steady_value(const ModelNode *node) {
+    return node_has_flag(node, OP_VARIABLE) ? node->facts->folded : NULL;
+}
+
 static int64_t stored_elements(const ModelNode *node) {
+    if (steady_value(node)) return shape_count(&steady_value(node)->shape);
     const Attribute *value = node->input_count == 0 ? model_attribute(node, "value") : NULL;
     if (!value || value->kind != ATTRIBUTE_TENSOR) return 0;
     return value->splat ? 1 : shape_count(&value->tensor->shape);
 }
 
 static bool is_pure(const ModelNode *node) {
-    if (!node->op || node->facts->status != FUSEL_OK || node->control_count > 0) return false;
+    if (!node->op || node->facts->status != FUSEL_OK) return false;
+    for (int i = 0; i < node->control_count; i++)
+        if (!node->controls[i]->is_gate) return false;
+    if (steady_value(node)) return true;
     if (node_has_flag(node, OP_FED)) return node->input_count > 0 && node->inputs[0].node;
     return !node->op->writes && !node_has_flag(node, OP_VARIABLE);
 }
@@ -123,7 +131,9 @@ static bool lower_candidate(Folder *folder, const ModelNode *node) {
         stored = MIN(stored + MIN(inputs[i]->count, base_of(inputs[i])->count), folder->weight_count);
     }
     int first = graph->nodes.count;
-    if (!lower_node(graph, node, inputs, outputs)) return forgive_error(graph->cx);
+    if (steady_value(node)) outputs[0] = graph_weight(graph, steady_value(node));
+    if (!outputs[0] && (steady_value(node) || !lower_node(graph, node, inputs, outputs)))
+        return forgive_error(graph->cx);
     bool small = stays_small(graph, first, stored);
     for (int i = 0; i < node->output_count; i++) /* a shared subexpression may be older than `first` */
         small &= !outputs[i] || !is_computed(outputs[i]) || outputs[i]->count <= stored;
@@ -232,4 +242,15 @@ bool model_fold(Model *model, PassSet disabled) {
         folder.candidates && (!find_candidates(&folder) || fold_candidates(&folder, &scratch, disabled));
     context_release(&scratch);
     return ok;
+}
+
+bool model_fold_variables(Context *cx, const Model *model, const Tensor *values, PassSet disabled) {
+    for (int i = 0; i < model->nodes.count; i++) {
+        NodeFacts *facts = model->nodes.items[i]->facts;
+        facts->folded =
+            facts->variable >= 0 && values[facts->variable].dtype ? &values[facts->variable] : NULL;
+    }
+    Model lodged = *model;
+    lodged.cx = cx;
+    return !pass_enabled(disabled, PASS_FOLD) || model_fold(&lodged, disabled);
 }

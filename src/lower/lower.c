@@ -110,7 +110,7 @@ static bool keep_faults(Graph *graph, int first) {
 static bool lower_step(CallState *call, const NodeStep *step) {
     const ModelNode *node = step->node;
     Node **outputs = &call->values[step->first_output], **inputs = call->operands;
-    if (node_has_flag(node, OP_VARIABLE)) return true;
+    if (node_has_flag(node, OP_VARIABLE) && !step->folded) return true;
     if (step->folded) {
         call->graph->origin = &node->origin;
         outputs[0] = graph_weight(call->graph, step->folded);

@@ -10,6 +10,10 @@
  * against only the calls that need it. */
 bool model_check(Model *model, PassSet disabled);
 
+/* Folds the model again, into `cx`, with these values of its variables taken for constants. Those that have
+ * no dtype stay variables. A call that was selected earlier must not be lowered again. */
+bool model_fold_variables(Context *cx, const Model *model, const Tensor *values, PassSet disabled);
+
 /* Every unsupported operator in the model, one kind to a line; "" if there is none, NULL on failure. */
 const char *model_list_unsupported(Context *cx, const Model *model);
 /* The same for the nodes that their checks found invalid, one node to a line. */

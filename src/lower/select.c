@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "import/signature.h"
 #include "lower/driver.h"
 
 typedef enum VisitState { UNSEEN, OPEN, CLOSED } VisitState;
@@ -14,6 +15,7 @@ typedef struct Mark {
     int *feed_of_output; /* NULL if none is fed; else the feed's number plus one, or 0 */
     bool used;           /* a fetch or a write reads it, however indirectly */
     bool below_feed;     /* a tensor above it that is no input is fed */
+    const char *key;     /* its name as an input */
 } Mark;
 
 typedef struct Selector {
@@ -44,13 +46,13 @@ static bool is_wholly_fed(const Selector *selector, const ModelNode *node) {
 }
 
 static const Tensor *folded_value(const Selector *selector, const ModelNode *node) {
-    return mark_of(selector, node)->below_feed ? NULL : node->facts->folded;
+    return selector->model->unfolded || mark_of(selector, node)->below_feed ? NULL : node->facts->folded;
 }
 
 /* Names */
 
 static bool find_port(Selector *selector, const char *name, const char *use, bool needs_output, Port *port) {
-    *port = model_find(selector->model, name);
+    *port = model_find_as(selector->model, strcmp(use, "feed") == 0 ? FUSEL_INPUTS : FUSEL_OUTPUTS, name);
     Error *error = selector->cx->error;
     if (!port->node)
         return error_set(error, FUSEL_INVALID, "cannot %s '%s': nothing in the model has that name", use,
@@ -83,6 +85,10 @@ static bool add_feed(Selector *selector, NamedPort feed) {
 }
 
 static bool add_feeds(Selector *selector, const char *const *names) {
+    const NamedPorts *inputs = &selector->model->inputs;
+    for (int i = 0; !names && i < inputs->count; i++) /* a signature may take an inner tensor as an input */
+        if (!node_has_flag(inputs->items[i].port.node, OP_FED) && !add_feed(selector, inputs->items[i]))
+            return false;
     for (NamedPort feed; names && *names; names++)
         if (!name_port(selector, *names, "feed", &feed) || !add_feed(selector, feed)) return false;
     return true;
@@ -101,6 +107,8 @@ static bool add_fetches(Selector *selector, const char *const *names, const char
 static void mark_below_feeds(Selector *selector) {
     for (int i = 0; i < selector->model->nodes.count; i++) {
         const ModelNode *node = selector->model->nodes.items[i];
+        int variable = model_variable_index(node);
+        selector->marks[i].below_feed = variable >= 0 && selector->cell_of_variable[variable];
         for (int k = 0; k < node->input_count; k++) {
             const Port *port = &node->inputs[k];
             if (!port->node) continue;
@@ -154,6 +162,9 @@ static bool walk(Selector *selector, const char *const *targets) {
         Port fetch = fetches->items[i].port;
         if (feed_of(selector, fetch) < 0 && !walk_from(selector, fetch.node)) return false;
     }
+    const Signature *signature = fetches->count || (targets && *targets) ? NULL : selector->model->signature;
+    for (int i = 0; signature && i < signature->effects.count; i++)
+        if (!walk_from(selector, signature->effects.items[i])) return false;
     for (Port port; targets && *targets; targets++) {
         if (!find_port(selector, *targets, "run", false, &port)) return false;
         if (!is_wholly_fed(selector, port.node) && !walk_from(selector, port.node)) return false;
@@ -203,10 +214,14 @@ static bool feed_needed_inputs(Selector *selector) {
 static bool refuse_missing_feeds(Selector *selector) {
     Text names = {.cx = selector->scratch};
     int missing = 0;
+    const NamedPorts *inputs = &selector->model->inputs;
+    for (int i = 0; i < inputs->count; i++)
+        mark_of(selector, inputs->items[i].port.node)->key = inputs->items[i].name;
     for (int i = 0; i < selector->selection->nodes.count; i++) {
         const ModelNode *node = selector->selection->nodes.items[i];
         if (must_be_fed(node) && !is_wholly_fed(selector, node))
-            text_print(&names, "%s'%s'", missing++ ? ", " : "", node->origin.name);
+            text_print(&names, "%s'%s'", missing++ ? ", " : "",
+                       mark_of(selector, node)->key ?: node->origin.name);
     }
     if (missing == 0 || !context_ok(selector->cx)) return missing == 0;
     return error_set(selector->cx->error, FUSEL_INVALID, "%s %s %s needed and not given",
@@ -220,7 +235,8 @@ static bool number_variables(Selector *selector) {
     Selection *selection = selector->selection;
     for (int i = 0; i < selection->nodes.count; i++) {
         int variable = model_variable_index(selection->nodes.items[i]);
-        if (variable >= 0 && !selector->cell_of_variable[variable])
+        if (variable >= 0 && !selector->cell_of_variable[variable] &&
+            !folded_value(selector, selection->nodes.items[i]))
             selector->cell_of_variable[variable] = WANTED;
     }
     for (int i = 0; i < selector->model->variables.count; i++) {
@@ -275,7 +291,7 @@ static Wire output_wire(const Selector *selector, const NodeStep *step, int outp
     const ModelNode *node = step->node;
     Wire wire = {.cell = NO_CELL};
     bool forwards = node_has_flag(node, output == 0 ? OP_FORWARDS | OP_RETURNS_TARGET : OP_FORWARDS);
-    if (node_has_flag(node, OP_VARIABLE))
+    if (node_has_flag(node, OP_VARIABLE) && !step->folded)
         wire = (Wire){.cell = selector->cell_of_variable[model_variable_index(node)] - 1, .is_alias = true};
     else if (forwards && !step->folded && output < node->input_count && step->operands[output] != NO_VALUE)
         wire = selector->selection->wiring->wires.items[step->operands[output]];

@@ -2,30 +2,40 @@
 
 #include "base/memory.h"
 #include "runtime/status.h"
+#include "runtime/steady.h"
+
+fusel_call *call_new(fusel_model *model, CallNames names, Error *error) {
+    fusel_call *call = memory_allocate(sizeof *call);
+    if (!call) {
+        error_set(error, FUSEL_NO_MEMORY, "out of memory for a call");
+        return NULL;
+    }
+    *call = (fusel_call){{.error = error},
+                         model,
+                         .cache.lock = PTHREAD_MUTEX_INITIALIZER,
+                         .idle_lock = PTHREAD_MUTEX_INITIALIZER};
+    call->selection = select_call(&call->cx, model->source, names.feeds, names.fetches, names.targets);
+    call->cx.error = NULL;
+    if (call->selection) return call;
+    fusel_call_free(call);
+    return NULL;
+}
 
 fusel_status fusel_prepare(fusel_model *model, const char *const *feeds, const char *const *fetches,
                            const char *const *targets, fusel_call **call) {
     if (call) *call = NULL;
     if (!model || !call) return NULL_ARGUMENT();
-    fusel_call *prepared = memory_allocate(sizeof *prepared);
-    if (!prepared) return OUT_OF_MEMORY();
+    OWN_THREAD_STATE(NULL);
+    CallNames names = {feeds, fetches, targets};
+    if (model->steadiness) return steady_prepare(model, names, call);
     Error error = {0};
-    *prepared = (fusel_call){{.error = &error},
-                             model,
-                             .cache.lock = PTHREAD_MUTEX_INITIALIZER,
-                             .idle_lock = PTHREAD_MUTEX_INITIALIZER};
-    prepared->selection = select_call(&prepared->cx, model->source, feeds, fetches, targets);
-    prepared->cx.error = NULL;
-    if (!prepared->selection) {
-        fusel_call_free(prepared);
-        return status_report(&error, model->source->path);
-    }
-    *call = prepared;
-    return FUSEL_OK;
+    *call = call_new(model, names, &error);
+    return *call ? FUSEL_OK : status_report(&error, model->source->path);
 }
 
 void fusel_call_free(fusel_call *call) {
     if (!call) return;
+    fusel_call_free(call->steady.successor);
     for (Frame *frame = call->idle, *next; frame; frame = next) {
         next = frame->next_idle;
         frame_free(frame);

@@ -4,6 +4,11 @@
 
 #include "runtime/frame.h"
 
+/* As fusel_prepare takes them. */
+typedef struct CallNames {
+    const char *const *feeds, *const *fetches, *const *targets;
+} CallNames;
+
 struct fusel_call {
     Context cx;
     fusel_model *model;
@@ -11,7 +16,15 @@ struct fusel_call {
     PlanCache cache;
     pthread_mutex_t idle_lock;
     Frame *idle; /* as many as have ever run at once */
+    struct {
+        CallNames names;
+        int64_t generation;    /* of the values that it was selected with */
+        fusel_call *successor; /* runs in its place once one of those has been replaced */
+    } steady;
 };
+
+/* NULL on failure. */
+fusel_call *call_new(fusel_model *model, CallNames names, Error *error);
 
 /* A frame with no error and the call's variables locked, or NULL when memory runs out, or on an interrupt. */
 Frame *call_enter(fusel_call *call);

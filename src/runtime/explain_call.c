@@ -2,13 +2,11 @@
 #include <string.h>
 
 #include "explain/explain.h"
-#include "runtime/call.h"
 #include "runtime/status.h"
+#include "runtime/steady.h"
 
-fusel_status fusel_explain(fusel_call *call, const fusel_tensor *inputs, const char *format, char **text) {
-    if (text) *text = NULL;
-    if (!call || !format || !text || (!inputs && call->selection->feeds.count)) return NULL_ARGUMENT();
-    OWN_THREAD_STATE(NULL);
+static fusel_status explain_call(fusel_call *call, const fusel_tensor *inputs, const char *format,
+                                 char **text) {
     Plan plan;
     fusel_status status = call_plan(call, inputs, &plan);
     if (status) return status;
@@ -22,4 +20,15 @@ fusel_status fusel_explain(fusel_call *call, const fusel_tensor *inputs, const c
     }
     plan_release(&plan);
     return *text ? FUSEL_OK : status_report(&error, NULL);
+}
+
+fusel_status fusel_explain(fusel_call *call, const fusel_tensor *inputs, const char *format, char **text) {
+    if (text) *text = NULL;
+    if (!call || !format || !text || (!inputs && call->selection->feeds.count)) return NULL_ARGUMENT();
+    OWN_THREAD_STATE(NULL);
+    fusel_status status = steady_enter(&call);
+    if (status) return status;
+    status = explain_call(call, inputs, format, text);
+    steady_leave(call->model);
+    return status;
 }

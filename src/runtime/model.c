@@ -3,8 +3,11 @@
 
 #include "base/memory.h"
 #include "import/import.h"
+#include "import/signature.h"
 #include "lower/lower.h"
+#include "runtime/restore.h"
 #include "runtime/status.h"
+#include "runtime/steady.h"
 
 fusel_model *model_begin(void) {
     fusel_model *model = memory_allocate(sizeof *model);
@@ -19,13 +22,36 @@ static bool add_variables(fusel_model *model) {
     return model->variables != NULL;
 }
 
+static bool add_signatures(fusel_model *model) {
+    int count = model->source->signatures.count;
+    fusel_model *copies = model->signatures = NEW_ARRAY(&model->cx, fusel_model, count);
+    Model *sources = NEW_ARRAY(&model->cx, Model, count);
+    for (int i = 0; copies && sources && i < count; i++) {
+        sources[i] = *model->source;
+        signature_adopt(&sources[i], model->source->signatures.items[i]);
+        copies[i] = *model;
+        copies[i].source = &sources[i];
+        copies[i].is_copy = true;
+    }
+    return copies && sources;
+}
+
+static bool make_ready(fusel_model *model) {
+    Model *source = model->source;
+    const Signature *signature = signature_choose(source, model->options.signature, &model->error);
+    /* A SavedModel is folded once its variables have values. */
+    PassSet disabled = model->options.disabled | (source->saved ? 1U << PASS_FOLD : 0);
+    if (!context_ok(&model->cx) || !model_check(source, disabled) || !add_variables(model)) return false;
+    model->weights = weight_cache_new(&model->error);
+    if (!model->weights || (source->saved && !(model_restore(model) && steady_begin(model)))) return false;
+    if (signature) signature_adopt(source, signature);
+    return add_signatures(model);
+}
+
 fusel_status model_finish(fusel_model *model, const fusel_options *options, fusel_model **finished) {
     model->options = options ? *options : options_default();
     OWN_THREAD_STATE(model->options.interrupt);
-    if (model->source && context_ok(&model->cx) && model_check(model->source, model->options.disabled) &&
-        add_variables(model))
-        model->weights = weight_cache_new(&model->error);
-    if (model->weights) {
+    if (model->source && context_ok(&model->cx) && make_ready(model)) {
         *finished = model;
         return FUSEL_OK;
     }
@@ -58,7 +84,8 @@ fusel_status fusel_load_bytes(const void *bytes, size_t size, const fusel_option
 }
 
 void fusel_model_free(fusel_model *model) {
-    if (!model) return;
+    if (!model || model->is_copy) return;
+    steady_free(model->steadiness);
     for (int i = 0; model->variables && i < model->source->variables.count; i++) {
         variable_replace(&model->variables[i], &(Region){0}, false);
         pthread_mutex_destroy(&model->variables[i].lock);
@@ -75,27 +102,53 @@ static NamedPorts ports_in_role(const fusel_model *model, fusel_role role) {
 }
 
 int fusel_model_count(const fusel_model *model, fusel_role role) {
-    return ports_in_role(model, role).count;
+    return model && role == FUSEL_SIGNATURES ? model->source->signatures.count
+                                             : ports_in_role(model, role).count;
 }
 
 const char *fusel_model_name(const fusel_model *model, fusel_role role, int index) {
-    NamedPorts ports = ports_in_role(model, role);
-    return index >= 0 && index < ports.count ? ports.items[index].name : NULL;
+    if (index < 0 || index >= fusel_model_count(model, role)) return NULL;
+    return role == FUSEL_SIGNATURES ? model->source->signatures.items[index]->name
+                                    : ports_in_role(model, role).items[index].name;
 }
 
-fusel_status fusel_model_describe(const fusel_model *model, const char *name, fusel_tensor *type) {
+fusel_status fusel_model_signature(fusel_model *model, const char *name, fusel_model **signature) {
+    if (signature) *signature = NULL;
+    if (!model || !name || !signature) return NULL_ARGUMENT();
+    Error error = {0};
+    const Signature *chosen = signature_choose(model->source, *name ? name : "serving_default", &error);
+    for (int i = 0; i < model->source->signatures.count; i++)
+        if (model->source->signatures.items[i] == chosen) *signature = &model->signatures[i];
+    return chosen ? FUSEL_OK : status_report(&error, model->source->path);
+}
+
+/* Adds what a signature declares to what the check has found. */
+static void fill_in(PartialType *type, const PartialType *declared) {
+    if (!type->dtype) type->dtype = declared->dtype;
+    if (type->shape.rank == FUSEL_UNKNOWN) type->shape = declared->shape;
+    for (int axis = 0; type->shape.rank == declared->shape.rank && axis < type->shape.rank; axis++)
+        if (type->shape.dims[axis] == FUSEL_UNKNOWN) type->shape.dims[axis] = declared->shape.dims[axis];
+}
+
+fusel_status fusel_model_describe_as(const fusel_model *model, fusel_role role, const char *name,
+                                     fusel_tensor *type) {
     if (!model || !name || !type) return NULL_ARGUMENT();
-    Port port = model_find(model->source, name);
+    Port port = model_find_as(model->source, role, name);
     if (!port.node) {
         Error error = {0};
         error_set(&error, FUSEL_INVALID, "there is no tensor named '%.300s'", name);
         return status_report(&error, model->source->path);
     }
-    *type = (fusel_tensor){.rank = FUSEL_UNKNOWN};
-    if (!port.node->types || port.index >= port.node->output_count) return FUSEL_OK;
-    const PartialType *known = port_type(port);
-    type->dtype = known->dtype;
-    type->rank = known->shape.rank;
-    for (int axis = 0; axis < type->rank; axis++) type->shape[axis] = known->shape.dims[axis];
+    PartialType known = {.shape.rank = FUSEL_UNKNOWN};
+    if (port.node->types && port.index < port.node->output_count) known = *port_type(port);
+    const SignatureKey *key = signature_key(model->source, role, name);
+    if (key) fill_in(&known, &key->type);
+    *type = (fusel_tensor){.dtype = known.dtype, .rank = known.shape.rank};
+    for (int axis = 0; axis < type->rank; axis++) type->shape[axis] = known.shape.dims[axis];
     return FUSEL_OK;
+}
+
+fusel_status fusel_model_describe(const fusel_model *model, const char *name, fusel_tensor *type) {
+    bool is_input = model && name && signature_key(model->source, FUSEL_INPUTS, name);
+    return fusel_model_describe_as(model, is_input ? FUSEL_INPUTS : FUSEL_OUTPUTS, name, type);
 }

@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "import/model.h"
+#include "import/tensorflow/checkpoint/checkpoint.h"
 #include "runtime/options.h"
 #include "runtime/region.h"
 
@@ -12,7 +13,10 @@ typedef struct Variable {
     pthread_mutex_t lock; /* whoever needs several takes them by rising index */
     Region value;         /* with no dtype until it has one */
     bool bound;           /* the memory is the caller's */
+    bool steady;          /* see steady.h, whose lock guards this */
 } Variable;
+
+typedef struct Steadiness Steadiness;
 
 struct fusel_model {
     Context cx;
@@ -21,6 +25,12 @@ struct fusel_model {
     Model *source;
     Variable *variables; /* as in source->variables */
     WeightCache *weights;
+    fusel_model *signatures; /* for each of the source's, a copy of this model that has adopted it */
+    bool is_copy;
+    /* Of a SavedModel: */
+    Steadiness *steadiness;
+    LIST(const struct StoredVariable *) stored; /* what was read from its checkpoint */
+    RawEntries unread_entries;                  /* and the rest, to be saved with it */
 };
 
 /* An empty model, whose context is ready to take the source. NULL when memory runs out. */

@@ -77,13 +77,21 @@ static fusel_status set_weights(fusel_options *options, const char *text) {
     return FUSEL_OK;
 }
 
+static fusel_status set_signature(fusel_options *options, const char *name) {
+    if (strlen(name) >= sizeof options->signature)
+        return status_fail(FUSEL_MISUSE, "a signature's name may have %zu bytes",
+                           sizeof options->signature - 1);
+    memcpy(options->signature, name, strlen(name) + 1);
+    return FUSEL_OK;
+}
+
 static const struct {
     const char *key;
     fusel_status (*set)(fusel_options *options, const char *value);
 } keys[] = {
     {"engine", set_engine},         {"threads", set_threads},
     {"disable-pass", disable_pass}, {"memory-limit", set_memory_limit},
-    {"weights", set_weights},
+    {"weights", set_weights},       {"signature", set_signature},
 };
 
 fusel_status fusel_options_new(fusel_options **options) {

@@ -9,6 +9,7 @@ struct fusel_options {
     Threads threads;
     PassSet disabled;
     int64_t memory_limit;
+    char signature[256]; /* "" for the default */
     bool maps_weights;
     const volatile int *interrupt; /* of loading */
 };

@@ -57,7 +57,7 @@ static bool apply_strides(Region *region, const int64_t *strides) {
 
 bool region_from_tensor(Region *region, const fusel_tensor *tensor, DataNeed need, Subject subject,
                         Error *error) {
-    if (tensor->dtype == FUSEL_NO_DTYPE || (unsigned)tensor->dtype >= DTYPE_COUNT)
+    if ((unsigned)tensor->dtype >= DTYPE_COUNT || !dtype_is(tensor->dtype, KIND_ANY))
         return subject_fail(subject, error, FUSEL_MISUSE, "has no valid dtype");
     if (tensor->rank < 0 || tensor->rank > MAX_RANK)
         return subject_fail(subject, error, FUSEL_MISUSE, "has rank %d, outside 0 to %d", tensor->rank,

@@ -6,6 +6,7 @@
 #include "runtime/call.h"
 #include "runtime/queued_run.h"
 #include "runtime/status.h"
+#include "runtime/steady.h"
 
 /* A larger workspace is borrowed from a host that lends memory, and so is not held between runs. */
 enum { LARGEST_KEPT_WORKSPACE = 1 << 20 };
@@ -142,6 +143,16 @@ static bool run_plan(const Running *running) {
     return true;
 }
 
+static fusel_status run_call(fusel_call *call, const fusel_tensor *inputs, Running running) {
+    Frame *frame = running.frame = call_enter(call);
+    if (!frame) return OUT_OF_MEMORY();
+    if (running.host.has_stream) frame->device.queue.stream = running.host.stream;
+    if (!frame_load(frame, inputs, running.outputs, DATA_REQUIRED) || !frame_find_plan(frame, &call->cache))
+        return call_leave(call, frame, false);
+    running.plan = &frame->current->plan;
+    return call_leave(call, frame, run_plan(&running));
+}
+
 fusel_status fusel_run(fusel_call *call, const fusel_tensor *inputs, fusel_tensor *outputs,
                        const fusel_host *host) {
     if (!call || (!inputs && call->selection->feeds.count) || (!outputs && call->selection->fetches.count))
@@ -152,11 +163,9 @@ fusel_status fusel_run(fusel_call *call, const fusel_tensor *inputs, fusel_tenso
     /* A host that was built against an older header has fewer fields. */
     if (host) memcpy(&running.host, host, MIN(host->size, sizeof *host));
     OWN_THREAD_STATE(running.host.interrupt);
-    Frame *frame = running.frame = call_enter(call);
-    if (!frame) return OUT_OF_MEMORY();
-    if (running.host.has_stream) frame->device.queue.stream = running.host.stream;
-    if (!frame_load(frame, inputs, outputs, DATA_REQUIRED) || !frame_find_plan(frame, &call->cache))
-        return call_leave(call, frame, false);
-    running.plan = &frame->current->plan;
-    return call_leave(call, frame, run_plan(&running));
+    fusel_status status = steady_enter(&call);
+    if (status) return status;
+    status = run_call(call, inputs, running);
+    steady_leave(call->model);
+    return status;
 }

@@ -3,6 +3,7 @@
 #include "runtime/booleans.h"
 #include "runtime/model.h"
 #include "runtime/status.h"
+#include "runtime/steady.h"
 #include "runtime/storage.h"
 
 void variable_replace(Variable *variable, const Region *value, bool bound) {
@@ -12,6 +13,7 @@ void variable_replace(Variable *variable, const Region *value, bool bound) {
 }
 
 typedef struct VariableAccess {
+    const fusel_model *model;
     Variable *variable;
     const PartialType *declared;
     const fusel_options *options;
@@ -50,12 +52,20 @@ static bool make_dense_copy(const VariableAccess *access, const Region *value, L
     return false;
 }
 
+static void replace(const VariableAccess *access, const Region *value, bool bound) {
+    steady_hold_to_replace(access->model, access->variable, bound || !value->start || !region_on_host(value));
+    pthread_mutex_lock(&access->variable->lock);
+    variable_replace(access->variable, value, bound);
+    pthread_mutex_unlock(&access->variable->lock);
+    steady_leave(access->model);
+}
+
 static bool set(const VariableAccess *access) {
     Region value, copy;
     if (!read_given(access, DATA_REQUIRED, &value) || !make_dense_copy(access, &value, value.location, &copy))
         return false;
     booleans_mend_in_place(&copy);
-    variable_replace(access->variable, &copy, false);
+    replace(access, &copy, false);
     return true;
 }
 
@@ -64,7 +74,7 @@ static bool bind(const VariableAccess *access) {
     if (!read_given(access, DATA_REQUIRED, &memory) ||
         !region_check_writable(&memory, access->subject, access->error))
         return false;
-    variable_replace(access->variable, &memory, true);
+    replace(access, &memory, true);
     return true;
 }
 
@@ -72,7 +82,7 @@ static bool assume(const VariableAccess *access) {
     Region type;
     if (!read_given(access, DATA_OPTIONAL, &type)) return false;
     type.start = NULL;
-    variable_replace(access->variable, &type, false);
+    replace(access, &type, false);
     return true;
 }
 
@@ -85,7 +95,7 @@ static bool copy_out(const VariableAccess *access, const Region *value, const Re
     return copied;
 }
 
-static bool get(const VariableAccess *access) {
+static bool get_locked(const VariableAccess *access) {
     const Region *value = &access->variable->value;
     if (!value->dtype || (value->count && !value->start))
         return subject_fail(access->subject, access->error, FUSEL_INVALID, "has no value");
@@ -100,7 +110,15 @@ static bool get(const VariableAccess *access) {
     return true;
 }
 
-/* Does `action` on the named variable, with its lock held. */
+static bool get(const VariableAccess *access) {
+    steady_hold(access->model);
+    pthread_mutex_lock(&access->variable->lock);
+    bool done = get_locked(access);
+    pthread_mutex_unlock(&access->variable->lock);
+    steady_leave(access->model);
+    return done;
+}
+
 static fusel_status access_variable(fusel_model *model, const char *name, VariableAccess access,
                                     bool (*action)(const VariableAccess *)) {
     Error error = {0};
@@ -115,10 +133,8 @@ static fusel_status access_variable(fusel_model *model, const char *name, Variab
     access.options = &model->options;
     access.subject = (Subject){"variable", name};
     access.error = &error;
-    pthread_mutex_lock(&access.variable->lock);
-    bool done = action(&access);
-    pthread_mutex_unlock(&access.variable->lock);
-    return done ? FUSEL_OK : status_report(&error, model->source->path);
+    access.model = model;
+    return action(&access) ? FUSEL_OK : status_report(&error, model->source->path);
 }
 
 fusel_status fusel_variable_set(fusel_model *model, const char *name, const fusel_tensor *value) {

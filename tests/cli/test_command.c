@@ -129,7 +129,7 @@ TEST(failures_have_their_exit_codes_and_write_nothing) {
         "fusel explain" ROWS "--shape x=2x4 --format pdf",
     };
     for (int i = 0; i < COUNT_OF(misuses); i++) assert_fails(2, misuses[i], "fusel --help");
-    assert_fails(2, "fusel info" ROWS "--colour", "its options are --engine, --weights");
+    assert_fails(2, "fusel info" ROWS "--colour", "its options are --signature, --engine, --weights");
 }
 
 TEST(a_full_disk_leaves_no_file) {

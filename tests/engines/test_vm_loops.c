@@ -134,7 +134,7 @@ static void check_primitive(Prim prim, DType dtype, int64_t length_a, int64_t le
 
 TEST(every_primitive_has_its_scalar_meaning) {
     for (Prim prim = PRIM_NONE + 1; prim < PRIM_CAST; prim++)
-        for (DType dtype = FUSEL_BOOL; dtype < (DType)DTYPE_COUNT; dtype++) {
+        for (DType dtype = FUSEL_BOOL; dtype < FUSEL_STRING; dtype++) {
             if (dtype_info[dtype].computed_as != dtype || !dtype_is(dtype, prim_info[prim].kinds)) continue;
             if (prim == PRIM_CHECK_INDEX && dtype != FUSEL_INT64) continue;
             for (int i = 0; i < COUNT_OF(lengths); i++)
@@ -147,8 +147,8 @@ TEST(every_primitive_has_its_scalar_meaning) {
 }
 
 TEST(every_cast_has_its_scalar_meaning) {
-    for (DType from = FUSEL_BOOL; from < (DType)DTYPE_COUNT; from++)
-        for (DType to = FUSEL_BOOL; to < (DType)DTYPE_COUNT; to++) {
+    for (DType from = FUSEL_BOOL; from < FUSEL_STRING; from++)
+        for (DType to = FUSEL_BOOL; to < FUSEL_STRING; to++) {
             GraphCase test;
             Graph *graph = start(&test, dtype_name(from));
             case_output(&test, graph_cast(graph, awkward_input(&test, from, (Shape){1, {333}}), to));

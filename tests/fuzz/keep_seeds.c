@@ -7,6 +7,7 @@
 #include "import/format.h"
 #include "import/import.h"
 #include "import/npy.h"
+#include "import/tensorflow/checkpoint/sorted_table.h"
 
 /* A model that expands to the limits takes seconds, and so would most of its mutants. */
 enum { LARGEST_SEED = 16 << 10, LARGEST_IMPORT = 4 << 20 };
@@ -24,6 +25,7 @@ static void keep_seed(const char *kind, Bytes bytes) {
 }
 
 __typeof__(import_bytes) __real_import_bytes, __wrap_import_bytes;
+__typeof__(sorted_table_read) __real_sorted_table_read, __wrap_sorted_table_read;
 __typeof__(npy_parse) __real_npy_parse, __wrap_npy_parse;
 
 Model *__wrap_import_bytes(Context *cx, const void *data, size_t size) {
@@ -42,4 +44,10 @@ Model *__wrap_import_bytes(Context *cx, const void *data, size_t size) {
 bool __wrap_npy_parse(Context *cx, const File *file, Tensor *tensor) {
     keep_seed("npy", file->bytes);
     return __real_npy_parse(cx, file, tensor);
+}
+
+bool __wrap_sorted_table_read(Context *cx, Bytes file, Records *records) {
+    bool sound = __real_sorted_table_read(cx, file, records);
+    if (sound) keep_seed("checkpoint", file);
+    return sound;
 }

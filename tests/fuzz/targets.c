@@ -1,11 +1,14 @@
 #include "fuzz/targets.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/time.h>
+#include <unistd.h>
 
 #include "import/npy.h"
 #include "import/proto/text_scanner.h"
-#include "import/tensorflow/schema.h"
+#include "import/tensorflow/checkpoint/entry.h"
+#include "import/tensorflow/meta_schema.h"
 
 enum { MOST_ELEMENTS = 1 << 16, CHOSEN_RANK = 2, CHOSEN_DIMENSION = 3 };
 
@@ -25,7 +28,36 @@ fusel_status fuzz_npy(const uint8_t *data, size_t size) {
 fusel_status fuzz_text(const uint8_t *data, size_t size) {
     Context cx = {.error = &(Error){0}};
     Bytes text = {(const char *)data, size};
-    if (text_to_utf8(&cx, &text)) tf_read_graph(&cx, proto_parse_text, TF_GRAPH_DEF, text);
+    if (text_to_utf8(&cx, &text)) tf_read_meta_graph(&cx, proto_parse_text, TF_GRAPH_DEF, text);
+    return release(&cx);
+}
+
+static bool read_tensors(Context *cx, const char *prefix, Records records) {
+    Checkpoint *checkpoint = checkpoint_open(cx, prefix);
+    for (int i = 0; checkpoint && i < records.count; i++) {
+        StoredAs stored = {.name = records.items[i].key.data};
+        Tensor type;
+        if (!*stored.name) continue;
+        if (!checkpoint_describe(checkpoint, &stored, &type)) return false;
+        if (!type.dtype || shape_count(&type.shape) > MOST_ELEMENTS) continue;
+        void *elements = context_alloc(cx, (size_t)shape_count(&type.shape), (size_t)dtype_size(type.dtype));
+        if (!elements || !checkpoint_read(checkpoint, &stored, &type, elements)) return false;
+    }
+    return checkpoint && checkpoint_keep_unread(checkpoint, cx, &(RawEntries){0});
+}
+
+fusel_status fuzz_checkpoint(const uint8_t *data, size_t size) {
+    Context cx = {.error = &(Error){0}};
+    Bytes bytes = {(const char *)data, size};
+    Records records = {0};
+    char folder[] = "/tmp/fusel-fuzz-XXXXXX";
+    if (!sorted_table_read(&cx, bytes, &records) || !mkdtemp(folder)) return release(&cx);
+    const char *prefix = context_format(&cx, "%s/c", folder);
+    const char *index = index_path(&cx, prefix), *shard = shard_path(&cx, prefix, 0, 1);
+    if (file_write(&cx, index, bytes) && link(index, shard) == 0) read_tensors(&cx, prefix, records);
+    unlink(index);
+    unlink(shard);
+    rmdir(folder);
     return release(&cx);
 }
 

@@ -28,6 +28,7 @@ TEST(past_findings_stay_fixed) {
         Bytes bytes = read_bytes(found.gl_pathv[i]);
         replay(fuzz_npy, bytes);
         replay(fuzz_text, bytes);
+        replay(fuzz_checkpoint, bytes);
         replay(fuzz_model, bytes);
     }
     globfree(&found);

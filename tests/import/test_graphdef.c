@@ -76,8 +76,7 @@ TEST(what_is_not_a_model_is_named_with_a_way_out) {
     } cases[] = {
         {LITERAL(""), "model: it is empty"},
         {LITERAL("version https://git-lfs.github.com/spec/v1\n"), "git lfs pull"},
-        {LITERAL("\x08\x01\x12\x16\x12\x14" BINARY_GRAPH), "SavedModel"},
-        {LITERAL("saved_model_schema_version: 1"), "SavedModel"},
+        {LITERAL("saved_model_schema_version: 1"), "no graph of this SavedModel"},
         {LITERAL("\x89HDF\r\n"), "Keras"},
         {LITERAL("PK\3\4....metadata.json"), "Keras"},
         {LITERAL("PK\3\4....arr_0.npy"), ".npz"},
@@ -89,7 +88,7 @@ TEST(what_is_not_a_model_is_named_with_a_way_out) {
         {LITERAL("\r\n{\r\n  \"ir_version\": \"10\""), "onnx.save"},
         {LITERAL("{\"irVersion\": \"10\""), "onnx.save"},
         {LITERAL("\n<!DOCTYPE html>"), "web page"},
-        {LITERAL("\x07\x07\x07"), "not a GraphDef"},
+        {LITERAL("\x07\x07\x07"), "not a SavedModel, a GraphDef"},
         {LITERAL("node { name: 'x' op: 'P' }\x1b[0m"),
          "line 1, column 27: expected a field, found a control"},
         {LITERAL("size: 3"), "line 1, column 1: 'size' is not a field"},
@@ -101,9 +100,8 @@ TEST(what_is_not_a_model_is_named_with_a_way_out) {
         assert_null(import_file(scratch, "model"));
         assert_scratch_error(FUSEL_INVALID, cases[i].message);
     }
-    write_text("saved_model.pb", "");
     assert_null(import_file(scratch, "."));
-    assert_scratch_error(FUSEL_INVALID, "SavedModel");
+    assert_scratch_error(FUSEL_INVALID, "a folder with no saved_model.pb");
 }
 
 static const char *constant(const char *tensor) {
@@ -195,7 +193,7 @@ TEST(attributes_keep_their_kinds_and_mark_what_is_out_of_scope) {
         "node { name: 'n' op: 'X' attr { key: 'i' value { i: 1 } } attr { key: 'i' value { i: 0 } }"
         "attr { key: 'f' value { list { f: [0.5, 2] } } } attr { key: 's' value { s: 'SAME' } }"
         "attr { key: 'none' value { list {} } } attr { key: 'ref' value { type: 101 } }"
-        "attr { key: 'text' value { tensor { dtype: DT_STRING string_val: 'a' } } }"
+        "attr { key: 'text' value { tensor { dtype: DT_COMPLEX64 scomplex_val: 1 } } }"
         "attr { key: 'shape' value { shape { dim { size: -1 } dim { size: 3 } } } } }");
     assert_true(attribute_of(model, "n", "i")->count == 1 && attribute_of(model, "n", "i")->ints[0] == 0);
     assert_true(attribute_of(model, "n", "f")->floats[1] == 2);

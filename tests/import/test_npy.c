@@ -70,7 +70,7 @@ TEST(wrong_and_foreign_files_are_refused) {
 
 TEST(what_is_written_has_numpys_layout_and_reads_back) {
     static const uint64_t data[2] = {0x0001, 7};
-    for (DType dtype = FUSEL_BOOL; (int)dtype < DTYPE_COUNT; dtype++) {
+    for (DType dtype = FUSEL_BOOL; dtype < FUSEL_STRING; dtype++) {
         Tensor written = {dtype, {1, {2}}, data}, read;
         assert_true(file_commit(scratch, npy_prepare(scratch, "x.npy", &written)) &&
                     npy_read(scratch, "x.npy", &read));

@@ -57,6 +57,6 @@ static void *parse_and_encode(Context *cx, const ProtoSchema *schema, Bytes text
 }
 
 Bytes encode_graphdef(Context *cx, const char *text) {
-    tf_read_graph(cx, parse_and_encode, TF_GRAPH_DEF, (Bytes){text, strlen(text)});
+    parse_and_encode(cx, &TfGraph_schema, (Bytes){text, strlen(text)});
     return encoded;
 }

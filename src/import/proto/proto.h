@@ -84,9 +84,12 @@ struct ProtoSchema {
 /* Defines `Struct_schema`. For recursive messages, declare it first: `static const ProtoSchema X_schema;`. */
 #define PROTO_SCHEMA(Struct, ...) PROTO_CLOSED_SCHEMA(Struct, NULL, __VA_ARGS__)
 /* The text form refuses a name that is neither in the table nor in `unused`: it is probably misspelt. */
-#define PROTO_CLOSED_SCHEMA(Struct, unused, ...)                \
+#define PROTO_CLOSED_SCHEMA(Struct, unused, ...) PROTO_LINKED_SCHEMA(static, Struct, unused, __VA_ARGS__)
+/* The same, for other files too. */
+#define PROTO_SHARED_SCHEMA(Struct, unused, ...) PROTO_LINKED_SCHEMA(, Struct, unused, __VA_ARGS__)
+#define PROTO_LINKED_SCHEMA(linkage, Struct, unused, ...)       \
     static const ProtoField Struct##_fields[] = {__VA_ARGS__};  \
-    static const ProtoSchema Struct##_schema = {sizeof(Struct), Struct##_fields, COUNT_OF(Struct##_fields), unused}
+    linkage const ProtoSchema Struct##_schema = {sizeof(Struct), Struct##_fields, COUNT_OF(Struct##_fields), unused}
 // clang-format on
 
 /* Each gives a struct in the context, or NULL with the error set. */

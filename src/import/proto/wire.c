@@ -7,7 +7,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "fixed-width values are copied as they are");
 
-static bool take_varint(Bytes *rest, uint64_t *value) {
+bool wire_take_varint(Bytes *rest, uint64_t *value) {
     *value = 0;
     for (int shift = 0; shift < 64 && rest->size; shift += 7) {
         uint8_t byte = (uint8_t)*rest->data++;
@@ -21,16 +21,16 @@ static bool take_varint(Bytes *rest, uint64_t *value) {
 bool wire_take_field(Bytes *rest, WireField *field) {
     uint64_t tag = 0, size = 0;
     *field = (WireField){0};
-    if (!take_varint(rest, &tag) || tag >> 3 == 0) return false;
+    if (!wire_take_varint(rest, &tag) || tag >> 3 == 0) return false;
     *field = (WireField){.number = tag >> 3, .type = tag & 7};
     Bytes after = *rest;
     switch (field->type) {
     case WIRE_VARINT:
-        if (!take_varint(&after, &size)) return false;
+        if (!wire_take_varint(&after, &size)) return false;
         size = rest->size - after.size;
         break;
     case WIRE_DELIMITED:
-        if (!take_varint(rest, &size)) return false;
+        if (!wire_take_varint(rest, &size)) return false;
         break;
     case WIRE_FIXED64: size = 8; break;
     case WIRE_FIXED32: size = 4; break;
@@ -39,6 +39,22 @@ bool wire_take_field(Bytes *rest, WireField *field) {
     field->value = (Bytes){rest->data, MIN(size, rest->size)};
     *rest = (Bytes){rest->data + field->value.size, rest->size - field->value.size};
     return field->value.size == size;
+}
+
+void wire_put_varint(Text *text, uint64_t value) {
+    for (; value >= 0x80; value >>= 7) text_append(text, &(char){(char)(value | 0x80)}, 1);
+    text_append(text, &(char){(char)value}, 1);
+}
+
+void wire_put_number(Text *message, int number, uint64_t value) {
+    wire_put_varint(message, (uint64_t)number << 3 | WIRE_VARINT);
+    wire_put_varint(message, value);
+}
+
+void wire_put_bytes(Text *message, int number, Bytes value) {
+    wire_put_varint(message, (uint64_t)number << 3 | WIRE_DELIMITED);
+    wire_put_varint(message, value.size);
+    text_append(message, value.data, value.size);
 }
 
 static bool damaged(Context *cx, const char *cause, const char *name) {
@@ -51,7 +67,7 @@ static bool decode_varints(Context *cx, void *message, const ProtoField *field, 
     uint64_t *values = proto_add(cx, message, field, count);
     if (!values || !file_note_spent(cx, source)) return false;
     size_t done = 0;
-    while (done < count && take_varint(&source, &values[done])) done++;
+    while (done < count && wire_take_varint(&source, &values[done])) done++;
     return (done == count && !source.size) || damaged(cx, "a number is malformed in", field->name);
 }
 

@@ -2,6 +2,9 @@
 
 #include <inttypes.h>
 
+#include "base/string_tensor.h"
+#include "import/proto/wire.h"
+
 #define INVALID(converter, ...) \
     error_at((converter)->cx->error, FUSEL_INVALID, (converter)->origin, __VA_ARGS__)
 
@@ -101,9 +104,31 @@ static const void *read_listed(TfConverter *converter, Listed listed, const Tens
     return NULL;
 }
 
+/* As content, strings are their lengths and then their characters. */
+static bool list_strings(TfConverter *converter, const TfTensor *source, int64_t count, Listed *listed) {
+    Bytes lengths = source->tensor_content, rest = lengths;
+    uint64_t length = 0;
+    bool whole = true;
+    for (int64_t i = 0; lengths.size && whole && i < count; i++) whole = wire_take_varint(&rest, &length);
+    if (!lengths.size) count = source->string_val.count;
+    StringHandle *handles = whole ? NEW_ARRAY(converter->cx, StringHandle, count) : NULL;
+    for (int64_t i = 0; handles && whole && i < count; i++) {
+        Bytes string = source->tensor_content.size ? rest : source->string_val.items[i];
+        if (wire_take_varint(&lengths, &length)) {
+            whole = length <= rest.size;
+            string.size = MIN(length, rest.size);
+            rest = (Bytes){rest.data + string.size, rest.size - string.size};
+        }
+        handles[i] = string_copy(converter->cx, string);
+    }
+    *listed = (Listed){handles, count, sizeof(StringHandle)};
+    return (whole || INVALID(converter, "a tensor of strings is cut short")) && context_ok(converter->cx);
+}
+
 static bool convert_tensor(TfConverter *converter, const TfTensor *source, Attribute *attribute) {
     TfDType type = tf_dtype(source->dtype);
     if (!source->dtype) return INVALID(converter, "a tensor has no dtype");
+    if (source->dtype == TF_STRING) type.dtype = FUSEL_STRING;
     if (!type.dtype) return mark_unsupported(converter, attribute, type.name);
     if (!rank_fits(source->tensor_shape)) return mark_rank_unsupported(converter, attribute);
     Tensor *tensor = NEW(converter->cx, Tensor);
@@ -113,9 +138,12 @@ static bool convert_tensor(TfConverter *converter, const TfTensor *source, Attri
                        shape_text(&tensor->shape).text);
     tensor->dtype = type.dtype;
     *attribute = (Attribute){.kind = ATTRIBUTE_TENSOR, .count = 1, .tensor = tensor};
-    tensor->data = source->tensor_content.size
+    Listed listed = listed_values(source, type.dtype);
+    bool strings = type.dtype == FUSEL_STRING;
+    if (strings && !list_strings(converter, source, shape_count(&tensor->shape), &listed)) return false;
+    tensor->data = source->tensor_content.size && !strings
                        ? read_content(converter, source->tensor_content, tensor)
-                       : read_listed(converter, listed_values(source, type.dtype), tensor, &attribute->splat);
+                       : read_listed(converter, listed, tensor, &attribute->splat);
     return tensor->data != NULL;
 }
 

@@ -188,6 +188,7 @@ static bool add_start(TfImporter *importer, TfScope *scope) {
     if (!strict && !call->control_count) return true;
     ModelNode *start = scope->start = add_node(importer, scope, "^start", strict ? "IdentityN" : "NoOp");
     if (!start) return false;
+    start->is_gate = true;
     start->controls = call->controls;
     start->control_count = call->control_count;
     if (!strict) return true;

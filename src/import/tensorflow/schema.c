@@ -45,33 +45,29 @@ TfDType tf_dtype(int64_t number) {
                      dtype_numbered(NUMBERING_TENSORFLOW, number)};
 }
 
-static bool dtype_by_name(Bytes name, int64_t *number) {
+bool tf_dtype_by_name(Bytes name, int64_t *number) {
     if (name.size > 4 && memcmp(name.data + name.size - 4, "_REF", 4) == 0) name.size -= 4;
     for (*number = 0; *number < COUNT_OF(dtypes); ++*number)
         if (bytes_are(name, dtypes[*number])) return true;
     return false;
 }
 
-typedef struct TfMetaGraph {
-    ProtoSeen seen;
-    TfGraph *graph_def;
-} TfMetaGraph;
-
 static const ProtoSchema TfAttr_schema;
 
 // clang-format off
 PROTO_CLOSED_SCHEMA(TfDim, "name", PROTO_FIELD(TfDim, size, 1));
-PROTO_CLOSED_SCHEMA(TfShape, "",
+PROTO_SHARED_SCHEMA(TfShape, "",
     PROTO_MESSAGES(TfShape, dim, 2, TfDim),
     PROTO_FIELD(TfShape, unknown_rank, 3));
-PROTO_CLOSED_SCHEMA(TfTensor,
-    "version_number string_val scomplex_val dcomplex_val resource_handle_val variant_val float8_val",
-    PROTO_ENUM(TfTensor, dtype, 1, dtype_by_name),
+PROTO_SHARED_SCHEMA(TfTensor,
+    "version_number scomplex_val dcomplex_val resource_handle_val variant_val float8_val",
+    PROTO_ENUM(TfTensor, dtype, 1, tf_dtype_by_name),
     PROTO_ONE_MESSAGE(TfTensor, tensor_shape, 2, TfShape),
     PROTO_FIELD(TfTensor, tensor_content, 4),
     PROTO_FIELD(TfTensor, float_val, 5),
     PROTO_FIELD(TfTensor, double_val, 6),
     PROTO_RANGED(TfTensor, int_val, 7, PROTO_INT32),
+    PROTO_FIELD(TfTensor, string_val, 8),
     PROTO_FIELD(TfTensor, int64_val, 10),
     PROTO_FIELD(TfTensor, bool_val, 11),
     PROTO_RANGED(TfTensor, half_val, 13, PROTO_INT32),
@@ -82,7 +78,7 @@ PROTO_CLOSED_SCHEMA(TfList, "tensor func",
     PROTO_FIELD(TfList, i, TF_I),
     PROTO_FIELD(TfList, f, TF_F),
     PROTO_FIELD(TfList, b, TF_B),
-    PROTO_ENUM(TfList, type, TF_TYPE, dtype_by_name),
+    PROTO_ENUM(TfList, type, TF_TYPE, tf_dtype_by_name),
     PROTO_MESSAGES(TfList, shape, TF_SHAPE, TfShape));
 PROTO_CLOSED_SCHEMA(TfCallee, "",
     PROTO_FIELD(TfCallee, name, 1),
@@ -93,7 +89,7 @@ PROTO_CLOSED_SCHEMA(TfValue, "",
     PROTO_FIELD(TfValue, i, TF_I),
     PROTO_FIELD(TfValue, f, TF_F),
     PROTO_FIELD(TfValue, b, TF_B),
-    PROTO_ENUM(TfValue, type, TF_TYPE, dtype_by_name),
+    PROTO_ENUM(TfValue, type, TF_TYPE, tf_dtype_by_name),
     PROTO_ONE_MESSAGE(TfValue, shape, TF_SHAPE, TfShape),
     PROTO_ONE_MESSAGE(TfValue, tensor, TF_TENSOR, TfTensor),
     PROTO_FIELD(TfValue, placeholder, TF_PLACEHOLDER),
@@ -130,16 +126,8 @@ PROTO_CLOSED_SCHEMA(TfFunction, "attr arg_attr resource_arg_unique_id",
     PROTO_MESSAGES(TfFunction, control_ret, 6, TfPair));
 PROTO_CLOSED_SCHEMA(TfLibrary, "gradient registered_gradients", PROTO_MESSAGES(TfLibrary, function, 1, TfFunction));
 PROTO_CLOSED_SCHEMA(TfVersions, "min_consumer bad_consumers", PROTO_FIELD(TfVersions, producer, 1));
-PROTO_CLOSED_SCHEMA(TfGraph, "version debug_info",
+PROTO_SHARED_SCHEMA(TfGraph, "version debug_info",
     PROTO_MESSAGES(TfGraph, node, 1, TfNode),
     PROTO_ONE_MESSAGE(TfGraph, library, 2, TfLibrary),
     PROTO_ONE_MESSAGE(TfGraph, versions, 4, TfVersions));
-PROTO_SCHEMA(TfMetaGraph, PROTO_ONE_MESSAGE(TfMetaGraph, graph_def, 2, TfGraph));
 // clang-format on
-
-const TfGraph *tf_read_graph(Context *cx, ProtoReader *read, TfContainer container, Bytes source) {
-    if (container == TF_GRAPH_DEF) return read(cx, &TfGraph_schema, source);
-    const TfMetaGraph *meta = read(cx, &TfMetaGraph_schema, source);
-    if (!meta) return NULL;
-    return meta->graph_def ? meta->graph_def : NEW(cx, TfGraph);
-}

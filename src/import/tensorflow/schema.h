@@ -23,6 +23,7 @@ typedef struct TfTensor {
     Bytes tensor_content;
     ProtoFloats float_val;
     ProtoDoubles double_val;
+    ProtoBytesList string_val;
     ProtoInts int_val, int64_val, bool_val, half_val, uint32_val, uint64_val;
 } TfTensor;
 
@@ -124,11 +125,12 @@ typedef struct TfGraph {
     TfVersions *versions;
 } TfGraph;
 
-typedef enum TfContainer { TF_GRAPH_DEF, TF_META_GRAPH_DEF } TfContainer;
+typedef enum TfContainer { TF_GRAPH_DEF, TF_META_GRAPH_DEF, TF_SAVED_MODEL } TfContainer;
 typedef void *ProtoReader(Context *cx, const ProtoSchema *schema, Bytes source);
 
-/* NULL on failure. */
-const TfGraph *tf_read_graph(Context *cx, ProtoReader *read, TfContainer container, Bytes source);
+extern const ProtoSchema TfShape_schema, TfTensor_schema, TfGraph_schema;
+
+enum { TF_STRING = 7, TF_VARIANT = 21 };
 
 typedef struct TfDType {
     const char *name; /* as in the text form */
@@ -137,5 +139,6 @@ typedef struct TfDType {
 
 /* A reference type gives the type that it refers to. */
 TfDType tf_dtype(int64_t number);
+bool tf_dtype_by_name(Bytes name, int64_t *number);
 
 #endif

@@ -11,6 +11,9 @@ Node *tf_constant(Lowering *lowering) {
 bool tf_check_constant(Checking *checking) {
     const Attribute *value = attribute_of_kind(checking, "value", ATTRIBUTE_TENSOR);
     if (!value) return check_fail(checking, "attribute 'value' is missing");
+    if (value->tensor->dtype == FUSEL_STRING)
+        return error_at(checking->cx->error, FUSEL_UNSUPPORTED, &checking->node->origin,
+                        "attribute 'value' is not supported: DT_STRING");
     checking->node->types[0] = (PartialType){value->tensor->dtype, value->tensor->shape};
     return true;
 }

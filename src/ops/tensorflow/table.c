@@ -252,6 +252,7 @@ static const Operator rows[] = {
     ROW("VariableV2", 0, 0, NULL, tf_check_declared, .flags = OP_VARIABLE),
     ROW("VarHandleOp", 0, 0, NULL, tf_check_declared, .flags = OP_VARIABLE),
     ROW("ReadVariableOp", 1, 1, lower_identity, check_same),
+    ROW("DisableCopyOnRead", 1, 1, tf_nothing, NULL, .flags = OP_ACCEPTS_UNSET, .outputs = NO_OUTPUTS),
     ROW("VarIsInitializedOp", 1, 1, tf_is_initialized, tf_check_is_initialized,
         .flags = OP_ACCEPTS_UNSET | OP_HOUSEKEEPING),
     ROW("IsVariableInitialized", 1, 1, tf_is_initialized, tf_check_is_initialized,

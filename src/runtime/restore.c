@@ -1,0 +1,89 @@
+#include "runtime/restore.h"
+
+#include "base/machine.h"
+#include "import/tensorflow/saved_model.h"
+#include "lower/driver.h"
+#include "runtime/storage.h"
+
+/* One of a type that fusel lacks stays without a value, which only the calls that need it mind. */
+static bool restore_variable(fusel_model *model, Checkpoint *checkpoint, const StoredVariable *source,
+                             int64_t *bytes) {
+    int index = model_variable_index(source->node);
+    Tensor type;
+    if (index < 0) return true;
+    if (!checkpoint_describe(checkpoint, &source->stored, &type)) return false;
+    const PartialType *declared = &source->node->types[0];
+    if (!dtype_is(declared->dtype, KIND_ANY)) return true;
+    if (type.dtype != declared->dtype || !shapes_compatible(&declared->shape, &type.shape))
+        return error_at(&model->error, FUSEL_INVALID, &source->node->origin,
+                        "is declared as %s %s, but '%.300s' in the checkpoint is %s %s",
+                        dtype_name(declared->dtype), shape_text(&declared->shape).text, source->stored.name,
+                        dtype_name(type.dtype), shape_text(&type.shape).text);
+    Region value;
+    region_dense(&value, NULL, type.dtype, &type.shape);
+    *bytes += region_bytes(&value);
+    if (!storage_check_limit(*bytes, machine_memory(), &model->error) ||
+        !storage_allocate_region(&value, (Location){0}, &model->error))
+        return false;
+    variable_replace(&model->variables[index], &value, false);
+    return checkpoint_read(checkpoint, &source->stored, &type, value.start) &&
+           LIST_PUSH(&model->cx, model->stored, source);
+}
+
+static bool read_checkpoint(Context *scratch, fusel_model *model) {
+    const SavedModel *saved = model->source->saved;
+    Checkpoint *checkpoint = checkpoint_open(scratch, saved->checkpoint);
+    int64_t bytes = 0;
+    for (int i = 0; checkpoint && i < saved->variables.count; i++)
+        if (!restore_variable(model, checkpoint, &saved->variables.items[i], &bytes)) return false;
+    return checkpoint && checkpoint_keep_unread(checkpoint, &model->cx, &model->unread_entries);
+}
+
+static fusel_status run_targets(fusel_model *model, const char *const *targets) {
+    static const char *const none[] = {NULL};
+    fusel_call *call = NULL;
+    fusel_status status = fusel_prepare(model, none, none, targets, &call);
+    if (!status) status = fusel_run(call, NULL, NULL, NULL);
+    fusel_call_free(call);
+    return status;
+}
+
+/* An initialiser may hold steps that fusel cannot run and that no signature needs. What such a step would set
+ * is left without a value. */
+static fusel_status run_each(fusel_model *model, const ModelNode *const *steps, int count) {
+    for (int i = 0; i < count; i++) {
+        fusel_status status = run_targets(model, (const char *[]){steps[i]->origin.name, NULL});
+        int index = model_variable_index(steps[i]->inputs[0].node);
+        if (status && (status != FUSEL_UNSUPPORTED || index < 0)) return status;
+        if (status) variable_replace(&model->variables[index], &(Region){0}, false);
+    }
+    return FUSEL_OK;
+}
+
+static bool initialise(Context *scratch, fusel_model *model) {
+    const Model *source = model->source;
+    bool *needed = NEW_ARRAY(scratch, bool, source->nodes.count);
+    ModelNode **steps = NEW_ARRAY(scratch, ModelNode *, source->nodes.count);
+    const char **names = NEW_ARRAY(scratch, const char *, source->nodes.count + 1);
+    if (!context_ok(scratch)) return false;
+    model_mark_needed(source->saved->initialiser, needed, steps);
+    int count = 0;
+    for (int i = 0; i < source->nodes.count; i++) {
+        ModelNode *node = source->nodes.items[i];
+        if (!needed[i] || !node->op || !node->op->writes || !node->input_count) continue;
+        steps[count] = node;
+        names[count++] = node->origin.name;
+    }
+    fusel_status status = count ? run_targets(model, names) : FUSEL_OK;
+    if (status == FUSEL_UNSUPPORTED) status = run_each(model, (const ModelNode *const *)steps, count);
+    return !status || error_set(&model->error, status, "%s", fusel_error());
+}
+
+bool model_restore(fusel_model *model) {
+    const SavedModel *saved = model->source->saved;
+    Context scratch = {.error = &model->error};
+    bool ok = (!saved->checkpoint || read_checkpoint(&scratch, model)) &&
+              (!saved->initialiser || initialise(&scratch, model));
+    context_release(&scratch);
+    return ok;
+}
