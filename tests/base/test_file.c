@@ -93,7 +93,9 @@ TEST(only_a_plain_file_may_pass_the_limit_on_streams) {
     assert_int_equal(file.bytes.size, MAX_STREAM_BYTES);
     write_text("large", "");
     assert_int_equal(truncate("large", MAX_STREAM_BYTES + 1), 0);
-    assert_true(file_read(scratch, "large", &file));
+    Context mapping = {.error = scratch->error, .maps_files = true};
+    assert_true(file_read(&mapping, "large", &file));
+    context_release(&mapping);
     assert_int_equal(file.bytes.size, MAX_STREAM_BYTES + 1);
     assert_false(read_output("cat large", &file));
     assert_scratch_error(FUSEL_UNSUPPORTED, "past the limit of 256 MiB");
