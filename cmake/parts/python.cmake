@@ -10,6 +10,7 @@ file(GLOB extension_sources CONFIGURE_DEPENDS python/native/*.c)
 Python_add_library(fusel_python MODULE WITH_SOABI ${extension_sources})
 set_target_properties(fusel_python PROPERTIES OUTPUT_NAME _native)
 target_include_directories(fusel_python PRIVATE src) # for the table of dtypes
+target_include_directories(fusel_python SYSTEM PRIVATE third_party)
 target_link_libraries(fusel_python PRIVATE fusel_static Python::NumPy)
 # The module keeps its copy of fusel to itself, beside any libfusel.so in the process.
 target_link_options(fusel_python PRIVATE LINKER:--exclude-libs,ALL)

@@ -7,7 +7,7 @@
 #include <numpy/arrayobject.h>
 
 #include "base/dtype.h"
-#include "dlpack.h"
+#include "exchange.h"
 
 /* NumPy's type for each dtype, found by name on first use: some come from the package ml_dtypes. */
 static PyArray_Descr *numpy_types[DTYPE_COUNT];
@@ -106,50 +106,9 @@ static PyObject *borrow_numpy(PyArrayObject *array, fusel_tensor *tensor) {
     return Py_NewRef(array);
 }
 
-/* Producers from before DLPack 1 take no version, and cannot export read-only memory. */
-static PyObject *export_dlpack(PyObject *value) {
-    PyObject *method = PyObject_GetAttrString(value, "__dlpack__");
-    PyObject *keywords = method ? Py_BuildValue("{s(ii)}", "max_version", DLPACK_MAJOR_VERSION, 0) : NULL;
-    PyObject *capsule = keywords ? PyObject_VectorcallDict(method, NULL, 0, keywords) : NULL;
-    if (keywords && !capsule && PyErr_ExceptionMatches(PyExc_TypeError)) {
-        PyErr_Clear();
-        capsule = PyObject_CallNoArgs(method);
-    }
-    Py_XDECREF(keywords);
-    Py_XDECREF(method);
-    return capsule;
-}
-
-/* PyTorch may note a tensor's sign or conjugate as a flag, which DLPack leaves behind. */
-static PyObject *export_resolved(PyObject *value) {
-    static const char *const resolvers[] = {"resolve_conj", "resolve_neg"};
-    PyObject *resolved = Py_NewRef(value);
-    for (size_t i = 0; resolved && i < sizeof resolvers / sizeof *resolvers; i++) {
-        if (!PyObject_HasAttrString(resolved, resolvers[i])) continue;
-        PyObject *next = PyObject_CallMethod(resolved, resolvers[i], NULL);
-        Py_DECREF(resolved);
-        resolved = next;
-    }
-    PyObject *capsule = resolved ? export_dlpack(resolved) : NULL;
-    Py_XDECREF(resolved);
-    return capsule;
-}
-
-/* The capsule is left unconsumed, so dropping it releases the memory. */
-static PyObject *borrow_dlpack(PyObject *value, fusel_tensor *tensor) {
-    PyObject *capsule = export_resolved(value);
-    if (!capsule) return NULL;
-    const DLTensor *exported =
-        PyCapsule_IsValid(capsule, "dltensor_versioned")
-            ? &((DLVersionedTensor *)PyCapsule_GetPointer(capsule, "dltensor_versioned"))->tensor
-            : PyCapsule_GetPointer(capsule, "dltensor");
-    if (!exported || !dlpack_describe(exported, tensor)) Py_CLEAR(capsule);
-    return capsule;
-}
-
 PyObject *array_borrow(PyObject *value, fusel_tensor *tensor) {
     if (PyArray_Check(value)) return borrow_numpy((PyArrayObject *)value, tensor);
-    return PyObject_HasAttrString(value, "__dlpack__") ? borrow_dlpack(value, tensor) : Py_NewRef(Py_None);
+    return PyObject_HasAttrString(value, "__dlpack__") ? dlpack_borrow(value, tensor) : Py_NewRef(Py_None);
 }
 
 PyObject *array_require(PyObject *value, fusel_tensor *tensor) {
@@ -216,7 +175,7 @@ PyObject *array_adopt(const fusel_tensor *tensor) {
 
 PyObject *module_view_dlpack(PyObject *Py_UNUSED(module), PyObject *value) {
     fusel_tensor tensor;
-    PyObject *owner = borrow_dlpack(value, &tensor);
+    PyObject *owner = dlpack_borrow(value, &tensor);
     if (!owner) return NULL;
     if (tensor.device == FUSEL_HOST) return array_over(&tensor, owner, 0);
     Py_DECREF(owner);

@@ -3,13 +3,13 @@
  * thousands. */
 #include "native.h"
 
-#include "dlpack.h"
+#include "exchange.h"
 
 typedef struct FinderObject {
     PyObject ob_base;
     vectorcallfunc entry;
     PyTypeObject *tensor_class;
-    const DLExchange *exchange;
+    const DLPackExchangeAPI *exchange;
     PyObject *written; /* a tuple of indices */
 } FinderObject;
 
@@ -24,18 +24,18 @@ static InputRange range_of(const FinderObject *self, PyObject *value, Py_ssize_t
     InputRange range = {.index = index};
     DLTensor tensor;
     if (!PyObject_TypeCheck(value, self->tensor_class)) return range;
-    if (self->exchange->describe(value, &tensor)) {
+    if (self->exchange->dltensor_from_py_object_no_sync(value, &tensor)) {
         PyErr_Clear();
         return range;
     }
     int64_t last = 0, row_major = 1;
-    for (int axis = tensor.rank - 1; axis >= 0; axis--) {
+    for (int axis = tensor.ndim - 1; axis >= 0; axis--) {
         last += (tensor.shape[axis] - 1) * (tensor.strides ? tensor.strides[axis] : row_major);
         row_major *= tensor.shape[axis];
     }
     if (!tensor.data || row_major == 0) return range;
     range.start = (uintptr_t)tensor.data + tensor.byte_offset;
-    range.end = range.start + (uintptr_t)(last + 1) * ((tensor.bits * tensor.lanes + 7u) / 8);
+    range.end = range.start + (uintptr_t)(last + 1) * ((tensor.dtype.bits * tensor.dtype.lanes + 7u) / 8);
     return range;
 }
 
@@ -85,7 +85,7 @@ static PyObject *finder_call(PyObject *object, PyObject *const *args, size_t fla
 static PyObject *finder_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     PyObject *tensor_class, *written;
     if (!PyArg_ParseTuple(args, "O!O!", &PyType_Type, &tensor_class, &PyTuple_Type, &written)) return NULL;
-    const DLExchange *exchange = dlpack_exchange_of(tensor_class);
+    const DLPackExchangeAPI *exchange = dlpack_exchange_of(tensor_class);
     FinderObject *self = exchange ? (FinderObject *)type->tp_alloc(type, 0) : NULL;
     if (!self) return NULL;
     self->entry = finder_call;

@@ -4,7 +4,7 @@
 
 #include <sys/mman.h>
 
-#include "dlpack.h"
+#include "exchange.h"
 
 typedef struct RegionObject {
     PyObject ob_base;
@@ -13,7 +13,7 @@ typedef struct RegionObject {
     PyObject *model;
     Py_ssize_t input_count, output_count;
     PyTypeObject *tensor_class;
-    const DLExchange *exchange;
+    const DLPackExchangeAPI *exchange;
     PyObject *allocate; /* bytes -> a tensor on the region's device */
 } RegionObject;
 
@@ -39,7 +39,8 @@ static bool describe_number(PyObject *value, fusel_tensor *tensor, int64_t *stor
 
 static bool describe_tensor(const RegionObject *self, PyObject *value, fusel_tensor *tensor) {
     DLTensor exported;
-    return self->exchange->describe(value, &exported) == 0 && dlpack_describe(&exported, tensor);
+    return self->exchange->dltensor_from_py_object_no_sync(value, &exported) == 0 &&
+           dlpack_describe(&exported, tensor);
 }
 
 /* A view of other memory as bools may hold any bytes, so the region's model compares them with 0 itself. */
@@ -104,7 +105,7 @@ static bool run(const RegionObject *self, int threads, PyObject *const *values,
                        .allocate = allocate_workspace,
                        .has_stream = on_device != NULL,
                        .threads = threads};
-    if (on_device && self->exchange->current_stream(DLPACK_CUDA, on_device->device_index, &host.stream))
+    if (on_device && self->exchange->current_work_stream(kDLCUDA, on_device->device_index, &host.stream))
         return false;
 
     PyThreadState *released = PyEval_SaveThread();
@@ -137,16 +138,6 @@ static PyObject *region_call(PyObject *object, PyObject *const *args, size_t fla
         PyMem_Free(many.numbers);
     }
     return done ? Py_NewRef(Py_None) : NULL;
-}
-
-const DLExchange *dlpack_exchange_of(PyObject *tensor_class) {
-    PyObject *capsule = PyObject_GetAttrString(tensor_class, "__dlpack_c_exchange_api__");
-    const DLExchange *exchange = capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
-    Py_XDECREF(capsule);
-    if (exchange && exchange->major == DLPACK_MAJOR_VERSION && exchange->describe) return exchange;
-    PyErr_Clear();
-    refuse_unsupported("the tensor class lacks DLPack's C exchange API");
-    return NULL;
 }
 
 static PyObject *region_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
