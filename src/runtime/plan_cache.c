@@ -4,6 +4,9 @@
 
 #include "base/memory.h"
 
+/* Of all caches in the process, since a framework's backend makes hundreds of calls for one model. */
+static atomic_size_t total_bytes, caches_in_use;
+
 bool plan_key_equal(PlanKey a, PlanKey b) {
     return a.length == b.length && memcmp(a.words, b.words, a.length * sizeof *a.words) == 0;
 }
@@ -26,8 +29,6 @@ static void link_as_newest(PlanCache *cache, CachedPlan *entry) {
     *(cache->newest ? &cache->newest->newer : &cache->oldest) = entry;
     cache->newest = *bucket = entry;
     entry->cached = true;
-    cache->count++;
-    cache->bytes += entry->plan.cx.bytes;
 }
 
 static void unlink_entry(PlanCache *cache, CachedPlan *entry) {
@@ -37,12 +38,20 @@ static void unlink_entry(PlanCache *cache, CachedPlan *entry) {
     *(entry->newer ? &entry->newer->older : &cache->newest) = entry->older;
     *(entry->older ? &entry->older->newer : &cache->oldest) = entry->newer;
     entry->cached = false;
-    cache->count--;
-    cache->bytes -= entry->plan.cx.bytes;
+}
+
+static void admit(PlanCache *cache, CachedPlan *entry) {
+    link_as_newest(cache, entry);
+    if (cache->count++ == 0) caches_in_use++;
+    cache->bytes += entry->plan.cx.bytes;
+    total_bytes += entry->plan.cx.bytes;
 }
 
 static void evict(PlanCache *cache, CachedPlan *entry) {
     unlink_entry(cache, entry);
+    if (--cache->count == 0) caches_in_use--;
+    cache->bytes -= entry->plan.cx.bytes;
+    total_bytes -= entry->plan.cx.bytes;
     cached_plan_drop(entry);
 }
 
@@ -58,7 +67,9 @@ static void limit_plans_like(PlanCache *cache, CachedPlan *newest) {
 /* A huge model may go past the bytes, so that it can alternate between a few shapes like any other. */
 static bool is_full(const PlanCache *cache) {
     enum { ALWAYS_KEPT = 4 };
-    return cache->count > MAX_CACHED_PLANS || (cache->count > ALWAYS_KEPT && cache->bytes > MAX_CACHED_BYTES);
+    if (cache->count <= ALWAYS_KEPT) return false;
+    bool past_its_share = total_bytes > MAX_CACHED_BYTES && cache->bytes > MAX_CACHED_BYTES / caches_in_use;
+    return cache->count > MAX_CACHED_PLANS || past_its_share;
 }
 
 CachedPlan *plan_cache_add(PlanCache *cache, PlanKey key, const Arguments *arguments, Error *error) {
@@ -77,7 +88,7 @@ CachedPlan *plan_cache_add(PlanCache *cache, PlanKey key, const Arguments *argum
     cache->plans_made++;
     entry->holders++;
     pthread_mutex_lock(&cache->lock);
-    link_as_newest(cache, entry);
+    admit(cache, entry);
     limit_plans_like(cache, entry);
     while (is_full(cache)) evict(cache, cache->oldest);
     pthread_mutex_unlock(&cache->lock);

@@ -7,6 +7,7 @@
 
 #include "runtime/plan.h"
 
+/* The bytes are shared among the process's caches. */
 enum { MAX_CACHED_PLANS = 256, MAX_CACHED_BYTES = 64 << 20, PLAN_BUCKETS = 64 };
 /* Plans with one key are tried in turn, and trying many more would cost as much as making one. */
 enum { MAX_PLANS_PER_KEY = 32 };

@@ -22,6 +22,7 @@ static int set_up(void **state __attribute__((unused))) {
     fusel_build_input(builder, "length", &SCALAR(NULL, INT32));
     fusel_build_node(builder, "head", "slice", NAMES("x", "", "length"));
     fusel_build_node(builder, "total", "reduce_sum", NAMES("head"));
+    fusel_build_node(builder, "sum", "reduce_sum", NAMES("x"));
     fusel_build_constant(builder, "one", &SCALAR(ones, INT32));
     fusel_build_variable(builder, "left", &SCALAR(NULL, INT32));
     fusel_build_variable(builder, "right", &SCALAR(NULL, INT32));
@@ -130,6 +131,21 @@ TEST(memory_stays_flat_over_many_shapes) {
     assert_in_range(heap_in_use(), 1, when_full + when_full / 50);
 }
 
+TEST(many_calls_share_one_budget_for_plans) {
+    enum { CALLS = 40 };
+    fusel_call *calls[CALLS];
+    for (int i = 0; i < CALLS; i++) calls[i] = prepare_call(model, NAMES("x"), NAMES("sum"), NULL);
+    for (int32_t size = 1; size <= MAX_CACHED_PLANS; size++)
+        for (int i = 0; i < CALLS; i++) assert_true(gives(calls[i], &TENSOR(ones, INT32, size), size));
+    size_t bytes = 0;
+    for (int i = 0; i < CALLS; i++) {
+        assert_in_range(calls[i]->cache.count, 5, MAX_CACHED_PLANS - 1);
+        bytes += calls[i]->cache.bytes;
+        fusel_call_free(calls[i]);
+    }
+    assert_in_range(bytes, MAX_CACHED_BYTES / 2, MAX_CACHED_BYTES + MAX_CACHED_BYTES / 10);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(many_threads_share_one_model_and_its_calls, set_up, tear_down),
@@ -138,6 +154,7 @@ int main(void) {
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_growing_slice_does_not_crowd_out_other_plans, set_up, tear_down),
         cmocka_unit_test_setup_teardown(memory_stays_flat_over_many_shapes, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(many_calls_share_one_budget_for_plans, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
