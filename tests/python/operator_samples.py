@@ -55,8 +55,9 @@ def copies(tensors, permuted):
 
 
 def observe(function, inputs):
-    torch.manual_seed(0)
+    torch.manual_seed(42)  # as the random operators' samples do, which tracing does not record
     outputs = list(function(*inputs))
+    torch.manual_seed(0)
     roots, leaves = ([x for x in each if x.requires_grad] for each in (outputs, inputs))
     seeds = [torch.rand(y.shape, dtype=y.dtype) for y in roots]
     seeds = [x.contiguous(memory_format=suggest_memory_format(y)) for x, y in zip(seeds, roots, strict=True)]
@@ -94,7 +95,7 @@ def judge(operator, permuted):
     """The verdict, and its reason."""
     try:
         want = observe(operator, copies(operator.tensors, permuted))
-    except (RuntimeError, NotImplementedError, ValueError):
+    except Exception:
         return "not run by eager", ""
     values, strides = differences(backend, operator, permuted, want)
     if values and differences(aot_eager, operator, permuted, want)[0]:

@@ -48,7 +48,9 @@ def test_work_waits_for_the_region_that_uses_it(capsys):
 
 def test_views_alone_make_no_region(capsys):
     comparer(lambda x: (x.t()[1:] @ x, x[0]), log=True)(randn(4, 4))
-    assert regions_in(capsys.readouterr().err) == 0
+    log = capsys.readouterr().err
+    assert regions_in(log) == 0
+    assert "nothing to fuse" in log
 
 
 def test_a_chain_of_views_may_be_long():
@@ -278,6 +280,21 @@ def test_autocast():
     model, x = nn.Sequential(nn.Linear(6, 8), nn.GELU(), nn.Linear(8, 3)), randn(4, 6)
     with torch.autocast("cpu", torch.bfloat16):
         assert_close(torch.compile(model, backend="fusel", fullgraph=True)(x), model(x), rtol=0.03, atol=0.03)
+
+
+def test_torchs_operators_follow_the_modes_that_were_traced():
+    def frozen(x, w):
+        with torch.no_grad():
+            return x.sin() @ w
+
+    def exact(x, w):
+        with torch.autocast(x.device.type, enabled=False):
+            return x.sin() @ w
+
+    x, w = randn(4, 4), randn(4, 4)
+    assert not torch.compile(frozen, backend="fusel", fullgraph=True)(x, randn(4, 4, grad=True)).requires_grad
+    with torch.autocast(x.device.type, torch.bfloat16):
+        comparer(exact)(x, w)
 
 
 def test_a_mode_is_ignored_and_an_unknown_option_is_not():

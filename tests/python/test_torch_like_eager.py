@@ -66,6 +66,14 @@ def test_results_and_gradients_have_eagers_strides(dynamic):
     comparer(layers, dynamic=dynamic)(nn.BatchNorm1d(4), image.requires_grad_(), sequence.requires_grad_())
 
 
+def test_upsampling_and_bounds_give_gradients_eagers_strides():
+    def function(a, b, c):
+        grown = F.interpolate(a, scale_factor=2), F.interpolate(b, size=(5, 7), mode="bilinear")
+        return [x.relu() for x in grown], c.maximum(c.detach().sin())
+
+    comparer(function)(*(channels_last(2, 4, 3, 5).requires_grad_() for _ in range(3)))
+
+
 # Half precision
 
 

@@ -1,13 +1,14 @@
 """The entry point: AOTAutograd makes functional ATen graphs, and each becomes a Program."""
 
+import operator
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import torch
 from torch import fx
-from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import config as aot_config
 from torch._functorch._aot_autograd.descriptors import (
@@ -21,37 +22,14 @@ from torch._guards import TracingContext
 
 from fusel._model import Options, make_options
 from fusel.torch import _random
+from fusel.torch._decompositions import decompositions, keeping_whole
 from fusel.torch._log import describe
 from fusel.torch._overlap import guarded
 from fusel.torch._partition import Region
 from fusel.torch._program import Program
 from fusel.torch._strides import EagerStrides
 from fusel.torch._writer import boxed_function, plain_function
-
-# Operators that are too rare for a translation of their own, and that PyTorch can break into ones
-# that have one. Tracing a decomposition costs about a millisecond for each of its parts.
-DECOMPOSED = """
-    _fused_rms_norm _fused_rms_norm_backward _prelu_kernel _prelu_kernel_backward
-    binary_cross_entropy binary_cross_entropy_backward binary_cross_entropy_with_logits celu elu
-    elu_backward glu glu_backward hardsigmoid hardsigmoid_backward hardswish hardswish_backward
-    hardtanh hardtanh_backward huber_loss huber_loss_backward leaky_relu leaky_relu_backward
-    linalg_vector_norm log_sigmoid_backward log_sigmoid_forward logsumexp mish_backward mse_loss
-    mse_loss_backward nan_to_num native_group_norm native_group_norm_backward smooth_l1_loss
-    smooth_l1_loss_backward softplus softplus_backward threshold
-"""
-# Given these whole, the partitioner would save their operands from the forward pass and not recompute them.
-DECOMPOSED += "sigmoid_backward tanh_backward"
-
-
-@cache
-def _decompositions() -> dict[Any, Callable[..., Any]]:
-    aten = torch.ops.aten
-    table = get_decompositions([getattr(aten, op) for op in DECOMPOSED.split() if hasattr(aten, op)])
-    return {
-        **table,
-        aten.native_dropout.default: _random.dropout,
-        aten.native_dropout_backward.default: _random.dropout_backward,
-    }
+from fusel.torch._writes import write_in_place
 
 
 def backend(
@@ -74,22 +52,32 @@ def backend(
         bw_compiler=partial(compiler.compile, "backward"),
         inference_compiler=partial(compiler.compile, "inference"),
         partition_fn=_random.split_passes,
-        decompositions=_decompositions(),
+        decompositions=decompositions(),
         keep_inference_input_mutations=True,
     )
     # An incoming gradient is copied unless it has the layout expected of it. Expect a standard one.
     with (
         aot_config.patch(guess_tangent_strides_as_outputs=False),
         _random.keeping_every_draw(),
+        nullcontext() if any(isinstance(x, torch.SymInt) for x in example_inputs) else keeping_whole(),
         EagerStrides(),
     ):
         wrapped: Callable[..., Any] = trace(module, example_inputs)
-    if compiler.writes_to_shared_memory:  # the traced graph would hold the offsets of this call
+    if compiler.reason_to_decline:
         if log:
-            print("fusel: PyTorch runs this graph, which writes to inputs that overlap", file=sys.stderr)
+            print(
+                f"fusel: PyTorch runs this graph as it is, since {compiler.reason_to_decline}",
+                file=sys.stderr,
+            )
         return module.forward
     compiled = compiler.direct or wrapped
     return guarded(compiled, module.forward, compiler.written) if compiler.written else compiled
+
+
+def _is_built_in(node: fx.Node) -> bool:
+    return (
+        node.target in (operator.getitem, write_in_place) or getattr(node.target, "namespace", "") == "aten"
+    )
 
 
 class _Compiler:
@@ -98,7 +86,11 @@ class _Compiler:
         self._input_types = [type(x) for x in example_inputs]
         self.direct: Callable[..., Any] | None = None  # stands in for AOTAutograd's wrappers
         self.written: list[int] = []  # inputs that must be apart from the others
-        self.writes_to_shared_memory = False
+        self.reason_to_decline = ""
+        # Dynamo guards all that this depends on.
+        self._no_mode_applies = not torch._C._is_any_autocast_enabled() and not (
+            torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in example_inputs)
+        )
 
     def compile(self, role: str, module: fx.GraphModule, inputs: object) -> Callable[..., Any]:
         program = Program(module, self._options)
@@ -108,6 +100,8 @@ class _Compiler:
         facts = context.fw_metadata if context and role != "backward" else None
         if facts:
             self._note_writes(module.graph, facts)
+        if facts and not program.regions:
+            self.reason_to_decline = "it has nothing to fuse"
         if facts and role == "inference" and self._needs_no_wrappers(program, facts):
             self.direct = plain_function(program, facts.mutated_graph_handled_indices_seen_by_autograd)
         return boxed_function(program)
@@ -115,16 +109,15 @@ class _Compiler:
     def _note_writes(self, graph: fx.Graph, facts: ViewAndMutationMeta) -> None:
         described = (node.meta.get("desc") for node in graph.find_nodes(op="placeholder"))
         origins = [each for each in described if not isinstance(each, ForwardTokenAOTInput)]
-        self.writes_to_shared_memory = any(
-            isinstance(x, (SyntheticBaseAOTInput, ViewBaseAOTInput)) for x in origins
-        )
+        if any(isinstance(x, (SyntheticBaseAOTInput, ViewBaseAOTInput)) for x in origins):
+            self.reason_to_decline = "it writes to inputs that overlap"  # and the trace holds their offsets
         tensors = [each for each in self._input_types if issubclass(each, torch.Tensor)]
         if len(tensors) > 1 and list not in self._input_types:  # compiled autograd passes a list
             inputs = zip(origins, facts.input_info, strict=False)
             self.written = [x.idx for x, use in inputs if use.mutates_data and isinstance(x, PlainAOTInput)]
 
     def _needs_no_wrappers(self, program: Program, facts: ViewAndMutationMeta) -> bool:
-        """Whether the graph takes and gives just what Dynamo's does, and PyTorch computes none of it.
+        """Whether the graph takes and gives just what Dynamo's does, free of autograd and autocast.
 
         AOTAutograd's wrappers then only cost time, as much as a small kernel takes.
         """
@@ -134,7 +127,10 @@ class _Compiler:
         return (
             all(each in (torch.Tensor, torch.nn.Parameter, torch.SymInt, int) for each in self._input_types)
             and origins == [PlainAOTInput(i) for i in range(len(self._input_types))]
-            and all(isinstance(step, Region) for step in program.partition.steps[:-1])
+            and all(
+                isinstance(step, Region) or (self._no_mode_applies and _is_built_in(step))
+                for step in program.partition.steps[:-1]
+            )
             and all(owner.op == "call_function" for owner in owners)
             and not (facts.num_outputs_aliased or facts.num_intermediate_bases or facts.tokens)
             and not (facts.num_mutated_inp_runtime_indices or facts.dynamic_outputs)

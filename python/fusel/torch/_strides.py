@@ -22,6 +22,8 @@ Order = tuple[int, ...]  # the axes, outermost first
 
 # These are modelled rightly, and would take long to try.
 PRODUCTS = ("mm", "bmm", "addmm", "baddbmm", "linear", "matmul", "conv", "_scaled_dot_product")
+# These derivatives mask a gradient in place, but with a row-major copy while they are traced.
+MASK_IN_PLACE = ("Clamp", "Fmax", "Fmin", "Maximum", "Minimum")
 
 
 class EagerStrides(TorchDispatchMode):
@@ -37,6 +39,8 @@ class EagerStrides(TorchDispatchMode):
         if FunctionalTensor in types and depends_on_layout(op, args, kwargs):
             return aten.copy_.default(args[0], draw_like(args[0], op._opname, *args[1:]))
         result = op(*args, **(kwargs or {}))
+        if op is aten.masked_fill.Scalar and _is_in_place_for_eager():
+            return _laid_out(result, _order(args[0])) if _has_hints(result) else result
         if not (types and _makes_new_tensors(op) and _is_worth_trying((args, kwargs), result)):
             return result
         arguments = args, kwargs or {}
@@ -45,6 +49,11 @@ class EagerStrides(TorchDispatchMode):
             self._orders[key] = _real_orders(op, arguments)
         orders = iter(self._orders[key])
         return tree_map(lambda x: _laid_out(x, next(orders, None)), result)
+
+
+def _is_in_place_for_eager() -> bool:
+    derivative = torch._C._current_autograd_node()
+    return derivative is not None and derivative.name().startswith(MASK_IN_PLACE)
 
 
 def _makes_new_tensors(op: Any) -> bool:
@@ -65,7 +74,7 @@ def _is_worth_trying(arguments: Any, result: Any) -> bool:
         )
         and any(x.dim() > 1 for x in results)
         and not all(map(is_contiguous_or_false, operands))
-        and all(None not in _hints(x.shape) + _hints(x.stride()) for x in operands + results)
+        and all(map(_has_hints, operands + results))
     )
 
 
@@ -76,6 +85,10 @@ def _hint(number: Any) -> Any:
 
 def _hints(numbers: Any) -> list[Any]:
     return list(map(_hint, numbers))
+
+
+def _has_hints(x: Tensor) -> bool:
+    return None not in _hints(x.shape) + _hints(x.stride())
 
 
 def _signature(x: Any) -> Any:
