@@ -142,7 +142,7 @@ static double measure(const WorkloadKind *kind, const Engine *engine, int64_t ro
     Timed timed = {engine, .run = {.slots = slots, .threads = {.count = threads}, .error = &error}};
     require(context_ok(&cx), &error);
     timed.executable.schedule = schedule_graph(workload.graph, engine->target());
-    require(timed.executable.schedule && engine->prepare(&cx, &timed.executable, NULL), &error);
+    require(timed.executable.schedule && engine_prepare(engine, &cx, &timed.executable, NULL), &error);
     timed.copy.bytes = fill_slots(&cx, &workload, slots) / 2;
     timed.run.workspace = touched_memory(&cx, timed.executable.schedule->workspace_bytes);
     timed.run.scratch = touched_memory(&cx, round_up(timed.executable.scratch_bytes, CACHE_LINE) * threads);

@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "codegen/c/cpu.h"
 #include "compile/module.h"
+#include "schedule/verify.h"
 
 const char *refusal_literal(Module *module, const Origin *origin, const char *cause) {
     Text text = {.cx = module->cx};
@@ -111,6 +112,7 @@ static void write_phase(Module *module, const Program *program) {
 
 void write_schedule(Module *module, const Schedule *schedule) {
     Emitter *e = &module->entry;
+    if (!verify_schedule(schedule, module->cx->error)) return;
     module->buffer_bytes = MAX(module->buffer_bytes, schedule->workspace_bytes);
     for (int i = 0; i < schedule->launches.count; i++) {
         const Launch *launch = &schedule->launches.items[i];

@@ -41,11 +41,14 @@ typedef struct Engine {
     const char *name;
     fusel_device device;
     const Target *(*target)(void);
-    /* Fills in the rest of `executable`, in `cx`, which holds the schedule too. */
+    /* For engine_prepare: fills in the rest of `executable`, in `cx`, which holds the schedule too. */
     bool (*prepare)(Context *cx, Executable *executable, WeightCache *weights);
     /* A fault stops the run after its launch, with an error that names the node. */
     bool (*run)(const Executable *executable, Run *run);
 } Engine;
+
+/* Verifies the executable's schedule, and has the engine prepare it. */
+bool engine_prepare(const Engine *engine, Context *cx, Executable *executable, WeightCache *weights);
 
 /* The first is the default; the list ends with NULL. */
 extern const Engine *const engines[];

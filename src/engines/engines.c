@@ -3,11 +3,16 @@
 #include "engines/engine.h"
 #include "engines/native/native.h"
 #include "engines/sim/sim.h"
+#include "schedule/verify.h"
 
 extern const Engine vm_engine;
 
 const Engine *const engines[] = {
     &vm_engine, &native_engine, &cuda_engine, &sim_ascend950_engine, &sim_ascend_a2_engine, NULL};
+
+bool engine_prepare(const Engine *engine, Context *cx, Executable *executable, WeightCache *weights) {
+    return verify_schedule(executable->schedule, cx->error) && engine->prepare(cx, executable, weights);
+}
 
 const Device *device_of(fusel_device kind) {
     switch (kind) {

@@ -8,7 +8,7 @@ static void write_step(Text *text, const Program *program, const Step *step, int
     text_print(text, "      s%d_%d_%d [label=\"%s\\n", kernel, phase, step->index, step_name(step));
     write_escaped(text, SYNTAX_DOT, step->origin->name);
     text_print(text, "\\n%s ", layout_name(program, step));
-    if (value->bytes) write_numbers(text, value->strides, program->nest.axis_count);
+    if (has_strides(program, step)) write_numbers(text, value->strides, program->nest.axis_count);
     if (value->reason) text_print(text, "\", fillcolor=\"" PAD_COLOUR "\", xlabel=\"%s", value->reason);
     text_put(text, "\"];\n");
     for (int k = 0; k < step->operand_count; k++)

@@ -116,7 +116,7 @@ static void draw_step(Text *text, const Program *program, const Step *step, cons
     text_print(text, "<g class=\"%s\">", layout_name(program, step));
     open_box(text, box, step->kind == STEP_PAD ? PAD_COLOUR : "#fff", step_name(step), step->origin->name);
     text_print(text, "%s ", layout_name(program, step));
-    if (value->bytes) write_numbers(text, value->strides, program->nest.axis_count);
+    if (has_strides(program, step)) write_numbers(text, value->strides, program->nest.axis_count);
     close_box(text);
     text_put(text, "</g>\n");
 }

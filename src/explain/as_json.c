@@ -26,7 +26,7 @@ static void write_step(Text *text, const Program *program, const Step *step, int
     text_print(text, "], \"dtype\": \"%s\", \"layout\": \"%s\"", dtype_name(step->dtype),
                layout_name(program, step));
     write_list(text, "repeats", value->repeats, program->nest.axis_count);
-    if (value->bytes) {
+    if (has_strides(program, step)) {
         write_list(text, "strides", value->strides, program->nest.axis_count);
         text_print(text, ", \"place\": %" PRId64 ", \"bytes\": %" PRId64, value->place, value->bytes);
     }

@@ -18,7 +18,7 @@ static void write_step(Text *text, const Program *program, const Step *step) {
     write_numbers(text, value->repeats, program->nest.axis_count);
     pad_to(text, start, 48);
     text_put(text, layout_name(program, step));
-    if (value->bytes) {
+    if (has_strides(program, step)) {
         text_put(text, " ");
         write_numbers(text, value->strides, program->nest.axis_count);
     }

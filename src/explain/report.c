@@ -16,8 +16,7 @@ const char *layout_name(const Program *program, const Step *step) {
     static const char *const names[] = {
         [LAYOUT_COMPACT] = "compact", [LAYOUT_ALIGNED] = "aligned", [LAYOUT_FIXED_COMPACT] = "fixed-compact"};
     if (step->kind == STEP_STORE) step = step->operands[0];
-    const TileValue *value = &program->values[step->index];
-    return value->bytes ? names[value->layout] : "folded";
+    return has_strides(program, step) ? names[program->values[step->index].layout] : "folded";
 }
 
 const char *kernel_colour(int kernel) {

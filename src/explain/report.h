@@ -46,6 +46,9 @@ static inline double billions_per_second(int64_t count, double seconds) {
 
 /* Why the value is not fused into its reader. */
 const char *handover_reason(const Handover *handover);
+static inline bool has_strides(const Program *program, const Step *step) {
+    return program->values[step->index].bytes || (step->kind != STEP_STORE && step->kind != STEP_BROADCAST);
+}
 /* "compact", "aligned"...; a store has its operand's, and a folded broadcast is "folded". */
 const char *layout_name(const Program *program, const Step *step);
 /* "s" or "". */

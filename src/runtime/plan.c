@@ -194,7 +194,7 @@ bool plan_make(Plan *plan, const Arguments *arguments, Error *error) {
     if (!build_graph(plan, arguments)) return false;
     plan->schedule = plan->executable.schedule = schedule_graph(plan->graph, engine->target());
     if (!plan->schedule || !find_accessed(plan, arguments->first.count) ||
-        !engine->prepare(&plan->cx, &plan->executable, arguments->model->weights))
+        !engine_prepare(engine, &plan->cx, &plan->executable, arguments->model->weights))
         return false;
     plan->first_update = find_first_update(plan->schedule, arguments->first.outputs);
     /* Folding may have given up, and a plan must not depend on that. */

@@ -52,14 +52,14 @@ void order_axes(Nest *nest) {
     int order[MAX_AXES], count = 0;
     FOR_EACH_AXIS (axis, spanned) {
         /* An insertion sort that looks past the axes with no opinion of this one. */
-        int place = count;
+        int at = count;
         for (int other = count - 1; other >= 0; other--) {
             double votes = votes_for_outer(nest, axis, order[other]);
             if (votes < 0) break;
-            if (votes > 0) place = other;
+            if (votes > 0) at = other;
         }
-        memmove(order + place + 1, order + place, (size_t)(count++ - place) * sizeof *order);
-        order[place] = axis;
+        memmove(order + at + 1, order + at, (size_t)(count++ - at) * sizeof *order);
+        order[at] = axis;
     }
     rearrange(nest, order, count);
 }

@@ -9,7 +9,7 @@ typedef struct Phase {
     int round;     /* how many reductions over cut axes lie before it */
     AxisSet walks; /* the cut axes that it iterates over */
     AxisSet swept; /* those of them that its reductions remove */
-    int rank;      /* its place in the order of running */
+    int rank;      /* its number in the order of running */
 } Phase;
 
 typedef struct StepPlan {

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "schedule/loops.h"
 #include "schedule/space.h"
 
 const Step *step_holder(const Target *target, const Step *step) {
@@ -30,7 +31,7 @@ static const Step *operand_to_overwrite(const Program *program, const Target *ta
     return NULL;
 }
 
-void place_values(Program *program, const Target *target) {
+static void place_step_by_step(Program *program, const Target *target) {
     Step *const *steps = program->nest.steps.items;
     TileValue *values = program->values;
     int count = program->nest.steps.count, last_reader[count];
@@ -60,6 +61,90 @@ void place_values(Program *program, const Target *target) {
         }
     }
     program->buffer_bytes = space.size;
+}
+
+/* The loops from the first that touches a value to the last, counted from 1. */
+typedef struct Life {
+    int first, last;
+    bool written;
+} Life;
+
+typedef struct Lives {
+    Life *by_step;
+    int loop;
+} Lives;
+
+static void touch(void *argument, const Step *step) {
+    const Lives *lives = argument;
+    Life *life = &lives->by_step[step->index];
+    if (!life->first) life->first = lives->loop;
+    life->last = lives->loop;
+}
+
+static void find_lives(const Program *program, Lives *lives) {
+    for (lives->loop = 1; lives->loop <= program->loops.count; lives->loop++) {
+        const Loop *loop = &program->loops.items[lives->loop - 1];
+        loop_visit_reads(loop, touch, lives);
+        for (int i = 0; i < loop->results.count; i++) {
+            const Step *holder = result_holder(&loop->results.items[i]);
+            if (!holder) continue;
+            touch(lives, holder);
+            lives->by_step[holder->index].written = true;
+        }
+    }
+}
+
+/* Whether a loop would rather have a dense copy of a load or a broadcast than read it where it lies. */
+static bool is_worth_a_copy(const Program *program, const Step *step) {
+    enum { LONG_ROW = 512 };
+    const TileValue *value = &program->values[step->index];
+    int row = last_axis(step->span);
+    if (!step_source(step)->span) return false;
+    if (step->kind == STEP_BROADCAST) return value->repeats[row] < LONG_ROW;
+    const int64_t *strides = step->address.view.strides;
+    if (strides[row] == 1 && value->repeats[row] >= LONG_ROW) return false;
+    FOR_EACH_AXIS (axis, step->span)
+        if (value->repeats[axis] > 1 && strides[axis] != value->strides[axis]) return true;
+    return false;
+}
+
+/* A value has a place if it passes from one loop to another: what loops keep, and the dense copy of an input
+ * that several read. One that outlives a tile shares with nothing. */
+static void place_loop_by_loop(Program *program, const Target *target) {
+    Step *const *steps = program->nest.steps.items;
+    TileValue *values = program->values;
+    int count = program->nest.steps.count, shared[count], shared_count = 0;
+    Life lives[count];
+    memset(lives, 0, sizeof lives);
+    find_lives(program, &(Lives){.by_step = lives});
+    AxisSet cut = program_cut_axes(program);
+    Space space = {0};
+    for (int i = 0; i < count; i++) {
+        bool varies = step_varies(program, cut, steps[i]);
+        if (!lives[i].written &&
+            !(varies && lives[i].first < lives[i].last && is_worth_a_copy(program, steps[i])))
+            continue;
+        values[i].bytes =
+            round_up(value_reach(steps[i], &values[i]) + target->loop_rules->slack, target->boundary);
+        if (varies && !step_accumulates(program, steps[i]))
+            shared[shared_count++] = i;
+        else
+            values[i].place = space_take(&space, values[i].bytes);
+    }
+    for (int loop = 1; loop <= program->loops.count; loop++) {
+        for (const int *i = shared; i < shared + shared_count; i++)
+            if (lives[*i].first == loop) values[*i].place = space_take(&space, values[*i].bytes);
+        for (const int *i = shared; i < shared + shared_count; i++)
+            if (lives[*i].last == loop) space_return(&space, values[*i].place, values[*i].bytes);
+    }
+    program->buffer_bytes = space.size;
+}
+
+void place_values(Program *program, const Target *target) {
+    if (target->loop_rules)
+        place_loop_by_loop(program, target);
+    else
+        place_step_by_step(program, target);
 }
 
 typedef struct Lifetimes {

@@ -9,7 +9,8 @@ const Step *step_holder(const Target *target, const Step *step);
 /* From the first of a value's elements to the end of its last. */
 int64_t value_reach(const Step *step, const TileValue *value);
 
-/* Sets each value's place, and the program's `buffer_bytes`. */
+/* Sets each value's place, and the program's `buffer_bytes`. Engines put values nowhere else: memory of their
+ * own holds only what lives within one loop, or is never shared. */
 void place_values(Program *program, const Target *target);
 /* Sets each workspace buffer's offset, and the schedule's `workspace_bytes`. */
 bool place_buffers(Context *cx, Schedule *schedule);

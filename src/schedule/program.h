@@ -15,10 +15,12 @@ typedef enum Layout {
 /* Where a step's value for one tile lies in the core's buffer. A store has only repeats. */
 typedef struct TileValue {
     Layout layout;
-    int64_t repeats[MAX_AXES]; /* its extents in a full tile; one at an edge uses fewer of the same places */
+    int64_t
+        repeats[MAX_AXES]; /* its extents in a full tile; one at an edge uses fewer, at the same strides */
     int64_t strides[MAX_AXES]; /* in elements; 0 on an inactive axis */
-    int64_t place, bytes;      /* no room is taken by a broadcast that its readers fold in */
+    int64_t place, bytes;      /* no bytes if it stays in registers or its tensor, or is a folded broadcast */
     const char *reason;        /* why a pad is here */
+    bool streams, prefetched;  /* of a load or store: see traffic.h */
 } TileValue;
 
 /* A SIMT kernel has a source, perhaps broadcasts, and a store. Its cores share the elements out evenly in
@@ -33,7 +35,7 @@ typedef struct Simt {
 /* How the loop nest is cut up.
  *
  * A task is a run of tiles on one core, and tasks are independent. With nothing swept, a task is one tile,
- * in row-major order. Otherwise task `t` is chunk `t % chunk_count` of position `t / chunk_count` on the
+ * in row-major order. Otherwise task `t` is chunk `t % chunk_count` of tile `t / chunk_count` on the
  * other axes, and takes up to `chunk_tiles` tiles, in row-major order of the swept axes. */
 typedef struct Tiling {
     int64_t tile[MAX_AXES];  /* the extents of a full tile; an axis that a concat joins is never cut */
@@ -44,6 +46,40 @@ typedef struct Tiling {
     Simt simt;
 } Tiling;
 
+typedef enum LoopForm {
+    LOOP_ROWS,   /* vectors run along the last axis of the domain */
+    LOOP_FLAT,   /* vectors run across the ends of rows, above all of short ones */
+    LOOP_PLANES, /* a reduction of short rows of float32 that are there already, a plane at a time */
+    LOOP_COPY,   /* nothing is computed */
+    LOOP_ALONE,  /* one step that joins no loop, from operands that are there already */
+} LoopForm;
+
+/* A value that leaves a loop. */
+typedef struct LoopResult {
+    const Step *value;
+    const Step *taker; /* the store, reduction or concat that takes it; NULL if it is only kept */
+    int operand;       /* which of the taker's it is */
+} LoopResult;
+
+typedef LIST(const Step *) StepList;
+
+/* One sweep over a tile. */
+typedef struct Loop {
+    LoopForm form;
+    const Step *domain; /* the loop runs over this step's span and extents */
+    /* Loads, scalars, broadcasts, and values that an earlier loop kept; but not the indices of a gather that
+     * reads runs. */
+    StepList inputs;
+    StepList computed; /* each after its operands */
+    LIST(LoopResult) results;
+    int level; /* how many loops must run before it, one after another */
+    bool stores;
+} Loop;
+
+/* In the order in which they run. Stores come last, so a load always sees the contents from before the nest.
+ * The stores of reductions that accumulate are left out. */
+typedef LIST(Loop) LoopList;
+
 /* Axes go from the outermost to the innermost. Every store spans each axis that is cut, or reduces over it.
  *
  * A reduction over an axis in `swept` accumulates: a task combines its tiles' results in their order, and
@@ -52,13 +88,25 @@ typedef struct Tiling {
 typedef struct Program {
     Nest nest;
     AxisSet swept;
-    TileValue *values; /* by step index */
-    int64_t buffer_bytes;
+    TileValue *values;    /* by step index */
+    LoopList loops;       /* for a target with rules for them */
+    int64_t buffer_bytes; /* that the places take */
     Tiling tiling;
 } Program;
 
 static inline bool step_accumulates(const Program *program, const Step *step) {
     return step->kind == STEP_REDUCE && (step->axes & program->swept);
+}
+
+/* What a chain of broadcasts repeats; any other step itself. */
+static inline const Step *step_source(const Step *step) {
+    while (step->kind == STEP_BROADCAST) step = step->operands[0];
+    return step;
+}
+
+/* Whether it differs from tile to tile. If not, an engine may compute it once, before the first. */
+static inline bool step_varies(const Program *program, AxisSet cut, const Step *step) {
+    return !cut || (step_source(step)->span & cut) || step_accumulates(program, step_source(step));
 }
 
 /* One tile: where it starts and how far it reaches on each axis. */

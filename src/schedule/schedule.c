@@ -3,11 +3,12 @@
 
 #include "schedule/axes.h"
 #include "schedule/layout.h"
+#include "schedule/loops.h"
 #include "schedule/phases.h"
 #include "schedule/places.h"
 #include "schedule/simt.h"
 #include "schedule/tiling.h"
-#include "schedule/verify.h"
+#include "schedule/traffic.h"
 
 typedef struct Scheduler {
     Context *cx;
@@ -55,15 +56,16 @@ static bool schedule_phase(Scheduler *scheduler, Nest *nest, const Target *targe
     if (!target->buffer_is_cache && !clone_steps(cx, nest, &program->nest)) return false;
     if (!tiling->simt.threads) choose_tasks(program, target);
     if (!assign_layouts(cx, target, scheduler->disabled, program)) return false;
+    if (target->loop_rules && !group_loops(cx, program, target->loop_rules)) return false;
     place_values(program, target);
     if (!target->buffer_is_cache && program->buffer_bytes > target->buffer_bytes)
         return retry_smaller(scheduler, nest, target);
 
     Nest combine;
     bool chunked = program->tiling.chunk_count > 1;
-    return (!chunked || split_combine(cx, program, &scheduler->schedule->list, &combine)) &&
-           verify_program(program, target, cx->error) && add_launch(scheduler, program, NULL) &&
-           (!chunked || schedule_nest(scheduler, &combine, target));
+    if (chunked && !split_combine(cx, program, &scheduler->schedule->list, &combine)) return false;
+    if (target->loop_rules) plan_traffic(program, target);
+    return add_launch(scheduler, program, NULL) && (!chunked || schedule_nest(scheduler, &combine, target));
 }
 
 /* Each phase is a smaller nest with a best tile of its own, so this recurses, a few levels at most. */

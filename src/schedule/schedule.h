@@ -1,4 +1,4 @@
-/* Scheduling: from kernels to a verified list of launches for one target. */
+/* Scheduling: from kernels to a list of launches for one target. */
 #ifndef FUSEL_SCHEDULE_SCHEDULE_H
 #define FUSEL_SCHEDULE_SCHEDULE_H
 
@@ -25,7 +25,7 @@ static inline bool launch_next_access(const Launch *launch, BufferAccess *access
     return next_access(launch->program ? &launch->program->nest : NULL, launch->library, access);
 }
 
-/* Fuses, schedules, verifies and lays out the workspace, all in the graph's context. The thread count has
+/* Fuses, schedules and lays out the workspace, all in the graph's context. The thread count has
  * no part in it, so it cannot change a result. NULL on failure. */
 Schedule *schedule_graph(Graph *graph, const Target *target);
 

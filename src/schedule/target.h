@@ -12,6 +12,13 @@ typedef struct Tiler {
     int64_t (*tiles_in_chunk)(int64_t all_tiles, const Target *target);                     /* at least 2 */
 } Tiler;
 
+/* For a machine that computes several steps in one loop over a tile, in registers. See loops.h. */
+typedef struct LoopRules {
+    bool (*joins_loop)(const Step *step);   /* any other elementwise step, gather or iota runs alone */
+    int64_t (*short_row)(const Nest *nest); /* rows of fewer elements are short; NULL if none is */
+    int slack;                              /* in bytes, that a loop may touch past the end of a value */
+} LoopRules;
+
 struct Target {
     const char *name;
     FusionLimits fusion;
@@ -27,8 +34,9 @@ struct Target {
     int most_growth;       /* the factor by which it may be larger, where most steps are small */
     int64_t row_elements;  /* the size to which a tile may grow, so that a reduction stays inside it */
     int64_t chunk_tiles;   /* the most tiles that one accumulator takes in, which bounds its rounding error */
-    bool repeats_cheap_steps; /* in every tile, since a phase to materialise them would cost more */
-    const Tiler *tiler;       /* or NULL */
+    bool repeats_cheap_steps;    /* in every tile, since a phase to materialise them would cost more */
+    const LoopRules *loop_rules; /* NULL where each step sweeps the tile by itself */
+    const Tiler *tiler;          /* or NULL */
 
     int cores;             /* 0: as many as the run has threads */
     int64_t core_elements; /* less work than this is not worth another core */

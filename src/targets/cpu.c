@@ -1,4 +1,5 @@
 /* The host's processor as a target. */
+#include "graph/vector_forms.h"
 #include "targets/targets.h"
 
 /* The boundary is the widest vector, and a cache line. */
@@ -7,13 +8,52 @@
     .pad_dtypes = ~0U, .cache_bytes = 16 << 20, .buffer_is_cache = true, .row_elements = 64 << 10, \
     .chunk_tiles = 64, .core_elements = 16 << 10
 
+/* Generated C */
+
+static bool joins_generated_loop(const Step *step) {
+    return step->kind == STEP_COMPUTE || step->kind == STEP_GATHER || step->kind == STEP_IOTA;
+}
+
+/* Shorter rows would leave too many lanes empty, or too many vectors out of a batch. The same on every
+ * machine, so that the text is too. */
+static int64_t short_generated_row(const Nest *nest) {
+    enum { SHORT_ROW = 32, SHORT_ROW_OF_BATCHES = 128 };
+    for (int i = 0; i < nest->steps.count; i++) {
+        const Step *step = nest->steps.items[i];
+        if (step->kind == STEP_COMPUTE && prim_is_polynomial(step->prim) &&
+            step->span == ALL_AXES(nest->axis_count))
+            return SHORT_ROW_OF_BATCHES;
+    }
+    return SHORT_ROW;
+}
+
 const Target *target_cpu(void) {
-    static const Target cpu = {ANY_CPU, .buffer_bytes = 32 << 10, .tile_elements = 2048};
+    static const LoopRules rules = {joins_generated_loop, short_generated_row, PLACE_SLACK};
+    static const Target cpu = {ANY_CPU, .loop_rules = &rules, .buffer_bytes = 32 << 10,
+                               .tile_elements = 2048};
     return &cpu;
+}
+
+/* The vm */
+
+static bool is_half(DType dtype) {
+    return dtype == FUSEL_FLOAT16 || dtype == FUSEL_BFLOAT16;
+}
+
+/* A chain holds its values as float32. */
+static bool joins_chain(const Step *step) {
+    if (step->kind != STEP_COMPUTE) return false;
+    DType from = step->operands[step->operand_count - 1]->dtype;
+    if (step->prim == PRIM_CAST && step->dtype == FUSEL_FLOAT32) return is_half(from) || from == FUSEL_BOOL;
+    if (from != FUSEL_FLOAT32) return false;
+    if (step->prim == PRIM_CAST) return is_half(step->dtype);
+    return step->prim == PRIM_SELECT || prim_has_vector_form(step->prim);
 }
 
 /* An interpreter pays for each instruction of a tile, and its chains keep most values out of the buffer. */
 const Target *target_vm(void) {
-    static const Target vm = {ANY_CPU, .buffer_bytes = 512 << 10, .tile_elements = 4096, .most_growth = 4};
+    static const LoopRules rules = {joins_chain, NULL, PLACE_SLACK};
+    static const Target vm = {ANY_CPU, .loop_rules = &rules, .buffer_bytes = 512 << 10, .tile_elements = 4096,
+                              .most_growth = 4};
     return &vm;
 }

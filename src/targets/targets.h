@@ -5,6 +5,9 @@
 #include "schedule/target.h"
 
 /* For generated C, and for the interpreter. */
+/* On a CPU this many spare bytes follow each value, so that whole vectors can be moved at its end. */
+enum { PLACE_SLACK = 128 };
+
 const Target *target_cpu(void);
 const Target *target_vm(void);
 

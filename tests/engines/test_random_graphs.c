@@ -46,10 +46,14 @@ static uint64_t graphs_for(const Engine *engine) {
 }
 
 TEST(engines_agree_with_the_evaluator) {
+    int graphs = 0;
     for (const Engine *const *engine = engines; *engine; engine++)
-        for (hunt.seed = hunt.first_seed; hunt.seed < hunt.first_seed + graphs_for(*engine); hunt.seed++)
+        for (hunt.seed = hunt.first_seed; hunt.seed < hunt.first_seed + graphs_for(*engine); hunt.seed++) {
             check_seed(*engine, hunt.seed);
+            graphs++;
+        }
     hunt.seed = 0;
+    if (!graphs) fail_msg("no graph was run: name an engine of this build, and a count above 0");
 }
 
 static int name_the_seed(void **state __attribute__((unused))) {
@@ -58,6 +62,10 @@ static int name_the_seed(void **state __attribute__((unused))) {
 }
 
 int main(int argc, char **argv) {
+    if (argc != 1 && argc != 4) {
+        print_error("usage: test_random_graphs [ENGINE FIRST_SEED COUNT]\n");
+        return 2;
+    }
     if (argc == 4) {
         hunt.engine = argv[1];
         hunt.first_seed = strtoull(argv[2], NULL, 10);

@@ -1,12 +1,14 @@
 /* Holds the vm's loops to the scalar meaning: every primitive, dtype and length of tail, on each instruction
  * set that the machine has. Each tensor touches a guard page, so a stray byte is a crash. */
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "explain/explain.h"
 #include "kernels/vectors/isa.h"
 #include "ops/composites.h"
 #include "support/graph_case.h"
@@ -60,11 +62,13 @@ static void check(GraphCase *test) {
         if (at_end) target.cache_bytes = 0;
         Executable executable = {.schedule = schedule_graph(test->graph, &target)};
         assert_no_error(&test->error);
-        assert_true(engines[0]->prepare(&test->cx, &executable, NULL));
+        assert_true(engine_prepare(engines[0], &test->cx, &executable, NULL));
         void *slots[MAX_CASE_SLOTS];
         run_guarded(test, &executable, at_end, slots);
         const char *difference = case_difference(test, slots);
-        if (difference) fail_msg("%s", difference);
+        if (!difference) continue;
+        fputs(explain_schedule(&test->cx, test->graph, executable.schedule, "text"), stderr);
+        fail_msg("%s", difference);
     }
     case_end(test);
 }
@@ -239,8 +243,8 @@ static Node *block_or_scalar(GraphCase *test, int choice, Shape shape) {
     return awkward_input(test, FUSEL_FLOAT32, choice % 2 ? (Shape){0} : shape);
 }
 
-/* Two steps in one stage must round twice, and a merged product must keep its side. */
-TEST(paired_stages_mean_the_same_as_apart) {
+/* Two steps in one micro-op must round twice, and a merged product must keep its side. */
+TEST(paired_micro_ops_mean_the_same_as_apart) {
     static const Prim prims[] = {PRIM_ADD, PRIM_SUB, PRIM_MUL};
     Shape shape = {1, {LONGEST_BLOCK + 5}};
     for (int first = 0; first < 2 * COUNT_OF(prims); first++)
@@ -303,7 +307,7 @@ static Node *any_chained_step(GraphCase *test, Node *const *values, int count) {
     }
 }
 
-/* Products, slots, rooms, totals and updates in place all meet in rows that end in a partial block. */
+/* Products, spills, rooms, totals and updates in place all meet in rows that end in a partial block. */
 TEST(random_chains_agree_with_the_evaluator) {
     static const int64_t heights[] = {1, 2, 3, 7}, widths[] = {5, 33, 70, 131, 263, 517, 1031};
     static const DType stored[] = {FUSEL_FLOAT32, FUSEL_FLOAT16, FUSEL_BFLOAT16};
@@ -383,7 +387,7 @@ int main(void) {
         cmocka_unit_test(every_tail_of_every_size_stays_inside),
         cmocka_unit_test(rows_and_columns_of_every_width_reduce),
         cmocka_unit_test(chains_reduce_what_they_make),
-        cmocka_unit_test(paired_stages_mean_the_same_as_apart),
+        cmocka_unit_test(paired_micro_ops_mean_the_same_as_apart),
         cmocka_unit_test(values_between_chains_keep_their_rooms),
         cmocka_unit_test(random_chains_agree_with_the_evaluator),
         cmocka_unit_test(long_rows_stream_from_any_alignment),

@@ -9,11 +9,11 @@ static Node *sum(Graph *graph, Node *x, int axis) {
 }
 
 static const Schedule *checked(GraphCase *test) {
-    return case_check(test, engines[0], target_cpu(), 2);
+    return case_check(test, engines[0], target_vm(), 2);
 }
 
 static const Schedule *scheduled(GraphCase *test) {
-    const Schedule *schedule = schedule_graph(test->graph, target_cpu());
+    const Schedule *schedule = schedule_graph(test->graph, target_vm());
     assert_no_error(&test->error);
     return schedule;
 }
@@ -68,7 +68,7 @@ TEST(normalisations_are_one_kernel_for_rows_of_any_length) {
             builders[b](&test, case_input(&test, FUSEL_FLOAT32, shapes[s]));
             const Schedule *schedule = scheduled(&test);
             assert_int_equal(schedule->kernel_count, 1);
-            assert_int_equal(schedule->launches.count > 1, shapes[s].dims[1] > target_cpu()->row_elements);
+            assert_int_equal(schedule->launches.count > 1, shapes[s].dims[1] > target_vm()->row_elements);
             case_end(&test);
         }
 }

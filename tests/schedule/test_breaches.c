@@ -58,6 +58,7 @@ TEST(each_breach_is_caught_twice) {
         void *results[MAX_CASE_SLOTS];
         assert_false(verify_program(program, chip->target(), &error));
         assert_contains(error.message, breaches[i].verifier);
+        test.unverified = true;
         assert_false(case_run(&test, schedule, chip, 1, results));
         assert_contains(test.error.message, breaches[i].simulator);
         case_end(&test);

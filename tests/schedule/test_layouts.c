@@ -115,7 +115,7 @@ GRAPH_TEST(a_gather_that_meets_an_aligned_step_is_a_conflict) {
     const Program *program = only_program(test);
     assert_non_null(find(program, "add", find(program, "pad", find(program, "gather", NULL))));
     graph->disabled = 1 << PASS_CONFLICT_PAD;
-    assert_null(schedule_graph(graph, chip->target()));
+    assert_false(verify_schedule(schedule_graph(graph, chip->target()), &test->error));
     assert_contains(test->error.message, "(gather -> add)");
 }
 
@@ -142,7 +142,7 @@ GRAPH_TEST(a_dtype_that_the_target_cannot_pad_is_refused) {
 GRAPH_TEST(without_the_pass_the_verifier_names_the_edge) {
     graph->disabled = 1 << PASS_COMPACT_REDUCE_PAD;
     build_add_sum(test, SHAPE(4, 3, 5), AXIS(2), false);
-    assert_null(schedule_graph(graph, chip->target()));
+    assert_false(verify_schedule(schedule_graph(graph, chip->target()), &test->error));
     assert_contains(
         test->error.message,
         "on the edge sum -> y (sum -> add), elements along axis 0 are written 3 apart but read 8 apart");
@@ -169,6 +169,7 @@ GRAPH_TEST(past_the_pass_and_the_verifier_the_simulator_sees_an_unwritten_read) 
     program->values[pad->operands[0]->index].place = program->buffer_bytes;
 
     void *results[MAX_CASE_SLOTS];
+    test->unverified = true;
     assert_false(case_run(test, schedule, chip, 1, results));
     assert_contains(test->error.message, "the add makes an unwritten read");
     error_clear(&test->error);

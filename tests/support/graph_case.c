@@ -71,7 +71,9 @@ bool case_run(GraphCase *test, const Schedule *schedule, const Engine *engine, i
     WeightCache *weights = weight_cache_new(&test->error);
     assert_true(weights && context_defer(&test->cx, release_weights, weights));
     Executable executable = {.schedule = schedule};
-    if (!engine->prepare(&test->cx, &executable, weights)) return false;
+    if (!(test->unverified ? engine->prepare(&test->cx, &executable, weights)
+                           : engine_prepare(engine, &test->cx, &executable, weights)))
+        return false;
     if (engine->device == FUSEL_CUDA) return case_run_on_gpu(test, engine, &executable, results, bytes);
     Run run = {
         .slots = results, .positions = test->positions, .threads = {.count = threads}, .error = &test->error};

@@ -17,6 +17,7 @@ typedef struct GraphCase {
     void *data[MAX_CASE_SLOTS];
     bool approximate[MAX_CASE_SLOTS]; /* the output went through the vector maths */
     int64_t positions[MAX_CASE_POSITIONS];
+    bool unverified; /* runs go round the verifier, to show what it guards against */
 } GraphCase;
 
 void case_start(GraphCase *test, uint64_t seed, PassSet disabled);

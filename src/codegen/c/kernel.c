@@ -66,7 +66,7 @@ static void write_loop(CWriter *w, const Loop *loop) {
     write_local_reductions(w, loop, write_reduction_end);
 }
 
-static void write_tile(CWriter *w, const LoopList *loops) {
+static void write_tile(CWriter *w) {
     const Nest *nest = &w->program->nest;
     for (int i = 0; i < nest->steps.count; i++) {
         const Step *step = nest->steps.items[i];
@@ -74,7 +74,7 @@ static void write_tile(CWriter *w, const LoopList *loops) {
             w->places[i] = w->tensors[i] = place_in_tensor(w, step, "0");
     }
 
-    for (int i = 0; i < loops->count; i++) write_loop(w, &loops->items[i]);
+    for (int i = 0; i < w->program->loops.count; i++) write_loop(w, &w->program->loops.items[i]);
 }
 
 static void write_task_end(CWriter *w, const Step *step) {
@@ -86,19 +86,19 @@ static void write_task_end(CWriter *w, const Step *step) {
     write_copy(w, name, step->operands[0], &to, NULL);
 }
 
-static void write_swept_task(CWriter *w, const LoopList *loops) {
+static void write_swept_task(CWriter *w) {
     const Program *program = w->program;
     const Nest *nest = &program->nest;
     const char *chunks = emit_number(w->e, program->tiling.chunk_count, "chunk_count");
     const char *length = emit_number(w->e, program->tiling.chunk_tiles, "chunk_tiles");
     emit_line(w->e, "const int64_t chunk = task %% %s, end_tile = LESSER((chunk + 1) * %s, %s);", chunks,
               length, emit_number(w->e, program->tiling.swept_tiles, "swept_tiles"));
-    write_tile_start(w, ALL_AXES(nest->axis_count) & ~program->swept, "position", "task / chunk_count");
+    write_tile_start(w, ALL_AXES(nest->axis_count) & ~program->swept, "tile_number", "task / chunk_count");
     for (int i = 0; i < nest->steps.count; i++)
         if (step_accumulates(program, nest->steps.items[i])) write_reduction_start(w, nest->steps.items[i]);
     emit_open(w->e, "for (int64_t tile = chunk * %s; tile < end_tile; tile++)", length);
     write_tile_start(w, program->swept, "swept_number", "tile");
-    write_tile(w, loops);
+    write_tile(w);
     emit_close(w->e, 1);
     for (int i = 0; i < nest->steps.count; i++) write_task_end(w, nest->steps.items[i]);
 }
@@ -110,17 +110,17 @@ bool cpu_emit(Context *cx, const Program *program, CpuKernel *kernel) {
                  .program = program,
                  .places = NEW_ARRAY(cx, PlaceText, step_count),
                  .tensors = NEW_ARRAY(cx, PlaceText, step_count),
+                 .scratch_bytes = program->buffer_bytes,
                  .prefetchers = NEW_ARRAY(cx, const Loop *, step_count)};
-    LoopList loops;
-    if (!context_ok(cx) || !loops_plan(cx, program, short_row_length(program), &loops)) return false;
-    choose_prefetchers(&w, &loops);
+    if (!context_ok(cx)) return false;
+    choose_prefetchers(&w);
     emit_line(&emitter, "int fault = NO_STEP;");
     emit_open(&emitter, "for (int64_t task = first_task; task < end_task; task++)");
     if (program->swept) {
-        write_swept_task(&w, &loops);
+        write_swept_task(&w);
     } else {
-        write_tile_start(&w, ALL_AXES(program->nest.axis_count), "position", "task");
-        write_tile(&w, &loops);
+        write_tile_start(&w, ALL_AXES(program->nest.axis_count), "tile_number", "task");
+        write_tile(&w);
     }
     emit_close(&emitter, 1);
     if (w.streams) emit_line(&emitter, "stream_fence();");

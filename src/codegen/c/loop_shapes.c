@@ -2,31 +2,14 @@
  * meaning. */
 #include "base/numbers.h"
 #include "codegen/c/writer.h"
+#include "graph/vector_forms.h"
 
 /* In instructions for each vector. Interleaving gains nothing on few, and takes too long to build on many. */
 enum { FEWEST_BATCHED = 18, MOST_BATCHED = 80 };
 
-/* Shorter rows would leave too many lanes empty, or too many vectors out of a batch. The same on every
- * machine, so that the text is too. */
-enum { SHORT_ROW = 32, SHORT_ROW_OF_BATCHES = 128 };
-
-static bool is_polynomial(const Step *step) {
-    return step->kind == STEP_COMPUTE && step->prim != PRIM_SQRT &&
-           (prim_info[step->prim].traits & TRAIT_COSTLY) && has_float32_function(step->prim);
-}
-
-int short_row_length(const Program *program) {
-    for (int i = 0; i < program->nest.steps.count; i++) {
-        const Step *step = program->nest.steps.items[i];
-        if (is_polynomial(step) && step->span == ALL_AXES(program->nest.axis_count))
-            return SHORT_ROW_OF_BATCHES;
-    }
-    return SHORT_ROW;
-}
-
 static int step_cost(const Step *step) {
     if (step->kind == STEP_COMPUTE && step->prim == PRIM_CAST && step->dtype == FUSEL_BFLOAT16) return 8;
-    return is_polynomial(step) ? 20 : 1;
+    return step->kind == STEP_COMPUTE && prim_is_polynomial(step->prim) ? 20 : 1;
 }
 
 int loop_cost(const Loop *loop) {

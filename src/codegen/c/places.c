@@ -3,8 +3,8 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "codegen/c/routines.h"
 #include "codegen/c/writer.h"
+#include "targets/targets.h"
 
 const char *tile_extent(CWriter *w, const Step *step, int axis) {
     if (step->extents[axis] == w->program->nest.extents[axis]) return emit_format(w->e, "n%d", axis);
@@ -52,20 +52,28 @@ static int64_t most_bytes(const CWriter *w, const Step *step) {
     return bytes;
 }
 
-PlaceText place_in_scratch(CWriter *w, const Step *step, const char *role) {
+static PlaceText place_for(CWriter *w, const Step *step, const char *role, bool planned) {
     const char *name = emit_format(w->e, "%s_%s", emit_name(w->e, step), role);
     const char *type = dtype_info[step->dtype].c_type;
     if (!emit_is_declared(w->e, name)) {
-        emit_declare(
-            w->e, emit_format(w->e, "%s *const", type), name,
-            emit_format(w->e, "(%s *)(scratch + %s)", type, emit_launch_entry(w->e, w->scratch_bytes)));
-        w->scratch_bytes += round_up(most_bytes(w, step) + SCRATCH_SLACK, CACHE_LINE);
+        int64_t offset = planned ? w->program->values[step->index].place : w->scratch_bytes;
+        emit_declare(w->e, emit_format(w->e, "%s *const", type), name,
+                     emit_format(w->e, "(%s *)(scratch + %s)", type, emit_launch_entry(w->e, offset)));
+        if (!planned) w->scratch_bytes += round_up(most_bytes(w, step) + PLACE_SLACK, CACHE_LINE);
     }
     PlaceText place = place_at(name);
     FOR_EACH_AXIS (axis, step->span)
         place.strides[axis] = extents_product(w, step, step->span & ~ALL_AXES(axis + 1));
     place.dense = place.has_slack = true;
     return place;
+}
+
+PlaceText place_planned(CWriter *w, const Step *step, const char *role) {
+    return place_for(w, step, role, w->program->values[step->index].bytes > 0);
+}
+
+PlaceText place_in_scratch(CWriter *w, const Step *step, const char *role) {
+    return place_for(w, step, role, false);
 }
 
 PlaceText place_of(CWriter *w, const Step *step) {
@@ -80,7 +88,7 @@ PlaceText place_of(CWriter *w, const Step *step) {
 PlaceText place_made_dense(CWriter *w, const Step *step) {
     PlaceText from = place_of(w, step);
     if (from.dense) return from;
-    PlaceText place = place_in_scratch(w, step, "copy");
+    PlaceText place = place_planned(w, step, "copy");
     const char *name = emit_name(w->e, step);
     const char *axes = write_copy_axes(w, name, step, &place, &from);
     const char *copy = emit_format(w->e, "routines->copy(%s, %s, %d, %s, false)", place.start, from.start,
@@ -105,7 +113,7 @@ PlaceText place_made_adjacent(CWriter *w, const Step *step) {
 }
 
 PlaceText place_of_part(CWriter *w, const Step *concat, int operand) {
-    w->places[concat->index] = place_in_scratch(w, concat, "kept");
+    w->places[concat->index] = place_planned(w, concat, "kept");
     PlaceText place = w->places[concat->index];
     int axis = first_axis(concat->axes);
     int64_t before = 0;

@@ -10,7 +10,8 @@ static bool is_blocked(const Step *reduction) {
 }
 
 static PlaceText place_for_terms(CWriter *w, const Step *reduction) {
-    return place_in_scratch(w, reduction, is_blocked(reduction) ? "recent" : "kept");
+    return is_blocked(reduction) ? place_in_scratch(w, reduction, "recent")
+                                 : place_planned(w, reduction, "kept");
 }
 
 static const char *identity_of(CWriter *w, const Step *reduction) {
@@ -29,7 +30,7 @@ static void write_store(CWriter *w, DType dtype, const char *address, const char
 }
 
 void write_reduction_start(CWriter *w, const Step *reduction) {
-    w->places[reduction->index] = place_in_scratch(w, reduction, "kept");
+    w->places[reduction->index] = place_planned(w, reduction, "kept");
     const char *identity = identity_of(w, reduction);
     emit_open(w->e, "for (int64_t i = 0; i < %s; i += LANES)", tile_count(w, reduction));
     write_store(w, reduction->dtype, emit_sum(w->e, w->places[reduction->index].start, "i"), identity);

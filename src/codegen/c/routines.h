@@ -45,7 +45,4 @@ typedef int KernelFunction(KERNEL_PARAMETERS);
 
 enum { LINE_BYTES = 64 }; /* of the cache */
 
-/* Every value in scratch is followed by this much room, so whole vectors can be moved at its end. */
-enum { SCRATCH_SLACK = 128 };
-
 #endif

@@ -1,27 +1,13 @@
-/* Prefetches and streaming stores. Whether they apply is a number of the launch, so size changes no text. */
+/* The prefetches and streaming stores that the plan asks for. Whether they apply is a number of the launch,
+ * so size changes no text. */
 #include <string.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "codegen/c/writer.h"
-#include "targets/targets.h"
+#include "schedule/traffic.h"
 
-enum {
-    SMALLEST_PREFETCHED = 512 << 10,
-    SHORTEST_STREAMED_RUN = 4 * CACHE_LINE,
-    SHORTEST_RAGGED_ROW = 16 * CACHE_LINE,
-};
-
-/* How many adjacent bytes a tile of the store writes at a time. */
-static int64_t run_bytes(const Program *program, const Step *store) {
-    int64_t run = 1;
-    for (int axis = program->nest.axis_count - 1; axis >= 0; axis--) {
-        if (!(store->span & AXIS(axis))) continue;
-        if (store->address.view.strides[axis] != run) break;
-        run *= MIN(store->extents[axis], program->tiling.tile[axis]);
-    }
-    return run * dtype_size(store->dtype);
-}
+enum { SHORTEST_RAGGED_ROW = 16 * CACHE_LINE };
 
 /* Each row of a loop over rows has ends of its own, which are slow unless they are whole vectors. */
 static bool has_ragged_rows(const Program *program, const Step *store) {
@@ -34,30 +20,17 @@ const char *store_streams(CWriter *w, const Step *store, LoopForm form) {
     const Nest *nest = &w->program->nest;
     bool never = store->span != ALL_AXES(nest->axis_count) || !store->span || dtype_size(store->dtype) == 1;
     if (never || nest_loads(nest, store->address.buffer)) return NULL;
-    /* A smaller result may still be in the cache when it is read. */
-    bool streams =
-        step_count(store, nest->axis_count) * dtype_size(store->dtype) >= target_cpu()->cache_bytes / 2 &&
-        run_bytes(w->program, store) >= SHORTEST_STREAMED_RUN &&
-        !(form == LOOP_ROWS && has_ragged_rows(w->program, store));
+    bool streams = w->program->values[store->index].streams &&
+                   !(form == LOOP_ROWS && has_ragged_rows(w->program, store));
     w->streams = true;
     return emit_number(w->e, streams, "%s_streams", emit_name(w->e, store));
 }
 
-/* In elements from one tile to the next, most of the time. */
-static int64_t distance_to_next_tile(const Program *program, const Step *load) {
-    AxisSet cut = program_cut_axes(program);
-    int axis = last_axis(cut & program->swept ? cut & program->swept : cut);
-    return axis >= 0 && (load->span & AXIS(axis))
-               ? program->tiling.tile[axis] * load->address.view.strides[axis]
-               : 0;
-}
-
-/* The same in bytes, or 0 if the tensor is likely to be in the cache. */
+/* In bytes; 0 for a tensor that is not prefetched. */
 static const char *distance_ahead(CWriter *w, const Step *load) {
-    int size = dtype_size(load->dtype);
-    bool cached = step_count(load, w->program->nest.axis_count) * size < SMALLEST_PREFETCHED;
-    return emit_number(w->e, cached ? 0 : distance_to_next_tile(w->program, load) * size, "%s_ahead",
-                       emit_name(w->e, load));
+    bool prefetched = w->program->values[load->index].prefetched;
+    return emit_number(w->e, prefetched ? prefetch_distance(w->program, load) * dtype_size(load->dtype) : 0,
+                       "%s_distance", emit_name(w->e, load));
 }
 
 /* The load that a gather's indices come from, if nothing but checks and casts lies between; else NULL. */
@@ -71,16 +44,16 @@ static const Step *load_of_indices(const Step *gather) {
 }
 
 /* The next tile's index is not checked, and may be anything; but it is read from within its tensor. */
-static void write_gather_lookahead(CWriter *w, const Step *gather, AxisSet outer) {
+static void write_gather_prefetch(CWriter *w, const Step *gather, AxisSet outer) {
     const Step *indices = load_of_indices(gather);
     if (!indices) return;
-    int64_t distance = distance_to_next_tile(w->program, indices), last = 0;
+    int64_t distance = prefetch_distance(w->program, indices), last = 0;
     FOR_EACH_AXIS (axis, indices->span)
         last += (indices->extents[axis] - 1) * MAX(indices->address.view.strides[axis], 0);
     const char *name = emit_name(w->e, gather), *base = emit_address(w->e, indices);
     const char *place =
         emit_format(w->e, "%s - %s + %s", place_address(w, &w->tensors[indices->index], outer), base,
-                    emit_number(w->e, MAX(distance, 0), "%s_lookahead", name));
+                    emit_number(w->e, MAX(distance, 0), "%s_distance", name));
     emit_line(w->e, "const uint64_t %s_next = (uint64_t)%s[LESSER(%s, %s)] * (uint64_t)%s;", name, base,
               place, emit_number(w->e, last, "%s_last_index", name),
               emit_number(w->e, gather->index_stride * dtype_size(gather->dtype), "%s_index_bytes", name));
@@ -104,7 +77,8 @@ static bool can_prefetch(const CWriter *w, const Loop *loop, const Step *load) {
 }
 
 /* The loop that takes longest has the most time in which to hide the wait. */
-void choose_prefetchers(CWriter *w, const LoopList *loops) {
+void choose_prefetchers(CWriter *w) {
+    const LoopList *loops = &w->program->loops;
     const Nest *nest = &w->program->nest;
     for (int i = 0; i < nest->steps.count; i++) {
         const Step *load = nest->steps.items[i];
@@ -127,7 +101,7 @@ void write_row_prefetches(CWriter *w, const Loop *loop, AxisSet outer) {
                   w->tensors[i].strides[along], across, tile_extent(w, load, across),
                   tile_extent(w, load, along));
     }
-    for (int i = 0; i < loop->computed.count; i++) write_gather_lookahead(w, loop->computed.items[i], outer);
+    for (int i = 0; i < loop->computed.count; i++) write_gather_prefetch(w, loop->computed.items[i], outer);
 }
 
 void write_prefetches(CWriter *w, const Loop *loop, AxisSet outer) {

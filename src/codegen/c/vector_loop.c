@@ -58,7 +58,7 @@ static Sink sink_for(const LoopWriter *l, const LoopResult *result) {
     Sink sink = {.value = result->value};
     if (!taker) {
         sink.name = emit_format(w->e, "%s_kept", emit_name(w->e, sink.value));
-        sink.place = place_in_scratch(w, sink.value, "kept");
+        sink.place = place_planned(w, sink.value, "kept");
         return sink;
     }
     bool is_store = taker->kind == STEP_STORE;

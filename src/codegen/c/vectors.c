@@ -1,5 +1,6 @@
 /* A step as an expression on vectors, or, where there is none, as a loop over the lanes in use. */
 #include "codegen/c/writer.h"
+#include "graph/vector_forms.h"
 
 const char *vector_type(CWriter *w, DType dtype) {
     return emit_format(w->e, "v%s", emit_dtype_id(dtype));
@@ -38,15 +39,6 @@ static const char *const operators[PRIM_COUNT] = {
     [PRIM_LESS_EQUAL] = "<=",
 };
 
-bool has_float32_function(Prim prim) {
-    static const bool has[PRIM_COUNT] = {
-        [PRIM_ABS] = true,     [PRIM_FLOOR] = true, [PRIM_CEIL] = true, [PRIM_TRUNC] = true,
-        [PRIM_ROUND] = true,   [PRIM_SQRT] = true,  [PRIM_EXP] = true,  [PRIM_LOG] = true,
-        [PRIM_SIGMOID] = true, [PRIM_TANH] = true,  [PRIM_ERF] = true,  [PRIM_MIN] = true,
-        [PRIM_MAX] = true};
-    return has[prim];
-}
-
 static const char *selected(CWriter *w, DType dtype, const char *mask, const char *a, const char *b) {
     if (dtype == FUSEL_FLOAT32) return emit_format(w->e, "vector_select(%s, %s, %s)", mask, a, b);
     return emit_format(w->e, "SELECT(%s, %s, %s, %s)", emit_dtype_id(dtype), mask, a, b);
@@ -66,7 +58,7 @@ static const char *extreme(CWriter *w, Prim prim, DType dtype, const char *a, co
 
 /* `b` is NULL for a primitive with one operand. NULL if there is no such expression. */
 static const char *arithmetic(CWriter *w, Prim prim, DType dtype, const char *a, const char *b) {
-    if (dtype == FUSEL_FLOAT32 && has_float32_function(prim))
+    if (dtype == FUSEL_FLOAT32 && prim_has_vector_form(prim) && !operators[prim])
         return emit_format(w->e, "vector_%s(%s%s%s)", emit_prim_id(prim), a, b ? ", " : "", b ? b : "");
     if (prim == PRIM_MIN || prim == PRIM_MAX) return extreme(w, prim, dtype, a, b);
     const char *symbol = operators[prim], *id = emit_dtype_id(dtype);

@@ -6,7 +6,7 @@
 #define FUSEL_CODEGEN_C_WRITER_H
 
 #include "codegen/emitter.h"
-#include "codegen/loops.h"
+#include "schedule/loops.h"
 
 /* Where a step's values for the current tile are, as expressions. */
 typedef struct PlaceText {
@@ -33,7 +33,9 @@ const char *tile_extent(CWriter *w, const Step *step, int axis);
 const char *tile_count(CWriter *w, const Step *step);
 /* Declares where a load, gather, iota or store begins in the current tile, `beyond` elements further on. */
 PlaceText place_in_tensor(CWriter *w, const Step *step, const char *beyond);
-/* Room for the step's values, named after the step and the role. */
+/* The step's place in the plan, or else memory of this kernel's own; named after the step and the role. */
+PlaceText place_planned(CWriter *w, const Step *step, const char *role);
+/* Memory of this kernel's own, past the plan's places and never shared. */
 PlaceText place_in_scratch(CWriter *w, const Step *step, const char *role);
 /* Where the step's values, or those that it broadcasts, are now. */
 PlaceText place_of(CWriter *w, const Step *step);
@@ -56,7 +58,7 @@ int open_loops(CWriter *w, const Step *domain, AxisSet axes);
 
 /* An expression that says whether the store goes past the cache. */
 const char *store_streams(CWriter *w, const Step *store, LoopForm form);
-void choose_prefetchers(CWriter *w, const LoopList *loops);
+void choose_prefetchers(CWriter *w);
 /* Before and inside a vector loop: they ask for its share of the next tile. */
 void write_row_prefetches(CWriter *w, const Loop *loop, AxisSet outer);
 void write_prefetches(CWriter *w, const Loop *loop, AxisSet outer);
@@ -65,8 +67,6 @@ void write_copy_prefetch(CWriter *w, const Step *value, const char *axes);
 
 /* loop_shapes.c */
 
-/* Loops run across the ends of rows that are shorter than this. */
-int short_row_length(const Program *program);
 /* Roughly, in instructions for each vector. */
 int loop_cost(const Loop *loop);
 bool loop_fills_tile(const CWriter *w, const Loop *loop);
@@ -75,8 +75,6 @@ bool loop_has_half_width(const Loop *loop);
 
 /* vectors.c */
 
-/* Whether engines/simd has the primitive as `vector_ID`. */
-bool has_float32_function(Prim prim);
 /* Whether the step has no vector form. */
 bool goes_by_lanes(CWriter *w, const Step *step);
 

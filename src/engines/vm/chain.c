@@ -1,4 +1,4 @@
-/* Compiles a run of elementwise steps into the micro-ops of one chain. The registers hold one step's block at
+/* Compiles the steps of one loop into the micro-ops of one chain. The registers hold one step's block at
  * a time; a block that is needed again later waits in a spill area of the scratch. */
 #include "base/numbers.h"
 #include "engines/vm/compiler.h"
@@ -19,39 +19,98 @@ typedef struct Chain {
     const ChainLoops *loops;
     const VmValue *shape;
     AxisSet run;
-    int block;              /* in elements */
-    int turn;               /* of the step being compiled */
-    int id;                 /* see Note.chain */
-    const VmValue *vacated; /* a room of its own shape that the chain has read for the last time */
-    const Step *held;       /* in the registers */
-    bool reduces;           /* so where its blocks begin would show in the result */
-    bool overwrites;        /* see Instruction.overwrites */
-    int64_t cost;           /* roughly, in cycles for a block */
+    int block; /* in elements */
+    const Step **order;
+    const VmValue **left; /* see compile_chain */
+    const Step *held;     /* in the registers */
+    bool reduces;         /* so where its blocks begin would show in the result */
+    bool overwrites;      /* see Instruction.overwrites */
+    int64_t cost;         /* roughly, in cycles for a block */
     LIST(MicroOp) micro_ops;
     LIST(ChainAccess) accesses;
 } Chain;
 
-static bool is_half(DType dtype) {
-    return dtype == FUSEL_FLOAT16 || dtype == FUSEL_BFLOAT16;
-}
-
-bool step_can_be_chained(const ChainLoops *loops, const Step *step) {
-    if (step->kind != STEP_COMPUTE) return false;
-    DType from = step->operands[step->operand_count - 1]->dtype;
-    if (step->prim == PRIM_CAST && step->dtype == FUSEL_FLOAT32) return is_half(from) || from == FUSEL_BOOL;
-    if (from != FUSEL_FLOAT32) return false;
-    if (step->prim == PRIM_CAST) return is_half(step->dtype);
-    return step->prim == PRIM_SELECT || loops->unary[step->prim] || loops->binary[step->prim][FORM_BLOCK];
-}
-
 static bool is_member(const Chain *chain, const Step *step) {
-    const Note *note = note_of(chain->compiler, step);
-    return note->chained && note->chain == chain->id;
+    return note_of(chain->compiler, step)->chain == chain->compiler->loop;
 }
 
-static bool is_sink(const Step *step) {
-    return step->kind == STEP_STORE || step->kind == STEP_CONCAT;
+/* Ordering */
+
+static bool leaves_loop(const Chain *chain, const Step *step) {
+    const Loop *loop = chain->compiler->loop;
+    for (int i = 0; i < loop->results.count; i++)
+        if (loop->results.items[i].value == step) return true;
+    return false;
 }
+
+/* Whether a micro-op can read it from memory at no cost: it is there anyway. */
+static bool waits_in_memory(const Chain *chain, const Step *step) {
+    return !is_member(chain, step) || note_of(chain->compiler, step)->readers > 1;
+}
+
+/* Of two operands that a chain computes, one must wait in a spill area for the other. A plain product need
+ * not. */
+static bool can_merge(const Chain *chain, const Step *product) {
+    return is_member(chain, product) && product->prim == PRIM_MUL &&
+           note_of(chain->compiler, product)->readers == 1 && !leaves_loop(chain, product) &&
+           waits_in_memory(chain, product->operands[0]) && waits_in_memory(chain, product->operands[1]);
+}
+
+/* Moves such a product to just before its reader. */
+static void merge_product(Chain *chain, const Step *reader) {
+    if (!chain->loops->with_product[reader->prim][FORM_BLOCK]) return;
+    const Step *a = reader->operands[0], *b = reader->operands[1];
+    const Step *product = can_merge(chain, a) ? a : b;
+    if (!can_merge(chain, product) || !is_member(chain, product == a ? b : a)) return;
+    Note *moved = note_of(chain->compiler, product);
+    for (; moved->turn < note_of(chain->compiler, reader)->turn - 1; moved->turn++) {
+        chain->order[moved->turn] = chain->order[moved->turn + 1];
+        note_of(chain->compiler, chain->order[moved->turn])->turn--;
+    }
+    chain->order[moved->turn] = product;
+    moved->merged = true;
+}
+
+static void order_steps(Chain *chain) {
+    const StepList *computed = &chain->compiler->loop->computed;
+    for (int i = 0; i < computed->count; i++) {
+        const Step *step = chain->order[i] = computed->items[i];
+        Note *note = note_of(chain->compiler, step);
+        note->turn = i, note->readers = 0, note->merged = false, note->spill = NULL;
+        for (int k = 0; k < step->operand_count; k++) note_of(chain->compiler, step->operands[k])->readers++;
+    }
+    for (int i = 0; i < computed->count; i++) merge_product(chain, chain->order[i]);
+}
+
+/* A chain stores a value as soon as it has made it, so a later step must find the old one elsewhere. */
+static bool is_read_too_late(const Chain *chain, const Step *load) {
+    const Loop *loop = chain->compiler->loop;
+    if (!load_is_overwritten(chain->compiler, load)) return false;
+    for (int i = 0; i < loop->results.count; i++) {
+        const LoopResult *result = &loop->results.items[i];
+        if (!result->taker || result->taker->address.buffer != load->address.buffer ||
+            !is_member(chain, result->value))
+            continue;
+        for (int turn = note_of(chain->compiler, result->value)->turn + 1; turn < loop->computed.count;
+             turn++)
+            for (int k = 0; k < chain->order[turn]->operand_count; k++)
+                if (chain->order[turn]->operands[k] == load) return true;
+    }
+    return false;
+}
+
+static bool take_snapshots(Chain *chain) {
+    VmCompiler *compiler = chain->compiler;
+    for (int i = 0; compiler->loop->stores && i < compiler->loop->inputs.count; i++) {
+        if (!is_read_too_late(chain, compiler->loop->inputs.items[i])) continue;
+        Note *note = note_of(compiler, compiler->loop->inputs.items[i]);
+        note->value = value_make_room(compiler, value_clone(compiler, note->tensor));
+        if (!emit_copy(compiler, section_of(note->tensor), note->value, note->tensor)) return false;
+    }
+    return true;
+}
+
+/* Micro-ops */
 
 /* The number of the access, or -1. */
 static int add_access(Chain *chain, const VmValue *value, bool written) {
@@ -81,10 +140,10 @@ static VmValue *room_for_rows(Chain *chain, AxisSet dropped, int size) {
     return value;
 }
 
-/* Makes the registers free, by moving their block to a slot if a later step needs it. */
+/* Makes the registers free, by moving their block to a spill area if a later step needs it. */
 static bool spill(Chain *chain) {
     Note *note = chain->held ? note_of(chain->compiler, chain->held) : NULL;
-    if (!note || note->uses_left == 0 || note->spill) return true;
+    if (!note || note->readers == 0 || note->spill) return true;
     note->spill = room_for_rows(chain, chain->shape->span, chain->block * (int)sizeof(float));
     return add_micro_op(chain, chain->loops->store[FUSEL_FLOAT32], add_access(chain, note->spill, true));
 }
@@ -95,17 +154,6 @@ typedef struct MicroOpOperand {
     DType stored_as;
 } MicroOpOperand;
 
-/* Whether a step from outside has its own room, which nothing needs after this chain's current step. */
-static bool vacates_room(const Chain *chain, const Step *step) {
-    const Note *note = note_of(chain->compiler, step);
-    if (!note->value->room || step->kind == STEP_BROADCAST || note->value->varies != chain->shape->varies)
-        return false;
-    for (const Use *use = note->uses; use; use = use->next)
-        if (use->reader->kind == STEP_BROADCAST || note_of(chain->compiler, use->reader)->turn > chain->turn)
-            return false;
-    return value_is_dense_on(note->value, chain->shape->span);
-}
-
 static bool is_scalar(const Chain *chain, const Step *step) {
     return !is_member(chain, step) && step->dtype == FUSEL_FLOAT32 &&
            value_is_constant_on(note_of(chain->compiler, step)->value, chain->run);
@@ -115,10 +163,8 @@ static MicroOpOperand find_block(Chain *chain, const Step *step) {
     Note *note = note_of(chain->compiler, step);
     if (is_member(chain, step))
         return (MicroOpOperand){add_access(chain, note->spill, true), FORM_BLOCK, FUSEL_FLOAT32};
-    if (vacates_room(chain, step)) chain->vacated = note->value;
-    /* Later readers are as well served by a dense copy, and need not make their own. */
-    note->value = value_dense_on(chain->compiler, note->value, chain->run);
-    return (MicroOpOperand){add_access(chain, note->value, false), FORM_BLOCK, step->dtype};
+    const VmValue *dense = input_dense_on(chain->compiler, step, chain->run);
+    return (MicroOpOperand){add_access(chain, dense, false), FORM_BLOCK, step->dtype};
 }
 
 static MicroOpOperand find_operand(Chain *chain, const Step *step) {
@@ -129,7 +175,7 @@ static MicroOpOperand find_operand(Chain *chain, const Step *step) {
 }
 
 static void count_use(Chain *chain, const Step *operand) {
-    if (is_member(chain, operand)) note_of(chain->compiler, operand)->uses_left--;
+    if (is_member(chain, operand)) note_of(chain->compiler, operand)->readers--;
 }
 
 /* Puts an operand in the registers for a step to overwrite. */
@@ -147,18 +193,13 @@ static MicroOpOperand refer_to(Chain *chain, const Step *operand) {
     return find_operand(chain, operand);
 }
 
-static bool is_read_within(const Chain *chain, const Step *step) {
-    for (const Use *use = note_of(chain->compiler, step)->uses; use; use = use->next)
-        if (is_member(chain, use->reader)) return true;
-    return false;
-}
-
 static bool add_unary(Chain *chain, const Step *step) {
     const ChainLoops *loops = chain->loops;
     MicroOpFunction function = step->prim != PRIM_CAST                  ? loops->unary[step->prim]
                                : step->operands[0]->dtype == FUSEL_BOOL ? loops->number_from_bool
                                                                         : loops->round_to[step->dtype];
-    if (step->dtype == FUSEL_FLOAT16 && !is_read_within(chain, step)) function = NULL; /* its stores round */
+    if (step->dtype == FUSEL_FLOAT16 && !note_of(chain->compiler, step)->readers)
+        function = NULL; /* its stores round */
     return take(chain, step->operands[0]) && (!function || add_micro_op(chain, function, 0));
 }
 
@@ -218,7 +259,7 @@ static bool can_fold(const Chain *chain, const Step *reader) {
 }
 
 /* Leaves the reduction one vector for each row, which it takes for a short innermost axis. */
-static bool add_fold(Chain *chain, const Step *reduce) {
+static bool add_fold(Chain *chain, const Step *reduce, const VmValue **left) {
     chain->reduces = true;
     const VmValue *totals = room_for_rows(chain, chain->run, chain->loops->lanes * (int)sizeof(float));
     VmValue *folded = value_clone(chain->compiler, totals);
@@ -227,7 +268,7 @@ static bool add_fold(Chain *chain, const Step *reduce) {
     folded->span |= AXIS(axis);
     folded->extents[axis] = chain->loops->lanes;
     folded->strides[axis] = folded->size = sizeof(float);
-    note_of(chain->compiler, reduce)->folded = folded;
+    *left = folded;
     return add_micro_op(chain, chain->loops->fold[reduce->prim], add_access(chain, totals, true));
 }
 
@@ -241,51 +282,66 @@ static int accumulated_axis(const Chain *chain, const Step *reader) {
                                                                                                    : -1;
 }
 
-static bool add_accumulation(Chain *chain, const Step *reduce) {
+static bool add_accumulation(Chain *chain, const Step *reduce, const VmValue **left) {
     chain->reduces = true;
     VmValue *totals = value_clone(chain->compiler, chain->shape);
     if (!totals) return false;
     value_drop_axes(totals, AXIS(accumulated_axis(chain, reduce)));
     totals->size = sizeof(float);
-    note_of(chain->compiler, reduce)->folded = value_make_room(chain->compiler, totals);
+    *left = value_make_room(chain->compiler, totals);
     /* Not marked as written: the micro-op itself keeps the spare lanes of a partial block out. */
-    return add_micro_op(chain, chain->loops->accumulate,
-                        add_access(chain, note_of(chain->compiler, reduce)->folded, false));
+    return add_micro_op(chain, chain->loops->accumulate, add_access(chain, *left, false));
 }
 
-/* Hands the step in the registers to its readers outside the chain. */
-static bool deliver(Chain *chain, const Step *step) {
+/* Hands the step in the registers on as one result. `*stored` is where the chain has stored it whole. */
+static bool deliver_result(Chain *chain, const LoopResult *result, const VmValue **stored,
+                           const VmValue **left) {
     VmCompiler *compiler = chain->compiler;
-    Note *note = note_of(compiler, step);
-    bool needs_room = false;
-    for (Use *use = note->uses; use; use = use->next) {
-        if (is_member(chain, use->reader)) {
-            note->uses_left++;
-        } else if (can_fold(chain, use->reader)) {
-            if (!add_fold(chain, use->reader)) return false;
-        } else if (accumulated_axis(chain, use->reader) >= 0) {
-            if (!add_accumulation(chain, use->reader)) return false;
-        } else if (is_sink(use->reader)) {
-            const VmValue *to = sink_value(compiler, use);
-            if (!to) return false;
-            use->awaits = value_is_dense_on(to, chain->run) ? NULL : to;
-            chain->overwrites |= use->reader->kind == STEP_STORE && stores_in_place(compiler, use->reader);
-            if (!use->awaits && !add_store(chain, to)) return false;
-            needs_room |= use->awaits != NULL;
-        } else {
-            needs_room = true;
+    const Step *taker = result->taker;
+    if (can_fold(chain, taker)) return add_fold(chain, taker, left);
+    if (accumulated_axis(chain, taker) >= 0) return add_accumulation(chain, taker, left);
+    if (taker->kind != STEP_REDUCE) {
+        const VmValue *to = sink_value(compiler, result);
+        if (!to || to == *stored) return to != NULL;
+        if (value_is_dense_on(to, chain->run)) {
+            chain->overwrites |= taker->kind == STEP_STORE && stores_in_place(compiler, taker);
+            return add_store(chain, to);
         }
     }
-    if (!needs_room) return true;
-    bool in_place = chain->vacated && chain->vacated->size == dtype_size(step->dtype);
-    note->value = in_place ? value_clone(compiler, chain->vacated)
-                           : value_make_room(compiler, value_of_step(compiler, step));
-    if (in_place) chain->vacated = NULL;
-    chain->overwrites |= in_place;
-    return add_store(chain, note->value);
+    if (!*stored &&
+        !add_store(chain, *stored = value_make_room(compiler, value_of_step(compiler, result->value))))
+        return false;
+    *left = *stored;
+    return true;
 }
 
-/* A pair takes the place of its first micro-op. The second stays, to say where its operand is. */
+/* A value whose tensor the chain cannot write goes to its place after all. */
+static bool keep(Chain *chain, const Step *step) {
+    VmCompiler *compiler = chain->compiler;
+    const VmValue *kept = kept_value(compiler, step);
+    if (kept && !value_is_dense_on(kept, chain->run))
+        kept = note_of(compiler, step)->value = value_at_place(compiler, value_of_step(compiler, step), step);
+    return add_store(chain, kept);
+}
+
+static bool deliver(Chain *chain, const Step *step) {
+    const Loop *loop = chain->compiler->loop;
+    const VmValue *stored = NULL;
+    for (int i = 0; i < loop->results.count; i++) {
+        if (loop->results.items[i].value != step || loop->results.items[i].taker) continue;
+        if (!keep(chain, step)) return false;
+        stored = note_of(chain->compiler, step)->value;
+    }
+    for (int i = 0; i < loop->results.count; i++) {
+        const LoopResult *result = &loop->results.items[i];
+        if (result->value == step && result->taker &&
+            !deliver_result(chain, result, &stored, &chain->left[i]))
+            return false;
+    }
+    return true;
+}
+
+/* A pair replaces its first micro-op. The second stays, to say where its operand is. */
 static void pair_micro_ops(Chain *chain) {
     MicroOp *micro_op = chain->micro_ops.items, *last = micro_op + chain->micro_ops.count - 1;
     for (; micro_op < last; micro_op++) {
@@ -329,17 +385,21 @@ static bool emit_chain(Chain *chain) {
     return true;
 }
 
-bool compile_chain(VmCompiler *compiler, const Step *const *steps, int count) {
+bool compile_chain(VmCompiler *compiler, const VmValue **left) {
+    int count = compiler->loop->computed.count;
+    const Step *order[count];
     Chain chain = {.compiler = compiler,
                    .loops = compiler->loops->chain,
-                   .shape = value_of_step(compiler, steps[0]),
+                   .shape = value_of_step(compiler, compiler->loop->computed.items[0]),
                    .block = block_length(compiler),
-                   .id = note_of(compiler, steps[0])->chain};
+                   .order = order,
+                   .left = left};
     if (!chain.shape) return false;
     chain.run = choose_run(chain.shape, chain.block);
+    order_steps(&chain);
+    if (!take_snapshots(&chain)) return false;
     for (int i = 0; i < count; i++) {
-        const Step *step = steps[i];
-        chain.turn = note_of(compiler, step)->turn;
+        const Step *step = order[i];
         if (note_of(compiler, step)->merged) continue;
         if (!(step->operand_count == 1   ? add_unary
               : step->operand_count == 2 ? add_binary
@@ -350,12 +410,5 @@ bool compile_chain(VmCompiler *compiler, const Step *const *steps, int count) {
             chain.cost += step->operand_count == 1 ? FUNCTION_COST : DIVISION_COST;
         if (!deliver(&chain, step)) return false;
     }
-    if (!emit_chain(&chain)) return false;
-    for (int i = 0; i < count; i++) {
-        const Note *note = note_of(compiler, steps[i]);
-        for (const Use *use = note->uses; use; use = use->next)
-            if (use->awaits && !emit_copy(compiler, section_of(chain.shape), use->awaits, note->value))
-                return false;
-    }
-    return true;
+    return emit_chain(&chain);
 }

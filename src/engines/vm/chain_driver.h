@@ -56,9 +56,9 @@ static void run_bounced_block(const Instruction *instruction, const Plane *plane
     char **bounced = plane->at + access_count, *bounce = plane->bounce;
     for (int i = 0; i < access_count; i++, bounce += BLOCK * sizeof(float)) {
         int size = (int)accesses[i].column_stride;
-        char *place = plane->at[i] + start * size;
-        bounced[i] = size && (padded || accesses[i].written) ? bounce : place;
-        if (size && padded && !accesses[i].written) pad_block(bounce, place, (int)count * size);
+        char *original = plane->at[i] + start * size;
+        bounced[i] = size && (padded || accesses[i].written) ? bounce : original;
+        if (size && padded && !accesses[i].written) pad_block(bounce, original, (int)count * size);
     }
     run_block(instruction->micro_ops, bounced, 0, portion);
     for (int i = 0; i < access_count; i++) {
@@ -71,8 +71,9 @@ static void run_bounced_block(const Instruction *instruction, const Plane *plane
     }
 }
 
-/* Stages always move whole blocks. So this runs a whole one that has the `count` columns from `done` on. The
- * columns around them are written twice, with the same bits, unless the chain has overwritten what they need.
+/* Micro-ops always move whole blocks. So this runs a whole one that has the `count` columns from `done` on.
+ * The columns around them are written twice, with the same bits, unless the chain has overwritten what they
+ * need.
  */
 VECTOR_FUNCTION void run_partial_block(const Instruction *instruction, const Plane *plane, bool starts_plane,
                                        int64_t done, int count) {
@@ -91,8 +92,8 @@ VECTOR_FUNCTION void run_partial_block(const Instruction *instruction, const Pla
 }
 
 /* Returns the number of blocks until it is due again. */
-VECTOR_FUNCTION int64_t look_ahead_of_slice(const Instruction *instruction, Plane *plane) {
-    look_ahead(&plane->ahead, instruction->pace);
+VECTOR_FUNCTION int64_t prefetch_for_slice(const Instruction *instruction, Plane *plane) {
+    prefetch_pieces(&plane->ahead, instruction->pace);
     return instruction->slice_length;
 }
 
@@ -121,11 +122,11 @@ static void run_chain(const Instruction *instruction, Plane *plane) {
         int64_t column = instruction->aligned < 0 ? 0 : row_head(instruction, plane);
         if (column) run_partial_block(instruction, plane, whole.starts_plane, 0, (int)column);
         for (; column + BLOCK <= columns; column += BLOCK) {
-            if (--due == 0) due = look_ahead_of_slice(instruction, plane);
+            if (--due == 0) due = prefetch_for_slice(instruction, plane);
             run_block(micro_ops, at, column, &whole);
         }
         if (column < columns) {
-            if (--due == 0) due = look_ahead_of_slice(instruction, plane);
+            if (--due == 0) due = prefetch_for_slice(instruction, plane);
             run_partial_block(instruction, plane, whole.starts_plane, column, (int)(columns - column));
         }
         if (--rows == 0) return;

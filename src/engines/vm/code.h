@@ -7,7 +7,7 @@
 #define FUSEL_ENGINES_VM_CODE_H
 
 #include "engines/engine.h"
-#include "engines/vm/lookahead.h"
+#include "engines/vm/prefetch_queue.h"
 
 /* Loops are numbered from the innermost. */
 enum { COLUMNS, ROWS, LAYERS, PLANE_LOOPS = LAYERS };
@@ -18,8 +18,8 @@ typedef struct Extent {
     int axis; /* or -1 */
 } Extent;
 
-/* Operands are found from a table of pointers: these two, then one for each Track. */
-enum { BASE_SCRATCH, BASE_CONSTANTS, FIRST_TRACK };
+/* Operands are found from a table of pointers: these, then one for each Track. */
+enum { BASE_SCRATCH, BASE_LASTING, BASE_CONSTANTS, FIRST_TRACK };
 
 /* The start of the current tile in the tensor of a load, gather or store. An iota has no tensor, so its
  * element numbers are counted as bytes from the scratch. */
@@ -49,7 +49,7 @@ typedef struct Plane {
     char *bounce; /* for the partial block at the end of a chain's row */
     bool fresh;   /* a reduction starts anew, and ignores what its result holds */
     bool faulted;
-    Lookahead ahead;
+    PrefetchQueue ahead;
 } Plane;
 
 typedef void PlaneFunction(const Instruction *instruction, Plane *plane);
@@ -87,7 +87,7 @@ struct Instruction {
      * turns of one of the plane's loops. */
     int pace, sliced_loop;
     int64_t slice_length; /* or 0 */
-    int64_t cost;         /* roughly, in cycles for a tile; 0 if it should not look ahead */
+    int64_t cost;         /* roughly, in cycles for a tile; 0 if it should not prefetch */
     union {
         struct {
             const MicroOp *micro_ops;
@@ -125,8 +125,8 @@ typedef struct Code {
     LIST(Piece) pieces;  /* to prefetch */
     Scalar *constants;   /* by step index */
     void (*fence)(void); /* to call after the last task, or NULL */
-    /* The scratch holds the tile's values, then these. */
-    int64_t bounce_offset, bases_offset, operands_offset, scratch_bytes;
+    /* The scratch holds the plan's places, what one loop needs for itself, and then these. */
+    int64_t lasting_offset, bounce_offset, bases_offset, operands_offset, scratch_bytes;
 } Code;
 
 /* The HostTasks of the vm; `compiled` is a Code. */

@@ -1,69 +1,62 @@
-/* Turns the steps of a Program into instructions; those of chains are left to chain.c. Loads, scalars and
- * broadcasts need none: they only say where their readers find them. */
+/* Turns the loops of a Program into instructions; chains are left to chain.c. Loads, scalars and broadcasts
+ * need none: they only say where their readers find them. */
 #include <string.h>
 
 #include "base/numbers.h"
 #include "engines/vm/compiler.h"
+#include "schedule/traffic.h"
 
 static const VmValue *store_value(VmCompiler *compiler, const Step *store) {
     Note *note = note_of(compiler, store);
     if (note->value) return note->value;
     VmValue *value = value_in_tensor(compiler, store);
     if (!value) return NULL;
-    value->streams = worth_streaming(compiler, store, value);
+    value->streams = compiler->program->values[store->index].streams;
     if (value->streams) compiler->code->fence = compiler->loops->moving->fence;
     return note->value = value;
 }
 
-/* Where an instruction puts a step's value: straight into a tensor that stores it, if that is as good. */
-static const VmValue *result_value(VmCompiler *compiler, const Step *step) {
+/* Straight in a tensor that stores it, if that is as good as its place. */
+const VmValue *kept_value(VmCompiler *compiler, const Step *step) {
     Note *note = note_of(compiler, step);
     if (note->value) return note->value;
-    for (const Use *use = note->uses; use && !step_accumulates(compiler->program, step); use = use->next) {
-        if (use->reader->kind != STEP_STORE || stores_in_place(compiler, use->reader)) continue;
-        const VmValue *tensor = store_value(compiler, use->reader);
+    if (note->store && !step_accumulates(compiler->program, step)) {
+        const VmValue *tensor = store_value(compiler, note->store);
         if (!tensor) return NULL;
         if (!tensor->streams && value_is_dense_on(tensor, choose_run(tensor, GROUP)))
             return note->value = tensor;
     }
-    return note->value = value_make_room(compiler, value_of_step(compiler, step));
+    return note->value = value_at_place(compiler, value_of_step(compiler, step), step);
 }
 
-const VmValue *sink_value(VmCompiler *compiler, const Use *use) {
-    const Step *reader = use->reader;
-    if (reader->kind == STEP_STORE) return store_value(compiler, reader);
-    VmValue *part = value_clone(compiler, result_value(compiler, reader));
+const VmValue *sink_value(VmCompiler *compiler, const LoopResult *result) {
+    const Step *taker = result->taker;
+    if (taker->kind == STEP_STORE) return store_value(compiler, taker);
+    VmValue *part = value_clone(compiler, kept_value(compiler, taker));
     if (!part) return NULL;
-    int axis = first_axis(reader->axes);
-    for (int i = 0; i < use->operand; i++)
-        part->offset += reader->operands[i]->extents[axis] * part->strides[axis];
-    part->extents[axis] = reader->operands[use->operand]->extents[axis];
+    int axis = first_axis(taker->axes);
+    for (int i = 0; i < result->operand; i++)
+        part->offset += taker->operands[i]->extents[axis] * part->strides[axis];
+    part->extents[axis] = result->value->extents[axis];
     if (part->extents[axis] == 1) value_drop_axes(part, AXIS(axis));
     return part;
 }
 
-/* A store or a concat. Chains have delivered their operands already. */
-static bool compile_sink(VmCompiler *compiler, const Step *step) {
-    for (int i = 0; i < step->operand_count; i++) {
-        const Note *operand = note_of(compiler, step->operands[i]);
-        if (operand->chained) continue;
-        const VmValue *to = sink_value(compiler, &(Use){.reader = step, .operand = i}),
-                      *from = operand->value;
-        if (!to) return false;
-        if (to == from) continue;
-        if (to->streams) from = value_dense_on(compiler, from, streamed_run(to));
-        bool accumulated = step_accumulates(compiler->program, step->operands[i]);
-        if (!emit_copy(compiler, accumulated ? SECTION_TASK_END : section_of(to), to, from)) return false;
-    }
-    return true;
+/* The fewest innermost axes that are long enough to stream. */
+static AxisSet streamed_run(const VmValue *value) {
+    AxisSet run = 0;
+    FOR_EACH_AXIS_INNER_FIRST (axis, value->span)
+        if (value_count(value, run) * value->size < SHORTEST_STREAM) run |= AXIS(axis);
+    return run;
 }
 
-static bool compile_load(VmCompiler *compiler, const Step *step) {
-    Note *note = note_of(compiler, step);
-    const VmValue *tensor = note->value = value_in_tensor(compiler, step);
-    if (!tensor || !load_is_overwritten(compiler, step)) return tensor != NULL;
-    note->value = value_make_room(compiler, value_clone(compiler, tensor));
-    return emit_copy(compiler, section_of(tensor), note->value, tensor);
+/* Copies a result to the store or concat that takes it. */
+static bool compile_sink(VmCompiler *compiler, const LoopResult *result, const VmValue *from) {
+    const VmValue *to = sink_value(compiler, result);
+    if (!to || to == from) return to != NULL;
+    if (to->streams) from = value_dense_on(compiler, from, streamed_run(to));
+    bool accumulated = step_accumulates(compiler->program, result->value);
+    return emit_copy(compiler, accumulated ? SECTION_TASK_END : section_of(to), to, from);
 }
 
 static bool compile_scalar(VmCompiler *compiler, const Step *step) {
@@ -82,16 +75,14 @@ static bool compile_broadcast(VmCompiler *compiler, const Step *step) {
     if (!value) return false;
     note_of(compiler, step)->value = value;
     value->base = operand->base;
-    value->room = operand->room;
     value->offset = operand->offset;
-    value->varies = operand->varies;
     memcpy(value->strides, operand->strides, sizeof value->strides);
     return true;
 }
 
 /* A gather or an iota. */
 static bool compile_addressed(VmCompiler *compiler, const Step *step, PlaneFunction *function) {
-    const VmValue *values[3] = {result_value(compiler, step), value_in_tensor(compiler, step)};
+    const VmValue *values[3] = {kept_value(compiler, step), value_in_tensor(compiler, step)};
     if (!values[0] || !values[1]) return false;
     if (step->operand_count) values[2] = note_of(compiler, step->operands[0])->value;
     LoopOrder walk;
@@ -109,11 +100,11 @@ static bool compile_addressed(VmCompiler *compiler, const Step *step, PlaneFunct
 }
 
 static bool compile_elementwise(VmCompiler *compiler, const Step *step) {
-    const VmValue *values[4] = {result_value(compiler, step)};
+    const VmValue *values[4] = {kept_value(compiler, step)};
     if (!values[0]) return false;
     AxisSet run = choose_run(values[0], GROUP);
     for (int i = 0; i < step->operand_count; i++) {
-        values[1 + i] = value_dense_on(compiler, note_of(compiler, step->operands[i])->value, run);
+        values[1 + i] = input_dense_on(compiler, step->operands[i], run);
         if (!values[1 + i]) return false;
     }
     LoopOrder walk;
@@ -172,9 +163,7 @@ static Instruction *emit_reduction(VmCompiler *compiler, const Step *step, const
 }
 
 /* One instruction for each group of adjacent axes. */
-static bool compile_reduce(VmCompiler *compiler, const Step *step) {
-    const Note *note = note_of(compiler, step);
-    const VmValue *from = note->folded ? note->folded : note_of(compiler, step->operands[0])->value;
+static bool compile_reduce(VmCompiler *compiler, const Step *step, const VmValue *from) {
     from = value_dense_on(compiler, from, from->span ? AXIS(last_axis(from->span)) : 0);
     if (!from) return false;
     AxisSet group = next_group(from, step->axes);
@@ -187,40 +176,93 @@ static bool compile_reduce(VmCompiler *compiler, const Step *step) {
             return false;
         from = partial;
     }
-    const VmValue *result = result_value(compiler, step);
+    const VmValue *result = kept_value(compiler, step);
     Instruction *last = result ? emit_reduction(compiler, step, result, from, group) : NULL;
     if (last) last->accumulates = step_accumulates(compiler->program, step);
     return last != NULL;
 }
 
-static bool compile_step(VmCompiler *compiler, const Step *step) {
-    switch (step->kind) {
-    case STEP_LOAD: return compile_load(compiler, step);
-    case STEP_SCALAR: return compile_scalar(compiler, step);
-    case STEP_BROADCAST: return compile_broadcast(compiler, step);
-    case STEP_IOTA: return compile_addressed(compiler, step, compiler->loops->moving->iota);
-    case STEP_GATHER: return compile_addressed(compiler, step, compiler->loops->moving->gather);
-    case STEP_COMPUTE: return compile_elementwise(compiler, step);
-    case STEP_REDUCE: return compile_reduce(compiler, step);
-    case STEP_CONCAT:
-    case STEP_STORE: return compile_sink(compiler, step);
-    case STEP_RESHAPE:
-    case STEP_PAD: break;
-    }
+/* Says where a load, a scalar or a broadcast is found. Any other input is there already. */
+static bool find_input(VmCompiler *compiler, const Step *step) {
+    Note *note = note_of(compiler, step);
+    if (note->value) return true;
+    if (step->kind == STEP_LOAD) return (note->value = value_in_tensor(compiler, step));
+    if (step->kind == STEP_SCALAR) return compile_scalar(compiler, step);
+    if (step->kind == STEP_BROADCAST)
+        return find_input(compiler, step->operands[0]) && compile_broadcast(compiler, step);
     return error_at(compiler->cx->error, FUSEL_UNSUPPORTED, step->origin, "the vm has no %s step",
                     step_name(step));
 }
 
-static bool compile_steps(VmCompiler *compiler) {
-    const Step *const *order = compiler->order;
-    int count = compiler->program->nest.steps.count;
-    for (int i = 0, end; i < count; i = end) {
-        for (end = i + 1; end < count && note_of(compiler, order[end])->chain == i;) end++;
-        bool chained = note_of(compiler, order[i])->chained;
-        if (!(chained ? compile_chain(compiler, order + i, end - i) : compile_step(compiler, order[i])))
+static bool compile_lone_step(VmCompiler *compiler, const Step *step) {
+    const MovingLoops *moving = compiler->loops->moving;
+    if (step->kind == STEP_COMPUTE) return compile_elementwise(compiler, step);
+    return compile_addressed(compiler, step, step->kind == STEP_IOTA ? moving->iota : moving->gather);
+}
+
+/* A result that is an input is copied or reduced after the chain, which may have overwritten its tensor. */
+static const VmValue *passed_on(VmCompiler *compiler, const Step *input) {
+    const VmValue *value = note_of(compiler, input)->value;
+    if (!compiler->loop->stores || !load_is_overwritten(compiler, input)) return value;
+    const VmValue *snapshot = value_make_room(compiler, value_clone(compiler, value));
+    return emit_copy(compiler, section_of(value), snapshot, value) ? snapshot : NULL;
+}
+
+static bool compile_loop(VmCompiler *compiler, const Loop *loop) {
+    compiler->loop = loop;
+    compiler->loop_end = compiler->program->buffer_bytes;
+    for (int i = 0; i < loop->inputs.count; i++)
+        if (!find_input(compiler, loop->inputs.items[i])) return false;
+    if (loop->form == LOOP_ALONE) return compile_lone_step(compiler, loop->domain);
+    for (int i = 0; i < loop->computed.count; i++) note_of(compiler, loop->computed.items[i])->chain = loop;
+    const VmValue *left[loop->results.count];
+    for (int i = 0; i < loop->results.count; i++) {
+        const Step *value = loop->results.items[i].value;
+        left[i] = NULL;
+        if (note_of(compiler, value)->chain != loop && !(left[i] = passed_on(compiler, value))) return false;
+    }
+    if (loop->computed.count && !compile_chain(compiler, left)) return false;
+    for (int i = 0; i < loop->results.count; i++) {
+        const LoopResult *result = &loop->results.items[i];
+        if (left[i] && !(result->taker->kind == STEP_REDUCE ? compile_reduce(compiler, result->taker, left[i])
+                                                            : compile_sink(compiler, result, left[i])))
             return false;
     }
     return true;
+}
+
+static bool compile_loops(VmCompiler *compiler) {
+    const Program *program = compiler->program;
+    Step *const *steps = program->nest.steps.items;
+    compiler->notes = NEW_ARRAY(compiler->work, Note, program->nest.steps.count);
+    if (!compiler->notes) return false;
+    for (int i = 0; i < program->nest.steps.count; i++)
+        if (steps[i]->kind == STEP_STORE && !stores_in_place(compiler, steps[i]))
+            note_of(compiler, steps[i]->operands[0])->store = steps[i];
+    for (int i = 0; i < program->loops.count; i++)
+        if (!compile_loop(compiler, &program->loops.items[i])) return false;
+    for (int i = 0; i < program->nest.steps.count; i++) {
+        const Step *total = steps[i]->kind == STEP_STORE ? steps[i]->operands[0] : NULL;
+        if (total && step_accumulates(program, total) &&
+            !compile_sink(compiler, &(LoopResult){total, steps[i], 0}, note_of(compiler, total)->value))
+            return false;
+    }
+    return true;
+}
+
+static void lay_out_scratch(const VmCompiler *compiler) {
+    Code *code = compiler->code;
+    int64_t accesses = 0, block_bytes = (int64_t)sizeof(float) * block_length(compiler);
+    for (int section = 0; section < SECTION_COUNT; section++)
+        for (int i = 0; i < code->sections[section].count; i++)
+            accesses = MAX(accesses, code->sections[section].items[i].access_count);
+    code->bounce_offset = code->lasting_offset + compiler->lasting_bytes;
+    code->bases_offset = code->bounce_offset + accesses * block_bytes;
+    /* There are bases for two tiles, and a chain has its operands bounced too. */
+    code->operands_offset =
+        code->bases_offset + (FIRST_TRACK + code->tracks.count) * 2 * (int64_t)sizeof(char *);
+    code->scratch_bytes =
+        code->operands_offset + 2 * round_up(accesses, POINTER_GROUP) * (int64_t)sizeof(char *);
 }
 
 static void find_cut_axes(VmCompiler *compiler) {
@@ -238,7 +280,7 @@ const Code *vm_compile(Context *cx, const Program *program, const Target *target
     Code *code = NEW(cx, Code);
     Scalar *constants = NEW_ARRAY(cx, Scalar, program->nest.steps.count);
     if (!code || !constants) return NULL;
-    *code = (Code){.program = program, .constants = constants};
+    *code = (Code){.program = program, .constants = constants, .lasting_offset = program->buffer_bytes};
     Context work = {.error = cx->error};
     VmCompiler compiler = {.cx = cx,
                            .work = &work,
@@ -248,8 +290,8 @@ const Code *vm_compile(Context *cx, const Program *program, const Target *target
                            .code = code,
                            .axis_count = program->nest.axis_count};
     find_cut_axes(&compiler);
-    bool compiled = order_steps(&compiler) && compile_steps(&compiler) && plan_lookahead(&compiler) &&
-                    lay_out_scratch(&compiler);
+    bool compiled = compile_loops(&compiler) && plan_prefetches(&compiler);
+    lay_out_scratch(&compiler);
     context_release(&work);
     return compiled ? code : NULL;
 }

@@ -34,7 +34,7 @@ static inline int64_t stride_in_loop(const Access *access, int loop) {
                            : access->outer_strides[loop - PLANE_LOOPS];
 }
 
-/* Runs the plane a slice at a time, and looks ahead before each. */
+/* Runs the plane a slice at a time, and prefetches before each. */
 static void run_slices(const Instruction *instruction, Plane *plane) {
     char *starts[MOST_SLICED_ACCESSES];
     for (int i = 0; i < instruction->access_count; i++) starts[i] = plane->at[i];
@@ -47,7 +47,7 @@ static void run_slices(const Instruction *instruction, Plane *plane) {
         for (int i = 0; i < instruction->access_count; i++)
             plane->at[i] = starts[i] + done * stride_in_loop(&instruction->accesses[i], loop);
         *length = MIN(instruction->slice_length, whole - done);
-        look_ahead(&plane->ahead, instruction->pace);
+        prefetch_pieces(&plane->ahead, instruction->pace);
         instruction->function(instruction, plane);
     }
     *length = whole;
@@ -98,6 +98,7 @@ static void run_section(Interpreter *vm, Section section) {
 static void find_bases(Interpreter *vm, const Run *run) {
     const Code *code = vm->code;
     vm->bases[BASE_SCRATCH] = vm->next_bases[BASE_SCRATCH] = vm->plane.scratch;
+    vm->bases[BASE_LASTING] = vm->next_bases[BASE_LASTING] = vm->plane.scratch + code->lasting_offset;
     vm->bases[BASE_CONSTANTS] = vm->next_bases[BASE_CONSTANTS] = (char *)code->constants;
     for (int i = 0; i < code->tracks.count; i++) {
         const Track *track = &code->tracks.items[i];
@@ -124,7 +125,7 @@ static void aim_ahead(Interpreter *vm, int turn) {
     for (int i = 0; i < code->tracks.count; i++)
         vm->next_bases[FIRST_TRACK + i] = vm->bases[FIRST_TRACK + i] + code->tracks.items[i].jumps[turn];
     const Piece *pieces = code->pieces.items;
-    if (pieces) vm->plane.ahead = (Lookahead){pieces, pieces + code->pieces.count, vm->next_bases};
+    if (pieces) vm->plane.ahead = (PrefetchQueue){pieces, pieces + code->pieces.count, vm->next_bases};
 }
 
 static void move_on(Interpreter *vm, int turn) {
@@ -140,7 +141,7 @@ static void move_on(Interpreter *vm, int turn) {
     vm->bases = bases;
 }
 
-/* Each chunk of an accumulating reduction stores to a place of its own. */
+/* Each chunk of an accumulating reduction stores to elements of its own. */
 static void end_task(Interpreter *vm, int64_t task) {
     const Code *code = vm->code;
     int64_t chunk = task % code->program->tiling.chunk_count;

@@ -8,7 +8,7 @@
 /* The other operand of a micro-op has an element for each lane, or one for all. */
 typedef enum OperandForm { FORM_BLOCK, FORM_SCALAR, FORM_COUNT } OperandForm;
 
-/* `both` does the work of two micro-ops that follow each other, in the place of the first. */
+/* `both` does the work of two micro-ops that follow each other, and replaces the first. */
 typedef struct MicroOpPair {
     MicroOpFunction first, second, both;
 } MicroOpPair;

@@ -17,8 +17,7 @@ VmValue *value_of_step(VmCompiler *compiler, const Step *step) {
     }
     value->size = dtype_size(step->dtype);
     value->ragged = value->span & compiler->ragged;
-    value->varies = !compiler->code->cut || (step->span & compiler->code->cut) ||
-                    step_accumulates(compiler->program, step);
+    value->varies = step_varies(compiler->program, compiler->code->cut, step);
     return value;
 }
 
@@ -56,19 +55,32 @@ void value_drop_axes(VmValue *value, AxisSet axes) {
     value->ragged &= ~axes;
 }
 
-VmValue *value_make_room(VmCompiler *compiler, VmValue *value) {
-    Room *room = NEW(compiler->work, Room);
-    if (!value || !room) return NULL;
+/* Returns its bytes. */
+static int64_t lay_out_densely(VmValue *value) {
     int64_t bytes = value->size;
     FOR_EACH_AXIS_INNER_FIRST (axis, value->span) {
         value->strides[axis] = bytes;
         bytes *= value->extents[axis];
     }
-    room->bytes = round_up(bytes, CACHE_LINE);
     value->base = BASE_SCRATCH;
-    value->room = room;
-    value->offset = 0;
     value->streams = false;
+    return bytes;
+}
+
+VmValue *value_at_place(VmCompiler *compiler, VmValue *value, const Step *step) {
+    if (!value) return NULL;
+    lay_out_densely(value);
+    value->offset = compiler->program->values[step->index].place;
+    return value;
+}
+
+VmValue *value_make_room(VmCompiler *compiler, VmValue *value) {
+    if (!value) return NULL;
+    int64_t *end = value->varies ? &compiler->loop_end : &compiler->lasting_bytes;
+    value->offset = *end;
+    *end += round_up(lay_out_densely(value), CACHE_LINE);
+    if (!value->varies) value->base = BASE_LASTING;
+    compiler->code->lasting_offset = MAX(compiler->code->lasting_offset, compiler->loop_end);
     return value;
 }
 
@@ -105,8 +117,8 @@ bool value_is_constant_on(const VmValue *value, AxisSet axes) {
     return true;
 }
 
-const VmValue *value_dense_on(VmCompiler *compiler, const VmValue *value, AxisSet run) {
-    if (!value || value_is_dense_on(value, run)) return value;
+/* At the place of `owner`, if there is one. */
+static const VmValue *dense_copy(VmCompiler *compiler, const VmValue *value, AxisSet run, const Step *owner) {
     /* Outside the run, what was broadcast stays so. */
     AxisSet repeated = 0;
     FOR_EACH_AXIS (axis, value->span & ~run)
@@ -114,11 +126,29 @@ const VmValue *value_dense_on(VmCompiler *compiler, const VmValue *value, AxisSe
     VmValue *copy = value_clone(compiler, value);
     if (!copy) return NULL;
     value_drop_axes(copy, repeated);
-    if (!emit_copy(compiler, section_of(value), value_make_room(compiler, copy), value)) return NULL;
+    copy = owner ? value_at_place(compiler, copy, owner) : value_make_room(compiler, copy);
+    if (!emit_copy(compiler, section_of(value), copy, value)) return NULL;
     FOR_EACH_AXIS (axis, repeated) copy->extents[axis] = value->extents[axis];
     copy->span = value->span;
     copy->ragged = value->ragged;
     return copy;
+}
+
+const VmValue *value_dense_on(VmCompiler *compiler, const VmValue *value, AxisSet run) {
+    return !value || value_is_dense_on(value, run) ? value : dense_copy(compiler, value, run, NULL);
+}
+
+const VmValue *input_dense_on(VmCompiler *compiler, const Step *input, AxisSet run) {
+    Note *note = note_of(compiler, input);
+    if (value_is_dense_on(note->value, run)) return note->value;
+    if (note->copy && (!note->copied_in || note->copied_in == compiler->loop) &&
+        value_is_dense_on(note->copy, run))
+        return note->copy;
+    bool placed = (input->kind == STEP_LOAD || input->kind == STEP_BROADCAST) && !note->fills_place &&
+                  compiler->program->values[input->index].bytes;
+    note->fills_place |= placed;
+    note->copied_in = placed || !note->value->varies ? NULL : compiler->loop;
+    return note->copy = dense_copy(compiler, note->value, run, placed ? input : NULL);
 }
 
 static bool continues_loop(const struct OrderedLoop *loop, int axis, const VmValue *const *values,
@@ -189,11 +219,8 @@ Instruction *emit(VmCompiler *compiler, Section section, PlaneFunction *function
     }
     instruction.cost = elements / 4;
     instruction.sliced_loop = full_length(compiler, instruction.loops[ROWS]) > 1 ? ROWS : COLUMNS;
-    for (int i = 0; i < count; i++) {
-        RoomUse use = {values[i]->room, &instruction.accesses[i], section == SECTION_TILE ? list->count : -1};
-        if (!describe_access(compiler, use.access, walk, values[i])) return NULL;
-        if (use.room && !LIST_PUSH(compiler->work, compiler->room_uses, use)) return NULL;
-    }
+    for (int i = 0; i < count; i++)
+        if (!describe_access(compiler, &instruction.accesses[i], walk, values[i])) return NULL;
     return LIST_PUSH(compiler->cx, *list, instruction) ? &list->items[list->count - 1] : NULL;
 }
 

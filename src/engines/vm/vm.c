@@ -24,6 +24,8 @@ static bool compile_phase(Context *cx, void *argument, HostPhase *phase) {
 
 static bool prepare(Context *cx, Executable *executable, WeightCache *weights) {
     Isa isa;
+    if (executable->schedule->target->loop_rules != target_vm()->loop_rules)
+        return error_set(cx->error, FUSEL_INTERNAL, "the plan was made for another engine than the vm");
     if (!isa_choose(&isa, cx->error)) return false;
     Machine machine = {executable->schedule->target, &loops_by_isa[isa]};
     return host_prepare(cx, executable, weights, compile_phase, &machine);

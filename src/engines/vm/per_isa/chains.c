@@ -4,6 +4,7 @@
  * Compilers make that call a jump, so the block stays in registers from the first load to the last store, and
  * one dispatch pays for eight vectors of work. */
 #include "engines/vm/chain_driver.h"
+#include "graph/vector_forms.h"
 #include "kernels/vectors/vector_math.h"
 #include "kernels/vectors/vector_reduce.h"
 
@@ -41,9 +42,9 @@
 #define WRITING_MICRO_OP(name, ...) MICRO_OP(name, __VA_ARGS__; if (!micro_op[1].function) return )
 
 /* Sets each vector from `operand`. `apply_NAME` is for the first micro-op of a pair. */
-#define SIMPLE_MICRO_OP(name, place, value)                                                                  \
+#define SIMPLE_MICRO_OP(name, address, value)                                                                \
     VECTOR_FUNCTION void apply_##name(const MicroOp *micro_op, char *const *at, int64_t column, vfloat *v) { \
-        const char *operand = (place);                                                                       \
+        const char *operand = (address);                                                                     \
         (void)micro_op, (void)at, (void)column, (void)operand;                                               \
         SET_IN_ORDER(value);                                                                                 \
     }                                                                                                        \
@@ -71,8 +72,8 @@ WRITING_MICRO_OP(store_BOOL, char *to = SIZED_AT(micro_op, 1); vector_store_bool
 #define PACKED_FLOAT16 \
     vector_join_halves(vector_narrow_FLOAT16(v[2 * i]), vector_narrow_FLOAT16(v[2 * i + 1]))
 #define PACKED_BFLOAT16 vector_join_upper_halves(v[2 * i], v[2 * i + 1])
-#define PUT_BLOCK(put, place, T, size) \
-    char *to = (char *)(place);        \
+#define PUT_BLOCK(put, address, T, size) \
+    char *to = (char *)(address);        \
     UNROLLED for (int i = 0; i < BLOCK_VECTORS * (size) / 4; i++) put(to + i * VECTOR_BYTES, PACKED_##T)
 
 /* The bounce buffer must stay in the cache. */
@@ -92,12 +93,6 @@ DEFINE_STORES(BFLOAT16, 2)
 
 /* Arithmetic */
 
-#define UNARY_MICRO_OPS(X) X(NEG) X(ABS) X(FLOOR) X(CEIL) X(TRUNC) X(ROUND)
-#define FUNCTION_MICRO_OPS(X) X(EXP) X(LOG) X(SIGMOID) X(TANH) X(ERF)
-#define ORDERED_MICRO_OPS(X) X(SUB) X(LESS) X(LESS_EQUAL)
-#define COMBINING_MICRO_OPS(X) X(ADD) X(MUL) X(MIN) X(MAX)
-#define BINARY_MICRO_OPS(X) ORDERED_MICRO_OPS(X) COMBINING_MICRO_OPS(X) X(EQUAL) X(NOT_EQUAL)
-
 /* Those that build on exp hold three values for each vector, too many for sixteen registers. */
 VECTOR_FUNCTION int abreast_for(Prim function) {
     return VECTOR_REGISTERS > 16 || function == PRIM_LOG || function == PRIM_ERF ? VECTORS_ABREAST
@@ -109,8 +104,8 @@ VECTOR_FUNCTION int abreast_for(Prim function) {
 #define SLOW_MICRO_OP(name, statement)                     \
     MICRO_OP(short_##name, const int count = 1; statement) \
     MICRO_OP(name, const int count = BLOCK_VECTORS; DIVERT_IF(portion->end <= LANES, short_##name); statement)
-#define SLOW_SIMPLE_MICRO_OP(name, place, value)       \
-    SLOW_MICRO_OP(name, const char *operand = (place); \
+#define SLOW_SIMPLE_MICRO_OP(name, address, value)       \
+    SLOW_MICRO_OP(name, const char *operand = (address); \
                   UNROLLED for (int i = 0; i < count; i++) v[i] = (value))
 
 #define BINARY(KIND, id)                                                         \
@@ -125,10 +120,10 @@ VECTOR_FUNCTION int abreast_for(Prim function) {
                   UNROLLED for (int i = 0; i < count; i += abreast) vectors_##id(v + i, abreast))
 #define DEFINE_BINARY(id) BINARY(SIMPLE_MICRO_OP, id)
 #define DEFINE_REVERSED(id) REVERSED(SIMPLE_MICRO_OP, id)
-UNARY_MICRO_OPS(DEFINE_UNARY)
-FUNCTION_MICRO_OPS(DEFINE_FUNCTION)
-BINARY_MICRO_OPS(DEFINE_BINARY)
-ORDERED_MICRO_OPS(DEFINE_REVERSED)
+VECTOR_UNARIES(DEFINE_UNARY)
+VECTOR_POLYNOMIALS(DEFINE_FUNCTION)
+VECTOR_BINARIES(DEFINE_BINARY)
+VECTOR_ORDERED(DEFINE_REVERSED)
 SLOW_MICRO_OP(unary_SQRT, UNROLLED for (int i = 0; i < count; i++) v[i] = vector_SQRT(v[i]))
 BINARY(SLOW_SIMPLE_MICRO_OP, DIV)
 REVERSED(SLOW_SIMPLE_MICRO_OP, DIV)
@@ -140,7 +135,7 @@ MICRO_OP(round_BFLOAT16, DIVERT_IF(vector_any(vectors_nan_lanes(v, BLOCK_VECTORS
          EACH_VECTOR v[i] = vector_round_number_BFLOAT16(v[i]))
 SIMPLE_MICRO_OP(number_from_bool, NULL, (vbits)v[i] & (vbits)vector_splat(1.0F))
 
-/* Stages with two operands, `a` and `b`. The next MicroOp only says where the second is. */
+/* Micro-ops with two operands, `a` and `b`. The next MicroOp only says where the second is. */
 #define TERNARY_MICRO_OP(name, A, B, value)                                                          \
     MICRO_OP(name##_##A##_##B, const char *first = A##_AT(micro_op), *second = B##_AT(micro_op + 1); \
              micro_op++; SET_IN_ORDER(({                                                             \
@@ -180,7 +175,7 @@ VECTOR_FUNCTION void fold(Combine how, const vfloat terms[BLOCK_VECTORS], bool s
                      fold(COMBINE_##id, terms, portion->starts_row, SCALAR_AT(micro_op))) \
     WRITING_MICRO_OP(fold_##id, DIVERT_IF(portion->partial, fold_part_##id);              \
                      fold(COMBINE_##id, v, column == 0, SCALAR_AT(micro_op)))
-COMBINING_MICRO_OPS(DEFINE_FOLD)
+VECTOR_COMBINING(DEFINE_FOLD)
 
 /* In the first row of a plane the totals hold nothing yet, but for the lanes that an earlier block has set.
  */
@@ -235,9 +230,9 @@ const ChainLoops PER_ISA(chain_loops) = {
              [FUSEL_BOOL] = {F(load_BOOL)}},
     .store = {[FUSEL_FLOAT32] = F(store_FLOAT32), BY_HALF_TYPE(store), [FUSEL_BOOL] = F(store_BOOL)},
     .stream = {[FUSEL_FLOAT32] = F(stream_FLOAT32), BY_HALF_TYPE(stream)},
-    .unary = {UNARY_MICRO_OPS(AS_UNARY) FUNCTION_MICRO_OPS(AS_UNARY) AS_UNARY(SQRT)},
-    .binary = {BINARY_MICRO_OPS(AS_BINARY) AS_BINARY(DIV)},
-    .reversed = {ORDERED_MICRO_OPS(AS_REVERSED) AS_REVERSED(DIV)},
+    .unary = {VECTOR_UNARIES(AS_UNARY) VECTOR_POLYNOMIALS(AS_UNARY) AS_UNARY(SQRT)},
+    .binary = {VECTOR_BINARIES(AS_BINARY) AS_BINARY(DIV)},
+    .reversed = {VECTOR_ORDERED(AS_REVERSED) AS_REVERSED(DIV)},
     .with_product = {[PRIM_ADD] = BY_FORM(add_product_BLOCK),
                      [PRIM_SUB] = BY_FORM(subtract_product_BLOCK),
                      [PRIM_MUL] = BY_FORM(multiply_by_product_BLOCK)},
@@ -246,7 +241,7 @@ const ChainLoops PER_ISA(chain_loops) = {
     .select = {BY_FORM(select_BLOCK), BY_FORM(select_SCALAR)},
     .round_to = {BY_HALF_TYPE(round)},
     .number_from_bool = F(number_from_bool),
-    .fold = {COMBINING_MICRO_OPS(AS_FOLD)},
+    .fold = {VECTOR_COMBINING(AS_FOLD)},
     .accumulate = F(accumulate),
     .pairs = pairs,
 };

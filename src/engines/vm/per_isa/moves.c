@@ -4,8 +4,8 @@
 #include "engines/vm/loops.h"
 #include "kernels/vectors/vector_copy.h"
 
-/* How many lines of a gather's table are asked for ahead of their use. */
-enum { GATHER_LINES_AHEAD = 64 };
+/* A gather's prefetch distance, in lines of its table. */
+enum { PREFETCHED_LINES = 64 };
 
 static void copy(const Instruction *instruction, Plane *plane) {
     const Access *to = &instruction->accesses[0], *from = &instruction->accesses[1];
@@ -35,8 +35,8 @@ static void gather_rows(const Instruction *instruction, const Plane *plane) {
             index_row = accesses[2].row_stride;
     int64_t index_stride = instruction->step->index_stride * instruction->element_size;
     int64_t rows = plane->rows, bytes = plane->columns * instruction->element_size;
-    int64_t wanted = MIN(bytes, GATHER_LINES_AHEAD * CACHE_LINE / 2);
-    int64_t distance = GATHER_LINES_AHEAD / ceil_div(wanted, CACHE_LINE);
+    int64_t wanted = MIN(bytes, PREFETCHED_LINES * CACHE_LINE / 2);
+    int64_t distance = PREFETCHED_LINES / ceil_div(wanted, CACHE_LINE);
 #define GATHERED(row) (table + (row)*table_row + *(const int64_t *)(indices + (row)*index_row) * index_stride)
     for (int64_t row = 0, ahead = instruction->table_is_large ? 0 : rows; row < rows; row++) {
         for (; ahead < MIN(row + distance, rows); ahead++) {

@@ -1,4 +1,4 @@
-#include "codegen/loops.h"
+#include "schedule/loops.h"
 
 #include <string.h>
 
@@ -11,6 +11,7 @@ enum { CHEAP = 4 };
 typedef struct StepFacts {
     int level, cost;
     bool dense;      /* all that it reads is kept densely, with its own extents, or is one element */
+    bool joins;      /* see LoopRules */
     bool has_loop;   /* a loop has been set up to keep it */
     int computed_in; /* the last loop so far that computes it, or -1 */
     bool kept;       /* by a loop that has run by now */
@@ -20,15 +21,11 @@ typedef struct StepFacts {
 typedef struct LoopGrouper {
     Context *cx;
     const Program *program;
+    const LoopRules *rules;
     int64_t short_row;
     StepFacts *facts;
     LoopList *loops;
 } LoopGrouper;
-
-const Step *step_source(const Step *step) {
-    while (step->kind == STEP_BROADCAST) step = step->operands[0];
-    return step;
-}
 
 bool gather_reads_runs(const Step *gather) {
     int axis = last_axis(gather->span);
@@ -45,10 +42,18 @@ static bool needs_rows(const LoopGrouper *grouper, const Step *step) {
     return (step->kind == STEP_GATHER || step->kind == STEP_IOTA) && has_short_rows(grouper, step);
 }
 
+static bool runs_alone(const LoopGrouper *grouper, const Step *step) {
+    return (step->kind == STEP_COMPUTE || step->kind == STEP_GATHER || step->kind == STEP_IOTA) &&
+           !grouper->facts[step->index].joins;
+}
+
+static bool has_own_loop(const LoopGrouper *grouper, const Step *step) {
+    return runs_alone(grouper, step) || needs_rows(grouper, step);
+}
+
 /* Whether a loop that reads it can compute it on the way. */
 static bool can_be_inlined(const LoopGrouper *grouper, const Step *step) {
-    return (step->kind == STEP_COMPUTE || step->kind == STEP_GATHER || step->kind == STEP_IOTA) &&
-           !needs_rows(grouper, step);
+    return grouper->facts[step->index].joins && !needs_rows(grouper, step);
 }
 
 static bool reduces_planes(const LoopGrouper *grouper, const Step *step) {
@@ -60,8 +65,8 @@ static bool reduces_planes(const LoopGrouper *grouper, const Step *step) {
 /* Whether an earlier loop must have finished the operand. */
 static bool must_be_complete(const LoopGrouper *grouper, const Step *reader, const Step *operand) {
     if (!can_be_inlined(grouper, operand))
-        return operand->kind == STEP_REDUCE || operand->kind == STEP_CONCAT || needs_rows(grouper, operand);
-    return reader->kind == STEP_BROADCAST || reduces_planes(grouper, reader);
+        return operand->kind == STEP_REDUCE || operand->kind == STEP_CONCAT || has_own_loop(grouper, operand);
+    return reader->kind == STEP_BROADCAST || runs_alone(grouper, reader) || reduces_planes(grouper, reader);
 }
 
 static int level_of_operand(const LoopGrouper *grouper, const Step *reader, const Step *operand) {
@@ -73,8 +78,9 @@ static void measure(LoopGrouper *grouper, const Step *step) {
     bool costly = step->kind == STEP_GATHER ||
                   (step->kind == STEP_COMPUTE && (prim_info[step->prim].traits & TRAIT_COSTLY));
     facts->computed_in = -1;
+    facts->joins = grouper->rules->joins_loop(step);
     facts->dense = step->kind == STEP_CONCAT || step->kind == STEP_COMPUTE || !step_source(step)->span;
-    facts->cost = costly ? CHEAP + 1 : step->kind != STEP_BROADCAST;
+    facts->cost = costly && facts->joins ? CHEAP + 1 : step->kind != STEP_BROADCAST;
     for (int i = 0; i < step->operand_count; i++) {
         facts->level = MAX(facts->level, level_of_operand(grouper, step, step->operands[i]));
         if (step->kind == STEP_COMPUTE) facts->dense &= grouper->facts[step->operands[i]->index].dense;
@@ -90,15 +96,16 @@ static bool takes_a_part(const LoopResult *result) {
 /* Parts of a concat stay apart, or the text would change whenever two of them had the same length. */
 static bool can_join(const LoopGrouper *grouper, const Loop *loop, const Loop *wanted) {
     size_t extent_bytes = (size_t)grouper->program->nest.axis_count * sizeof(int64_t);
-    return loop->form == wanted->form && (loop->form == LOOP_ROWS || loop->form == LOOP_FLAT) &&
-           loop->level == wanted->level && !takes_a_part(&loop->results.items[0]) &&
+    return loop->form == wanted->form && loop->level == wanted->level &&
+           !takes_a_part(&loop->results.items[0]) &&
            memcmp(loop->domain->extents, wanted->domain->extents, extent_bytes) == 0;
 }
 
 static bool add_result(LoopGrouper *grouper, Loop wanted, LoopResult result) {
     LoopList *loops = grouper->loops;
     wanted.domain = result.value;
-    int index = takes_a_part(&result) ? loops->count : 0;
+    bool joins = (wanted.form == LOOP_ROWS || wanted.form == LOOP_FLAT) && !takes_a_part(&result);
+    int index = joins ? 0 : loops->count;
     while (index < loops->count && !can_join(grouper, &loops->items[index], &wanted)) index++;
     if (index == loops->count && !LIST_PUSH(grouper->cx, *loops, wanted)) return false;
     loops->items[index].stores |= wanted.stores;
@@ -113,7 +120,9 @@ static bool add_kept(LoopGrouper *grouper, const Step *value) {
     StepFacts *facts = &grouper->facts[value->index];
     if (facts->has_loop || value->kind == STEP_REDUCE || value->kind == STEP_CONCAT) return true;
     facts->has_loop = true;
-    LoopForm form = needs_rows(grouper, value) ? LOOP_ROWS : computing_form(grouper, value);
+    LoopForm form = runs_alone(grouper, value)   ? LOOP_ALONE
+                    : needs_rows(grouper, value) ? LOOP_ROWS
+                                                 : computing_form(grouper, value);
     return add_result(grouper, (Loop){.form = form, .level = facts->level}, (LoopResult){.value = value});
 }
 
@@ -193,13 +202,23 @@ static bool keep_if_costly(LoopGrouper *grouper, const Step *step) {
 }
 
 static bool is_computed_here(const LoopGrouper *grouper, const Step *step) {
-    return !grouper->facts[step->index].kept && (can_be_inlined(grouper, step) || needs_rows(grouper, step));
+    return !grouper->facts[step->index].kept &&
+           (can_be_inlined(grouper, step) || has_own_loop(grouper, step));
+}
+
+static bool list_lone_step(LoopGrouper *grouper, Loop *loop) {
+    const Step *step = loop->domain;
+    for (int k = 0; k < step->operand_count; k++)
+        if (!LIST_PUSH(grouper->cx, loop->inputs, step->operands[k])) return false;
+    grouper->facts[step->index].kept = true;
+    return LIST_PUSH(grouper->cx, loop->computed, step);
 }
 
 static bool list_steps(LoopGrouper *grouper, int loop_index) {
     Loop *loop = &grouper->loops->items[loop_index];
     const Nest *nest = &grouper->program->nest;
     StepFacts *facts = grouper->facts;
+    if (loop->form == LOOP_ALONE) return list_lone_step(grouper, loop);
     for (int i = 0; i < loop->results.count; i++) facts[loop->results.items[i].value->index].needed = true;
     for (int i = nest->steps.count - 1; i >= 0; i--) {
         const Step *step = nest->steps.items[i];
@@ -222,22 +241,41 @@ static bool list_steps(LoopGrouper *grouper, int loop_index) {
     return true;
 }
 
-bool loops_plan(Context *cx, const Program *program, int64_t short_row, LoopList *loops) {
+static bool group(LoopGrouper *grouper) {
+    const Program *program = grouper->program;
     Step *const *steps = program->nest.steps.items;
     int count = program->nest.steps.count, last_level = 0;
-    *loops = (LoopList){0};
-    LoopGrouper grouper = {cx, program, short_row, NEW_ARRAY(cx, StepFacts, count), loops};
-    if (!grouper.facts) return false;
     for (int i = 0; i < count; i++) {
-        measure(&grouper, steps[i]);
-        if (!add_inner_results(&grouper, steps[i])) return false;
+        measure(grouper, steps[i]);
+        if (!add_inner_results(grouper, steps[i])) return false;
         bool at_task_end = steps[i]->kind == STEP_STORE && step_accumulates(program, steps[i]->operands[0]);
-        if (!at_task_end) last_level = MAX(last_level, grouper.facts[i].level);
+        if (!at_task_end) last_level = MAX(last_level, grouper->facts[i].level);
     }
     for (int i = 0; i < count; i++)
-        if (steps[i]->kind == STEP_STORE && !add_store(&grouper, steps[i], last_level)) return false;
-    sort_loops(loops);
-    for (int i = 0; i < loops->count; i++)
-        if (!list_steps(&grouper, i)) return false;
+        if (steps[i]->kind == STEP_STORE && !add_store(grouper, steps[i], last_level)) return false;
+    sort_loops(grouper->loops);
+    for (int i = 0; i < grouper->loops->count; i++)
+        if (!list_steps(grouper, i)) return false;
     return true;
+}
+
+bool group_loops(Context *cx, Program *program, const LoopRules *rules) {
+    StepFacts facts[program->nest.steps.count];
+    memset(facts, 0, sizeof facts);
+    int64_t short_row = rules->short_row ? rules->short_row(&program->nest) : 0;
+    return group(&(LoopGrouper){cx, program, rules, short_row, facts, &program->loops});
+}
+
+static void visit_read(const Step *step, void (*visit)(void *, const Step *), void *argument) {
+    visit(argument, step);
+    if (step_source(step) != step) visit(argument, step_source(step));
+}
+
+void loop_visit_reads(const Loop *loop, void (*visit)(void *, const Step *), void *argument) {
+    for (int i = 0; i < loop->inputs.count; i++) visit_read(loop->inputs.items[i], visit, argument);
+    for (int i = 0; i < loop->computed.count; i++) {
+        const Step *step = loop->computed.items[i];
+        if (step->kind == STEP_GATHER && gather_reads_runs(step))
+            visit_read(step->operands[0], visit, argument);
+    }
 }

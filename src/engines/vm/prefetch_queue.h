@@ -1,7 +1,7 @@
 /* While a tile is computed, the lines of the next are asked for a few at a time. So memory stays busy even
  * through the instructions that touch only the cache. */
-#ifndef FUSEL_ENGINES_VM_LOOKAHEAD_H
-#define FUSEL_ENGINES_VM_LOOKAHEAD_H
+#ifndef FUSEL_ENGINES_VM_PREFETCH_QUEUE_H
+#define FUSEL_ENGINES_VM_PREFETCH_QUEUE_H
 
 #include <stdint.h>
 
@@ -15,13 +15,13 @@ typedef struct Piece {
     int32_t offset;
 } Piece;
 
-typedef struct Lookahead {
+typedef struct PrefetchQueue {
     const Piece *next, *end; /* those still to ask for */
     char *const *bases;      /* of the next tile */
-} Lookahead;
+} PrefetchQueue;
 
 /* Asking twice for each line, from a loop that is not unrolled, is measurably faster on AMD's Zen. */
-static inline __attribute__((always_inline)) void look_ahead(Lookahead *ahead, int pieces) {
+static inline __attribute__((always_inline)) void prefetch_pieces(PrefetchQueue *ahead, int pieces) {
     const Piece *piece = ahead->next;
     for (; pieces > 0 && piece != ahead->end; pieces--, piece++) {
         const char *at = ahead->bases[piece->base] + (int64_t)piece->offset * CACHE_LINE;

@@ -1,11 +1,13 @@
-#include "schedule/verify.h"
-
+/* What holds within one Program. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/numbers.h"
 #include "schedule/layout.h"
+#include "schedule/loops.h"
 #include "schedule/places.h"
+#include "schedule/verify.h"
 
 typedef struct Verifier {
     const Program *program;
@@ -72,7 +74,7 @@ static bool verify_edge(const Verifier *verifier, const Step *step, int k) {
     return step->kind != STEP_COMPUTE || verify_walk(verifier, step, operand);
 }
 
-/* Strides must rise outwards, so that no two elements share a place, and aligned rows must be aligned. */
+/* Strides must rise outwards, so that no two elements share a byte, and aligned rows must be aligned. */
 static bool verify_layout(const Verifier *verifier, const Step *step) {
     const TileValue *value = &verifier->program->values[step->index];
     int boundary = verifier->target->boundary;
@@ -89,9 +91,10 @@ static bool verify_layout(const Verifier *verifier, const Step *step) {
                           axis);
         inner = value->strides[axis] * value->repeats[axis];
     }
-    if (step_holder(verifier->target, step) != step) return true;
+    const LoopRules *rules = verifier->target->loop_rules;
+    if (rules ? !value->bytes : step_holder(verifier->target, step) != step) return true;
     if (value->place % boundary) return refuse(verifier, step, NULL, "is off the %d-byte boundary", boundary);
-    if (value_reach(step, value) > value->bytes ||
+    if (value_reach(step, value) + (rules ? rules->slack : 0) > value->bytes || value->place < 0 ||
         value->place + value->bytes > verifier->program->buffer_bytes)
         return refuse(verifier, step, NULL, "overflows its room in the buffer");
     return true;
@@ -181,6 +184,126 @@ static bool verify_lifetimes(const Verifier *verifier) {
     return true;
 }
 
+/* Follows the loops of one tile, and what each leaves at the places. */
+typedef struct TileState {
+    const Verifier *verifier;
+    struct Presence {
+        bool written, taken;
+        int loop;           /* the last in which it was in registers, counted from 1 */
+        const Step *damage; /* that has written over its place since, or NULL */
+    } * by_step;
+    const Step **held; /* written, and not yet written over */
+    int held_count;
+    bool sound;
+} TileState;
+
+static bool outlives_tile(const Verifier *verifier, const Step *step) {
+    return step_accumulates(verifier->program, step) || !step_varies(verifier->program, verifier->cut, step);
+}
+
+static void write_place(TileState *state, const Step *step) {
+    const TileValue *values = state->verifier->program->values;
+    if (state->by_step[step->index].written) return;
+    state->by_step[step->index].written = true;
+    for (int i = state->held_count - 1; i >= 0; i--) {
+        const Step *old = state->held[i];
+        if (!places_overlap(&values[old->index], &values[step->index])) continue;
+        state->by_step[old->index].damage = step;
+        state->held[i] = state->held[--state->held_count];
+    }
+    state->held[state->held_count++] = step;
+}
+
+static bool is_given(const Step *step) {
+    return step->kind == STEP_LOAD || step->kind == STEP_SCALAR || step->kind == STEP_BROADCAST;
+}
+
+static void check_intact(TileState *state, const Step *step) {
+    const Step *damage = state->by_step[step->index].damage;
+    if (damage && state->sound)
+        state->sound = refuse(state->verifier, damage, NULL, "overwrites '%.100s' before its last read",
+                              step->origin->name);
+}
+
+/* An input that has a place may be copied there by the first loop that reads it. */
+static void start_read(void *argument, const Step *step) {
+    TileState *state = argument;
+    if (is_given(step) && state->verifier->program->values[step->index].bytes)
+        write_place(state, step);
+    else if (!is_given(step) && !state->by_step[step->index].written && state->sound)
+        state->sound = refuse(state->verifier, step, NULL, "is read before a loop has made it");
+}
+
+static void end_read(void *argument, const Step *step) {
+    check_intact(argument, step);
+}
+
+/* Each value that the loop uses is an input, or is computed earlier in it. */
+static bool verify_registers(TileState *state, const Loop *loop, int number) {
+    struct Presence *by_step = state->by_step;
+    for (int i = 0; i < loop->inputs.count; i++) by_step[loop->inputs.items[i]->index].loop = number;
+    for (int i = 0; i < loop->computed.count; i++) {
+        const Step *step = loop->computed.items[i];
+        for (int k = 0; k < step->operand_count; k++)
+            if (by_step[step->operands[k]->index].loop != number &&
+                !(step->kind == STEP_GATHER && gather_reads_runs(step)))
+                return refuse(state->verifier, step, step->operands[k], "the loop does not have the value");
+        by_step[step->index].loop = number;
+    }
+    for (int i = 0; i < loop->results.count; i++) {
+        const LoopResult *result = &loop->results.items[i];
+        if (by_step[result->value->index].loop != number ||
+            (result->taker && result->taker->operands[result->operand] != result->value))
+            return refuse(state->verifier, result->value, NULL, "leaves a loop that does not have it");
+        if (result->taker) by_step[result->taker->index].taken = true;
+    }
+    return true;
+}
+
+static bool verify_loop(TileState *state, const Loop *loop, int number) {
+    if (!verify_registers(state, loop, number)) return false;
+    loop_visit_reads(loop, start_read, state);
+    for (int i = 0; i < loop->results.count; i++) {
+        const Step *holder = result_holder(&loop->results.items[i]);
+        if (holder && !state->verifier->program->values[holder->index].bytes)
+            return refuse(state->verifier, holder, NULL, "is kept, and has no place");
+        if (holder) write_place(state, holder);
+    }
+    loop_visit_reads(loop, end_read, state);
+    return state->sound;
+}
+
+/* What outlives a tile meets every other value, in this tile or the next. */
+static bool verify_lasting_place(const Verifier *verifier, const Step *step) {
+    const Program *program = verifier->program;
+    for (int i = 0; i < program->nest.steps.count; i++)
+        if (i != step->index && program->values[i].bytes &&
+            places_overlap(&program->values[i], &program->values[step->index]))
+            return refuse(verifier, program->nest.steps.items[i], NULL,
+                          "overwrites '%.100s' before its last read", step->origin->name);
+    return true;
+}
+
+static bool verify_loops(const Verifier *verifier) {
+    const Program *program = verifier->program;
+    int count = program->nest.steps.count;
+    struct Presence by_step[count];
+    const Step *held[count];
+    memset(by_step, 0, sizeof by_step);
+    TileState state = {verifier, by_step, held, .sound = true};
+    for (int i = 0; i < program->loops.count; i++)
+        if (!verify_loop(&state, &program->loops.items[i], i + 1)) return false;
+    for (int i = 0; i < count; i++) {
+        const Step *step = program->nest.steps.items[i];
+        if (step->kind == STEP_STORE && !by_step[i].taken && !step_accumulates(program, step->operands[0]))
+            return refuse(verifier, step, NULL, "is in no loop");
+        if (program->values[i].bytes && outlives_tile(verifier, step) &&
+            !verify_lasting_place(verifier, step))
+            return false;
+    }
+    return true;
+}
+
 bool verify_program(const Program *program, const Target *target, Error *error) {
     Verifier verifier = {program, target, error, 0};
     for (int axis = 0; axis < program->nest.axis_count; axis++)
@@ -197,5 +320,5 @@ bool verify_program(const Program *program, const Target *target, Error *error) 
         program->buffer_bytes > target->buffer_bytes - program->tiling.simt.cache_bytes)
         return refuse(&verifier, program->nest.steps.items[0], NULL,
                       "starts a tile that overflows the buffer");
-    return verify_lifetimes(&verifier);
+    return target->loop_rules ? verify_loops(&verifier) : verify_lifetimes(&verifier);
 }

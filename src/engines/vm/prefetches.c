@@ -1,41 +1,13 @@
-/* Plans the traffic with memory of a Program that outgrows the cache: which stores stream past it, and which
- * instruction asks for how many pieces of the next tile. */
+/* Lists the pieces of the next tile that the plan wants prefetched, and says which instruction asks for how
+ * many. */
 #include "base/numbers.h"
 #include "engines/vm/compiler.h"
 
 enum {
-    SHORTEST_STREAM = 4 * CACHE_LINE, /* in a shorter stretch, too many lines are only partly written */
-    MOST_STRETCHES = 256,             /* of one tensor in a tile */
-    PIECES_AT_ONCE = 4,               /* asking for many more stalls the processor */
-    SLICE_MULTIPLE = 32,              /* of elements: whole vectors, and whole strips of a reduction */
+    MOST_STRETCHES = 256, /* of one tensor in a tile */
+    PIECES_AT_ONCE = 4,   /* asking for many more stalls the processor */
+    SLICE_MULTIPLE = 32,  /* of elements: whole vectors, and whole strips of a reduction */
 };
-
-static int64_t program_traffic(const Program *program) {
-    int64_t bytes = 0;
-    for (int i = 0; i < program->nest.steps.count; i++) {
-        const Step *step = program->nest.steps.items[i];
-        if (step->address.buffer)
-            bytes += step_count(step, program->nest.axis_count) * dtype_size(step->dtype);
-    }
-    return bytes;
-}
-
-AxisSet streamed_run(const VmValue *value) {
-    AxisSet run = 0;
-    FOR_EACH_AXIS_INNER_FIRST (axis, value->span) {
-        run |= AXIS(axis);
-        if (!value_is_dense_on(value, run)) break;
-        if (value_count(value, run) * value->size >= SHORTEST_STREAM) return run;
-    }
-    return 0;
-}
-
-/* A smaller result may still be in the cache when it is read. */
-bool worth_streaming(const VmCompiler *compiler, const Step *store, const VmValue *value) {
-    int64_t bytes = step_count(store, compiler->axis_count) * value->size;
-    return bytes >= compiler->target->cache_bytes / 2 && streamed_run(value) &&
-           !stores_in_place(compiler, store);
-}
 
 /* Takes the axes that leave no whole line untouched into one stretch, and returns the others. */
 static AxisSet measure_stretch(const VmValue *value, int64_t *offset, int64_t *bytes) {
@@ -92,16 +64,6 @@ static bool interleave(VmCompiler *compiler, TensorPieces *tensors, int count) {
     return true;
 }
 
-static bool is_prefetched(const VmCompiler *compiler, const Step *step) {
-    if (!(step->span & compiler->code->cut)) return false;
-    /* Less than this stays in the cache from one tile that needs it to the next. */
-    if (step_count(step, compiler->axis_count) * dtype_size(step->dtype) <
-        compiler->target->cache_bytes / 256)
-        return false;
-    if (step->kind != STEP_STORE) return step->kind == STEP_LOAD;
-    return !note_of(compiler, step)->tensor->streams && !stores_in_place(compiler, step);
-}
-
 /* The turns of some loops together; bit i of `loops` stands for loop i. */
 static int64_t count_turns(const VmCompiler *compiler, const Instruction *instruction, unsigned loops) {
     int64_t turns = 1;
@@ -141,16 +103,15 @@ static void share_out_pieces(VmCompiler *compiler, int64_t pieces) {
     }
 }
 
-bool plan_lookahead(VmCompiler *compiler) {
+bool plan_prefetches(VmCompiler *compiler) {
     const Nest *nest = &compiler->program->nest;
-    if (!compiler->code->cut || program_traffic(compiler->program) < compiler->target->cache_bytes)
-        return true;
+    if (!compiler->code->cut) return true;
     TensorPieces *tensors = NEW_ARRAY(compiler->work, TensorPieces, nest->steps.count);
     if (!tensors) return false;
     int count = 0;
     for (int i = 0; i < nest->steps.count; i++) {
         const Step *step = nest->steps.items[i];
-        if (is_prefetched(compiler, step) &&
+        if (compiler->program->values[i].prefetched &&
             !list_pieces(compiler, note_of(compiler, step)->tensor, &tensors[count++]))
             return false;
     }
