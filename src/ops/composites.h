@@ -45,6 +45,9 @@ typedef enum PadMode { PAD_CONSTANT, PAD_REFLECT, PAD_SYMMETRIC, PAD_EDGE, PAD_W
  * is optional (zero), has one element, and is cast to x's dtype. Mirrors and wraps may exceed the extent. */
 Node *op_pad(Graph *graph, Node *x, const int64_t *before, const int64_t *after, PadMode mode, Node *value);
 
+/* The same along one axis. */
+Node *op_pad_axis(Graph *graph, Node *x, int axis, int64_t before, int64_t after, PadMode mode, Node *value);
+
 /* x is [batch, channels, spatial...]. With `channels_major` the depth splits as [channels, block...], as in
  * ONNX's CRD mode and pixel_shuffle; otherwise as [block..., channels], as in TensorFlow and DCR. */
 Node *op_depth_to_space(Graph *graph, Node *x, int64_t block, bool channels_major);
@@ -169,6 +172,8 @@ Node *op_local_response_norm(Graph *graph, Node *x, int axis, int64_t before, in
 Node *op_arg_extreme(Graph *graph, Prim combine, Node *x, int axis, bool keep_axis, bool last);
 /* The values in order, and in `*indices` their int64 places; of equals the first comes first. */
 Node *op_top_k(Graph *graph, Node *x, int axis, int64_t k, bool largest, Node **indices);
+/* log(cumulative sum of exp(x)), which neither overflows nor loses an early small term. */
+Node *op_log_cumulative_sum_exp(Graph *graph, Node *x, int axis);
 /* Cumulative sum, product and so on. An exclusive one starts from the identity. */
 Node *op_cumulate(Graph *graph, Prim combine, Node *x, int axis, bool exclusive, bool backward);
 
@@ -211,6 +216,40 @@ Node *op_max_pool(Graph *graph, Node *x, const Window *window, Node **indices);
 /* With `count_padding` the divisor takes in the padding, though never ceil mode's overhang. */
 Node *op_average_pool(Graph *graph, Node *x, const Window *window, bool count_padding);
 Node *op_norm_pool(Graph *graph, Node *x, const Window *window, double p);
+/* Adds up blocks that overlap. Element (k, i) of x's axes `axis` and `axis` + 1 goes to place
+ * i * stride + k * dilation - before of one axis of this extent, or nowhere. */
+Node *op_overlap_add(Graph *graph, Node *x, int axis, int64_t stride, int64_t dilation, int64_t before,
+                     int64_t extent);
+/* The transpose of a convolution, whose pads now crop and may be negative. x is [batch, channels, spatial...]
+ * and the filter [channels, filters / groups, spatial...]. */
+Node *op_convolve_transposed(Graph *graph, Node *x, Node *filter, const Convolution *convolution);
+
+/* Sampling between elements */
+
+typedef enum Interpolation { INTERPOLATE_NEAREST, INTERPOLATE_LINEAR, INTERPOLATE_CUBIC } Interpolation;
+
+typedef struct Sampling {
+    Interpolation interpolation; /* the nearest of two is the even one */
+    double cubic_slope;          /* the kernel's slope at a distance of 1: often -0.75 */
+    double stretch;              /* above 1 it widens the kernel, against aliasing */
+    PadMode outside;             /* what lies past the edges: PAD_CONSTANT is zeros. Not PAD_WRAP */
+    bool only_inside;            /* the weights of the elements inside are scaled to add up to 1 */
+} Sampling;
+
+/* x at a list of places along one axis. Places are floats, and element i lies at i. */
+Node *op_resample(Graph *graph, Node *x, int axis, Node *places, const Sampling *sampling);
+/* x is [batch, channels, spatial...], and `places` has a [batch, points] for each spatial axis. The result is
+ * [batch, channels, points]. */
+Node *op_sample_points(Graph *graph, Node *x, Node *const *places, const Sampling *sampling);
+
+/* Fourier transforms */
+
+typedef struct ComplexPair {
+    Node *real, *imaginary; /* the second is optional in an operand */
+} ComplexPair;
+
+/* Along the last axis, in n log n for any length. Neither direction is scaled. */
+ComplexPair op_fourier(Graph *graph, ComplexPair x, bool inverse);
 
 /* Products */
 

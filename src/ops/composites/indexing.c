@@ -126,8 +126,7 @@ static Node *linear_or_past_end(Graph *graph, const Node *table, Node *indices, 
 
 /* The first `end` axes as one, with a row of zeros after the last. */
 static Node *with_spare_row(Graph *graph, Node *x, int end) {
-    return op_pad(graph, op_flatten(graph, x, 0, end), (int64_t[MAX_RANK]){0}, (int64_t[MAX_RANK]){1},
-                  PAD_CONSTANT, NULL);
+    return op_pad_axis(graph, op_flatten(graph, x, 0, end), 0, 0, 1, PAD_CONSTANT, NULL);
 }
 
 Node *op_gather_nd_or_zero(Graph *graph, Node *table, Node *indices) {

@@ -67,3 +67,10 @@ Node *op_pad(Graph *graph, Node *x, const int64_t *before, const int64_t *after,
         if (before[axis] || after[axis]) x = pad_axis(graph, x, axis, mode, value, before[axis], after[axis]);
     return x;
 }
+
+Node *op_pad_axis(Graph *graph, Node *x, int axis, int64_t before, int64_t after, PadMode mode, Node *value) {
+    int64_t befores[MAX_RANK] = {0}, afters[MAX_RANK] = {0};
+    befores[axis] = before;
+    afters[axis] = after;
+    return op_pad(graph, x, befores, afters, mode, value);
+}

@@ -67,9 +67,21 @@ Node *op_softmax(Graph *graph, Node *x, AxisSet axes) {
     return op_cast_like(graph, op_div(graph, weights, sum(graph, weights, axes, true)), x);
 }
 
+/* log(1 + x) for x >= 0, from operations that have a vector form: the quotient puts back what the sum lost.
+ */
+static Node *log_of_one_plus(Graph *graph, Node *x) {
+    Node *rounded = op_with_scalar(graph, PRIM_ADD, x, 1);
+    Node *lost = op_sub(graph, x, op_with_scalar(graph, PRIM_SUB, rounded, 1));
+    return op_add(graph, graph_unary(graph, PRIM_LOG, rounded), op_div(graph, lost, rounded));
+}
+
+/* The maxima, whose terms are 1, are summed apart from the others, which they would swamp. */
 Node *op_log_softmax(Graph *graph, Node *x, AxisSet axes) {
-    Node *shifted = less_its_maximum(graph, x, axes);
-    return op_cast_like(graph, op_sub(graph, shifted, log_of_exponentials(graph, shifted, axes)), x);
+    Node *shifted = less_its_maximum(graph, x, axes), *terms = graph_unary(graph, PRIM_EXP, shifted);
+    Node *ones = graph_unary(graph, PRIM_FLOOR, terms);
+    Node *further_ones = op_with_scalar(graph, PRIM_SUB, sum(graph, ones, axes, true), 1);
+    Node *rest = op_add(graph, sum(graph, op_sub(graph, terms, ones), axes, true), further_ones);
+    return op_cast_like(graph, op_sub(graph, shifted, log_of_one_plus(graph, rest)), x);
 }
 
 Node *op_log_sum_exp(Graph *graph, Node *x, AxisSet axes, bool keep_axes) {
@@ -131,9 +143,23 @@ Node *op_top_k(Graph *graph, Node *x, int axis, int64_t k, bool largest, Node **
 Node *op_cumulate(Graph *graph, Prim combine, Node *x, int axis, bool exclusive, bool backward) {
     Node *totals = graph_scan(graph, combine, x, axis, backward);
     if (!totals || !exclusive || totals->count == 0) return totals;
-    int64_t before[MAX_RANK] = {0}, after[MAX_RANK] = {0};
-    before[axis] = backward ? -1 : 1;
-    after[axis] = -before[axis];
-    return op_pad(graph, totals, before, after, PAD_CONSTANT,
-                  graph_scalar(graph, x->dtype, prim_identity(combine, x->dtype)));
+    return op_pad_axis(graph, totals, axis, backward ? -1 : 1, backward ? 1 : -1, PAD_CONSTANT,
+                       graph_scalar(graph, x->dtype, prim_identity(combine, x->dtype)));
+}
+
+static Node *log_add_exp(Graph *graph, Node *a, Node *b) {
+    Node *high = graph_binary(graph, PRIM_MAX, a, b), *low = graph_binary(graph, PRIM_MIN, a, b);
+    Node *total =
+        op_add(graph, high, log_of_one_plus(graph, graph_unary(graph, PRIM_EXP, op_sub(graph, low, high))));
+    return graph_select(graph, op_activate(graph, ACTIVATION_IS_INF, high, 0, 0), high, total);
+}
+
+/* Each round doubles the number of terms that an element holds. */
+Node *op_log_cumulative_sum_exp(Graph *graph, Node *x, int axis) {
+    if (!has_axis(graph, x, axis) || !is_float(graph, x)) return NULL;
+    Node *totals = op_widen(graph, x), *nothing = op_constant_like(graph, totals, -INFINITY);
+    for (int64_t held = 1; held < x->shape.dims[axis]; held *= 2)
+        totals =
+            log_add_exp(graph, totals, op_pad_axis(graph, totals, axis, held, -held, PAD_CONSTANT, nothing));
+    return op_cast_like(graph, totals, x);
 }

@@ -63,3 +63,26 @@ Node *onnx_stashed(Lowering *lowering, Node *x) {
                ? graph_cast(lowering->graph, x, FUSEL_FLOAT64)
                : x;
 }
+
+bool onnx_require_shape(Lowering *lowering, int input, const Shape *shape) {
+    const Node *x = optional_input(lowering, input);
+    if (!x) return lower_fail(lowering, "needs input %d", input);
+    return REQUIRE(lowering, shape_equal(&x->shape, shape), "input %d is %s, but must be %s", input,
+                   shape_text(&x->shape).text, shape_text(shape).text);
+}
+
+Node *onnx_float_list(Lowering *lowering, const char *name) {
+    const Attribute *list = attribute_of_kind(lowering, name, ATTRIBUTE_FLOATS);
+    if (!list || list->count == 0) return NULL;
+    return graph_weight(lowering->graph, &(Tensor){FUSEL_FLOAT64, {1, {list->count}}, list->floats});
+}
+
+bool onnx_read_floats(Lowering *lowering, Node *list, int count, const char *what, double *values) {
+    if (!REQUIRE(lowering, list->count == count, "'%s' is %s, but needs %d entries", what,
+                 shape_text(&list->shape).text, count))
+        return false;
+    const void *data = count ? bind_read(lowering->graph, list) : values;
+    for (int i = 0; data && i < count; i++)
+        values[i] = scalar_to_double(list->dtype, scalar_load(list->dtype, data, i));
+    return data != NULL;
+}

@@ -126,10 +126,30 @@ Node *onnx_activation(Lowering *lowering) {
                        activation_parameter(lowering, activation, 1));
 }
 
+static Activation chosen_gelu(Lowering *lowering) {
+    return ONNX_CHOICE(lowering, "approximate", "none", "tanh") ? ACTIVATION_GELU_TANH : ACTIVATION_GELU;
+}
+
 Node *onnx_gelu(Lowering *lowering) {
-    bool by_tanh = ONNX_CHOICE(lowering, "approximate", "none", "tanh");
-    return op_activate(lowering->graph, by_tanh ? ACTIVATION_GELU_TANH : ACTIVATION_GELU, lowering->inputs[0],
-                       0, 0);
+    return op_activate(lowering->graph, chosen_gelu(lowering), lowering->inputs[0], 0, 0);
+}
+
+/* The second input, times the activation of the first. */
+static Node *gate(Lowering *lowering, Activation activation, double alpha) {
+    Graph *graph = lowering->graph;
+    Node *a = lowering->inputs[0], *b = lowering->inputs[1];
+    if (!onnx_require_shape(lowering, 1, &a->shape) || !onnx_require_same_dtype(lowering, a, b)) return NULL;
+    return op_cast_like(
+        graph,
+        op_mul(graph, op_activate(graph, activation, op_widen(graph, a), alpha, 0), op_widen(graph, b)), a);
+}
+
+Node *onnx_gelu_gate(Lowering *lowering) {
+    return gate(lowering, chosen_gelu(lowering), 0);
+}
+
+Node *onnx_swish_gate(Lowering *lowering) {
+    return gate(lowering, ACTIVATION_SWISH, attribute_float(lowering, "alpha", 1));
 }
 
 Node *onnx_prelu(Lowering *lowering) {

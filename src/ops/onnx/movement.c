@@ -153,6 +153,27 @@ Node *onnx_pad(Lowering *lowering) {
     return op_pad(lowering->graph, x, before, after, modes[mode], value);
 }
 
+/* An odd element is cropped from the end, or added there. */
+Node *onnx_center_crop_pad(Lowering *lowering) {
+    Node *x = lowering->inputs[0];
+    Ints axes = attribute_ints(lowering, "axes");
+    int rank = x->shape.rank, count = axes.present ? axes.count : rank;
+    int64_t before[MAX_RANK] = {0}, after[MAX_RANK] = {0};
+    AxisSet distinct;
+    Shape sizes;
+    if (!resolve_axes(lowering, axes, rank, &distinct) ||
+        !read_shape(lowering, lowering->inputs[1], &sizes) ||
+        !REQUIRE(lowering, sizes.rank == count, "has %d sizes for %d axes", sizes.rank, count))
+        return NULL;
+    for (int i = 0; i < count; i++) {
+        int64_t axis = axes.present ? (axes.items[i] + rank) % rank : i,
+                growth = sizes.dims[i] - x->shape.dims[axis];
+        before[axis] = growth / 2;
+        after[axis] = growth - growth / 2;
+    }
+    return op_pad(lowering->graph, x, before, after, PAD_CONSTANT, NULL);
+}
+
 static Node *move_blocks(Lowering *lowering, Node *(*move)(Graph *, Node *, int64_t, bool)) {
     if (!onnx_require_rank(lowering, 0, 4, 4) || !onnx_require_attribute(lowering, "blocksize")) return NULL;
     return move(lowering->graph, lowering->inputs[0], attribute_int(lowering, "blocksize", 1),

@@ -9,19 +9,21 @@
 
 /* elementwise.c */
 Lower onnx_binary, onnx_greater, onnx_logical, onnx_pow, onnx_mod, onnx_bit_shift, onnx_variadic, onnx_mean,
-    onnx_erf, onnx_activation, onnx_gelu, onnx_prelu, onnx_is_inf, onnx_clip, onnx_cast, onnx_cast_like,
-    onnx_dropout;
+    onnx_erf, onnx_activation, onnx_gelu, onnx_gelu_gate, onnx_swish_gate, onnx_prelu, onnx_is_inf, onnx_clip,
+    onnx_cast, onnx_cast_like, onnx_dropout;
 
 /* sources.c */
 Lower onnx_constant, onnx_constant_of_shape, onnx_shape, onnx_size, onnx_range, onnx_eye_like, onnx_one_hot;
 
 /* movement.c */
 Lower onnx_reshape, onnx_flatten, onnx_squeeze, onnx_unsqueeze, onnx_transpose, onnx_expand, onnx_tile,
-    onnx_concat, onnx_split, onnx_pad, onnx_depth_to_space, onnx_space_to_depth;
+    onnx_concat, onnx_split, onnx_pad, onnx_center_crop_pad, onnx_depth_to_space, onnx_space_to_depth;
 
 /* indexing.c */
 Lower onnx_slice, onnx_gather, onnx_gather_elements, onnx_gather_nd, onnx_scatter_elements, onnx_scatter_nd,
-    onnx_trilu;
+    onnx_tensor_scatter, onnx_reverse_sequence, onnx_trilu;
+/* Reverses the first `lengths[b]` steps of each sequence b, and leaves the rest. */
+Node *onnx_reverse_prefixes(Graph *graph, Node *x, Node *lengths, int time_axis, int batch_axis);
 
 /* reductions.c */
 typedef enum OnnxReduction {
@@ -37,17 +39,46 @@ typedef enum OnnxReduction {
     REDUCE_LOG_SUM_EXP,
 } OnnxReduction;
 Lower onnx_reduce, onnx_global_pool, onnx_arg_extreme, onnx_softmax, onnx_log_softmax, onnx_hardmax,
-    onnx_top_k, onnx_cum_sum;
+    onnx_top_k, onnx_cumulate, onnx_log_cum_sum_exp;
 
 /* normalization.c */
 Lower onnx_batch_norm, onnx_instance_norm, onnx_group_norm, onnx_layer_norm, onnx_rms_norm,
     onnx_lp_normalization, onnx_mean_variance_norm, onnx_lrn;
 
 /* windows.c */
-Lower onnx_conv, onnx_max_pool, onnx_average_pool, onnx_lp_pool;
+Lower onnx_conv, onnx_causal_conv, onnx_max_pool, onnx_average_pool, onnx_lp_pool, onnx_global_lp_pool;
+enum { EXPLICIT_PADS, SAME_UPPER, SAME_LOWER, VALID };
+/* One of those, or -1 with the error set. */
+int onnx_auto_pad(Lowering *lowering);
+/* An absent list is `lowest` throughout. No entry is above INT32_MAX, so products of two do not overflow. */
+bool onnx_per_axis(Lowering *lowering, const char *name, int count, int64_t lowest, int64_t *values);
+bool onnx_require_pads_agree(Lowering *lowering, int64_t stated_before, int64_t stated_after, int64_t before,
+                             int64_t after);
+/* The ranks must suit a convolution, and the filter the attribute "kernel_shape". */
+bool onnx_require_filter(Lowering *lowering, const Node *x, const Node *filter);
+bool onnx_read_convolution(Lowering *lowering, const Node *x, const Node *filter, Convolution *convolution);
+/* Adds an optional input, with a value for each channel, to a wide result. */
+Node *onnx_add_bias(Lowering *lowering, Node *y, int input);
+
+/* spreading.c */
+Lower onnx_conv_transpose, onnx_col_to_image, onnx_max_unpool;
+
+/* resize.c */
+enum { RESIZE_UPSAMPLE = 1 };
+Lower onnx_resize;
+
+/* sampling.c */
+Lower onnx_grid_sample, onnx_affine_grid, onnx_deform_conv;
+
+/* signals.c */
+enum { WINDOW_HANN, WINDOW_HAMMING, WINDOW_BLACKMAN };
+Lower onnx_dft, onnx_stft, onnx_cosine_window, onnx_mel_weights;
+
+/* training.c */
+Lower onnx_adagrad, onnx_adam, onnx_momentum;
 
 /* products.c */
-Lower onnx_gemm, onnx_einsum;
+Lower onnx_gemm, onnx_grouped_matmul, onnx_einsum;
 
 /* attention.c */
 Lower onnx_attention, onnx_rotary_embedding;
@@ -68,12 +99,18 @@ bool onnx_require_attribute(Lowering *lowering, const char *name);
 bool onnx_require_same_dtype(Lowering *lowering, const Node *a, const Node *b);
 /* Input `input` must be present, with a rank in this range. */
 bool onnx_require_rank(Lowering *lowering, int input, int lowest, int highest);
+/* Input `input` must be present, in this shape. */
+bool onnx_require_shape(Lowering *lowering, int input, const Shape *shape);
 /* The operand must broadcast to the shape without changing it. An absent one passes. */
 bool onnx_require_fits(Lowering *lowering, const Node *operand, const Shape *shape);
 /* The attribute "axis". */
 bool onnx_axis(Lowering *lowering, int64_t fallback, int rank, int *axis);
 /* A list that was an attribute in early opsets and is an input in later ones. */
 bool onnx_list(Lowering *lowering, const char *attribute, int input, Ints *list);
+/* A list of floats as a float64 node; NULL, with no error, if it is absent or empty. */
+Node *onnx_float_list(Lowering *lowering, const char *name);
+/* The values of a list that must have `count`, on which shapes may depend. */
+bool onnx_read_floats(Lowering *lowering, Node *list, int count, const char *what, double *values);
 /* The place of a string attribute's value among the choices, which end with NULL. An absent attribute
  * gives 0; any other value gives -1, with the error set. */
 int onnx_choice(Lowering *lowering, const char *name, const char *const *choices);

@@ -39,6 +39,36 @@ Node *onnx_gemm(Lowering *lowering) {
         graph, op_add(graph, scaled(graph, y, alpha), scaled(graph, op_cast_like(graph, c, y), beta)), a);
 }
 
+/* Each row times the matrices of the groups that it chose: [rows, choices, columns]. */
+static Node *chosen_products(Graph *graph, Node *x, Node *weights, Node *choices) {
+    enum { PRODUCT_GAIN = 16 }; /* how much quicker a matrix product is than plain arithmetic */
+    if (!x || !weights) return NULL;
+    if (weights->shape.dims[0] <= PRODUCT_GAIN * choices->shape.dims[1] && x->shape.dims[0] >= PRODUCT_GAIN)
+        return op_gather(graph, op_swap_axes(graph, graph_matmul(graph, x, weights), 0, 1), choices, 1, 1,
+                         false);
+    Node *terms = op_mul(graph, op_expand(graph, x, AXIS(1) | AXIS(3)),
+                         op_gather(graph, weights, choices, 0, 0, false));
+    return graph_reduce(graph, PRIM_ADD, terms, AXIS(2), false);
+}
+
+Node *onnx_grouped_matmul(Lowering *lowering) {
+    Graph *graph = lowering->graph;
+    Node *x = lowering->inputs[0], *choices = lowering->inputs[2], *bias = optional_input(lowering, 3);
+    if (!onnx_require_rank(lowering, 0, 2, 2) || !onnx_require_rank(lowering, 1, 3, 3) ||
+        !onnx_require_rank(lowering, 2, 2, 2))
+        return NULL;
+    Node *weights = gemm_operand(lowering, 1, "transB");
+    if (!weights || !onnx_require_same_dtype(lowering, x, weights) ||
+        !onnx_require_same_dtype(lowering, x, bias) ||
+        !onnx_require_shape(lowering, 0, &(Shape){2, {choices->shape.dims[0], weights->shape.dims[1]}}) ||
+        (bias &&
+         !onnx_require_shape(lowering, 3, &(Shape){2, {weights->shape.dims[0], weights->shape.dims[2]}})))
+        return NULL;
+    Node *y = chosen_products(graph, op_widen(graph, x), op_widen(graph, weights), choices);
+    if (bias) y = op_add(graph, y, op_gather(graph, op_widen(graph, bias), choices, 0, 0, false));
+    return op_cast_like(graph, y, x);
+}
+
 Node *onnx_einsum(Lowering *lowering) {
     if (!onnx_require_attribute(lowering, "equation")) return NULL;
     return op_einsum(lowering->graph, attribute_string(lowering, "equation", ""), lowering->inputs,

@@ -98,10 +98,17 @@ Node *onnx_top_k(Lowering *lowering) {
                     &lowering->outputs[1]);
 }
 
-Node *onnx_cum_sum(Lowering *lowering) {
+Node *onnx_cumulate(Lowering *lowering) {
     Node *x = lowering->inputs[0];
     int axis;
     if (!read_axis(lowering, lowering->inputs[1], x->shape.rank, &axis)) return NULL;
-    return op_cumulate(lowering->graph, PRIM_ADD, x, axis, attribute_int(lowering, "exclusive", 0),
-                       attribute_int(lowering, "reverse", 0));
+    return op_cumulate(lowering->graph, variant_of(lowering), x, axis,
+                       attribute_int(lowering, "exclusive", 0), attribute_int(lowering, "reverse", 0));
+}
+
+Node *onnx_log_cum_sum_exp(Lowering *lowering) {
+    Node *x = lowering->inputs[0];
+    int axis;
+    return onnx_axis(lowering, 0, x->shape.rank, &axis) ? op_log_cumulative_sum_exp(lowering->graph, x, axis)
+                                                        : NULL;
 }

@@ -1,0 +1,113 @@
+"""ONNX's larger operators beside ONNX Runtime, over more of their attributes than ONNX's own tests reach."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from peer import RANDOM, assert_agrees, floats, on_fusel, one_node
+
+MAPPINGS = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
+TARGETS = [
+    [np.float32([1, 1, 2, 3]), None],
+    [np.float32([1, 1, 0.6, 0.7]), None],
+    [np.float32([1, 1, 1.5, 1.3]), None],
+    [None, np.int64([2, 3, 15, 1])],
+    [None, np.int64([2, 3, 3, 23])],
+]
+
+
+@pytest.mark.parametrize("mapping", MAPPINGS)
+@pytest.mark.parametrize("rounding", ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"])
+def test_resize_to_the_nearest(mapping, rounding):
+    for target in TARGETS:
+        inputs = [floats(2, 3, 5, 10), None, *target]
+        assert_agrees("Resize", inputs, coordinate_transformation_mode=mapping, nearest_mode=rounding)
+
+
+@pytest.mark.parametrize("mapping", MAPPINGS)
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_resize_by_interpolation(mapping, mode):
+    for target, exclude in product(TARGETS, [0, 1] if mode == "cubic" else [0]):
+        inputs = [floats(2, 3, 5, 10), None, *target]
+        assert_agrees("Resize", inputs, mode=mode, coordinate_transformation_mode=mapping, exclude_outside=exclude)
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_resize_with_antialiasing(mode):
+    for target in TARGETS:
+        assert_agrees("Resize", [floats(2, 3, 5, 10), None, *target], mode=mode, antialias=1, exclude_outside=1)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_early_resizes(mode):
+    x = floats(2, 3, 5, 10)
+    assert_agrees("Upsample", [x], opset=7, mode=mode, scales=[1.0, 1.0, 1.5, 2.0])
+    assert_agrees("Upsample", [x, np.float32([1, 1, 3, 1.3])], opset=9, mode=mode)
+    assert_agrees("Resize", [x, np.float32([1, 1, 0.6, 1.3])], opset=10, mode=mode)
+    crop = np.float32([0, 0, -0.2, 0.3, 1, 1, 0.9, 1.1])
+    options = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 7.0}
+    assert_agrees("Resize", [x, crop, np.float32([]), np.int64([2, 3, 4, 6])], opset=11, mode=mode, **options)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_conv_transpose(seed):
+    random = np.random.default_rng(seed)
+    rank, groups = int(random.integers(1, 4)), int(random.choice([1, 1, 2, 4]))
+    strides = random.integers(1, 5 if seed % 4 else 8, rank)
+    sizes, dilations = random.integers(1, 6, rank), random.integers(1, 4, rank)
+    x = floats(2, 4, *random.integers(4, 7, rank))
+    padding = [
+        {"pads": random.integers(0, 2, 2 * rank).tolist()},
+        {"auto_pad": str(random.choice(["SAME_UPPER", "SAME_LOWER", "VALID"]))},
+        {"output_shape": ((np.array(x.shape[2:]) - 1) * strides + (sizes - 1) * dilations - 2).tolist()},
+    ][seed % 3]
+    assert_agrees(
+        "ConvTranspose",
+        [x, floats(4, 3, *sizes), floats(3 * groups)],
+        group=groups,
+        strides=strides.tolist(),
+        dilations=dilations.tolist(),
+        output_padding=random.integers(0, strides).tolist(),
+        **padding,
+    )
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("align", [0, 1])
+def test_grid_sample(mode, padding, align):
+    options = {"mode": mode, "padding_mode": padding, "align_corners": align}
+    assert_agrees("GridSample", [floats(2, 3, 5, 4), 2 * floats(2, 6, 7, 2)], **options)
+    if mode != "cubic":
+        assert_agrees("GridSample", [floats(2, 3, 5, 4, 3), 2 * floats(2, 3, 4, 2, 3)], **options)
+
+
+def test_deform_conv():
+    inputs = [floats(2, 4, 7, 6), floats(6, 2, 3, 2), floats(2, 24, 4, 5), floats(6), floats(2, 12, 4, 5)]
+    assert_agrees("DeformConv", inputs, group=2, offset_group=2, strides=[2, 1], pads=[1, 1, 1, 0], dilations=[1, 2])
+
+
+@pytest.mark.parametrize("length", [1, 7, 64, 67, 134, 400, 4096, 4099, 30030])
+def test_fourier_transforms_of_any_length(length):
+    x = floats(2, length, 2)
+    signal = x[..., 0] + 1j * x[..., 1]
+    for inputs, options, wanted in [
+        ([x], {}, np.fft.fft(signal)),
+        ([x], {"inverse": 1}, np.fft.ifft(signal)),
+        ([x[..., :1], np.int64(length + 3)], {"onesided": 1}, np.fft.rfft(signal.real, length + 3)),
+        ([x, np.int64(length)], {"inverse": 1, "onesided": 1}, np.fft.irfft(signal, length)),
+    ]:
+        [got] = on_fusel(*one_node("DFT", inputs, **options))
+        got = got @ [1, 1j][: got.shape[-1]]
+        assert_allclose(got, wanted, atol=2e-6 * np.abs(wanted).max())
+
+
+def test_stft():
+    assert_agrees("STFT", [floats(2, 2000, 1), np.int64(160), floats(400)], tolerance=2e-3)
+
+
+def test_grouped_matmul_of_many_rows():
+    x, weights, choices = floats(40, 5), floats(4, 5, 3), RANDOM.integers(0, 4, (40, 2))
+    [got] = on_fusel(*one_node("GroupedMatMul", [x, weights, choices], opset=29))
+    assert_allclose(got, np.einsum("mk,mskn->msn", x, weights[choices]), atol=1e-5)
