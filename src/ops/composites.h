@@ -251,6 +251,49 @@ typedef struct ComplexPair {
 /* Along the last axis, in n log n for any length. Neither direction is scaled. */
 ComplexPair op_fourier(Graph *graph, ComplexPair x, bool inverse);
 
+/* Random numbers, from Philox 4x32-10 as TensorFlow draws them. Each depends only on the key, the counter and
+ * its own index, and so not on the threads. */
+
+typedef struct RandomStream {
+    Node *key, *counter; /* lists of 2 and of 4 integers of 32 bits, the lowest first */
+} RandomStream;
+
+/* A uint32 list: word i is word i % 4 of the block for counter + i / 4. */
+Node *op_random_words(Graph *graph, RandomStream stream, int64_t count);
+/* From 0 to below 1. */
+Node *op_random_uniform(Graph *graph, RandomStream stream, DType dtype, const Shape *shape);
+/* With mean 0 and variance 1. The result is wide. */
+Node *op_random_normal(Graph *graph, RandomStream stream, DType dtype, const Shape *shape);
+
+/* Attention. Its tensors are [batch, heads, sequence, head size]. */
+
+enum { ATTENTION_BATCH, ATTENTION_HEADS, ATTENTION_SEQUENCE, ATTENTION_FEATURES };
+enum { SCORES_SCALED, SCORES_CAPPED, SCORES_BIASED, SCORES_WEIGHED, SCORE_STEPS };
+
+typedef struct Attention {
+    Node *query, *key, *value; /* a head of the keys and values may serve a group of neighbouring queries' */
+    double scale;
+    double cap;               /* above 0, the scores become cap * tanh(scores / cap) */
+    Node *bias;               /* optional, and wide; -inf masks a key. A query with no key left gives zeros */
+    Node *sinks;              /* optional: for each head the score of one more key, whose value is zeros */
+    bool precise;             /* the softmax is in float64 */
+    Node *steps[SCORE_STEPS]; /* set */
+} Attention;
+
+/* The result is wide. */
+Node *op_attend(Graph *graph, Attention *attention);
+/* Adds to the bias: `masked` where a key is not allowed. */
+void op_mask_keys(Graph *graph, Attention *attention, Node *allowed, double masked);
+/* Masks the keys that lie further from a query than this, where a bound is not negative. `first` is the first
+ * query's place among the keys: an int64 scalar, or one for each sample. */
+void op_mask_window(Graph *graph, Attention *attention, Node *first, int64_t most_behind, int64_t most_ahead);
+/* From and to [batch, sequence, heads * head size]. */
+Node *op_split_heads(Graph *graph, Node *x, int64_t heads);
+Node *op_join_heads(Graph *graph, Node *x);
+/* Turns pairs of the first features as points in the plane: two neighbours, or one from each half. The
+ * cosines and sines are [batch or 1, sequence, pairs]. */
+Node *op_rotate_pairs(Graph *graph, Node *x, Node *cosines, Node *sines, bool neighbours);
+
 /* Products */
 
 /* NumPy's: an operand of rank 1 is a row on the left and a column on the right. */

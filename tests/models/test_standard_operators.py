@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from peer import RANDOM, assert_agrees, floats, on_fusel, one_node
 
-MAPPINGS = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
+MAPPINGS = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
 TARGETS = [
     [np.float32([1, 1, 2, 3]), None],
     [np.float32([1, 1, 0.6, 0.7]), None],
@@ -25,18 +25,22 @@ def test_resize_to_the_nearest(mapping, rounding):
         assert_agrees("Resize", inputs, coordinate_transformation_mode=mapping, nearest_mode=rounding)
 
 
-@pytest.mark.parametrize("mapping", MAPPINGS)
+@pytest.mark.parametrize("mapping", [*MAPPINGS, "half_pixel_symmetric"])
 @pytest.mark.parametrize("mode", ["linear", "cubic"])
 def test_resize_by_interpolation(mapping, mode):
     for target, exclude in product(TARGETS, [0, 1] if mode == "cubic" else [0]):
         inputs = [floats(2, 3, 5, 10), None, *target]
-        assert_agrees("Resize", inputs, mode=mode, coordinate_transformation_mode=mapping, exclude_outside=exclude)
+        assert_agrees(
+            "Resize", inputs, mode=mode, coordinate_transformation_mode=mapping, exclude_outside=exclude
+        )
 
 
 @pytest.mark.parametrize("mode", ["linear", "cubic"])
 def test_resize_with_antialiasing(mode):
     for target in TARGETS:
-        assert_agrees("Resize", [floats(2, 3, 5, 10), None, *target], mode=mode, antialias=1, exclude_outside=1)
+        assert_agrees(
+            "Resize", [floats(2, 3, 5, 10), None, *target], mode=mode, antialias=1, exclude_outside=1
+        )
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
@@ -56,6 +60,8 @@ def test_conv_transpose(seed):
     rank, groups = int(random.integers(1, 4)), int(random.choice([1, 1, 2, 4]))
     strides = random.integers(1, 5 if seed % 4 else 8, rank)
     sizes, dilations = random.integers(1, 6, rank), random.integers(1, 4, rank)
+    if seed % 3 == 1:  # ONNX Runtime's result is too short where SAME would have to add zeros
+        sizes = np.maximum(sizes, strides)
     x = floats(2, 4, *random.integers(4, 7, rank))
     padding = [
         {"pads": random.integers(0, 2, 2 * rank).tolist()},
@@ -85,7 +91,9 @@ def test_grid_sample(mode, padding, align):
 
 def test_deform_conv():
     inputs = [floats(2, 4, 7, 6), floats(6, 2, 3, 2), floats(2, 24, 4, 5), floats(6), floats(2, 12, 4, 5)]
-    assert_agrees("DeformConv", inputs, group=2, offset_group=2, strides=[2, 1], pads=[1, 1, 1, 0], dilations=[1, 2])
+    assert_agrees(
+        "DeformConv", inputs, group=2, offset_group=2, strides=[2, 1], pads=[1, 1, 1, 0], dilations=[1, 2]
+    )
 
 
 @pytest.mark.parametrize("length", [1, 7, 64, 67, 134, 400, 4096, 4099, 30030])

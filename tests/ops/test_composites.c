@@ -186,8 +186,36 @@ GRAPH_TEST(products) {
     assert_node_refused(op_einsum(graph, "i..j", &a, 1), "rank");
 }
 
+/* The authors' known answer for a key and a counter of all ones; the next block's counter wraps to zeros. */
+GRAPH_TEST(philox_gives_its_published_words) {
+    RandomStream stream = {VALUES(FUSEL_INT32, SHAPE(2), -1, -1),
+                           VALUES(FUSEL_INT32, SHAPE(4), -1, -1, -1, -1)};
+    const uint32_t *words = values_of(test, op_random_words(graph, stream, 4));
+    assert_memory_equal(words, ((uint32_t[]){0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd}),
+                        4 * sizeof *words);
+    stream.key = VALUES(FUSEL_INT32, SHAPE(2), 0, 0);
+    words = values_of(test, op_random_words(graph, stream, 6));
+    assert_memory_equal(words + 4, ((uint32_t[]){0x6627e8d5, 0xe169c58d}), 2 * sizeof *words);
+}
+
+/* A lone 1 at place 1 has the transform exp(-2 pi i k / n). One length splits, and the other is prime. */
+GRAPH_TEST(long_fourier_transforms) {
+    for (int64_t length = 130; length <= 131; length++) {
+        Node *pulse =
+            graph_cast(graph, op_with_scalar(graph, PRIM_EQUAL, COUNTING(length), 1), FUSEL_FLOAT32);
+        ComplexPair spectrum = op_fourier(graph, (ComplexPair){.real = pulse}, false);
+        const float *real = values_of(test, spectrum.real), *imaginary = values_of(test, spectrum.imaginary);
+        for (int k = 0; k < length; k++) {
+            assert_float_equal(real[k], cos(2 * M_PI * k / (double)length), 2e-6);
+            assert_float_equal(imaginary[k], -sin(2 * M_PI * k / (double)length), 2e-6);
+        }
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(philox_gives_its_published_words),
+        cmocka_unit_test(long_fourier_transforms),
         cmocka_unit_test(axes_move_repeat_and_split),
         cmocka_unit_test(depth_and_space_trade_places),
         cmocka_unit_test(pads_of_each_mode_and_any_length),

@@ -1,10 +1,17 @@
 /* Reading and refusing the arguments of ONNX operators. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "ops/onnx/onnx.h"
 
 bool onnx_require_attribute(Lowering *lowering, const char *name) {
     return REQUIRE(lowering, model_attribute(lowering->node, name), "needs the attribute '%s'", name);
+}
+
+bool onnx_require_default(Lowering *lowering, const char *name, int64_t only) {
+    int64_t value = attribute_int(lowering, name, only);
+    return value == only || graph_fail(lowering->graph, FUSEL_UNSUPPORTED,
+                                       "attribute '%s' is %" PRId64 ", which is not supported", name, value);
 }
 
 bool onnx_require_same_dtype(Lowering *lowering, const Node *a, const Node *b) {

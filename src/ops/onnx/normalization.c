@@ -100,7 +100,7 @@ Node *onnx_group_norm(Lowering *lowering) {
     return graph_reshape(graph, op_cast_like(graph, y, x), &x->shape);
 }
 
-static Node *normalize_last_axes(Lowering *lowering, Node *x, Normalization *norm) {
+Node *onnx_normalize_last_axes(Lowering *lowering, Node *x, Normalization *norm) {
     int axis;
     if (!x || !onnx_axis(lowering, -1, x->shape.rank, &axis) ||
         !onnx_require_fits(lowering, norm->scale, &x->shape) ||
@@ -114,7 +114,7 @@ static Node *normalize_last_axes(Lowering *lowering, Node *x, Normalization *nor
 Node *onnx_layer_norm(Lowering *lowering) {
     Graph *graph = lowering->graph;
     Normalization norm = {.scale = lowering->inputs[1], .bias = optional_input(lowering, 2)};
-    Node *y = normalize_last_axes(lowering, lowering->inputs[0], &norm);
+    Node *y = onnx_normalize_last_axes(lowering, lowering->inputs[0], &norm);
     DType stash_type = attribute_dtype(lowering, "stash_type", FUSEL_FLOAT32);
     lowering->outputs[1] = graph_cast(graph, norm.mean, stash_type);
     lowering->outputs[2] = graph_cast(graph, norm.inverse_deviation, stash_type);
@@ -124,7 +124,7 @@ Node *onnx_layer_norm(Lowering *lowering) {
 /* The result has the dtype of the scale. */
 Node *onnx_rms_norm(Lowering *lowering) {
     Normalization norm = {.about_zero = true, .scale = lowering->inputs[1]};
-    Node *y = normalize_last_axes(lowering, op_widen(lowering->graph, lowering->inputs[0]), &norm);
+    Node *y = onnx_normalize_last_axes(lowering, op_widen(lowering->graph, lowering->inputs[0]), &norm);
     return op_cast_like(lowering->graph, y, lowering->inputs[1]);
 }
 

@@ -44,6 +44,8 @@ Lower onnx_reduce, onnx_global_pool, onnx_arg_extreme, onnx_softmax, onnx_log_so
 /* normalization.c */
 Lower onnx_batch_norm, onnx_instance_norm, onnx_group_norm, onnx_layer_norm, onnx_rms_norm,
     onnx_lp_normalization, onnx_mean_variance_norm, onnx_lrn;
+/* By the attributes "axis", "epsilon" and "stash_type". */
+Node *onnx_normalize_last_axes(Lowering *lowering, Node *x, Normalization *norm);
 
 /* windows.c */
 Lower onnx_conv, onnx_causal_conv, onnx_max_pool, onnx_average_pool, onnx_lp_pool, onnx_global_lp_pool;
@@ -82,6 +84,24 @@ Lower onnx_gemm, onnx_grouped_matmul, onnx_einsum;
 
 /* attention.c */
 Lower onnx_attention, onnx_rotary_embedding;
+/* An input as [batch, heads, sequence, head size]. One of rank 3 is split by the attribute's count of heads.
+ */
+Node *onnx_heads(Lowering *lowering, int input, const char *attribute);
+/* The way back, to the dtype and form of the first input. */
+Node *onnx_like_first_input(Lowering *lowering, Node *y);
+/* Keys or values after those of the optional past. */
+Node *onnx_after_past(Lowering *lowering, Node *past, Node *fresh);
+
+/* named_activations.c */
+typedef struct Parameters {
+    const double *items;
+    int count;
+} Parameters;
+/* Applies an activation that an attribute names. It takes its first and second parameter, if it has them,
+ * from the front of these lists, which may be the same one. Where a list is used up, the default counts. */
+Node *onnx_activate_by_name(Lowering *lowering, const char *name, Node *x, Parameters *alphas,
+                            Parameters *betas);
+Parameters onnx_parameters(Lowering *lowering, const char *attribute);
 
 /* losses.c */
 Lower onnx_likelihood_loss, onnx_cross_entropy_loss;
@@ -96,6 +116,8 @@ Check onnx_check_binary, onnx_check_comparison, onnx_check_cast, onnx_check_cast
 /* Refuses the node as invalid unless the condition holds. */
 #define REQUIRE(lowering, condition, ...) ((condition) || (lower_fail(lowering, __VA_ARGS__), false))
 bool onnx_require_attribute(Lowering *lowering, const char *name);
+/* Refuses, as unsupported, any other value of an integer attribute. */
+bool onnx_require_default(Lowering *lowering, const char *name, int64_t only);
 bool onnx_require_same_dtype(Lowering *lowering, const Node *a, const Node *b);
 /* Input `input` must be present, with a rank in this range. */
 bool onnx_require_rank(Lowering *lowering, int input, int lowest, int highest);

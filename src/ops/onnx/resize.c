@@ -85,18 +85,23 @@ static Node *given_scales(Lowering *lowering) {
     return graph_constant(lowering->graph, FUSEL_FLOAT64, &(Shape){1, {COUNT_OF(scales)}}, scales);
 }
 
-/* The product is a float32, like the scale, so that 0.7 of 10 is 7. */
+/* It is a float32, like a scale, so that 0.7 of 10 is 7. */
+static double unrounded_size(const ResizedAxis *axis) {
+    double size = (double)axis->from * axis->numerator / axis->denominator;
+    return size < 0x1p24 ? (float)size : size;
+}
+
 static bool apply_scales(Lowering *lowering, Node *list, Resize *resize) {
     double scales[MAX_RANK];
     if (!onnx_read_floats(lowering, list, resize->count, "scales", scales)) return false;
     for (int i = 0; i < resize->count; i++) {
         ResizedAxis *axis = &resize->axes[i];
-        double size = (double)axis->from * scales[i];
-        if (!REQUIRE(lowering, scales[i] > 0 && size <= (double)MAX_ELEMENTS, "a scale is %g", scales[i]))
-            return false;
-        axis->to = (int64_t)(size < 0x1p24 ? (float)size : size);
         axis->numerator = scales[i];
         axis->denominator = 1;
+        double size = scales[i] > 0 ? unrounded_size(axis) : 0;
+        if (!REQUIRE(lowering, scales[i] > 0 && size <= (double)MAX_ELEMENTS, "a scale is %g", scales[i]))
+            return false;
+        axis->to = (int64_t)size;
     }
     resize->scale_is_rounded = true;
     return true;
@@ -160,7 +165,8 @@ static Placing find_placing(Mapping mapping, const ResizedAxis *axis) {
     switch (mapping) {
     case HALF_PIXEL: break;
     case HALF_PIXEL_SYMMETRIC:
-        centres.shift += ((double)axis->from - (double)axis->to * axis->denominator / axis->numerator) / 2;
+        if (axis->to > 0)
+            centres.shift += (double)axis->from * (1 - (double)axis->to / unrounded_size(axis)) / 2;
         break;
     case PYTORCH_HALF_PIXEL: return steps > 0 ? centres : first;
     case ALIGN_CORNERS: return steps > 0 ? (Placing){0, last, steps, 0} : first;

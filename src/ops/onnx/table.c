@@ -1,6 +1,7 @@
 /* ONNX's operators, by name. */
 #include <string.h>
 
+#include "ops/onnx/microsoft/microsoft.h"
 #include "ops/onnx/onnx.h"
 
 // clang-format off
@@ -145,6 +146,7 @@ static const Operator rows[] = {
     ACTIVATION("Shrink", ACTIVATION_SHRINK),
     UNARY("Sigmoid", PRIM_SIGMOID),
     ACTIVATION("Sign", ACTIVATION_SIGN),
+    {"SimplifiedLayerNormalization", 2, 2, microsoft_simplified_norm, onnx_check_cast_like, .outputs = 2},
     UNARY("Sin", PRIM_SIN),
     UNARY("Sinh", PRIM_SINH),
     {"Size", 1, 1, onnx_size, .check = NULL},
@@ -176,6 +178,26 @@ static const Operator rows[] = {
     {"ai.onnx.preview.training.Adagrad", 5, ANY_NUMBER, onnx_adagrad, .check = NULL},
     {"ai.onnx.preview.training.Adam", 6, ANY_NUMBER, onnx_adam, .check = NULL},
     {"ai.onnx.preview.training.Momentum", 5, ANY_NUMBER, onnx_momentum, .check = NULL},
+    {"com.microsoft.Attention", 2, 7, microsoft_attention, check_same_rank, .outputs = 2},
+    {"com.microsoft.BiasGelu", 2, 2, microsoft_biased_activation, check_same, .variant = ACTIVATION_GELU},
+    {"com.microsoft.EmbedLayerNormalization", 1, 9, microsoft_embed_norm, .outputs = 3},
+    {"com.microsoft.FastGelu", 1, 2, microsoft_biased_activation, check_same,
+     .variant = ACTIVATION_GELU_TANH},
+    {"com.microsoft.FusedConv", 2, 4, microsoft_fused_conv, .check = check_same_rank},
+    {"com.microsoft.FusedGemm", 2, 3, microsoft_fused_gemm, .check = check_same_rank},
+    {"com.microsoft.FusedMatMul", 2, 2, microsoft_fused_matmul, .check = check_same_dtype},
+    {"com.microsoft.Gelu", 1, 1, microsoft_biased_activation, check_same, .variant = ACTIVATION_GELU},
+    {"com.microsoft.GroupQueryAttention", 1, 17, microsoft_group_query_attention, check_same_rank,
+     .outputs = 3},
+    {"com.microsoft.MultiHeadAttention", 1, 10, microsoft_multi_head_attention, check_same_dtype,
+     .outputs = 4},
+    {"com.microsoft.QuickGelu", 1, 1, microsoft_quick_gelu, .check = check_same},
+    {"com.microsoft.RotaryEmbedding", 4, 4, microsoft_rotary_embedding, .check = check_same},
+    {"com.microsoft.SkipLayerNormalization", 3, 5, microsoft_skip_norm, check_same, NORM_ABOUT_MEAN,
+     .outputs = 4},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", 3, 4, microsoft_skip_norm, check_same, NORM_ABOUT_ZERO,
+     .outputs = 4},
+    {"com.microsoft.TransposeMatMul", 2, 2, microsoft_fused_matmul, .check = check_same_dtype},
 };
 
 /* The first opset said which inputs could be overwritten, and names with two underscores are a tool's own. */
