@@ -14,7 +14,7 @@ gpu-kit: ## copy cmocka into .gpu-kit/, to take to a GPU machine that lacks it
 
 GPU_OPTIONS = -DFUSEL_TESTS=ON -DFUSEL_PYTHON=ON -DPython_EXECUTABLE="$$(command -v $(GPU_PYTHON))" \
 	-DCMAKE_PREFIX_PATH=$(GPU_KIT) -DCMAKE_C_FLAGS=-I$(GPU_KIT)/include
-GPU_TESTS := test_cuda_kernels test_cuda_runs test_slice_family
+GPU_TESTS := test_cuda_kernels test_cuda_runs test_cuda_machines test_slice_family
 
 test-gpu: ## test and time the cuda engine on a real GPU
 	@$(GPU_PYTHON) -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "PyTorch sees no GPU")'

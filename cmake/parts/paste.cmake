@@ -1,7 +1,8 @@
 # Builds into the library, as text, the sources that generated code is made with. See codegen/paste.h.
 set(pasted_files
     codegen/c/routine_code.h codegen/c/routines.h codegen/c/support.h
-    codegen/cuda/call_kernels.h codegen/cuda/call_sizes.h codegen/cuda/support.h
+    codegen/cuda/call_sizes.h codegen/cuda/call_support.h codegen/cuda/device_support.h codegen/cuda/line_kernels.h
+    codegen/cuda/product_kernels.h codegen/cuda/support.h
     kernels/lines/lines.h kernels/products/product.h kernels/products/product_core.h
     kernels/vectors/vector.h kernels/vectors/vector_copy.h kernels/vectors/vector_math.h kernels/vectors/vector_memory.h
     kernels/vectors/vector_reduce.h

@@ -24,6 +24,8 @@ typedef struct QueueOperations {
     int alignment; /* in bytes, of a run's workspace and scratch */
     /* The device for a run that has no tensor on one. If there is none at all, the error says why. */
     bool (*choose)(int *index, Error *error);
+    /* Copies from the host to memory that no work uses yet, and waits for nothing else. */
+    bool (*upload)(int index, void *to, const void *from, int64_t bytes, Error *error);
 
     /* Makes the queue's device the thread's own until it leaves. Entries nest. */
     bool (*enter)(DeviceQueue *queue, Error *error);
@@ -34,7 +36,8 @@ typedef struct QueueOperations {
     bool (*copy)(const DeviceQueue *queue, void *to, const void *from, int64_t bytes, Error *error);
     bool (*put)(const DeviceQueue *queue, void *to, const void *from, int64_t bytes, Error *error);
     bool (*wait)(const DeviceQueue *queue, Error *error);
-    /* Gives the queue a place where kernels report a fault, unless it has one. */
+    /* Gives the queue a word where kernels report a fault, unless it has one. A fault in a run that is
+     * unattended must make every later wait on the device fail, the caller's own too. */
     bool (*watch_faults)(DeviceQueue *queue, Error *error);
 
     /* Whether a kernel has reported a fault since this was last asked. If so it sets the error, and `changed`

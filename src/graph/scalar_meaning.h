@@ -160,11 +160,14 @@ SCALAR_FUNCTION float widen_BFLOAT16(uint16_t half) {
     return float_of_bits((uint32_t)half << 16);
 }
 
+#ifndef BFLOAT16_IS_NATIVE
 SCALAR_FUNCTION uint16_t narrow_BFLOAT16(float value) {
     uint32_t bits = bits_of_float(value);
     return (uint16_t)(value != value ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
+#endif
 
+#ifndef FLOAT16_IS_NATIVE
 SCALAR_FUNCTION float widen_FLOAT16(uint16_t half) {
     uint32_t sign = (uint32_t)(half & 0x8000) << 16, size = half & 0x7fffU;
     uint32_t subnormal = bits_of_float((float)(int32_t)size * (1.0F / (1 << 24)));
@@ -180,6 +183,7 @@ SCALAR_FUNCTION uint16_t narrow_FLOAT16(float value) {
     uint32_t not_finite = size > 0x7f800000 ? 0x7e00 | (size >> 13 & 0x3ff) : 0x7c00;
     return (uint16_t)(sign | (size >= 0x47800000 ? not_finite : size < 0x38800000 ? subnormal : normal));
 }
+#endif
 
 /* These round to odd: an inexact result gets its last bit set, so rounding it again is as good as once. */
 

@@ -41,7 +41,8 @@ static bool move_variable(Frame *frame, int slot) {
     if (variable->bound || !variable->value.start || !region_on_host(&variable->value)) return true;
     Region moved = variable->value;
     if (!storage_allocate_region(&moved, frame_location(frame), &frame->error)) return false;
-    if (!storage_transfer(&moved, &variable->value, &frame->error)) {
+    if (!queues_of(frame)->upload(moved.location.index, moved.start, variable->value.start,
+                                  region_bytes(&moved), &frame->error)) {
         storage_free_region(&moved);
         return false;
     }
@@ -50,29 +51,26 @@ static bool move_variable(Frame *frame, int slot) {
     return true;
 }
 
-static bool no_earlier_fault(Frame *frame) {
-    bool changed = false;
-    if (!queues_of(frame)->take_fault(&frame->device.queue, &changed, &frame->error)) return true;
-    Error cause = frame->error;
-    error_clear(&frame->error);
-    return error_set(&frame->error, cause.status, "an earlier run failed on the %s%s: %s",
-                     device_of_frame(frame)->name, changed ? ", after it had changed variables" : "",
-                     cause.message);
-}
-
 bool queued_run_begin(Frame *frame) {
-    if (!choose_device(frame) || !no_earlier_fault(frame)) return false;
+    if (!choose_device(frame)) return false;
     for (int slot = frame->arguments.first.variables; slot < frame->arguments.first.outputs; slot++)
         if (!move_variable(frame, slot)) return false;
     return true;
+}
+
+static bool may_wait(const DeviceQueue *queue, const char *reason, Error *error) {
+    return !queue->recording ||
+           error_set(error, FUSEL_UNSUPPORTED, "a run cannot be captured if it has to wait: %s", reason);
 }
 
 bool queued_run_fetch(Frame *frame, const Region *region, void *to) {
     const QueueOperations *queues = queues_of(frame);
     DeviceQueue queue = {.index = region->location.index, .stream = frame->device.queue.stream};
     if (!queues->enter(&queue, &frame->error)) return false;
-    bool copied = queues->copy(&queue, to, region->start, region_bytes(region), &frame->error) &&
-                  queues->wait(&queue, &frame->error);
+    bool copied =
+        may_wait(&queue, "a shape or a position depends on a tensor on the device", &frame->error) &&
+        queues->copy(&queue, to, region->start, region_bytes(region), &frame->error) &&
+        queues->wait(&queue, &frame->error);
     queues->leave();
     return copied;
 }
@@ -107,6 +105,20 @@ static bool is_copied(const Transfer *transfer, int slot) {
 
 static bool is_copied_back(const Transfer *transfer, int slot) {
     return transfer->plan->results[slot] && is_copied(transfer, slot);
+}
+
+/* Whether the host has a part in the run that cannot be left to the queue. */
+static bool has_to_wait(const Transfer *transfer) {
+    const Arguments *arguments = &transfer->frame->arguments;
+    for (int slot = 0; slot < arguments->first.count; slot++) {
+        const Region *region = &arguments->regions[slot];
+        if (slot >= arguments->first.replacements
+                ? transfer->plan->results[slot] != NULL
+                : is_copied_back(transfer, slot) || (is_copied(transfer, slot) && region_on_host(region) &&
+                                                     region_bytes(region) > LARGEST_PUT))
+            return true;
+    }
+    return false;
 }
 
 static bool block_serves(const DeviceBlock *block, const DeviceQueue *queue) {
@@ -170,29 +182,26 @@ static bool find_block(const Transfer *transfer, char **block) {
 }
 
 /* A small host input travels inside the queue's commands, so the run need not wait for it. */
-static bool copy_in(Transfer *transfer, const Region *region, char *copy) {
+static bool copy_in(const Transfer *transfer, const Region *region, char *copy) {
     Error *error = &transfer->frame->error;
     int64_t bytes = region_bytes(region);
     if (region_on_host(region) && bytes <= LARGEST_PUT)
         return transfer->queues->put(transfer->queue, copy, region->start, bytes, error);
-    transfer->waits |= region_on_host(region);
     return transfer->queues->copy(transfer->queue, copy, region->start, bytes, error);
 }
 
 /* Also gets the host memory through which strided results come back, so that nothing fails for want of it. */
-static bool place_slots(Transfer *transfer, char *next) {
+static bool place_slots(const Transfer *transfer, char *next) {
     Frame *frame = transfer->frame;
     const Arguments *arguments = &frame->arguments;
     for (int slot = 0; slot < arguments->first.count; slot++) {
         const Region *region = &arguments->regions[slot];
         arguments->slots[slot] = region->start;
-        transfer->waits |= slot >= arguments->first.replacements && transfer->plan->results[slot];
         if (!is_copied(transfer, slot)) continue;
         arguments->slots[slot] = next;
         if (slot < arguments->first.outputs && !copy_in(transfer, region, next)) return false;
         next += padded(transfer, region_bytes(region));
         if (!is_copied_back(transfer, slot)) continue;
-        transfer->waits = true;
         if (!region->dense && !reserve_at_least(&frame->scratch, region_bytes(region), &frame->error))
             return false;
     }
@@ -226,25 +235,32 @@ static bool collect(const Transfer *transfer, bool *changed) {
     return queues->wait(transfer->queue, &frame->error);
 }
 
-static bool run_entered(Transfer *transfer, bool *changed) {
+static bool run_entered(const Transfer *transfer, bool *changed) {
     Frame *frame = transfer->frame;
     const Plan *plan = transfer->plan;
-    Run run = {frame->arguments.slots, frame->positions, .queue = transfer->queue,
-               .interrupt = transfer->host->interrupt, .error = &frame->error};
-    if ((plan->executable.reports_faults && !transfer->queues->watch_faults(transfer->queue, run.error)) ||
-        !find_block(transfer, &run.workspace))
+    Run run = {frame->arguments.slots,
+               frame->positions,
+               .queue = transfer->queue,
+               .unattended = !transfer->waits,
+               .interrupt = transfer->host->interrupt,
+               .error = &frame->error};
+    if (transfer->waits &&
+        (!may_wait(transfer->queue, "it has a result or a large input in host memory, or resizes a variable",
+                   run.error) ||
+         (plan->executable.reports_faults && !transfer->queues->watch_faults(transfer->queue, run.error))))
         return false;
+    if (!find_block(transfer, &run.workspace)) return false;
     char *copies = NULL;
     if (run.workspace) {
         run.scratch = run.workspace + padded(transfer, plan->schedule->workspace_bytes);
         copies = run.scratch + padded(transfer, plan->executable.scratch_bytes);
     }
-    bool queued = place_slots(transfer, copies);
-    run.unattended = !transfer->waits;
-    queued = queued && frame->arguments.model->options.engine->run(&plan->executable, &run);
+    bool queued =
+        place_slots(transfer, copies) && frame->arguments.model->options.engine->run(&plan->executable, &run);
     *changed = run.launches_started > plan->first_update;
-    /* A copy from the caller's memory must not outlast the call. */
-    if (!queued && transfer->waits) transfer->queues->wait(transfer->queue, &frame->error);
+    /* A copy from the caller's memory must not outlast the call, nor a fault be left for the next. */
+    if (!queued && transfer->waits && transfer->queues->wait(transfer->queue, run.error))
+        transfer->queues->take_fault(transfer->queue, changed, run.error);
     return queued && (!transfer->waits || collect(transfer, changed));
 }
 
@@ -255,6 +271,7 @@ bool queued_run_plan(Frame *frame, const fusel_host *host, bool *changed) {
                          queues_of(frame),
                          &frame->device.queue,
                          .waits = !host->has_stream};
+    transfer.waits = transfer.waits || has_to_wait(&transfer);
     if (!transfer.queues->enter(transfer.queue, &frame->error)) return false;
     bool done = run_entered(&transfer, changed);
     transfer.queues->leave();

@@ -5,7 +5,7 @@
 
 #include "runtime/frame.h"
 
-/* Picks the device, reports a fault that an earlier run left, and moves variables there. It comes after
+/* Picks the device, and moves variables there. It comes after
  * planning, so that what is invalid is refused as such even with no device. */
 bool queued_run_begin(Frame *frame);
 /* Runs the frame's current plan, once its results have memory and its overlaps are found. If it fails,

@@ -140,8 +140,20 @@ static void place_loop_by_loop(Program *program, const Target *target) {
     program->buffer_bytes = space.size;
 }
 
+/* Nothing stays there from one step to the next, so every place is 0. */
+static void place_in_shared_memory(Program *program, const Target *target) {
+    int64_t bytes[program->nest.steps.count];
+    target->shared_bytes(program, target, bytes);
+    for (int i = 0; i < program->nest.steps.count; i++) {
+        program->values[i].bytes = round_up(bytes[i], target->boundary);
+        program->buffer_bytes = MAX(program->buffer_bytes, program->values[i].bytes);
+    }
+}
+
 void place_values(Program *program, const Target *target) {
-    if (target->loop_rules)
+    if (target->shared_bytes)
+        place_in_shared_memory(program, target);
+    else if (target->loop_rules)
         place_loop_by_loop(program, target);
     else
         place_step_by_step(program, target);
@@ -151,6 +163,7 @@ typedef struct Lifetimes {
     int *last_use; /* by buffer: a launch's number, counted from 1; 0 once it is freed */
     bool *placed;
     int launch;
+    int64_t unshared_bytes;
     Space space;
 } Lifetimes;
 
@@ -176,7 +189,8 @@ static void take_and_return(Lifetimes *lifetimes, const Launch *launch) {
         const Buffer *buffer = *access.buffer;
         if (buffer->kind != BUFFER_WORKSPACE || lifetimes->last_use[buffer->index] != lifetimes->launch)
             continue;
-        space_return(&lifetimes->space, buffer->workspace_offset, buffer_bytes(buffer));
+        if (buffer_bytes(buffer) > lifetimes->unshared_bytes)
+            space_return(&lifetimes->space, buffer->workspace_offset, buffer_bytes(buffer));
         lifetimes->last_use[buffer->index] = 0;
     }
 }
@@ -189,7 +203,8 @@ static void for_each_launch(const Schedule *schedule, Lifetimes *lifetimes,
 
 bool place_buffers(Context *cx, Schedule *schedule) {
     Lifetimes lifetimes = {.last_use = NEW_ARRAY(cx, int, schedule->list.buffers.count),
-                           .placed = NEW_ARRAY(cx, bool, schedule->list.buffers.count)};
+                           .placed = NEW_ARRAY(cx, bool, schedule->list.buffers.count),
+                           .unshared_bytes = schedule->target->unshared_bytes};
     if (!lifetimes.last_use || !lifetimes.placed) return false;
     for_each_launch(schedule, &lifetimes, note_uses);
     for_each_launch(schedule, &lifetimes, take_and_return);

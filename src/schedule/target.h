@@ -5,6 +5,7 @@
 #include "fuse/fuse.h"
 
 typedef struct Target Target;
+struct Program;
 
 /* For a machine that the usual tiles do not suit. */
 typedef struct Tiler {
@@ -37,11 +38,15 @@ struct Target {
     bool repeats_cheap_steps;    /* in every tile, since a phase to materialise them would cost more */
     const LoopRules *loop_rules; /* NULL where each step sweeps the tile by itself */
     const Tiler *tiler;          /* or NULL */
+    /* For a machine that holds a whole tile in registers, or NULL. Its buffer is shared memory, and this
+     * gives the bytes of it that each step needs while it runs. */
+    void (*shared_bytes)(const struct Program *program, const Target *target, int64_t *by_step);
 
     int cores;             /* 0: as many as the run has threads */
     int64_t core_elements; /* less work than this is not worth another core */
     int simt_threads;      /* in a core, which run slice assignments; 0 without SIMT */
 
+    int64_t unshared_bytes;       /* a buffer this small is never reused, so launches need not wait for it */
     bool calls_on_device;         /* library calls are not left to the host */
     const struct ModelHook *hook; /* its rewrites and limits, for the runtime to apply; or NULL */
 };

@@ -14,8 +14,7 @@ enum {
     WANTED_TASKS = 256,  /* enough to divide evenly over many cores */
 };
 
-/* The axes of reductions whose result is broadcast along them again. Cutting those costs another sweep. */
-static AxisSet axes_read_again(const Nest *nest) {
+AxisSet axes_read_again(const Nest *nest) {
     AxisSet repeated = 0;
     AxisSet reduced[nest->steps.count]; /* by step: what the reductions before it have removed */
     for (int i = 0; i < nest->steps.count; i++) {

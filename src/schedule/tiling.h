@@ -9,5 +9,7 @@
 AxisSet choose_tile(const Nest *nest, const Target *target, int64_t tile[MAX_AXES]);
 /* Completes a launch whose tile is chosen, and sets `swept`. */
 void choose_tasks(Program *program, const Target *target);
+/* The axes of reductions whose result is broadcast along them again. Cutting those costs another sweep. */
+AxisSet axes_read_again(const Nest *nest);
 
 #endif

@@ -92,6 +92,7 @@ static bool verify_layout(const Verifier *verifier, const Step *step) {
         inner = value->strides[axis] * value->repeats[axis];
     }
     const LoopRules *rules = verifier->target->loop_rules;
+    if (verifier->target->shared_bytes) return true;
     if (rules ? !value->bytes : step_holder(verifier->target, step) != step) return true;
     if (value->place % boundary) return refuse(verifier, step, NULL, "is off the %d-byte boundary", boundary);
     if (value_reach(step, value) + (rules ? rules->slack : 0) > value->bytes || value->place < 0 ||
@@ -304,6 +305,21 @@ static bool verify_loops(const Verifier *verifier) {
     return true;
 }
 
+static bool verify_shared_memory(const Verifier *verifier) {
+    const Program *program = verifier->program;
+    const Target *target = verifier->target;
+    int64_t needed[program->nest.steps.count];
+    target->shared_bytes(program, target, needed);
+    for (int i = 0; i < program->nest.steps.count; i++) {
+        const TileValue *value = &program->values[i];
+        if (value->bytes < needed[i] || value->place < 0 || value->place % target->boundary ||
+            value->place + value->bytes > MIN(program->buffer_bytes, target->buffer_bytes))
+            return refuse(verifier, program->nest.steps.items[i], NULL,
+                          "overflows its room in shared memory");
+    }
+    return true;
+}
+
 bool verify_program(const Program *program, const Target *target, Error *error) {
     Verifier verifier = {program, target, error, 0};
     for (int axis = 0; axis < program->nest.axis_count; axis++)
@@ -320,5 +336,6 @@ bool verify_program(const Program *program, const Target *target, Error *error) 
         program->buffer_bytes > target->buffer_bytes - program->tiling.simt.cache_bytes)
         return refuse(&verifier, program->nest.steps.items[0], NULL,
                       "starts a tile that overflows the buffer");
+    if (target->shared_bytes) return verify_shared_memory(&verifier);
     return target->loop_rules ? verify_loops(&verifier) : verify_lifetimes(&verifier);
 }

@@ -12,6 +12,8 @@ const Target *target_cpu(void);
 const Target *target_vm(void);
 
 const Target *target_cuda(void);
+/* For GPUs before compute capability 9.0. */
+const Target *target_cuda_without_clusters(void);
 const Target *target_ascend950(void);
 const Target *target_ascend_a2(void);
 

@@ -1,10 +1,11 @@
 """What is particular to CUDA tensors: streams, graphs, late faults and PyTorch's allocator."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
 from torch.testing import assert_close
-
-import fusel
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -39,14 +40,16 @@ def test_a_warm_call_is_captured_in_a_graph():
     assert_close(y, columns_normalised(x, scale), rtol=1e-4, atol=1e-4)
 
 
-def test_the_next_call_reports_an_index_out_of_range():
-    function, table = compiled(lambda table, ids: table[ids] + 1), torch.randn(5, 8, device="cuda")
-    good, bad = torch.tensor([[1, 4], [1, 5]], device="cuda").unbind()
-    function(table, bad.clone())
-    torch.cuda.synchronize()
-    with pytest.raises(fusel.Error, match="an earlier run failed"):
-        function(table, good.clone())
-    assert_close(function(table, good.clone()), table[good] + 1)
+OUT_OF_RANGE = """
+import pytest, torch
+function = torch.compile(lambda table, ids: table[ids] + 1, backend="fusel", fullgraph=True)
+with pytest.raises(RuntimeError):
+    function(torch.randn(5, 8, device="cuda"), torch.tensor([1, 5], device="cuda")).cpu()
+"""
+
+
+def test_an_index_out_of_range_fails_before_the_result_is_seen():
+    subprocess.run([sys.executable, "-c", OUT_OF_RANGE], check=True)
 
 
 def test_an_unaligned_view_gives_the_same_bits():

@@ -37,6 +37,12 @@ static Schedule *statistics_plan(GraphCase *test, const Engine *engine) {
     return schedule_graph(graph, engine->target());
 }
 
+static Schedule *long_row_plan(GraphCase *test, const Engine *engine) {
+    Node *x = case_input(test, FUSEL_FLOAT32, (Shape){2, {2, 8192}});
+    case_output(test, graph_reduce(test->graph, PRIM_ADD, x, AXIS(1), true));
+    return schedule_graph(test->graph, engine->target());
+}
+
 static LibraryCall *library_call_of(const Schedule *schedule) {
     LibraryCall *call = schedule->launches.items[schedule->launches.count - 1].library;
     assert_non_null(call);
@@ -80,6 +86,10 @@ static void overwrite_tile_value(Schedule *schedule) {
     reductions[1]->place = reductions[0]->place;
 }
 
+static void shrink_buffer(Schedule *schedule) {
+    schedule->launches.items[0].program->buffer_bytes /= 2;
+}
+
 static void drop_first_loop(Schedule *schedule) {
     LoopList *loops = &schedule->launches.items[0].program->loops;
     loops->items++, loops->count--;
@@ -112,11 +122,18 @@ TEST(every_engine_refuses_a_corrupt_plan) {
         {product_plan, run_last_launch_first, "is read before it is written"},
         {scatter_plan, move_operand_on, "the scatter has an operand that reaches outside its buffer"},
         {scatter_plan, shorten_result, "the scatter has a result that does not fit its buffer"},
-        {statistics_plan, overwrite_tile_value, "before its last read"},
     };
     for (const Engine *const *engine = engines; *engine; engine++)
         for (size_t i = 0; i < sizeof corruptions / sizeof *corruptions; i++)
             assert_refused(*engine, corruptions[i]);
+}
+
+TEST(every_engine_refuses_a_tile_whose_places_are_wrong) {
+    for (const Engine *const *engine = engines; *engine; engine++)
+        assert_refused(*engine,
+                       (*engine)->target()->shared_bytes
+                           ? (Corruption){long_row_plan, shrink_buffer, "overflows its room in shared memory"}
+                           : (Corruption){statistics_plan, overwrite_tile_value, "before its last read"});
 }
 
 TEST(engines_with_loops_refuse_one_that_reads_what_none_has_made) {
@@ -145,6 +162,7 @@ TEST(the_verified_places_are_those_that_run) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_engine_refuses_a_corrupt_plan),
+        cmocka_unit_test(every_engine_refuses_a_tile_whose_places_are_wrong),
         cmocka_unit_test(engines_with_loops_refuse_one_that_reads_what_none_has_made),
         cmocka_unit_test(the_verified_places_are_those_that_run)};
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,4 @@
-/* The frame of a kernel: a block runs one task of the Program, tile by tile. */
+/* The frame of a kernel: a block, or a cluster of blocks, runs one task of the Program, tile by tile. */
 #include <inttypes.h>
 
 #include "base/numbers.h"
@@ -104,8 +104,8 @@ static bool write_sweep(CudaWriter *writer, AxisSet all) {
     const Program *program = writer->program;
     const char *chunks = index_number(writer, program->tiling.chunk_count, "chunk_count");
     const char *length = index_number(writer, program->tiling.chunk_tiles, "chunk_tiles");
-    LINE(writer, "const Index chunk = (Index)(blockIdx.x %% %s);", chunks);
-    write_tile_bounds(writer, all & ~program->swept, FORMAT(writer, "blockIdx.x / %s", chunks));
+    LINE(writer, "const Index chunk = (Index)(task %% %s);", chunks);
+    write_tile_bounds(writer, all & ~program->swept, FORMAT(writer, "task / %s", chunks));
     for_each_accumulator(writer, start_reduction);
     emit_open(writer->emitter, "for (Index tile = chunk * %s; tile < (chunk + 1) * %s && tile < %s; tile++)",
               length, length, index_number(writer, program->tiling.swept_tiles, "swept_tiles"));
@@ -120,23 +120,26 @@ static bool write_sweep(CudaWriter *writer, AxisSet all) {
 static bool write_body(CudaWriter *writer) {
     Emitter *emitter = writer->emitter;
     AxisSet all = ALL_AXES(writer->program->nest.axis_count);
-    text_print(&emitter->declarations, "    typedef %s Index;\n    enum { THREADS = %d };\n",
-               needs_wide_indices(writer->program) ? "int64_t" : "int32_t", writer->spread.block);
-    emit_declare(emitter, "const int", "thread", "threadIdx.x");
+    text_print(&emitter->declarations, "    typedef %s Index;\n    enum { THREADS = %d, CLUSTER = %d };\n",
+               needs_wide_indices(writer->program) ? "int64_t" : "int32_t", writer->spread.block,
+               writer->spread.cluster);
+    emit_declare(emitter, "const int", "thread",
+                 writer->spread.cluster > 1 ? "blockIdx.x % CLUSTER * THREADS + threadIdx.x" : "threadIdx.x");
     LINE(writer, "STOP_AFTER_A_FAULT();");
     if (!all) LINE(writer, "if (thread) return;"); /* the others might load what it has stored */
-    if (!writer->program->swept) write_tile_bounds(writer, all, "blockIdx.x");
+    if (!writer->program->swept) write_tile_bounds(writer, all, "task");
     if (writer->program->swept ? !write_sweep(writer, all) : !write_tile(writer)) return false;
     if (writer->kernel->faulting.count)
         LINE(writer, "report_fault(fault, pointers[%d], pointers[%d]);", FAULT_WORD, FAULT_REPORT);
-    if (writer->shared_bytes)
-        text_print(&emitter->declarations, "    __shared__ __align__(8) char shared[%" PRId64 "];\n",
-                   writer->shared_bytes);
+    int64_t shared_bytes = writer->program->buffer_bytes;
+    if (shared_bytes) text_print(&emitter->declarations, "    SHARED_MEMORY(%" PRId64 ");\n", shared_bytes);
     return true;
 }
 
 /* Only the text and the arguments go to `cx`. */
-static bool keep_kernel(Context *cx, Emitter *emitter, GpuKernel *kernel) {
+static bool keep_kernel(Context *cx, const CudaWriter *writer) {
+    Emitter *emitter = writer->emitter;
+    GpuKernel *kernel = writer->kernel;
     const char *text = emitter_finish(emitter);
     if (!text) return false;
     const KernelArguments *arguments = &emitter->arguments;
@@ -145,32 +148,45 @@ static bool keep_kernel(Context *cx, Emitter *emitter, GpuKernel *kernel) {
         if (!LIST_PUSH(cx, kernel->numbers, arguments->launch.items[i])) return false;
     for (int i = 0; i < arguments->addressed.count; i++) {
         const Step *step = arguments->addressed.items[i];
-        if (!LIST_PUSH(cx, kernel->pointers, (GpuPointer){.address = step ? &step->address : NULL}))
-            return false;
+        GpuPointer pointer = {0};
+        if (step) pointer = (GpuPointer){&step->address, .packs = writer->packs[step->index]};
+        if (!LIST_PUSH(cx, kernel->pointers, pointer)) return false;
     }
     kernel->faulting.items =
         context_copy(cx, kernel->faulting.items, (size_t)kernel->faulting.count, sizeof(FaultingStep));
     return context_ok(cx);
 }
 
-bool cuda_emit_program(Context *cx, const Program *program, GpuKernels *kernels) {
+bool cuda_emit_program(Context *cx, const Program *program, const Target *target, GpuKernels *kernels) {
     Context brief = {.error = cx->error};
     Emitter emitter = emitter_start(&brief, program);
-    Spread spread = spread_for(program);
-    GpuKernel kernel = {
-        .support = "codegen/cuda/support.h", .threads = spread.block, .blocks = program->tiling.task_count};
+    Spread spread = spread_for(program, target);
+    GpuKernel kernel = {.support = "codegen/cuda/support.h",
+                        .threads = spread.block,
+                        .cluster = spread.cluster,
+                        .tasks = program->tiling.task_count};
     CudaWriter writer = {&emitter,
                          program,
                          &kernel,
                          spread,
                          program->nest.axis_count - 1,
-                         .values = NEW_ARRAY(&brief, CudaValue *, program->nest.steps.count)};
+                         .values = NEW_ARRAY(&brief, CudaValue *, program->nest.steps.count),
+                         .packs = NEW_ARRAY(&brief, uint64_t, program->nest.steps.count)};
     emit_launch_entry(&emitter, 0); /* GUARD_NUMBER */
     while (emitter.arguments.addressed.count < FIRST_OWN_POINTER &&
            LIST_PUSH(&brief, emitter.arguments.addressed, NULL))
         continue;
-    bool done = context_ok(cx) && write_body(&writer) && keep_kernel(cx, &emitter, &kernel) &&
-                LIST_PUSH(cx, *kernels, kernel);
+    bool done =
+        context_ok(cx) && write_body(&writer) && keep_kernel(cx, &writer) && LIST_PUSH(cx, *kernels, kernel);
     context_release(&brief);
     return done;
+}
+
+void cuda_define(Unit *unit, const GpuVariant *variant, const char *symbol) {
+    const GpuKernel *kernel = variant->kernel;
+    paste(unit, kernel->support);
+    text_print(&unit->text,
+               "#define MISALIGNED 0x%" PRIx64 "ull\nKERNEL(%s, %d, %d, %d, %d, %d) %s#undef MISALIGNED\n",
+               variant->misaligned, symbol, kernel->threads, kernel->cluster, variant->members,
+               kernel->pointers.count, kernel->numbers.count, kernel->text);
 }

@@ -88,7 +88,8 @@ static void write_load_in_part(Parts *parts, const Role *role, const CudaValue *
         if (axis == parts->axis) index = FORMAT(writer, "(%s%s)", parts->index, has_lane ? " + v" : "");
         offset = emit_sum(emitter, offset, emit_product(emitter, index, stride_in_part(parts, role, axis)));
     }
-    write_load_at(writer, value, grain, inside(writer, parts->concat, value->step->span),
+    int bit = grain == BY_PACK ? packing_bit(writer, role->steps, parts->count) : -1;
+    write_load_at(writer, value, bit, inside(writer, parts->concat, value->step->span),
                   FORMAT(writer, "((const %s *)pointers[%d + %s])", c_type(value->step), first, parts->part),
                   offset);
 }

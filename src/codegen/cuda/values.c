@@ -5,8 +5,6 @@
 #include "base/numbers.h"
 #include "codegen/cuda/writer.h"
 
-enum { EXCHANGED_AT_ONCE = 4 }; /* values that a thread puts in shared memory between two barriers */
-
 CudaValue *value_new(CudaWriter *writer, const Step *step) {
     CudaValue *value = NEW(writer->emitter->cx, CudaValue);
     if (!value) return NULL;
@@ -18,8 +16,7 @@ CudaValue *value_new(CudaWriter *writer, const Step *step) {
 }
 
 void declare_value(CudaWriter *writer, const CudaValue *value) {
-    LINE(writer, "%s %s[%d];", c_type(value->step), value->name,
-         held_count(writer, value->step->span, BY_ELEMENT));
+    LINE(writer, "%s %s[%d];", c_type(value->step), value->name, held_count(writer, value->step->span));
 }
 
 static void write_fault_check(CudaWriter *writer, const CudaValue *value, const char *const *operands) {
@@ -33,6 +30,12 @@ static void write_fault_check(CudaWriter *writer, const CudaValue *value, const 
          both(writer, inside(writer, value, step->span), faults), emit_launch_entry(emitter, 0));
 }
 
+static bool narrows_in_pairs(const CudaWriter *writer, const Step *step, const Step *operand) {
+    return step->prim == PRIM_CAST && (step->dtype == FUSEL_FLOAT16 || step->dtype == FUSEL_BFLOAT16) &&
+           operand->dtype == FUSEL_FLOAT32 && operand->span == step->span &&
+           held_count(writer, step->span) % 2 == 0;
+}
+
 void write_compute(CudaWriter *writer, const CudaValue *value, const CudaValue *const *operands) {
     const Step *step = value->step;
     const char *elements[3] = {"", "", ""};
@@ -40,8 +43,12 @@ void write_compute(CudaWriter *writer, const CudaValue *value, const CudaValue *
     DType from = step->operands[step->operand_count - 1]->dtype;
     if (step->faults) write_fault_check(writer, value, elements);
     declare_value(writer, value);
-    LINE(writer, "%s%s = %s;", each(writer, step->span, BY_ELEMENT), element(writer, value),
-         emit_primitive(writer->emitter, step->prim, from, step->dtype, elements));
+    if (narrows_in_pairs(writer, step, operands[0]->step))
+        LINE(writer, "NARROW_PAIRS(%s, %s, %s, %d)", emit_dtype_id(step->dtype), value->name,
+             operands[0]->name, held_count(writer, step->span));
+    else
+        LINE(writer, "%s%s = %s;", each(writer, step->span, BY_ELEMENT), element(writer, value),
+             emit_primitive(writer->emitter, step->prim, from, step->dtype, elements));
 }
 
 /* Every part is computed everywhere, and replaces the earlier ones from where it starts. */
@@ -80,13 +87,15 @@ void start_reduction(CudaWriter *writer, const CudaValue *value) {
 void finish_reduction(CudaWriter *writer, const CudaValue *value) {
     const Step *step = value->step;
     int team = spread_team(&writer->spread, writer->innermost + 1, step->axes);
-    int count = held_count(writer, step->span, BY_ELEMENT), batch = MIN(count, EXCHANGED_AT_ONCE);
-    const char *arguments = FORMAT(writer, "%s, %s_%s, %s, %d", c_type(step), emit_prim_id(step->prim),
-                                   emit_dtype_id(step->dtype), value->name, count);
-    if (team % WARP) LINE(writer, "REDUCE_IN_WARP(%s, %d)", arguments, team % WARP);
-    if (team < WARP) return;
-    LINE(writer, "REDUCE_ACROSS_WARPS(%s, %d, %d)", arguments, team - team % WARP, batch);
-    writer->shared_bytes = MAX(writer->shared_bytes, batch * writer->spread.block * dtype_size(step->dtype));
+    int batch = exchanged_at_once(writer->program, &writer->spread, step), block = writer->spread.block;
+    const char *arguments =
+        FORMAT(writer, "%s, %s_%s, %s, %d, %d", c_type(step), emit_prim_id(step->prim),
+               emit_dtype_id(step->dtype), value->name, held_count(writer, step->span), team);
+    if (team % WARP) LINE(writer, "REDUCE_IN_WARP(%s)", arguments);
+    if (team % block >= WARP)
+        LINE(writer, "REDUCE_ACROSS_WARPS(%s, %d, %s)", arguments, batch, place_of(writer, step));
+    if (team >= block)
+        LINE(writer, "REDUCE_ACROSS_BLOCKS(%s, %d, %s)", arguments, batch, place_of(writer, step));
 }
 
 /* One that accumulates gets only the thread's own terms of this tile. */
@@ -126,14 +135,14 @@ static bool write_step(CudaWriter *writer, CudaValue *value) {
 const CudaValue *write_value(CudaWriter *writer, const Step *step, const int64_t *from) {
     while (step->kind == STEP_BROADCAST || step->kind == STEP_PAD || step->kind == STEP_RESHAPE)
         step = step->operands[0];
-    int64_t place[MAX_AXES] = {0};
-    FOR_EACH_AXIS (axis, step->span) place[axis] = from[axis];
-    for (const CudaValue *known = writer->values[step->index]; known; known = known->other_place)
-        if (memcmp(known->from, place, sizeof place) == 0) return known;
+    int64_t offset[MAX_AXES] = {0};
+    FOR_EACH_AXIS (axis, step->span) offset[axis] = from[axis];
+    for (const CudaValue *known = writer->values[step->index]; known; known = known->other_offset)
+        if (memcmp(known->from, offset, sizeof offset) == 0) return known;
     CudaValue *value = value_new(writer, step);
     if (!value) return NULL;
-    memcpy(value->from, place, sizeof place);
-    value->other_place = writer->values[step->index];
+    memcpy(value->from, offset, sizeof offset);
+    value->other_offset = writer->values[step->index];
     writer->values[step->index] = value;
     return write_step(writer, value) ? value : NULL;
 }

@@ -7,15 +7,15 @@
 
 #include "codegen/cuda/cuda.h"
 #include "codegen/emitter.h"
-#include "targets/cuda/spread.h"
+#include "targets/cuda/shared_memory.h"
 
-/* A step, as it is read at one place. Within a part of a concat, its index 0 is at the loop index `from`.
+/* A step, as it is read at one offset. Within a part of a concat, its index 0 is at the loop index `from`.
  * Elements that lie outside the step or the tile are computed too, but nothing depends on them. */
 typedef struct CudaValue {
     const Step *step;
     int64_t from[MAX_AXES];
     const char *name;
-    struct CudaValue *other_place; /* of the same step */
+    struct CudaValue *other_offset; /* of the same step */
 } CudaValue;
 
 typedef struct CudaWriter {
@@ -26,7 +26,8 @@ typedef struct CudaWriter {
     int innermost;
     CudaValue **values; /* by step index */
     int value_count;
-    int64_t shared_bytes; /* that the array `shared` must have; a barrier follows each use of it */
+    int packed_count; /* of the tensors that are moved by packs */
+    uint64_t *packs;  /* by step index: see GpuPointer */
 } CudaWriter;
 
 #define FORMAT(writer, ...) emit_format((writer)->emitter, __VA_ARGS__)
@@ -36,7 +37,12 @@ static inline const char *c_type(const Step *step) {
     return dtype_info[step->dtype].c_type;
 }
 
-/* places.c: indices and bounds */
+/* The step's place in shared memory. */
+static inline const char *place_of(CudaWriter *writer, const Step *step) {
+    return FORMAT(writer, "(shared + %d)", (int)writer->program->values[step->index].place);
+}
+
+/* indices.c: indices and bounds */
 
 typedef enum Grain { BY_ELEMENT, BY_PACK } Grain;
 
@@ -45,7 +51,7 @@ const char *index_number(CudaWriter *writer, int64_t number, const char *name);
 /* The loops over a thread's share of these axes, each followed by a space. */
 const char *each(CudaWriter *writer, AxisSet axes, Grain grain);
 /* The elements that a thread holds of a value with this span, and which of them the loops are at. */
-int held_count(const CudaWriter *writer, AxisSet span, Grain grain);
+int held_count(const CudaWriter *writer, AxisSet span);
 const char *held_index(CudaWriter *writer, AxisSet span, Grain grain);
 const char *element(CudaWriter *writer, const CudaValue *value);
 /* Which of the threads along an axis this one is. */
@@ -72,9 +78,11 @@ const char *combined(CudaWriter *writer, const Step *reduction, const char *a, c
 
 /* accesses.c */
 
-/* Declares the value and loads it from `base + offset`, which is of the given grain. */
-void write_load_at(CudaWriter *writer, const CudaValue *value, Grain grain, const char *inside,
-                   const char *base, const char *offset);
+/* The bit of MISALIGNED for the steps that share one access by packs. */
+int packing_bit(CudaWriter *writer, const Step *const *steps, int count);
+/* Declares the value and loads it from `base + offset`: by packs if it has a bit, and by elements for -1. */
+void write_load_at(CudaWriter *writer, const CudaValue *value, int bit, const char *inside, const char *base,
+                   const char *offset);
 /* `index` is a gather's, and otherwise NULL. */
 void write_load(CudaWriter *writer, const CudaValue *value, const CudaValue *index);
 void write_iota(CudaWriter *writer, const CudaValue *value);

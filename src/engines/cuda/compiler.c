@@ -1,9 +1,10 @@
 #include "engines/cuda/compiler.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #include "base/numbers.h"
-#include "engines/cuda/libraries.h"
+#include "base/thread_state.h"
 
 /* IEEE arithmetic, with nothing contracted. Pasted functions do not say that they are for the device. */
 #define OPTIONS                                                                                            \
@@ -31,19 +32,25 @@ static int best_architecture(Context *cx, const Nvrtc *nvrtc, int architecture) 
     return best;
 }
 
+/* The architecture to build for, or 0 with the cause. */
+static int try_release(Context *cx, const Nvrtc *nvrtc, int architecture, const char **cause) {
+    int best = nvrtc ? best_architecture(cx, nvrtc, architecture) : 0;
+    if (nvrtc && !best) *cause = "it cannot build for this GPU";
+    return best;
+}
+
 bool gpu_compiler_find(Context *cx, int architecture, GpuCompiler *compiler) {
-    const Nvrtc *nvrtc = nvrtc_library();
-    if (!nvrtc)
+    const char *newer = NULL, *older = NULL;
+    int best = try_release(cx, compiler->nvrtc = nvrtc_13_library(&newer), architecture, &newer);
+    if (!best) best = try_release(cx, compiler->nvrtc = nvrtc_12_library(&older), architecture, &older);
+    if (!best)
         return error_set(
             cx->error, FUSEL_UNSUPPORTED,
-            "the engine cuda needs NVRTC (libnvrtc.so.13 or .12, no newer than the driver), which comes "
-            "with the CUDA toolkit and with PyTorch");
-    int major = 0, minor = 0, best = best_architecture(cx, nvrtc, architecture);
-    nvrtc->nvrtcVersion(&major, &minor);
-    if (!best)
-        return error_set(cx->error, FUSEL_UNSUPPORTED,
-                         "NVRTC %d.%d cannot build for compute capability %d.%d", major, minor,
-                         architecture / 10, architecture % 10);
+            "the engine cuda needs an NVRTC for compute capability %d.%d, which comes with the CUDA "
+            "toolkit and with PyTorch. NVRTC 13: %s. NVRTC 12: %s",
+            architecture / 10, architecture % 10, newer, older);
+    int major = 0, minor = 0;
+    compiler->nvrtc->nvrtcVersion(&major, &minor);
     compiler->architecture = context_format(cx, "%s_%d", best == architecture ? "sm" : "compute", best);
     if (!compiler->architecture) return false;
     compiler->identity = context_format(cx, "NVRTC %d.%d %s %s", major, minor, compiler->architecture,
@@ -60,6 +67,7 @@ static char *take(Context *cx, void *program, SizeGetter *get_size, TextGetter *
 }
 
 static bool fail(Context *cx, const Nvrtc *nvrtc, void *program, int status) {
+    if (interrupt_pending()) return error_set(cx->error, FUSEL_INTERRUPTED, "interrupted");
     size_t bytes = 0;
     const char *log =
         program ? take(cx, program, nvrtc->nvrtcGetProgramLogSize, nvrtc->nvrtcGetProgramLog, &bytes) : NULL;
@@ -67,13 +75,28 @@ static bool fail(Context *cx, const Nvrtc *nvrtc, void *program, int status) {
                      "NVRTC could not build a kernel (status %d): %s", status, log ? log : "");
 }
 
+/* NVRTC asks from any thread, and must never hear no after yes. */
+typedef struct Cancellation {
+    const volatile int *interrupt;
+    atomic_bool cancelled;
+} Cancellation;
+
+static int cancels(void *argument, void *reserved __attribute__((unused))) {
+    Cancellation *cancellation = argument;
+    if (*cancellation->interrupt) cancellation->cancelled = true;
+    return cancellation->cancelled;
+}
+
 bool gpu_compile(Context *cx, const GpuCompiler *compiler, const char *source, Bytes *image) {
-    const Nvrtc *nvrtc = nvrtc_library();
+    const Nvrtc *nvrtc = compiler->nvrtc;
     const char *options[] = {context_format(cx, "--gpu-architecture=%s", compiler->architecture), OPTIONS};
     if (!options[0]) return false;
     void *program = NULL;
     int status =
         nvrtc->nvrtcCreateProgram(&program, source, "kernels.cu", COUNT_OF(headers), headers, header_names);
+    Cancellation cancellation = {interrupt_flag(), false};
+    if (!status && cancellation.interrupt && nvrtc->nvrtcSetFlowCallback)
+        status = nvrtc->nvrtcSetFlowCallback(program, cancels, &cancellation);
     if (!status) status = nvrtc->nvrtcCompileProgram(program, COUNT_OF(options), options);
     bool finished = strncmp(compiler->architecture, "sm_", strlen("sm_")) == 0;
     size_t bytes = 0;

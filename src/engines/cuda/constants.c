@@ -39,10 +39,9 @@ static void let_go(void *held) {
     memory_free(resident);
 }
 
-/* The wait makes the copy ready for every stream. */
 static Resident *upload(Resident wanted, Error *error) {
     wanted.copy = gpu_allocate(wanted.device, wanted.bytes, error);
-    if (wanted.copy && gpu_copy_after(wanted.device, NULL, wanted.copy, wanted.data, wanted.bytes, error)) {
+    if (wanted.copy && gpu_upload(wanted.device, wanted.copy, wanted.data, wanted.bytes, error)) {
         Resident *resident = memory_allocate(sizeof *resident);
         if (resident) *resident = wanted;
         if (resident) return resident;

@@ -39,22 +39,25 @@ static bool wait_for(const DeviceQueue *queue, Error *error) {
 }
 
 static bool watch_faults(DeviceQueue *queue, Error *error) {
-    if (queue->fault_report) return true;
-    uint64_t *report = queue->fault_report = gpu_allocate_mapped(sizeof *report, error);
-    if (report) *report = 0;
-    return report != NULL;
+    return queue->fault_report || (queue->fault_report = gpu_allocate_report(error));
 }
 
 static bool take_fault(DeviceQueue *queue, bool *changed, Error *error) {
-    return queue->fault_report && !fault_report_is_clear(queue->fault_report, changed, error);
+    volatile uint64_t *report = queue->fault_report;
+    uint64_t code = report ? *report : 0;
+    if (!code) return false;
+    *report = 0;
+    *changed = fault_is_after_update(code);
+    return !error_set(error, FUSEL_INVALID, "%s", fault_message(code));
 }
 
 static void release(DeviceQueue *queue) {
-    gpu_free_mapped(queue->index, queue->fault_report);
+    gpu_free_report(queue->index, queue->fault_report);
 }
 
 static const QueueOperations streams = {.alignment = GPU_ALIGNMENT,
                                         .choose = gpu_default,
+                                        .upload = gpu_upload,
                                         .enter = enter,
                                         .leave = gpu_leave,
                                         .copy = copy,

@@ -47,13 +47,9 @@ bool fault_code(int launch, const Step *step, bool after_update, int64_t *code, 
     return message != NULL;
 }
 
-bool fault_report_is_clear(volatile uint64_t *report, bool *after_update, Error *error) {
-    uint64_t code = *report;
-    if (!code) return true;
-    *report = 0;
-    *after_update = code & 1;
+const char *fault_message(uint64_t code) {
     pthread_mutex_lock(&messages.lock);
     const Message *message = messages.all.items[(uint32_t)code >> 1];
     pthread_mutex_unlock(&messages.lock);
-    return error_set(error, FUSEL_INVALID, "%s", message->text);
+    return message->text;
 }

@@ -11,8 +11,11 @@ int64_t fault_guard(int launch);
 /* `after_update`: a variable may have been written by the time that the step faults. */
 bool fault_code(int launch, const Step *step, bool after_update, int64_t *code, Error *error);
 
-/* A report is a word of mapped memory, which is 0 until a kernel faults. If one has, this clears it, sets the
- * error and `after_update`, and returns false. */
-bool fault_report_is_clear(volatile uint64_t *report, bool *after_update, Error *error);
+/* For a code that a kernel has reported. */
+const char *fault_message(uint64_t code);
+
+static inline bool fault_is_after_update(uint64_t code) {
+    return code & 1;
+}
 
 #endif

@@ -8,78 +8,115 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/numbers.h"
-
-/* A toolkit's library comes in one version for each major release of CUDA. */
-static const int releases[] = {13, 12};
+#define NOT_THERE ": cannot open shared object file: No such file"
 
 typedef struct Search {
-    const char *name;    /* "nvrtc" is libnvrtc.so.13 */
-    const char *wheel;   /* its folder among NVIDIA's wheels, before CUDA 13 gave them all one */
-    char site[PATH_MAX]; /* the folder of Python packages that PyTorch was loaded from, or "" */
+    void *library;
+    Error failure; /* the first that says more than that a file is not there */
 } Search;
 
-static int note_site(struct dl_phdr_info *library, size_t size __attribute__((unused)), void *argument) {
-    Search *search = argument;
-    const char *inside = strstr(library->dlpi_name, "/torch/lib/");
-    if (!inside) inside = strstr(library->dlpi_name, "/fusel/_native.");
-    if (inside)
-        snprintf(search->site, sizeof search->site, "%.*s", (int)(inside - library->dlpi_name),
-                 library->dlpi_name);
-    return inside != NULL;
-}
-
-PRINTF_LIKE(2) static void *open_path(int flags, const char *format, ...) {
+/* Tries the path unless the library is found already. */
+PRINTF_LIKE(3) static void try_path(Search *search, int flags, const char *format, ...) {
     char path[PATH_MAX];
     va_list args;
     va_start(args, format);
     int length = vsnprintf(path, sizeof path, format, args);
     va_end(args);
-    return length < PATH_MAX ? dlopen(path, RTLD_NOW | RTLD_LOCAL | flags) : NULL;
+    if (search->library || length >= PATH_MAX) return;
+    search->library = dlopen(path, RTLD_NOW | RTLD_LOCAL | flags);
+    const char *cause = search->library ? NULL : dlerror();
+    if (cause && (strncmp(cause, path, (size_t)length) != 0 || !strstr(cause + length, NOT_THERE)))
+        error_set(&search->failure, FUSEL_UNSUPPORTED, "%s", cause);
 }
 
-static void *open_release(const Search *search, int release) {
-    const char *name = search->name, *home = secure_getenv("CUDA_HOME");
-    void *library = open_path(0, "lib%s.so.%d", name, release);
-    if (!library && *search->site)
-        library = open_path(0, "%s/nvidia/cu%d/lib/lib%s.so.%d", search->site, release, name, release);
-    if (!library && *search->site)
-        library = open_path(0, "%s/nvidia/%s/lib/lib%s.so.%d", search->site, search->wheel, name, release);
-    return library ? library
-                   : open_path(0, "%s/lib64/lib%s.so.%d", home && *home ? home : "/usr/local/cuda", name,
-                               release);
+/* The folder of Python packages that PyTorch or fusel was loaded from. */
+static int note_site(struct dl_phdr_info *library, size_t size __attribute__((unused)), void *site) {
+    const char *inside = strstr(library->dlpi_name, "/torch/lib/");
+    if (!inside) inside = strstr(library->dlpi_name, "/fusel/_native.");
+    if (inside) snprintf(site, PATH_MAX, "%.*s", (int)(inside - library->dlpi_name), library->dlpi_name);
+    return inside != NULL;
 }
 
-/* A copy that the process has already is known to suit its driver. Otherwise take none that is too new for
- * it. */
-static void *open_from_toolkit(const char *name, const char *wheel) {
-    Search search = {.name = name, .wheel = wheel};
-    void *library = NULL;
-    for (int i = 0; !library && i < COUNT_OF(releases); i++)
-        library = open_path(RTLD_NOLOAD, "lib%s.so.%d", name, releases[i]);
+/* `wheel` is its folder among NVIDIA's wheels, where it is not in the one that CUDA 13 gave to most. */
+static void search_folders(Search *search, const char *file, const char *wheel) {
+    char site[PATH_MAX] = "";
+    const char *home = secure_getenv("CUDA_HOME");
+    dl_iterate_phdr(note_site, site);
+    try_path(search, 0, "%s", file);
+    if (*site) try_path(search, 0, "%s/nvidia/cu13/lib/%s", site, file);
+    if (*site) try_path(search, 0, "%s/nvidia/%s/lib/%s", site, wheel, file);
+    try_path(search, 0, "%s/lib64/%s", home && *home ? home : "/usr/local/cuda", file);
+    if (!search->library) error_set(&search->failure, FUSEL_UNSUPPORTED, "%s was not found", file);
+}
+
+/* A copy that the process has already is known to suit its driver. Otherwise take none that is too new. */
+static void search_toolkit(Search *search, const char *file, const char *wheel, int release) {
     int version = INT_MAX;
-    if (driver_library()) driver_library()->cuDriverGetVersion(&version);
-    dl_iterate_phdr(note_site, &search);
-    for (int i = 0; !library && i < COUNT_OF(releases); i++)
-        if (releases[i] <= version / 1000) library = open_release(&search, releases[i]);
-    return library;
+    if (driver_library(NULL)) driver_library(NULL)->cuDriverGetVersion(&version);
+    try_path(search, RTLD_NOLOAD, "%s", file);
+    if (release <= version / 1000)
+        search_folders(search, file, wheel);
+    else
+        error_set(&search->failure, FUSEL_UNSUPPORTED, "%s is too new for the driver", file);
+}
+
+static void search_cublas(Search *search) {
+    try_path(search, RTLD_NOLOAD, "libcublas.so.12");
+    search_toolkit(search, "libcublas.so.13", "cublas", 13);
+    search_toolkit(search, "libcublas.so.12", "cublas", 12);
+}
+
+/* NVRTC opens its builtins by name alone, so from a folder that is not on the library path it finds them only
+ * if they are loaded. If they are missing, its log will say so. */
+static void search_nvrtc(Search *search, const char *file, int release, Nvrtc *functions) {
+    search_toolkit(search, file, "cuda_nvrtc", release);
+    if (!search->library) return;
+#define AS_OPTIONAL(symbol, ...) functions->symbol = (int (*)(__VA_ARGS__))dlsym(search->library, #symbol);
+    NVRTC_LATER_FUNCTIONS(AS_OPTIONAL)
+    AS_OPTIONAL(nvrtcVersion, int *, int *)
+    char folder[PATH_MAX];
+    int major = 0, minor = 0;
+    if (functions->nvrtcVersion && !functions->nvrtcVersion(&major, &minor) &&
+        !dlinfo(search->library, RTLD_DI_ORIGIN, folder))
+        try_path(&(Search){0}, 0, "%s/libnvrtc-builtins.so.%d.%d", folder, major, minor);
+}
+
+static void *look_up(Search *search, const char *symbol) {
+    void *function = dlsym(search->library, symbol);
+    if (function) return function;
+    error_clear(&search->failure);
+    error_set(&search->failure, FUSEL_UNSUPPORTED, "it is too old (%s)", dlerror());
+    return NULL;
 }
 
 /* Defines NAME_library(), which is NULL unless the library has every function. */
-#define AS_LOOKUP(symbol, ...) &&(functions.symbol = (int (*)(__VA_ARGS__))dlsym(library, #symbol))
-#define DEFINE_LIBRARY(name, Type, FUNCTIONS, opening)               \
-    static const Type *name##_found;                                 \
-    static void open_##name(void) {                                  \
-        static Type functions;                                       \
-        void *library = opening;                                     \
-        if (library FUNCTIONS(AS_LOOKUP)) name##_found = &functions; \
-    }                                                                \
-    const Type *name##_library(void) {                               \
-        static pthread_once_t once = PTHREAD_ONCE_INIT;              \
-        pthread_once(&once, open_##name);                            \
-        return name##_found;                                         \
+#define AS_LOOKUP(symbol, ...) &&(functions->symbol = (int (*)(__VA_ARGS__))look_up(search, #symbol))
+#define DEFINE_LIBRARY(name, Type, FUNCTIONS, searching)    \
+    static struct {                                         \
+        Search search;                                      \
+        Type functions;                                     \
+        bool usable;                                        \
+    } name;                                                 \
+    static void open_##name(void) {                         \
+        Search *search = &name.search;                      \
+        Type *functions = &name.functions;                  \
+        searching;                                          \
+        name.usable = search->library FUNCTIONS(AS_LOOKUP); \
+    }                                                       \
+    const Type *name##_library(const char **cause) {        \
+        static pthread_once_t once = PTHREAD_ONCE_INIT;     \
+        pthread_once(&once, open_##name);                   \
+        if (cause) *cause = name.search.failure.message;    \
+        return name.usable ? &name.functions : NULL;        \
     }
 
-DEFINE_LIBRARY(driver, Driver, DRIVER_FUNCTIONS, dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL))
-DEFINE_LIBRARY(nvrtc, Nvrtc, NVRTC_FUNCTIONS, open_from_toolkit("nvrtc", "cuda_nvrtc"))
-DEFINE_LIBRARY(cublas, Cublas, CUBLAS_FUNCTIONS, open_from_toolkit("cublas", "cublas"))
+static void search_driver(Search *search) {
+    try_path(search, 0, "libcuda.so.1");
+    if (!search->library) error_set(&search->failure, FUSEL_UNSUPPORTED, "libcuda.so.1 is not installed");
+}
+
+DEFINE_LIBRARY(driver, Driver, DRIVER_FUNCTIONS, search_driver(search))
+DEFINE_LIBRARY(nvrtc_13, Nvrtc, NVRTC_FUNCTIONS, search_nvrtc(search, "libnvrtc.so.13", 13, functions))
+DEFINE_LIBRARY(nvrtc_12, Nvrtc, NVRTC_FUNCTIONS, search_nvrtc(search, "libnvrtc.so.12", 12, functions))
+DEFINE_LIBRARY(cublas, Cublas, CUBLAS_FUNCTIONS, search_cublas(search))
+DEFINE_LIBRARY(cudnn, Cudnn, CUDNN_FUNCTIONS, search_folders(search, "libcudnn.so.9", "cudnn"))

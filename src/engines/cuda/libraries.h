@@ -12,16 +12,23 @@ typedef struct Driver {
 
 typedef struct Nvrtc {
     NVRTC_FUNCTIONS(AS_MEMBER)
+    NVRTC_LATER_FUNCTIONS(AS_MEMBER) /* or NULL */
 } Nvrtc;
 
 typedef struct Cublas {
     CUBLAS_FUNCTIONS(AS_MEMBER)
 } Cublas;
+
+typedef struct Cudnn {
+    CUDNN_FUNCTIONS(AS_MEMBER)
+} Cudnn;
 #undef AS_MEMBER
 
-/* NULL if the library is not installed. Each is looked for once, and stays open. */
-const Driver *driver_library(void);
-const Nvrtc *nvrtc_library(void);
-const Cublas *cublas_library(void);
+/* Each is looked for once, and stays open. NULL if it cannot be used; `cause` may be NULL, or is told why. */
+const Driver *driver_library(const char **cause);
+const Nvrtc *nvrtc_13_library(const char **cause);
+const Nvrtc *nvrtc_12_library(const char **cause);
+const Cublas *cublas_library(const char **cause);
+const Cudnn *cudnn_library(const char **cause);
 
 #endif

@@ -1,27 +1,28 @@
 #include "engines/cuda/toolchain.h"
 
+#include <inttypes.h>
+
 #include "codegen/cache/loader.h"
-#include "codegen/paste.h"
 #include "engines/cuda/compiler.h"
 #include "engines/cuda/gpu.h"
 #include "engines/cuda/libraries.h"
 
 typedef struct CudaToolchain {
     Toolchain base;
-    Variant variant;
+    int device;
     GpuCompiler compiler;
 } CudaToolchain;
 
 static const char *identify(Toolchain *base) {
     CudaToolchain *toolchain = (CudaToolchain *)base;
-    return gpu_compiler_find(base->cx, gpu_architecture(toolchain->variant.device), &toolchain->compiler)
+    return gpu_compiler_find(base->cx, gpu_architecture(toolchain->device), &toolchain->compiler)
                ? toolchain->compiler.identity
                : NULL;
 }
 
 /* Returns the driver's status for the module, or else for a kernel that is still missing. */
 static int open_module(Bytes image, const WantedKernels *kernels) {
-    const Driver *driver = driver_library();
+    const Driver *driver = driver_library(NULL);
     void *module = NULL;
     int failure = driver->cuModuleLoadData(&module, image.data);
     if (failure) return failure;
@@ -43,31 +44,26 @@ static bool build_module(Toolchain *base, const DiskCache *cache __attribute__((
                          const WantedKernels *kernels, Bytes *image) {
     const CudaToolchain *toolchain = (CudaToolchain *)base;
     Unit unit = {.text = {.cx = base->cx}};
-    text_print(&unit.text, "#define PACKS_ARE_ALIGNED %d\n", toolchain->variant.aligned);
-    for (int i = 0; i < kernels->count; i++) {
-        const GpuKernel *kernel = kernels->items[i]->source;
-        paste(&unit, kernel->support);
-        text_print(&unit.text, "KERNEL(%s, %d, %d, %d) %s\n", kernels->items[i]->symbol, kernel->threads,
-                   kernel->pointers.count, kernel->numbers.count, kernel->text);
-    }
+    for (int i = 0; i < kernels->count; i++)
+        cuda_define(&unit, kernels->items[i]->source, kernels->items[i]->symbol);
     return context_ok(base->cx) && gpu_compile(base->cx, &toolchain->compiler, unit.text.data, image) &&
            gpu_check(open_module(*image, kernels), "load a kernel", base->cx->error);
 }
 
-bool gpu_load(Context *cx, Variant variant, const GpuKernel *const *kernels, int count, void **functions) {
-    CudaToolchain toolchain = {
-        {cx, context_format(cx, "GPU %d", variant.device), identify, open_entry, build_module},
-        .variant = variant};
+bool gpu_load(Context *cx, int device, const GpuVariant *variants, int count, void **functions) {
+    CudaToolchain toolchain = {{cx, context_format(cx, "GPU %d", device), identify, open_entry, build_module},
+                               .device = device};
     LIST(WantedKernel) wanted = {0};
-    for (int i = 0; i < count; i++) {
-        const GpuKernel *kernel = kernels[i];
+    for (const GpuVariant *variant = variants; variant < variants + count; variant++) {
+        const GpuKernel *kernel = variant->kernel;
         if (!kernel) continue;
-        const char *text = context_format(cx, "%d %d %d %d\n%s", variant.aligned, kernel->threads,
+        const char *text = context_format(cx, "%d %" PRIx64 " %d %d %d %d\n%s", variant->members,
+                                          variant->misaligned, kernel->threads, kernel->cluster,
                                           kernel->pointers.count, kernel->numbers.count, kernel->text);
-        if (!text || !LIST_PUSH(cx, wanted, (WantedKernel){text, .source = kernel})) return false;
+        if (!text || !LIST_PUSH(cx, wanted, (WantedKernel){text, .source = variant})) return false;
     }
     if (!load_kernels(&toolchain.base, wanted.items, wanted.count)) return false;
     for (int i = 0, next = 0; i < count; i++)
-        if (kernels[i]) functions[i] = wanted.items[next++].function;
+        if (variants[i].kernel) functions[i] = wanted.items[next++].function;
     return true;
 }

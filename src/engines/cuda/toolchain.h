@@ -4,13 +4,8 @@
 
 #include "codegen/cuda/cuda.h"
 
-/* Which build of a kernel. */
-typedef struct Variant {
-    int device;   /* which the thread has entered */
-    bool aligned; /* every buffer starts on a multiple of PACK_BYTES */
-} Variant;
-
-/* Sets `functions[i]` for each of `kernels` that is not NULL. They stay loaded until the process ends. */
-bool gpu_load(Context *cx, Variant variant, const GpuKernel *const *kernels, int count, void **functions);
+/* Sets `functions[i]` for each variant that has a kernel. They stay loaded until the process ends. The thread
+ * must have entered the device. */
+bool gpu_load(Context *cx, int device, const GpuVariant *variants, int count, void **functions);
 
 #endif

@@ -62,39 +62,62 @@ static int choose_pack(const Program *program) {
 }
 
 /* Takes up to `most` times as many threads for each of the axes, from the innermost outwards. */
-static void deal_threads(Spread *spread, const int64_t *places, AxisSet axes, int most, int *left) {
+static void deal_threads(Spread *spread, const int64_t *packs, AxisSet axes, int most, int *left) {
     for (int axis = last_axis(axes); axis >= 0; axis = last_axis(axes & ALL_AXES(axis))) {
-        int factor = (int)MIN(power_of_two_from(places[axis]) / spread->threads[axis], MIN(most, *left));
+        int factor = (int)MIN(power_of_two_from(packs[axis]) / spread->threads[axis], MIN(most, *left));
         spread->threads[axis] *= factor;
         *left /= factor;
     }
 }
 
-Spread spread_for(const Program *program) {
+/* Twice the usual fits if only one tensor of float32s or less is as large as the nest. */
+int64_t row_in_a_block(const Nest *nest) {
+    int bytes = 0;
+    for (int i = 0; i < nest->steps.count; i++) {
+        const Step *step = nest->steps.items[i];
+        if (step->span != ALL_AXES(nest->axis_count)) continue;
+        if (dtype_size(step->dtype) > 4) return BLOCK_ELEMENTS;
+        if (step->kind == STEP_LOAD || step->kind == STEP_GATHER) bytes += 4;
+    }
+    return bytes <= 4 ? 2 * BLOCK_ELEMENTS : BLOCK_ELEMENTS;
+}
+
+Spread spread_for(const Program *program, const Target *target) {
     const Nest *nest = &program->nest;
-    if (!nest->axis_count) return (Spread){.block = WARP, .pack = 1};
+    if (!nest->axis_count) return (Spread){.block = WARP, .cluster = 1, .pack = 1};
     int innermost = nest->axis_count - 1;
-    Spread spread = {.pack = choose_pack(program)};
-    int64_t places[MAX_AXES], volume = 1;
+    Spread spread = {.cluster = 1, .pack = choose_pack(program)};
+    int64_t packs[MAX_AXES], volume = 1;
     AxisSet all = ALL_AXES(nest->axis_count), reduced = 0;
     FOR_EACH_AXIS (axis, all) {
-        places[axis] = program->tiling.tile[axis] / (axis == innermost ? spread.pack : 1);
+        packs[axis] = program->tiling.tile[axis] / (axis == innermost ? spread.pack : 1);
         volume *= size_class(program->tiling.tile[axis]);
         spread.threads[axis] = 1;
     }
     for (int i = 0; i < nest->steps.count; i++)
         if (nest->steps.items[i]->kind == STEP_REDUCE) reduced |= nest->steps.items[i]->axes;
 
+    spread.block = volume > USUAL_BLOCK * MOST_HELD ? 2 * USUAL_BLOCK : USUAL_BLOCK;
+    if ((reduced & AXIS(innermost)) && volume > BLOCK_ELEMENTS)
+        spread.cluster =
+            (int)MIN(power_of_two_from(volume) / BLOCK_ELEMENTS, target->row_elements / (2 * BLOCK_ELEMENTS));
+
     /* First a warp along memory; then the axes on which threads need nothing from each other. */
-    int left = spread.block = volume > USUAL_BLOCK * MOST_HELD ? 2 * USUAL_BLOCK : USUAL_BLOCK;
+    int left = spread.block * spread.cluster;
     bool joined = joined_axes(nest) & AXIS(innermost);
-    deal_threads(&spread, places, AXIS(innermost), joined ? JOINED_THREADS : WARP, &left);
-    deal_threads(&spread, places, all & ~reduced, left, &left);
-    deal_threads(&spread, places, reduced, left, &left);
+    deal_threads(&spread, packs, AXIS(innermost), joined ? JOINED_THREADS : WARP, &left);
+    deal_threads(&spread, packs, all & ~reduced, left, &left);
+    deal_threads(&spread, packs, reduced, left, &left);
     spread.threads[0] *= left;
     FOR_EACH_AXIS (axis, all)
-        spread.repeats[axis] = (int)size_class(ceil_div(places[axis], spread.threads[axis]));
+        spread.repeats[axis] = (int)size_class(ceil_div(packs[axis], spread.threads[axis]));
     return spread;
+}
+
+int spread_held(const Spread *spread, int axis_count, AxisSet span) {
+    int count = span && last_axis(span) == axis_count - 1 ? spread->pack : 1;
+    FOR_EACH_AXIS (axis, span) count *= spread->repeats[axis];
+    return count;
 }
 
 int spread_team(const Spread *spread, int axis_count, AxisSet axes) {

@@ -1,7 +1,8 @@
-/* How a block's threads share a tile, which they hold in registers.
+/* How threads share a tile, which they hold in registers. They are one block, or for a long row a cluster of
+ * blocks, which are numbered through as if they were one.
  *
  * Each axis gets some bits of the thread's number, the innermost axis the lowest. Along an axis a thread
- * takes `repeats` places, `threads` apart; on the innermost one a place is a pack of elements. A value that
+ * takes `repeats` elements, `threads` apart; on the innermost one it takes as many packs. A value that
  * lacks an axis is the same in all the threads along it. So a broadcast costs nothing, and a reduction is
  * over a thread's own elements and then over some bits of its number. */
 #ifndef FUSEL_TARGETS_CUDA_SPREAD_H
@@ -9,17 +10,25 @@
 
 #include "schedule/program.h"
 
-enum { PACK_BYTES = 16 };
-
-enum { WARP = 32 };
+enum {
+    WARP = 32,
+    PACK_BYTES = 16,
+    BLOCK_ELEMENTS = 16 << 10, /* of one value, that a block can hold beside some others */
+    LARGEST_CLUSTER = 8,
+    MOST_SHARED_BYTES = 40 << 10,
+};
 
 typedef struct Spread {
-    int block; /* its threads */
+    int block, cluster; /* threads in a block, and blocks */
     int pack;
     int threads[MAX_AXES], repeats[MAX_AXES];
 } Spread;
 
-Spread spread_for(const Program *program);
+Spread spread_for(const Program *program, const Target *target);
+/* The longest row of this nest that a block can hold. */
+int64_t row_in_a_block(const Nest *nest);
+/* The elements that a thread holds of a value with this span. */
+int spread_held(const Spread *spread, int axis_count, AxisSet span);
 /* The bits of a thread's number that belong to these axes. */
 int spread_team(const Spread *spread, int axis_count, AxisSet axes);
 /* Whether each `pack` elements along the innermost axis are neighbours, and as aligned as the buffer. */

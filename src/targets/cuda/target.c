@@ -1,7 +1,8 @@
 /* Tiles for a GPU. A block holds one in its registers: see spread.h. */
 #include "base/numbers.h"
 #include "schedule/axes.h"
-#include "targets/cuda/spread.h"
+#include "schedule/tiling.h"
+#include "targets/cuda/shared_memory.h"
 #include "targets/targets.h"
 
 enum {
@@ -19,16 +20,18 @@ static int64_t volume_of(const int64_t *extents, AxisSet axes, int64_t (*padded)
     return volume;
 }
 
-/* Rows come first. Any other reduction must leave room for a run along memory. */
+/* Rows come first, and one that is read again after its reduction may fill a cluster. Any other reduction
+ * must leave room for a run along memory. */
 static AxisSet whole_axes(const Nest *nest, const Target *target, int64_t run) {
-    AxisSet whole = joined_axes(nest), innermost = AXIS(nest->axis_count - 1);
+    AxisSet whole = joined_axes(nest), innermost = AXIS(nest->axis_count - 1), again = axes_read_again(nest);
+    int64_t longest_row = target->row_elements / (2 * BLOCK_ELEMENTS) * row_in_a_block(nest);
     for (int rows = 1; rows >= 0; rows--)
         for (int i = 0; i < nest->steps.count; i++) {
             const Step *step = nest->steps.items[i];
             if (step->kind != STEP_REDUCE || (rows && !(step->axes & innermost))) continue;
             AxisSet wanted = whole | step->axes;
-            int64_t limit =
-                rows ? target->row_elements : target->row_elements / 2 / (wanted & innermost ? 1 : run);
+            int64_t limit = rows ? BLOCK_ELEMENTS : BLOCK_ELEMENTS / 2 / (wanted & innermost ? 1 : run);
+            if (rows && (step->axes & again)) limit = longest_row;
             if (volume_of(nest->extents, wanted, power_of_two_from) <= limit) whole = wanted;
         }
     return whole;
@@ -86,22 +89,24 @@ static int64_t tiles_in_chunk(int64_t tiles, const Target *target) {
     return CLAMP(ceil_div(tiles, WANTED_BLOCKS), 2, target->chunk_tiles);
 }
 
+static const Tiler tiler = {choose_block_tile, tiles_in_chunk};
+
+/* Values live in registers, so layouts mean nothing here. */
+#define CUDA_TARGET(cluster)                                                                              \
+    {                                                                                                     \
+        .name = "cuda", .fusion = {.max_steps = 160, .max_concat_elements = 2048}, .boundary = 16,        \
+        .pad_dtypes = ~0U, .buffer_is_cache = true, .tile_elements = 4096,                                \
+        .row_elements = 2 * BLOCK_ELEMENTS * (cluster), .chunk_tiles = 1024, .repeats_cheap_steps = true, \
+        .tiler = &tiler, .shared_bytes = cuda_shared_bytes, .buffer_bytes = MOST_SHARED_BYTES,            \
+        .core_elements = 1, .calls_on_device = true, .unshared_bytes = 4096,                              \
+    }
+
 const Target *target_cuda(void) {
-    static const Tiler tiler = {choose_block_tile, tiles_in_chunk};
-    /* Values live in registers, so layouts and the buffer mean nothing here. */
-    static const Target cuda = {
-        .name = "cuda",
-        .fusion = {.max_steps = 160, .max_concat_elements = 2048},
-        .boundary = 16,
-        .pad_dtypes = ~0U,
-        .buffer_is_cache = true,
-        .tile_elements = 4096,
-        .row_elements = 16 << 10,
-        .chunk_tiles = 1024,
-        .repeats_cheap_steps = true,
-        .tiler = &tiler,
-        .core_elements = 1,
-        .calls_on_device = true,
-    };
+    static const Target cuda = CUDA_TARGET(LARGEST_CLUSTER);
+    return &cuda;
+}
+
+const Target *target_cuda_without_clusters(void) {
+    static const Target cuda = CUDA_TARGET(1);
     return &cuda;
 }

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "codegen/cuda/cuda.h"
 #include "engines/cuda/cuda.h"
+#include "engines/cuda/plan.h"
 #include "support/gpu_case.h"
 #include "targets/targets.h"
 
@@ -16,7 +17,7 @@
 
 /* What a case's plan is made of. */
 typedef struct Written {
-    int launches;
+    int launches, batches;
     const char *text; /* of all of its fused kernels */
 } Written;
 
@@ -26,9 +27,12 @@ static Written written(GraphCase *test, const Schedule *schedule) {
     text_put(&text, "");
     for (int i = 0; i < schedule->launches.count; i++)
         if (schedule->launches.items[i].program)
-            assert_true(cuda_emit_program(&test->cx, schedule->launches.items[i].program, &kernels));
+            assert_true(cuda_emit_program(&test->cx, schedule->launches.items[i].program, schedule->target,
+                                          &kernels));
     for (int i = 0; i < kernels.count; i++) text_put(&text, kernels.items[i].text);
-    return (Written){kernels.count, text.data};
+    Executable executable = {.schedule = schedule};
+    assert_true(cuda_prepare(&test->cx, &executable, NULL));
+    return (Written){kernels.count, ((GpuPlan *)executable.state)->batches.count, text.data};
 }
 
 static Written planned(GraphCase *test) {
@@ -39,7 +43,7 @@ static Written planned(GraphCase *test) {
 
 static Written checked(GraphCase *test) {
     if (!has_gpu()) skip();
-    return written(test, case_check(test, &cuda_engine, target_cuda(), 1));
+    return written(test, case_check(test, &cuda_engine, cuda_engine.target(), 1));
 }
 
 static GraphCase current;
@@ -96,9 +100,43 @@ CASE(rows_stay_in_registers_up_to_the_limit) {
     assert_contains(plan.text, "REDUCE_ACROSS_WARPS");
 }
 
-CASE(longer_rows_are_swept) {
+CASE(longer_rows_stay_in_a_cluster_of_blocks) {
     OUTPUT(centred(graph, INPUT(FLOAT32, 3, 20001), AXIS(1)));
-    assert_in_range(checked(test).launches, 3, 5);
+    OUTPUT(centred(graph, INPUT(INT64, 2, 3, 13000), AXIS(1) | AXIS(2)));
+    OUTPUT(centred(graph, INPUT(INT32, 140000), AXIS(0)));
+    Written plan = planned(test);
+    assert_int_equal(plan.launches, 3);
+    assert_contains(plan.text, "REDUCE_ACROSS_BLOCKS");
+    checked(test);
+}
+
+CASE(without_clusters_they_are_swept) {
+    OUTPUT(centred(graph, INPUT(FLOAT32, 2, 20001), AXIS(1)));
+    OUTPUT(centred(graph, INPUT(FLOAT32, 2, 33000), AXIS(1)));
+    if (!has_gpu()) skip();
+    Written plan = written(test, case_check(test, &cuda_engine, target_cuda_without_clusters(), 1));
+    assert_in_range(plan.launches, 1 + 3, 1 + 5);
+    assert_null(strstr(plan.text, "REDUCE_ACROSS_BLOCKS"));
+}
+
+/* Each update reads a count of its own, which it advances first, as Adam does. */
+CASE(like_kernels_are_one_launch) {
+    for (int i = 0; i < 20; i++) {
+        Node *weights = INPUT(FLOAT32, 3000 + 700 * 4 * (i % 5)), *count = INPUT(FLOAT32, 1);
+        Node *next = BINARY(ADD, count, graph_float(graph, FUSEL_FLOAT32, 1));
+        graph_output(graph, next, count->slot);
+        graph_output(graph, BINARY(SUB, weights, BINARY(MUL, weights, next)), weights->slot);
+    }
+    Written plan = checked(test);
+    assert_true(plan.launches >= 40);
+    assert_in_range(plan.batches, 1, 3);
+}
+
+/* The sums of one pair take the workspace of the pair before. */
+CASE(a_batch_waits_for_the_memory_that_it_reuses) {
+    for (int i = 0; i < 4; i++)
+        OUTPUT(graph_unary(graph, PRIM_NEG, graph_scan(graph, PRIM_ADD, INPUT(INT32, 40, 64), 1, false)));
+    checked(test);
 }
 
 CASE(columns_and_whole_tensors_take_two_stages) {
@@ -134,7 +172,7 @@ CASE(transposes_go_through_shared_memory) {
         BINARY(ADD, INPUT(FLOAT32, 100, 132), graph_transpose(graph, INPUT(FLOAT32, 132, 100), ORDER(1, 0))));
     OUTPUT(graph_transpose(graph, INPUT(INT8, 3, 77, 45), ORDER(0, 2, 1)));
     OUTPUT(graph_transpose(graph, INPUT(FLOAT64, 9, 40, 50), ORDER(2, 0, 1)));
-    assert_contains(checked(test).text, "__shared__");
+    assert_contains(checked(test).text, "SHARED_MEMORY");
 }
 
 CASE(a_concat_of_unlike_parts_is_fused) {
@@ -219,6 +257,35 @@ CASE(convolutions_plain_grouped_and_depthwise) {
     checked(test);
 }
 
+CASE(convolutions_that_are_padded_evenly_go_to_cudnn) {
+    Node *x = INPUT(FLOAT32, 2, 6, 9, 11),
+         *channels_last = graph_transpose(graph, INPUT(FLOAT32, 2, 9, 11, 6), ORDER(0, 3, 1, 2));
+    Convolution shape = {1, {2, 1, 1}, {1, 2, 1}, {1, 2, 0}, {1, 2, 0}};
+    OUTPUT(graph_convolve(graph, x, INPUT(FLOAT32, 5, 6, 3, 3), &shape));
+    OUTPUT(graph_convolve(graph, channels_last, INPUT(FLOAT32, 5, 6, 3, 2), &shape));
+    OUTPUT(graph_convolve(graph, INPUT(FLOAT64, 1, 3, 20), INPUT(FLOAT64, 4, 3, 5), &shape));
+    OUTPUT(graph_convolve(graph, INPUT(FLOAT32, 1, 2, 4, 5, 6), INPUT(FLOAT32, 3, 2, 2, 2, 3), &shape));
+    OUTPUT(graph_convolve(graph, INPUT(FLOAT64, 1, 2, 4, 5, 6), INPUT(FLOAT64, 3, 2, 2, 2, 3), &shape));
+    shape.groups = 6;
+    OUTPUT(graph_convolve(graph, channels_last, INPUT(FLOAT32, 12, 1, 3, 2), &shape));
+    int64_t before = gpu_stand_in() ? gpu_stand_in()->convolutions : 0;
+    checked(test);
+    /* The stand-in declines one. */
+    if (gpu_stand_in()) assert_int_equal(gpu_stand_in()->convolutions - before, 6 - 1);
+}
+
+CASE(very_long_lines_take_many_blocks) {
+    OUTPUT(graph_scan(graph, PRIM_ADD, INPUT(FLOAT32, 2, 9001), 1, true));
+    OUTPUT(graph_scan(graph, PRIM_ADD, INPUT(FLOAT32, 4200, 33), 0, false));
+    OUTPUT(graph_argsort(graph, INPUT(FLOAT32, 2, 4500), 1, true, 4500));
+    OUTPUT(graph_argsort(graph, INPUT(FLOAT32, 2500, 2), 0, false, 70));
+    Node *rows = graph_broadcast(graph, indices_below(test, SHAPE(2100, 1), 30), &SHAPE(2100, 5));
+    OUTPUT(graph_scatter(graph, INPUT(FLOAT32, 30, 5), rows, INPUT(FLOAT32, 2100, 5), 0, false, PRIM_ADD));
+    OUTPUT(graph_scatter(graph, INPUT(FLOAT32, 9, 4), indices_below(test, SHAPE(9, 7), 4),
+                         INPUT(FLOAT32, 9, 7), 1, false, PRIM_NONE));
+    checked(test);
+}
+
 CASE(scans_sorts_and_scatters_share_long_lines) {
     Node *x = INPUT(FLOAT32, 3, 1001, 2), *ids = indices_below(test, SHAPE(3, 1001, 2), 40);
     OUTPUT(graph_scan(graph, PRIM_ADD, x, 1, false));
@@ -283,7 +350,12 @@ int main(void) {
         ROW(cheap_work_on_a_broadcast_takes_no_launch_of_its_own),
         ROW(short_rows_share_a_warp),
         ROW(rows_stay_in_registers_up_to_the_limit),
-        ROW(longer_rows_are_swept),
+        ROW(longer_rows_stay_in_a_cluster_of_blocks),
+        ROW(without_clusters_they_are_swept),
+        ROW(like_kernels_are_one_launch),
+        ROW(a_batch_waits_for_the_memory_that_it_reuses),
+        ROW(convolutions_that_are_padded_evenly_go_to_cudnn),
+        ROW(very_long_lines_take_many_blocks),
         ROW(columns_and_whole_tensors_take_two_stages),
         ROW(huge_reductions_take_two_stages_too),
         ROW(rows_and_columns_are_reduced_in_one_pass),

@@ -2,6 +2,8 @@
 #include <pthread.h>
 
 #include "base/memory.h"
+#include "base/thread_state.h"
+#include "engines/cuda/compiler.h"
 #include "engines/cuda/gpu.h"
 #include "support/calls.h"
 #include "support/gpu_case.h"
@@ -16,7 +18,7 @@ static void free_call(void *call) {
 }
 
 static int release(void **state) {
-    if (stand_in) stand_in->byte_limit = 0, stand_in->capturing = false;
+    if (stand_in) stand_in->byte_limit = 0, stand_in->capturing = NULL;
     context_release(&cx);
     return text_model_release(state);
 }
@@ -183,11 +185,11 @@ TEST(a_warm_call_on_a_stream_can_be_captured) {
     assert_on_gpu(y, "float32[2,2] 6 8 2 4");
 
     factor = 10;
-    stand_in->capturing = true;
+    stand_in->capturing = host.stream;
     memory_fail_after(0);
     fusel_status status = fusel_run(call, inputs, &y, &host);
     memory_fail_after(-1);
-    stand_in->capturing = false;
+    stand_in->capturing = NULL;
     assert_ok(status);
     assert_ptr_equal(stand_in->last_stream, host.stream);
     assert_on_gpu(y, "float32[2,2] 6 8 2 4");
@@ -224,17 +226,105 @@ TEST(a_fault_names_its_node_and_leaves_variables_alone) {
     assert_variable(model, "v", "float32[2] 7 7");
 }
 
-TEST(on_a_stream_the_next_call_reports_a_fault) {
-    fusel_call *call = call_of(cuda_model(LOOKUP), NAMES("table", "ids"), NAMES("found"), NULL);
-    fusel_tensor table = on_gpu("float32[3] 4 5 6"), found = on_gpu("float32[2] 0 0");
-    fusel_tensor good[] = {table, on_gpu("int64[2] 2 1")}, bad[] = {table, on_gpu("int64[2] 1 -1000000000")};
+TEST(a_first_run_leaves_the_capture_of_another_stream_alone) {
+    if (!stand_in) skip();
+    fusel_model *model =
+        cuda_model("x = input float32[2,2]; v = variable float32[2,2]; w = const float32[2,2] 1 2 3 4;"
+                   "p = matmul(x, w); y = sub(p, v)");
+    set_variable(model, "v", text_tensor("float32[2,2] 1 1 1 1"));
+    fusel_tensor x = on_gpu("float32[2,2] 1 0 0 1"), y = on_gpu("float32[2,2] 0 0 0 0");
     fusel_host host = with_stream();
-    assert_ok(fusel_run(call, bad, &found, &host));
-    copy_from_gpu(&(float){0}, found.data, sizeof(float));
-    assert_refused(fusel_run(call, good, &found, &host), FUSEL_INVALID,
-                   "an earlier run failed on the GPU: node 'found'");
-    assert_ok(fusel_run(call, good, &found, &host));
-    assert_on_gpu(found, "float32[2] 6 5");
+    fusel_call *call = prepare_call(model, NAMES("x"), NAMES("y"), NULL);
+    stand_in->capturing = &host;
+    fusel_status status = fusel_run(call, &x, &y, &host);
+    fusel_call_free(call);
+    stand_in->capturing = NULL;
+    assert_ok(status);
+    assert_on_gpu(y, "float32[2,2] 0 1 2 3");
+}
+
+TEST(a_run_that_would_wait_is_refused_before_it_spoils_a_capture) {
+    if (!stand_in) skip();
+    fusel_call *call = call_of(cuda_model(DOUBLED), NAMES("x"), NAMES("y"), NULL);
+    fusel_tensor x = on_gpu("float32[1] 1");
+    fusel_host host = with_stream();
+    stand_in->capturing = host.stream;
+    assert_refused(fusel_run(call, &x, &(fusel_tensor){0}, &host), FUSEL_UNSUPPORTED, "cannot be captured");
+}
+
+typedef struct Queued {
+    fusel_call *call;
+    fusel_tensor x, y;
+} Queued;
+
+static void *queue_a_run(void *argument) {
+    Queued *queued = argument;
+    fusel_host host = with_stream();
+    return fusel_run(queued->call, &queued->x, &queued->y, &host) ? NULL : argument;
+}
+
+static void queue_in_a_thread(Queued *queued) {
+    pthread_t thread;
+    void *result = NULL;
+    assert_true(!pthread_create(&thread, NULL, queue_a_run, queued) && !pthread_join(thread, &result) &&
+                result);
+}
+
+TEST(each_threads_own_stream_has_its_own_workspace_but_few_are_kept) {
+    fusel_call *call = call_of(cuda_model("x = input float32[2,2]; p = matmul(x, x); y = neg(p)"), NAMES("x"),
+                               NAMES("y"), NULL);
+    Queued first = {call, on_gpu("float32[2,2] 1 2 3 4"), on_gpu("float32[2,2] 0 0 0 0")};
+    Queued second = {call, on_gpu("float32[2,2] 2 0 0 2"), on_gpu("float32[2,2] 0 0 0 0")};
+    queue_in_a_thread(&first);
+    queue_in_a_thread(&second);
+    assert_on_gpu(first.y, "float32[2,2] -7 -10 -15 -22");
+    assert_on_gpu(second.y, "float32[2,2] -4 0 0 -4");
+    if (!stand_in) return;
+    first.call = call_of(
+        cuda_model(
+            "x = input float32[2,2]; k = const float32[2,2] 1 1 1 1; s = add(x, k); y = cumsum(s) axis=0"),
+        NAMES("x"), NAMES("y"), NULL);
+    for (int i = 0; i < 20; i++) queue_in_a_thread(&first);
+    int64_t held = stand_in->bytes_held, allocations = stand_in->allocations;
+    for (int i = 0; i < 20; i++) queue_in_a_thread(&first);
+    assert_true(stand_in->allocations > allocations && stand_in->bytes_held == held);
+}
+
+TEST(a_warm_plan_is_one_graph_that_follows_its_addresses) {
+    fusel_model *model =
+        cuda_model("x = input float32[4]; a = cumsum(x) axis=0; b = cumsum(a) axis=0; y = neg(b)");
+    int64_t graphs = stand_in ? stand_in->graphs_held : 0;
+    fusel_call *call = prepare_call(model, NAMES("x"), NAMES("y"), NULL);
+    fusel_tensor x = on_gpu("float32[4] 1 1 1 1"), y = on_gpu("float32[4] 0 0 0 0"),
+                 other = on_gpu("float32[4] 2 0 0 0");
+    fusel_tensor z = on_gpu("float32[4] 0 0 0 0");
+    fusel_host host = with_stream();
+    for (int i = 0; i < 3; i++) assert_ok(fusel_run(call, &other, &y, &host));
+    StandIn before = stand_in ? *stand_in : (StandIn){0};
+    assert_ok(fusel_run(call, &x, &y, &host));
+    assert_ok(fusel_run(call, &other, &z, &host));
+    assert_ok(fusel_run(call, &other, &z, &host));
+    assert_on_gpu(y, "float32[4] -1 -3 -6 -10");
+    assert_on_gpu(z, "float32[4] -2 -4 -6 -8");
+    fusel_call_free(call);
+    if (!stand_in) return;
+    assert_int_equal(stand_in->launches, before.launches);
+    assert_int_equal(stand_in->graph_launches - before.graph_launches, 3);
+    assert_int_equal(stand_in->node_changes - before.node_changes, 1 + 2);
+    assert_int_equal(stand_in->graphs_held, graphs);
+}
+
+TEST(an_interrupt_stops_nvrtc) {
+    GpuCompiler compiler;
+    if (!has_gpu()) skip();
+    assert_true(gpu_compiler_find(&cx, gpu_architecture(0), &compiler));
+    if (!compiler.nvrtc->nvrtcSetFlowCallback) skip();
+    ThreadState previous = thread_state_enter(&(int){1});
+    bool built = gpu_compile(&cx, &compiler, "", &(Bytes){0});
+    thread_state_leave(&previous);
+    assert_false(built);
+    assert_int_equal(error.status, FUSEL_INTERRUPTED);
+    error_clear(&error);
 }
 
 TEST(a_run_follows_its_tensors_to_their_gpu) {
@@ -331,7 +421,11 @@ int main(void) {
         ROW(a_warm_call_on_a_stream_can_be_captured),
         ROW(the_hosts_allocator_gives_outputs_and_workspace),
         ROW(a_fault_names_its_node_and_leaves_variables_alone),
-        ROW(on_a_stream_the_next_call_reports_a_fault),
+        ROW(a_first_run_leaves_the_capture_of_another_stream_alone),
+        ROW(a_run_that_would_wait_is_refused_before_it_spoils_a_capture),
+        ROW(each_threads_own_stream_has_its_own_workspace_but_few_are_kept),
+        ROW(a_warm_plan_is_one_graph_that_follows_its_addresses),
+        ROW(an_interrupt_stops_nvrtc),
         ROW(a_run_follows_its_tensors_to_their_gpu),
         ROW(plans_share_weights_and_sizes_share_kernels),
         ROW(running_out_of_either_memory_is_an_error_and_leaks_nothing),

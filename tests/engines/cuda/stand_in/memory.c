@@ -49,7 +49,7 @@ void *behind(DeviceAddress address, size_t bytes, int device) {
 }
 
 static char *allocate(size_t bytes, int device) {
-    REQUIRE(!stand_in.capturing, "memory was allocated during a capture");
+    check_capture_mode();
     size_t page = (size_t)getpagesize(), usable = (bytes + page - 1) / page * page;
     char *pages = mmap(NULL, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     Allocation *allocation = malloc(sizeof *allocation);
@@ -67,7 +67,8 @@ static char *allocate(size_t bytes, int device) {
 }
 
 static int release(const char *memory) {
-    cuCtxSynchronize();
+    check_capture_mode();
+    finish_all_work();
     lock();
     Allocation **link = link_to(memory), *allocation = *link;
     REQUIRE(allocation && allocation->start == memory, "what was freed is no allocation");
@@ -120,7 +121,7 @@ static void copy(const void *arguments) {
 /* Host memory is treated as pinned: it is read and written late. */
 int cuMemcpyAsync(DeviceAddress to, DeviceAddress from, size_t bytes, void *stream) {
     int device = current_device();
-    REQUIRE(!stand_in.capturing || (is_device_address(to) && is_device_address(from)),
+    REQUIRE(!stream || stream != stand_in.capturing || (is_device_address(to) && is_device_address(from)),
             "a capture holds a host address");
     Copy given = {is_device_address(to) ? behind(to, bytes, device) : as_host(to),
                   is_device_address(from) ? behind(from, bytes, device) : as_host(from), 0, bytes};

@@ -12,12 +12,14 @@
     HOST_COMPILER " -x c -std=gnu11 -O0 -w -pipe -fPIC -shared -nostdlib -ffp-contract=off -include " SHIM \
                   " -fsanitize=alignment,bounds,signed-integer-overflow -fsanitize-undefined-trap-on-error"
 
-enum { COMPILATION_FAILED = 6 };
+enum { COMPILATION_FAILED = 6, CANCELLED = 16 };
 
 typedef struct Program {
     char *source;
     void *real; /* the same program in the real NVRTC, or NULL */
     Image *image;
+    int (*cancels)(void *, void *);
+    void *argument;
 } Program;
 
 static void *real_library(void) {
@@ -28,20 +30,30 @@ static void *real_library(void) {
 
 /* The version is part of the cache's keys, which must not meet those of real builds or of an older shim. */
 int nvrtcVersion(int *major, int *minor) {
-    struct stat shim;
-    REQUIRE(!stat(SHIM, &shim), "the shim is missing");
     *major = real_library() != NULL;
-    *minor = (int)(shim.st_mtime % INT32_MAX);
+    *minor = SHIM_NUMBER;
     return 0;
 }
 
+static bool builtins_are_loaded(void) {
+    char name[64];
+    snprintf(name, sizeof name, "libnvrtc-builtins.so.%d.%d", real_library() != NULL, SHIM_NUMBER);
+    return dlopen(name, RTLD_NOW | RTLD_NOLOAD) != NULL;
+}
+
 int nvrtcGetNumSupportedArchs(int *count) {
-    *count = 1;
+    *count = 3;
     return 0;
 }
 
 int nvrtcGetSupportedArchs(int *architectures) {
-    *architectures = 90;
+    memcpy(architectures, (int[]){75, 80, 90}, 3 * sizeof *architectures);
+    return 0;
+}
+
+int nvrtcSetFlowCallback(void *given, int (*cancels)(void *, void *), void *argument) {
+    Program *program = given;
+    program->cancels = cancels, program->argument = argument;
     return 0;
 }
 
@@ -89,6 +101,8 @@ int nvrtcCompileProgram(void *given, int option_count, const char *const *option
     const char *path = getenv("STAND_IN_SOURCE");
     FILE *copy = path ? fopen(path, "w") : NULL;
     if (copy) fputs(program->source, copy), fclose(copy);
+    REQUIRE(builtins_are_loaded(), "NVRTC cannot find its builtins");
+    if (program->cancels && program->cancels(program->argument, NULL)) return CANCELLED;
     stand_in.builds++;
     int status = program->real ? build_for_real(program->real, option_count, options) : 0;
     if (!status) program->image = build_for_host(program->source);

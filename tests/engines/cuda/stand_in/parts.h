@@ -13,24 +13,48 @@
 #define AS_PROTOTYPE(symbol, ...) EXPORTED int symbol(__VA_ARGS__);
 DRIVER_FUNCTIONS(AS_PROTOTYPE)
 NVRTC_FUNCTIONS(AS_PROTOTYPE)
+NVRTC_LATER_FUNCTIONS(AS_PROTOTYPE)
 CUBLAS_FUNCTIONS(AS_PROTOTYPE)
+CUDNN_FUNCTIONS(AS_PROTOTYPE)
 EXPORTED extern StandIn stand_in;
 
 #define REQUIRE(condition, rule) \
     ((condition) ? (void)0 : (fprintf(stderr, "the CUDA stand-in: %s\n", rule), abort()))
 
-/* queue.c: all streams share one queue. The lock is held while work is done. */
+static inline bool is_one_and_zero(const void *alpha, const void *beta, bool wide) {
+    return wide ? *(double *)alpha == 1 && *(double *)beta == 0 : *(float *)alpha == 1 && *(float *)beta == 0;
+}
+
+/* queue.c: the lock is held while work is done. */
 
 void lock(void);
 void unlock(void);
 /* Copies the arguments. */
 void queue_work(void *stream, void (*run)(const void *arguments), const void *arguments, size_t bytes);
-void wait_for_work(void);
+/* That of every stream, as freeing memory does. */
+void finish_all_work(void);
+/* Before a call that the driver takes for a danger to any capture. */
+void check_capture_mode(void);
+/* From now on no work is done, and every wait fails. */
+void lose_the_context(void);
 
 /* driver.c */
 
 /* There must be one. */
 int current_device(void);
+
+enum { MOST_PARAMETER_BYTES = 32764 };
+
+/* A launch, checked and with its own copy of the parameters. */
+typedef struct Grid {
+    const HostKernel *kernel;
+    int device;
+    unsigned blocks, threads;
+    int64_t parameters[MOST_PARAMETER_BYTES / sizeof(int64_t)]; /* the pointers, and then the numbers */
+} Grid;
+
+void grid_set(Grid *grid, const KernelNode *node);
+void grid_queue(const Grid *grid, void *stream);
 
 /* memory.c */
 
@@ -42,7 +66,8 @@ void *behind(DeviceAddress address, size_t bytes, int device);
 /* threads.c */
 
 extern Block block;
-void run_grid(const HostKernel *kernel, unsigned blocks, int thread_count, void *const *pointers,
+/* False if a thread traps. */
+bool run_grid(const HostKernel *kernel, unsigned blocks, int thread_count, void *const *pointers,
               const int64_t *numbers);
 
 /* nvrtc.c: a built image is its size, and then a shared library. */

@@ -22,10 +22,8 @@ const char *each(CudaWriter *writer, AxisSet axes, Grain grain) {
     return FORMAT(writer, "%sEACH(v, %d) ", loops, writer->spread.pack);
 }
 
-int held_count(const CudaWriter *writer, AxisSet span, Grain grain) {
-    int count = grain == BY_PACK ? 1 : lanes_of(writer, span);
-    FOR_EACH_AXIS (axis, span) count *= writer->spread.repeats[axis];
-    return count;
+int held_count(const CudaWriter *writer, AxisSet span) {
+    return spread_held(&writer->spread, writer->innermost + 1, span);
 }
 
 static const char *repeat_times(CudaWriter *writer, int axis, int factor) {
@@ -35,7 +33,7 @@ static const char *repeat_times(CudaWriter *writer, int axis, int factor) {
 
 const char *held_index(CudaWriter *writer, AxisSet span, Grain grain) {
     const char *index = "0";
-    int stride = held_count(writer, span, BY_ELEMENT);
+    int stride = held_count(writer, span);
     FOR_EACH_AXIS (axis, span) {
         stride /= writer->spread.repeats[axis];
         index = emit_sum(writer->emitter, index, repeat_times(writer, axis, stride));
