@@ -175,17 +175,26 @@ def test_a_cache_is_updated_in_place(by_tensor):
     assert bytes_allocated(lambda: compiled(*args)) < cache.nbytes / 10
 
 
-@pytest.mark.parametrize("by_tensor", [False, True])
-def test_a_layer_of_a_stacked_cache_is_updated_in_place(by_tensor):
+LAYER_WRITES = {
+    "slice": lambda cache, layer, x, at: cache[layer, :, 7].copy_(x),
+    "tensor": lambda cache, layer, x, at: cache[layer].index_copy_(1, at, x[:, None]),
+    "unbound": lambda cache, layer, x, at: cache.unbind()[layer][:, 7].add_(x),
+    "transposed": lambda cache, layer, x, at: cache[layer].transpose(0, 1)[7].copy_(x),
+    "reshaped": lambda cache, layer, x, at: cache.view(-1, 500, 16)[2 * layer, 7].copy_(x[0]),
+}
+
+
+@pytest.mark.parametrize("way", LAYER_WRITES)
+def test_a_layer_of_a_stacked_cache_is_updated_in_place(way):
     def step(cache, x, at):
         for layer in range(len(cache)):
-            cache[layer][:, at if by_tensor else slice(7, 8)] = x[:, None]
+            LAYER_WRITES[way](cache, layer, x, at)
             x = (cache[layer, :, 7] @ x.T).tanh() @ x
         return x
 
     cache, others = randn(3, 2, 500, 16), (randn(2, 16), torch.tensor([7]))
     comparer(step)(cache, *others)
-    compiled = torch.compile(step, backend="fusel")
+    compiled = torch.compile(step, backend="fusel", dynamic=False)
     compiled(cache, *others)
     assert bytes_allocated(lambda: compiled(cache, *others)) < cache[0].nbytes / 10
 

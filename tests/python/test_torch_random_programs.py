@@ -31,6 +31,8 @@ WRITING = [
     lambda a, b: (a[2, ::2].zero_(), a)[1],
     lambda a, b: (a[1][2:].copy_((a @ b)[0, 2:] % 3), a[2].copy_(a[1] @ b % 4), a)[2],
     lambda a, b: (a[3].index_fill_(0, torch.arange(2), 5), a)[1],
+    lambda a, b: (a[1:5].t()[2].copy_((a @ b)[0, :4] % 3), a.unbind()[0][1:3].add_(1), a)[2],
+    lambda a, b: torch.select_scatter(a, b[1].slice_scatter(a[0, :2] * 1, 0, 0, 2), 0, 2),
     lambda a, b: a.index_put_((torch.arange(2) * 3,), b[:2] * 1),
 ]
 

@@ -11,10 +11,11 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 from torch._prims_common import is_non_overlapping_and_dense_or_false
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from fusel.torch._survey import Survey, parent_of
-from fusel.torch._table import example
-from fusel.torch._values import layout_of
+from fusel.torch._table import Kind, example
+from fusel.torch._values import layout_of, size_of
 
 aten = torch.ops.aten
 
@@ -38,31 +39,32 @@ IN_PLACE_FORMS: dict[object, Any] = {
 }
 
 Call = tuple[Callable[..., Any], Sequence[Any]]  # an operator, and its arguments after the first
+WHOLE: Call = aten.alias.default, ()
 
 
-def write_in_place(base: Tensor, views: Sequence[Call], write: Call, **options: Any) -> Tensor:
-    part = base
-    for view, where in views:
-        part = view(part, *where)
-    write[0](part, *write[1], **options)
+def write_in_place(base: Tensor, holder: Tensor, write: Call, view: Call, **options: Any) -> Tensor:
+    """Writes to a view of `holder`, which is a part of `base`."""
+    write[0](view[0](holder, *view[1]), *write[1], **options)
     return base
 
 
 @dataclass
 class _Write:
     node: fx.Node  # gives the new version of its first argument
-    views: list[Call]
-    write: Call
-    options: dict[str, Any]
+    innermost: fx.Node  # `x[i][j] = y` is one scatter inside another
 
     @property
     def base(self) -> fx.Node:
         return self.node.all_input_nodes[0]
 
-    def operands(self) -> list[fx.Node]:
-        found: list[fx.Node] = []
-        fx.node.map_arg(self.write[1], found.append)
-        return found
+    def rewrite(self) -> None:
+        target, (holder, *others) = self.innermost.target, self.innermost.args
+        if target in IN_PLACE_FORMS:
+            write, view = (IN_PLACE_FORMS[target], tuple(others)), WHOLE
+        else:
+            write, view = (aten.copy_.default, (others[0],)), (VIEW_OF_SCATTER[target], tuple(others[1:]))
+        self.node.args, self.node.kwargs = (self.base, holder, write, view), self.innermost.kwargs
+        self.node.target = write_in_place
 
 
 def restore_writes(graph: fx.Graph, survey: Survey) -> bool:
@@ -71,12 +73,11 @@ def restore_writes(graph: fx.Graph, survey: Survey) -> bool:
     chains = [chain for chain in finder.chains() if finder.needs_pytorch(chain)]
     for chain in chains:
         if store := finder.store_of(chain):
-            store.replace_all_uses_with(chain[-1].node)
+            store.replace_all_uses_with(store.all_input_nodes[1])
             graph.erase_node(store)
         for each in chain:
             old_inputs = each.node.all_input_nodes
-            each.node.target, each.node.kwargs = write_in_place, each.options
-            each.node.args = each.base, tuple(each.views), each.write
+            each.rewrite()
             _erase_unused(graph, old_inputs)
     return bool(chains)
 
@@ -89,28 +90,16 @@ def _erase_unused(graph: fx.Graph, nodes: list[fx.Node]) -> None:
             graph.erase_node(node)
 
 
-def _is_view_for(part: Any, scatter: fx.Node) -> bool:
-    """Whether the scatter writes just where this view reads."""
-    return (
-        isinstance(part, fx.Node)
-        and part.target is VIEW_OF_SCATTER[scatter.target]
-        and (part.args, part.kwargs) == ((scatter.args[0], *scatter.args[2:]), {})
-    )
+def _is_write(node: fx.Node) -> bool:
+    return node.target in IN_PLACE_FORMS or (node.target in VIEW_OF_SCATTER and not node.kwargs)
 
 
-def _as_write(node: fx.Node) -> _Write | None:
-    """`x[i][j] = y` is one scatter inside another."""
-    views: list[Call] = []
-    inner: Any = node
-    while inner.target in VIEW_OF_SCATTER and not inner.kwargs:
-        views.append((VIEW_OF_SCATTER[inner.target], inner.args[2:]))
-        scatter, inner = inner, inner.args[1]
-        if len(inner.users) > 1 or not inner.args or not _is_view_for(inner.args[0], scatter):
-            break
-    else:
-        if inner.target in IN_PLACE_FORMS:
-            return _Write(node, views, (IN_PLACE_FORMS[inner.target], inner.args[1:]), dict(inner.kwargs))
-    return _Write(node, views, (aten.copy_.default, (inner,)), {}) if views else None
+def _place_of(x: Tensor) -> object:
+    return layout_of(x), size_of(x.storage_offset())
+
+
+def _same_count(a: Tensor, b: Tensor) -> bool:
+    return size_of(a.numel()) == size_of(b.numel())
 
 
 class _Finder:
@@ -126,8 +115,8 @@ class _Finder:
         """Runs of writes. Each is the last reader of the version that the one before made."""
         ending_at: dict[fx.Node, list[_Write]] = {}
         for node in self._graph.nodes:
-            if (write := _as_write(node)) and self._may_overwrite(write):
-                ending_at[node] = ending_at.pop(write.base, [])
+            if _is_write(node) and self._may_overwrite(write := _Write(node, self._innermost(node))):
+                ending_at[node] = ending_at.pop(self._survey.storage[write.base], [])
                 ending_at[node].append(write)
         return [chain for chain in ending_at.values() if self._may_start(chain)]
 
@@ -136,22 +125,59 @@ class _Finder:
         return (
             self._torch_nodes_up_to[first.node] < self._torch_nodes_up_to[last.node]
             or parent_of(self._survey.storage[first.base]) in self._survey.left_out
-            or any(each.write[0] is not aten.copy_.default for each in chain)
+            or any(each.innermost.target in IN_PLACE_FORMS for each in chain)
         )
 
     def store_of(self, chain: list[_Write]) -> fx.Node | None:
-        """The node that copies the last version to the input that the first one is."""
-        ends = chain[0].base, chain[-1].node
-        return next((x for x in ends[1].users if x.target is aten.copy_.default and x.args == ends), None)
+        """The node that copies all of the last version to the input that holds the first."""
+        first = self._survey.storage[chain[0].base]
+        if all(_same_count(example(each.base), example(first)) for each in chain):
+            for node in self._survey.readers[chain[-1].node]:
+                is_store = node.target is aten.copy_.default and node.args[0] is first
+                if is_store and layout_of(example(node.args[1])) == layout_of(example(first)):
+                    return node
+        return None
+
+    def _innermost(self, node: fx.Node) -> fx.Node:
+        while node.target in VIEW_OF_SCATTER:
+            inner: Any = node.args[1]
+            while len(inner.users) == 1 and self._survey.kind(inner) is Kind.VIEW:
+                inner = inner.args[0]
+            if not (len(inner.users) == 1 and _is_write(inner) and self._puts_back(node, inner)):
+                break
+            node = inner
+        return node
+
+    def _puts_back(self, scatter: fx.Node, inner: fx.Node) -> bool:
+        """Whether the scatter puts the inner write's result just where that one's base was taken from."""
+        (base, new, *where), old = scatter.args, inner.all_input_nodes[0]
+        view = VIEW_OF_SCATTER[scatter.target]
+        if new is inner and (old.target, old.args, old.kwargs) == (view, (base, *where), {}):
+            return True
+        storages = {self._survey.storage[x] for x in (old, scatter.all_input_nodes[0])}
+        if len(storages) > 1 or not all(isinstance(n, int) for n in where):
+            return False
+        if free_unbacked_symbols(example(base)):
+            return False
+        part = view(example(base), *where)
+        if new is inner:
+            return _place_of(example(old)) == _place_of(part)
+        return (
+            _place_of(example(old)) == _place_of(example(inner))
+            and _place_of(example(new)) == _place_of(part)
+            and _same_count(example(old), part)
+        )
 
     def _may_overwrite(self, write: _Write) -> bool:
         storage, base = self._survey.storage[write.base], write.base
+        operands: list[fx.Node] = []
+        fx.node.map_arg(write.innermost.args[1:], operands.append)
         later = (x for x in self._survey.readers[storage] if x > write.node)
         return (
             layout_of(example(base)) == layout_of(example(write.node))
             and (base.op == "placeholder" or is_non_overlapping_and_dense_or_false(example(base)))
-            and all(self._survey.storage[x] is not storage for x in write.operands())
-            and all(x.target is aten.copy_.default and x.args[0] is base for x in later)
+            and all(self._survey.storage[x] is not storage for x in operands)
+            and all(x.target is aten.copy_.default and x.args[0] is storage for x in later)
         )
 
     def _may_start(self, chain: list[_Write]) -> bool:
