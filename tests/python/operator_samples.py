@@ -59,21 +59,24 @@ def observe(function, inputs):
     outputs = list(function(*inputs))
     torch.manual_seed(0)
     roots, leaves = ([x for x in each if x.requires_grad] for each in (outputs, inputs))
-    seeds = [torch.rand(y.shape, dtype=y.dtype) for y in roots]
+    seeds = [torch.rand(y.shape).to(y.dtype) for y in roots]
     seeds = [x.contiguous(memory_format=suggest_memory_format(y)) for x, y in zip(seeds, roots, strict=True)]
     gradients = torch.autograd.grad(roots, leaves, seeds, materialize_grads=True) if roots else ()
     return {"result": outputs, "input": inputs, "gradient": gradients}
 
 
 def differences(compile_with, operator, permuted, want):
-    """What differs in values, and what in strides."""
+    """What differs in values, and what in strides. None if the backend leaves all of it to PyTorch."""
     inputs = copies(operator.tensors, permuted)
     try:
-        with tracing(TracingContext(FakeTensorMode(shape_env=ShapeEnv(), static_shapes=True))):
-            compiled = compile_with(operator, inputs)
+        mode = FakeTensorMode(shape_env=ShapeEnv())
+        with tracing(TracingContext(mode)):
+            compiled = compile_with(operator, [mode.from_tensor(x, static_shapes=True) for x in inputs])
         got = observe(compiled, inputs)
     except Exception as error:
         return [f"{type(error).__name__}: {error}"], []
+    if compiled == operator.forward:
+        return None
     values, strides = [], []
     for role in want:
         for i, (a, b) in enumerate(zip(got[role], want[role], strict=True)):
@@ -91,13 +94,28 @@ def differences(compile_with, operator, permuted, want):
     return values, strides
 
 
+def in_float64(operator, permuted, want):
+    """Eager's own rounding may be what differs, as in the gradient of a norm over one element."""
+    inputs = [x.double() if x.is_floating_point() else x for x in copies(operator.tensors, permuted)]
+    try:
+        wide = observe(operator, inputs)
+    except Exception:
+        return want
+    return {role: [a.to(b.dtype) for a, b in zip(wide[role], want[role], strict=True)] for role in want}
+
+
 def judge(operator, permuted):
     """The verdict, and its reason."""
     try:
         want = observe(operator, copies(operator.tensors, permuted))
     except Exception:
         return "not run by eager", ""
-    values, strides = differences(backend, operator, permuted, want)
+    found = differences(backend, operator, permuted, want)
+    if not found:
+        return "with nothing to fuse", ""
+    values, strides = found
+    if values and not differences(backend, operator, permuted, in_float64(operator, permuted, want))[0]:
+        return "nearer than eager to float64", values[0]
     if values and differences(aot_eager, operator, permuted, want)[0]:
         return "not traced rightly by PyTorch", values[0]
     return ("failed", (values + strides)[0]) if values or strides else ("agreed", "")

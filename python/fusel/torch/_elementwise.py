@@ -108,7 +108,7 @@ translates("remainder")(lambda out, a, b: as_value(a, out.dtype).apply("mod", b)
 translates("fmod")(lambda out, a, b: as_value(a, out.dtype).apply("rem", b))
 
 
-@translates("div")
+@translates("div true_divide")
 def divide(out: Tensor, a: Operand, b: Operand, rounding_mode: str | None = None) -> Value:
     """PyTorch rounds a half-precision quotient of two tensors before it truncates it."""
     dividend: Value = rounded(a, out)
