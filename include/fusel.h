@@ -56,6 +56,9 @@ typedef enum fusel_dtype {
     FUSEL_FLOAT32,
     FUSEL_FLOAT64,
     FUSEL_STRING, /* a fusel_string */
+    /* For inputs and outputs that are no tensors: */
+    FUSEL_SEQUENCE = 126, /* `data` is an array of shape[0] fusel_tensors; an output is one piece of memory */
+    FUSEL_NOTHING = 127,  /* an optional that is empty; any other is given as what it holds */
 } fusel_dtype;
 
 /* Any bytes, which need not end with a NUL. */

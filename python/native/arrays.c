@@ -119,6 +119,42 @@ PyObject *array_require(PyObject *value, fusel_tensor *tensor) {
                         Py_TYPE(value)->tp_name);
 }
 
+static void free_items(PyObject *capsule) {
+    PyMem_Free(PyCapsule_GetPointer(capsule, NULL));
+}
+
+static PyObject *borrow_item(PyObject *value, fusel_tensor *tensor) {
+    PyObject *owner = array_borrow(value, tensor);
+    if (owner != Py_None) return owner;
+    Py_DECREF(owner);
+    PyObject *array = PyArray_FROM_OF(value, NPY_ARRAY_ALIGNED | NPY_ARRAY_NOTSWAPPED);
+    owner = array ? array_require(array, tensor) : NULL;
+    Py_XDECREF(array);
+    return owner;
+}
+
+/* The owner is a list of the items' owners, and of the array that describes them. */
+PyObject *sequence_borrow(PyObject *value, fusel_tensor *tensor) {
+    if (!PyList_Check(value) && !PyTuple_Check(value))
+        return PyErr_Format(PyExc_TypeError, "a sequence must be a list of arrays, not a %s",
+                            Py_TYPE(value)->tp_name);
+    PyObject *owners = PySequence_List(value);
+    if (!owners) return NULL;
+    Py_ssize_t count = PyList_Size(owners);
+    fusel_tensor *items = PyMem_Calloc((size_t)count + 1, sizeof *items);
+    PyObject *capsule = items ? PyCapsule_New(items, NULL, free_items) : PyErr_NoMemory();
+    if (!capsule) PyMem_Free(items);
+    bool ok = capsule && PyList_Append(owners, capsule) == 0;
+    Py_XDECREF(capsule);
+    for (Py_ssize_t i = 0; ok && i < count; i++) {
+        PyObject *owner = borrow_item(PyList_GetItem(owners, i), &items[i]);
+        ok = owner && PyList_SetItem(owners, i, owner) == 0;
+    }
+    *tensor = (fusel_tensor){items, FUSEL_SEQUENCE, .rank = 1, .shape = {count}};
+    if (!ok) Py_CLEAR(owners);
+    return owners;
+}
+
 PyObject *array_require_writable(PyObject *value, fusel_tensor *tensor) {
     if (!PyArray_Check(value))
         return PyErr_Format(PyExc_TypeError, "an output must be a NumPy array, not a %s",
@@ -166,8 +202,22 @@ static void free_result(PyObject *capsule) {
     fusel_free(PyCapsule_GetPointer(capsule, NULL));
 }
 
+/* Takes the reference to `owner`, which all the items share. */
+static PyObject *list_over(const fusel_tensor *sequence, PyObject *owner) {
+    const fusel_tensor *items = sequence->data;
+    PyObject *list = PyList_New(sequence->shape[0]);
+    for (Py_ssize_t i = 0; list && i < sequence->shape[0]; i++) {
+        PyObject *array = array_over(&items[i], Py_NewRef(owner), NPY_ARRAY_WRITEABLE);
+        if (!array || PyList_SetItem(list, i, array) < 0) Py_CLEAR(list);
+    }
+    Py_DECREF(owner);
+    return list;
+}
+
 PyObject *array_adopt(const fusel_tensor *tensor) {
+    if (tensor->dtype == FUSEL_NOTHING) Py_RETURN_NONE;
     PyObject *owner = tensor->data ? PyCapsule_New(tensor->data, NULL, free_result) : Py_NewRef(Py_None);
+    if (owner && tensor->dtype == FUSEL_SEQUENCE) return list_over(tensor, owner);
     if (owner) return array_over(tensor, owner, NPY_ARRAY_WRITEABLE);
     fusel_free(tensor->data);
     return NULL;

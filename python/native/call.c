@@ -94,6 +94,11 @@ static void operands_end(CallTensors *operands) {
 
 static PyObject *borrow_feed(const CallObject *self, Py_ssize_t feed, PyObject *value, fusel_tensor *tensor) {
     fusel_dtype declared = self->feed_dtypes[feed];
+    if (value == Py_None) {
+        *tensor = (fusel_tensor){.dtype = FUSEL_NOTHING};
+        Py_RETURN_NONE;
+    }
+    if (declared == FUSEL_SEQUENCE) return sequence_borrow(value, tensor);
     /* A masked array's memory is not all of it. */
     bool is_masked = strcmp(Py_TYPE(value)->tp_name, "MaskedArray") == 0;
     PyObject *owner = is_masked ? Py_NewRef(Py_None) : array_borrow(value, tensor);

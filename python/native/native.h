@@ -28,7 +28,10 @@ PyObject *array_borrow(PyObject *value, fusel_tensor *tensor);
 PyObject *array_require(PyObject *value, fusel_tensor *tensor);
 /* The same for memory that a run writes, which must allow that. */
 PyObject *array_require_writable(PyObject *value, fusel_tensor *tensor);
-/* An array that takes over the tensor's memory, which came from fusel. On failure that is freed. */
+/* The same as array_require for a list of arrays. */
+PyObject *sequence_borrow(PyObject *value, fusel_tensor *tensor);
+/* An array, a list of them or None, which takes over the tensor's memory, which came from fusel. On failure
+ * that is freed. */
 PyObject *array_adopt(const fusel_tensor *tensor);
 /* A type is a pair (dtype name, shape), with None for whatever is unknown. */
 bool type_from_python(PyObject *type, fusel_tensor *tensor);

@@ -13,6 +13,7 @@ enum {
     MAX_OUTPUTS = 1 << 16,       /* of one node */
     MAX_READ_ELEMENTS = 1 << 16, /* of an operand that a shape depends on; more is bulk data */
     MAX_FUNCTION_DEPTH = 64,     /* of calls within calls */
+    MAX_CONTROL_DEPTH = 64,      /* of loops and branches within each other */
     MAX_INLINED_BYTES = 1 << 27, /* that inlining a GraphDef's functions may take */
     MAX_EXPANSION = 1 << 21,     /* nodes, edges and attributes that inlining ONNX functions may add */
     MAX_STREAM_BYTES = 1 << 28,  /* read from a pipe or a device, which may have no end */

@@ -20,6 +20,8 @@ static DType known_or_none(DType dtype) {
 }
 
 const char *fusel_dtype_name(fusel_dtype dtype) {
+    if (dtype == FUSEL_SEQUENCE || dtype == FUSEL_NOTHING)
+        return dtype == FUSEL_SEQUENCE ? "sequence" : "nothing";
     return dtype_name(known_or_none(dtype));
 }
 

@@ -13,6 +13,12 @@ typedef enum Dialect { DIALECT_TENSORFLOW, DIALECT_ONNX, DIALECT_FUSEL } Dialect
  * input, "value" of a constant. An input with an operand falls back on it when it is not fed. */
 #define OP_INPUT "Placeholder"
 #define OP_CONSTANT "Const"
+/* For control flow that the source has no one node for. */
+#define OP_BRANCH "branch"
+#define OP_LOOP "loop"
+/* These move "axis" to the front and, if "backward", reverse it; and undo that. */
+#define OP_INTO_LOOP_ORDER "into loop order"
+#define OP_FROM_LOOP_ORDER "from loop order"
 
 typedef enum AttributeKind {
     ATTRIBUTE_INTS, /* booleans too */
@@ -44,7 +50,12 @@ typedef struct Attribute {
 typedef struct PartialType {
     DType dtype; /* or FUSEL_NO_DTYPE */
     Shape shape;
+    bool is_sequence, is_optional; /* the dtype and shape are then those of what it holds */
 } PartialType;
+
+static inline bool type_is_container(const PartialType *type) {
+    return type->is_sequence || type->is_optional;
+}
 
 typedef struct ModelNode ModelNode;
 
@@ -54,6 +65,29 @@ typedef struct Port {
     int index;
 } Port;
 
+/* The nodes of a branch or of a loop's body are among the model's own, and read those around them directly.
+ * Their results are the last inputs of the node that owns them, and their effects are among its controls.
+ *
+ *   a branch   inputs       the selector
+ *              results      one for each output
+ *   a loop     inputs       a limit on the rounds, a condition (either may be absent), states, tensors to
+ * slice parameters   the round's number, a condition (true), the states, a slice of each tensor results
+ * whether to go on (absent for yes), the next states, rows to stack outputs      the last states, the stacks
+ */
+enum { LOOP_LIMIT, LOOP_CONDITION, LOOP_STATE, LOOP_ROUND = LOOP_LIMIT };
+enum { RESULT_CONDITION, RESULT_STATE };
+
+typedef struct Subgraph {
+    ModelNode *owner;
+    int depth;                      /* 1 for one whose owner is in the graph itself */
+    int first_result, result_count; /* among the owner's inputs */
+    PartialType *declared;          /* for each result, or NULL */
+    /* Of a loop: */
+    LIST(ModelNode *) parameters;
+    int carried_count, sliced_count;
+    bool stacks_states; /* its rows are like its first state */
+} Subgraph;
+
 struct ModelNode {
     Origin origin; /* the node's name and operator; an ONNX operator of another domain is "domain.Op" */
     int index;     /* in Model.nodes */
@@ -62,11 +96,17 @@ struct ModelNode {
     int output_count; /* where the source says it; else 0 until the model is checked */
     Port *inputs;
     ModelNode **controls; /* nodes that must run first */
+    Subgraph *within;     /* NULL in the graph itself */
+    Subgraph *subgraphs;
+    int subgraph_count;
+    int parameter;  /* its number among its subgraph's parameters plus one, or 0 */
+    bool is_helper; /* it is there for control flow, and is never a default output */
     Attribute *attributes;
     bool is_gate; /* it holds back an inlined function, and the call waits for it in any case */
     /* Set when the model is checked: */
     const struct Operator *op; /* NULL if it is not supported */
     PartialType *types;        /* one for each output */
+    const void *prepared;      /* whatever its check keeps for its runs */
     struct NodeFacts *facts;   /* private to src/lower */
 };
 
@@ -102,6 +142,19 @@ bool model_sort(Model *model);
 /* Marks, by index, the root and all that it needs, except through nodes that are marked already. `stack` has
  * room for every node. */
 void model_mark_needed(ModelNode *root, bool *needed, ModelNode **stack);
+
+/* subgraph.c */
+
+bool model_add_subgraphs(Model *model, ModelNode *owner, int count);
+/* For a loop that has its own inputs. Also adds its subgraph, if it has none. */
+bool model_add_parameters(Model *model, ModelNode *loop, int carried_count, int sliced_count);
+bool model_set_results(Model *model, Subgraph *subgraph, const Port *results, int count);
+bool model_add_controls(Model *model, ModelNode *node, ModelNode *const *controls, int count);
+/* A node that no name finds, and that messages call by the name of `like`. */
+ModelNode *model_add_helper(Model *model, const ModelNode *like, Subgraph *within, const char *op,
+                            const Port *inputs, int input_count);
+/* Whether the source is in the reader's subgraph, in one around it, or in one of the reader's own. */
+bool model_can_see(const ModelNode *reader, const ModelNode *source);
 
 /* Finds "name" or "name:1"; the port's node is NULL if there is no such tensor. */
 Port model_find(const Model *model, const char *name);

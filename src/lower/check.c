@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "lower/driver.h"
+#include "ops/control.h"
 
 static bool index_rows(Context *cx, Map *map, const OperatorTable *table) {
     for (const Operator *op = table->rows; op < table->rows + table->count; op++)
@@ -13,6 +14,7 @@ static bool index_rows(Context *cx, Map *map, const OperatorTable *table) {
 }
 
 static bool index_operators(Context *cx, Map *map, Dialect dialect) {
+    if (!index_rows(cx, map, &inner_operators)) return false;
     if (dialect != DIALECT_ONNX)
         return index_rows(cx, map, &tensorflow_operators) &&
                (dialect != DIALECT_FUSEL || index_rows(cx, map, &fusel_operators));
@@ -52,7 +54,8 @@ static int declared_output_count(Checking *checking) {
 }
 
 static const OperatorTable *table_of(const Operator *op) {
-    const OperatorTable *const tables[] = {&tensorflow_operators, &onnx_operators, &fusel_operators};
+    const OperatorTable *const tables[] = {&tensorflow_operators, &onnx_operators, &fusel_operators,
+                                           &inner_operators};
     for (int i = 0; i < COUNT_OF(tables); i++)
         if ((uintptr_t)op - (uintptr_t)tables[i]->rows < (size_t)tables[i]->count * sizeof *op)
             return tables[i];
@@ -60,7 +63,8 @@ static const OperatorTable *table_of(const Operator *op) {
 }
 
 static bool find_operator(Context *cx, ModelNode *node, const Map *operators) {
-    node->op = map_get(operators, node->origin.op, strlen(node->origin.op));
+    node->op =
+        node->parameter ? &parameter_operator : map_get(operators, node->origin.op, strlen(node->origin.op));
     int declared = node->op ? declared_output_count(&(Checking){.cx = cx, .node = node}) : 1;
     if (node->output_count == 0) node->output_count = declared;
     node->facts->output_room = MAX(MAX(declared, node->output_count), 1);
@@ -79,7 +83,7 @@ static void count_unknown_outputs(const ModelNode *reader) {
 }
 
 static bool start_types(Context *cx, ModelNode *node) {
-    int count = MAX(node->facts->output_room, node->output_count);
+    int count = node->facts->output_room = MAX(node->facts->output_room, node->output_count);
     node->types = NEW_ARRAY(cx, PartialType, count);
     for (int i = 0; node->types && i < count; i++) node->types[i].shape.rank = FUSEL_UNKNOWN;
     return node->types != NULL;
@@ -88,6 +92,7 @@ static bool start_types(Context *cx, ModelNode *node) {
 static bool check_inputs(Checking *checking) {
     const ModelNode *node = checking->node;
     int least = node->op->min_inputs, most = node->op->max_inputs;
+    if (node->facts->is_later_part) return true;
     if (node->input_count < least)
         return check_fail(checking, "takes %s%d inputs, has %d", least == most ? "" : "at least ", least,
                           node->input_count);
@@ -112,20 +117,34 @@ static bool check_declared_dtype(Checking *checking) {
     if (!declared || declared->kind != ATTRIBUTE_DTYPES || declared->count != 1) return true;
     for (int i = 0; i < node->input_count; i++) {
         DType dtype = input_type(checking, i)->dtype;
+        if (type_is_container(input_type(checking, i))) return true;
         if (dtype == FUSEL_NO_DTYPE || dtype == declared->dtypes[0]) return true;
     }
     return node->input_count == 0 ||
            check_fail(checking, "attribute 'T' is %s, and no input is", dtype_name(declared->dtypes[0]));
 }
 
+static bool check_sight(Checking *checking) {
+    const ModelNode *node = checking->node;
+    for (int edge = 0; edge < node->input_count + node->control_count; edge++) {
+        const ModelNode *source =
+            edge < node->input_count ? node->inputs[edge].node : node->controls[edge - node->input_count];
+        if (source && source->within && !model_can_see(node, source))
+            return check_fail(checking, "needs '%s', which is within another loop or branch",
+                              source->origin.name);
+    }
+    return true;
+}
+
 static bool check_node(Model *model, ModelNode *node) {
     NodeReads reads = {0};
     Checking checking = {model->cx, node, &reads};
     if (!node->op || node->facts->status != FUSEL_OK) return true;
-    if (!check_inputs(&checking)) return hold_error(model->cx, node, false);
+    if (!check_inputs(&checking) || !check_sight(&checking)) return hold_error(model->cx, node, false);
     if (node->op->check) node->op->check(&checking);
     check_declared_dtype(&checking);
-    if (node_has_flag(node, OP_FED | OP_VARIABLE)) /* these are not lowered */
+    node->facts->checked = reads.attributes;
+    if (node_has_flag(node, OP_FED | OP_VARIABLE | OP_BRANCHES | OP_LOOPS)) /* these are not lowered */
         require_attributes_read(&(Lowering){.cx = model->cx, .node = node, .reads = &reads});
     return hold_error(model->cx, node, true);
 }
@@ -144,8 +163,8 @@ static bool find_operators(Model *model) {
 }
 
 bool model_check(Model *model, PassSet disabled) {
+    if (!find_operators(model) || !expand_recurrences(model)) return false;
     ModelNode **nodes = model->nodes.items;
-    if (!find_operators(model)) return false;
     for (int i = 0; i < model->nodes.count; i++) count_unknown_outputs(nodes[i]);
     for (int i = 0; i < model->nodes.count; i++)
         if (!start_types(model->cx, nodes[i])) return false;

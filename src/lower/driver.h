@@ -11,6 +11,8 @@ typedef struct NodeFacts {
     fusel_status status;
     const char *message;
     bool rests_on_types;  /* the refusal falls if a feed replaces a tensor above the node */
+    bool is_later_part;   /* of a recurrence, whose first part has read all that the node has */
+    uint64_t checked;     /* the attributes that its check has read */
     int output_room;      /* the outputs that its `lower` may set */
     int variable;         /* in Model.variables, or -1 */
     const Tensor *folded; /* its only output, worked out once from constants, or NULL */
@@ -24,6 +26,19 @@ static inline bool node_is_unsupported(const ModelNode *node) {
     return !node->op || node->facts->status == FUSEL_UNSUPPORTED;
 }
 
+/* Whether its results follow from its operands alone, and it has no other effect. */
+static inline bool node_is_pure(const ModelNode *node) {
+    return node->op && node->op->lower && !node->op->writes;
+}
+
+/* For a node that is unsupported or invalid: sets the error, and returns false. */
+static inline bool refuse_node(const ModelNode *node, Error *error) {
+    return node->op ? error_set(error, node->facts->status, "%s", node->facts->message)
+                    : error_at(error, FUSEL_UNSUPPORTED, &node->origin, "the operator is not supported");
+}
+
+/* For a model whose nodes have their operators. */
+bool expand_recurrences(Model *model);
 /* Completes the lists of inputs, outputs and variables. */
 bool model_find_roles(Model *model);
 /* Sets NodeFacts.folded where arithmetic on weights can be done once for all plans. */
@@ -44,7 +59,7 @@ bool require_attributes_read(const Lowering *lowering);
 
 /* A call numbers its values: the feeds first, then the outputs of each step. It also numbers its cells,
  * which are what an operator can write: the feeds first, then the selection's variables. */
-enum { NO_VALUE = -1, NO_CELL = -1 };
+enum { NO_VALUE = -1, NO_CELL = -1, NO_STEP = -1 };
 
 typedef struct Wire {
     Port port;
@@ -52,18 +67,29 @@ typedef struct Wire {
     bool is_alias; /* a reader gets what the cell holds when the reader runs */
 } Wire;
 
+static inline const PartialType *wire_type(const Wire *wire) {
+    return &wire->port.node->types[wire->port.index];
+}
+
 typedef struct NodeStep {
     const ModelNode *node;
     const Tensor *folded; /* stands in for the node and its inputs */
-    int *operands;        /* a value for each input, or NO_VALUE */
+    bool is_refused;      /* it has no operands, and lowering it fails */
+    int operand_count;
+    int *operands; /* a value for each input, or NO_VALUE */
     int first_output;
     bool only_awaited; /* no fetch or write reads it, so it runs for its faults alone */
     int after_count;
-    int *after; /* the steps that must come first, by their number before any reordering */
+    int *after;         /* the steps that must come first */
+    bool reads, writes; /* a variable, itself or in its subgraphs */
+    /* The steps of each subgraph are a chain: */
+    int owner, next; /* or NO_STEP */
+    int *firsts;     /* for each of its own subgraphs */
 } NodeStep;
 
 typedef struct Wiring {
     LIST(NodeStep) steps;
+    int first_step;   /* of the chain of those with no owner */
     LIST(Wire) wires; /* by value */
     int *fetches;     /* a value for each */
     int operand_room; /* of all steps together */
@@ -72,8 +98,7 @@ typedef struct Wiring {
 /* Moves the steps so that a variable is read before it is written, wherever no edge says otherwise. */
 bool order_reads_first(Context *cx, Wiring *wiring);
 
-static inline bool operator_writes(const Operator *op, int input) {
-    return input < 32 && (op->writes >> input & 1);
-}
+/* Sets the chains. A step has an owner only if that is among the steps. */
+bool chain_steps(Context *cx, Wiring *wiring);
 
 #endif

@@ -53,7 +53,7 @@ static bool is_pure(const ModelNode *node) {
         if (!node->controls[i]->is_gate) return false;
     if (steady_value(node)) return true;
     if (node_has_flag(node, OP_FED)) return node->input_count > 0 && node->inputs[0].node;
-    return !node->op->writes && !node_has_flag(node, OP_VARIABLE);
+    return node_is_pure(node);
 }
 
 /* Returns whether any node is worth lowering. */

@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "lower/driver.h"
 #include "lower/hook.h"
+#include "ops/control.h"
 
 enum { MOST_UPDATES = 32 }; /* the bits of Operator.writes */
 
@@ -17,7 +18,7 @@ typedef struct CallState {
 } CallState;
 
 int operand_room(const ModelNode *node) {
-    return MAX(MAX(node->input_count, node->op->max_inputs), 1);
+    return MAX(MAX(node->input_count, node->op ? node->op->max_inputs : 0), 1);
 }
 
 static bool lower_hooked(const CallState *call, const ModelNode *node, Node **inputs, Node **outputs,
@@ -35,18 +36,17 @@ bool lower_node(Graph *graph, const ModelNode *node, Node **inputs, Node **outpu
     return lower_hooked(&(CallState){.graph = graph}, node, inputs, outputs, NULL);
 }
 
-static bool check_feed(Graph *graph, const NamedPort *feed, const Node *value) {
+bool check_feed(const NamedPort *feed, DType dtype, const Shape *shape, Error *error) {
     const ModelNode *node = feed->port.node;
     const PartialType *type = &node->types[feed->port.index];
-    Error *error = graph->cx->error;
     if (node_has_flag(node, OP_FED) && node->facts->status != FUSEL_OK)
         return error_set(error, node->facts->status, "%s", node->facts->message);
-    if (type->dtype != FUSEL_NO_DTYPE && type->dtype != value->dtype)
+    if (type->dtype != FUSEL_NO_DTYPE && type->dtype != dtype)
         return error_set(error, FUSEL_INVALID, "input '%s' is %s, but the model declares %s", feed->name,
-                         dtype_name(value->dtype), dtype_name(type->dtype));
-    if (!shapes_compatible(&type->shape, &value->shape))
+                         dtype_name(dtype), dtype_name(type->dtype));
+    if (!shapes_compatible(&type->shape, shape))
         return error_set(error, FUSEL_INVALID, "input '%s' has shape %s, but the model declares %s",
-                         feed->name, shape_text(&value->shape).text, shape_text(&type->shape).text);
+                         feed->name, shape_text(shape).text, shape_text(&type->shape).text);
     return true;
 }
 
@@ -107,6 +107,34 @@ static bool keep_faults(Graph *graph, int first) {
     return true;
 }
 
+static bool lower_chain(CallState *call, int first);
+
+static Node *operand_now(const CallState *call, const NodeStep *step, int input) {
+    const Wire *wire = &call->wires[step->operands[input]];
+    Node *value = wire->is_alias ? call->cells[wire->cell] : call->values[step->operands[input]];
+    if (!value) refuse_absent(call, wire, &step->node->origin);
+    return value;
+}
+
+/* Bind reads the selector, so the plan holds for as long as the same branch is taken. */
+static bool lower_branch(CallState *call, const NodeStep *step) {
+    Graph *graph = call->graph;
+    Node *selector = operand_now(call, step, 0);
+    int which;
+    graph->origin = &step->node->origin;
+    if (!selector) return false;
+    Tensor chosen = {selector->dtype, selector->shape,
+                     selector->count == 1 ? bind_read(graph, selector) : NULL};
+    if (!context_ok(graph->cx) || !choose_branch(step->node, &chosen, &which, graph->cx->error) ||
+        !lower_chain(call, step->firsts[which]))
+        return false;
+    const Subgraph *branch = &step->node->subgraphs[which];
+    for (int i = 0; i < branch->result_count; i++)
+        if (!(call->values[step->first_output + i] = operand_now(call, step, branch->first_result + i)))
+            return false;
+    return true;
+}
+
 static bool lower_step(CallState *call, const NodeStep *step) {
     const ModelNode *node = step->node;
     Node **outputs = &call->values[step->first_output], **inputs = call->operands;
@@ -116,12 +144,24 @@ static bool lower_step(CallState *call, const NodeStep *step) {
         outputs[0] = graph_weight(call->graph, step->folded);
         return outputs[0] != NULL;
     }
+    if (step->is_refused) return refuse_node(node, call->graph->cx->error);
+    if (node_has_flag(node, OP_BRANCHES)) return lower_branch(call, step);
+    if (!node->op->lower)
+        return error_at(call->graph->cx->error, FUSEL_UNSUPPORTED, &node->origin,
+                        "runs on the host, and so is in no one plan");
     call->operands += operand_room(node);
     if (!gather_inputs(call, step, inputs)) return false;
     if (node->op->writes) return lower_writing_step(call, step, inputs);
     int first = call->graph->nodes.count;
     return lower_hooked(call, node, inputs, outputs, NULL) &&
            (!step->only_awaited || keep_faults(call->graph, first));
+}
+
+static bool lower_chain(CallState *call, int first) {
+    const NodeStep *steps = call->selection->wiring->steps.items;
+    for (int i = first; i != NO_STEP; i = steps[i].next)
+        if (!lower_step(call, &steps[i])) return false;
+    return true;
 }
 
 /* A variable, and a write that yields the variable itself, are fetched as they are when the run ends. */
@@ -137,14 +177,15 @@ static bool lower_steps(CallState *call, CallValues *values) {
     const Wiring *wiring = selection->wiring;
     Node **variables = call->cells + selection->feeds.count;
     for (int i = 0; i < selection->feeds.count; i++) {
-        if (!values->feeds[i] || !check_feed(call->graph, &selection->feeds.items[i], values->feeds[i]))
+        const Node *value = values->feeds[i];
+        if (!value || !(selection->segment || check_feed(&selection->feeds.items[i], value->dtype,
+                                                         &value->shape, call->graph->cx->error)))
             return false;
         call->values[i] = call->cells[i] = values->feeds[i];
     }
     for (int i = 0; i < selection->variables.count; i++) variables[i] = values->variables[i];
 
-    for (int i = 0; i < wiring->steps.count; i++)
-        if (!lower_step(call, &wiring->steps.items[i])) return false;
+    if (!lower_chain(call, wiring->first_step)) return false;
 
     for (int i = 0; i < selection->fetches.count; i++)
         if (!fetch_value(call, wiring->fetches[i], &values->fetches[i])) return false;

@@ -34,6 +34,7 @@ typedef struct Selection {
     LIST(const ModelNode *) nodes;    /* in an order that depends on the graph, not on the file */
     LIST(SelectedVariable) variables; /* by rising index */
     struct Wiring *wiring;            /* private to src/lower */
+    int segment;                      /* 0 for a whole call; else its number among the call's segments */
 } Selection;
 
 /* The lists are those of fusel_prepare; their names are copied. A variable that is fed stands for that
@@ -41,6 +42,12 @@ typedef struct Selection {
  * lists all the unsupported operators that the call needs at once. NULL on failure. */
 Selection *select_call(Context *cx, const Model *model, const char *const *feeds, const char *const *fetches,
                        const char *const *targets);
+
+/* Refuses a value that is not what the model declares. */
+bool check_feed(const NamedPort *feed, DType dtype, const Shape *shape, Error *error);
+/* Refuses a host operator that has an attribute which neither its check nor, by `attributes`, its run has
+ * read. */
+bool require_read_on_host(Context *cx, const ModelNode *node, uint64_t attributes);
 
 /* The values that cross a call's edge, in the order of the selection's lists. */
 typedef struct CallValues {

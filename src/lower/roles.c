@@ -52,7 +52,7 @@ static bool find_variables(Context *scratch, Model *model) {
 static bool find_inputs(Model *model) {
     for (int i = 0; i < model->nodes.count; i++) {
         ModelNode *node = model->nodes.items[i];
-        if (!node_has_flag(node, OP_FED)) continue;
+        if (!node_has_flag(node, OP_FED) || node->within) continue;
         bool names_checkpoint = node->input_count > 0 && node_is_unsupported(node);
         if (!names_checkpoint && !add_port(model, &model->inputs, node, 0)) return false;
     }
@@ -88,6 +88,7 @@ static bool is_left_over(const ModelNode *node) {
 }
 
 static ResultKind result_kind(const ModelNode *node, Usage usage) {
+    if (node->within || node->is_helper) return NO_RESULT;
     if (usage.read || usage.after_upkeep || node_has_flag(node, OP_HOUSEKEEPING)) return NO_RESULT;
     if (node->op ? node->op->writes : usage.awaited) return NO_RESULT; /* an assertion is only waited for */
     if (usage.after_write) return RESULT_AFTER_WRITE;

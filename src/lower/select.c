@@ -14,6 +14,7 @@ typedef struct Mark {
     int step;            /* once it is closed and wired */
     int *feed_of_output; /* NULL if none is fed; else the feed's number plus one, or 0 */
     bool used;           /* a fetch or a write reads it, however indirectly */
+    bool reads, writes;  /* a variable, in one of its subgraphs */
     bool below_feed;     /* a tensor above it that is no input is fed */
     const char *key;     /* its name as an input */
 } Mark;
@@ -57,6 +58,9 @@ static bool find_port(Selector *selector, const char *name, const char *use, boo
     if (!port->node)
         return error_set(error, FUSEL_INVALID, "cannot %s '%s': nothing in the model has that name", use,
                          name);
+    if (port->node->within)
+        return error_at(error, FUSEL_INVALID, &port->node->origin,
+                        "cannot %s '%s': it is within a loop or a branch", use, name);
     if (port->index < port->node->output_count || (!needs_output && port->index == 0)) return true;
     if (port->node->output_count == 0)
         return error_at(error, FUSEL_INVALID, &port->node->origin,
@@ -131,8 +135,16 @@ static const ModelNode *edge_source(const Selector *selector, const ModelNode *n
     return port.node && feed_of(selector, port) < 0 ? port.node : NULL;
 }
 
+static bool is_refused(const Selector *selector, const ModelNode *node) {
+    return !node->op || (node->facts->status != FUSEL_OK &&
+                         !(node->facts->rests_on_types && mark_of(selector, node)->below_feed));
+}
+
+/* A parameter's input only tells its type. */
 static int edge_count(const Selector *selector, const ModelNode *node) {
-    return folded_value(selector, node) ? 0 : node->input_count + node->control_count;
+    bool stands_alone =
+        folded_value(selector, node) || node->parameter || (node->within && is_refused(selector, node));
+    return stands_alone ? 0 : node->input_count + node->control_count;
 }
 
 static bool walk_from(Selector *selector, const ModelNode *root) {
@@ -172,12 +184,15 @@ static bool walk(Selector *selector, const char *const *targets) {
     return true;
 }
 
-/* Refusals */
+/* Refusals. A node in a subgraph is held against only the runs that come to it. */
 
 static bool refuse_unsupported(Selector *selector) {
     const Selection *selection = selector->selection;
-    const char *list =
-        list_unsupported(selector->scratch, selector->model, selection->nodes.items, selection->nodes.count);
+    const ModelNode **nodes = NEW_ARRAY(selector->scratch, const ModelNode *, selection->nodes.count);
+    int count = 0;
+    for (int i = 0; nodes && i < selection->nodes.count; i++)
+        if (!selection->nodes.items[i]->within) nodes[count++] = selection->nodes.items[i];
+    const char *list = nodes ? list_unsupported(selector->scratch, selector->model, nodes, count) : NULL;
     if (!list || !*list) return list != NULL;
     return error_set(selector->cx->error, FUSEL_UNSUPPORTED, "these are needed, and not supported:\n%.*s",
                      (int)strlen(list) - 1, list);
@@ -189,9 +204,7 @@ static bool refuse_invalid(Selector *selector) {
         return error_at(error, FUSEL_INVALID, &selector->on_cycle->origin, "depends on its own result");
     for (int i = 0; i < selector->selection->nodes.count; i++) {
         const ModelNode *node = selector->selection->nodes.items[i];
-        const NodeFacts *facts = node->facts;
-        if (facts->status != FUSEL_OK && !(facts->rests_on_types && mark_of(selector, node)->below_feed))
-            return error_set(error, facts->status, "%s", facts->message);
+        if (!node->within && is_refused(selector, node)) return refuse_node(node, error);
     }
     return true;
 }
@@ -253,7 +266,7 @@ static void mark_used(Selector *selector) {
         mark_of(selector, selection->fetches.items[i].port.node)->used = true;
     for (int i = selection->nodes.count - 1; i >= 0; i--) {
         const ModelNode *node = selection->nodes.items[i];
-        mark_of(selector, node)->used |= node->op->writes != 0;
+        mark_of(selector, node)->used |= node->op && node->op->writes;
         for (int k = 0; mark_of(selector, node)->used && k < node->input_count; k++)
             if (edge_source(selector, node, k)) mark_of(selector, node->inputs[k].node)->used = true;
     }
@@ -275,7 +288,10 @@ static bool wire_inputs(Selector *selector, NodeStep *step) {
         if (source) step->after[step->after_count++] = mark_of(selector, source)->step;
         if (edge >= node->input_count) continue;
         step->operands[edge] = value_of(selector, node->inputs[edge]);
-        if (!operator_writes(node->op, edge) || step->operands[edge] == NO_VALUE) continue;
+        if (step->operands[edge] == NO_VALUE) continue;
+        step->reads |=
+            selection->wiring->wires.items[step->operands[edge]].is_alias && !operator_writes(node->op, edge);
+        if (!operator_writes(node->op, edge)) continue;
         int cell = selection->wiring->wires.items[step->operands[edge]].cell;
         if (cell == NO_CELL)
             return error_at(selector->cx->error, FUSEL_INVALID, &node->origin,
@@ -293,7 +309,7 @@ static Wire output_wire(const Selector *selector, const NodeStep *step, int outp
     bool forwards = node_has_flag(node, output == 0 ? OP_FORWARDS | OP_RETURNS_TARGET : OP_FORWARDS);
     if (node_has_flag(node, OP_VARIABLE) && !step->folded)
         wire = (Wire){.cell = selector->cell_of_variable[model_variable_index(node)] - 1, .is_alias = true};
-    else if (forwards && !step->folded && output < node->input_count && step->operands[output] != NO_VALUE)
+    else if (forwards && output < step->operand_count && step->operands[output] != NO_VALUE)
         wire = selector->selection->wiring->wires.items[step->operands[output]];
     wire.port = (Port){(ModelNode *)node, output};
     return wire;
@@ -303,14 +319,22 @@ static bool add_step(Selector *selector, const ModelNode *node) {
     Wiring *wiring = selector->selection->wiring;
     NodeStep step = {.node = node,
                      .folded = folded_value(selector, node),
+                     .is_refused = is_refused(selector, node),
+                     .operand_count = edge_count(selector, node) ? node->input_count : 0,
                      .operands = NEW_ARRAY(selector->cx, int, node->input_count),
                      .first_output = wiring->wires.count,
                      .only_awaited = !mark_of(selector, node)->used,
+                     .reads = mark_of(selector, node)->reads,
+                     .writes = mark_of(selector, node)->writes || (node->op && node->op->writes),
                      .after = NEW_ARRAY(selector->cx, int, edge_count(selector, node))};
     if (!step.operands || !step.after || !wire_inputs(selector, &step)) return false;
     for (int output = 0; output < node->facts->output_room; output++)
         if (!LIST_PUSH(selector->cx, wiring->wires, output_wire(selector, &step, output))) return false;
     mark_of(selector, node)->step = wiring->steps.count;
+    if (node->within) {
+        mark_of(selector, node->within->owner)->reads |= step.reads;
+        mark_of(selector, node->within->owner)->writes |= step.writes;
+    }
     wiring->operand_room += operand_room(node);
     return LIST_PUSH(selector->cx, wiring->steps, step);
 }
@@ -333,7 +357,8 @@ static bool wire_call(Selector *selector) {
     wiring->fetches = NEW_ARRAY(cx, int, selection->fetches.count);
     for (int i = 0; wiring->fetches && i < selection->fetches.count; i++)
         wiring->fetches[i] = value_of(selector, selection->fetches.items[i].port);
-    if (!wiring->fetches || !order_reads_first(selector->scratch, wiring)) return false;
+    if (!wiring->fetches || !order_reads_first(selector->scratch, wiring) || !chain_steps(cx, wiring))
+        return false;
     selection->nodes.count = wiring->steps.count;
     for (int i = 0; i < wiring->steps.count; i++) selection->nodes.items[i] = wiring->steps.items[i].node;
     return true;

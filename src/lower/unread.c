@@ -33,7 +33,8 @@ bool require_all_read(const Lowering *lowering) {
     const ModelNode *node = lowering->node;
     Error *error = lowering->cx->error;
     if (node_has_flag(node, OP_FED)) return true; /* its check has read what it declares */
-    for (int i = node->op->min_inputs; i < node->op->max_inputs && i < node->input_count; i++)
+    for (int i = node->op->min_inputs;
+         !node->facts->is_later_part && i < node->op->max_inputs && i < node->input_count; i++)
         if (node->inputs[i].node && !was_read(lowering->reads->inputs, i))
             return error_at(error, FUSEL_UNSUPPORTED, &node->origin,
                             "input %d is not supported with this operator, version and attributes", i);
@@ -42,5 +43,15 @@ bool require_all_read(const Lowering *lowering) {
         if (!lowering->outputs[i])
             return error_at(error, FUSEL_UNSUPPORTED, &node->origin,
                             "output %d is not supported with this operator, version and attributes", i);
-    return require_attributes_read(lowering);
+    return node->facts->is_later_part || require_attributes_read(lowering);
+}
+
+/* With an operand whose dtype is not known, any attribute that restates a dtype is a hint. */
+bool require_read_on_host(Context *cx, const ModelNode *node, uint64_t attributes) {
+    return require_attributes_read(
+        &(Lowering){.cx = cx,
+                    .node = node,
+                    .input_count = 1,
+                    .inputs = &(Node *){NULL},
+                    .reads = &(NodeReads){.attributes = attributes | node->facts->checked}});
 }

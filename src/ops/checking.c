@@ -124,7 +124,7 @@ bool check_same(Checking *checking) {
 
 bool check_same_rank(Checking *checking) {
     const PartialType *x = input_type(checking, 0);
-    checking->node->types[0] = (PartialType){x->dtype, unknown_dims(x->shape.rank)};
+    checking->node->types[0] = (PartialType){x->dtype, .shape = unknown_dims(x->shape.rank)};
     return true;
 }
 
@@ -134,7 +134,7 @@ bool check_same_dtype(Checking *checking) {
 }
 
 bool check_predicate(Checking *checking) {
-    checking->node->types[0] = (PartialType){FUSEL_BOOL, input_type(checking, 0)->shape};
+    checking->node->types[0] = (PartialType){FUSEL_BOOL, .shape = input_type(checking, 0)->shape};
     return true;
 }
 
@@ -146,7 +146,7 @@ static bool broadcast_inputs(Checking *checking, DType dtype) {
             return check_fail(checking, "shapes %s and %s do not broadcast", shape_text(&shape).text,
                               shape_text(next).text);
     }
-    checking->node->types[0] = (PartialType){dtype, shape};
+    checking->node->types[0] = (PartialType){dtype, .shape = shape};
     return true;
 }
 

@@ -33,7 +33,10 @@ typedef struct Checking {
     NodeReads *reads; /* optional */
 } Checking;
 
+typedef struct Hosting Hosting; /* see host/hosting.h */
+
 typedef Node *Lower(Lowering *lowering);
+typedef bool HostRun(Hosting *hosting);
 typedef bool Check(Checking *checking);
 
 enum { ANY_NUMBER = -1, NO_OUTPUTS = -1, OUTPUT_PER_INPUT = -2 };
@@ -47,6 +50,13 @@ enum {
     OP_TRAINS = 32,         /* an optimiser's step: what comes after it is no default output either */
     OP_FED = 64,            /* the node is an input of the model; its operand, if any, is a default */
     OP_OPTIONAL_LIST = 128, /* it takes ANY_NUMBER of inputs, and yet some may be absent */
+    /* These tell where a call is cut; see lower/levels.c. */
+    OP_BULK = 1 << 16,     /* a result takes many elements to work out, as in a product or a reduction */
+    OP_MEASURES = 1 << 17, /* it needs only the shapes of its inputs */
+    OP_TAKES_CONTAINERS = 1 << 18, /* its `run` may be given sequences and empty optionals */
+    OP_BRANCHES = 1 << 19,         /* these three have no `lower`; see control.h */
+    OP_LOOPS = 1 << 20,
+    OP_PARAMETER = 1 << 21,
 };
 
 typedef struct Operator {
@@ -66,7 +76,22 @@ typedef struct Operator {
      * version in inputs[i] and puts the next in updates[i]; a fed input must keep its dtype and shape.
      * Other readers of a fed input see the value that was fed. */
     unsigned writes;
+    /* Bit i: the value of input i decides a shape or where a slice starts. If bulk work gives that value, the
+     * call is cut there. */
+    unsigned reads;
+    /* Makes it a host operator. With a `lower` too, it runs on the host only where an operand comes from a
+     * host operator, and none from a kernel. */
+    HostRun *run;
+    const struct Recurrence *recurrence; /* makes it a loop; see control.h */
 } Operator;
+
+static inline bool operator_reads(const Operator *op, int input) {
+    return input < 32 && (op->reads >> input & 1);
+}
+
+static inline bool operator_writes(const Operator *op, int input) {
+    return input < 32 && (op->writes >> input & 1);
+}
 
 typedef struct OperatorTable {
     const Operator *rows;

@@ -15,8 +15,9 @@ fusel_call *call_new(fusel_model *model, CallNames names, Error *error) {
                          .cache.lock = PTHREAD_MUTEX_INITIALIZER,
                          .idle_lock = PTHREAD_MUTEX_INITIALIZER};
     call->selection = select_call(&call->cx, model->source, names.feeds, names.fetches, names.targets);
+    bool ok = call->selection && cut_call(&call->cx, call->selection, CUT_TO_RUN, &call->procedure);
     call->cx.error = NULL;
-    if (call->selection) return call;
+    if (ok) return call;
     fusel_call_free(call);
     return NULL;
 }

@@ -2,6 +2,7 @@
 #ifndef FUSEL_RUNTIME_CALL_H
 #define FUSEL_RUNTIME_CALL_H
 
+#include "lower/procedure.h"
 #include "runtime/frame.h"
 
 /* As fusel_prepare takes them. */
@@ -13,7 +14,8 @@ struct fusel_call {
     Context cx;
     fusel_model *model;
     const Selection *selection;
-    PlanCache cache;
+    const Procedure *procedure; /* NULL if one plan runs it */
+    PlanCache cache;            /* for all of its segments */
     pthread_mutex_t idle_lock;
     Frame *idle; /* as many as have ever run at once */
     struct {

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/thread_state.h"
 #include "runtime/booleans.h"
+#include "runtime/procedure/course.h"
 #include "runtime/queued_run.h"
 
 enum { MAX_KEY_WORDS_PER_SLOT = 1 + 2 * MAX_RANK, PATIENCE_NS = 50000000, SECOND_NS = 1000000000 };
@@ -39,7 +40,7 @@ Frame *frame_new(const fusel_model *model, const Selection *selection) {
                                    .source = frame};
     frame->device.fetched = NEW_ARRAY(cx, Reserve, first.count);
     frame->mended = NEW_ARRAY(cx, MendedBooleans, first.outputs);
-    frame->key.words = NEW_ARRAY(cx, int64_t, (size_t)first.count * MAX_KEY_WORDS_PER_SLOT);
+    frame->key.words = NEW_ARRAY(cx, int64_t, 1 + (size_t)first.count * MAX_KEY_WORDS_PER_SLOT);
     frame->extents = NEW_ARRAY(cx, ByteRange, first.count);
     if (context_ok(cx)) return frame;
     frame_free(frame);
@@ -47,6 +48,7 @@ Frame *frame_new(const fusel_model *model, const Selection *selection) {
 }
 
 void frame_free(Frame *frame) {
+    if (frame->course) course_free(frame->course);
     cached_plan_drop(frame->current);
     if (frame_has_queue(frame)) queued_run_release(frame);
     for (int slot = 0; frame->device.fetched && slot < frame->arguments.first.count; slot++)
@@ -180,6 +182,7 @@ static void make_key(Frame *frame) {
     const Arguments *arguments = &frame->arguments;
     SlotNumbers first = arguments->first;
     int64_t *word = frame->key.words;
+    *word++ = arguments->selection->segment;
     for (int slot = 0; slot < first.outputs; slot++)
         word = put_region(word, &arguments->regions[slot],
                           slot >= first.variables && slot_variable(arguments, slot)->bound);

@@ -50,6 +50,7 @@ typedef struct Frame {
         DeviceBlock *blocks;
         Reserve *fetched; /* by slot: host copies for bind */
     } device;
+    struct Course *course; /* for a call that has segments; NULL until it first runs */
     struct Frame *next_idle;
 } Frame;
 

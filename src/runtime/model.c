@@ -143,6 +143,7 @@ fusel_status fusel_model_describe_as(const fusel_model *model, fusel_role role, 
     if (port.node->types && port.index < port.node->output_count) known = *port_type(port);
     const SignatureKey *key = signature_key(model->source, role, name);
     if (key) fill_in(&known, &key->type);
+    if (known.is_sequence) known = (PartialType){FUSEL_SEQUENCE, .shape = {1, {FUSEL_UNKNOWN}}};
     *type = (fusel_tensor){.dtype = known.dtype, .rank = known.shape.rank};
     for (int axis = 0; axis < type->rank; axis++) type->shape[axis] = known.shape.dims[axis];
     return FUSEL_OK;

@@ -57,6 +57,9 @@ static bool apply_strides(Region *region, const int64_t *strides) {
 
 bool region_from_tensor(Region *region, const fusel_tensor *tensor, DataNeed need, Subject subject,
                         Error *error) {
+    if (tensor->dtype == FUSEL_SEQUENCE || tensor->dtype == FUSEL_NOTHING)
+        return subject_fail(subject, error, FUSEL_INVALID, "must be a tensor, not %s",
+                            tensor->dtype == FUSEL_SEQUENCE ? "a sequence" : "nothing");
     if ((unsigned)tensor->dtype >= DTYPE_COUNT || !dtype_is(tensor->dtype, KIND_ANY))
         return subject_fail(subject, error, FUSEL_MISUSE, "has no valid dtype");
     if (tensor->rank < 0 || tensor->rank > MAX_RANK)

@@ -1,9 +1,12 @@
 /* One run: find the plan, get all memory, run the engine, and only then hand out what is new. */
+#include "runtime/run.h"
+
 #include <string.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "runtime/call.h"
+#include "runtime/procedure/course.h"
 #include "runtime/queued_run.h"
 #include "runtime/status.h"
 #include "runtime/steady.h"
@@ -15,7 +18,7 @@ typedef struct Running {
     Frame *frame;
     const Plan *plan;
     fusel_tensor *outputs;
-    fusel_host host;
+    const fusel_host *host;
 } Running;
 
 /* Whether the run has to get this slot's memory. */
@@ -44,7 +47,7 @@ static bool size_results(const Running *running, int64_t *bytes) {
 }
 
 static bool is_borrowed(const Running *running, int slot) {
-    return running->host.allocate && slot < running->frame->arguments.first.replacements;
+    return running->host->allocate && slot < running->frame->arguments.first.replacements;
 }
 
 static bool allocate_results(const Running *running) {
@@ -55,7 +58,7 @@ static bool allocate_results(const Running *running) {
         Region *region = &arguments->regions[slot];
         if (is_borrowed(running, slot)) {
             region->location = frame_lent_location(frame);
-            if (!storage_borrow(&running->host, slot - arguments->first.outputs, region, &frame->error))
+            if (!storage_borrow(running->host, slot - arguments->first.outputs, region, &frame->error))
                 return false;
         } else {
             Location location = slot >= arguments->first.replacements ? frame_location(frame) : (Location){0};
@@ -87,14 +90,14 @@ static void hand_over_results(const Running *running) {
 static bool find_workspace(const Running *running, char **workspace) {
     int64_t bytes = running->plan->schedule->workspace_bytes;
     Frame *frame = running->frame;
-    if (!running->host.allocate || bytes <= LARGEST_KEPT_WORKSPACE) {
+    if (!running->host->allocate || bytes <= LARGEST_KEPT_WORKSPACE) {
         if (!reserve_at_least(&frame->workspace, bytes, &frame->error)) return false;
         *workspace = frame->workspace.memory;
         return true;
     }
     Region region;
     region_dense(&region, NULL, FUSEL_UINT8, &(Shape){1, {bytes + CACHE_LINE}});
-    if (!storage_borrow(&running->host, -1, &region, &frame->error)) return false;
+    if (!storage_borrow(running->host, -1, &region, &frame->error)) return false;
     *workspace = region.start + -(uintptr_t)region.start % CACHE_LINE;
     return true;
 }
@@ -110,8 +113,8 @@ static bool run_on_host(const Running *running, int64_t snapshot_bytes, bool *ch
     const fusel_options *options = &frame->arguments.model->options;
     const Executable *executable = &running->plan->executable;
     Run run = {frame->arguments.slots, frame->positions, .threads = options->threads,
-               .interrupt = running->host.interrupt, .error = &frame->error};
-    if (running->host.threads > 0) run.threads.count = MIN(running->host.threads, MAX_THREADS);
+               .interrupt = running->host->interrupt, .error = &frame->error};
+    if (running->host->threads > 0) run.threads.count = MIN(running->host->threads, MAX_THREADS);
     int64_t scratch_bytes = round_up(executable->scratch_bytes, CACHE_LINE) * run.threads.count;
     if (!frame_take_snapshots(frame, snapshot_bytes) || !find_workspace(running, &run.workspace) ||
         !reserve_at_least(&frame->scratch, scratch_bytes, &frame->error))
@@ -122,7 +125,7 @@ static bool run_on_host(const Running *running, int64_t snapshot_bytes, bool *ch
     return done;
 }
 
-static bool run_plan(const Running *running) {
+static bool run_plan(const Running *running, bool *changed) {
     Frame *frame = running->frame;
     int64_t snapshot_bytes = 0;
     if ((frame_has_queue(frame) && !queued_run_begin(frame)) || !frame_find_overlaps(frame, &snapshot_bytes))
@@ -131,11 +134,9 @@ static bool run_plan(const Running *running) {
     if (!size_results(running, &bytes) ||
         !storage_check_limit(bytes, frame->arguments.model->options.memory_limit, &frame->error))
         return false;
-    bool changed = false;
     if (!allocate_results(running) ||
-        !(frame_has_queue(frame) ? queued_run_plan(frame, &running->host, &changed)
-                                 : run_on_host(running, snapshot_bytes, &changed))) {
-        if (changed) admit_changes(&frame->error);
+        !(frame_has_queue(frame) ? queued_run_plan(frame, running->host, changed)
+                                 : run_on_host(running, snapshot_bytes, changed))) {
         free_results(running);
         return false;
     }
@@ -143,29 +144,44 @@ static bool run_plan(const Running *running) {
     return true;
 }
 
-static fusel_status run_call(fusel_call *call, const fusel_tensor *inputs, Running running) {
-    Frame *frame = running.frame = call_enter(call);
+bool frame_run(Frame *frame, PlanCache *cache, const fusel_tensor *inputs, fusel_tensor *outputs,
+               const fusel_host *host, bool *changed) {
+    if (!frame_load(frame, inputs, outputs, DATA_REQUIRED) || !frame_find_plan(frame, cache)) return false;
+    bool wrote = false, done = run_plan(&(Running){frame, &frame->current->plan, outputs, host}, &wrote);
+    *changed |= wrote;
+    return done;
+}
+
+static fusel_status run_call(fusel_call *call, const fusel_tensor *inputs, fusel_tensor *outputs,
+                             const fusel_host *host) {
+    Frame *frame = call_enter(call);
     if (!frame) return OUT_OF_MEMORY();
-    if (running.host.has_stream) frame->device.queue.stream = running.host.stream;
-    if (!frame_load(frame, inputs, running.outputs, DATA_REQUIRED) || !frame_find_plan(frame, &call->cache))
-        return call_leave(call, frame, false);
-    running.plan = &frame->current->plan;
-    return call_leave(call, frame, run_plan(&running));
+    if (host->has_stream) frame->device.queue.stream = host->stream;
+    bool done, changed = false;
+    if (call->procedure) {
+        Course *course = course_begin(frame, call->procedure, &call->cache, host);
+        done = course && course_run(course, inputs, outputs);
+        changed = course && course->changed;
+    } else {
+        done = frame_run(frame, &call->cache, inputs, outputs, host, &changed);
+    }
+    if (!done && changed) admit_changes(&frame->error);
+    return call_leave(call, frame, done);
 }
 
 fusel_status fusel_run(fusel_call *call, const fusel_tensor *inputs, fusel_tensor *outputs,
                        const fusel_host *host) {
     if (!call || (!inputs && call->selection->feeds.count) || (!outputs && call->selection->fetches.count))
         return NULL_ARGUMENT();
-    Running running = {.outputs = outputs};
+    fusel_host lent = {0};
     if (host && host->size < offsetof(fusel_host, user))
         return status_fail(FUSEL_MISUSE, "the host's size must be set to sizeof(fusel_host)");
     /* A host that was built against an older header has fewer fields. */
-    if (host) memcpy(&running.host, host, MIN(host->size, sizeof *host));
-    OWN_THREAD_STATE(running.host.interrupt);
+    if (host) memcpy(&lent, host, MIN(host->size, sizeof *host));
+    OWN_THREAD_STATE(lent.interrupt);
     fusel_status status = steady_enter(&call);
     if (status) return status;
-    status = run_call(call, inputs, running);
+    status = run_call(call, inputs, outputs, &lent);
     steady_leave(call->model);
     return status;
 }

@@ -103,14 +103,14 @@ TEST(names_stay_inside_the_folder_and_never_share_a_file) {
 }
 
 TEST(failures_have_their_exit_codes_and_write_nothing) {
-    write_text("m", TYPED("x", "Placeholder", "DT_FLOAT") "node { name: 'a' op: 'Unique' input: 'x' }"
-                                                          "node { name: 'b' op: 'Where' input: 'a' }");
+    write_text("m", TYPED("x", "Placeholder", "DT_FLOAT") "node { name: 'a' op: 'Cholesky' input: 'x' }"
+                                                          "node { name: 'b' op: 'Svd' input: 'a' }");
     assert_fails(1, "fusel run absent --output-dir out", "absent: cannot open it");
     assert_fails(1, "fusel run" ROWS "--output-dir out", "'x'");
     assert_fails(1, RUN_ROWS "--fetch y --fetch z --output-dir out", "'z'");
-    assert_fails(3, "fusel run m --input x=examples/rows.npy --output-dir out", "Unique");
+    assert_fails(3, "fusel run m --input x=examples/rows.npy --output-dir out", "Cholesky");
     assert_fails(3, "fusel bench" ROWS "--shape x=1000x1000 --memory-limit 1000", "limit");
-    assert_contains(run_script(0, "fusel info m"), "Where");
+    assert_contains(run_script(0, "fusel info m"), "Svd");
     static const char *const misuses[] = {
         "fusel",
         "fusel walk",

@@ -155,7 +155,7 @@ TEST(what_is_out_of_scope_is_refused_only_where_needed) {
     Bytes sources =
         JOIN(sparse, onnx_write_initialiser(onnx_write_header("text", "string[0]")),
              onnx_write_initialiser(onnx_write_header("deep", "int8[0,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1]")));
-    assert_gives(model_of(sources, "y = Constant() value_int=1; z = If(y)"), NO_FEEDS, "int64[] 1");
+    assert_gives(model_of(sources, "y = Constant() value_int=1; z = Unheard(y)"), NO_FEEDS, "int64[] 1");
     assert_refused(model_of(sources, "y = Neg(sparse)"), FUSEL_UNSUPPORTED, "a sparse tensor");
     assert_refused(model_of(sources, "y = Identity(text)"), FUSEL_UNSUPPORTED, "string");
     assert_refused(model_of(sources, "y = Neg(deep)"), FUSEL_UNSUPPORTED, "a rank of 17");

@@ -362,8 +362,8 @@ static const Refusal unsupported[] = {
     {13, "y = Dropout(a, , b)", {SIGNS, "bool[] 1"}, "random"},
     {13, "y = Cast(a) to=8", {ONE}, "string"},
     {13, "y = Constant() value_string='text'", {0}, "string"},
-    {13, "p = NonZero(a); y = vendor.Fast(p)", {ONE}, "NonZero"},
-    {13, "q = NonZero(a); y = vendor.Fast(q)", {ONE}, "vendor.Fast"},
+    {13, "p = Unheard(a); y = vendor.Fast(p)", {ONE}, "Unheard"},
+    {13, "q = Unheard(a); y = vendor.Fast(q)", {ONE}, "vendor.Fast"},
     {99, "y = Relu(a)", {ONE}, "Relu of opset 99"},
     {11, "y = Conv(a, a)", {"float32[1,1,1,1,1,1] 1"}, "4 spatial axes"},
 };

@@ -267,8 +267,8 @@ def test_each_kind_of_error_has_its_exception(tmp_path):
         fusel.load(tmp_path / "absent.pb")
     with pytest.raises(fusel.InvalidError, match="'x'"):
         fusel.load(squares()).run({})
-    with pytest.raises(fusel.UnsupportedError, match="Unique"):
-        fusel.load(graph(placeholder("x"), node("y", "Unique", "x"))).run({"x": X})
+    with pytest.raises(fusel.UnsupportedError, match="Cholesky"):
+        fusel.load(graph(placeholder("x"), node("y", "Cholesky", "x"))).run({"x": X})
     with pytest.raises(ValueError, match="abacus"):
         fusel.load(squares(), engine="abacus")
     with pytest.raises(TypeError, match="int"):

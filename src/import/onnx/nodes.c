@@ -3,32 +3,14 @@
 #include <string.h>
 
 #include "import/onnx/onnx.h"
+#include "import/onnx/scope.h"
 #include "import/onnx/values.h"
-
-typedef struct OnnxImporter {
-    Model *model;
-    OnnxStorage *storage;
-    Map functions;    /* "domain.name:overload" -> OnnxFunction * */
-    int64_t expanded; /* by inlining, towards MAX_EXPANSION */
-} OnnxImporter;
-
-/* The main graph, or one call of a function. */
-typedef struct OnnxScope {
-    OnnxImporter *importer;
-    Context *cx;   /* for the maps */
-    Map *names;    /* tensor name -> Port * */
-    Map arguments; /* attribute name -> OnnxAttribute * */
-    const char *call_name;
-    int opset, depth;
-} OnnxScope;
 
 /* What a source node became. A call is an Identity for each result, which the body is later put before. */
 typedef struct Added {
     const OnnxFunction *function;
     int first_node;
 } Added;
-
-static bool add_nodes(OnnxScope *scope, OnnxNodes nodes);
 
 bool onnx_blame(Error *error, const Origin *origin) {
     Error cause = *error;
@@ -86,11 +68,9 @@ static bool charge(OnnxImporter *importer, int64_t cost) {
                      MAX_EXPANSION);
 }
 
-static bool charge_call(OnnxImporter *importer, const OnnxFunction *function, const char *call_name) {
-    int64_t cost = names_cost(function->input) + names_cost(function->output) +
-                   attributes_cost(function->attribute_proto) + function->opset_import.count;
-    for (int i = 0; i < function->node.count; i++) {
-        const OnnxNode *node = function->node.items[i];
+bool charge_nodes(OnnxImporter *importer, OnnxNodes nodes, const char *call_name, int64_t cost) {
+    for (int i = 0; i < nodes.count; i++) {
+        const OnnxNode *node = nodes.items[i];
         const char *texts[] = {call_name, node->name, node->op_type, node->domain, node->overload};
         cost += names_cost((ProtoStrings){texts, COUNT_OF(texts), 0}) - COUNT_OF(texts) + 1;
         cost += names_cost(node->input) + names_cost(node->output) + attributes_cost(node->attribute);
@@ -98,11 +78,18 @@ static bool charge_call(OnnxImporter *importer, const OnnxFunction *function, co
     return charge(importer, cost);
 }
 
+static bool charge_call(OnnxImporter *importer, const OnnxFunction *function, const char *call_name) {
+    return charge_nodes(importer, function->node, call_name,
+                        names_cost(function->input) + names_cost(function->output) +
+                            attributes_cost(function->attribute_proto) + function->opset_import.count);
+}
+
 /* Names */
 
-static bool define(OnnxScope *scope, const char *name, Port port) {
+bool scope_define(OnnxScope *scope, const char *name, Port port) {
     if (!name[0]) return true;
-    if (scope->depth == 0) return model_name_port(scope->importer->model, name, port);
+    if (scope->names == &scope->importer->model->names)
+        return model_name_port(scope->importer->model, name, port);
     size_t length = strlen(name);
     if (map_get(scope->names, name, length))
         return error_set(scope->cx->error, FUSEL_INVALID, "the name '%.300s' is defined twice", name);
@@ -110,8 +97,9 @@ static bool define(OnnxScope *scope, const char *name, Port port) {
     return held && map_put(scope->cx, scope->names, name, length, held);
 }
 
-static bool resolve(const OnnxScope *scope, const char *name, const Origin *reader, Port *port) {
+bool scope_resolve(const OnnxScope *scope, const char *name, const Origin *reader, Port *port) {
     const Port *found = name[0] ? map_get(scope->names, name, strlen(name)) : &(Port){0};
+    if (!found && scope->outer) return scope_resolve(scope->outer, name, reader, port);
     if (found) *port = *found;
     return found || error_at(scope->cx->error, FUSEL_INVALID, reader, "nothing defines '%.300s'", name);
 }
@@ -141,9 +129,9 @@ static const char *operator_name(const OnnxScope *scope, const OnnxNode *source)
 /* Operators */
 
 /* NULL for a reference to an attribute that the call does not have. */
-static OnnxAttribute *dereference(const OnnxScope *scope, OnnxAttribute *attribute) {
+OnnxAttribute *scope_dereference(const OnnxScope *scope, OnnxAttribute *attribute) {
     const char *name = attribute->ref_attr_name;
-    return name[0] ? map_get(&scope->arguments, name, strlen(name)) : attribute;
+    return name[0] ? map_get(scope->arguments, name, strlen(name)) : attribute;
 }
 
 static bool add_attributes(const OnnxScope *scope, OnnxAttributes attributes, ModelNode *node) {
@@ -151,7 +139,7 @@ static bool add_attributes(const OnnxScope *scope, OnnxAttributes attributes, Mo
     Context *cx = importer->model->cx;
     node->attributes = NEW_ARRAY(cx, Attribute, attributes.count);
     for (int i = 0; node->attributes && i < attributes.count; i++) {
-        OnnxAttribute *source = dereference(scope, attributes.items[i]);
+        OnnxAttribute *source = scope_dereference(scope, attributes.items[i]);
         const char *name = attributes.items[i]->name;
         if (source &&
             !onnx_attribute(importer->storage, source, name, &node->attributes[node->attribute_count++]))
@@ -171,6 +159,7 @@ static ModelNode *add_node(const OnnxScope *scope, const char *name, const char 
     ModelNode *node = name && op ? model_add_node(model, name, op) : NULL;
     if (!node) return NULL;
     node->version = scope->opset;
+    node->within = scope->within;
     node->input_count = inputs;
     node->output_count = outputs;
     node->inputs = NEW_ARRAY(model->cx, Port, inputs);
@@ -190,15 +179,17 @@ static bool add_operator(OnnxScope *scope, const OnnxNode *source) {
                                named_count(source->input), output_count(source));
     if (!node) return false;
     bool ok = add_attributes(scope, source->attribute, node);
-    for (int i = 0; ok && i < node->output_count; i++)
-        ok = define(scope, source->output.items[i], (Port){node, i});
+    for (int i = 0; ok && i < node->output_count; i++) {
+        Port output = {node, i};
+        ok = onnx_order_output(scope, &output) && scope_define(scope, source->output.items[i], output);
+    }
     return ok || onnx_blame(scope->cx->error, &node->origin);
 }
 
 static bool connect_operator(const OnnxScope *scope, const OnnxNode *source, ModelNode *node) {
     for (int i = 0; i < node->input_count; i++)
-        if (!resolve(scope, source->input.items[i], &node->origin, &node->inputs[i])) return false;
-    return true;
+        if (!scope_resolve(scope, source->input.items[i], &node->origin, &node->inputs[i])) return false;
+    return onnx_add_subgraphs(scope, source, node);
 }
 
 /* Calls */
@@ -208,7 +199,7 @@ static bool add_results(OnnxScope *scope, const OnnxNode *call) {
     for (int i = 0; i < call->output.count; i++) {
         if (!call->output.items[i][0]) continue;
         ModelNode *result = add_node(scope, name, "Identity", 1, 1);
-        if (!result || !define(scope, call->output.items[i], (Port){result, 0})) return false;
+        if (!result || !scope_define(scope, call->output.items[i], (Port){result, 0})) return false;
     }
     return true;
 }
@@ -216,8 +207,8 @@ static bool add_results(OnnxScope *scope, const OnnxNode *call) {
 static bool pass_attributes(const OnnxScope *caller, OnnxAttributes attributes, OnnxScope *body) {
     for (int i = 0; i < attributes.count; i++) {
         const char *name = attributes.items[i]->name;
-        OnnxAttribute *value = dereference(caller, attributes.items[i]);
-        if (value && !map_put(body->cx, &body->arguments, name, strlen(name), value)) return false;
+        OnnxAttribute *value = scope_dereference(caller, attributes.items[i]);
+        if (value && !map_put(body->cx, body->arguments, name, strlen(name), value)) return false;
     }
     return true;
 }
@@ -231,30 +222,32 @@ static bool inline_body(const OnnxScope *caller, const OnnxNode *call, Added add
                         function->input.count, function->output.count);
     for (int i = 0; i < function->input.count; i++) {
         Port port;
-        if (!resolve(caller, i < call->input.count ? call->input.items[i] : "", &origin, &port) ||
-            !define(body, function->input.items[i], port))
+        if (!scope_resolve(caller, i < call->input.count ? call->input.items[i] : "", &origin, &port) ||
+            !scope_define(body, function->input.items[i], port))
             return false;
     }
     if (!pass_attributes(caller, function->attribute_proto, body) ||
-        !pass_attributes(caller, call->attribute, body) || !add_nodes(body, function->node))
+        !pass_attributes(caller, call->attribute, body) || !scope_add_nodes(body, function->node))
         return false;
     ModelNode **result = &body->importer->model->nodes.items[added.first_node];
     for (int i = 0; i < call->output.count; i++)
         if (call->output.items[i][0] &&
-            !resolve(body, function->output.items[i], &origin, (*result++)->inputs))
+            !scope_resolve(body, function->output.items[i], &origin, (*result++)->inputs))
             return false;
     return true;
 }
 
 static bool inline_call(const OnnxScope *caller, const OnnxNode *call, Added added) {
     Context scratch = {.error = caller->cx->error};
-    Map names = {0};
+    Map names = {0}, arguments = {0};
     OnnxScope body = {.importer = caller->importer,
                       .cx = &scratch,
                       .names = &names,
+                      .arguments = &arguments,
                       .call_name = node_name(caller, call),
                       .opset = standard_opset(added.function->opset_import, caller->opset),
-                      .depth = caller->depth + 1};
+                      .depth = caller->depth + 1,
+                      .within = caller->within};
     if (body.depth > MAX_FUNCTION_DEPTH)
         return error_set(scratch.error, FUSEL_INVALID,
                          "function '%.300s' calls itself, or is past the limit of %d calls within calls",
@@ -273,7 +266,7 @@ static const OnnxFunction *called_function(const OnnxScope *scope, const OnnxNod
 }
 
 /* All names are defined before any is read, since not every writer sorts its nodes. */
-static bool add_nodes(OnnxScope *scope, OnnxNodes nodes) {
+bool scope_add_nodes(OnnxScope *scope, OnnxNodes nodes) {
     Model *model = scope->importer->model;
     Added *added = NEW_ARRAY(scope->cx, Added, nodes.count);
     bool ok = added != NULL;
@@ -303,6 +296,7 @@ bool onnx_add_nodes(Model *model, const OnnxModel *source, OnnxStorage *storage)
     OnnxScope graph = {.importer = &importer,
                        .cx = model->cx,
                        .names = &model->names,
+                       .arguments = &(Map){0},
                        .opset = standard_opset(source->opset_import, implied_opset)};
-    return add_nodes(&graph, source->graph->node);
+    return scope_add_nodes(&graph, source->graph->node);
 }

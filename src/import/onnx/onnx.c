@@ -18,7 +18,13 @@ static ModelNode *add_source(Model *model, const char *name, const char *op, con
 }
 
 static bool add_input(Model *model, const OnnxValueInfo *input) {
-    static const Attribute attributes[] = {{.name = "dtype"}, {.name = "shape"}};
+    static const int64_t yes = true;
+    PartialType type;
+    onnx_tensor_type(input->type, &type);
+    const Attribute attributes[] = {{.name = "dtype"},
+                                    {.name = "shape"},
+                                    {"sequence", ATTRIBUTE_INTS, type.is_sequence, .ints = &yes},
+                                    {"optional", ATTRIBUTE_INTS, type.is_optional, .ints = &yes}};
     ModelNode *node = add_source(model, input->name, OP_INPUT, attributes, COUNT_OF(attributes));
     if (!node) return false;
     if (!onnx_declared_type(model->cx, input->type, &node->attributes[0], &node->attributes[1]))
@@ -36,23 +42,27 @@ static bool name_initialiser(Model *model, const char *name, Port port) {
     return input->inputs != NULL;
 }
 
-static bool add_initialiser(Model *model, OnnxStorage *storage, const OnnxTensor *tensor, bool sparse) {
-    if (!tensor) return error_set(model->cx->error, FUSEL_INVALID, "a sparse initialiser has no values");
-    ModelNode *node = add_source(model, tensor->name, OP_CONSTANT, &(Attribute){.name = "value"}, 1);
-    if (!node) return false;
+ModelNode *onnx_add_initialiser(Model *model, OnnxStorage *storage, const OnnxGraph *graph, int number) {
+    bool sparse = number >= graph->initializer.count;
+    const OnnxTensor *tensor =
+        sparse ? graph->sparse_initializer.items[number - graph->initializer.count]->values
+               : graph->initializer.items[number];
+    if (!tensor) error_set(model->cx->error, FUSEL_INVALID, "a sparse initialiser has no values");
+    ModelNode *node =
+        tensor ? add_source(model, tensor->name, OP_CONSTANT, &(Attribute){.name = "value"}, 1) : NULL;
+    if (!node) return NULL;
     bool ok = sparse ? onnx_unsupported(model->cx, "a sparse tensor", node->attributes)
                      : onnx_tensor(storage, tensor, node->attributes);
-    return ok ? name_initialiser(model, tensor->name, (Port){node, 0})
-              : onnx_blame(model->cx->error, &node->origin);
+    return ok || onnx_blame(model->cx->error, &node->origin) ? node : NULL;
 }
 
 static bool add_sources(Model *model, const OnnxGraph *graph, OnnxStorage *storage) {
     bool ok = true;
     for (int i = 0; ok && i < graph->input.count; i++) ok = add_input(model, graph->input.items[i]);
-    for (int i = 0; ok && i < graph->initializer.count; i++)
-        ok = add_initialiser(model, storage, graph->initializer.items[i], false);
-    for (int i = 0; ok && i < graph->sparse_initializer.count; i++)
-        ok = add_initialiser(model, storage, graph->sparse_initializer.items[i]->values, true);
+    for (int i = 0; ok && i < graph->initializer.count + graph->sparse_initializer.count; i++) {
+        ModelNode *node = onnx_add_initialiser(model, storage, graph, i);
+        ok = node && name_initialiser(model, node->origin.name, (Port){node, 0});
+    }
     return ok;
 }
 

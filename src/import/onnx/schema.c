@@ -1,5 +1,7 @@
 #include "import/onnx/schema.h"
 
+static const ProtoSchema OnnxGraph_schema, OnnxType_schema;
+
 PROTO_SCHEMA(OnnxEntry, PROTO_FIELD(OnnxEntry, key, 1), PROTO_FIELD(OnnxEntry, value, 2));
 
 PROTO_SCHEMA(OnnxTensor, PROTO_FIELD(OnnxTensor, dims, 1), PROTO_FIELD(OnnxTensor, data_type, 2),
@@ -14,7 +16,8 @@ PROTO_SCHEMA(OnnxSparseTensor, PROTO_ONE_MESSAGE(OnnxSparseTensor, values, 1, On
 
 PROTO_SCHEMA(OnnxAttribute, PROTO_FIELD(OnnxAttribute, name, 1), PROTO_FIELD(OnnxAttribute, f, 2),
              PROTO_FIELD(OnnxAttribute, i, 3), PROTO_FIELD(OnnxAttribute, s, 4),
-             PROTO_ONE_MESSAGE(OnnxAttribute, t, 5, OnnxTensor), PROTO_FIELD(OnnxAttribute, floats, 7),
+             PROTO_ONE_MESSAGE(OnnxAttribute, t, 5, OnnxTensor),
+             PROTO_ONE_MESSAGE(OnnxAttribute, g, 6, OnnxGraph), PROTO_FIELD(OnnxAttribute, floats, 7),
              PROTO_FIELD(OnnxAttribute, ints, 8), PROTO_FIELD(OnnxAttribute, type, 20),
              PROTO_FIELD(OnnxAttribute, ref_attr_name, 21));
 
@@ -30,7 +33,11 @@ PROTO_SCHEMA(OnnxShape, PROTO_MESSAGES(OnnxShape, dim, 1, OnnxDimension));
 PROTO_SCHEMA(OnnxTensorType, PROTO_FIELD(OnnxTensorType, elem_type, 1),
              PROTO_ONE_MESSAGE(OnnxTensorType, shape, 2, OnnxShape));
 
-PROTO_SCHEMA(OnnxType, PROTO_ONE_MESSAGE(OnnxType, tensor_type, 1, OnnxTensorType));
+PROTO_SCHEMA(OnnxContainerType, PROTO_ONE_MESSAGE(OnnxContainerType, elem_type, 1, OnnxType));
+
+PROTO_SCHEMA(OnnxType, PROTO_ONE_MESSAGE(OnnxType, tensor_type, 1, OnnxTensorType),
+             PROTO_ONE_MESSAGE(OnnxType, sequence_type, 4, OnnxContainerType),
+             PROTO_ONE_MESSAGE(OnnxType, optional_type, 9, OnnxContainerType));
 
 PROTO_SCHEMA(OnnxValueInfo, PROTO_FIELD(OnnxValueInfo, name, 1),
              PROTO_ONE_MESSAGE(OnnxValueInfo, type, 2, OnnxType));

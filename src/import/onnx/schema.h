@@ -41,6 +41,8 @@ typedef enum OnnxAttributeType {
     ONNX_SPARSE_TENSOR = 11,
 } OnnxAttributeType;
 
+typedef struct OnnxGraph OnnxGraph;
+
 typedef struct OnnxAttribute {
     ProtoSeen seen;
     const char *name, *ref_attr_name;
@@ -49,6 +51,7 @@ typedef struct OnnxAttribute {
     int64_t i;
     Bytes s;
     OnnxTensor *t;
+    OnnxGraph *g;
     ProtoFloats floats;
     ProtoInts ints;
     Attribute converted; /* no field: it keeps a function's attributes from being converted for each call */
@@ -83,9 +86,15 @@ typedef struct OnnxTensorType {
     OnnxShape *shape;
 } OnnxTensorType;
 
+typedef struct OnnxContainerType {
+    ProtoSeen seen;
+    struct OnnxType *elem_type;
+} OnnxContainerType;
+
 typedef struct OnnxType {
     ProtoSeen seen;
     OnnxTensorType *tensor_type;
+    OnnxContainerType *sequence_type, *optional_type;
 } OnnxType;
 
 typedef struct OnnxValueInfo {
@@ -94,13 +103,13 @@ typedef struct OnnxValueInfo {
     OnnxType *type;
 } OnnxValueInfo;
 
-typedef struct OnnxGraph {
+struct OnnxGraph {
     ProtoSeen seen;
     OnnxNodes node;
     LIST(OnnxTensor *) initializer;
     LIST(OnnxSparseTensor *) sparse_initializer;
     LIST(OnnxValueInfo *) input, output;
-} OnnxGraph;
+};
 
 typedef struct OnnxOpset {
     ProtoSeen seen;

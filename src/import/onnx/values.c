@@ -42,23 +42,39 @@ static bool convert_dtype(Context *cx, int64_t number, Attribute *attribute) {
 
 /* Types */
 
-static bool convert_declared_shape(Context *cx, const OnnxShape *source, Attribute *attribute) {
-    Shape shape = {.rank = source ? source->dim.count : FUSEL_UNKNOWN};
-    if (shape.rank > MAX_RANK) return unsupported_rank(cx, shape.rank, attribute);
+static Shape declared_shape(const OnnxShape *source) {
+    Shape shape = {.rank = source->dim.count};
     for (int axis = 0; axis < shape.rank; axis++) {
         const OnnxDimension *dim = source->dim.items[axis];
         bool known = PROTO_HAS(dim, ONNX_DIM_VALUE_FIELD) && dim->dim_value >= 0;
         shape.dims[axis] = known ? dim->dim_value : FUSEL_UNKNOWN;
     }
-    return set_list(cx, ATTRIBUTE_SHAPES, &shape, 1, sizeof shape, attribute);
+    return shape;
+}
+
+const OnnxTensorType *onnx_tensor_type(const OnnxType *type, PartialType *known) {
+    *known = (PartialType){.is_optional = type && type->optional_type, .shape.rank = FUSEL_UNKNOWN};
+    if (known->is_optional) type = type->optional_type->elem_type;
+    known->is_sequence = type && type->sequence_type;
+    if (known->is_sequence) type = type->sequence_type->elem_type;
+    const OnnxTensorType *tensor = type ? type->tensor_type : NULL;
+    if (!tensor) return NULL;
+    known->dtype = dtype_numbered(NUMBERING_ONNX, tensor->elem_type);
+    if (tensor->shape && tensor->shape->dim.count <= MAX_RANK) known->shape = declared_shape(tensor->shape);
+    return tensor;
 }
 
 bool onnx_declared_type(Context *cx, const OnnxType *type, Attribute *dtype, Attribute *shape) {
     if (!type) return error_set(cx->error, FUSEL_INVALID, "has no type");
-    const OnnxTensorType *tensor = type->tensor_type;
-    if (!convert_declared_shape(cx, tensor ? tensor->shape : NULL, shape)) return false;
+    PartialType known;
+    const OnnxTensorType *tensor = onnx_tensor_type(type, &known);
+    if (tensor && tensor->shape && tensor->shape->dim.count > MAX_RANK) {
+        if (!unsupported_rank(cx, tensor->shape->dim.count, shape)) return false;
+    } else if (!set_list(cx, ATTRIBUTE_SHAPES, &known.shape, 1, sizeof known.shape, shape)) {
+        return false;
+    }
     return tensor ? convert_dtype(cx, tensor->elem_type, dtype)
-                  : onnx_unsupported(cx, "a sequence, map, optional or sparse tensor", dtype);
+                  : onnx_unsupported(cx, "a map, a sparse tensor or a nested sequence", dtype);
 }
 
 /* Tensors */

@@ -9,6 +9,8 @@
 bool onnx_unsupported(Context *cx, const char *what, Attribute *attribute);
 bool onnx_tensor(OnnxStorage *storage, const OnnxTensor *source, Attribute *attribute);
 bool onnx_declared_type(Context *cx, const OnnxType *type, Attribute *dtype, Attribute *shape);
+/* The type of the tensors within any optional and sequence, or NULL. Sets what a Model can know of it. */
+const OnnxTensorType *onnx_tensor_type(const OnnxType *type, PartialType *known);
 
 /* The source under the name that the node has for it, which differs when a function refers to it. */
 bool onnx_attribute(OnnxStorage *storage, OnnxAttribute *source, const char *name, Attribute *attribute);

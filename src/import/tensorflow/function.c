@@ -79,9 +79,17 @@ static const struct {
     {"FusedBatchNormGrad", {"x_backprop", "scale_backprop", "offset_backprop"}},
     {"FusedBatchNorm",
      {"y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2", "reserve_space_3"}},
+    {"Merge", {"output", "value_index"}},
+    {"NonMaxSuppressionV4", {"selected_indices", "valid_outputs"}},
     {"SoftmaxCrossEntropyWithLogits", {"loss", "backprop"}},
     {"SparseSoftmaxCrossEntropyWithLogits", {"loss", "backprop"}},
+    {"Switch", {"output_false", "output_true"}},
+    {"TensorArrayConcat", {"value", "lengths"}},
+    {"TensorArrayV3", {"handle", "flow"}},
+    {"TensorListConcat", {"tensor", "lengths"}},
+    {"TensorListPopBack", {"output_handle", "tensor"}},
     {"TopK", {"values", "indices"}},
+    {"Unique", {"y", "idx", "count"}},
 };
 
 /* The number of the first tensor of a node's named result. */

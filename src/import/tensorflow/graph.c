@@ -3,48 +3,18 @@
  * the worklist under the name "call/node". */
 #include "import/tensorflow/graph.h"
 
-#include "import/tensorflow/attribute.h"
-#include "import/tensorflow/function.h"
+#include "import/tensorflow/frames.h"
+#include "import/tensorflow/importer.h"
 
 /* Up to this producer, a placeholder's shape of no dimensions meant that it was unknown. */
 enum { LAST_PRODUCER_WITHOUT_SCALAR_INPUTS = 21 };
-
-/* One call of a function. The graph itself has no scope. */
-typedef struct TfScope {
-    int depth;
-    const Function *function;
-    const ModelNode *call;
-    Map bindings;                   /* values for the function's attributes, */
-    const struct TfScope *bound_in; /* whose own placeholders belong to this scope */
-    Port *arguments;
-    ModelNode *start;  /* what the whole body must wait for, or NULL */
-    ModelNode **nodes; /* by their index in the body; NULL until needed */
-} TfScope;
-
-typedef struct UnwiredNode {
-    ModelNode *node;
-    const TfNode *source;
-    const TfScope *scope;
-} UnwiredNode;
-
-typedef struct TfImporter {
-    Context *cx;
-    Model *model;
-    TfConverter converter;
-    Map functions;
-    int producer;
-    size_t most_bytes; /* that the context may hold, which bounds inlining */
-    LIST(UnwiredNode) pending;
-} TfImporter;
-
-#define INVALID(importer, ...) \
-    error_at((importer)->cx->error, FUSEL_INVALID, (importer)->converter.origin, __VA_ARGS__)
 
 static ModelNode *add_node(TfImporter *importer, const TfScope *scope, const char *name, const char *op) {
     if (scope) name = context_format(importer->cx, "%s/%s", scope->call->origin.name, name);
     ModelNode *node = name ? model_add_node(importer->model, name, op) : NULL;
     if (!node) return NULL;
     node->version = importer->producer;
+    node->within = scope ? scope->call->within : NULL;
     bool shadowed = scope && map_get(&importer->model->names, name, strlen(name));
     return shadowed || model_name_port(importer->model, name, (Port){node, 0}) ? node : NULL;
 }
@@ -119,8 +89,7 @@ static TfValue *find_value(const Map *values, const char *key) {
     return map_get(values, key, strlen(key));
 }
 
-/* Follows placeholders out through the calls, and leaves `scope` at the one that gave the value. */
-static TfValue *resolve_value(TfImporter *importer, const TfScope **scope, TfValue *value) {
+TfValue *tf_resolve_value(TfImporter *importer, const TfScope **scope, TfValue *value) {
     while (value && PROTO_HAS(value, TF_PLACEHOLDER)) {
         const char *key = value->placeholder;
         value = *scope ? find_value(&(*scope)->bindings, key) : NULL;
@@ -147,7 +116,7 @@ static bool convert_attributes(TfImporter *importer, UnwiredNode pending) {
         const TfAttr *source = sources->items[i];
         if (source->key[0] == '_' || !source->value) continue;
         const TfScope *scope = pending.scope;
-        TfValue *value = resolve_value(importer, &scope, source->value);
+        TfValue *value = tf_resolve_value(importer, &scope, source->value);
         Attribute *attribute = &node->attributes[node->attribute_count++];
         if (!value || !tf_convert_attribute(&importer->converter, value, attribute)) return false;
         attribute->name = source->key;
@@ -173,7 +142,7 @@ static bool find_callee(TfImporter *importer, UnwiredNode pending, TfScope *scop
     }
     Map own = {0};
     if (!index_attributes(cx, &pending.source->attr, &own)) return false;
-    const TfValue *value = resolve_value(importer, &scope->bound_in, find_value(&own, "f"));
+    const TfValue *value = tf_resolve_value(importer, &scope->bound_in, find_value(&own, "f"));
     if (!value || !value->func) return INVALID(importer, "its attribute 'f' names no function");
     scope->function = find_function(importer, value->func->name);
     if (!scope->function) return INVALID(importer, "the graph has no function '%.300s'", value->func->name);
@@ -229,6 +198,16 @@ static bool inline_call(TfImporter *importer, ModelNode *call, TfScope callee) {
     return callee.nodes && scope && add_start(importer, scope) && connect_results(importer, scope, call);
 }
 
+bool tf_inline_function(TfImporter *importer, const TfScope *caller, const TfScope *bound_in,
+                        const TfCallee *named, ModelNode *call) {
+    TfScope callee = {caller ? caller->depth + 1 : 1, find_function(importer, named->name),
+                      .bound_in = bound_in};
+    if (!callee.function || callee.function->takes_lists)
+        return INVALID(importer, "the graph has no function '%.300s' of single tensors", named->name);
+    return index_attributes(importer->cx, &named->attr, &callee.bindings) &&
+           inline_call(importer, call, callee);
+}
+
 static bool complete_node(TfImporter *importer, UnwiredNode pending) {
     importer->converter.origin = &pending.node->origin;
     TfScope callee = {.depth = pending.scope ? pending.scope->depth + 1 : 1};
@@ -236,6 +215,7 @@ static bool complete_node(TfImporter *importer, UnwiredNode pending) {
     if (pending.scope && importer->cx->bytes > importer->most_bytes)
         return INVALID(importer, "inlining functions would pass the limit of %d MiB",
                        MAX_INLINED_BYTES >> 20);
+    if (!callee.function && tf_has_subgraphs(pending.node)) return tf_add_subgraphs(importer, pending);
     if (!callee.function || callee.function->takes_lists) return convert_attributes(importer, pending);
     return inline_call(importer, pending.node, callee);
 }
@@ -258,5 +238,6 @@ Model *import_tf_graph(Context *cx, const File *file, const TfGraph *graph) {
     for (int i = 0; ok && i < graph->node.count; i++) ok = add_pending(&importer, NULL, graph->node.items[i]);
     for (int i = 0; ok && i < importer.pending.count; i++)
         ok = complete_node(&importer, importer.pending.items[i]);
+    ok = ok && tf_finish_loops(&importer) && tf_structure_frames(importer.model);
     return ok && model_sort(importer.model) ? importer.model : NULL;
 }

@@ -73,13 +73,15 @@ PROTO_SHARED_SCHEMA(TfTensor,
     PROTO_RANGED(TfTensor, half_val, 13, PROTO_INT32),
     PROTO_RANGED(TfTensor, uint32_val, 16, PROTO_UINT32),
     PROTO_RANGED(TfTensor, uint64_val, 17, PROTO_UINT64));
-PROTO_CLOSED_SCHEMA(TfList, "tensor func",
+static const ProtoSchema TfCallee_schema;
+PROTO_CLOSED_SCHEMA(TfList, "tensor",
     PROTO_FIELD(TfList, s, TF_S),
     PROTO_FIELD(TfList, i, TF_I),
     PROTO_FIELD(TfList, f, TF_F),
     PROTO_FIELD(TfList, b, TF_B),
     PROTO_ENUM(TfList, type, TF_TYPE, tf_dtype_by_name),
-    PROTO_MESSAGES(TfList, shape, TF_SHAPE, TfShape));
+    PROTO_MESSAGES(TfList, shape, TF_SHAPE, TfShape),
+    PROTO_MESSAGES(TfList, func, 9, TfCallee));
 PROTO_CLOSED_SCHEMA(TfCallee, "",
     PROTO_FIELD(TfCallee, name, 1),
     PROTO_MESSAGES(TfCallee, attr, 2, TfAttr));

@@ -33,6 +33,7 @@ typedef struct TfList {
     ProtoInts i, b, type;
     ProtoFloats f;
     LIST(TfShape *) shape;
+    LIST(struct TfCallee *) func;
 } TfList;
 
 typedef LIST(struct TfAttr *) TfAttrs;

@@ -12,7 +12,7 @@ typedef struct KeyImporter {
 } KeyImporter;
 
 static PartialType declared_type(const TfTensorInfo *info) {
-    PartialType type = {tf_dtype(info->dtype).dtype, {.rank = FUSEL_UNKNOWN}};
+    PartialType type = {tf_dtype(info->dtype).dtype, .shape = {.rank = FUSEL_UNKNOWN}};
     const TfShape *shape = info->tensor_shape;
     if (!shape || shape->unknown_rank || shape->dim.count > MAX_RANK) return type;
     type.shape.rank = shape->dim.count;

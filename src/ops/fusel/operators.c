@@ -23,8 +23,8 @@ static Node *lower_cast(Lowering *lowering) {
 }
 
 static bool check_cast(Checking *checking) {
-    checking->node->types[0] =
-        (PartialType){attribute_dtype(checking, "dtype", FUSEL_NO_DTYPE), input_type(checking, 0)->shape};
+    checking->node->types[0] = (PartialType){attribute_dtype(checking, "dtype", FUSEL_NO_DTYPE),
+                                             .shape = input_type(checking, 0)->shape};
     return true;
 }
 

@@ -2,7 +2,7 @@
 #include "ops/onnx/onnx.h"
 
 static bool set_type(Checking *checking, DType dtype, Shape shape) {
-    checking->node->types[0] = (PartialType){dtype, shape};
+    checking->node->types[0] = (PartialType){dtype, .shape = shape};
     return true;
 }
 

@@ -176,7 +176,7 @@ Node *tf_bucketize(Lowering *lowering) {
 }
 
 bool tf_check_bucketize(Checking *checking) {
-    checking->node->types[0] = (PartialType){FUSEL_INT32, input_type(checking, 0)->shape};
+    checking->node->types[0] = (PartialType){FUSEL_INT32, .shape = input_type(checking, 0)->shape};
     return true;
 }
 
@@ -217,6 +217,6 @@ Node *tf_cast(Lowering *lowering) {
 
 bool tf_check_cast(Checking *checking) {
     DType dtype = attribute_dtype(checking, "DstT", FUSEL_NO_DTYPE);
-    checking->node->types[0] = (PartialType){dtype, input_type(checking, 0)->shape};
+    checking->node->types[0] = (PartialType){dtype, .shape = input_type(checking, 0)->shape};
     return true;
 }

@@ -117,7 +117,7 @@ Node *tf_sparse_cross_entropy(Lowering *lowering) {
 
 bool tf_check_cross_entropy(Checking *checking) {
     DType dtype = input_type(checking, 0)->dtype;
-    checking->node->types[0] = (PartialType){dtype, unknown_dims(1)};
-    checking->node->types[1] = (PartialType){dtype, unknown_dims(2)};
+    checking->node->types[0] = (PartialType){dtype, .shape = unknown_dims(1)};
+    checking->node->types[1] = (PartialType){dtype, .shape = unknown_dims(2)};
     return true;
 }

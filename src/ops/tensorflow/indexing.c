@@ -65,7 +65,8 @@ Node *tf_scatter_nd(Lowering *lowering) {
 }
 
 bool tf_check_scatter_nd(Checking *checking) {
-    checking->node->types[0] = (PartialType){input_type(checking, 1)->dtype, tf_listed_shape(checking, 2)};
+    checking->node->types[0] =
+        (PartialType){input_type(checking, 1)->dtype, .shape = tf_listed_shape(checking, 2)};
     return true;
 }
 

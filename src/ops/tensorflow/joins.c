@@ -95,7 +95,7 @@ bool tf_check_split(Checking *checking) {
     const PartialType *x = input_type(checking, equal_parts);
     int axis = known_axis(known_ints(checking, equal_parts ? 0 : 2), x->shape.rank);
     for (int i = 0; i < node->output_count; i++) {
-        node->types[i] = (PartialType){x->dtype, axis < 0 ? unknown_dims(x->shape.rank) : x->shape};
+        node->types[i] = (PartialType){x->dtype, .shape = axis < 0 ? unknown_dims(x->shape.rank) : x->shape};
         if (axis < 0 || x->shape.dims[axis] == FUSEL_UNKNOWN) continue;
         node->types[i].shape.dims[axis] =
             equal_parts ? x->shape.dims[axis] / node->output_count : FUSEL_UNKNOWN;

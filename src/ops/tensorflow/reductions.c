@@ -37,7 +37,7 @@ bool tf_check_reduce(Checking *checking) {
     const PartialType *x = input_type(checking, 0);
     bool keep_axes = attribute_int(checking, "keep_dims", false);
     checking->node->types[0] =
-        (PartialType){x->dtype, reduced_partial(&x->shape, known_ints(checking, 1), keep_axes)};
+        (PartialType){x->dtype, .shape = reduced_partial(&x->shape, known_ints(checking, 1), keep_axes)};
     return true;
 }
 
@@ -51,7 +51,8 @@ Node *tf_arg_extreme(Lowering *lowering) {
 
 bool tf_check_arg_extreme(Checking *checking) {
     Shape shape = reduced_partial(&input_type(checking, 0)->shape, known_ints(checking, 1), false);
-    checking->node->types[0] = (PartialType){attribute_dtype(checking, "output_type", FUSEL_INT64), shape};
+    checking->node->types[0] =
+        (PartialType){attribute_dtype(checking, "output_type", FUSEL_INT64), .shape = shape};
     return true;
 }
 
@@ -113,6 +114,6 @@ bool tf_check_top_k(Checking *checking) {
     types[0] = *input_type(checking, 0);
     tf_remove_dim(&types[0].shape, -1);
     tf_insert_dim(&types[0].shape, -1, k.count == 1 && k.items[0] >= 0 ? k.items[0] : FUSEL_UNKNOWN);
-    types[1] = (PartialType){attribute_dtype(checking, "index_type", FUSEL_INT32), types[0].shape};
+    types[1] = (PartialType){attribute_dtype(checking, "index_type", FUSEL_INT32), .shape = types[0].shape};
     return true;
 }

@@ -25,7 +25,7 @@ Node *tf_shape(Lowering *lowering) {
 bool tf_check_shape(Checking *checking) {
     DType dtype = attribute_dtype(checking, "out_type", FUSEL_INT32);
     for (int i = 0; i < checking->node->input_count; i++)
-        checking->node->types[i] = (PartialType){dtype, {1, {input_type(checking, i)->shape.rank}}};
+        checking->node->types[i] = (PartialType){dtype, .shape = {1, {input_type(checking, i)->shape.rank}}};
     return true;
 }
 

@@ -122,7 +122,7 @@ bool tf_check_slice_operands(Lowering *lowering, const SliceRoles *roles) {
     int slice_rank;
     for (int i = 0; i < lowering->input_count; i++)
         if (lowering->inputs[i])
-            inputs[i] = (PartialType){lowering->inputs[i]->dtype, lowering->inputs[i]->shape};
+            inputs[i] = (PartialType){lowering->inputs[i]->dtype, .shape = lowering->inputs[i]->shape};
     return check_types(&(Checking){lowering->cx, (ModelNode *)lowering->node, lowering->reads}, roles, inputs,
                        &slice_rank);
 }
@@ -143,7 +143,8 @@ bool tf_check_slice_assign(Checking *checking) {
 bool tf_check_strided_slice_grad(Checking *checking) {
     SliceRoles roles;
     int slice_rank;
-    checking->node->types[0] = (PartialType){input_type(checking, 4)->dtype, tf_listed_shape(checking, 0)};
+    checking->node->types[0] =
+        (PartialType){input_type(checking, 4)->dtype, .shape = tf_listed_shape(checking, 0)};
     return slice_check_node(checking, &roles, &slice_rank);
 }
 
@@ -173,7 +174,7 @@ bool tf_check_strided_slice(Checking *checking) {
     SliceRoles roles;
     int slice_rank;
     if (!slice_check_node(checking, &roles, &slice_rank)) return false;
-    *type = (PartialType){input_type(checking, 0)->dtype, unknown_dims(slice_rank)};
+    *type = (PartialType){input_type(checking, 0)->dtype, .shape = unknown_dims(slice_rank)};
     infer_dims(checking, &roles, &type->shape);
     return true;
 }

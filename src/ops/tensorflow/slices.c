@@ -153,6 +153,7 @@ Node *tf_slice(Lowering *lowering) {
 }
 
 bool tf_check_slice(Checking *checking) {
-    checking->node->types[0] = (PartialType){input_type(checking, 0)->dtype, tf_listed_shape(checking, 2)};
+    checking->node->types[0] =
+        (PartialType){input_type(checking, 0)->dtype, .shape = tf_listed_shape(checking, 2)};
     return true;
 }

@@ -14,7 +14,7 @@ bool tf_check_constant(Checking *checking) {
     if (value->tensor->dtype == FUSEL_STRING)
         return error_at(checking->cx->error, FUSEL_UNSUPPORTED, &checking->node->origin,
                         "attribute 'value' is not supported: DT_STRING");
-    checking->node->types[0] = (PartialType){value->tensor->dtype, value->tensor->shape};
+    checking->node->types[0] = (PartialType){value->tensor->dtype, .shape = value->tensor->shape};
     return true;
 }
 
@@ -22,6 +22,8 @@ bool tf_check_declared(Checking *checking) {
     PartialType *type = &checking->node->types[0];
     const Attribute *shape = attribute_of_kind(checking, "shape", ATTRIBUTE_SHAPES);
     type->dtype = attribute_dtype(checking, "dtype", input_type(checking, 0)->dtype);
+    type->is_sequence = attribute_int(checking, "sequence", false);
+    type->is_optional = attribute_int(checking, "optional", false);
     if (shape && shape->count == 1) type->shape = shape->shapes[0];
     /* The first variable operator could not tell a scalar from an unknown shape. */
     if (type->shape.rank == 0 && strcmp(checking->node->origin.op, "Variable") == 0)
@@ -42,7 +44,8 @@ Node *tf_fill(Lowering *lowering) {
 }
 
 bool tf_check_fill(Checking *checking) {
-    checking->node->types[0] = (PartialType){input_type(checking, 1)->dtype, tf_listed_shape(checking, 0)};
+    checking->node->types[0] =
+        (PartialType){input_type(checking, 1)->dtype, .shape = tf_listed_shape(checking, 0)};
     return true;
 }
 
@@ -71,7 +74,7 @@ Node *tf_range(Lowering *lowering) {
 }
 
 bool tf_check_range(Checking *checking) {
-    checking->node->types[0] = (PartialType){input_type(checking, 0)->dtype, unknown_dims(1)};
+    checking->node->types[0] = (PartialType){input_type(checking, 0)->dtype, .shape = unknown_dims(1)};
     return true;
 }
 
@@ -89,7 +92,7 @@ Node *tf_one_hot(Lowering *lowering) {
 bool tf_check_one_hot(Checking *checking) {
     PartialType *type = &checking->node->types[0];
     Ints depth = known_ints(checking, 1);
-    *type = (PartialType){input_type(checking, 2)->dtype, input_type(checking, 0)->shape};
+    *type = (PartialType){input_type(checking, 2)->dtype, .shape = input_type(checking, 0)->shape};
     tf_insert_dim(&type->shape, attribute_int(checking, "axis", -1),
                   depth.count == 1 && depth.items[0] >= 0 ? depth.items[0] : FUSEL_UNKNOWN);
     return true;

@@ -14,7 +14,8 @@ bool tf_check_is_initialized(Checking *checking) {
 Node *tf_assign(Lowering *lowering) {
     Node *old = lowering->inputs[0], *value = lowering->inputs[1];
     Port target = lowering->node->inputs[0];
-    PartialType type = old ? (PartialType){old->dtype, old->shape} : target.node->types[target.index];
+    PartialType type =
+        old ? (PartialType){old->dtype, .shape = old->shape} : target.node->types[target.index];
     if (!attribute_int(lowering, "validate_shape", variant_of(lowering))) type.shape.rank = FUSEL_UNKNOWN;
     if (type.dtype == FUSEL_NO_DTYPE) type.dtype = value->dtype;
     if (type.dtype != value->dtype || !shapes_compatible(&type.shape, &value->shape))

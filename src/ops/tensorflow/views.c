@@ -72,7 +72,8 @@ Node *tf_reshape(Lowering *lowering) {
 
 /* Also for BroadcastTo. */
 bool tf_check_reshape(Checking *checking) {
-    checking->node->types[0] = (PartialType){input_type(checking, 0)->dtype, tf_listed_shape(checking, 1)};
+    checking->node->types[0] =
+        (PartialType){input_type(checking, 0)->dtype, .shape = tf_listed_shape(checking, 1)};
     return true;
 }
 
@@ -113,7 +114,7 @@ bool tf_check_squeeze(Checking *checking) {
         for (int axis = 0; axis < x->shape.rank; axis++)
             if (x->shape.dims[axis] == 1) ones[axes.count++] = axis;
     }
-    checking->node->types[0] = (PartialType){x->dtype, reduced_partial(&x->shape, axes, false)};
+    checking->node->types[0] = (PartialType){x->dtype, .shape = reduced_partial(&x->shape, axes, false)};
     return true;
 }
 

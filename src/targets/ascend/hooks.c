@@ -43,8 +43,8 @@ static bool describe(Lowering *lowering, Assignment *assignment, ResolvedSlice *
     if (!slice_roles(READER(lowering), &assignment->roles)) return false;
     const Node *variable = lowering->inputs[roles->target], *value = lowering->inputs[roles->value];
     if (!tf_resolve_slice(lowering, roles, &variable->shape, slice)) return false;
-    assignment->variable = (PartialType){variable->dtype, variable->shape};
-    assignment->value = (PartialType){value->dtype, value->shape};
+    assignment->variable = (PartialType){variable->dtype, .shape = variable->shape};
+    assignment->value = (PartialType){value->dtype, .shape = value->shape};
     assignment->slice = slice;
     assignment->slice_rank = slice->rank;
     assignment->strides = roles->attributes[SPEC_STRIDES];

@@ -1,0 +1,134 @@
+/* Makes a segment: a selection of some of a call's steps, with its own numbers for values and cells. */
+#include <stdlib.h>
+
+#include "lower/levels.h"
+
+bool segment_maker_start(SegmentMaker *maker, Context *cx, Context *scratch, const Levels *levels) {
+    const Selection *call = levels->selection;
+    int values = call->wiring->wires.count, cells = call->feeds.count + call->variables.count;
+    *maker = (SegmentMaker){.cx = cx,
+                            .scratch = scratch,
+                            .levels = levels,
+                            .step_stamps = NEW_ARRAY(scratch, int, call->wiring->steps.count),
+                            .value_stamps = NEW_ARRAY(scratch, int, values),
+                            .local_values = NEW_ARRAY(scratch, int, values),
+                            .cell_stamps = NEW_ARRAY(scratch, int, cells),
+                            .local_cells = NEW_ARRAY(scratch, int, cells)};
+    return context_ok(scratch);
+}
+
+static const Wiring *whole_wiring(const SegmentMaker *maker) {
+    return maker->levels->selection->wiring;
+}
+
+static int compare_numbers(const void *a, const void *b) {
+    return *(const int *)a - *(const int *)b;
+}
+
+static void sort_numbers(StepList list) {
+    if (list.count) qsort(list.items, (size_t)list.count, sizeof *list.items, compare_numbers);
+}
+
+/* Notes where an operand comes from: a variable, a step to repeat here, or a feed. */
+static bool find_origin(SegmentMaker *maker, int value, StepList *steps, StepList *feeds, StepList *cells) {
+    const Wire *wire = &whole_wiring(maker)->wires.items[value];
+    int step = maker->levels->makers[value];
+    if (wire->is_alias && step != NO_STEP) {
+        if (maker->cell_stamps[wire->cell] == maker->number) return true;
+        maker->cell_stamps[wire->cell] = maker->number;
+        return LIST_PUSH(maker->scratch, *cells, wire->cell);
+    }
+    if (maker->value_stamps[value] == maker->number) return true;
+    if (step != NO_STEP && maker->step_stamps[step] == maker->number) return true;
+    if (step != NO_STEP && maker->levels->steps[step].duty == DUTY_REPEATED) {
+        maker->step_stamps[step] = maker->number;
+        return LIST_PUSH(maker->scratch, *steps, step);
+    }
+    maker->value_stamps[value] = maker->number;
+    maker->local_values[value] = feeds->count;
+    return LIST_PUSH(maker->scratch, *feeds, value);
+}
+
+static bool find_origins(SegmentMaker *maker, StepList *steps, StepList *feeds, StepList *cells) {
+    for (int i = 0; i < steps->count; i++) maker->step_stamps[steps->items[i]] = maker->number;
+    for (int i = 0; i < steps->count; i++) {
+        const NodeStep *step = &whole_wiring(maker)->steps.items[steps->items[i]];
+        for (int k = 0; k < step->operand_count; k++)
+            if (step->operands[k] != NO_VALUE &&
+                !find_origin(maker, maker->levels->sources[step->operands[k]], steps, feeds, cells))
+                return false;
+    }
+    sort_numbers(*steps);
+    sort_numbers(*cells);
+    return true;
+}
+
+static NamedPort named_port(const SegmentMaker *maker, int value) {
+    const Selection *call = maker->levels->selection;
+    Port port = call->wiring->wires.items[value].port;
+    return value < call->feeds.count ? call->feeds.items[value] : (NamedPort){port.node->origin.name, port};
+}
+
+/* The feeds and the variables are the first values, and each has the cell of its own number. */
+static bool add_sources(SegmentMaker *maker, Selection *segment, StepList feeds, StepList cells) {
+    const Selection *call = maker->levels->selection;
+    Wiring *wiring = segment->wiring;
+    for (int i = 0; i < feeds.count; i++) {
+        NamedPort feed = named_port(maker, feeds.items[i]);
+        if (!LIST_PUSH(maker->cx, segment->feeds, feed) ||
+            !LIST_PUSH(maker->cx, wiring->wires, (Wire){feed.port, i, false}))
+            return false;
+    }
+    for (int i = 0; i < cells.count; i++) {
+        SelectedVariable variable = call->variables.items[cells.items[i] - call->feeds.count];
+        Wire wire = {call->model->variables.items[variable.index].port, wiring->wires.count, true};
+        maker->local_cells[cells.items[i]] = wire.cell;
+        if (!LIST_PUSH(maker->cx, segment->variables, variable) || !LIST_PUSH(maker->cx, wiring->wires, wire))
+            return false;
+    }
+    return true;
+}
+
+static int local_value(const SegmentMaker *maker, int value) {
+    if (value == NO_VALUE) return NO_VALUE;
+    value = maker->levels->sources[value];
+    const Wire *wire = &whole_wiring(maker)->wires.items[value];
+    bool is_variable = wire->is_alias && maker->levels->makers[value] != NO_STEP;
+    return is_variable ? maker->local_cells[wire->cell] : maker->local_values[value];
+}
+
+static bool add_step(SegmentMaker *maker, Selection *segment, NodeStep step) {
+    Wiring *wiring = segment->wiring;
+    int *operands = NEW_ARRAY(maker->cx, int, step.operand_count), first_output = wiring->wires.count;
+    if (!operands) return false;
+    for (int i = 0; i < step.operand_count; i++) operands[i] = local_value(maker, step.operands[i]);
+    for (int i = 0; i < step.node->facts->output_room; i++) {
+        maker->local_values[step.first_output + i] = first_output + i;
+        if (!LIST_PUSH(maker->cx, wiring->wires, (Wire){{(ModelNode *)step.node, i}, NO_CELL, false}))
+            return false;
+    }
+    step.operands = operands;
+    step.first_output = first_output;
+    step.after_count = 0;
+    wiring->operand_room += operand_room(step.node);
+    return LIST_PUSH(maker->cx, wiring->steps, step) && LIST_PUSH(maker->cx, segment->nodes, step.node);
+}
+
+Selection *segment_make(SegmentMaker *maker, StepList steps, StepList fetches, StepList *feeds) {
+    Selection *segment = NEW(maker->cx, Selection);
+    Wiring *wiring = NEW(maker->cx, Wiring);
+    StepList cells = {0};
+    if (!segment || !wiring) return NULL;
+    *segment =
+        (Selection){.model = maker->levels->selection->model, .wiring = wiring, .segment = ++maker->number};
+    if (!find_origins(maker, &steps, feeds, &cells) || !add_sources(maker, segment, *feeds, cells))
+        return NULL;
+    for (int i = 0; i < steps.count; i++)
+        if (!add_step(maker, segment, whole_wiring(maker)->steps.items[steps.items[i]])) return NULL;
+    wiring->fetches = NEW_ARRAY(maker->cx, int, fetches.count);
+    for (int i = 0; wiring->fetches && i < fetches.count; i++) {
+        wiring->fetches[i] = maker->local_values[fetches.items[i]];
+        if (!LIST_PUSH(maker->cx, segment->fetches, named_port(maker, fetches.items[i]))) return NULL;
+    }
+    return wiring->fetches && chain_steps(maker->cx, wiring) ? segment : NULL;
+}

@@ -1,0 +1,212 @@
+#include "ops/host/counts.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/map.h"
+#include "base/numbers.h"
+
+/* Skips eight zeros at a time, and has no branch on a single element. */
+static int64_t list_set_bytes(const uint8_t *bytes, int64_t total, int64_t *places) {
+    int64_t count = 0, at = 0;
+    for (uint64_t word; total - at >= 8; at += 8) {
+        memcpy(&word, bytes + at, sizeof word);
+        for (int i = 0; word && i < 8; i++) {
+            places[count] = at + i;
+            count += bytes[at + i] != 0;
+        }
+    }
+    for (; at < total; at++)
+        if (bytes[at]) places[count++] = at;
+    return count;
+}
+
+#define LIST_SET(Type)                                   \
+    for (int64_t at = 0; at < total; at++) {             \
+        places[*count] = at;                             \
+        *count += ((const Type *)tensor->data)[at] != 0; \
+    }
+
+const int64_t *host_nonzero(Hosting *hosting, int input, int64_t *count) {
+    const Tensor *tensor = hosting->inputs[input];
+    int64_t total = tensor_count(tensor), *places = HOST_SCRATCH(hosting, int64_t, total + 1);
+    *count = 0;
+    if (!places) return NULL;
+    if (tensor->dtype == FUSEL_FLOAT32) {
+        LIST_SET(float)
+    } else if (tensor->dtype == FUSEL_INT64) {
+        LIST_SET(int64_t)
+    } else if (tensor->dtype == FUSEL_INT32) {
+        LIST_SET(int32_t)
+    } else {
+        const uint8_t *truths = host_elements_as(hosting, input, FUSEL_BOOL);
+        if (!truths) return NULL;
+        *count = list_set_bytes(truths, total, places);
+    }
+    return places;
+}
+
+bool host_coordinates(Hosting *hosting, int input, bool by_axis) {
+    const Shape *shape = &hosting->inputs[input]->shape;
+    int64_t count, rank = shape->rank, index[MAX_RANK] = {0}, previous = 0;
+    const int64_t *places = host_nonzero(hosting, input, &count);
+    Shape listed = by_axis ? (Shape){2, {rank, count}} : (Shape){2, {count, rank}};
+    int64_t *coordinates = places ? host_output(hosting, 0, FUSEL_INT64, &listed) : NULL;
+    int64_t element_step = by_axis ? 1 : rank, axis_step = by_axis ? count : 1;
+    for (int64_t i = 0; coordinates && rank && i < count; previous = places[i++]) {
+        index[rank - 1] += places[i] - previous;
+        for (int64_t axis = rank - 1; axis > 0 && index[axis] >= shape->dims[axis]; axis--) {
+            index[axis - 1] += index[axis] / shape->dims[axis];
+            index[axis] %= shape->dims[axis];
+        }
+        for (int axis = 0; axis < rank; axis++)
+            coordinates[i * element_step + axis * axis_step] = index[axis];
+    }
+    return coordinates != NULL;
+}
+
+/* A tensor as [outer, extent, a run of bytes]. */
+typedef struct Slices {
+    const char *data;
+    DType dtype;
+    int64_t outer, extent, inner, run_bytes;
+} Slices;
+
+static Slices slices_along(const Tensor *tensor, int axis) {
+    const Shape *shape = &tensor->shape;
+    int64_t inner = axes_volume(shape->dims, axes_between(axis + 1, shape->rank));
+    return (Slices){tensor->data,      tensor->dtype, inner ? axes_volume(shape->dims, ALL_AXES(axis)) : 0,
+                    shape->dims[axis], inner,         inner * dtype_size(tensor->dtype)};
+}
+
+#define PICK_RUNS(bytes) \
+    for (int64_t i = 0; i < count; i++) memcpy(to + i * (bytes), from + picks[i] * (bytes), (size_t)(bytes))
+
+bool host_pick(Hosting *hosting, int output, const Tensor *tensor, int axis, const int64_t *picks,
+               int64_t count) {
+    Slices slices = slices_along(tensor, axis);
+    Shape shape = tensor->shape;
+    shape.dims[axis] = count;
+    char *to = host_output(hosting, output, tensor->dtype, &shape);
+    if (!to) return false;
+    for (int64_t row = 0; count && row < slices.outer; row++, to += count * slices.run_bytes) {
+        const char *from = slices.data + row * slices.extent * slices.run_bytes;
+        if (slices.run_bytes == 4)
+            PICK_RUNS(4);
+        else if (slices.run_bytes == 8)
+            PICK_RUNS(8);
+        else
+            PICK_RUNS(slices.run_bytes);
+    }
+    return true;
+}
+
+bool host_put_list(Hosting *hosting, int output, DType dtype, const int64_t *items, int64_t count) {
+    if (!host_wants(hosting, output)) return true;
+    if (dtype != FUSEL_INT32 && dtype != FUSEL_INT64)
+        return host_fail(hosting, "indices must be int32 or int64");
+    void *list = host_output(hosting, output, dtype, &(Shape){1, {count}});
+    if (list && dtype == FUSEL_INT64) memcpy(list, items, (size_t)count * sizeof *items);
+    for (int64_t i = 0; list && dtype == FUSEL_INT32 && i < count; i++)
+        ((int32_t *)list)[i] = (int32_t)items[i];
+    return list != NULL;
+}
+
+/* Distinct slices */
+
+#define NAN_KEY UINT64_MAX
+#define SIGN_BIT (UINT64_C(1) << 63)
+
+/* Keys are equal, and ordered, as the numbers are. */
+static uint64_t key_of(DType dtype, const void *data, int64_t at) {
+    if (dtype == FUSEL_INT64) return (uint64_t)((const int64_t *)data)[at] ^ SIGN_BIT;
+    if (dtype == FUSEL_INT32) return (uint64_t)(int64_t)((const int32_t *)data)[at] ^ SIGN_BIT;
+    Scalar element = scalar_load(dtype, data, at);
+    if (dtype_is(dtype, KIND_SIGNED)) return (uint64_t)scalar_to_int(dtype, element) ^ SIGN_BIT;
+    if (!dtype_is(dtype, KIND_FLOAT)) return element.bits;
+    Scalar wide = {.as_FLOAT64 = scalar_to_double(dtype, element) + 0.0}; /* which makes -0 positive */
+    if (wide.as_FLOAT64 != wide.as_FLOAT64) return NAN_KEY;
+    return wide.bits & SIGN_BIT ? ~wide.bits : wide.bits | SIGN_BIT;
+}
+
+/* The keys of each slice, one slice after another. */
+typedef struct SliceKeys {
+    uint64_t *keys;
+    int64_t length;
+} SliceKeys;
+
+static bool find_keys(Hosting *hosting, const Slices *slices, SliceKeys *found) {
+    found->length = slices->outer * slices->inner;
+    uint64_t *key = found->keys = HOST_SCRATCH(hosting, uint64_t, slices->extent * found->length);
+    for (int64_t slice = 0; key && slice < slices->extent; slice++)
+        for (int64_t row = 0; row < slices->outer; row++)
+            for (int64_t i = 0; i < slices->inner; i++)
+                *key++ =
+                    key_of(slices->dtype, slices->data, (row * slices->extent + slice) * slices->inner + i);
+    return key != NULL;
+}
+
+static int compare_slices(const void *a, const void *b, void *context) {
+    const SliceKeys *all = context;
+    const uint64_t *first = all->keys + *(const int64_t *)a * all->length;
+    const uint64_t *second = all->keys + *(const int64_t *)b * all->length;
+    for (int64_t i = 0; i < all->length; i++)
+        if (first[i] != second[i]) return first[i] < second[i] ? -1 : 1;
+    return 0;
+}
+
+static bool group_slices(Hosting *hosting, SliceKeys *all, int64_t extent, bool nan_is_alone,
+                         Distinct *distinct) {
+    int64_t room = 16;
+    while (room < 2 * extent) room *= 2;
+    int64_t *table = HOST_SCRATCH(hosting, int64_t, room); /* a group's number plus one, or 0 */
+    if (!table) return false;
+    memset(table, 0, (size_t)room * sizeof *table);
+    for (int64_t slice = 0; slice < extent; slice++) {
+        uint64_t hash = 0;
+        bool is_alone = false;
+        for (const uint64_t *key = all->keys + slice * all->length;
+             key < all->keys + (slice + 1) * all->length; key++) {
+            hash = hash_word(hash_word(hash, *key), 0);
+            is_alone |= nan_is_alone && *key == NAN_KEY;
+        }
+        int64_t at = (int64_t)(hash & (uint64_t)(room - 1));
+        while (!is_alone && table[at] && compare_slices(&distinct->firsts[table[at] - 1], &slice, all))
+            at = (at + 1) & (room - 1);
+        int64_t group = is_alone || !table[at] ? distinct->count : table[at] - 1;
+        if (group == distinct->count) {
+            distinct->firsts[distinct->count] = slice;
+            distinct->sizes[distinct->count++] = 0;
+        }
+        if (!is_alone) table[at] = group + 1;
+        distinct->sizes[group]++;
+        distinct->groups[slice] = group;
+    }
+    return true;
+}
+
+static bool sort_groups(Hosting *hosting, SliceKeys *all, int64_t extent, Distinct *distinct) {
+    int64_t *ranks = HOST_SCRATCH(hosting, int64_t, distinct->count);
+    if (!ranks) return false;
+    qsort_r(distinct->firsts, (size_t)distinct->count, sizeof(int64_t), compare_slices, all);
+    for (int64_t i = 0; i < distinct->count; i++) {
+        ranks[distinct->groups[distinct->firsts[i]]] = i;
+        distinct->sizes[i] = 0;
+    }
+    for (int64_t slice = 0; slice < extent; slice++) {
+        distinct->groups[slice] = ranks[distinct->groups[slice]];
+        distinct->sizes[distinct->groups[slice]]++;
+    }
+    return true;
+}
+
+bool host_distinct(Hosting *hosting, const Tensor *tensor, int axis, unsigned rules, Distinct *distinct) {
+    Slices slices = slices_along(tensor, axis);
+    SliceKeys all;
+    int64_t *lists = HOST_SCRATCH(hosting, int64_t, 3 * slices.extent);
+    if (!lists || !find_keys(hosting, &slices, &all)) return false;
+    *distinct = (Distinct){0, lists, lists + slices.extent, lists + 2 * slices.extent};
+    bool nan_is_alone = rules & DISTINCT_EVERY_NAN && dtype_is(tensor->dtype, KIND_FLOAT);
+    return group_slices(hosting, &all, slices.extent, nan_is_alone, distinct) &&
+           (!(rules & DISTINCT_SORTED) || sort_groups(hosting, &all, slices.extent, distinct));
+}

@@ -1,0 +1,68 @@
+#include "runtime/procedure/course.h"
+
+static Course *course_new(Frame *frame, const Procedure *procedure) {
+    Context *cx = &frame->cx;
+    const Operands *results = &procedure->main.results;
+    int room = procedure->most_operands;
+    Course course = {.frame = frame,
+                     .procedure = procedure,
+                     .pool = {&frame->error, frame->arguments.model->options.memory_limit},
+                     .values = NEW_ARRAY(cx, Value, procedure->held_count),
+                     .frames = NEW_ARRAY(cx, Frame *, procedure->segment_count),
+                     .proven = NEW_ARRAY(cx, bool, procedure->held_count),
+                     .fetch_of = NEW_ARRAY(cx, int, procedure->held_count),
+                     .tensors = NEW_ARRAY(cx, fusel_tensor, 2 * room),
+                     .inputs = NEW_ARRAY(cx, const Tensor *, room),
+                     .operands = NEW_ARRAY(cx, Value *, room),
+                     .outputs = NEW_ARRAY(cx, Value *, room),
+                     .cx = {.error = &frame->error},
+                     .delivered = NEW_ARRAY(cx, void *, results->count),
+                     .copies = NEW_ARRAY(cx, Value, results->count)};
+    if (!context_ok(cx)) return NULL;
+    for (int i = results->count - 1; i >= 0; i--) course.fetch_of[results->held[i]] = i + 1;
+    return context_copy(cx, &course, 1, sizeof course);
+}
+
+Course *course_begin(Frame *frame, const Procedure *procedure, PlanCache *cache, const fusel_host *host) {
+    if (!frame->course) frame->course = course_new(frame, procedure);
+    Course *course = frame->course;
+    if (!course) return NULL;
+    course->cache = cache;
+    course->caller = course->lender = *host;
+    course->lender.user = course;
+    course->lender.allocate = lend_to_segment;
+    course->lender.has_stream = false; /* the host must wait for each segment's results */
+    course->changed = false;
+    course->results = NULL;
+    for (int i = 0; i < procedure->constants.count; i++) {
+        const HeldConstant *constant = &procedure->constants.items[i];
+        Value *value = &course->values[constant->held];
+        if (!value->tensor.dtype) value->tensor = constant->tensor;
+    }
+    return course;
+}
+
+void course_end(Course *course) {
+    const Body *main = &course->procedure->main;
+    drop_values(course, main->drops);
+    for (int held = 0; course->frame->error.status && held < course->procedure->held_count; held++)
+        value_drop(&course->pool, &course->values[held]);
+    for (int i = 0; i < main->results.count; i++) course->delivered[i] = NULL;
+    if (course->cx.blocks || course->cx.cleanups) context_release(&course->cx);
+}
+
+void course_free(Course *course) {
+    for (int i = 0; i < course->procedure->segment_count; i++)
+        if (course->frames[i]) frame_free(course->frames[i]);
+    pool_empty(&course->pool);
+}
+
+bool course_run(Course *course, const fusel_tensor *inputs, fusel_tensor *outputs) {
+    course->results = outputs;
+    bool done = take_feeds(course, inputs, DATA_REQUIRED) && check_outputs(course) &&
+                run_body(course, &course->procedure->main) && deliver_results(course);
+    if (!done) withdraw_results(course);
+
+    course_end(course);
+    return done;
+}

@@ -1,0 +1,87 @@
+/* A course is all that one run of a Procedure works in: the values that the host holds, and a frame for each
+ * segment. It stays with the call's frame, so a warm run or round allocates nothing. */
+#ifndef FUSEL_RUNTIME_PROCEDURE_COURSE_H
+#define FUSEL_RUNTIME_PROCEDURE_COURSE_H
+
+#include "lower/procedure.h"
+#include "ops/host/hosting.h"
+#include "runtime/frame.h"
+
+typedef struct Course {
+    Frame *frame; /* the call's, which has the error and has locked the variables */
+    const Procedure *procedure;
+    PlanCache *cache;
+    Pool pool;
+    Value *values;  /* by held number */
+    Frame **frames; /* by segment; NULL until it first runs */
+    bool *proven;   /* by held number: the operator with this first output has read all of its attributes */
+    int *fetch_of;  /* by held number: the first of the call's outputs that it is, plus one; or 0 */
+
+    /* Room for the action at hand. */
+    const Action *action;
+    fusel_tensor *tensors;
+    const Tensor **inputs;
+    Value **operands, **outputs;
+    Value workspace;
+
+    /* For the run at hand. */
+    Context cx;
+    fusel_host caller, lender; /* what the caller lends the run, and what the run lends its segments */
+    fusel_tensor *results;     /* the caller's outputs */
+    void **delivered;          /* by output: the memory that it has been given so far, or NULL */
+    Value *copies;             /* by output: of a result that another output could overwrite */
+    bool changed;              /* a variable has been written */
+} Course;
+
+/* course.c */
+
+/* The frame's course, ready for a run. NULL on failure. */
+Course *course_begin(Frame *frame, const Procedure *procedure, PlanCache *cache, const fusel_host *host);
+/* Drops all that the run held. */
+void course_end(Course *course);
+void course_free(Course *course);
+/* Runs the procedure, as fusel_run describes. */
+bool course_run(Course *course, const fusel_tensor *inputs, fusel_tensor *outputs);
+
+/* actions.c */
+
+bool run_action(Course *course, const Action *action);
+/* Runs its actions, and makes its results ready to be taken. */
+bool run_body(Course *course, const Body *body);
+/* Reads the variables among them. With `to_keep`, later writes do not show. */
+bool load_operands(Course *course, const Operands *operands, bool to_keep);
+void drop_values(Course *course, HeldList list);
+/* The segment's frame, with the action's operands in `course->tensors`. NULL on failure. */
+Frame *load_segment(Course *course, const Action *action);
+void *lend_to_segment(void *course, int output, const fusel_tensor *type, size_t bytes);
+
+/* NULL if it is absent. */
+static inline Value *operand_value(const Course *course, const Operands *operands, int at) {
+    return operands->held[at] == NOT_HELD ? NULL : &course->values[operands->held[at]];
+}
+
+static inline void take_operand(const Course *course, const Operands *operands, int at, Value *value) {
+    if (operands->last_use[at])
+        value_move(value, operand_value(course, operands, at));
+    else
+        value_share(value, operand_value(course, operands, at));
+}
+
+/* loops.c */
+
+bool run_loop(Course *course, const Action *action);
+
+/* edge.c */
+
+/* Holds a region's elements: where they are if that is dense host memory, and else in a copy. */
+bool hold_region(Course *course, const Region *region, Value *value);
+bool take_feeds(Course *course, const fusel_tensor *inputs, DataNeed need);
+/* Refuses outputs that no result could be written to. */
+bool check_outputs(Course *course);
+/* Memory of the caller's for a value that is one of its outputs, or NULL. The error tells a failure. */
+void *output_memory(Course *course, int held, const fusel_tensor *type);
+bool deliver_results(Course *course);
+/* After a failure. */
+void withdraw_results(Course *course);
+
+#endif
