@@ -228,6 +228,15 @@ static CachedPlan *search_cache(Frame *frame, PlanCache *cache) {
     return NULL;
 }
 
+static CachedPlan *make_plan(Frame *frame, PlanCache *cache) {
+    CachedPlan *entry = cached_plan_new(frame->key, &frame->error);
+    if (entry && plan_make(&entry->plan, &frame->arguments, &frame->error) &&
+        plan_cache_add(cache, entry, &frame->error))
+        return entry;
+    cached_plan_drop(entry);
+    return NULL;
+}
+
 static bool find_plan(Frame *frame, PlanCache *cache) {
     make_key(frame);
     if (frame->current && plan_key_equal(frame->current->key, frame->key) &&
@@ -235,7 +244,7 @@ static bool find_plan(Frame *frame, PlanCache *cache) {
         return true;
     CachedPlan *entry = frame->error.status ? NULL : search_cache(frame, cache);
     bool is_new = !entry && !frame->error.status;
-    if (is_new) entry = plan_cache_add(cache, frame->key, &frame->arguments, &frame->error);
+    if (is_new) entry = make_plan(frame, cache);
     if (!entry) return false;
     cached_plan_drop(frame->current);
     frame->current = entry;

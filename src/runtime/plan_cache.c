@@ -3,6 +3,9 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/numbers.h"
+
+enum { FIRST_BUCKETS = 16, EVICTED_KEYS = 4096 };
 
 /* Of all caches in the process, since a framework's backend makes hundreds of calls for one model. */
 static atomic_size_t total_bytes, caches_in_use;
@@ -22,7 +25,7 @@ void cached_plan_drop(CachedPlan *entry) {
 }
 
 static void link_as_newest(PlanCache *cache, CachedPlan *entry) {
-    CachedPlan **bucket = &cache->buckets[entry->hash % PLAN_BUCKETS];
+    CachedPlan **bucket = &cache->buckets[entry->hash & (cache->bucket_count - 1)];
     entry->next_in_bucket = *bucket;
     entry->newer = NULL;
     entry->older = cache->newest;
@@ -32,7 +35,7 @@ static void link_as_newest(PlanCache *cache, CachedPlan *entry) {
 }
 
 static void unlink_entry(PlanCache *cache, CachedPlan *entry) {
-    CachedPlan **link = &cache->buckets[entry->hash % PLAN_BUCKETS];
+    CachedPlan **link = &cache->buckets[entry->hash & (cache->bucket_count - 1)];
     while (*link != entry) link = &(*link)->next_in_bucket;
     *link = entry->next_in_bucket;
     *(entry->newer ? &entry->newer->older : &cache->newest) = entry->older;
@@ -64,15 +67,58 @@ static void limit_plans_like(PlanCache *cache, CachedPlan *newest) {
     }
 }
 
-/* A huge model may go past the bytes, so that it can alternate between a few shapes like any other. */
 static bool is_full(const PlanCache *cache) {
-    enum { ALWAYS_KEPT = 4 };
-    if (cache->count <= ALWAYS_KEPT) return false;
-    bool past_its_share = total_bytes > MAX_CACHED_BYTES && cache->bytes > MAX_CACHED_BYTES / caches_in_use;
-    return cache->count > MAX_CACHED_PLANS || past_its_share;
+    if (cache->count <= FIRST_CACHED_PLANS) return false;
+    if (cache->bytes > FIRST_CACHED_BYTES + cache->remade_bytes &&
+        cache->count > FIRST_CACHED_PLANS + cache->remade_count)
+        return true;
+    if (total_bytes <= SHARED_CACHED_BYTES || cache->bytes <= SHARED_CACHED_BYTES / caches_in_use)
+        return false;
+    return cache->count > MIN(FIRST_CACHED_PLANS + cache->remade_count, MOST_LARGE_PLANS) ||
+           cache->bytes > MOST_LARGE_BYTES;
 }
 
-CachedPlan *plan_cache_add(PlanCache *cache, PlanKey key, const Arguments *arguments, Error *error) {
+static void *allocate_zeroed(size_t bytes) {
+    void *memory = memory_allocate(bytes);
+    return memory ? memset(memory, 0, bytes) : NULL;
+}
+
+/* Never 0. */
+static uint32_t fingerprint(const CachedPlan *entry) {
+    return (uint32_t)(entry->hash >> 32) | 1;
+}
+
+static void evict_oldest(PlanCache *cache) {
+    if (!cache->evicted) cache->evicted = allocate_zeroed(EVICTED_KEYS * sizeof *cache->evicted);
+    if (cache->evicted) cache->evicted[cache->oldest->hash % EVICTED_KEYS] = fingerprint(cache->oldest);
+    evict(cache, cache->oldest);
+}
+
+static void note_if_remade(PlanCache *cache, const CachedPlan *entry) {
+    uint32_t *evicted = cache->evicted ? &cache->evicted[entry->hash % EVICTED_KEYS] : NULL;
+    if (!evicted || *evicted != fingerprint(entry)) return;
+    *evicted = 0;
+    cache->remade_count++;
+    cache->remade_bytes += entry->plan.cx.bytes;
+}
+
+/* A table that cannot grow only gets slower. */
+static bool have_buckets(PlanCache *cache) {
+    if (cache->count < cache->bucket_count) return true;
+    size_t count = MAX(4 * cache->bucket_count, FIRST_BUCKETS);
+    CachedPlan **buckets = allocate_zeroed(count * sizeof(CachedPlan *));
+    if (!buckets) return cache->buckets != NULL;
+    for (CachedPlan *entry = cache->oldest; entry; entry = entry->newer) {
+        entry->next_in_bucket = buckets[entry->hash & (count - 1)];
+        buckets[entry->hash & (count - 1)] = entry;
+    }
+    memory_free(cache->buckets);
+    cache->buckets = buckets;
+    cache->bucket_count = count;
+    return true;
+}
+
+CachedPlan *cached_plan_new(PlanKey key, Error *error) {
     size_t key_bytes = key.length * sizeof *key.words;
     CachedPlan *entry = memory_allocate(sizeof *entry + key_bytes);
     if (!entry) {
@@ -81,24 +127,28 @@ CachedPlan *plan_cache_add(PlanCache *cache, PlanKey key, const Arguments *argum
     }
     *entry = (CachedPlan){
         .key = {memcpy(entry + 1, key.words, key_bytes), key.length}, .holders = 1, .hash = hash_key(key)};
-    if (!plan_make(&entry->plan, arguments, error)) {
-        cached_plan_drop(entry);
-        return NULL;
-    }
-    cache->plans_made++;
-    entry->holders++;
-    pthread_mutex_lock(&cache->lock);
-    admit(cache, entry);
-    limit_plans_like(cache, entry);
-    while (is_full(cache)) evict(cache, cache->oldest);
-    pthread_mutex_unlock(&cache->lock);
     return entry;
+}
+
+bool plan_cache_add(PlanCache *cache, CachedPlan *entry, Error *error) {
+    cache->plans_made++;
+    pthread_mutex_lock(&cache->lock);
+    bool fits = have_buckets(cache);
+    if (fits) {
+        entry->holders++;
+        note_if_remade(cache, entry);
+        admit(cache, entry);
+        limit_plans_like(cache, entry);
+        while (is_full(cache)) evict_oldest(cache);
+    }
+    pthread_mutex_unlock(&cache->lock);
+    return fits || error_set(error, FUSEL_NO_MEMORY, "out of memory for a plan");
 }
 
 CachedPlan *plan_cache_next(PlanCache *cache, PlanKey key, CachedPlan *previous) {
     uint64_t hash = previous ? previous->hash : hash_key(key);
     pthread_mutex_lock(&cache->lock);
-    CachedPlan *entry = cache->buckets[hash % PLAN_BUCKETS];
+    CachedPlan *entry = cache->buckets ? cache->buckets[hash & (cache->bucket_count - 1)] : NULL;
     if (previous) entry = previous->cached ? previous->next_in_bucket : NULL;
     while (entry && (entry->hash != hash || !plan_key_equal(entry->key, key))) entry = entry->next_in_bucket;
     if (entry) entry->holders++;
@@ -118,5 +168,7 @@ void plan_cache_touch(PlanCache *cache, CachedPlan *entry) {
 
 void plan_cache_release(PlanCache *cache) {
     while (cache->oldest) evict(cache, cache->oldest);
+    memory_free(cache->buckets);
+    memory_free(cache->evicted);
     pthread_mutex_destroy(&cache->lock);
 }

@@ -1,5 +1,8 @@
-/* The plans of one call, bounded in number and bytes. Several may have one key and differ in what their bind
- * programs accept. Any thread may use it; a plan lives until the cache and every holder have let go of it. */
+/* The plans of one call. Several may have one key and differ in what their bind programs accept. Any thread
+ * may use it; a plan lives until the cache and every holder have let go of it.
+ *
+ * It starts small, and grows only by the plans that it has had to make a second time. So sizes that never
+ * come again leave memory flat, and sizes that come in turn are soon all kept. */
 #ifndef FUSEL_RUNTIME_PLAN_CACHE_H
 #define FUSEL_RUNTIME_PLAN_CACHE_H
 
@@ -7,8 +10,10 @@
 
 #include "runtime/plan.h"
 
-/* The bytes are shared among the process's caches. */
-enum { MAX_CACHED_PLANS = 256, MAX_CACHED_BYTES = 64 << 20, PLAN_BUCKETS = 64 };
+/* What a cache may hold from the start: so many plans, or more if they fit in the bytes. */
+enum { FIRST_CACHED_PLANS = 4, FIRST_CACHED_BYTES = 4 << 20 };
+/* The process's caches share these bytes. Only a few plans of each may go past them, for large models. */
+enum { SHARED_CACHED_BYTES = 64 << 20, MOST_LARGE_PLANS = 32, MOST_LARGE_BYTES = 1 << 30 };
 /* Plans with one key are tried in turn, and trying many more would cost as much as making one. */
 enum { MAX_PLANS_PER_KEY = 32 };
 
@@ -32,15 +37,19 @@ struct CachedPlan {
 /* Starts zeroed but for its lock. */
 typedef struct PlanCache {
     pthread_mutex_t lock;
-    CachedPlan *buckets[PLAN_BUCKETS], *newest, *oldest;
-    size_t count, bytes;
+    CachedPlan **buckets, *newest, *oldest;
+    size_t bucket_count, count, bytes;
+    uint32_t *evicted; /* the hashes of some keys that were let go; NULL until one is */
+    size_t remade_count, remade_bytes;
     _Atomic int64_t plans_made;
 } PlanCache;
 
 bool plan_key_equal(PlanKey a, PlanKey b);
 
-/* Makes a plan and adds it. The caller holds it too. NULL on failure. */
-CachedPlan *plan_cache_add(PlanCache *cache, PlanKey key, const Arguments *arguments, Error *error);
+/* An empty plan in no cache, which the caller holds. NULL on failure. */
+CachedPlan *cached_plan_new(PlanKey key, Error *error);
+/* Adds a plan that has been made. */
+bool plan_cache_add(PlanCache *cache, CachedPlan *entry, Error *error);
 /* Lets go of `previous` and holds the next plan with this key, or with NULL the most recently used. */
 CachedPlan *plan_cache_next(PlanCache *cache, PlanKey key, CachedPlan *previous);
 /* Marks it as the most recently used. */

@@ -106,7 +106,7 @@ TEST(recent_plans_are_found_again_by_shape_and_by_value) {
 
 TEST(a_growing_slice_does_not_crowd_out_other_plans) {
     assert_true(totals(7, 7));
-    for (int32_t length = 1; length <= 2 * MAX_CACHED_PLANS; length++) assert_true(totals(LONGEST, length));
+    for (int32_t length = 1; length <= 512; length++) assert_true(totals(LONGEST, length));
     assert_int_equal(total->cache.count, 1 + MAX_PLANS_PER_KEY);
 }
 
@@ -125,25 +125,36 @@ TEST(memory_stays_flat_over_many_shapes) {
     size_t when_full = 0;
     for (int32_t i = 0; i < shapes; i++) {
         assert_true(totals(100 + i, 100));
-        if (i == 2 * MAX_CACHED_PLANS) when_full = heap_in_use();
+        if (i == 1000) when_full = heap_in_use();
     }
-    assert_int_equal(total->cache.count, MAX_CACHED_PLANS);
+    assert_in_range(total->cache.bytes, FIRST_CACHED_BYTES / 2, FIRST_CACHED_BYTES);
     assert_in_range(heap_in_use(), 1, when_full + when_full / 50);
 }
 
+TEST(the_cache_grows_for_sizes_that_come_in_turn) {
+    enum { SIZES = 600, ROUNDS = 5 };
+    int64_t made_before_last = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        made_before_last = call_plans_made(total);
+        for (int32_t size = 100; size < 100 + SIZES; size++) assert_true(totals(size, 100));
+    }
+    assert_true(total->cache.bytes > FIRST_CACHED_BYTES);
+    assert_int_equal(call_plans_made(total), made_before_last);
+}
+
 TEST(many_calls_share_one_budget_for_plans) {
-    enum { CALLS = 40 };
+    enum { CALLS = 40, SIZES = 256 };
     fusel_call *calls[CALLS];
     for (int i = 0; i < CALLS; i++) calls[i] = prepare_call(model, NAMES("x"), NAMES("sum"), NULL);
-    for (int32_t size = 1; size <= MAX_CACHED_PLANS; size++)
+    for (int32_t size = 1; size <= SIZES; size++)
         for (int i = 0; i < CALLS; i++) assert_true(gives(calls[i], &TENSOR(ones, INT32, size), size));
     size_t bytes = 0;
     for (int i = 0; i < CALLS; i++) {
-        assert_in_range(calls[i]->cache.count, 5, MAX_CACHED_PLANS - 1);
+        assert_in_range(calls[i]->cache.count, 5, SIZES - 1);
         bytes += calls[i]->cache.bytes;
         fusel_call_free(calls[i]);
     }
-    assert_in_range(bytes, MAX_CACHED_BYTES / 2, MAX_CACHED_BYTES + MAX_CACHED_BYTES / 10);
+    assert_in_range(bytes, SHARED_CACHED_BYTES / 2, SHARED_CACHED_BYTES + SHARED_CACHED_BYTES / 10);
 }
 
 int main(void) {
@@ -154,6 +165,7 @@ int main(void) {
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_growing_slice_does_not_crowd_out_other_plans, set_up, tear_down),
         cmocka_unit_test_setup_teardown(memory_stays_flat_over_many_shapes, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(the_cache_grows_for_sizes_that_come_in_turn, set_up, tear_down),
         cmocka_unit_test_setup_teardown(many_calls_share_one_budget_for_plans, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
