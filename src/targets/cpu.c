@@ -40,14 +40,14 @@ static bool is_half(DType dtype) {
     return dtype == FUSEL_FLOAT16 || dtype == FUSEL_BFLOAT16;
 }
 
-/* A chain holds its values as float32. */
+/* A chain holds its values in lanes of 32 bits: a half as a float32, and a bool as a mask. */
 static bool joins_chain(const Step *step) {
     if (step->kind != STEP_COMPUTE) return false;
-    DType from = step->operands[step->operand_count - 1]->dtype;
-    if (step->prim == PRIM_CAST && step->dtype == FUSEL_FLOAT32) return is_half(from) || from == FUSEL_BOOL;
-    if (from != FUSEL_FLOAT32) return false;
-    if (step->prim == PRIM_CAST) return is_half(step->dtype);
-    return step->prim == PRIM_SELECT || prim_has_vector_form(step->prim);
+    DType from = step->operands[step->operand_count - 1]->dtype, to = step->dtype;
+    if (step->prim == PRIM_SELECT) return to == FUSEL_FLOAT32 || to == FUSEL_INT32;
+    if (step->prim != PRIM_CAST) return prim_has_vector_form(step->prim, from);
+    if (to == FUSEL_FLOAT32) return is_half(from) || from == FUSEL_BOOL || from == FUSEL_INT32;
+    return to == FUSEL_INT32 ? from == FUSEL_BOOL : from == FUSEL_FLOAT32 && is_half(to);
 }
 
 /* An interpreter pays for each instruction of a tile, and its chains keep most values out of the buffer. */

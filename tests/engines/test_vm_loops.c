@@ -55,20 +55,55 @@ static void run_guarded(GraphCase *test, const Executable *executable, bool at_e
     assert_no_error(&test->error);
 }
 
-/* Checks the case and ends it. The second run, with no cache to speak of, streams and prefetches. */
+/* The second round has no cache to speak of, and so streams and prefetches; and no loop of it is too small
+ * for machine code. */
+static const Schedule *run_round(GraphCase *test, int round, void **slots) {
+    Target *target = context_copy(&test->cx, target_vm(), 1, sizeof *target);
+    if (round) target->cache_bytes = 0, target->core_elements = 1;
+    Executable executable = {.schedule = schedule_graph(test->graph, target)};
+    assert_no_error(&test->error);
+    assert_true(engine_prepare(engines[0], &test->cx, &executable, NULL));
+    run_guarded(test, &executable, round, slots);
+    return executable.schedule;
+}
+
+/* Checks the case and ends it. */
 static void check(GraphCase *test) {
-    for (int at_end = 0; at_end < 2; at_end++) {
-        Target target = *target_vm();
-        if (at_end) target.cache_bytes = 0;
-        Executable executable = {.schedule = schedule_graph(test->graph, &target)};
-        assert_no_error(&test->error);
-        assert_true(engine_prepare(engines[0], &test->cx, &executable, NULL));
+    for (int round = 0; round < 2; round++) {
         void *slots[MAX_CASE_SLOTS];
-        run_guarded(test, &executable, at_end, slots);
+        const Schedule *schedule = run_round(test, round, slots);
         const char *difference = case_difference(test, slots);
         if (!difference) continue;
-        fputs(explain_schedule(&test->cx, test->graph, executable.schedule, "text"), stderr);
+        fputs(explain_schedule(&test->cx, test->graph, schedule, "text"), stderr);
         fail_msg("%s", difference);
+    }
+    case_end(test);
+}
+
+/* The same against the vm without machine code. Only NaNs may differ, in their payload. */
+static void check_same_bits(GraphCase *test) {
+    for (int round = 0; round < 2; round++) {
+        void *slots[MAX_CASE_SLOTS], *interpreted[SLOTS];
+        const GraphOutput *outputs = test->graph->outputs.items, *end = outputs + test->graph->outputs.count;
+        setenv("FUSEL_MACHINE_CODE", "0", 1);
+        run_round(test, round, slots);
+        unsetenv("FUSEL_MACHINE_CODE");
+        for (const GraphOutput *output = outputs; output < end; output++)
+            interpreted[output->slot] =
+                context_copy(&test->cx, slots[output->slot], 1, (size_t)node_bytes(output->node));
+        const Schedule *schedule = run_round(test, round, slots);
+        for (const GraphOutput *output = outputs; output < end; output++)
+            for (int64_t i = 0; i < output->node->count; i++) {
+                DType dtype = output->node->dtype;
+                Scalar a = scalar_load(dtype, slots[output->slot], i);
+                Scalar b = scalar_load(dtype, interpreted[output->slot], i);
+                if (a.bits == b.bits ||
+                    (isnan(scalar_to_double(dtype, a)) && isnan(scalar_to_double(dtype, b))))
+                    continue;
+                fputs(explain_schedule(&test->cx, test->graph, schedule, "text"), stderr);
+                fail_msg("slot %d, element %d: %a, not %a", output->slot, (int)i, scalar_to_double(dtype, a),
+                         scalar_to_double(dtype, b));
+            }
     }
     case_end(test);
 }
@@ -143,7 +178,7 @@ TEST(every_primitive_has_its_scalar_meaning) {
             if (prim == PRIM_CHECK_INDEX && dtype != FUSEL_INT64) continue;
             for (int i = 0; i < COUNT_OF(lengths); i++)
                 check_primitive(prim, dtype, lengths[i], lengths[i], false);
-            if (prim_info[prim].arity != 2 || dtype != FUSEL_FLOAT32) continue;
+            if (prim_info[prim].arity != 2 || dtype_size(dtype) != 4) continue;
             check_primitive(prim, dtype, 300, 1, false);
             check_primitive(prim, dtype, 1, 300, true);
             check_primitive(prim, dtype, 300, 300, true);
@@ -217,7 +252,7 @@ TEST(rows_and_columns_of_every_width_reduce) {
             Shape shape = {2, {width < 34 ? 37 : 5, width}};
             for (int axis = 0; axis < 2; axis++) {
                 check_reduction(combines[c], FUSEL_FLOAT32, shape, AXIS(axis), width % 2);
-                check_reduction(combines[c], others[width % 4], shape, AXIS(axis), false);
+                check_reduction(combines[c], others[width % 4], shape, AXIS(axis), width % 8 == 1);
             }
             /* Whole vectors of rows end at the guard. */
             if (width <= 4)
@@ -336,6 +371,46 @@ TEST(random_chains_agree_with_the_evaluator) {
     }
 }
 
+/* Sums of these show the order of their terms, and extremes which zero has won. */
+static Node *inexact_input(GraphCase *test, Shape shape, bool zeros) {
+    Node *input = case_input(test, FUSEL_FLOAT32, shape);
+    for (int64_t i = 0; i < input->count; i++)
+        ((float *)test->data[input->slot])[i] =
+            (float)random_between(&test->random, -99999, 99999) * (zeros ? 0.0F : 1.1e-3F);
+    return input;
+}
+
+TEST(machine_code_gives_the_bits_of_the_interpreter) {
+    static const Prim combines[] = {PRIM_ADD, PRIM_ADD, PRIM_ADD, PRIM_MAX, PRIM_MIN};
+    for (int round = 0; round < 400; round++) {
+        GraphCase test;
+        Graph *graph = start(&test, "bits");
+        Random *random = &test.random;
+        int64_t width = random_between(random, 1, round % 40 ? round % 4 ? 80 : 700 : 9000);
+        Shape shape = {3,
+                       {random_between(random, 1, 4), random_between(random, 1, width > 80 ? 3 : 70), width}};
+        Shape smaller = shape, wider = shape;
+        smaller.dims[random_between(random, 0, 2)] = 1;
+        int64_t step = width > 80 || random_one_in(random, 2) ? 1 : random_between(random, 2, 9);
+        wider.dims[2] = (width - 1) * step + 1;
+        Prim combine = RANDOM_CHOICE(random, combines);
+        Node *x = inexact_input(&test, shape, combine != PRIM_ADD && random_one_in(random, 2));
+        Node *y = op_slice_step(graph, inexact_input(&test, wider, false), 2, 0, step, width);
+        Node *terms = op_mul(graph, graph_binary(graph, PRIM_MAX, op_mul(graph, y, x), x),
+                             inexact_input(&test, smaller, false));
+        for (int i = 0; i < 2; i++) {
+            AxisSet axes = (AxisSet)random_between(random, 1, ALL_AXES(3));
+            if (i && random_one_in(random, 2))
+                case_output(&test,
+                            graph_cast(graph, terms, random_one_in(random, 2) ? FUSEL_BFLOAT16 : x->dtype));
+            else
+                case_output(&test, graph_reduce(graph, combine, terms, axes, false));
+        }
+        if (random_one_in(random, 4)) graph_output(graph, op_add(graph, terms, x), x->slot);
+        check_same_bits(&test);
+    }
+}
+
 static Node *move(GraphCase *test, int how, Node *x) {
     Graph *graph = test->graph;
     int64_t rows = x->shape.dims[0], width = x->shape.dims[1];
@@ -390,6 +465,7 @@ int main(void) {
         cmocka_unit_test(paired_micro_ops_mean_the_same_as_apart),
         cmocka_unit_test(values_between_chains_keep_their_rooms),
         cmocka_unit_test(random_chains_agree_with_the_evaluator),
+        cmocka_unit_test(machine_code_gives_the_bits_of_the_interpreter),
         cmocka_unit_test(long_rows_stream_from_any_alignment),
         cmocka_unit_test(rows_of_every_width_move),
     };

@@ -58,7 +58,7 @@ static const char *extreme(CWriter *w, Prim prim, DType dtype, const char *a, co
 
 /* `b` is NULL for a primitive with one operand. NULL if there is no such expression. */
 static const char *arithmetic(CWriter *w, Prim prim, DType dtype, const char *a, const char *b) {
-    if (dtype == FUSEL_FLOAT32 && prim_has_vector_form(prim) && !operators[prim])
+    if (dtype == FUSEL_FLOAT32 && prim_has_vector_form(prim, dtype) && !operators[prim])
         return emit_format(w->e, "vector_%s(%s%s%s)", emit_prim_id(prim), a, b ? ", " : "", b ? b : "");
     if (prim == PRIM_MIN || prim == PRIM_MAX) return extreme(w, prim, dtype, a, b);
     const char *symbol = operators[prim], *id = emit_dtype_id(dtype);

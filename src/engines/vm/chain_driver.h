@@ -57,13 +57,15 @@ static void run_bounced_block(const Instruction *instruction, const Plane *plane
     for (int i = 0; i < access_count; i++, bounce += BLOCK * sizeof(float)) {
         int size = (int)accesses[i].column_stride;
         char *original = plane->at[i] + start * size;
-        bounced[i] = size && (padded || accesses[i].written) ? bounce : original;
-        if (size && padded && !accesses[i].written) pad_block(bounce, original, (int)count * size);
+        /* A sum keeps the spare lanes of a whole block as they were. */
+        bool replaced = accesses[i].written && !accesses[i].accumulates;
+        bounced[i] = size && (padded || replaced) ? bounce : original;
+        if (size && padded && !replaced) pad_block(bounce, original, (int)count * size);
     }
     run_block(instruction->micro_ops, bounced, 0, portion);
     for (int i = 0; i < access_count; i++) {
         int64_t size = accesses[i].column_stride;
-        if (!size || !accesses[i].written) continue;
+        if (!size || !accesses[i].written || (accesses[i].accumulates && !padded)) continue;
         if (accesses[i].streams)
             stream_pieces(plane->at[i] + done * size, bounced[i] + portion->first * size, count * size);
         else

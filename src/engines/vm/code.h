@@ -36,10 +36,13 @@ typedef struct Access {
     int64_t column_stride, row_stride;
     const int64_t *outer_strides;
     bool written;
-    bool streams; /* it is written past the cache */
+    bool accumulates;                         /* it holds the sums of a plane's rows */
+    bool streams;                             /* it is written past the cache */
+    int64_t bounce_offset, bounce_row_stride; /* in the scratch; see Instruction.bounce */
 } Access;
 
 typedef struct Instruction Instruction;
+typedef struct MachineCode MachineCode;
 
 typedef struct Plane {
     char **at; /* the first element of each access; the plane's function may move these */
@@ -50,6 +53,7 @@ typedef struct Plane {
     bool fresh;   /* a reduction starts anew, and ignores what its result holds */
     bool faulted;
     PrefetchQueue ahead;
+    int64_t prefetch_due; /* in ticks, until machine code asks for the next piece */
 } Plane;
 
 typedef void PlaneFunction(const Instruction *instruction, Plane *plane);
@@ -58,8 +62,8 @@ typedef void RowFunction(char *const *at, int64_t count);
 /* Whether it faults on any of them. */
 typedef bool RowTest(char *const *at, int64_t count);
 
-/* A chain is a run of float32 steps that pass their value on in registers, a block of vectors at a time.
- * Each micro-op does one thing to the block, and jumps to the next. */
+/* Micro-ops run a chain a block of vectors at a time. Each does one thing to the block, and jumps to the
+ * next. */
 enum { BLOCK_VECTORS = 8 };
 
 typedef void (*MicroOpFunction)(void); /* its real type depends on the width of a vector */
@@ -72,23 +76,38 @@ typedef struct MicroOp {
 
 enum { MOST_SLICED_ACCESSES = 4, POINTER_GROUP = 4 };
 
+/* For each vector that machine code computes. */
+enum { PREFETCH_TICKS = 16 };
+
 struct Instruction {
     PlaneFunction *function;
     int loop_count; /* at least PLANE_LOOPS */
     Extent *loops;
     int access_count;
     Access *accesses;
-    const Step *step; /* that it computes; NULL for a chain or a copy */
-    bool accumulates; /* it is fresh only on a task's first tile */
-    bool is_chain;
-    bool transposes; /* it is a copy that turns squares of rows and columns */
-    bool layered;    /* its function runs the third loop too, since the planes are small */
+    const Step *step;                /* that it computes; NULL for a chain or a copy */
+    bool accumulates;                /* it is fresh only on a task's first tile */
+    bool is_chain;                   /* of micro-ops */
+    const MachineCode *machine_code; /* that holds its functions, or NULL */
+    bool transposes;                 /* it is a copy that turns squares of rows and columns */
+    bool layered;                    /* its function runs the third loop too, since the planes are small */
     /* It asks for `pace` pieces of the next tile before each slice: some blocks of a chain, or else some
      * turns of one of the plane's loops. */
     int pace, sliced_loop;
     int64_t slice_length; /* or 0 */
     int64_t cost;         /* roughly, in cycles for a tile; 0 if it should not prefetch */
+    /* To stream by way of a buffer, `run` has `compute` fill it with this many turns of a loop at a time. */
+    struct {
+        PlaneFunction *run, *compute;
+        int loop;
+        int64_t length;
+    } bounce;
     union {
+        struct {
+            int entry, streaming_entry; /* into the machine code; the second may be NO_ENTRY */
+            int64_t vectors;            /* that it computes for a tile */
+            int64_t prefetch_interval;  /* in ticks, from piece to piece */
+        };
         struct {
             const MicroOp *micro_ops;
             const int64_t *row_strides; /* of the accesses, and zeros up to a multiple of POINTER_GROUP */

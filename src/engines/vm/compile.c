@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "engines/vm/compiler.h"
+#include "graph/vector_forms.h"
 #include "schedule/traffic.h"
 
 static const VmValue *store_value(VmCompiler *compiler, const Step *store) {
@@ -156,7 +157,7 @@ static Instruction *emit_reduction(VmCompiler *compiler, const Step *step, const
     if (!instruction) return NULL;
     instruction->identity = prim_identity(step->prim, step->dtype);
     instruction->layered =
-        reduced != COLUMNS && step->dtype == FUSEL_FLOAT32 && walk.count > LAYERS &&
+        reduced != COLUMNS && reduction_has_vector_form(step->prim, step->dtype) && walk.count > LAYERS &&
         full_length(compiler, walk.loops[COLUMNS].extent) <= 2 * compiler->loops->chain->lanes;
     instruction->sliced_loop = reduced == COLUMNS ? ROWS : instruction->layered ? LAYERS : COLUMNS;
     return instruction;
@@ -276,7 +277,8 @@ static void find_cut_axes(VmCompiler *compiler) {
     FOR_EACH_AXIS_INNER_FIRST (axis, code->cut & ~program->swept) code->turns[turn++] = axis;
 }
 
-const Code *vm_compile(Context *cx, const Program *program, const Target *target, const Loops *loops) {
+const Code *vm_compile(Context *cx, const Program *program, const Target *target, const Loops *loops,
+                       MachineCode *machine_code) {
     Code *code = NEW(cx, Code);
     Scalar *constants = NEW_ARRAY(cx, Scalar, program->nest.steps.count);
     if (!code || !constants) return NULL;
@@ -287,6 +289,7 @@ const Code *vm_compile(Context *cx, const Program *program, const Target *target
                            .program = program,
                            .target = target,
                            .loops = loops,
+                           .machine_code = machine_code,
                            .code = code,
                            .axis_count = program->nest.axis_count};
     find_cut_axes(&compiler);

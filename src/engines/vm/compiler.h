@@ -47,6 +47,7 @@ typedef struct VmCompiler {
     const Program *program;
     const Target *target;
     const Loops *loops;
+    MachineCode *machine_code; /* or NULL if none is to be written */
     Code *code;
     int axis_count;
     AxisSet ragged;                  /* the axes whose last tile is short */
@@ -82,7 +83,8 @@ static inline int block_length(const VmCompiler *compiler) {
 }
 
 /* compile.c */
-const Code *vm_compile(Context *cx, const Program *program, const Target *target, const Loops *loops);
+const Code *vm_compile(Context *cx, const Program *program, const Target *target, const Loops *loops,
+                       MachineCode *machine_code);
 /* Where a value that is kept is to be put. */
 const VmValue *kept_value(VmCompiler *compiler, const Step *step);
 /* Where a store or a concat wants the result. */
@@ -103,6 +105,8 @@ void value_drop_axes(VmValue *value, AxisSet axes);
  * for the loop in hand, or for ever if the value is the same in every tile. */
 VmValue *value_at_place(VmCompiler *compiler, VmValue *value, const Step *step);
 VmValue *value_make_room(VmCompiler *compiler, VmValue *value);
+/* `size` bytes of the vm's own for each element of `shape` without these axes, which stay put along a row. */
+VmValue *value_for_rows(VmCompiler *compiler, const VmValue *shape, AxisSet dropped, int size);
 int64_t value_count(const VmValue *value, AxisSet axes);
 
 /* A run is some innermost axes, to be walked as one row of adjacent elements. This picks the fewest whose
@@ -110,6 +114,8 @@ int64_t value_count(const VmValue *value, AxisSet axes);
 AxisSet choose_run(const VmValue *shape, int64_t block);
 bool value_is_dense_on(const VmValue *value, AxisSet run);
 bool value_is_constant_on(const VmValue *value, AxisSet axes);
+/* The axes outside the run along which it is broadcast. */
+AxisSet value_repeated_axes(const VmValue *value, AxisSet run);
 /* The value itself if it is dense on the run, or else a copy that is. */
 const VmValue *value_dense_on(VmCompiler *compiler, const VmValue *value, AxisSet run);
 /* The same for an input of the loop in hand, whose copy may serve others. */
@@ -123,6 +129,8 @@ void walk_move_loop(LoopOrder *walk, int from, int to);
 Instruction *emit(VmCompiler *compiler, Section section, PlaneFunction *function, const LoopOrder *walk,
                   const VmValue *const *values, int count);
 bool emit_copy(VmCompiler *compiler, Section section, const VmValue *to, const VmValue *from);
+/* Gives each access that streams a bounce buffer, for `compute` to write. */
+void plan_bounce(VmCompiler *compiler, Instruction *instruction, PlaneFunction *compute, bool may_cut_rows);
 
 static inline Section section_of(const VmValue *result) {
     return result->varies ? SECTION_TILE : SECTION_ONCE;

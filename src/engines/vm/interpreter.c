@@ -82,6 +82,7 @@ static void run_section(Interpreter *vm, Section section) {
             instruction->slice_length && !instruction->is_chain ? run_slices : instruction->function;
         plane->columns = loop_length(vm, instruction->loops[COLUMNS]);
         plane->rows = loop_length(vm, instruction->loops[ROWS]);
+        plane->prefetch_due = 0;
         plane->fresh = vm->first_tile || !instruction->accumulates;
         if (instruction->loop_count > PLANE_LOOPS) {
             run_planes(vm, instruction, function);

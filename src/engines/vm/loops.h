@@ -8,6 +8,9 @@
 /* The other operand of a micro-op has an element for each lane, or one for all. */
 typedef enum OperandForm { FORM_BLOCK, FORM_SCALAR, FORM_COUNT } OperandForm;
 
+/* Masks count as integers. */
+typedef enum LaneType { LANE_FLOAT, LANE_INTEGER, LANE_TYPE_COUNT } LaneType;
+
 /* `both` does the work of two micro-ops that follow each other, and replaces the first. */
 typedef struct MicroOpPair {
     MicroOpFunction first, second, both;
@@ -22,17 +25,16 @@ typedef struct ChainLoops {
     MicroOpFunction load[DTYPE_COUNT][FORM_COUNT];
     MicroOpFunction store[DTYPE_COUNT], stream[DTYPE_COUNT]; /* these keep the block */
     MicroOpFunction unary[PRIM_INPUT];
-    MicroOpFunction binary[PRIM_INPUT][FORM_COUNT]; /* the block is the first operand */
-    MicroOpFunction reversed[PRIM_INPUT]
-                            [FORM_COUNT]; /* it is the second, of a primitive that does not commute */
+    /* In the first the block is the first operand. In the second it is the second, where that matters. */
+    MicroOpFunction binary[LANE_TYPE_COUNT][PRIM_INPUT][FORM_COUNT];
+    MicroOpFunction reversed[LANE_TYPE_COUNT][PRIM_INPUT][FORM_COUNT];
     MicroOpFunction square;
     /* These have two operands, and the next MicroOp gives the second. Of a product, the first is a block. */
     MicroOpFunction select[FORM_COUNT][FORM_COUNT]; /* by the block */
     MicroOpFunction with_product[PRIM_INPUT][FORM_COUNT], subtract_from_product[FORM_COUNT];
-    MicroOpFunction round_to[DTYPE_COUNT], number_from_bool;
-    MicroOpFunction fold[PRIM_INPUT]; /* combines the block into one vector for its row, and keeps it */
-    MicroOpFunction accumulate;       /* adds the block to those of the plane's earlier rows, and keeps it */
-    const MicroOpPair *pairs;         /* up to one of NULLs */
+    MicroOpFunction round_to[DTYPE_COUNT], from_bool[LANE_TYPE_COUNT], float_from_integer;
+    MicroOpFunction fold[LANE_TYPE_COUNT][PRIM_INPUT], accumulate; /* see OutputKind; these keep the block */
+    const MicroOpPair *pairs;                                      /* up to one of NULLs */
 } ChainLoops;
 
 typedef struct ElementwiseLoops {
@@ -49,7 +51,8 @@ typedef struct ReductionLoops {
 /* The result is access 0. A gather goes on with its table and its indices. */
 typedef struct MovingLoops {
     PlaneFunction *copy, *gather, *iota;
-    void (*fence)(void); /* ends streaming */
+    PlaneFunction *run_bounced; /* see Instruction.bounce */
+    void (*fence)(void);        /* ends streaming */
 } MovingLoops;
 
 DECLARE_PER_ISA(const ChainLoops, chain_loops)
@@ -59,6 +62,8 @@ DECLARE_PER_ISA(const MovingLoops, moving_loops)
 
 typedef struct Loops {
     const ChainLoops *chain;
+    const ChainLoops
+        *like_machine_code; /* with as many lanes, or NULL on a machine for which there is none */
     const ElementwiseLoops *elementwise;
     const ReductionLoops *reduction;
     const MovingLoops *moving;

@@ -74,6 +74,10 @@ static int64_t count_turns(const VmCompiler *compiler, const Instruction *instru
 
 /* Returns the pieces that the instruction will ask for in all: about `pieces`, if it can. */
 static int64_t set_pace(const VmCompiler *compiler, Instruction *instruction, int64_t pieces) {
+    if (instruction->machine_code) {
+        instruction->prefetch_interval = MAX(instruction->vectors * PREFETCH_TICKS / pieces, 1);
+        return pieces;
+    }
     unsigned sliced = 1U << instruction->sliced_loop, outer = ~0U << (PLANE_LOOPS + instruction->layered);
     int64_t planes = count_turns(compiler, instruction, outer),
             whole = count_turns(compiler, instruction, sliced);

@@ -7,6 +7,8 @@
 
 /* A plane with fewer rows is not worth a call, if another loop is longer. */
 enum { FEW_ROWS = 8 };
+/* Memory takes this many at once without holding the processor up. */
+enum { BOUNCED_ELEMENTS = 384 };
 
 VmValue *value_of_step(VmCompiler *compiler, const Step *step) {
     VmValue *value = NEW(compiler->work, VmValue);
@@ -84,6 +86,15 @@ VmValue *value_make_room(VmCompiler *compiler, VmValue *value) {
     return value;
 }
 
+VmValue *value_for_rows(VmCompiler *compiler, const VmValue *shape, AxisSet dropped, int size) {
+    VmValue *value = value_clone(compiler, shape);
+    if (!value) return NULL;
+    value_drop_axes(value, dropped);
+    value->size = size;
+    value_make_room(compiler, value)->size = 0;
+    return value;
+}
+
 int64_t value_count(const VmValue *value, AxisSet axes) {
     int64_t count = 1;
     FOR_EACH_AXIS (axis, axes & value->span) count *= value->extents[axis];
@@ -117,12 +128,17 @@ bool value_is_constant_on(const VmValue *value, AxisSet axes) {
     return true;
 }
 
-/* At the place of `owner`, if there is one. */
-static const VmValue *dense_copy(VmCompiler *compiler, const VmValue *value, AxisSet run, const Step *owner) {
-    /* Outside the run, what was broadcast stays so. */
+AxisSet value_repeated_axes(const VmValue *value, AxisSet run) {
     AxisSet repeated = 0;
     FOR_EACH_AXIS (axis, value->span & ~run)
         if (value->strides[axis] == 0) repeated |= AXIS(axis);
+    return repeated;
+}
+
+/* At the place of `owner`, if there is one. */
+static const VmValue *dense_copy(VmCompiler *compiler, const VmValue *value, AxisSet run, const Step *owner) {
+    /* Outside the run, what was broadcast stays so. */
+    AxisSet repeated = value_repeated_axes(value, run);
     VmValue *copy = value_clone(compiler, value);
     if (!copy) return NULL;
     value_drop_axes(copy, repeated);
@@ -222,6 +238,24 @@ Instruction *emit(VmCompiler *compiler, Section section, PlaneFunction *function
     for (int i = 0; i < count; i++)
         if (!describe_access(compiler, &instruction.accesses[i], walk, values[i])) return NULL;
     return LIST_PUSH(compiler->cx, *list, instruction) ? &list->items[list->count - 1] : NULL;
+}
+
+void plan_bounce(VmCompiler *compiler, Instruction *instruction, PlaneFunction *compute, bool may_cut_rows) {
+    int64_t columns = full_length(compiler, instruction->loops[COLUMNS]);
+    bool cuts_rows = may_cut_rows && columns > BOUNCED_ELEMENTS * 3 / 2;
+    instruction->bounce.run = compiler->loops->moving->run_bounced;
+    instruction->bounce.compute = compute;
+    instruction->bounce.loop = cuts_rows ? COLUMNS : ROWS;
+    instruction->bounce.length = cuts_rows ? BOUNCED_ELEMENTS : MAX(BOUNCED_ELEMENTS / columns, 1);
+    int64_t elements = cuts_rows ? BOUNCED_ELEMENTS * 3 / 2 : instruction->bounce.length * columns;
+    for (Access *access = instruction->accesses; access < instruction->accesses + instruction->access_count;
+         access++) {
+        if (!access->streams) continue;
+        access->bounce_row_stride = columns * access->column_stride;
+        access->bounce_offset = compiler->loop_end + CACHE_LINE;
+        compiler->loop_end = access->bounce_offset + round_up(elements * access->column_stride, CACHE_LINE);
+    }
+    compiler->code->lasting_offset = MAX(compiler->code->lasting_offset, compiler->loop_end);
 }
 
 /* The first loop from `first` on along which the value's elements are adjacent, or `first`. */

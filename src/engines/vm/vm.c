@@ -1,20 +1,30 @@
-/* The default engine. It needs no compiler: it interprets each Program over tiles, with prebuilt loops. */
+/* The default engine. It needs no compiler: it interprets each Program over tiles, with prebuilt loops
+ * and with machine code that it writes itself. */
 #include "engines/host_run.h"
 #include "engines/vm/compiler.h"
+#include "engines/vm/machine_code.h"
 #include "targets/targets.h"
 
-#define AS_LOOPS(isa, ...) \
-    {&chain_loops_##isa, &elementwise_loops_##isa, &reduction_loops_##isa, &moving_loops_##isa},
+#if defined(__x86_64__)
+#define LIKE_MACHINE_CODE(isa) (ISA_##isa >= ISA_avx2 ? &chain_loops_avx2 : NULL)
+#else
+#define LIKE_MACHINE_CODE(isa) NULL
+#endif
+
+#define AS_LOOPS(isa, ...)                                                                         \
+    {&chain_loops_##isa, LIKE_MACHINE_CODE(isa), &elementwise_loops_##isa, &reduction_loops_##isa, \
+     &moving_loops_##isa},
 static const Loops loops_by_isa[ISA_COUNT] = {ISAS(AS_LOOPS, )};
 
 typedef struct Machine {
     const Target *target;
     const Loops *loops;
+    MachineCode *code;
 } Machine;
 
 static bool compile_phase(Context *cx, void *argument, HostPhase *phase) {
     const Machine *machine = argument;
-    const Code *code = vm_compile(cx, phase->program, machine->target, machine->loops);
+    const Code *code = vm_compile(cx, phase->program, machine->target, machine->loops, machine->code);
     if (!code) return false;
     phase->run_tasks = vm_run_tasks;
     phase->code = code;
@@ -22,13 +32,28 @@ static bool compile_phase(Context *cx, void *argument, HostPhase *phase) {
     return true;
 }
 
+/* False with no error if the system will not run it. */
+static bool prepare_with_machine_code(Context *cx, Executable *executable, WeightCache *weights,
+                                      Machine machine) {
+    Context brief = {.error = cx->error};
+    Assembler assembler = {.cx = &brief};
+    machine.code = context_copy(cx, &(MachineCode){.assembler = &assembler}, 1, sizeof *machine.code);
+    bool done = machine.code && host_prepare(cx, executable, weights, compile_phase, &machine) &&
+                machine_code_install(cx, machine.code);
+    context_release(&brief);
+    return done;
+}
+
 static bool prepare(Context *cx, Executable *executable, WeightCache *weights) {
     Isa isa;
     if (executable->schedule->target->loop_rules != target_vm()->loop_rules)
         return error_set(cx->error, FUSEL_INTERNAL, "the plan was made for another engine than the vm");
     if (!isa_choose(&isa, cx->error)) return false;
-    Machine machine = {executable->schedule->target, &loops_by_isa[isa]};
-    return host_prepare(cx, executable, weights, compile_phase, &machine);
+    Machine machine = {.target = executable->schedule->target, .loops = &loops_by_isa[isa]};
+    if (machine.loops->like_machine_code && machine_code_allowed() &&
+        prepare_with_machine_code(cx, executable, weights, machine))
+        return true;
+    return context_ok(cx) && host_prepare(cx, executable, weights, compile_phase, &machine);
 }
 
 const Engine vm_engine = {.name = "vm", .target = target_vm, .prepare = prepare, .run = host_run};

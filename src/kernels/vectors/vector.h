@@ -227,6 +227,41 @@ VECTOR_FUNCTION vfloat vector_TRUNC(vfloat x) {
     return vector_add_sign(vector_FLOOR(vector_ABS(x)), x);
 }
 
+/* The primitives on int32, which wrap. Their operands travel as vfloat, with the same bits. */
+
+#define VECTOR_INT32_OPERATOR(id, Lanes, symbol)                     \
+    VECTOR_FUNCTION vfloat vector_##id##_INT32(vfloat a, vfloat b) { \
+        return (vfloat)((Lanes)a symbol(Lanes) b);                   \
+    }
+VECTOR_INT32_OPERATOR(ADD, vbits, +)
+VECTOR_INT32_OPERATOR(SUB, vbits, -)
+VECTOR_INT32_OPERATOR(MUL, vbits, *)
+VECTOR_INT32_OPERATOR(AND, vbits, &)
+VECTOR_INT32_OPERATOR(OR, vbits, |)
+VECTOR_INT32_OPERATOR(XOR, vbits, ^)
+VECTOR_INT32_OPERATOR(EQUAL, vint, ==)
+VECTOR_INT32_OPERATOR(NOT_EQUAL, vint, !=)
+VECTOR_INT32_OPERATOR(LESS, vint, <)
+VECTOR_INT32_OPERATOR(LESS_EQUAL, vint, <=)
+
+VECTOR_FUNCTION vfloat vector_MIN_INT32(vfloat a, vfloat b) {
+#if VECTOR_AVX
+    __asm__("vpminsd %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+    return a;
+#else
+    return vector_select((vint)a < (vint)b, a, b);
+#endif
+}
+
+VECTOR_FUNCTION vfloat vector_MAX_INT32(vfloat a, vfloat b) {
+#if VECTOR_AVX
+    __asm__("vpmaxsd %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+    return a;
+#else
+    return vector_select((vint)a > (vint)b, a, b);
+#endif
+}
+
 /* A tree of shuffles that each take one instruction. At each level the even and the odd parts of two vectors
  * are drawn together: lanes within groups of four at levels 0 and 1, and whole groups above. */
 enum { VECTOR_LEVELS = LANES == 4 ? 2 : LANES == 8 ? 3 : 4 };

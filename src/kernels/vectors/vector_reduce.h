@@ -1,16 +1,28 @@
-/* Reductions of float32 along the rows or down the columns of a plane. The order of the terms depends on
- * the extents alone. Strides are in bytes, and `how` is meant to be a constant. */
+/* Reductions of float32 or int32 along the rows or down the columns of a plane. The order of the terms
+ * depends on the extents alone. Strides are in bytes, and `how` is meant to be a constant. */
 #ifndef FUSEL_KERNELS_VECTORS_VECTOR_REDUCE_H
 #define FUSEL_KERNELS_VECTORS_VECTOR_REDUCE_H
 
 #include "kernels/vectors/vector_memory.h"
 
-typedef enum Combine { COMBINE_ADD, COMBINE_MUL, COMBINE_MIN, COMBINE_MAX } Combine;
+typedef enum Combine {
+    COMBINE_ADD,
+    COMBINE_MUL,
+    COMBINE_MIN,
+    COMBINE_MAX,
+    COMBINE_ADD_INT32,
+    COMBINE_MIN_INT32,
+    COMBINE_MAX_INT32
+} Combine;
 
 /* An accumulator takes in this many terms before it is added to a total: that bounds a sum's error. */
 enum { TERMS_IN_A_RUN = 32 };
 
 VECTOR_FUNCTION vfloat vector_identity(Combine how) {
+    if (how >= COMBINE_ADD_INT32)
+        return vector_splat_bits(how == COMBINE_ADD_INT32   ? 0
+                                 : how == COMBINE_MIN_INT32 ? 0x7fffffffU
+                                                            : 0x80000000U);
     float infinity = __builtin_inff();
     return vector_splat(how == COMBINE_ADD   ? 0
                         : how == COMBINE_MUL ? 1
@@ -21,28 +33,30 @@ VECTOR_FUNCTION vfloat vector_identity(Combine how) {
 VECTOR_FUNCTION vfloat vector_combine(Combine how, vfloat total, vfloat term) {
     if (how == COMBINE_ADD) return total + term;
     if (how == COMBINE_MUL) return total * term;
+    if (how == COMBINE_ADD_INT32) return vector_ADD_INT32(total, term);
+    if (how == COMBINE_MIN_INT32) return vector_MIN_INT32(total, term);
+    if (how == COMBINE_MAX_INT32) return vector_MAX_INT32(total, term);
     return how == COMBINE_MIN ? vector_MIN(total, term) : vector_MAX(total, term);
 }
 
-/* A minimum or maximum that looks for NaN once for two vectors: a lane of all ones is a NaN too. */
-VECTOR_FUNCTION vfloat vectors_combine_eight(Combine how, const vfloat x[8]) {
+/* Combines an even count of vectors in their order. A minimum or maximum looks for NaN once for two vectors:
+ * a lane of all ones is a NaN too. */
+VECTOR_FUNCTION vfloat vectors_combine(Combine how, const vfloat *x, int count) {
     bool extreme = how == COMBINE_MIN || how == COMBINE_MAX;
-    vfloat parts[8];
-    UNROLLED for (int i = 0; i < 8; i++) parts[i] = x[i];
-    UNROLLED for (int i = 0; i < 7; i++) {
-        vfloat a = parts[2 * i % 8], b = parts[(2 * i + 1) % 8];
-        parts[i] = !extreme             ? vector_combine(how, a, b)
-                   : how == COMBINE_MIN ? vector_lesser(a, b)
-                                        : vector_greater(a, b);
-    }
-    return extreme ? (vfloat)((vint)parts[6] | vectors_nan_lanes(x, 8)) : parts[6];
+    vfloat total = x[0];
+    UNROLLED for (int i = 1; i < count; i++) total = !extreme             ? vector_combine(how, total, x[i])
+                                                     : how == COMBINE_MIN ? vector_lesser(total, x[i])
+                                                                          : vector_greater(total, x[i]);
+    return extreme ? (vfloat)((vint)total | vectors_nan_lanes(x, count)) : total;
 }
 
 /* The first `count` lanes; the others change no total. */
 VECTOR_FUNCTION vfloat vector_load_terms(Combine how, const char *from, int count) {
     if (__builtin_constant_p(count) && count == LANES) return vector_load(from);
     vfloat terms = vector_load_first(from, count);
-    return how == COMBINE_ADD ? terms : vector_select(vector_first_lanes(count), terms, vector_identity(how));
+    return how == COMBINE_ADD || how == COMBINE_ADD_INT32
+               ? terms
+               : vector_select(vector_first_lanes(count), terms, vector_identity(how));
 }
 
 VECTOR_FUNCTION vfloat vector_combine_halves(Combine how, vfloat a, vfloat b, int level) {
@@ -151,7 +165,7 @@ VECTOR_FUNCTION void reduce_rows(Combine how, char *to, const char *from, int64_
     for (; rows > 0; rows--, from += stride, to += 4) {
         vfloat before = fresh ? vector_identity(how) : vector_load_splat(to);
         float total = vector_total(how, combine_row(how, from, length));
-        *(float *)to = vector_combine(how, before, vector_splat(total))[0];
+        *(word_anywhere *)to = ((vbits)vector_combine(how, before, vector_splat(total)))[0];
     }
 }
 

@@ -120,6 +120,12 @@ VECTOR_FUNCTION int abreast_for(Prim function) {
                   UNROLLED for (int i = 0; i < count; i += abreast) vectors_##id(v + i, abreast))
 #define DEFINE_BINARY(id) BINARY(SIMPLE_MICRO_OP, id)
 #define DEFINE_REVERSED(id) REVERSED(SIMPLE_MICRO_OP, id)
+#define DEFINE_INT32_BINARY(id) BINARY(SIMPLE_MICRO_OP, id##_INT32)
+#define DEFINE_INT32_REVERSED(id) REVERSED(SIMPLE_MICRO_OP, id##_INT32)
+VECTOR_BINARIES(DEFINE_INT32_BINARY)
+VECTOR_BITWISE(DEFINE_INT32_BINARY)
+VECTOR_ORDERED(DEFINE_INT32_REVERSED)
+SIMPLE_MICRO_OP(unary_NOT, NULL, ~(vbits)v[i])
 VECTOR_UNARIES(DEFINE_UNARY)
 VECTOR_POLYNOMIALS(DEFINE_FUNCTION)
 VECTOR_BINARIES(DEFINE_BINARY)
@@ -133,7 +139,9 @@ SIMPLE_MICRO_OP(round_FLOAT16, NULL, vector_round_FLOAT16(v[i]))
 SIMPLE_MICRO_OP(round_with_nans, NULL, vector_round_BFLOAT16(v[i]))
 MICRO_OP(round_BFLOAT16, DIVERT_IF(vector_any(vectors_nan_lanes(v, BLOCK_VECTORS)), round_with_nans);
          EACH_VECTOR v[i] = vector_round_number_BFLOAT16(v[i]))
-SIMPLE_MICRO_OP(number_from_bool, NULL, (vbits)v[i] & (vbits)vector_splat(1.0F))
+SIMPLE_MICRO_OP(float_from_bool, NULL, (vbits)v[i] & (vbits)vector_splat(1.0F))
+SIMPLE_MICRO_OP(integer_from_bool, NULL, (vbits)v[i] >> 31)
+SIMPLE_MICRO_OP(float_from_integer, NULL, __builtin_convertvector((vint)v[i], vfloat))
 
 /* Micro-ops with two operands, `a` and `b`. The next MicroOp only says where the second is. */
 #define TERNARY_MICRO_OP(name, A, B, value)                                                          \
@@ -157,25 +165,36 @@ DEFINE_WITH_PRODUCT(multiply_by_product, v[i] * (a * b))
 
 /* Reductions */
 
-/* Vector i of the block, with the identity in the lanes that are not real. */
-VECTOR_FUNCTION vfloat real_terms(Combine how, const vfloat *v, int i, const Portion *portion) {
-    vint real =
-        vector_first_lanes(portion->end - i * LANES) & ~vector_first_lanes(portion->first - i * LANES);
-    return vector_select(real, v[i], vector_identity(how));
+VECTOR_FUNCTION void fold(Combine how, vfloat block, bool starts_row, char *total) {
+    vector_store(total, starts_row ? block : vector_combine(how, vector_load(total), block));
 }
 
-VECTOR_FUNCTION void fold(Combine how, const vfloat terms[BLOCK_VECTORS], bool starts_row, char *total) {
-    vfloat all = vectors_combine_eight(how, terms);
-    vector_store(total, starts_row ? all : vector_combine(how, vector_load(total), all));
+/* The terms of a partial block, as OUTPUT_FOLD has them. Before the block is room for lanes that are masked.
+ */
+VECTOR_FUNCTION vfloat combine_portion(Combine how, const vfloat *v, const Portion *portion) {
+    vfloat lanes[1 + BLOCK_VECTORS] = {0};
+    EACH_VECTOR lanes[1 + i] = v[i];
+    const float *next = (const float *)(lanes + 1) + portion->first;
+    vfloat pair[2] = {vector_identity(how)};
+    int left = portion->end - portion->first;
+    for (; left >= LANES; left -= LANES, next += LANES) {
+        pair[1] = vector_load(next);
+        pair[0] = vectors_combine(how, pair, 2);
+    }
+    pair[1] = vector_select(vector_first_lanes(LANES - left), vector_identity(how),
+                            vector_load(next + left - LANES));
+    return vectors_combine(how, pair, 2);
 }
 
-#define DEFINE_FOLD(id)                                                                   \
-    WRITING_MICRO_OP(fold_part_##id, vfloat terms[BLOCK_VECTORS];                         \
-                     EACH_VECTOR terms[i] = real_terms(COMBINE_##id, v, i, portion);      \
-                     fold(COMBINE_##id, terms, portion->starts_row, SCALAR_AT(micro_op))) \
-    WRITING_MICRO_OP(fold_##id, DIVERT_IF(portion->partial, fold_part_##id);              \
-                     fold(COMBINE_##id, v, column == 0, SCALAR_AT(micro_op)))
+#define DEFINE_FOLD(id)                                                                               \
+    WRITING_MICRO_OP(fold_part_##id, fold(COMBINE_##id, combine_portion(COMBINE_##id, v, portion),    \
+                                          portion->starts_row, SCALAR_AT(micro_op)))                  \
+    WRITING_MICRO_OP(fold_##id, DIVERT_IF(portion->partial, fold_part_##id);                          \
+                     fold(COMBINE_##id, vectors_combine(COMBINE_##id, v, BLOCK_VECTORS), column == 0, \
+                          SCALAR_AT(micro_op)))
+#define DEFINE_INT32_FOLD(id) DEFINE_FOLD(id##_INT32)
 VECTOR_COMBINING(DEFINE_FOLD)
+VECTOR_INT32_COMBINING(DEFINE_INT32_FOLD)
 
 /* In the first row of a plane the totals hold nothing yet, but for the lanes that an earlier block has set.
  */
@@ -219,20 +238,28 @@ static const MicroOpPair pairs[] = {PAIRS(AS_PAIR){0}};
 #define AS_BINARY(id) [PRIM_##id] = BY_FORM(id),
 #define AS_REVERSED(id) [PRIM_##id] = BY_FORM(reversed_##id),
 #define AS_FOLD(id) [PRIM_##id] = F(fold_##id),
+#define AS_INT32_BINARY(id) [PRIM_##id] = BY_FORM(id##_INT32),
+#define AS_INT32_REVERSED(id) [PRIM_##id] = BY_FORM(reversed_##id##_INT32),
+#define AS_INT32_FOLD(id) [PRIM_##id] = F(fold_##id##_INT32),
 #define BY_HALF_TYPE(name) [FUSEL_FLOAT16] = F(name##_FLOAT16), [FUSEL_BFLOAT16] = F(name##_BFLOAT16)
 
 const ChainLoops PER_ISA(chain_loops) = {
     .lanes = LANES,
     .run = run_chain,
     .load = {[FUSEL_FLOAT32] = BY_FORM(load),
+             [FUSEL_INT32] = BY_FORM(load),
              [FUSEL_FLOAT16] = {F(load_FLOAT16)},
              [FUSEL_BFLOAT16] = {F(load_BFLOAT16)},
              [FUSEL_BOOL] = {F(load_BOOL)}},
-    .store = {[FUSEL_FLOAT32] = F(store_FLOAT32), BY_HALF_TYPE(store), [FUSEL_BOOL] = F(store_BOOL)},
-    .stream = {[FUSEL_FLOAT32] = F(stream_FLOAT32), BY_HALF_TYPE(stream)},
-    .unary = {VECTOR_UNARIES(AS_UNARY) VECTOR_POLYNOMIALS(AS_UNARY) AS_UNARY(SQRT)},
-    .binary = {VECTOR_BINARIES(AS_BINARY) AS_BINARY(DIV)},
-    .reversed = {VECTOR_ORDERED(AS_REVERSED) AS_REVERSED(DIV)},
+    .store = {[FUSEL_FLOAT32] = F(store_FLOAT32),
+              [FUSEL_INT32] = F(store_FLOAT32),
+              BY_HALF_TYPE(store),
+              [FUSEL_BOOL] = F(store_BOOL)},
+    .stream = {[FUSEL_FLOAT32] = F(stream_FLOAT32), [FUSEL_INT32] = F(stream_FLOAT32), BY_HALF_TYPE(stream)},
+    .unary = {VECTOR_UNARIES(AS_UNARY) VECTOR_POLYNOMIALS(AS_UNARY) AS_UNARY(SQRT) AS_UNARY(NOT)},
+    .binary = {{VECTOR_BINARIES(AS_BINARY) AS_BINARY(DIV)},
+               {VECTOR_BINARIES(AS_INT32_BINARY) VECTOR_BITWISE(AS_INT32_BINARY)}},
+    .reversed = {{VECTOR_ORDERED(AS_REVERSED) AS_REVERSED(DIV)}, {VECTOR_ORDERED(AS_INT32_REVERSED)}},
     .with_product = {[PRIM_ADD] = BY_FORM(add_product_BLOCK),
                      [PRIM_SUB] = BY_FORM(subtract_product_BLOCK),
                      [PRIM_MUL] = BY_FORM(multiply_by_product_BLOCK)},
@@ -240,8 +267,9 @@ const ChainLoops PER_ISA(chain_loops) = {
     .square = F(square),
     .select = {BY_FORM(select_BLOCK), BY_FORM(select_SCALAR)},
     .round_to = {BY_HALF_TYPE(round)},
-    .number_from_bool = F(number_from_bool),
-    .fold = {VECTOR_COMBINING(AS_FOLD)},
+    .from_bool = {F(float_from_bool), F(integer_from_bool)},
+    .float_from_integer = F(float_from_integer),
+    .fold = {{VECTOR_COMBINING(AS_FOLD)}, {VECTOR_INT32_COMBINING(AS_INT32_FOLD)}},
     .accumulate = F(accumulate),
     .pairs = pairs,
 };

@@ -1,7 +1,7 @@
 /* The instructions that do no arithmetic: copy, gather and iota. */
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "engines/vm/loops.h"
+#include "engines/vm/bounce_driver.h"
 #include "kernels/vectors/vector_copy.h"
 
 /* A gather's prefetch distance, in lines of its table. */
@@ -95,4 +95,5 @@ static void fence(void) {
     stream_fence();
 }
 
-const MovingLoops PER_ISA(moving_loops) = {.copy = copy, .gather = gather, .iota = iota, .fence = fence};
+const MovingLoops PER_ISA(moving_loops) = {
+    .copy = copy, .gather = gather, .iota = iota, .run_bounced = run_bounced, .fence = fence};

@@ -1,21 +1,23 @@
-/* Reductions of a plane: hand-written for float32, and made from the scalar meaning for other dtypes. */
+/* Reductions of a plane: hand-written for float32 and int32, and made from the scalar meaning for other
+ * dtypes. */
 #include "engines/vm/loops.h"
 #include "graph/scalar_meaning.h"
+#include "graph/vector_forms.h"
 #include "kernels/vectors/vector_copy.h"
 #include "kernels/vectors/vector_reduce.h"
 
-#define DEFINE_FLOAT32(T, id)                                                                      \
-    static void rows_##id##_##T(const Instruction *instruction, Plane *plane) {                    \
-        reduce_rows(COMBINE_##id, plane->at[0], plane->at[1], instruction->accesses[1].row_stride, \
-                    plane->rows, plane->columns, plane->fresh);                                    \
-    }                                                                                              \
-    static void columns_##id##_##T(const Instruction *instruction, Plane *plane) {                 \
-        const Access *to = &instruction->accesses[0], *from = &instruction->accesses[1];           \
-        Layers layers = {1, 0, 0};                                                                 \
-        if (instruction->layered)                                                                  \
-            layers = (Layers){plane->layers, *to->outer_strides, *from->outer_strides};            \
-        reduce_layers(COMBINE_##id, plane->at[0], plane->at[1], from->row_stride, plane->rows,     \
-                      plane->columns, layers, plane->fresh);                                       \
+#define DEFINE_ON_VECTORS(T, id, how)                                                                  \
+    static void rows_##id##_##T(const Instruction *instruction, Plane *plane) {                        \
+        reduce_rows(how, plane->at[0], plane->at[1], instruction->accesses[1].row_stride, plane->rows, \
+                    plane->columns, plane->fresh);                                                     \
+    }                                                                                                  \
+    static void columns_##id##_##T(const Instruction *instruction, Plane *plane) {                     \
+        const Access *to = &instruction->accesses[0], *from = &instruction->accesses[1];               \
+        Layers layers = {1, 0, 0};                                                                     \
+        if (instruction->layered)                                                                      \
+            layers = (Layers){plane->layers, *to->outer_strides, *from->outer_strides};                \
+        reduce_layers(how, plane->at[0], plane->at[1], from->row_stride, plane->rows, plane->columns,  \
+                      layers, plane->fresh);                                                           \
     }
 
 /* `fold` combines `count` groups that lie `stride` bytes apart into a group of totals, and `sweep` combines
@@ -74,23 +76,33 @@ static __attribute__((noinline)) void fill_with_identity(const Instruction *inst
         .to = to, .from = (const char *)&instruction->identity, .rows = 1, .columns = count, .size = size});
 }
 
-#define FLOAT32_REDUCTIONS(X) X(FLOAT32, ADD) X(FLOAT32, MUL) X(FLOAT32, MIN) X(FLOAT32, MAX)
-#define FOR_OTHER_NUMBERS(X, id) FOR_KIND_INTEGER(X, id) X(FLOAT64, id)
-#define PLAIN_REDUCTIONS(X)   \
-    FOR_OTHER_NUMBERS(X, ADD) \
-    FOR_OTHER_NUMBERS(X, MUL) \
-    FOR_OTHER_NUMBERS(X, MIN) \
-    FOR_OTHER_NUMBERS(X, MAX) \
-    FOR_KIND_BITS(X, AND)     \
+#define FOR_WIDE_NUMBERS(X, id) X(INT64, id) X(UINT64, id) X(FLOAT64, id)
+#define PLAIN_REDUCTIONS(X)  \
+    FOR_WIDE_NUMBERS(X, ADD) \
+    FOR_WIDE_NUMBERS(X, MUL) \
+    FOR_WIDE_NUMBERS(X, MIN) \
+    FOR_WIDE_NUMBERS(X, MAX) \
+    X(INT32, MUL)            \
+    FOR_KIND_BITS(X, AND)    \
     FOR_KIND_BITS(X, OR)
 
-FLOAT32_REDUCTIONS(DEFINE_FLOAT32)
+#define DEFINE_FLOAT32(id) DEFINE_ON_VECTORS(FLOAT32, id, COMBINE_##id)
+#define DEFINE_INT32(id) DEFINE_ON_VECTORS(INT32, id, COMBINE_##id##_INT32)
+VECTOR_COMBINING(DEFINE_FLOAT32)
+VECTOR_INT32_COMBINING(DEFINE_INT32)
 PLAIN_REDUCTIONS(DEFINE_PLAIN)
 
 #define AS_ROWS(T, id) [PRIM_##id][FUSEL_##T] = rows_##id##_##T,
 #define AS_COLUMNS(T, id) [PRIM_##id][FUSEL_##T] = columns_##id##_##T,
 
+#define AS_FLOAT32_ROWS(id) AS_ROWS(FLOAT32, id)
+#define AS_INT32_ROWS(id) AS_ROWS(INT32, id)
+#define AS_FLOAT32_COLUMNS(id) AS_COLUMNS(FLOAT32, id)
+#define AS_INT32_COLUMNS(id) AS_COLUMNS(INT32, id)
+
 const ReductionLoops PER_ISA(reduction_loops) = {
-    .along_rows = {FLOAT32_REDUCTIONS(AS_ROWS) PLAIN_REDUCTIONS(AS_ROWS)},
-    .down_columns = {FLOAT32_REDUCTIONS(AS_COLUMNS) PLAIN_REDUCTIONS(AS_COLUMNS)},
+    .along_rows = {VECTOR_COMBINING(AS_FLOAT32_ROWS) VECTOR_INT32_COMBINING(AS_INT32_ROWS)
+                       PLAIN_REDUCTIONS(AS_ROWS)},
+    .down_columns = {VECTOR_COMBINING(AS_FLOAT32_COLUMNS) VECTOR_INT32_COMBINING(AS_INT32_COLUMNS)
+                         PLAIN_REDUCTIONS(AS_COLUMNS)},
 };

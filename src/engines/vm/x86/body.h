@@ -1,0 +1,123 @@
+/* The body of a loop in machine code: what is done to one vector of each row, as single instructions on
+ * values that are each set once. lower.c makes it from a chain's steps, registers.c gives it registers, and
+ * operations.c and function.c write it out. It uses AVX2 and F16C. */
+#ifndef FUSEL_ENGINES_VM_X86_BODY_H
+#define FUSEL_ENGINES_VM_X86_BODY_H
+
+#include "engines/vm/chain.h"
+#include "engines/vm/x86/assembler.h"
+
+enum {
+    X86_LANES = 8,
+    MOST_OPERATIONS = 192,
+    MOST_BODY_ACCESSES = 32,
+    /* Two vector registers are left for the use of any one operation. */
+    FIRST_TEMPORARY = 14,
+    SECOND_TEMPORARY = 15,
+    NO_REGISTER = -1,
+};
+
+typedef enum OperationKind {
+    OPERATION_CONSTANT,
+    OPERATION_READ,
+    OPERATION_UNARY,
+    OPERATION_BINARY,
+    OPERATION_SHIFT,  /* by `immediate`, as x86_shift_lanes */
+    OPERATION_BLEND,  /* if false, if true, mask */
+    OPERATION_NARROW, /* to float16, in the lower half of the register */
+    OPERATION_WRITE,
+    OPERATION_FOLD,
+    OPERATION_ACCUMULATE,
+} OperationKind;
+
+/* How often a value must be set. */
+typedef enum Scope { SCOPE_VECTOR, SCOPE_ROW, SCOPE_PLANE } Scope;
+
+typedef struct Operation {
+    OperationKind kind;
+    unsigned opcode; /* of arithmetic, or that a fold combines by */
+    int immediate;
+    uint32_t bits; /* of a constant, or a fold's identity */
+    int operand_count, operands[3];
+    int access;
+    DType dtype; /* in memory */
+
+    /* Set by registers.c. A fold has its block, its total and perhaps its NaNs in consecutive registers, and
+     * an accumulation the last vector of its row, and then the first. */
+    int reg, register_count;
+    Scope scope;
+    int constant_at; /* in the code, once it is written */
+} Operation;
+
+typedef struct Body {
+    int count;
+    Operation operations[MOST_OPERATIONS];
+} Body;
+
+/* Of a minimum or maximum of floats, whose instruction would lose them. */
+static inline bool fold_tracks_nans(const Operation *fold) {
+    return fold->opcode == VMINPS || fold->opcode == VMAXPS;
+}
+
+/* The loops that a function runs the body in. */
+typedef struct Sweep {
+    const Instruction *instruction;
+    int64_t columns; /* or 0 if each call says */
+    bool overwrites; /* see Instruction.overwrites */
+    bool prefetches;
+    bool streams; /* whole vectors go past the cache; otherwise an access that streams is in its bounce buffer
+                   */
+} Sweep;
+
+/* registers.c */
+
+/* False if there are too few. */
+bool fits_registers(Body *body);
+/* Gives those that are left to values that stay the same along a row, and to sums. */
+void assign_registers(Body *body, const Sweep *sweep);
+
+/* operations.c */
+
+typedef enum Lanes {
+    LANES_ALL,
+    LANES_LAST, /* the row's last vector, which overlaps the one before */
+    LANES_ONE,  /* one element of the row's end, in every lane */
+} Lanes;
+
+/* Which vector of a row the body is written for. */
+typedef struct Spot {
+    bool indexed; /* the column counts from the one in COLUMN */
+    int64_t column;
+    Lanes lanes;
+    bool opens_block; /* of a fold */
+    bool seeks_nans;  /* a fold looks for them in this term and the one before */
+} Spot;
+
+/* What the general registers hold. RAX and RDX are temporaries. */
+#define PLANE RSI
+#define PLANE_STARTS RDI
+#define COLUMN RCX
+#define ROWS_LEFT R8
+#define COLUMN_COUNT R9
+#define PREFETCH_DUE R10
+
+typedef struct FunctionWriter {
+    Assembler *as;
+    Body *body;
+    const Sweep *sweep;
+    X86Operand rows[MOST_BODY_ACCESSES]; /* where the start of each access's row is kept */
+    int masks_at, prefetcher_at;         /* in the code */
+} FunctionWriter;
+
+/* Writes the constants that the body needs. */
+void write_pool(FunctionWriter *w);
+/* Sets the values of that scope, or for SCOPE_VECTOR runs the body. */
+void write_operations(FunctionWriter *w, Scope scope, Spot spot);
+X86Operand access_address(FunctionWriter *w, int access, Spot spot, int64_t beyond);
+
+/* function.c */
+
+/* Writes a PlaneFunction, and returns where it begins. */
+int write_function(Assembler *as, Body *body, const Sweep *sweep);
+
+#endif

@@ -1,0 +1,293 @@
+/* Writes the function around a body: its loops over layers, rows and columns, and its prefetches. */
+#include <stddef.h>
+
+#include "base/numbers.h"
+#include "engines/vm/x86/body.h"
+
+/* The stack frame: these, and then the rows that have no register. */
+enum {
+    FRAME_INTERVAL = 0,
+    FRAME_LAYERS = 8,
+    FRAME_ROWS = 16,
+    FRAME_BYTES = FRAME_ROWS + 8 * MOST_BODY_ACCESSES
+};
+
+/* In operations. Up to here a row is written out whole, and a turn of its loop takes more vectors. */
+enum { LONGEST_PLAIN_ROW = 240, LONGEST_TURN = 96 };
+
+static const Gpr saved_registers[] = {RBX, RBP, R12, R13, R14, R15};
+static const Gpr row_registers[] = {R11, RBX, RBP, R12, R13, R14, R15};
+
+#define FOR_EACH_OF_KIND(operation, w, wanted)                              \
+    for (const Operation *operation = (w)->body->operations;                \
+         operation < (w)->body->operations + (w)->body->count; operation++) \
+        if (operation->kind == (wanted))
+#define IN_PLANE(field) x86_memory(PLANE, offsetof(Plane, field))
+
+/* Prefetches */
+
+/* As prefetch_pieces, for as many as are due. It is called with the function's own frame above it. */
+static void write_prefetcher(FunctionWriter *w) {
+    Assembler *as = w->as;
+    w->prefetcher_at = x86_here(as);
+    x86_integer(as, X86_LOAD, RAX, IN_PLANE(ahead.next));
+    x86_integer(as, X86_CMP, RAX, IN_PLANE(ahead.end));
+    int none_left = x86_jump_forward(as, JUMP_IF_EQUAL);
+    x86_immediate(as, X86_ADD_NUMBER, IN_PLANE(ahead.next), sizeof(Piece));
+    x86_push(as, RCX);
+    x86_integer(as, X86_LOAD_UINT16, RCX, x86_memory(RAX, offsetof(Piece, base)));
+    x86_integer(as, X86_LOAD_INT32, RDX, x86_memory(RAX, offsetof(Piece, offset)));
+    x86_multiply(as, RDX, x86_register(RDX), CACHE_LINE);
+    x86_multiply(as, RCX, x86_register(RCX), sizeof(char *));
+    x86_integer(as, X86_ADD, RCX, IN_PLANE(ahead.bases));
+    x86_integer(as, X86_ADD, RDX, x86_memory(RCX, 0));
+    x86_pop(as, RCX);
+    x86_integer(as, X86_LOAD_UINT16, RAX, x86_memory(RAX, offsetof(Piece, lines)));
+    int next_line = x86_here(as);
+    x86_prefetch(as, x86_memory(RDX, 0));
+    x86_immediate(as, X86_ADD_NUMBER, x86_register(RDX), CACHE_LINE);
+    x86_immediate(as, X86_SUB_NUMBER, x86_register(RAX), 1);
+    x86_jump_back(as, JUMP_IF_GREATER, next_line);
+    x86_integer(as, X86_ADD, PREFETCH_DUE, x86_memory(RSP, sizeof(void *) + FRAME_INTERVAL));
+    x86_jump_back(as, JUMP_IF_AT_MOST, w->prefetcher_at);
+    x86_return(as);
+    x86_land(as, none_left);
+    x86_set(as, PREFETCH_DUE, INT32_MAX);
+    x86_return(as);
+}
+
+static void count_towards_prefetch(FunctionWriter *w, int64_t vectors) {
+    if (!w->sweep->prefetches || !vectors) return;
+    x86_immediate(w->as, X86_SUB_NUMBER, x86_register(PREFETCH_DUE), vectors * PREFETCH_TICKS);
+    int not_yet = x86_jump_forward(w->as, JUMP_IF_GREATER);
+    x86_jump_back(w->as, CALL, w->prefetcher_at);
+    x86_land(w->as, not_yet);
+}
+
+/* Folds. Each has its block in one register and its total in the next. */
+
+static void set_to_identity(FunctionWriter *w, int which) {
+    FOR_EACH_OF_KIND (fold, w, OPERATION_FOLD)
+        x86_vector(w->as, VBROADCASTSS, fold->reg + which, 0, x86_code(fold->constant_at), 0);
+}
+
+static void close_blocks(FunctionWriter *w, bool first) {
+    FOR_EACH_OF_KIND (fold, w, OPERATION_FOLD)
+        x86_vector(w->as, first ? VMOVAPS : fold->opcode, fold->reg + 1, first ? 0 : fold->reg + 1,
+                   x86_register(fold->reg), 0);
+}
+
+static void start_folds(FunctionWriter *w) {
+    FOR_EACH_OF_KIND (fold, w, OPERATION_FOLD) {
+        int nans = fold->reg + 2;
+        if (fold_tracks_nans(fold)) x86_vector(w->as, VXORPS, nans, nans, x86_register(nans), 0);
+    }
+}
+
+static void end_folds(FunctionWriter *w) {
+    FOR_EACH_OF_KIND (fold, w, OPERATION_FOLD) {
+        int total = fold->reg + 1;
+        if (fold_tracks_nans(fold)) x86_vector(w->as, VORPS, total, total, x86_register(total + 1), 0);
+        x86_vector(w->as, VMOVUPS_STORE, total, 0, access_address(w, fold->access, (Spot){0}, 0), 0);
+    }
+}
+
+/* Rows */
+
+static bool ends_by_overlap(const Sweep *sweep) {
+    return !sweep->overwrites && (sweep->columns == 0 || sweep->columns >= X86_LANES);
+}
+
+static int vectors_in_a_turn(const FunctionWriter *w) {
+    FOR_EACH_OF_KIND (fold, w, OPERATION_FOLD) return BLOCK_VECTORS;
+    int vectors = BLOCK_VECTORS;
+    while (vectors > 1 && vectors * w->body->count > LONGEST_TURN) vectors /= 2;
+    return vectors;
+}
+
+/* One turn of the loop over a row's columns. */
+static void write_turn(FunctionWriter *w, int vectors) {
+    count_towards_prefetch(w, vectors);
+    for (int i = 0; i < vectors; i++)
+        write_operations(w, SCOPE_VECTOR, (Spot){true, (int64_t)i * X86_LANES, LANES_ALL, i == 0, i % 2});
+    close_blocks(w, false);
+    x86_immediate(w->as, X86_ADD_NUMBER, x86_register(COLUMN), (int64_t)vectors * X86_LANES);
+}
+
+static void write_last_columns(FunctionWriter *w, Spot spot) {
+    int64_t columns = w->sweep->columns;
+    if (ends_by_overlap(w->sweep)) {
+        write_operations(w, SCOPE_VECTOR,
+                         (Spot){false, columns - X86_LANES, LANES_LAST, spot.opens_block, true});
+        return;
+    }
+    for (spot.lanes = LANES_ONE; spot.column < columns; spot.column++, spot.opens_block = false)
+        write_operations(w, SCOPE_VECTOR, spot);
+}
+
+static void write_row_of_known_length(FunctionWriter *w) {
+    int64_t columns = w->sweep->columns, whole = columns / X86_LANES, done = 0;
+    int turn = vectors_in_a_turn(w);
+    if (whole >= turn && (whole >= 2 * BLOCK_VECTORS || whole * w->body->count > LONGEST_PLAIN_ROW) &&
+        whole >= BLOCK_VECTORS) {
+        done = whole - whole % turn;
+        set_to_identity(w, 1);
+        x86_set(w->as, COLUMN, 0);
+        int start = x86_here(w->as);
+        write_turn(w, turn);
+        x86_immediate(w->as, X86_CMP_NUMBER, x86_register(COLUMN), done * X86_LANES);
+        x86_jump_back(w->as, JUMP_IF_LESS, start);
+    }
+    int64_t terms = ceil_div(columns, X86_LANES);
+    count_towards_prefetch(w, terms - done);
+    for (int64_t i = done; i < terms; i++) {
+        bool closes = i == terms - 1 || i % BLOCK_VECTORS == BLOCK_VECTORS - 1;
+        Spot spot = {false, i * X86_LANES, LANES_ALL, i % BLOCK_VECTORS == 0, closes || i % 2};
+        if (i < whole)
+            write_operations(w, SCOPE_VECTOR, spot);
+        else
+            write_last_columns(w, spot);
+        if (closes) close_blocks(w, i < BLOCK_VECTORS);
+    }
+}
+
+/* Repeats what `write` writes while that many columns are left. */
+static void write_while_left(FunctionWriter *w, int columns, void (*write)(FunctionWriter *, int columns)) {
+    int to_test = x86_jump_forward(w->as, JUMP), start = x86_here(w->as);
+    write(w, columns);
+    x86_land(w->as, to_test);
+    x86_integer(w->as, X86_LEA, RAX, x86_memory(COLUMN, columns));
+    x86_integer(w->as, X86_CMP, RAX, x86_register(COLUMN_COUNT));
+    x86_jump_back(w->as, JUMP_IF_AT_MOST, start);
+}
+
+static void write_turn_of(FunctionWriter *w, int columns) {
+    write_turn(w, columns / X86_LANES);
+}
+
+static void write_one_term(FunctionWriter *w, int columns) {
+    Spot spot = {.indexed = true, .lanes = columns == 1 ? LANES_ONE : LANES_ALL, .seeks_nans = true};
+    write_operations(w, SCOPE_VECTOR, spot);
+    x86_immediate(w->as, X86_ADD_NUMBER, x86_register(COLUMN), columns);
+}
+
+static void write_row_of_any_length(FunctionWriter *w) {
+    Assembler *as = w->as;
+    int turn = vectors_in_a_turn(w);
+    set_to_identity(w, 1);
+    x86_set(as, COLUMN, 0);
+    write_while_left(w, turn * X86_LANES, write_turn_of);
+    set_to_identity(w, 0);
+    if (turn > 1) write_while_left(w, X86_LANES, write_one_term);
+    if (ends_by_overlap(w->sweep)) {
+        x86_integer(as, X86_CMP, COLUMN, x86_register(COLUMN_COUNT));
+        int nothing_left = x86_jump_forward(as, JUMP_IF_EQUAL);
+        x86_immediate(as, X86_CMP_NUMBER, x86_register(COLUMN_COUNT), X86_LANES);
+        int too_short = x86_jump_forward(as, JUMP_IF_LESS);
+        x86_integer(as, X86_LOAD, COLUMN, x86_register(COLUMN_COUNT));
+        write_operations(w, SCOPE_VECTOR, (Spot){true, -X86_LANES, LANES_LAST, false, true});
+        x86_land(as, nothing_left);
+        x86_land(as, too_short);
+    }
+    write_while_left(w, 1, write_one_term);
+    close_blocks(w, false);
+}
+
+/* Planes */
+
+static int64_t row_stride_of(const FunctionWriter *w, const Access *access) {
+    return access->streams && !w->sweep->streams ? access->bounce_row_stride : access->row_stride;
+}
+
+static X86Operand plane_start(int access) {
+    return x86_memory(PLANE_STARTS, access * (int64_t)sizeof(char *));
+}
+
+/* Accesses that move along a row get registers first, and then those that move from row to row. */
+static void find_room_for_rows(FunctionWriter *w) {
+    const Instruction *instruction = w->sweep->instruction;
+    int taken = 0;
+    for (int need = 2; need >= 0; need--)
+        for (int i = 0; i < instruction->access_count; i++) {
+            const Access *access = &instruction->accesses[i];
+            if ((access->column_stride ? 2 : access->row_stride != 0) != need) continue;
+            w->rows[i] = taken < COUNT_OF(row_registers) ? x86_register((int)row_registers[taken++])
+                                                         : x86_memory(RSP, FRAME_ROWS + 8 * i);
+        }
+}
+
+/* Loads or stores the sums that stay in registers for a whole plane. */
+static void move_held_sums(FunctionWriter *w, VectorOpcode move) {
+    int64_t columns = w->sweep->columns;
+    FOR_EACH_OF_KIND (sum, w, OPERATION_ACCUMULATE) {
+        for (int i = columns % X86_LANES && ends_by_overlap(w->sweep) ? 0 : 1; i < sum->register_count; i++) {
+            Spot spot = {.column = i ? (int64_t)(i - 1) * X86_LANES : columns - X86_LANES};
+            x86_vector(w->as, move, sum->reg + i, 0, access_address(w, sum->access, spot, 0), 0);
+        }
+    }
+}
+
+static void write_plane(FunctionWriter *w) {
+    Assembler *as = w->as;
+    const Instruction *instruction = w->sweep->instruction;
+    for (int i = 0; i < instruction->access_count; i++) {
+        bool held = w->rows[i].kind == IN_REGISTER;
+        x86_integer(as, X86_LOAD, held ? (Gpr)w->rows[i].base : RAX, plane_start(i));
+        if (!held) x86_integer(as, X86_STORE, RAX, w->rows[i]);
+    }
+    write_operations(w, SCOPE_PLANE, (Spot){0});
+    move_held_sums(w, VMOVUPS);
+    x86_integer(as, X86_LOAD, ROWS_LEFT, IN_PLANE(rows));
+    int next_row = x86_here(as);
+    write_operations(w, SCOPE_ROW, (Spot){0});
+    start_folds(w);
+    (w->sweep->columns ? write_row_of_known_length : write_row_of_any_length)(w);
+    end_folds(w);
+    for (int i = 0; i < instruction->access_count; i++) {
+        int64_t stride = row_stride_of(w, &instruction->accesses[i]);
+        if (stride) x86_immediate(as, X86_ADD_NUMBER, w->rows[i], stride);
+    }
+    x86_immediate(as, X86_SUB_NUMBER, x86_register(ROWS_LEFT), 1);
+    x86_jump_back(as, JUMP_IF_GREATER, next_row);
+    move_held_sums(w, VMOVUPS_STORE);
+}
+
+static void write_layers(FunctionWriter *w) {
+    Assembler *as = w->as;
+    const Instruction *instruction = w->sweep->instruction;
+    x86_integer(as, X86_LOAD, RAX, IN_PLANE(layers));
+    x86_integer(as, X86_STORE, RAX, x86_memory(RSP, FRAME_LAYERS));
+    int next_layer = x86_here(as);
+    write_plane(w);
+    for (int i = 0; i < instruction->access_count; i++) {
+        int64_t stride = instruction->accesses[i].outer_strides[0];
+        if (stride) x86_immediate(as, X86_ADD_NUMBER, plane_start(i), stride);
+    }
+    x86_immediate(as, X86_SUB_NUMBER, x86_memory(RSP, FRAME_LAYERS), 1);
+    x86_jump_back(as, JUMP_IF_GREATER, next_layer);
+}
+
+int write_function(Assembler *as, Body *body, const Sweep *sweep) {
+    FunctionWriter w = {.as = as, .body = body, .sweep = sweep};
+    assign_registers(body, sweep);
+    find_room_for_rows(&w);
+    write_pool(&w);
+    if (sweep->prefetches) write_prefetcher(&w);
+    x86_align(as, 16);
+    int entry = x86_here(as);
+    x86_entry(as);
+    for (int i = 0; i < COUNT_OF(saved_registers); i++) x86_push(as, saved_registers[i]);
+    x86_immediate(as, X86_SUB_NUMBER, x86_register(RSP), FRAME_BYTES);
+    x86_integer(as, X86_LOAD, RAX, x86_memory(RDI, offsetof(Instruction, prefetch_interval)));
+    x86_integer(as, X86_STORE, RAX, x86_memory(RSP, FRAME_INTERVAL));
+    x86_integer(as, X86_LOAD, PLANE_STARTS, IN_PLANE(at));
+    x86_integer(as, X86_LOAD, COLUMN_COUNT, IN_PLANE(columns));
+    x86_integer(as, X86_LOAD, PREFETCH_DUE, IN_PLANE(prefetch_due));
+    (sweep->instruction->layered ? write_layers : write_plane)(&w);
+    x86_integer(as, X86_STORE, PREFETCH_DUE, IN_PLANE(prefetch_due));
+    x86_immediate(as, X86_ADD_NUMBER, x86_register(RSP), FRAME_BYTES);
+    for (int i = COUNT_OF(saved_registers) - 1; i >= 0; i--) x86_pop(as, saved_registers[i]);
+    x86_leave_vectors(as);
+    x86_return(as);
+    return entry;
+}

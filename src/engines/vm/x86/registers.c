@@ -1,0 +1,77 @@
+/* Gives each value of a body a vector register, from the operation that sets it to the last that reads it. */
+#include "base/numbers.h"
+#include "engines/vm/x86/body.h"
+
+static bool has_result(const Operation *operation) {
+    return operation->kind < OPERATION_WRITE;
+}
+
+/* Those that live within one vector take the lowest registers. Returns how many. */
+static int assign_brief_registers(Body *body) {
+    int last_reader[MOST_OPERATIONS], count = 0;
+    for (int i = 0; i < body->count; i++) {
+        last_reader[i] = i;
+        for (int k = 0; k < body->operations[i].operand_count; k++)
+            last_reader[body->operations[i].operands[k]] = i;
+    }
+    uint64_t taken = 0;
+    for (int i = 0; i < body->count && count <= FIRST_TEMPORARY; i++) {
+        Operation *operation = &body->operations[i];
+        for (int k = 0; k < operation->operand_count; k++) {
+            const Operation *operand = &body->operations[operation->operands[k]];
+            if (operand->scope == SCOPE_VECTOR && last_reader[operation->operands[k]] == i)
+                taken &= ~(UINT64_C(1) << operand->reg);
+        }
+        if (!has_result(operation) || operation->scope != SCOPE_VECTOR) continue;
+        operation->reg = __builtin_ctzll(~taken);
+        if (last_reader[i] > i) taken |= UINT64_C(1) << operation->reg;
+        count = MAX(count, operation->reg + 1);
+    }
+    return count;
+}
+
+static int least_registers(const Operation *operation) {
+    if (operation->kind == OPERATION_FOLD) return 2 + fold_tracks_nans(operation);
+    return operation->kind == OPERATION_ACCUMULATE;
+}
+
+static int spare_registers(Body *body) {
+    for (int i = 0; i < body->count; i++) {
+        body->operations[i].scope = SCOPE_VECTOR;
+        body->operations[i].register_count = least_registers(&body->operations[i]);
+    }
+    int spare = FIRST_TEMPORARY - assign_brief_registers(body);
+    for (int i = 0; i < body->count; i++) spare -= body->operations[i].register_count;
+    return spare;
+}
+
+bool fits_registers(Body *body) {
+    return spare_registers(body) >= 0;
+}
+
+static Scope widest_scope(const Operation *operation, const Sweep *sweep) {
+    if (operation->kind == OPERATION_CONSTANT) return SCOPE_PLANE;
+    if (operation->kind != OPERATION_READ) return SCOPE_VECTOR;
+    const Access *access = &sweep->instruction->accesses[operation->access];
+    return access->column_stride ? SCOPE_VECTOR : access->row_stride ? SCOPE_ROW : SCOPE_PLANE;
+}
+
+/* A sum in memory waits for its own store, which shows in a short row. So those come first. */
+void assign_registers(Body *body, const Sweep *sweep) {
+    enum { MOST_VECTORS_HELD = 6 };
+    int spare = spare_registers(body), vectors = (int)(MIN(sweep->columns, INT16_MAX) / X86_LANES);
+    Operation *operations = body->operations, *end = operations + body->count;
+    for (Operation *sum = operations; vectors <= MOST_VECTORS_HELD && sum < end; sum++) {
+        int more = sum->kind == OPERATION_ACCUMULATE && !sweep->overwrites ? MIN(vectors, spare) : 0;
+        sum->register_count += more;
+        spare -= more;
+    }
+    for (Operation *operation = operations; spare > 0 && operation < end; operation++) {
+        operation->scope = widest_scope(operation, sweep);
+        operation->register_count += operation->scope != SCOPE_VECTOR;
+        spare -= operation->scope != SCOPE_VECTOR;
+    }
+    int next = assign_brief_registers(body);
+    for (Operation *operation = operations; operation < end; next += operation++->register_count)
+        if (operation->register_count) operation->reg = next;
+}
