@@ -124,6 +124,11 @@ def batch_norms(training, frozen, x):
     return training(x * 2 + 1), frozen(x)
 
 
+@case(floats(3, 4, dtype=torch.bfloat16, grad=False), lambda: torch.rand(4, dtype=torch.bfloat16))
+def batch_norm_that_leaves_its_statistics(x, c):
+    return torch._native_batch_norm_legit(x, c, c, c * 2, c + 1, False, 0.1, 1e-5)[0]
+
+
 @case(floats(6, 5), integers(0, 5, 6), lambda: torch.rand(5))
 def losses(x, labels, weight):
     weighted = F.cross_entropy(x, labels, weight, ignore_index=2)

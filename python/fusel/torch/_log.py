@@ -25,7 +25,8 @@ def describe(program: Program) -> str:
             lines.append(f"         {_listed(sorted(step.nodes))}{_places(sorted(step.nodes))}")
             fused += len(step.nodes)
         elif isinstance(step, fx.Node) and step in program.survey.left_out:
-            operator, reason = step.target, program.survey.left_out[step]
+            operator: object = step.target
+            reason = program.survey.left_out[step]
             if operator is write_in_place:
                 operator, reason = step.args[2][0], "it writes in place"  # type: ignore[index]
             lines.append(f"  torch: {step} = {operator}: {reason}{_places([step])}")

@@ -36,7 +36,7 @@ def _layouts_overlap(first: Layout, second: Layout, distance: int) -> bool:
     """NumPy decides from the addresses alone, so these can be made up."""
     start = 1 + max(-distance, 0)
     a, b = np.asarray(_Addresses(start, first)), np.asarray(_Addresses(start + distance, second))
-    return bool(np.may_share_memory(a, b, max_work=100_000))  # type: ignore[call-overload]
+    return bool(np.may_share_memory(a, b, max_work=100_000))  # type: ignore[arg-type]
 
 
 class _Addresses:

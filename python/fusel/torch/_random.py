@@ -45,7 +45,8 @@ def split_passes(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> tuple[fx.G
 
 def _describe_repeated_draw(node: fx.Node) -> None:
     """The partitioner does not say what such a node gives."""
-    (state, draw, *args), kwargs = fx.node.map_arg((node.args, node.kwargs), example)  # type: Any, Any
+    arguments: Any = fx.node.map_arg((node.args, node.kwargs), example)
+    (state, draw, *args), kwargs = arguments
     with detect_fake_mode([state]) or state.fake_mode:
         node.meta["val"] = draw(*args, **kwargs)
 

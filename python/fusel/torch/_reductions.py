@@ -185,11 +185,16 @@ def batch_norm_untracked(
     return y, mean, inverse_deviation
 
 
-@translates("_native_batch_norm_legit_functional", accepts=lambda node: bool(node.args[5]))
-def batch_norm_training(
-    outs: object, x: Value, scale: Value | None, bias: Value | None, *state: Any
+@translates("_native_batch_norm_legit_functional")
+def batch_norm_tracked(
+    outs: list[Tensor], x: Value, scale: Value | None, bias: Value | None, *state: Any
 ) -> tuple[Value, ...]:
-    running_mean, running_variance, _training, momentum, epsilon = state
+    running_mean, running_variance, training, momentum, epsilon = state
+    if not training:
+        results = batch_norm_inference(
+            outs, x, scale, bias, running_mean, running_variance, momentum, epsilon
+        )
+        return *results, running_mean, running_variance
     y, mean, variance, inverse_deviation = _batch_statistics(x, scale, bias, epsilon)
     count = count_over(x, _all_but_channels(x))
 

@@ -32,7 +32,7 @@ class EagerStrides(TorchDispatchMode):
     supports_higher_order_operators = True
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._orders: dict[str, list[Order | None]] = {}
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -100,7 +100,7 @@ def _blank(x: Any) -> Any:
     if not isinstance(x, Tensor):
         return _hint(x)
     blank = torch.empty_strided(_hints(x.shape), _hints(x.stride()), dtype=x.dtype, device="cpu")
-    blank.untyped_storage().fill_(0)
+    blank.untyped_storage().fill_(0)  # type: ignore[attr-defined]
     return blank
 
 

@@ -63,7 +63,8 @@ class _Write:
             write, view = (IN_PLACE_FORMS[target], tuple(others)), WHOLE
         else:
             write, view = (aten.copy_.default, (others[0],)), (VIEW_OF_SCATTER[target], tuple(others[1:]))
-        self.node.args, self.node.kwargs = (self.base, holder, write, view), self.innermost.kwargs
+        arguments: Any = self.base, holder, write, view
+        self.node.args, self.node.kwargs = arguments, self.innermost.kwargs
         self.node.target = write_in_place
 
 
