@@ -96,7 +96,7 @@ static bool check_inputs(Checking *checking) {
     if (node->input_count < least)
         return check_fail(checking, "takes %s%d inputs, has %d", least == most ? "" : "at least ", least,
                           node->input_count);
-    if (most != ANY_NUMBER && node->input_count > most)
+    if (most != ANY_NUMBER && node->input_count > most && !node->facts->prelude)
         return check_fail(checking, "takes %s%d inputs, has %d", least == most ? "" : "at most ", most,
                           node->input_count);
     int required = most == ANY_NUMBER && !node_has_flag(node, OP_OPTIONAL_LIST) ? node->input_count : least;
@@ -163,7 +163,7 @@ static bool find_operators(Model *model) {
 }
 
 bool model_check(Model *model, PassSet disabled) {
-    if (!find_operators(model) || !expand_recurrences(model)) return false;
+    if (!find_operators(model) || !expand_nodes(model)) return false;
     ModelNode **nodes = model->nodes.items;
     for (int i = 0; i < model->nodes.count; i++) count_unknown_outputs(nodes[i]);
     for (int i = 0; i < model->nodes.count; i++)

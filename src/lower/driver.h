@@ -10,12 +10,14 @@ typedef struct NodeFacts {
     /* Why a call that needs the node is refused, or FUSEL_OK. */
     fusel_status status;
     const char *message;
-    bool rests_on_types;  /* the refusal falls if a feed replaces a tensor above the node */
-    bool is_later_part;   /* of a recurrence, whose first part has read all that the node has */
-    uint64_t checked;     /* the attributes that its check has read */
-    int output_room;      /* the outputs that its `lower` may set */
-    int variable;         /* in Model.variables, or -1 */
-    const Tensor *folded; /* its only output, worked out once from constants, or NULL */
+    bool rests_on_types;      /* the refusal falls if a feed replaces a tensor above the node */
+    bool is_later_part;       /* of a recurrence, whose first part has read all that the node has */
+    bool is_prelude;          /* its node answers for what the two leave unread */
+    const ModelNode *prelude; /* or NULL */
+    uint64_t checked;         /* the attributes that its check has read */
+    int output_room;          /* the outputs that its `lower` may set */
+    int variable;             /* in Model.variables, or -1 */
+    const Tensor *folded;     /* its only output, worked out once from constants, or NULL */
 } NodeFacts;
 
 static inline bool node_has_flag(const ModelNode *node, unsigned flags) {
@@ -38,7 +40,7 @@ static inline bool refuse_node(const ModelNode *node, Error *error) {
 }
 
 /* For a model whose nodes have their operators. */
-bool expand_recurrences(Model *model);
+bool expand_nodes(Model *model);
 /* Completes the lists of inputs, outputs and variables. */
 bool model_find_roles(Model *model);
 /* Sets NodeFacts.folded where arithmetic on weights can be done once for all plans. */

@@ -19,6 +19,8 @@ static bool refuse_attribute(const Lowering *lowering, const Attribute *attribut
 bool require_attributes_read(const Lowering *lowering) {
     const ModelNode *node = lowering->node;
     const OperatorTable *table = node->facts->table;
+    if (node->facts->is_prelude) return true;
+    if (node->facts->prelude) lowering->reads->attributes |= node->facts->prelude->facts->checked;
     if (node->op->outputs_attribute) ignore_attribute(lowering, node->op->outputs_attribute);
     for (int i = 0; i < node->attribute_count; i++) {
         const Attribute *attribute = &node->attributes[i];

@@ -41,7 +41,8 @@ PartialType subgraph_result_type(const Subgraph *subgraph, int result);
 typedef struct Recurrence {
     Lower *before, *round;
     int carried_count, sliced_count, stacked_count;
-    unsigned round_inputs; /* bit i: `round` gets input i. Leave out those whose size varies */
+    unsigned round_inputs;       /* bit i: `round` gets input i. Leave out those whose size varies */
+    bool last_stack_is_optional; /* it is left out unless the node has all of its outputs */
 } Recurrence;
 
 /* Those that importers make for themselves, and users never name. */

@@ -83,7 +83,15 @@ typedef struct Operator {
      * host operator, and none from a kernel. */
     HostRun *run;
     const struct Recurrence *recurrence; /* makes it a loop; see control.h */
+    const struct Prelude *prelude;
 } Operator;
+
+/* For an operator of which only a part needs the host. At load its node gets another before it, with its
+ * attributes and its first inputs. What the check of that one reads counts as read. */
+typedef struct Prelude {
+    Operator op;
+    bool (*is_needed)(const ModelNode *node); /* optional */
+} Prelude;
 
 static inline bool operator_reads(const Operator *op, int input) {
     return input < 32 && (op->reads >> input & 1);
@@ -150,6 +158,12 @@ static inline Node *optional_input(Lowering *lowering, int input) {
     if (input >= lowering->input_count) return NULL;
     if (lowering->reads && input < 64) lowering->reads->inputs |= UINT64_C(1) << input;
     return lowering->inputs[input];
+}
+
+/* The one output of the node's prelude, or NULL if it needed none. */
+static inline Node *prelude_result(const Lowering *lowering) {
+    int own = lowering->node->op->max_inputs;
+    return lowering->input_count > own ? lowering->inputs[own] : NULL;
 }
 
 /* A tensor attribute, splat or not, as a node. Refuses one that is absent. */

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from peer import RANDOM, assert_agrees, floats, on_fusel, one_node
+from peer import RANDOM, assert_agrees, floats, on_fusel, on_onnxruntime, one_node
 
 MAPPINGS = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
 TARGETS = [
@@ -119,3 +119,64 @@ def test_grouped_matmul_of_many_rows():
     x, weights, choices = floats(40, 5), floats(4, 5, 3), RANDOM.integers(0, 4, (40, 2))
     [got] = on_fusel(*one_node("GroupedMatMul", [x, weights, choices], opset=29))
     assert_allclose(got, np.einsum("mk,mskn->msn", x, weights[choices]), atol=1e-5)
+
+
+@pytest.mark.parametrize(("op", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+@pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
+@pytest.mark.parametrize("variant", ["plain", "ragged", "clipped", "activations", "other form"])
+def test_recurrent_layers(op, gates, direction, variant):
+    ways, states = 1 + (direction == "bidirectional"), 1 + (op == "LSTM")
+    inputs = [floats(5, 3, 2), floats(ways, gates * 4, 2), floats(ways, gates * 4, 4)]
+    options = {"hidden_size": 4, "direction": direction, "outputs": 1 + states}
+    if variant != "plain":
+        inputs += [floats(ways, gates * 8), np.int32([5, 2, 0]) if variant == "ragged" else None]
+        inputs += [floats(ways, 3, 4) for _ in range(states)] + [floats(ways, 12)] * (op == "LSTM")
+    if variant == "clipped":
+        options["clip"] = 0.7
+    if variant == "activations":
+        count = {"RNN": 1, "GRU": 2, "LSTM": 3}[op]
+        names = ["HardSigmoid", "Softsign", "Tanh"][:count] + ["ScaledTanh", "Tanh", "Softsign"][:count]
+        options |= {"activations": names[: count * ways], "activation_alpha": [0.3, 0.9][:ways]}
+        options["activation_beta"] = [0.4, 0.8][:ways]
+    if variant == "other form":
+        options |= {"RNN": {}, "GRU": {"linear_before_reset": 1}, "LSTM": {"input_forget": 1}}[op]
+    assert_agrees(op, inputs, **options)
+
+
+@pytest.mark.parametrize("mode", ["avg", "max"])
+@pytest.mark.parametrize("ratio", [0, 2])
+@pytest.mark.parametrize("opset", [10, 16])
+def test_roi_align(mode, ratio, opset):
+    corners = RANDOM.uniform(-4, 20, (6, 2, 2)).astype("f4")
+    boxes = np.sort(corners, 1).reshape(6, 4)
+    inputs = [floats(2, 3, 8, 9), boxes, RANDOM.integers(0, 2, 6)]
+    mapping = {"coordinate_transformation_mode": "half_pixel" if opset == 16 else None}
+    options = {
+        "output_height": 2,
+        "output_width": 3,
+        "spatial_scale": 0.5,
+        "sampling_ratio": ratio,
+        **mapping,
+    }
+    if opset == 10:  # ONNX Runtime applies the later default here too
+        wanted = on_onnxruntime(
+            *one_node(
+                "RoiAlign",
+                inputs,
+                16,
+                mode=mode,
+                **{**options, "coordinate_transformation_mode": "output_half_pixel"},
+            )
+        )
+        assert_allclose(on_fusel(*one_node("RoiAlign", inputs, 10, mode=mode, **options)), wanted, atol=1e-4)
+    else:
+        assert_agrees("RoiAlign", inputs, opset=16, mode=mode, **options)
+
+
+def test_max_roi_pool():
+    boxes = np.float32([[0, 1, 2, 11, 13], [1, -3, 0, 4, 30], [1, 40, 40, 50, 50]])
+    assert_agrees("MaxRoiPool", [floats(2, 3, 8, 9), boxes], opset=21, pooled_shape=[2, 3], spatial_scale=0.5)
+
+
+def test_det():
+    assert_agrees("Det", [floats(2, 3, 6, 6)])

@@ -71,6 +71,10 @@ static void is_unsupported(void **state) {
 /* One query whose scores are 0 and ln 3. */
 #define TWO_KEYS "float32[1,1,1,1] 1", "float32[1,1,2,1] 0 " LN3, "float32[1,1,2,1] 4 8"
 
+#define STUMP                                                                                          \
+    "nodes_treeids=[0,0,0] nodes_nodeids=[0,1,2] nodes_featureids=[0,0,0] nodes_values=[2.0,0.0,0.0] " \
+    "nodes_modes=['BRANCH_LEQ','LEAF','LEAF'] nodes_falsenodeids=[2,0,0]"
+
 // clang-format off
 static const Case cases[] = {
     /* Elementwise */
@@ -280,6 +284,33 @@ static const Case cases[] = {
     {29, "y = LogCumSumExp(a)", {"float32[4] -inf -200 -200 300"}, {"float32[4] -inf -200 -199.30685 300"}},
     {13, "p = LogSoftmax(a); y = Div(p, b)", {"float32[2] 0 -30", "float32[2] -9.357623e-14 -30"}, {"float32[2] 1 1"}},
 
+    /* Loops over a sequence. With weights of zero, every gate is a half. */
+    {14, "y, z = RNN(a, b, b, , c) hidden_size=1 activations=['Relu','Relu'] direction='bidirectional'",
+     {"float32[3,1,1] 1 10 100", "float32[2,1,1] 1 2", "int32[1] 2"}, {"float32[3,2,1,1] 1 42 11 20 0 0", "float32[2,1,1] 11 42"}},
+    {14, "y = GRU(a, b, b, , , c) layout=1", {"float32[1,2,1] 1 1", "float32[1,3,1] 0 0 0", "float32[1,1,1] 8"}, {"float32[1,2,1,1] 4 2"}},
+    {14, ", y, z = LSTM(a, b, b, , , , c)", {"float32[2,1,1] 1 1", "float32[1,4,1] 0 0 0 0", "float32[1,1,1] 4"},
+     {"float32[1,1,1] 0.3807971", "float32[1,1,1] 1"}},
+    {14, "y, z = RNN(a, b, b, , , b)", {"float32[0,1,1]", "float32[1,1,1] 3"}, {"float32[0,1,1,1]", "float32[1,1,1] 3"}},
+    {27, "y, z = LinearAttention(a, a, b) q_num_heads=1 kv_num_heads=1 update_rule='linear'",
+     {"float32[1,2,1] 1 2", "float32[1,2,1] 3 5"}, {"float32[1,2,1] 3 26", "float32[1,1,1,1] 13"}},
+
+    /* On the host */
+    {22, "y = Det(a)", {"float32[2,2,2] 0 2 3 4 1 2 2 4"}, {"float32[2] -6 0"}},
+    {26, "y = BitCast(a) to=6", {"float32[2] 1 -0"}, {"int32[2] 1065353216 -2147483648"}},
+    {16, "y = RoiAlign(a, b, c) output_width=2", {IMAGE, "float32[1,4] 0 0 2 3", "int64[1] 0"}, {"float32[1,1,1,2] 4 5"}},
+    {22, "y = MaxRoiPool(a, b) pooled_shape=[1,2]", {IMAGE, "float32[1,5] 0 0 0 1 1"}, {"float32[1,1,1,2] 4 5"}},
+    {9, "y = TfIdfVectorizer(a) mode='TF' min_gram_length=1 max_gram_length=2 max_skip_count=1 "
+        "pool_int64s=[1,1,3,3,1] ngram_counts=[0,1] ngram_indexes=[2,0,1]", {FIVE}, {"float32[3] 1 0 1"}},
+
+    /* Classical models */
+    {13, "y, z = ai.onnx.ml.TreeEnsembleClassifier(a) " STUMP " nodes_truenodeids=[1,0,0] classlabels_int64s=[7,9] class_treeids=[0,0] "
+         "class_nodeids=[1,2] class_ids=[0,0] class_weights=[0.25,1.0]", {"float32[3,1] 2 3 nan"},
+     {"int64[3] 7 9 9", "float32[3,2] 0.75 0.25 0 1 0 1"}},
+    {13, "y, z = ai.onnx.ml.LinearClassifier(a) coefficients=[1.0,0.0] intercepts=[0.0] classlabels_ints=[4,5] "
+         "post_transform='LOGISTIC'", {"float32[1,2] " LN3 " 9"}, {"int64[1] 5", "float32[1,2] 0.25 0.75"}},
+    {13, "y = ai.onnx.ml.LabelEncoder(a) keys_floats=[0.0,2.0] values_int64s=[5,6]; "
+         "z = ai.onnx.ml.OneHotEncoder(a) cats_int64s=[2,-2]", {"float32[3] -2 -0 2"}, {"int64[3] -1 5 6", "float32[3,2] 0 1 0 0 1 0"}},
+
     /* What optimisers write */
     {13, "y = com.microsoft.FusedConv(a, b, , c) activation='Clip' activation_params=[0.0,6.0]",
      {LINE, "float32[1,1,1] 3", "float32[1] -4"}, {"float32[1,1,5] 0 2 5 6 6"}},
@@ -319,6 +350,10 @@ static const Case cases[] = {
 };
 
 static const Refusal invalid[] = {
+    {13, "y = ai.onnx.ml.TreeEnsembleRegressor(a) " STUMP " nodes_truenodeids=[0,0,0]", {ONE}, "circle"},
+    {13, "y = ai.onnx.ml.TreeEnsembleRegressor(a) " STUMP " nodes_truenodeids=[9,0,0]", {ONE}, "no such feature or child"},
+    {14, "y = LSTM(a, a, a)", {"float32[1,1,1] 1"}, "input 1 is [1,1,1], but must be [1,4,1]"},
+    {14, "y = RNN(a, a, a, , b)", {"float32[1,1,1] 1", "int32[1] 2"}, "out of range"},
     {13, "y = Softmax(a) axis=0 axis=1", {SIX}, "attribute 'axis' is given twice"},
     {13, "y = Constant() axis=1", {0}, "exactly one attribute, its value"},
     {11, "y = MaxPool(a) kernel_shape=[2] auto_pad='VALID' pads=[1,0]", {LINE}, "contradict"},
@@ -356,10 +391,11 @@ static const Refusal unsupported[] = {
     {13, "y = Add(a, a) axis=0 broadcast=1", {"float32[0]"}, "attribute 'axis' is not supported"},
     {9, "y = Slice(a, b) starts=[0] ends=[1]", {SIX, "int64[1] 1"}, "input 1 is not supported"},
     {11, "y = Conv(a, a) ceil_mode=1", {LINE}, "attribute 'ceil_mode' is not supported"},
+    {14, "y = RNN(a, a, a) input_forget=1", {"float32[1,1,1] 1"}, "attribute 'input_forget' is not supported"},
+    {13, "y = RandomUniformLike(a) seed=1.0 mean=2.0", {ONE}, "attribute 'mean' is not supported"},
     {13, "y, z = Relu(a)", {ONE}, "output 1 is not supported"},
     {15, "y, z, w = BatchNormalization(a, a, a, a, a)", {ONE}, "output 1 is not supported"},
 
-    {13, "y = Dropout(a, , b)", {SIGNS, "bool[] 1"}, "random"},
     {13, "y = Cast(a) to=8", {ONE}, "string"},
     {13, "y = Constant() value_string='text'", {0}, "string"},
     {13, "p = Unheard(a); y = vendor.Fast(p)", {ONE}, "Unheard"},

@@ -129,7 +129,17 @@ Bytes onnx_write_output(const char *name) {
 
 /* Nodes */
 
+static Bytes string_list(const char *text) {
+    Bytes list = wire_int(20, 8);
+    while (*text++ == '\'') {
+        list = JOIN(list, wire_text(9, take(&text, "'")));
+        text += *text == ',';
+    }
+    return list;
+}
+
 static Bytes list_value(const char *items) {
+    if (*items == '\'') return string_list(items);
     bool floats = strchr(items, '.') != NULL;
     Bytes list = wire_int(20, floats ? 6 : 7);
     while (*items) {
@@ -165,7 +175,9 @@ typedef struct CallFields {
 static Bytes call(const char *text, CallFields fields) {
     Bytes message = names(fields.output, take(&text, "="));
     const char *op = take(&text, "(");
-    if (strchr(op, '.')) message = JOIN(message, wire_text(fields.domain, take(&op, ".")));
+    const char *dot = strrchr(op, '.');
+    if (dot) message = JOIN(message, wire_bytes(fields.domain, (Bytes){op, (size_t)(dot - op)}));
+    if (dot) op = dot + 1;
     message = JOIN(message, wire_text(fields.op, op), names(fields.input, take(&text, ")")));
     while (*text) {
         Bytes name = wire_text(1, take(&text, "="));

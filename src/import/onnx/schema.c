@@ -18,8 +18,8 @@ PROTO_SCHEMA(OnnxAttribute, PROTO_FIELD(OnnxAttribute, name, 1), PROTO_FIELD(Onn
              PROTO_FIELD(OnnxAttribute, i, 3), PROTO_FIELD(OnnxAttribute, s, 4),
              PROTO_ONE_MESSAGE(OnnxAttribute, t, 5, OnnxTensor),
              PROTO_ONE_MESSAGE(OnnxAttribute, g, 6, OnnxGraph), PROTO_FIELD(OnnxAttribute, floats, 7),
-             PROTO_FIELD(OnnxAttribute, ints, 8), PROTO_FIELD(OnnxAttribute, type, 20),
-             PROTO_FIELD(OnnxAttribute, ref_attr_name, 21));
+             PROTO_FIELD(OnnxAttribute, ints, 8), PROTO_FIELD(OnnxAttribute, strings, 9),
+             PROTO_FIELD(OnnxAttribute, type, 20), PROTO_FIELD(OnnxAttribute, ref_attr_name, 21));
 
 PROTO_SCHEMA(OnnxNode, PROTO_FIELD(OnnxNode, input, 1), PROTO_FIELD(OnnxNode, output, 2),
              PROTO_FIELD(OnnxNode, name, 3), PROTO_FIELD(OnnxNode, op_type, 4),

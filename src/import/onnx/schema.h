@@ -54,6 +54,7 @@ typedef struct OnnxAttribute {
     OnnxGraph *g;
     ProtoFloats floats;
     ProtoInts ints;
+    ProtoBytesList strings;
     Attribute converted; /* no field: it keeps a function's attributes from being converted for each call */
 } OnnxAttribute;
 

@@ -138,15 +138,20 @@ static bool convert_ints(const int64_t *values, int count, Attribute *attribute)
     return true;
 }
 
-static bool convert_string(Context *cx, Bytes bytes, Attribute *attribute) {
-    const char *text = context_string(cx, bytes.data, bytes.size);
-    if (text && strlen(text) != bytes.size) return onnx_unsupported(cx, "binary data", attribute);
-    return text && set_list(cx, ATTRIBUTE_STRINGS, &text, 1, sizeof text, attribute);
+static bool convert_strings(Context *cx, const Bytes *items, int count, Attribute *attribute) {
+    const char **texts = NEW_ARRAY(cx, const char *, count);
+    for (int i = 0; texts && i < count; i++) {
+        texts[i] = context_string(cx, items[i].data, items[i].size);
+        if (texts[i] && strlen(texts[i]) != items[i].size)
+            return onnx_unsupported(cx, "binary data", attribute);
+    }
+    *attribute = (Attribute){attribute->name, ATTRIBUTE_STRINGS, count, .strings = texts};
+    return context_ok(cx);
 }
 
 /* The first files did not state it. Each of these types is held in the field with the next number. */
 static int64_t attribute_type(const OnnxAttribute *source) {
-    for (int type = ONNX_FLOAT; !source->type && type <= ONNX_INTS; type++)
+    for (int type = ONNX_FLOAT; !source->type && type <= ONNX_STRINGS; type++)
         if (PROTO_HAS(source, type + 1)) return type;
     return source->type;
 }
@@ -158,12 +163,12 @@ static bool convert_attribute(OnnxStorage *storage, const OnnxAttribute *source,
     case ONNX_FLOATS: return convert_floats(cx, source->floats.items, source->floats.count, attribute);
     case ONNX_INT: return convert_ints(&source->i, 1, attribute);
     case ONNX_INTS: return convert_ints(source->ints.items, source->ints.count, attribute);
-    case ONNX_STRING: return convert_string(cx, source->s, attribute);
+    case ONNX_STRING: return convert_strings(cx, &source->s, 1, attribute);
     case ONNX_TENSOR:
         return source->t ? onnx_tensor(storage, source->t, attribute)
                          : error_set(cx->error, FUSEL_INVALID, "holds no tensor");
     case ONNX_GRAPH: return onnx_unsupported(cx, "a subgraph", attribute);
-    case ONNX_STRINGS: return onnx_unsupported(cx, "a list of strings", attribute);
+    case ONNX_STRINGS: return convert_strings(cx, source->strings.items, source->strings.count, attribute);
     case ONNX_SPARSE_TENSOR: return onnx_unsupported(cx, "a sparse tensor", attribute);
     default: return onnx_unsupported(cx, "a type, or a list of tensors or subgraphs", attribute);
     }

@@ -198,22 +198,3 @@ Node *onnx_cast_like(Lowering *lowering) {
     ignore_rounding(lowering);
     return op_cast_like(lowering->graph, lowering->inputs[0], lowering->inputs[1]);
 }
-
-Node *onnx_dropout(Lowering *lowering) {
-    Graph *graph = lowering->graph;
-    Node *x = lowering->inputs[0], *given_ratio = optional_input(lowering, 1),
-         *mode = optional_input(lowering, 2);
-    int version = lowering->node->version;
-    int64_t training = version < 7 && !attribute_int(lowering, "is_test", 0);
-    double ratio = given_ratio ? 0.5 : attribute_float(lowering, "ratio", 0.5);
-    ignore_attribute(lowering, "seed");
-    if (mode && !read_int(lowering, graph_cast(graph, mode, FUSEL_INT64), &training)) return NULL;
-    if (training && given_ratio && !read_float(lowering, given_ratio, &ratio)) return NULL;
-    if (training && ratio != 0)
-        return graph_fail(
-            graph, FUSEL_UNSUPPORTED,
-            "dropout in training is random, which is not supported; export the model for inference");
-    if (lowering->output_count > 1)
-        lowering->outputs[1] = op_fill(graph, version < 10 ? x->dtype : FUSEL_BOOL, &x->shape, 1);
-    return x;
-}

@@ -9,6 +9,12 @@
 HostRun onnx_nonzero, onnx_compress, onnx_unique, onnx_non_max_suppression;
 Check onnx_check_nonzero, onnx_check_compress, onnx_check_unique, onnx_check_non_max_suppression;
 
+/* regions.c */
+HostRun onnx_roi_align, onnx_max_roi_pool;
+
+/* beyond_primitives.c */
+HostRun onnx_determinant, onnx_bit_cast;
+
 /* sequences.c */
 HostRun onnx_sequence_empty, onnx_sequence_construct, onnx_sequence_length, onnx_sequence_at,
     onnx_sequence_insert, onnx_sequence_erase, onnx_split_to_sequence, onnx_concat_from_sequence;

@@ -10,7 +10,7 @@
 /* elementwise.c */
 Lower onnx_binary, onnx_greater, onnx_logical, onnx_pow, onnx_mod, onnx_bit_shift, onnx_variadic, onnx_mean,
     onnx_erf, onnx_activation, onnx_gelu, onnx_gelu_gate, onnx_swish_gate, onnx_prelu, onnx_is_inf, onnx_clip,
-    onnx_cast, onnx_cast_like, onnx_dropout;
+    onnx_cast, onnx_cast_like;
 
 /* sources.c */
 Lower onnx_constant, onnx_constant_of_shape, onnx_shape, onnx_size, onnx_range, onnx_eye_like, onnx_one_hot;
@@ -75,6 +75,10 @@ Lower onnx_grid_sample, onnx_affine_grid, onnx_deform_conv;
 /* signals.c */
 enum { WINDOW_HANN, WINDOW_HAMMING, WINDOW_BLACKMAN };
 Lower onnx_dft, onnx_stft, onnx_cosine_window, onnx_mel_weights;
+
+/* random.c */
+extern const Prelude onnx_draw, onnx_draw_in_training;
+Lower onnx_random_uniform, onnx_random_normal, onnx_bernoulli, onnx_multinomial, onnx_dropout;
 
 /* training.c */
 Lower onnx_adagrad, onnx_adam, onnx_momentum;
