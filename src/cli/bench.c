@@ -47,6 +47,19 @@ static double median(double times[ROUNDS]) {
     return times[ROUNDS / 2];
 }
 
+/* Segments can be planned only in the course of a run, so the survey has its own clock. */
+static double time_survey(Bench *bench) {
+    Context cx = {.error = bench->job->cx->error};
+    Outline outline = {0};
+    bench->kernels = 0;
+    if (succeeded(&cx, call_survey(&cx, bench->job->call, bench->job->inputs.items, &outline)))
+        for (int i = 0; i < outline.entries.count; i++)
+            if (outline.entries.items[i].schedule)
+                bench->kernels += outline.entries.items[i].schedule->kernel_count;
+    context_release(&cx);
+    return outline.planning_seconds;
+}
+
 static bool plan_once(Bench *bench) {
     Plan plan;
     if (!succeeded(bench->job->cx, call_plan(bench->job->call, bench->job->inputs.items, &plan)))
@@ -133,7 +146,8 @@ bool command_bench(Context *cx, const CommandLine *line) {
     if (!prepare_copy(&bench)) return false;
     /* They take turns, so that a busy machine slows them alike. */
     for (int round = 0; round < ROUNDS; round++) {
-        planning[round] = time_round(&bench, plan_once, PLANNING_ROUND_SECONDS);
+        planning[round] = bench.job->call->procedure ? time_survey(&bench)
+                                                     : time_round(&bench, plan_once, PLANNING_ROUND_SECONDS);
         run[round] = time_round(&bench, run_once, ROUND_SECONDS);
         copy[round] = time_round(&bench, copy_once, ROUND_SECONDS);
         if (!context_ok(cx)) return false;

@@ -4,8 +4,9 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "base/thread_state.h"
 #include "codegen/cache/disk_cache.h"
-#include "compile/module.h"
+#include "compile/procedure.h"
 #include "engines/native/compiler.h"
 #include "engines/native/native.h"
 #include "targets/targets.h"
@@ -49,23 +50,60 @@ static void describe_slot(Module *module, const Arguments *arguments, const fuse
     if (parameter->type.dtype) parameter->name = emit_format(&module->entry, "%s%d", role, number);
 }
 
-static bool write_module(Module *module, fusel_call *call, const fusel_tensor *inputs, const Plan *plan) {
+bool write_plan(Module *module, const fusel_model *model, const Plan *plan) {
     if (plan->schedule->target != target_vm() && plan->schedule->target != target_cpu())
         return error_set(module->cx->error, FUSEL_UNSUPPORTED,
                          "a compiled model runs on the CPU, not on the engine %s",
-                         call->model->options.engine->name);
-    Arguments arguments = {call->model, call->selection, .first = slot_numbers(call->selection)};
+                         model->options.engine->name);
     module->graph = plan->graph;
-    module->slot_count = arguments.first.count;
-    module->parameters = NEW_ARRAY(module->cx, Parameter, module->slot_count);
-    if (!module->parameters) return false;
-    for (int slot = 0; slot < module->slot_count; slot++)
-        describe_slot(module, &arguments, inputs, plan->results[slot], slot);
     const Schedule *schedule = schedule_graph(plan->graph, target_cpu());
     if (!schedule) return false;
     write_checks(module);
     write_schedule(module, schedule);
     return context_ok(module->cx);
+}
+
+/* `plan` is NULL for a call with a procedure, whose results are described later. */
+static bool start_module(Module *module, fusel_call *call, const fusel_tensor *inputs, const Plan *plan) {
+    Context *cx = module->cx;
+    Arguments arguments = {call->model, call->selection, .first = slot_numbers(call->selection)};
+    *module = (Module){cx,
+                       module->name,
+                       module->flags,
+                       .slot_count = arguments.first.count,
+                       .parameters =
+                           NEW_ARRAY(cx, Parameter, arguments.first.count + call->selection->fetches.count),
+                       .support = {.text = {.cx = cx}},
+                       .kernels = {.cx = cx},
+                       .entry = emitter_start(cx, NULL)};
+    for (int slot = 0; module->parameters && slot < module->slot_count; slot++)
+        describe_slot(module, &arguments, inputs, plan ? plan->results[slot] : NULL, slot);
+    return module->parameters != NULL;
+}
+
+static bool write_one_plan(Module *module, fusel_call *call, const fusel_tensor *inputs) {
+    Plan *plan = NEW(module->cx, Plan);
+    fusel_status status = plan ? call_plan(call, inputs, plan) : FUSEL_NO_MEMORY;
+    if (status) return error_set(module->cx->error, status, "%s", fusel_error());
+    return plan_keep_in(module->cx, plan) && start_module(module, call, inputs, plan) &&
+           write_plan(module, call->model, plan);
+}
+
+/* Where branches disagree in their shapes, the one that the given inputs choose may still make one plan. */
+static bool write_module(Module *module, fusel_call *call, const fusel_tensor *inputs) {
+    Error *error = module->cx->error;
+    const Procedure *procedure;
+    if (cut_call(module->cx, call->selection, CUT_TO_COMPILE, &procedure) && !procedure)
+        return write_one_plan(module, call, inputs);
+    if (procedure && start_module(module, call, inputs, NULL) &&
+        write_procedure(module, call, procedure, inputs))
+        return true;
+    if (call->procedure || error->status == FUSEL_NO_MEMORY) return false;
+    Error first = *error;
+    error_clear(error);
+    if (write_one_plan(module, call, inputs)) return true;
+    *error = first;
+    return false;
 }
 
 typedef struct OutputFile {
@@ -125,20 +163,11 @@ bool compile_call(Context *cx, fusel_call *call, const fusel_tensor *inputs, con
                   const char *folder) {
     Isa isa;
     Compiler compiler;
-    Plan plan;
     if (!check_name(cx, name) || !isa_choose(&isa, cx->error)) return false;
-    fusel_status status = call_plan(call, inputs, &plan);
-    if (status) return error_set(cx->error, status, "%s", fusel_error());
-    plan.cx.error = cx->error;
-    Module module = {.cx = cx,
-                     .name = name,
-                     .support = {.text = {.cx = cx}},
-                     .kernels = {.cx = cx},
-                     .entry = emitter_start(cx, NULL)};
+    OWN_THREAD_STATE(interrupt_flag());
     const char *isa_flags = native_isa_flags(isa);
-    module.flags = emit_format(&module.entry, "-O2 %s%s-fPIC -shared", isa_flags, *isa_flags ? " " : "");
-    bool ok = write_module(&module, call, inputs, &plan) && compiler_find(cx, &compiler) &&
-              build_and_deliver(&module, call->model, &compiler, folder);
-    plan_release(&plan);
-    return ok;
+    Module module = {cx, name,
+                     .flags = context_format(cx, "-O2 %s%s-fPIC -shared", isa_flags, *isa_flags ? " " : "")};
+    return module.flags && write_module(&module, call, inputs) && compiler_find(cx, &compiler) &&
+           build_and_deliver(&module, call->model, &compiler, folder);
 }

@@ -59,6 +59,11 @@ void report_as_dot(Text *text, const Report *report) {
                "  node [shape=box, style=\"rounded,filled\", fillcolor=white, fontname=\"sans-serif\"];\n"
                "  edge [fontname=\"sans-serif\", fontsize=10];\n",
                report->schedule->target->name, report->bytes_fused, report->bytes_unfused);
+    if (report->outline) {
+        text_put(text, "  outline [shape=note, fontname=monospace, label=\"");
+        write_outline(text, SYNTAX_DOT, report->outline);
+        text_put(text, "\"];\n");
+    }
     for (int i = 0; i < report->kernel_count; i++) write_kernel(text, &report->kernels[i], i);
     for (int i = 0; i < report->kernel_count; i++)
         for (int k = 0; k < report->kernels[i].handovers.count; k++)

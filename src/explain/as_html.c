@@ -188,6 +188,11 @@ void report_as_html(Text *text, const Report *report) {
                "border, and pads are orange.</p>\n",
                report->schedule->target->name, report->operator_count, report->kernel_count,
                report->pad_count, report->bytes_fused, report->bytes_unfused);
+    if (report->outline) {
+        text_put(text, "<pre>");
+        write_outline(text, SYNTAX_HTML, report->outline);
+        text_put(text, "</pre>\n");
+    }
     if (report->kernel_count > 1) draw_kernels(text, report);
     for (int i = 0; i < report->kernel_count; i++) write_kernel(text, &report->kernels[i], i);
     text_put(text, "</html>\n");

@@ -99,5 +99,7 @@ void report_as_json(Text *text, const Report *report) {
         if (i) text_put(text, ",");
         write_kernel(text, &report->kernels[i]);
     }
-    text_put(text, "]}\n");
+    text_put(text, "]");
+    if (report->outline) write_outline_as_json(text, report->outline);
+    text_put(text, "}\n");
 }

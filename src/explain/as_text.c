@@ -66,6 +66,7 @@ void report_as_text(Text *text, const Report *report) {
                report->schedule->target->name, report->pad_count, plural(report->pad_count));
     text_print(text, "bytes moved: %" PRId64 " fused, %" PRId64 " unfused; workspace: %" PRId64 " bytes\n",
                report->bytes_fused, report->bytes_unfused, report->schedule->workspace_bytes);
+    if (report->outline) write_outline(text, SYNTAX_TEXT, report->outline);
     if (report->kernel_count)
         text_put(
             text,

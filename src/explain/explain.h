@@ -2,9 +2,10 @@
 #ifndef FUSEL_EXPLAIN_EXPLAIN_H
 #define FUSEL_EXPLAIN_EXPLAIN_H
 
-#include "schedule/schedule.h"
+#include "explain/outline.h"
 
 /* `format` is "text", "json", "dot" or "html". NULL on failure. */
 const char *explain_schedule(Context *cx, const Graph *graph, const Schedule *schedule, const char *format);
+const char *explain_outline(Context *cx, Outline *outline, const char *format);
 
 #endif

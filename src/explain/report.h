@@ -3,7 +3,7 @@
 #define FUSEL_EXPLAIN_REPORT_H
 
 #include "base/text.h"
-#include "schedule/schedule.h"
+#include "explain/outline.h"
 
 /* A value that passes through memory from one kernel to another. */
 typedef struct Handover {
@@ -31,10 +31,13 @@ typedef struct Report {
     int64_t bytes_fused, bytes_unfused;
     int64_t weight_bytes; /* of constants, as far as a run reads them */
     int64_t operations;
-    double seconds; /* of all the runs in a profile */
+    double seconds;         /* of all the runs in a profile */
+    const Outline *outline; /* or NULL */
 } Report;
 
 bool report_gather(Context *cx, const Graph *graph, const Schedule *schedule, Report *report);
+/* One report of all the segments, each counted once. */
+bool report_gather_outline(Context *cx, Outline *outline, Report *report);
 
 static inline const char *call_place(const KernelReport *kernel) {
     return kernel->call_on_device ? "device" : "host";
@@ -61,6 +64,10 @@ void write_numbers(Text *text, const int64_t *numbers, int count);
 /* Each makes any name inert in its own syntax. Bytes that are not UTF-8 become U+FFFD. */
 typedef enum Syntax { SYNTAX_TEXT, SYNTAX_JSON, SYNTAX_DOT, SYNTAX_HTML } Syntax;
 void write_escaped(Text *text, Syntax syntax, const char *name);
+
+/* A line for each entry. */
+void write_outline(Text *text, Syntax syntax, const Outline *outline);
+void write_outline_as_json(Text *text, const Outline *outline);
 
 void report_as_text(Text *text, const Report *report);
 void report_as_json(Text *text, const Report *report);

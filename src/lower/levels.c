@@ -211,7 +211,8 @@ static Duty choose_duty(Leveller *leveller, int number, Nature joint) {
     if (is_literal(step)) return DUTY_REPEATED;
     if (only_passes_on(leveller, step)) return DUTY_NONE;
     if (op->flags & OP_BRANCHES) return becomes_guard(leveller, number) ? DUTY_SEGMENT : DUTY_HOST;
-    if (!op->lower || (op->run && prefers_host(leveller, step))) return DUTY_HOST;
+    if (!op->lower || (op->run && leveller->cuts_for_counts && prefers_host(leveller, step)))
+        return DUTY_HOST;
     bool is_read = false;
     for (int i = 0; i < step->node->output_count; i++)
         is_read |= leveller->natures[step->first_output + i].is_read;

@@ -100,13 +100,25 @@ static void assume_declared_types(const Arguments *arguments) {
     }
 }
 
-fusel_status call_plan(fusel_call *call, const fusel_tensor *inputs, Plan *plan) {
-    OWN_THREAD_STATE(NULL);
-    Frame *frame = call_enter(call);
-    if (!frame) return OUT_OF_MEMORY();
-    if (!frame_load(frame, inputs, NULL, DATA_OPTIONAL)) return call_leave(call, frame, false);
+static void release_plan(void *plan) {
+    plan_release(plan);
+}
+
+bool plan_keep_in(Context *cx, Plan *plan) {
+    plan->cx.error = cx->error;
+    return context_defer(cx, release_plan, plan);
+}
+
+bool frame_plan(Frame *frame, const fusel_tensor *inputs, Plan *plan) {
+    if (!frame_load(frame, inputs, NULL, DATA_OPTIONAL)) return false;
     assume_declared_types(&frame->arguments);
     bool made = plan_make(plan, &frame->arguments, &frame->error);
     if (!made) plan_release(plan);
-    return call_leave(call, frame, made);
+    return made;
+}
+
+fusel_status call_plan(fusel_call *call, const fusel_tensor *inputs, Plan *plan) {
+    OWN_THREAD_STATE(NULL);
+    Frame *frame = call_enter(call);
+    return frame ? call_leave(call, frame, frame_plan(frame, inputs, plan)) : OUT_OF_MEMORY();
 }

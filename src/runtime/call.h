@@ -2,6 +2,7 @@
 #ifndef FUSEL_RUNTIME_CALL_H
 #define FUSEL_RUNTIME_CALL_H
 
+#include "explain/outline.h"
 #include "lower/procedure.h"
 #include "runtime/frame.h"
 
@@ -36,6 +37,12 @@ fusel_status call_leave(fusel_call *call, Frame *frame, bool succeeded);
 /* Makes a plan outside the cache, with dense outputs. An input needs data only if a shape depends on it, and
  * a variable with no value has its declared type if that is complete. On success, use plan_release. */
 fusel_status call_plan(fusel_call *call, const fusel_tensor *inputs, Plan *plan);
+/* The same for any frame, with the error left there. */
+bool frame_plan(Frame *frame, const fusel_tensor *inputs, Plan *plan);
+/* Releases such a plan with the context, and gives it the context's place for errors. */
+bool plan_keep_in(Context *cx, Plan *plan);
+/* Plans the segments of a call that has a procedure, in `cx`. No input needs data. */
+fusel_status call_survey(Context *cx, fusel_call *call, const fusel_tensor *inputs, Outline *outline);
 
 static inline int64_t call_plans_made(const fusel_call *call) {
     return call->cache.plans_made;

@@ -5,8 +5,23 @@
 #include "runtime/status.h"
 #include "runtime/steady.h"
 
+static fusel_status explain_segments(fusel_call *call, const fusel_tensor *inputs, const char *format,
+                                     char **text) {
+    Error error = {0};
+    Context cx = {.error = &error};
+    Outline outline;
+    fusel_status status = call_survey(&cx, call, inputs, &outline);
+    const char *rendered = status ? NULL : explain_outline(&cx, &outline, format);
+    if (rendered) *text = storage_allocate((int64_t)strlen(rendered) + 1, &error);
+    if (*text) memcpy(*text, rendered, strlen(rendered) + 1);
+    if (!status && !*text) status = status_report(&error, NULL);
+    context_release(&cx);
+    return status;
+}
+
 static fusel_status explain_call(fusel_call *call, const fusel_tensor *inputs, const char *format,
                                  char **text) {
+    if (call->procedure) return explain_segments(call, inputs, format, text);
     Plan plan;
     fusel_status status = call_plan(call, inputs, &plan);
     if (status) return status;

@@ -11,14 +11,25 @@ Sequence *host_edit_sequence(Hosting *hosting, int output, int input, int64_t mo
     return sequence_resize(hosting->pool, hosting->outputs[output], old->count + more);
 }
 
-bool host_set_item(Hosting *hosting, Sequence *sequence, int64_t at, const Value *item) {
+static bool may_hold(Hosting *hosting, Sequence *sequence, const Value *item) {
     const Tensor *tensor = &item->tensor;
+    if (sequence->depth) {
+        if (tensor->dtype == FUSEL_SEQUENCE)
+            sequence->depth = MAX(sequence->depth, value_sequence(item)->depth + 1);
+        return sequence->depth <= MAX_CONTROL_DEPTH ||
+               host_fail(hosting, "is past the limit of %d lists within each other", MAX_CONTROL_DEPTH);
+    }
     if (!value_is_tensor(item)) return host_fail(hosting, "a sequence cannot hold %s", value_kind_name(item));
     if (!sequence->dtype) sequence->dtype = tensor->dtype;
     if (tensor->dtype != sequence->dtype || !shapes_compatible(&tensor->shape, &sequence->shape))
         return host_fail(hosting, "a sequence of %s%s cannot hold %s%s", dtype_name(sequence->dtype),
                          sequence->shape.rank == FUSEL_UNKNOWN ? "" : shape_text(&sequence->shape).text,
                          dtype_name(tensor->dtype), shape_text(&tensor->shape).text);
+    return true;
+}
+
+bool host_set_item(Hosting *hosting, Sequence *sequence, int64_t at, const Value *item) {
+    if (!may_hold(hosting, sequence, item)) return false;
     value_drop(hosting->pool, &sequence->items[at]);
     value_share(&sequence->items[at], item);
     return true;

@@ -179,7 +179,7 @@ static Sequence *sequence_copy(Pool *pool, Value *value, int64_t room) {
     Value fresh;
     Sequence *sequence = sequence_new(pool, &fresh, room);
     if (!sequence) return NULL;
-    *sequence = (Sequence){old->dtype, old->shape, MIN(old->count, room)};
+    *sequence = (Sequence){old->dtype, old->shape, old->depth, MIN(old->count, room)};
     for (int64_t i = 0; i < sequence->count; i++) value_share(&sequence->items[i], &old->items[i]);
     value_drop(pool, value);
     value_move(value, &fresh);

@@ -17,6 +17,8 @@ typedef struct Value {
 typedef struct Sequence {
     DType dtype; /* of every item, or FUSEL_NO_DTYPE while that is open */
     Shape shape; /* that every item must fit; it may be partly unknown */
+    /* 0 for one of tensors. Else it holds optionals, and sequences of less depth. */
+    int depth;
     int64_t count;
     Value items[]; /* a tensor list may have some that were never set */
 } Sequence;

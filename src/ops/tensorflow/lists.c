@@ -14,8 +14,18 @@ static int list_input(const Hosting *hosting) {
     return of_array(hosting->node) ? hosting->input_count - 1 : 0;
 }
 
-#define ELEMENT_DTYPE(at) \
-    attribute_dtype(at, of_array((at)->node) ? "dtype" : "element_dtype", FUSEL_NO_DTYPE)
+/* A loop keeps the lists and optionals that its gradient needs in lists of variants. */
+static bool holds_variants(NodeReader reader) {
+    const Attribute *dtype = node_take_attribute(reader, "element_dtype");
+    return dtype && dtype->kind == ATTRIBUTE_UNSUPPORTED && strcmp(dtype->strings[0], "DT_VARIANT") == 0;
+}
+
+static DType element_dtype(NodeReader reader) {
+    if (holds_variants(reader)) return FUSEL_NO_DTYPE;
+    return node_dtype(reader, of_array(reader.node) ? "dtype" : "element_dtype", FUSEL_NO_DTYPE);
+}
+
+#define ELEMENT_DTYPE(at) element_dtype(READER(at))
 
 /* Element shapes */
 
@@ -67,8 +77,10 @@ static Sequence *start_list(Hosting *hosting, int output, int shape_input, int64
     if (count < 0) host_fail(hosting, "a list cannot have %" PRId64 " elements", count);
     if (count < 0 || !sequence_new(hosting->pool, hosting->outputs[output], count)) return NULL;
     Sequence *list = sequence_resize(hosting->pool, hosting->outputs[output], count);
-    if (list) list->dtype = ELEMENT_DTYPE(hosting);
-    return list && narrow_by_given(hosting, shape_input, &list->shape) ? list : NULL;
+    if (!list) return NULL;
+    list->dtype = ELEMENT_DTYPE(hosting);
+    list->depth = holds_variants(READER(hosting));
+    return narrow_by_given(hosting, shape_input, &list->shape) ? list : NULL;
 }
 
 bool tf_list_empty(Hosting *hosting) {
@@ -159,7 +171,7 @@ bool tf_list_element_shape(Hosting *hosting) {
 
 static bool read_item(Hosting *hosting, const Sequence *list, int64_t index, int shape_input, Value *item) {
     if (!require_index(hosting, index, list->count)) return false;
-    if (!value_is_tensor(&list->items[index])) return make_zeros(hosting, list, shape_input, item);
+    if (!list->items[index].tensor.dtype) return make_zeros(hosting, list, shape_input, item);
     value_share(item, &list->items[index]);
     return true;
 }
@@ -185,6 +197,7 @@ static bool stack_nothing(Hosting *hosting, const Sequence *list, int shape_inpu
 static bool join_items(Hosting *hosting, const Sequence *list, const int64_t *indices, int64_t count,
                        int shape_input, bool stacks) {
     ignore_attribute(hosting, "element_shape");
+    if (list->depth) return host_fail(hosting, "cannot join the elements of a list of variants");
     if (!count) return stack_nothing(hosting, list, shape_input, stacks);
     Value *items = HOST_SCRATCH(hosting, Value, count), zeros = {0};
     bool ok = items != NULL;

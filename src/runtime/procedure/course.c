@@ -42,10 +42,10 @@ Course *course_begin(Frame *frame, const Procedure *procedure, PlanCache *cache,
     return course;
 }
 
-void course_end(Course *course) {
+void course_end(Course *course, bool complete) {
     const Body *main = &course->procedure->main;
     drop_values(course, main->drops);
-    for (int held = 0; course->frame->error.status && held < course->procedure->held_count; held++)
+    for (int held = 0; !complete && held < course->procedure->held_count; held++)
         value_drop(&course->pool, &course->values[held]);
     for (int i = 0; i < main->results.count; i++) course->delivered[i] = NULL;
     if (course->cx.blocks || course->cx.cleanups) context_release(&course->cx);
@@ -63,6 +63,6 @@ bool course_run(Course *course, const fusel_tensor *inputs, fusel_tensor *output
                 run_body(course, &course->procedure->main) && deliver_results(course);
     if (!done) withdraw_results(course);
 
-    course_end(course);
+    course_end(course, done);
     return done;
 }

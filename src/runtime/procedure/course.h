@@ -37,8 +37,8 @@ typedef struct Course {
 
 /* The frame's course, ready for a run. NULL on failure. */
 Course *course_begin(Frame *frame, const Procedure *procedure, PlanCache *cache, const fusel_host *host);
-/* Drops all that the run held. */
-void course_end(Course *course);
+/* Drops all that the run held. One that is `complete` has dropped all but its results. */
+void course_end(Course *course, bool complete);
 void course_free(Course *course);
 /* Runs the procedure, as fusel_run describes. */
 bool course_run(Course *course, const fusel_tensor *inputs, fusel_tensor *outputs);

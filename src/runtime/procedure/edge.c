@@ -167,7 +167,7 @@ static bool make_room_for_sequence(Course *course, int output, const Sequence *s
     for (int64_t i = 0; i < sequence->count; i++)
         if (!value_is_tensor(&sequence->items[i]))
             return subject_fail(output_subject(course, output), error, FUSEL_INVALID,
-                                "is a list whose item %" PRId64 " was never set", i);
+                                "is a list whose item %" PRId64 " was never set, or is no tensor", i);
     int64_t bytes = MAX(sequence_bytes(sequence, NULL), 1);
     fusel_tensor type = {.dtype = FUSEL_SEQUENCE, .rank = 1, .shape = {sequence->count}};
     const fusel_host *host = &course->caller;

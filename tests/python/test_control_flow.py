@@ -1,0 +1,280 @@
+"""Branches, loops, counts and containers, against ONNX's reference evaluator and against TensorFlow."""
+
+import signal
+import threading
+
+import numpy as np
+import onnx
+import pytest
+import tensorflow as tf
+from onnx.reference import ReferenceEvaluator
+
+import fusel
+
+ENGINES = ["vm", "native", "sim-ascend950", "sim-ascend-a2"]
+X = np.random.default_rng(0).standard_normal((6, 4), np.float32)
+
+
+def assert_same(got, want):
+    if isinstance(want, list | tuple):
+        assert len(got) == len(want)
+        for one, other in zip(got, want, strict=True):
+            assert_same(one, other)
+    else:
+        np.testing.assert_allclose(got, np.asarray(want), rtol=1e-5, atol=1e-6, strict=True)
+
+
+# ONNX
+
+
+def parsed(text):
+    return onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 18]>' + text)
+
+
+def loaded(text, **options):
+    return fusel.load(parsed(text).SerializeToString(), **options)
+
+
+NESTED = """g (float[N,4] x, int64 n) => (float[] total, float[] rows) <bool yes = {1}, float zero = {0}> {
+  total, rows = Loop(n, yes, x) <body = outer (int64 i, bool c, float[] old) => (bool d, float[] new, float[1] row) {
+    d = Identity(c)
+    new = Loop(i, yes, old) <body = inner (int64 j, bool e, float[] state) => (bool f, float[] next) {
+      f = Identity(e)
+      sum = ReduceSum <keepdims = 0> (state)
+      positive = Greater(sum, zero)
+      next = If(positive) <then_branch = a () => (float[] less) { less = Sub(state, x) t = Neg(x) },
+                           else_branch = b () => (float[] grown) { up = Abs(state) grown = Tanh(up) }>
+    }>
+    top = ReduceMax <keepdims = 0> (new)
+    axis = Constant <value_ints = [0]> ()
+    row = Unsqueeze(top, axis)
+  }>
+}"""
+GROWING = """g (float[N,4] x, int64 n) => (float[] all) <bool yes = {1}, int64 most = {40}> {
+  all = Loop(n, yes, x) <body = b (int64 i, bool c, float[] old) => (bool more, float[] new) {
+    twice = Add(x, x)
+    new = Concat <axis = 0> (old, twice)
+    size = Size(old)
+    more = Less(size, most)
+  }>
+}"""
+COUNTED = """g (float[N,4] x, int64 n) => (float[] y, int64[] r) <float zero = {0}, int64 first = {0}, int64 one = {1}> {
+  e = Sin(x)
+  positive = Greater(e, zero)
+  at = NonZero(positive)
+  pairs = Transpose(at)
+  picked = GatherND(e, pairs)
+  y = Exp(picked)
+  ones = Cast <to = 7> (positive)
+  count = ReduceSum <keepdims = 0> (ones)
+  end = Add(count, n)
+  r = Range(first, end, one)
+}"""
+APPENDING = """g (float[N,4] x, int64 n) => (float[] y) <bool yes = {1}, int64 two = {2}, int64 none = {0}> {
+  start = SequenceConstruct(x)
+  list = Loop(n, yes, start) <body = b (int64 i, bool c, seq(float[]) old) => (bool d, seq(float[]) new) {
+    d = Identity(c)
+    rest = Mod(i, two)
+    even = Equal(rest, none)
+    new = If(even) <then_branch = a () => (seq(float[]) s) { f = CastLike(i, x) v = Mul(x, f) s = SequenceInsert(old, v) },
+                    else_branch = b () => (seq(float[]) t) { t = Identity(old) }>
+  }>
+  first = ConcatFromSequence <axis = 1> (list)
+  again = ConcatFromSequence <axis = 1> (start)
+  y = Concat <axis = 1> (first, again)
+}"""
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize(
+    "text", [NESTED, GROWING, COUNTED, APPENDING], ids=["nested", "growing", "counted", "appending"]
+)
+def test_onnx_matches_the_reference(text, engine):
+    model, reference = loaded(text, engine=engine), ReferenceEvaluator(parsed(text))
+    for x, n in [(X, 5), (-X[:2], 3), (X, 5)][: 1 if engine == "native" else 3]:
+        feeds = {"x": x, "n": np.array(n)}
+        got, want = list(model.run(feeds).values()), reference.run(None, feeds)
+        assert_same([g.reshape(w.shape) for g, w in zip(got, want, strict=True)], want)
+
+
+def test_scan_goes_along_any_axis_in_any_direction():
+    model = loaded("""g (float[6] start, float[6,4] x) => (float[] last, float[] sums) {
+      last, sums = Scan(start, x) <num_scan_inputs = 1, scan_input_axes = [-1], scan_input_directions = [1],
+          scan_output_axes = [1], scan_output_directions = [1],
+          body = b (float[6] old, float[6] column) => (float[6] new, float[6] out) { new = Add(old, column) out = Neg(new) }>
+    }""")
+    got = model.run({"start": np.zeros(6, np.float32), "x": X})
+    assert_same(list(got.values()), [X.sum(1), -np.cumsum(X[:, ::-1], 1)[:, ::-1]])
+
+
+def test_a_loop_of_no_rounds_gives_its_first_state_and_empty_stacks():
+    assert_same(list(loaded(NESTED).run({"x": X, "n": 0}).values()), [X, np.zeros((0, 1), np.float32)])
+
+
+@pytest.mark.parametrize(
+    "condition", ["c = Identity(flag)", "s = ReduceSum <keepdims = 0> (x) c = CastLike(s, flag)"]
+)
+@pytest.mark.parametrize(
+    ("failing", "error"),
+    [
+        ("b = Gather(x, far)", fusel.InvalidError),
+        ("b = Add(x, three)", fusel.InvalidError),
+        ("b = Unheard(x)", fusel.UnsupportedError),
+    ],
+)
+def test_the_branch_not_taken_cannot_fail(condition, failing, error):
+    model = loaded(f"""g (bool flag, float[N,4] x) => (float[] y) <int64 far = {{99}}, float[3] three = {{1, 2, 3}}> {{
+      {condition}
+      y = If(c) <then_branch = t () => (float[] a) {{ a = Neg(x) }}, else_branch = e () => (float[] b) {{ {failing} }}>
+    }}""")
+    assert_same(model.run({"flag": True, "x": X})["y"], -X)
+    with pytest.raises(error, match="'y/b'"):
+        model.run({"flag": False, "x": 0 * X})
+    assert_same(model.run({"flag": True, "x": X})["y"], -X)
+
+
+ENDLESS = """g (float[N,4] x) => (float[] last, float[] all) <bool yes = {1}> {
+  last, all = Loop("", yes, x) <body = b (int64 i, bool c, float[] old) => (bool d, float[] new, float[] row) {
+    d = Identity(c) new = Neg(old) row = Identity(old)
+  }>
+}"""
+
+
+def test_an_endless_loop_is_stopped():
+    with pytest.raises(MemoryError, match="limit of 1000000"):
+        loaded(ENDLESS, memory_limit=1_000_000).run({"x": X})
+    model = loaded(ENDLESS)
+    threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        model.run({"x": X}, fetch="last")
+
+
+def test_sequences_and_optionals_are_lists_and_none():
+    model = loaded("""g (optional(seq(float[N])) maybe, float[N] x) => (seq(float[N]) longer, optional(seq(float[N])) same) {
+      has = OptionalHasElement(maybe)
+      list = If(has) <then_branch = t () => (seq(float[N]) a) { a = OptionalGetElement(maybe) },
+                      else_branch = e () => (seq(float[N]) b) { b = SequenceEmpty() }>
+      longer = SequenceInsert(list, x)
+      same = Identity(maybe)
+    }""")
+    assert model.inputs["maybe"] == ("sequence", (None,))
+    got = model.run({"maybe": None, "x": X[0]})
+    assert got["same"] is None
+    assert_same(got["longer"], [X[0]])
+    given = [X[:, 1], X[2, :0]]
+    assert_same(list(model.run({"maybe": given, "x": X[0]}).values()), [[*given, X[0]], given])
+    with pytest.raises(fusel.InvalidError, match="'maybe' is int64"):
+        model.run({"maybe": [np.arange(3)], "x": X[0]})
+    with pytest.raises(fusel.InvalidError, match="'x' is not optional"):
+        model.run({"maybe": None, "x": None})
+
+
+# TensorFlow
+
+
+def recurring(x, n):
+    """A list to read and one to write, an outer weight, and a branch in each round."""
+    weight = tf.constant(X[:4])
+
+    def step(state, row):
+        mixed = tf.tanh(tf.linalg.matvec(weight, state) + row)
+        return tf.cond(tf.reduce_sum(mixed) > 0, lambda: mixed * 0.5, lambda: mixed - x[0])
+
+    return tf.scan(step, x, tf.zeros(4) + tf.cast(n, tf.float32))
+
+
+def nested(x, n):
+    def outer(i, total):
+        inner = tf.while_loop(lambda j, _: j < i, lambda j, t: (j + 1, t * 0.5 + x[j]), (0, total))[1]
+        return i + 1, tf.cond(tf.equal(i % 2, 0), lambda: inner, lambda: -inner)
+
+    first = tf.cond(
+        n > 2, lambda: tf.while_loop(lambda i, _: i < n, outer, (0, x[0]))[1], lambda: x[1] / x[2]
+    )
+    return tf.cond(n > 2, lambda: first + 1, lambda: tf.gather(first, [n, 0, 0, 0]))
+
+
+def growing(x, n):
+    rows = tf.TensorArray(tf.float32, 0, dynamic_size=True, element_shape=[4])
+    rows = tf.while_loop(lambda i, _: i < n, lambda i, r: (i + 1, r.write(i, x[i] * 2)), (0, rows))[1]
+    return tf.concat([tf.reshape(rows.stack(), [-1]), [tf.cast(rows.size(), tf.float32)]], 0)
+
+
+def counting(x, n):
+    values, groups, counts = tf.unique_with_counts(tf.cast(tf.boolean_mask(x, x > 0) * 3, tf.int32))
+    kept = tf.image.non_max_suppression(tf.abs(x), x[:, 0], n, 0.05)
+    return tf.concat([values, groups, counts, kept, tf.range(tf.reduce_max(counts))], 0)
+
+
+def choosing(x, n):
+    return tf.switch_case(n, [lambda: x, lambda: x + 1, lambda: x * x, lambda: -x])
+
+
+SPECS = [tf.TensorSpec([None, 4], tf.float32, "x"), tf.TensorSpec([], tf.int32, "n")]
+
+
+def first_version(function):
+    tf.compat.v1.disable_control_flow_v2()
+    try:
+        with tf.Graph().as_default() as graph:
+            tf.identity(function(*(tf.compat.v1.placeholder(s.dtype, s.shape, s.name) for s in SPECS)), "y")
+    finally:
+        tf.compat.v1.enable_control_flow_v2()
+    assert not {"While", "StatelessWhile", "If", "StatelessIf"} & {
+        node.type for node in graph.get_operations()
+    }
+    return graph
+
+
+def second_version(function):
+    return (
+        tf.function(lambda x, n: tf.identity(function(x, n), "y"), autograph=False)
+        .get_concrete_function(*SPECS)
+        .graph
+    )
+
+
+@pytest.mark.parametrize("graph_of", [first_version, second_version])
+@pytest.mark.parametrize("function", [recurring, nested, growing, counting, choosing])
+def test_tensorflow_matches_eager_execution(function, graph_of):
+    source = graph_of(function).as_graph_def().SerializeToString()
+    for engine in ["vm", "sim-ascend950"]:
+        model = fusel.load(source, engine=engine)
+        for x, n in [(X, 5), (-X[:4], 2), (X, 0), (X, 3)]:
+            want = function(tf.constant(x), tf.constant(n))
+            assert_same(model.run({"x": x, "n": np.int32(n)}, fetch="y")["y"], want)
+
+
+def test_variables_are_read_and_written_in_order_within_loops_and_branches():
+    ring, count = tf.Variable(tf.zeros([3, 4])), tf.Variable(0)
+
+    def push(x, n):
+        before = ring + 0
+        for row in x:
+            if tf.reduce_sum(row) > 0:
+                ring[count % 3].assign(row + ring[0])
+                count.assign_add(1)
+        while count < n:
+            count.assign_add(2)
+        return before, ring * tf.cast(count, tf.float32)
+
+    function = tf.function(push).get_concrete_function(*SPECS)
+    model = fusel.load(function)
+    for n in [0, 12, 3]:
+        assert_same(
+            list(model.run({"x": X, "n": np.int32(n)}).values()), function(tf.constant(X), tf.constant(n))
+        )
+
+
+def test_a_loops_gradient():
+    def gradient(x, n):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            step = lambda i, y: (i + 1, tf.cond(i < 2, lambda: tf.sin(y) * y, lambda: y * y))  # noqa: E731
+            y = tf.while_loop(lambda i, _: i < n, step, (0, x))[1]
+        return tape.gradient(y, x)
+
+    model = fusel.load(second_version(gradient).as_graph_def().SerializeToString())
+    assert_same(
+        model.run({"x": X, "n": np.int32(3)}, fetch="y")["y"], gradient(tf.constant(X), tf.constant(3))
+    )
