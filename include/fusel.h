@@ -184,6 +184,17 @@ FUSEL_API void fusel_call_free(fusel_call *call);
 FUSEL_API int fusel_call_count(const fusel_call *call, fusel_role role);
 FUSEL_API const char *fusel_call_name(const fusel_call *call, fusel_role role, int index);
 
+/* A profile collects the time of each kernel from the runs that are given it, on any threads. Free it before
+ * the models of those runs. */
+
+typedef struct fusel_profile fusel_profile;
+
+FUSEL_API fusel_status fusel_profile_new(fusel_profile **profile);
+/* As "text", the slowest kernel first; as a Chrome "trace"; or as "html", the plan that took longest. The
+ * string is to give to fusel_free. */
+FUSEL_API fusel_status fusel_profile_report(fusel_profile *profile, const char *format, char **text);
+FUSEL_API void fusel_profile_free(fusel_profile *profile);
+
 /* What a host may lend to one run. Set `size` to sizeof(fusel_host), and zero what you do not use. */
 typedef struct fusel_host {
     size_t size;
@@ -196,6 +207,7 @@ typedef struct fusel_host {
     bool has_stream;               /* since the default stream is NULL */
     int threads;                   /* overrides the model's option */
     const volatile int *interrupt; /* the run stops soon after this becomes non-zero */
+    fusel_profile *profile;        /* for an engine that runs on the CPU */
 } fusel_host;
 
 /* One tensor for each feed and each fetch, in their order. An output with a dtype is written where it is

@@ -9,7 +9,7 @@ _fusel() {
     elif [[ $before == --disable-pass ]]; then
         choices=$(sed -n 's/^passes://p' <<<"$help")
     elif [[ $before == --format ]]; then
-        [[ ${COMP_WORDS[1]} == ops ]] && choices="text markdown" || choices="text json dot html"
+        [[ ${COMP_WORDS[1]} == ops ]] && choices="text markdown" || choices="text json dot html trace"
     elif [[ $word == -* ]]; then
         # The line after an option names the commands that take it.
         choices=$(grep -B1 -E "^ +\(([a-z]+, )*${COMP_WORDS[1]}[,;)]" <<<"$help" | grep -oE '^  --[a-z-]+')

@@ -130,6 +130,22 @@ class Model:
                 raise ValueError(f"out has {sorted(strays)}, but the run gives {list(fetches)}")
         return self._call(tuple(feeds), fetches, _names(targets) if targets else ()).run(feeds, out)
 
+    def profile(
+        self,
+        feeds: Mapping[str, object] = _NOTHING,
+        fetch: Names | None = None,
+        targets: Names = (),
+        *,
+        runs: int = 10,
+        format: Literal["text", "trace", "html"] = "text",
+    ) -> str:
+        """Runs the model `runs` times, and gives each kernel's time, GB/s, GFLOPS and source nodes."""
+        call = self._call(tuple(feeds), self._outputs if fetch is None else _names(fetch), _names(targets))
+        profile = _native.Profile(self._model)
+        for _ in range(runs):
+            call.run(feeds, None, profile)
+        return profile.report(format)
+
     def explain(
         self,
         feeds: Mapping[str, object] = _NOTHING,

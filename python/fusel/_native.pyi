@@ -31,6 +31,11 @@ class Model:
     def set_variable(self, name: str, value: object, /) -> None: ...
 
 @final
+class Profile:
+    def __new__(cls, model: Model, /) -> Profile: ...
+    def report(self, format: str, /) -> str: ...
+
+@final
 class Call:
     def __new__(
         cls,
@@ -42,7 +47,7 @@ class Call:
         /,
     ) -> Call: ...
     def run(
-        self, values: Mapping[str, object], out: dict[str, NDArray[Any]] | None, /
+        self, values: Mapping[str, object], out: dict[str, NDArray[Any]] | None, profile: Profile = ..., /
     ) -> dict[str, NDArray[Any]]: ...
     def explain(self, values: Mapping[str, object], types: dict[str, _Type], format: str, /) -> str: ...
 

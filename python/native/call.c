@@ -161,11 +161,14 @@ static PyObject *collect_outputs(const CallObject *self, const CallTensors *oper
 
 static PyObject *call_run(PyObject *object, PyObject *const *args, Py_ssize_t count) {
     CallObject *self = (CallObject *)object;
-    if (count != 2 || (args[1] != Py_None && !PyDict_Check(args[1])))
-        return PyErr_Format(PyExc_TypeError, "run takes the feeds, and a dict of outputs or None");
+    bool profiled =
+        count == 3 && Py_IS_TYPE(args[2], &profile_type) && ((ProfileObject *)args[2])->model == self->model;
+    if (count != 2 + profiled || (args[1] != Py_None && !PyDict_Check(args[1])))
+        return PyErr_Format(PyExc_TypeError,
+                            "run takes the feeds, a dict of outputs or None, and perhaps a profile");
     CallTensors operands;
     PyObject *results = NULL;
-    fusel_host host = {.size = sizeof host};
+    fusel_host host = {.size = sizeof host, .profile = profiled ? ((ProfileObject *)args[2])->profile : NULL};
     if (operands_start(&operands, self) && borrow_feeds(self, args[0], NULL, &operands) &&
         borrow_outputs(self, args[1], &operands) && interrupt_arm(&host.interrupt)) {
         fusel_tensor *outputs = operands.tensors + PyTuple_GET_SIZE(self->feeds);

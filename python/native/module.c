@@ -72,7 +72,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     if (!module) return NULL;
     if (PyModule_AddType(module, &model_type) || PyModule_AddType(module, &call_type) ||
         PyModule_AddType(module, &region_type) || PyModule_AddType(module, &builder_type) ||
-        PyModule_AddType(module, &neighbour_finder_type) ||
+        PyModule_AddType(module, &neighbour_finder_type) || PyModule_AddType(module, &profile_type) ||
         PyModule_AddIntConstant(module, "INPUTS", FUSEL_INPUTS) ||
         PyModule_AddIntConstant(module, "OUTPUTS", FUSEL_OUTPUTS) ||
         PyModule_AddIntConstant(module, "SIGNATURES", FUSEL_SIGNATURES) ||

@@ -60,6 +60,12 @@ typedef struct ModelObject {
     PyObject *owner; /* of a signature: the model that it belongs to; else NULL */
 } ModelObject;
 
+typedef struct ProfileObject {
+    PyObject ob_base;
+    fusel_profile *profile;
+    ModelObject *model;
+} ProfileObject;
+
 extern PyTypeObject model_type;
 /* From a tuple of (key, value) pairs of strings. NULL with an exception set. */
 fusel_options *options_from_python(PyObject *pairs);
@@ -72,7 +78,7 @@ PyObject *module_load(PyObject *module, PyObject *args);
 /* Each list of names is a tuple. NULL with an exception set. */
 fusel_call *call_prepare(ModelObject *model, PyObject *feeds, PyObject *fetches, PyObject *targets);
 
-extern PyTypeObject call_type, region_type, neighbour_finder_type, builder_type;
+extern PyTypeObject call_type, profile_type, region_type, neighbour_finder_type, builder_type;
 
 /* A call with no more tensors than this keeps their descriptions on the stack. */
 enum { FEW_TENSORS = 32 };

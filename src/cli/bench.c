@@ -2,11 +2,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "cli/job.h"
+#include "explain/report.h"
 #include "runtime/call.h"
 
 /* Each figure is the median of some rounds, and a round repeats the work until it has taken long enough. */
@@ -16,24 +17,19 @@ static const double ROUND_SECONDS = 0.03, PLANNING_ROUND_SECONDS = 0.002;
 typedef struct Bench {
     Job *job;
     int kernels;
-    size_t bytes;    /* of the feeds and the fetches */
+    int64_t operations;
+    size_t bytes;    /* of the feeds, the fetches, and the weights that a run reads */
     char *from, *to; /* the copy reads half as many, and writes half as many */
 } Bench;
 
 typedef bool Work(Bench *bench);
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
 /* Seconds for each repetition, after one that warms the caches. It stops if the work sets the error. */
 static double time_round(Bench *bench, Work *work, double seconds) {
     bool ok = work(bench);
-    double start = now(), elapsed = 0;
+    double start = clock_seconds(), elapsed = 0;
     int64_t done = 0;
-    for (; ok && elapsed < seconds; elapsed = now() - start)
+    for (; ok && elapsed < seconds; elapsed = clock_seconds() - start)
         for (int64_t end = done + done / 4 + 1; ok && done < end; done++) ok = work(bench);
     return elapsed / (double)MAX(done, 1);
 }
@@ -64,9 +60,21 @@ static bool plan_once(Bench *bench) {
     Plan plan;
     if (!succeeded(bench->job->cx, call_plan(bench->job->call, bench->job->inputs.items, &plan)))
         return false;
-    bench->kernels = plan.schedule->kernel_count;
     plan_release(&plan);
     return true;
+}
+
+static bool measure_plan(Bench *bench) {
+    Context *cx = bench->job->cx;
+    Plan plan;
+    Report facts;
+    if (!succeeded(cx, call_plan(bench->job->call, bench->job->inputs.items, &plan))) return false;
+    bool gathered = report_gather(cx, plan.graph, plan.schedule, &facts);
+    bench->kernels = facts.kernel_count;
+    bench->operations = facts.operations;
+    bench->bytes = (size_t)facts.weight_bytes;
+    plan_release(&plan);
+    return gathered;
 }
 
 static bool run_once(Bench *bench) {
@@ -99,7 +107,7 @@ static size_t bytes_of(const fusel_tensor *tensors, int count) {
 /* Zeroing touches every page, so the copy pays for no page faults. */
 static bool prepare_copy(Bench *bench) {
     const Job *job = bench->job;
-    bench->bytes =
+    bench->bytes +=
         bytes_of(job->inputs.items, job->inputs.count) + bytes_of(job->outputs, job->fetches.count);
     bench->from = context_alloc(job->cx, bench->bytes / 2, 1);
     bench->to = context_alloc(job->cx, bench->bytes / 2, 1);
@@ -133,17 +141,21 @@ static void report(const Bench *bench, double planning, double first, double run
     puts("   with its planning and page faults");
     double gigabytes = (double)bench->bytes * 1e-9;
     print_time("run", run);
-    printf(" %8.2f GB/s   %.2fx the copy\n", gigabytes / run, run / copy);
+    printf(" %8.2f GB/s   %.2fx the copy", gigabytes / run, run / copy);
+    if (bench->operations) printf("   %.2f GFLOPS", billions_per_second(bench->operations, run));
+    putchar('\n');
     print_time("copy", copy);
     printf(" %8.2f GB/s   of the same %zu bytes, in and out\n", gigabytes / copy, bench->bytes);
 }
 
 bool command_bench(Context *cx, const CommandLine *line) {
+    if (line->profile) return print_profile(cx, line);
+    if (line->format) return error_set(cx->error, FUSEL_MISUSE, "bench takes --format only with --profile");
     Bench bench = {.job = job_new(cx, line, STAND_IN_DATA)};
-    double start = now();
+    double start = clock_seconds();
     if (!bench.job || !run_once(&bench)) return false;
-    double first = now() - start, planning[ROUNDS], run[ROUNDS], copy[ROUNDS];
-    if (!prepare_copy(&bench)) return false;
+    double first = clock_seconds() - start, planning[ROUNDS], run[ROUNDS], copy[ROUNDS];
+    if (!measure_plan(&bench) || !prepare_copy(&bench)) return false;
     /* They take turns, so that a busy machine slows them alike. */
     for (int round = 0; round < ROUNDS; round++) {
         planning[round] = bench.job->call->procedure ? time_survey(&bench)

@@ -12,6 +12,7 @@ typedef struct CommandLine {
     Words inputs, shapes; /* NAME=VALUE */
     Words fetches, targets, disabled_passes;
     const char *output_dir, *name, *format, *engine, *threads, *memory_limit, *weights, *signature, *save;
+    const char *profile; /* an option with no value holds its own name */
 } CommandLine;
 
 bool command_run(Context *cx, const CommandLine *line);
@@ -20,6 +21,7 @@ bool command_bench(Context *cx, const CommandLine *line);
 bool command_compile(Context *cx, const CommandLine *line);
 bool command_info(Context *cx, const CommandLine *line);
 bool command_ops(Context *cx, const CommandLine *line);
+bool print_profile(Context *cx, const CommandLine *line);
 
 /* Takes over the error of a public function that failed. */
 static inline bool succeeded(Context *cx, fusel_status status) {

@@ -4,6 +4,7 @@
 #include "cli/job.h"
 
 bool command_explain(Context *cx, const CommandLine *line) {
+    if (line->profile) return print_profile(cx, line);
     Job *job = job_new(cx, line, STAND_IN_SHAPE);
     const char *format = line->format ? line->format : "text";
     char *text = NULL;

@@ -187,6 +187,6 @@ Job *job_new(Context *cx, const CommandLine *line, StandIn stand_in) {
 }
 
 bool job_run(Job *job, const volatile int *interrupt) {
-    fusel_host host = {.size = sizeof host, .interrupt = interrupt};
+    fusel_host host = {.size = sizeof host, .interrupt = interrupt, .profile = job->profile};
     return succeeded(job->cx, fusel_run(job->call, job->inputs.items, job->outputs, &host));
 }

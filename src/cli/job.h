@@ -20,6 +20,7 @@ typedef struct Job {
     Words feeds, fetches;
     LIST(fusel_tensor) inputs; /* one for each feed */
     fusel_tensor *outputs;     /* one for each fetch; zeroed until the first run */
+    fusel_profile *profile;    /* or NULL */
 } Job;
 
 /* NULL on failure. */

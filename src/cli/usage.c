@@ -9,7 +9,7 @@
 #include "engines/engine.h"
 
 /* Groups of options, of which a command takes some. */
-enum { MODEL = 1, CALL = 2, SHAPES = 4, FILES = 8, FORMAT = 16, NAME = 32, SAVE = 64 };
+enum { MODEL = 1, CALL = 2, SHAPES = 4, FILES = 8, FORMAT = 16, NAME = 32, SAVE = 64, PROFILE = 128 };
 
 typedef struct Command {
     const char *name;
@@ -20,8 +20,10 @@ typedef struct Command {
 
 static const Command commands[] = {
     {"run", command_run, MODEL | CALL | FILES | SAVE, "run a model, and print its results or save them"},
-    {"explain", command_explain, MODEL | CALL | SHAPES | FORMAT, "show the kernels that a model becomes"},
-    {"bench", command_bench, MODEL | CALL | SHAPES, "time a model beside a copy of the same bytes"},
+    {"explain", command_explain, MODEL | CALL | SHAPES | FORMAT | PROFILE,
+     "show the kernels that a model becomes"},
+    {"bench", command_bench, MODEL | CALL | SHAPES | FORMAT | PROFILE,
+     "time a model beside a copy of the same bytes"},
     {"compile", command_compile, MODEL | CALL | SHAPES | FILES | NAME,
      "write a model as C that needs no libfusel"},
     {"info", command_info, MODEL, "list a model's inputs, outputs and variables, and what cannot run"},
@@ -49,6 +51,7 @@ static const Option options[] = {
     {"--output-dir", "DIR", FILES, ONE(output_dir), "where to write the files"},
     {"--name", "NAME", NAME, ONE(name), "the prefix of files and symbols; by default, model"},
     {"--format", "FORMAT", FORMAT, ONE(format), "explain: text, json, dot, html; ops: text, markdown"},
+    {"--profile", "", PROFILE, ONE(profile), "time each kernel; the formats are text, trace and html"},
     {"--engine", "ENGINE", MODEL, ONE(engine), "what runs the kernels"},
     {"--threads", "N", CALL, ONE(threads), "the most threads; by default, one a processor"},
     {"--disable-pass", "PASS", CALL, MANY(disabled_passes), "leave out an optimisation"},
@@ -121,7 +124,8 @@ static bool take_option(Context *cx, const Command *command, char ***word, Comma
     if (!option || !(command->takes & option->group))
         return MISUSE(cx, "%s has no option '%.*s'; its options are %s", command->name, (int)(equals - name),
                       name, list_options(cx, command));
-    const char *value = *equals ? equals + 1 : *++*word;
+    if (!*option->value && *equals) return MISUSE(cx, "%s takes no value", option->name);
+    const char *value = !*option->value ? option->name + 2 : *equals ? equals + 1 : *++*word;
     bool wants_pair = strchr(option->value, '=');
     if (!value || !*value || (!*equals && strncmp(value, "--", 2) == 0) ||
         (wants_pair && (*value == '=' || !strchr(value, '='))))

@@ -1,6 +1,4 @@
 /* Describes the plan that a call would run. */
-#include <string.h>
-
 #include "explain/explain.h"
 #include "runtime/status.h"
 #include "runtime/steady.h"
@@ -28,13 +26,9 @@ static fusel_status explain_call(fusel_call *call, const fusel_tensor *inputs, c
     Error error = {0};
     plan.cx.error = &error;
     const char *rendered = explain_schedule(&plan.cx, plan.graph, plan.schedule, format);
-    if (rendered && !error.status) {
-        size_t size = strlen(rendered) + 1;
-        *text = storage_allocate((int64_t)size, &error);
-        if (*text) memcpy(*text, rendered, size);
-    }
+    status = status_give_text(rendered, &error, text);
     plan_release(&plan);
-    return *text ? FUSEL_OK : status_report(&error, NULL);
+    return status;
 }
 
 fusel_status fusel_explain(fusel_call *call, const fusel_tensor *inputs, const char *format, char **text) {

@@ -58,6 +58,7 @@ void frame_free(Frame *frame) {
     storage_free(frame->workspace.memory);
     storage_free(frame->scratch.memory);
     storage_free(frame->snapshots.memory);
+    storage_free(frame->launch_times.memory);
     context_release(&frame->cx);
     memory_free(frame);
 }

@@ -41,7 +41,7 @@ typedef struct Frame {
     Scalar *registers; /* bind's, followed by its positions */
     int register_capacity;
     int64_t *positions;
-    Reserve workspace, scratch, snapshots;
+    Reserve workspace, scratch, snapshots, launch_times;
     MendedBooleans *mended; /* by slot */
     struct {
         fusel_device kind; /* the engine's; the rest is for one with queues */

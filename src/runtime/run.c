@@ -7,6 +7,7 @@
 #include "base/numbers.h"
 #include "runtime/call.h"
 #include "runtime/procedure/course.h"
+#include "runtime/profile.h"
 #include "runtime/queued_run.h"
 #include "runtime/status.h"
 #include "runtime/steady.h"
@@ -108,6 +109,18 @@ static void admit_changes(Error *error) {
     memcpy(error->message + length, note, sizeof note);
 }
 
+static bool run_profiled(const Running *running, Run *run) {
+    Frame *frame = running->frame;
+    int launches = running->plan->schedule->launches.count;
+    if (!reserve_at_least(&frame->launch_times, (launches + 1) * (int64_t)sizeof(double), &frame->error))
+        return false;
+    run->launch_times = (double *)frame->launch_times.memory;
+    if (!frame->arguments.model->options.engine->run(&running->plan->executable, run)) return false;
+    run->launch_times[launches] = clock_seconds();
+    profile_add_run(running->host->profile, frame->current, run->launch_times);
+    return true;
+}
+
 static bool run_on_host(const Running *running, int64_t snapshot_bytes, bool *changed) {
     Frame *frame = running->frame;
     const fusel_options *options = &frame->arguments.model->options;
@@ -120,7 +133,7 @@ static bool run_on_host(const Running *running, int64_t snapshot_bytes, bool *ch
         !reserve_at_least(&frame->scratch, scratch_bytes, &frame->error))
         return false;
     run.scratch = frame->scratch.memory;
-    bool done = options->engine->run(executable, &run);
+    bool done = running->host->profile ? run_profiled(running, &run) : options->engine->run(executable, &run);
     *changed = run.launches_started > running->plan->first_update;
     return done;
 }
@@ -178,6 +191,8 @@ fusel_status fusel_run(fusel_call *call, const fusel_tensor *inputs, fusel_tenso
         return status_fail(FUSEL_MISUSE, "the host's size must be set to sizeof(fusel_host)");
     /* A host that was built against an older header has fewer fields. */
     if (host) memcpy(&lent, host, MIN(host->size, sizeof *host));
+    if (lent.profile && call->model->options.engine->device != FUSEL_HOST)
+        return status_fail(FUSEL_UNSUPPORTED, "only an engine that runs on the CPU can be profiled");
     OWN_THREAD_STATE(lent.interrupt);
     fusel_status status = steady_enter(&call);
     if (status) return status;

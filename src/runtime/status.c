@@ -1,5 +1,9 @@
 #include "runtime/status.h"
 
+#include <string.h>
+
+#include "runtime/storage.h"
+
 static _Thread_local Error last;
 
 fusel_status status_report(const Error *error, const char *path) {
@@ -20,6 +24,14 @@ fusel_status status_fail(fusel_status status, const char *format, ...) {
     error_at_list(&last, status, NULL, format, args);
     va_end(args);
     return status;
+}
+
+fusel_status status_give_text(const char *made, Error *error, char **text) {
+    size_t size = made ? strlen(made) + 1 : 0;
+    *text = made && !error->status ? storage_allocate((int64_t)size, error) : NULL;
+    if (!*text) return status_report(error, NULL);
+    memcpy(*text, made, size);
+    return FUSEL_OK;
 }
 
 const char *fusel_error(void) {

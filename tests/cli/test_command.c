@@ -223,6 +223,18 @@ TEST(explain_bench_and_info_need_no_data) {
     assert_string_equal(run_script(0, "fusel --version"), "fusel " FUSEL_VERSION_TEXT "\n");
 }
 
+TEST(a_profile_names_each_kernels_nodes_in_every_format) {
+    const char *printed = run_script(0, "fusel bench" ROWS "--shape x=400x70 --profile");
+    assert_contains(printed, "GFLOPS");
+    assert_contains(printed, "\n100.0% ");
+    assert_contains(printed, "  sum, ");
+    assert_contains(run_script(0, "fusel bench" ROWS "--shape x=4x7 --profile --format trace"),
+                    "\"ph\": \"X\"");
+    assert_contains(run_script(0, "fusel explain" ROWS "--shape x=4x7 --profile --format html"), " µs · ");
+    assert_fails(2, "fusel bench" ROWS "--shape x=4x7 --profile --format dot", "text, trace and html");
+    assert_fails(2, "fusel bench" ROWS "--shape x=4x7 --profile=yes", "takes no value");
+}
+
 TEST(the_manual_matches_the_command) {
     const char *listed = strstr(read_text(SOURCE_DIR "/docs/operators.md"), "## ");
     if (!listed || strcmp(listed, run_script(0, "fusel ops --format markdown")) != 0)
@@ -263,6 +275,7 @@ int main(void) {
         SCRATCH_TEST(an_output_never_replaces_what_was_read),
         SCRATCH_TEST(a_signal_stops_a_long_run),
         SCRATCH_TEST(explain_bench_and_info_need_no_data),
+        SCRATCH_TEST(a_profile_names_each_kernels_nodes_in_every_format),
         SCRATCH_TEST(the_manual_matches_the_command),
         SCRATCH_TEST(the_commands_in_the_manual_run),
     };
