@@ -19,6 +19,8 @@ typedef enum Dialect { DIALECT_TENSORFLOW, DIALECT_ONNX, DIALECT_FUSEL } Dialect
 /* These move "axis" to the front and, if "backward", reverse it; and undo that. */
 #define OP_INTO_LOOP_ORDER "into loop order"
 #define OP_FROM_LOOP_ORDER "from loop order"
+/* The scaled products of queries and keys, for a graph that changes them. */
+#define OP_ATTENTION_SCORES "attention scores"
 
 typedef enum AttributeKind {
     ATTRIBUTE_INTS, /* booleans too */

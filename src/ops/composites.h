@@ -282,6 +282,8 @@ typedef struct Attention {
 
 /* The result is wide. */
 Node *op_attend(Graph *graph, Attention *attention);
+/* Each head of `shared` serves a group of neighbouring heads of `x`, without being repeated. */
+Node *op_grouped_matmul(Graph *graph, Node *x, Node *shared);
 /* Adds to the bias: `masked` where a key is not allowed. */
 void op_mask_keys(Graph *graph, Attention *attention, Node *allowed, double masked);
 /* Masks the keys that lie further from a query than this, where a bound is not negative. `first` is the first

@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "ops/composites.h"
 #include "ops/host/value.h"
+#include "ops/onnx/onnx.h"
 
 bool choose_branch(const ModelNode *node, const Tensor *selector, int *which, Error *error) {
     BranchRule rule = (BranchRule)node->op->variant;
@@ -129,6 +130,7 @@ static Node *lower_loop_order(Lowering *lowering) {
 static const Operator rows[] = {
     {OP_INTO_LOOP_ORDER, 1, 1, lower_loop_order, check_same_rank, .variant = false},
     {OP_FROM_LOOP_ORDER, 1, 1, lower_loop_order, check_same_rank, .variant = true},
+    {OP_ATTENTION_SCORES, 2, 2, onnx_flex_scores, .flags = OP_BULK},
     LOOP_ROW(OP_LOOP, LOOP_OVER_ROWS),
     BRANCH_ROW(OP_BRANCH, BRANCH_ON_ELEMENT),
 };

@@ -3,8 +3,10 @@
 from itertools import product
 
 import numpy as np
+import onnx
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
+from onnx.reference import ReferenceEvaluator
 from peer import RANDOM, assert_agrees, floats, on_fusel, on_onnxruntime, one_node
 
 MAPPINGS = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
@@ -180,3 +182,14 @@ def test_max_roi_pool():
 
 def test_det():
     assert_agrees("Det", [floats(2, 3, 6, 6)])
+
+
+@pytest.mark.parametrize(("radix", "size"), [(2, 1), (8, 1), (3, 5), (3, 39), (5, 3), (256, 7), (16, 3)])
+@pytest.mark.parametrize("word", [onnx.TensorProto.UINT8, onnx.TensorProto.UINT32])
+def test_packing(radix, size, word):
+    codes = RANDOM.integers(0, radix, (83, 2), np.uint8)
+    options = {"opset": 29, "axis": 0, "radix": radix, "group_size": size}
+    model, feeds = one_node("Pack", [codes], output_type=word, **options)
+    [words] = on_fusel(model, feeds)
+    assert_array_equal(words, ReferenceEvaluator(model).run(None, feeds)[0], strict=True)
+    assert_array_equal(on_fusel(*one_node("Unpack", [words, np.int64(83)], **options))[0], codes, strict=True)

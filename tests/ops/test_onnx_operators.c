@@ -276,6 +276,10 @@ static const Case cases[] = {
     {29, "y, z = CausalConvWithState(a, b) dilation=2", {LINE, "float32[1,1,2] 10 1"},
      {"float32[1,1,5] 1 2 13 24 35", "float32[1,1,2] 4 5"}},
 
+    {29, "y = Pack(a) bits=3; z = Unpack(y, b) bits=3", {"uint8[8] 0 1 2 3 4 5 6 7", "int64[] 8"}, {"uint8[3] 136 198 250", "uint8[8] 0 1 2 3 4 5 6 7"}},
+    {29, "y = Pack(a) radix=3 group_size=5 output_type=12; z = Unpack(y, b) radix=3 group_size=5", {"uint8[7] 0 1 2 0 1 1 2", "int64[] 7"}, {"uint32[1] 1894", "uint8[7] 0 1 2 0 1 1 2"}},
+    {26, "y = ai.onnx.preview.FlexAttention(a, b, c) scale=2.0", {TWO_KEYS}, {"float32[1,1,1,1] 7.6"}},
+
     /* Signals and tiny logarithms */
     {20, "y = DFT(a) onesided=1; z = DFT(y) onesided=1 inverse=1", {"float32[4,1] 1 2 3 4"},
      {"float32[3,2] 10 0 -2 2 -2 0", "float32[4,1] 1 2 3 4"}},

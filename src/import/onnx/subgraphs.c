@@ -1,4 +1,5 @@
-/* If, Loop, Scan and SequenceMap. Their attributes are used up here; one that is left refuses the node. */
+/* If, Loop, Scan, SequenceMap and FlexAttention. Their attributes are used up here; one that is left refuses
+ * the node. */
 #include <string.h>
 
 #include "import/onnx/nodes.h"
@@ -38,9 +39,21 @@ static const OnnxGraph *take_graph(const OnnxScope *scope, const OnnxNode *sourc
 
 /* Bodies */
 
+static bool define_initialisers(OnnxScope *scope, const OnnxGraph *graph) {
+    OnnxImporter *importer = scope->importer;
+    for (int i = 0; i < graph->initializer.count + graph->sparse_initializer.count; i++) {
+        ModelNode *node = onnx_add_initialiser(importer->model, importer->storage, graph, i);
+        if (!node) return false;
+        node->within = scope->within;
+        const Port *named = map_get(scope->names, node->origin.name, strlen(node->origin.name));
+        if (!(named && named->node->parameter) && !scope_define(scope, node->origin.name, (Port){node, 0}))
+            return false;
+    }
+    return true;
+}
+
 /* Inputs after those that are given must have initialisers, as all did in early files. */
 static bool define_sources(OnnxScope *scope, const OnnxGraph *graph, int first_parameter) {
-    OnnxImporter *importer = scope->importer;
     const Subgraph *subgraph = scope->within;
     int given = subgraph->parameters.count - first_parameter;
     if (graph->input.count < given)
@@ -51,14 +64,7 @@ static bool define_sources(OnnxScope *scope, const OnnxGraph *graph, int first_p
         parameter->origin.name = graph->input.items[i]->name;
         if (!scope_define(scope, parameter->origin.name, (Port){parameter, 0})) return false;
     }
-    for (int i = 0; i < graph->initializer.count + graph->sparse_initializer.count; i++) {
-        ModelNode *node = onnx_add_initialiser(importer->model, importer->storage, graph, i);
-        if (!node) return false;
-        node->within = scope->within;
-        const Port *named = map_get(scope->names, node->origin.name, strlen(node->origin.name));
-        if (!(named && named->node->parameter) && !scope_define(scope, node->origin.name, (Port){node, 0}))
-            return false;
-    }
+    if (!define_initialisers(scope, graph)) return false;
     for (int i = given; i < graph->input.count; i++)
         if (!map_get(scope->names, graph->input.items[i]->name, strlen(graph->input.items[i]->name)))
             return INVALID(scope, subgraph->owner, "its body takes %d inputs, and is given %d",
@@ -82,7 +88,8 @@ static bool set_results(const OnnxScope *scope, const OnnxGraph *graph, int firs
 }
 
 /* What a function's call brings in anew, it must pay for. */
-static int64_t edge_cost(const OnnxGraph *graph) {
+static bool charge_graph(const OnnxScope *scope, const OnnxGraph *graph) {
+    if (!scope->depth) return true;
     int64_t cost =
         (int64_t)graph->input.count + 4 * (int64_t)graph->output.count + graph->sparse_initializer.count;
     for (int i = 0; i < graph->initializer.count; i++) {
@@ -90,23 +97,26 @@ static int64_t edge_cost(const OnnxGraph *graph) {
         cost += 1 + (int64_t)(tensor->raw_data.size / 64) +
                 (tensor->int32_data.count + tensor->uint64_data.count) / 16;
     }
-    return cost;
+    return charge_nodes(scope->importer, graph->node, scope->call_name, cost);
+}
+
+static OnnxScope inner_scope(const OnnxScope *outer, Context *scratch, Map *names, const ModelNode *owner) {
+    OnnxScope scope = *outer;
+    scope.cx = scratch;
+    scope.names = names;
+    scope.call_name = owner->origin.name;
+    scope.outer = outer;
+    return scope;
 }
 
 static bool add_body(const OnnxScope *outer, const OnnxGraph *graph, Subgraph *subgraph, int first_parameter,
                      int first_result) {
     Context scratch = {.error = outer->cx->error};
     Map names = {0};
-    OnnxScope scope = *outer;
-    scope.cx = &scratch;
-    scope.names = &names;
-    scope.call_name = subgraph->owner->origin.name;
-    scope.outer = outer;
+    OnnxScope scope = inner_scope(outer, &scratch, &names, subgraph->owner);
     scope.within = subgraph;
-    bool ok =
-        (!scope.depth || charge_nodes(scope.importer, graph->node, scope.call_name, edge_cost(graph))) &&
-        define_sources(&scope, graph, first_parameter) && scope_add_nodes(&scope, graph->node) &&
-        set_results(&scope, graph, first_result);
+    bool ok = charge_graph(&scope, graph) && define_sources(&scope, graph, first_parameter) &&
+              scope_add_nodes(&scope, graph->node) && set_results(&scope, graph, first_result);
     context_release(&scratch);
     return ok;
 }
@@ -241,7 +251,45 @@ static bool add_scan(const OnnxScope *scope, const OnnxGraph *graph, ModelNode *
                        : add_plain_scan(scope, graph, node, node, (int)sliced_count);
 }
 
+/* Puts the tensor through the graph of one input and one output that an attribute holds, if it is there. */
+static bool modify(const OnnxScope *outer, const OnnxNode *source, ModelNode *node, const char *name,
+                   Port *port) {
+    if (!model_attribute(node, name)) return true;
+    const OnnxGraph *graph = take_graph(outer, source, node, name);
+    if (!graph) return false;
+    if (graph->input.count != 1 || graph->output.count != 1)
+        return INVALID(outer, node, "'%s' must have one input and one output", name);
+    Context scratch = {.error = outer->cx->error};
+    Map names = {0};
+    OnnxScope scope = inner_scope(outer, &scratch, &names, node);
+    bool ok = charge_graph(&scope, graph) && scope_define(&scope, graph->input.items[0]->name, *port) &&
+              define_initialisers(&scope, graph) && scope_add_nodes(&scope, graph->node) &&
+              scope_resolve(&scope, graph->output.items[0]->name, &node->origin, port);
+    context_release(&scratch);
+    return ok;
+}
+
+/* The scores and their softmax become nodes of their own, and the node gets the weights in place of its keys.
+ */
+static bool add_flex_attention(const OnnxScope *scope, const OnnxNode *source, ModelNode *node) {
+    enum { OPSET_OF_SOFTMAX = 13 };
+    Model *model = scope->importer->model;
+    if (node->input_count != 3) return INVALID(scope, node, "takes 3 inputs, has %d", node->input_count);
+    ModelNode *scores = model_add_helper(model, node, node->within, OP_ATTENTION_SCORES, node->inputs, 2);
+    Port port = {scores, 0};
+    if (!scores || !modify(scope, source, node, "score_mod", &port)) return false;
+    ModelNode *softmax = model_add_helper(model, node, node->within, "Softmax", &port, 1);
+    node->inputs[1] = (Port){softmax, 0};
+    if (!softmax || !modify(scope, source, node, "prob_mod", &node->inputs[1])) return false;
+    softmax->version = OPSET_OF_SOFTMAX;
+    scores->attributes = node->attributes;
+    scores->attribute_count = node->attribute_count;
+    node->attribute_count = 0;
+    return true;
+}
+
 bool onnx_add_subgraphs(const OnnxScope *scope, const OnnxNode *source, ModelNode *node) {
+    if (is_a(node, "ai.onnx.preview.FlexAttention")) return add_flex_attention(scope, source, node);
     if (is_a(node, "If")) return add_if(scope, source, node);
     if (!is_a(node, "Loop") && !is_a(node, "Scan") && !is_a(node, "SequenceMap")) return true;
     const OnnxGraph *graph = take_graph(scope, source, node, "body");

@@ -176,7 +176,8 @@ static bool convert_attribute(OnnxStorage *storage, const OnnxAttribute *source,
 
 /* By number, or in Cast's first version by name; else 0. */
 static int64_t named_data_type(const Attribute *attribute) {
-    static const char *const keys[] = {"to", "dtype", "stash_type", "softmax_precision", "output_datatype"};
+    static const char *const keys[] = {
+        "to", "dtype", "stash_type", "softmax_precision", "output_datatype", "output_type"};
     bool names_type = false;
     for (int i = 0; i < COUNT_OF(keys); i++) names_type |= strcmp(attribute->name, keys[i]) == 0;
     if (!names_type || attribute->count != 1) return 0;

@@ -60,11 +60,12 @@ static bool operands_fit(Graph *graph, const Attention *attention) {
            graph_check_same_dtype(graph, "attention", attention->query, attention->key);
 }
 
-/* Each head of `shared` serves a group of neighbouring heads of `x`, without being repeated. */
-static Node *grouped_matmul(Graph *graph, Node *x, Node *shared) {
+Node *op_grouped_matmul(Graph *graph, Node *x, Node *shared) {
     if (!x || !shared) return NULL;
     int64_t groups = shared->shape.dims[HEADS], heads = x->shape.dims[HEADS];
     if (groups == heads) return graph_matmul(graph, x, shared);
+    if (groups == 0 || heads % groups != 0)
+        return graph_fail(graph, FUSEL_INVALID, "%" PRId64 " heads cannot share %" PRId64, heads, groups);
     Node *grouped = op_unflatten(graph, x, HEADS, (int64_t[]){groups, heads / groups}, 2);
     return op_flatten(graph, graph_matmul(graph, grouped, op_expand(graph, shared, AXIS(HEADS + 1))), HEADS,
                       HEADS + 2);
@@ -109,12 +110,12 @@ Node *op_attend(Graph *graph, Attention *attention) {
     if (!context_ok(graph->cx) || !operands_fit(graph, attention)) return NULL;
     Node **steps = attention->steps,
          *keys = op_swap_axes(graph, op_widen(graph, attention->key), SEQUENCE, FEATURES);
-    Node *products = grouped_matmul(graph, op_widen(graph, attention->query), keys);
+    Node *products = op_grouped_matmul(graph, op_widen(graph, attention->query), keys);
     steps[SCORES_SCALED] = op_with_scalar(graph, PRIM_MUL, products, attention->scale);
     steps[SCORES_CAPPED] = capped(graph, steps[SCORES_SCALED], attention->cap);
     steps[SCORES_BIASED] = biased(graph, steps[SCORES_CAPPED], attention->bias);
     steps[SCORES_WEIGHED] = weighed(graph, steps[SCORES_BIASED], attention);
-    return grouped_matmul(graph, steps[SCORES_WEIGHED], op_cast_like(graph, attention->value, products));
+    return op_grouped_matmul(graph, steps[SCORES_WEIGHED], op_cast_like(graph, attention->value, products));
 }
 
 Node *op_rotate_pairs(Graph *graph, Node *x, Node *cosines, Node *sines, bool neighbours) {

@@ -1,4 +1,4 @@
-/* Attention and RotaryEmbedding. */
+/* Attention, FlexAttention and RotaryEmbedding. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -88,6 +88,31 @@ Node *onnx_attention(Lowering *lowering) {
     lowering->outputs[2] = attention.value;
     lowering->outputs[3] = op_cast_like(graph, attention.steps[shown], attention.query);
     return onnx_like_first_input(lowering, y);
+}
+
+/* The importer takes FlexAttention apart, around the graphs that change its scores and weights. */
+Node *onnx_flex_scores(Lowering *lowering) {
+    Graph *graph = lowering->graph;
+    Node *query = lowering->inputs[QUERY], *key = lowering->inputs[KEY];
+    if (!onnx_require_rank(lowering, QUERY, 4, 4) || !onnx_require_rank(lowering, KEY, 4, 4) ||
+        !onnx_require_same_dtype(lowering, query, key))
+        return NULL;
+    double scale =
+        attribute_float(lowering, "scale", 1 / sqrt((double)query->shape.dims[ATTENTION_FEATURES]));
+    Node *products =
+        op_grouped_matmul(graph, onnx_real(graph, query),
+                          op_swap_axes(graph, onnx_real(graph, key), ATTENTION_SEQUENCE, ATTENTION_FEATURES));
+    DType precision = attribute_dtype(lowering, "softmax_precision",
+                                      query->dtype == FUSEL_FLOAT64 ? FUSEL_FLOAT64 : FUSEL_FLOAT32);
+    return graph_cast(graph, op_with_scalar(graph, PRIM_MUL, products, scale), precision);
+}
+
+Node *onnx_flex_attention(Lowering *lowering) {
+    Graph *graph = lowering->graph;
+    Node *weights = op_widen(graph, lowering->inputs[KEY]), *value = lowering->inputs[VALUE];
+    if (!onnx_require_rank(lowering, KEY, 4, 4) || !onnx_require_rank(lowering, VALUE, 4, 4)) return NULL;
+    return op_cast_like(graph, op_grouped_matmul(graph, weights, op_cast_like(graph, value, weights)),
+                        lowering->inputs[QUERY]);
 }
 
 /* The cosines or sines as [batch, sequence, pairs]. */

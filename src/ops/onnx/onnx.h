@@ -80,6 +80,9 @@ Lower onnx_dft, onnx_stft, onnx_cosine_window, onnx_mel_weights;
 extern const Prelude onnx_draw, onnx_draw_in_training;
 Lower onnx_random_uniform, onnx_random_normal, onnx_bernoulli, onnx_multinomial, onnx_dropout;
 
+/* packing.c */
+Lower onnx_pack, onnx_unpack;
+
 /* training.c */
 Lower onnx_adagrad, onnx_adam, onnx_momentum;
 
@@ -87,7 +90,7 @@ Lower onnx_adagrad, onnx_adam, onnx_momentum;
 Lower onnx_gemm, onnx_grouped_matmul, onnx_einsum;
 
 /* attention.c */
-Lower onnx_attention, onnx_rotary_embedding;
+Lower onnx_attention, onnx_flex_scores, onnx_flex_attention, onnx_rotary_embedding;
 /* An input as [batch, heads, sequence, head size]. One of rank 3 is split by the attribute's count of heads.
  */
 Node *onnx_heads(Lowering *lowering, int input, const char *attribute);
