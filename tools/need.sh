@@ -26,6 +26,7 @@ want() {
 for job; do
     case $job in
     build) want build-essential have_header stdio.h; want cmake have cmake ;;
+    ccache) want ccache have ccache ;;
     test) want libcmocka-dev have_header cmocka.h ;;
     lint) want clang-format have clang-format; want clang-tidy have run-clang-tidy; want git have git ;;
     python) want python3-venv have_module ensurepip; want python3-dev have_python_header; want git have git ;;

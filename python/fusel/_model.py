@@ -140,7 +140,7 @@ class Model:
         format: Literal["text", "trace", "html"] = "text",
     ) -> str:
         """Runs the model `runs` times, and gives each kernel's time, GB/s, GFLOPS and source nodes."""
-        call = self._call(tuple(feeds), self._outputs if fetch is None else _names(fetch), _names(targets))
+        call = self._call(tuple(feeds), self._fetches(fetch, targets), _names(targets))
         profile = _native.Profile(self._model)
         for _ in range(runs):
             call.run(feeds, None, profile)
