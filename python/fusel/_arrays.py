@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from fusel import _native
 from fusel._errors import InvalidError, UnsupportedError
 
+Strings = tuple[tuple[bytes | str, ...], tuple[int, ...]]  # the elements, and their shape
+
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
     """The floats that NumPy lacks come from ml_dtypes."""
@@ -32,7 +34,16 @@ def _as_array(value: object) -> NDArray[Any]:
     return np.asarray(memoryview(value) if isinstance(value, bytes) else value)
 
 
-def convert(model: _native.Model, role: int, name: str, value: object) -> NDArray[Any]:
+def _list_strings(name: str, value: object) -> Strings:
+    # An array of fixed width would lose the NULs at the end of a bytes object.
+    array = value if isinstance(value, np.ndarray) else np.array(value, object)
+    items = tuple(array.ravel().tolist())
+    if strays := {kind for kind in set(map(type, items)) if not issubclass(kind, (bytes, str))}:
+        raise InvalidError(f"'{name}' is string, but is given {strays.pop().__name__}")
+    return items, array.shape
+
+
+def convert(model: _native.Model, role: int, name: str, value: object) -> NDArray[Any] | Strings:
     """Gives `value` the dtype that the model declares for `name`, copying only if it must.
 
     As in the command, any float or integer type is converted if every value fits.
@@ -40,8 +51,10 @@ def convert(model: _native.Model, role: int, name: str, value: object) -> NDArra
     """
     if hasattr(value, "filled") and np.ma.is_masked(value):  # numpy.ma is slow to import
         raise InvalidError(f"'{name}' has masked elements; say what they hold with its filled()")
-    array = _as_array(value)
     declared, _ = model.describe(role, name)
+    if declared == "string":
+        return _list_strings(name, value.numpy() if hasattr(value, "numpy") else value)
+    array = _as_array(value)
     wanted = numpy_dtype(declared) if declared else array.dtype.newbyteorder("=")
     given_kind, wanted_kind = _kind(array.dtype), _kind(wanted)
     if given_kind is None:

@@ -191,7 +191,8 @@ def _load_function(function: object, options: Options) -> Model:
     native = _native.load(saved.graph, False, options)
     model = Model(native, saved.inputs, saved.outputs)
     for name, value in saved.variables.items():
-        if native.describe(_native.VARIABLES, name)[0]:  # else only a call that needs it fails
+        # One that fusel cannot hold is held against only the calls that need it.
+        if native.describe(_native.VARIABLES, name)[0] not in (None, "string"):
             model.variables[name] = value
     return model
 

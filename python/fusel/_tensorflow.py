@@ -1,5 +1,6 @@
 """A concrete `tf.function`, written down as a SavedModel in memory."""
 
+import contextlib
 import importlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -77,11 +78,36 @@ class _GraphWriter:
                 node.op = "Identity"
                 node.input.append(handles[id(captured)])
                 node.ClearField("attr")
-            elif captured.dtype != tf.resource:
-                node.op = "Const"
-                node.ClearField("attr")
-                node.attr["dtype"].type = captured.dtype.as_datatype_enum
-                node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(captured.numpy()))
+            elif captured.dtype == tf.resource:
+                self._copy_table(node, captured)
+            else:
+                self._make_constant(node, captured)
+
+    def _make_constant(self, node: Any, tensor: Any) -> None:
+        node.op = "Const"
+        node.ClearField("attr")
+        node.attr["value"].tensor.CopyFrom(self._tf.make_tensor_proto(tensor.numpy(), tensor.dtype))
+
+    def _copy_table(self, node: Any, handle: Any) -> None:
+        """A handle does not tell its table's types, so those that the graph looks up are tried."""
+        bodies = [self._graph.node, *(function.node_def for function in self._graph.library.function)]
+        lookups = (n for body in bodies for n in body if n.op == "LookupTableFindV2")
+        for keys, values in {(n.attr["Tin"].type, n.attr["Tout"].type) for n in lookups}:
+            with contextlib.suppress(self._tf.errors.OpError):
+                contents = self._tf.raw_ops.LookupTableExportV2(
+                    table_handle=handle, Tkeys=keys, Tvalues=values
+                )
+                break
+        else:
+            return
+        node.op = "MutableHashTableOfTensorsV2"
+        node.ClearField("attr")
+        node.attr["key_dtype"].type, node.attr["value_dtype"].type = keys, values
+        node.attr["value_shape"].shape.CopyFrom(contents.values.shape[1:].as_proto())
+        parts = [self.add(f"{node.name}/contents", "Const", []) for _ in contents]
+        for name, tensor in zip(parts, contents, strict=True):
+            self._make_constant(self._nodes[name], tensor)
+        self.add(f"{node.name}/fill", "LookupTableImportV2", [node.name, *parts])
 
     def _add_variable(self, variable: Any) -> str:
         name = _free_name(_node_name(variable), self.values)

@@ -155,6 +155,30 @@ PyObject *sequence_borrow(PyObject *value, fusel_tensor *tensor) {
     return owners;
 }
 
+/* `listed` is a tuple of bytes or str objects, and a shape. The owner holds it, and the elements. */
+PyObject *strings_borrow(PyObject *listed, fusel_tensor *tensor) {
+    PyObject *items, *shape;
+    if (!PyArg_ParseTuple(listed, "O!O", &PyTuple_Type, &items, &shape)) return NULL;
+    PyObject *type = Py_BuildValue("(sO)", "string", shape);
+    bool ok = type && type_from_python(type, tensor);
+    Py_XDECREF(type);
+    Py_ssize_t count = PyTuple_Size(items);
+    fusel_string *strings = ok ? PyMem_Calloc((size_t)count + 1, sizeof *strings) : NULL;
+    PyObject *capsule = strings ? PyCapsule_New(strings, NULL, free_items) : ok ? PyErr_NoMemory() : NULL;
+    if (!capsule) PyMem_Free(strings);
+    for (Py_ssize_t i = 0, size = 0; capsule && i < count; i++) {
+        PyObject *item = PyTuple_GetItem(items, i);
+        char *data = NULL;
+        if (PyUnicode_Check(item) ? !(data = (char *)PyUnicode_AsUTF8AndSize(item, &size))
+                                  : PyBytes_AsStringAndSize(item, &data, &size) < 0)
+            Py_CLEAR(capsule);
+        else
+            strings[i] = (fusel_string){data, (size_t)size};
+    }
+    tensor->data = strings;
+    return capsule ? Py_BuildValue("(ON)", listed, capsule) : NULL;
+}
+
 PyObject *array_require_writable(PyObject *value, fusel_tensor *tensor) {
     if (!PyArray_Check(value))
         return PyErr_Format(PyExc_TypeError, "an output must be a NumPy array, not a %s",
@@ -212,6 +236,22 @@ static PyObject *list_over(const fusel_tensor *sequence, PyObject *owner) {
     }
     Py_DECREF(owner);
     return list;
+}
+
+PyObject *strings_adopt(const fusel_tensor *tensor, bool as_text) {
+    npy_intp shape[FUSEL_MAX_RANK];
+    for (int axis = 0; axis < tensor->rank; axis++) shape[axis] = tensor->shape[axis];
+    PyObject *array = PyArray_SimpleNew(tensor->rank, shape, NPY_OBJECT);
+    const fusel_string *strings = tensor->data;
+    for (npy_intp i = 0, count = array ? PyArray_SIZE((PyArrayObject *)array) : 0; array && i < count; i++) {
+        PyObject **item = (PyObject **)PyArray_DATA((PyArrayObject *)array) + i;
+        Py_XDECREF(*item);
+        *item = (as_text ? PyUnicode_FromStringAndSize
+                         : PyBytes_FromStringAndSize)(strings[i].data, (Py_ssize_t)strings[i].size);
+        if (!*item) Py_CLEAR(array);
+    }
+    fusel_free(tensor->data);
+    return array;
 }
 
 PyObject *array_adopt(const fusel_tensor *tensor) {

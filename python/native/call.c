@@ -1,6 +1,8 @@
 /* A prepared call that takes a mapping of arrays and gives a dict of new ones. */
 #include "native.h"
 
+#include "runtime/model.h"
+
 typedef struct CallObject {
     PyObject ob_base;
     fusel_call *call;
@@ -101,12 +103,13 @@ static PyObject *borrow_feed(const CallObject *self, Py_ssize_t feed, PyObject *
     if (declared == FUSEL_SEQUENCE) return sequence_borrow(value, tensor);
     /* A masked array's memory is not all of it. */
     bool is_masked = strcmp(Py_TYPE(value)->tp_name, "MaskedArray") == 0;
-    PyObject *owner = is_masked ? Py_NewRef(Py_None) : array_borrow(value, tensor);
+    PyObject *owner =
+        is_masked || declared == FUSEL_STRING ? Py_NewRef(Py_None) : array_borrow(value, tensor);
     if (!owner || (owner != Py_None && (!declared || tensor->dtype == declared))) return owner;
     Py_DECREF(owner);
     PyObject *name = PyTuple_GET_ITEM(self->feeds, feed);
     PyObject *converted = PyObject_CallFunctionObjArgs(self->convert, name, value, NULL);
-    owner = converted ? array_require(converted, tensor) : NULL;
+    owner = converted ? (declared == FUSEL_STRING ? strings_borrow : array_require)(converted, tensor) : NULL;
     Py_XDECREF(converted);
     return owner;
 }
@@ -143,6 +146,13 @@ static bool borrow_outputs(const CallObject *self, PyObject *given, CallTensors 
     return true;
 }
 
+/* ONNX's strings are text, and TensorFlow's are bytes. */
+static PyObject *adopt_output(const CallObject *self, const fusel_tensor *output) {
+    return output->dtype == FUSEL_STRING
+               ? strings_adopt(output, self->model->model->source->dialect == DIALECT_ONNX)
+               : array_adopt(output);
+}
+
 static PyObject *collect_outputs(const CallObject *self, const CallTensors *operands) {
     PyObject *results = PyDict_New();
     for (Py_ssize_t i = 0, at = PyTuple_GET_SIZE(self->feeds); at < operands->borrowed; i++, at++) {
@@ -151,7 +161,8 @@ static PyObject *collect_outputs(const CallObject *self, const CallTensors *oper
             if (is_new) fusel_free(operands->tensors[at].data);
             continue;
         }
-        PyObject *array = is_new ? array_adopt(&operands->tensors[at]) : Py_NewRef(operands->owners[at]);
+        PyObject *array =
+            is_new ? adopt_output(self, &operands->tensors[at]) : Py_NewRef(operands->owners[at]);
         if (!array || PyDict_SetItem(results, PyTuple_GET_ITEM(self->fetches, i), array) < 0)
             Py_CLEAR(results);
         Py_XDECREF(array);

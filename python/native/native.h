@@ -32,6 +32,9 @@ PyObject *array_require_writable(PyObject *value, fusel_tensor *tensor);
 PyObject *sequence_borrow(PyObject *value, fusel_tensor *tensor);
 /* An array, a list of them or None, which takes over the tensor's memory, which came from fusel. On failure
  * that is freed. */
+/* Strings come as `convert` lists them, and go as an array of bytes objects, or `as_text` of str. */
+PyObject *strings_borrow(PyObject *listed, fusel_tensor *tensor);
+PyObject *strings_adopt(const fusel_tensor *tensor, bool as_text);
 PyObject *array_adopt(const fusel_tensor *tensor);
 /* A type is a pair (dtype name, shape), with None for whatever is unknown. */
 bool type_from_python(PyObject *type, fusel_tensor *tensor);

@@ -6,7 +6,7 @@
     [FUSEL_##id] = {name, #stored, sizeof(stored), kind, FUSEL_##computed, {onnx, tensorflow}},
 const DTypeInfo dtype_info[DTYPE_COUNT] = {
     [FUSEL_NO_DTYPE] = {.name = "unknown"},
-    [FUSEL_STRING] = {"string", NULL, sizeof(uint64_t), KIND_STRING, FUSEL_STRING, {-1, -1}},
+    [FUSEL_STRING] = {"string", NULL, sizeof(uint64_t), KIND_STRING, FUSEL_STRING, {8, 7}},
     DTYPES(AS_INFO)};
 
 DType dtype_numbered(Numbering numbering, int64_t number) {

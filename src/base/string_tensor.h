@@ -14,18 +14,20 @@ static inline Bytes string_of(StringHandle handle) {
 }
 
 static inline Bytes string_at(const void *handles, int64_t index) {
-    return string_of(((const StringHandle *)handles)[index]);
+    StringHandle handle;
+    memcpy(&handle, (const StringHandle *)handles + index, sizeof(StringHandle));
+    return string_of(handle);
 }
 
 static inline bool bytes_equal(Bytes a, Bytes b) {
     return a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
 }
 
-/* A copy, with a NUL after it. NULL, with the error set, on failure. */
-static inline StringHandle string_copy(Context *cx, Bytes bytes) {
-    Bytes *copy = context_alloc(cx, sizeof(Bytes) + bytes.size + 1, 1);
-    if (copy) *copy = (Bytes){memcpy(copy + 1, bytes.data, bytes.size), bytes.size};
-    return copy;
-}
+/* These give NULL, with the error set, on failure. A copy has a NUL after it. */
+StringHandle string_copy(Context *cx, Bytes bytes);
+const StringHandle *strings_copy(Context *cx, const Bytes *strings, int64_t count);
+/* Between handles and the elements of the public API. Neither copies the characters. */
+const StringHandle *strings_to_handles(Context *cx, const Bytes *strings, int64_t count);
+Bytes *strings_from_handles(Context *cx, const void *handles, int64_t count);
 
 #endif

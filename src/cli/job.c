@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/string_tensor.h"
 #include "cli/values.h"
 #include "import/npy.h"
 #include "import/signature.h"
@@ -71,6 +72,9 @@ static bool give(Job *job, const char *name, const Tensor *value) {
     if (!map_put(cx, &job->given, port, sizeof *port, job)) return false;
     fusel_tensor tensor = {.data = (void *)value->data, .dtype = value->dtype, .rank = value->shape.rank};
     memcpy(tensor.shape, value->shape.dims, sizeof tensor.shape);
+    if (tensor.dtype == FUSEL_STRING && tensor.data &&
+        !(tensor.data = strings_from_handles(cx, value->data, shape_count(&value->shape))))
+        return false;
     if (!is_variable(port)) return LIST_PUSH(cx, job->feeds, name) && LIST_PUSH(cx, job->inputs, tensor);
     return succeeded(cx, (tensor.data ? fusel_variable_set : variable_assume)(job->model, name, &tensor));
 }

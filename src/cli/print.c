@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/string_tensor.h"
+#include "base/utf8.h"
 #include "graph/primitives.h"
 
 enum { MOST_SHOWN_WHOLE = 1000, SHOWN_AT_EACH_END = 3 };
@@ -31,8 +33,22 @@ static void print_float(DType dtype, Scalar value) {
     fputs(text, stdout);
 }
 
+/* No byte of it can act on a terminal. */
+static void print_string(Bytes string) {
+    putchar('"');
+    while (string.size) {
+        const char *start = string.data;
+        int32_t character = take_character(&string);
+        bool is_plain = character >= ' ' && character != '"' && character != '\\' &&
+                        (character < 0x7f || character > 0x9f);
+        for (; start < string.data; start++) printf(is_plain ? "%c" : "\\x%02x", (unsigned char)*start);
+    }
+    putchar('"');
+}
+
 static void print_scalar(DType dtype, Scalar value) {
     switch (dtype_info[dtype].kind) {
+    case KIND_STRING: print_string(string_at(&value, 0)); break;
     case KIND_BOOL: fputs(value.bits ? "true" : "false", stdout); break;
     case KIND_SIGNED: printf("%" PRId64, scalar_to_int(dtype, value)); break;
     case KIND_UNSIGNED: printf("%" PRIu64, value.bits); break;

@@ -2,6 +2,7 @@
 #include <ctype.h>
 
 #include "base/map.h"
+#include "base/string_tensor.h"
 #include "base/text.h"
 #include "base/thread_state.h"
 #include "cli/interrupt.h"
@@ -49,11 +50,20 @@ static const char **output_paths(const Job *job) {
     return paths;
 }
 
+/* It has no elements on failure. */
+static Tensor output_tensor(const Job *job, int number) {
+    Tensor output = tensor_from_public(&job->outputs[number]);
+    if (output.dtype == FUSEL_STRING &&
+        !(output.data = strings_to_handles(job->cx, output.data, shape_count(&output.shape))))
+        output.shape = (Shape){1, {0}};
+    return output;
+}
+
 static bool prepare_files(const Job *job, const char *const *paths, PendingFile **files,
                           const volatile int *interrupt) {
     OWN_THREAD_STATE(interrupt);
     for (int i = 0; i < job->fetches.count; i++) {
-        Tensor output = tensor_from_public(&job->outputs[i]);
+        Tensor output = output_tensor(job, i);
         /* Again, since a path such as new/../x.npy leads somewhere only once its folder is made. */
         files[i] = spares_inputs(job, paths[i]) ? npy_prepare(job->cx, paths[i], &output) : NULL;
         if (!files[i]) return false;
@@ -77,7 +87,7 @@ static bool save_outputs(const Job *job, const char *const *paths, const volatil
 
 static void print_outputs(const Job *job) {
     for (int i = 0; i < job->fetches.count; i++) {
-        Tensor output = tensor_from_public(&job->outputs[i]);
+        Tensor output = output_tensor(job, i);
         print_type(job->fetches.items[i], &output);
         print_values(&output);
     }

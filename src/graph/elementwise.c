@@ -83,6 +83,9 @@ static Node *elementwise(Graph *graph, Prim prim, DType dtype, Node **operands) 
 
 Node *graph_cast(Graph *graph, Node *x, DType dtype) {
     if (!x || x->dtype == dtype) return x;
+    if (x->dtype == FUSEL_STRING || dtype == FUSEL_STRING)
+        return graph_fail(graph, FUSEL_UNSUPPORTED, "cannot convert %s to %s", dtype_name(x->dtype),
+                          dtype_name(dtype));
     if (x->prim == PRIM_CAST && x->inputs[0]->dtype == dtype && x->dtype == dtype_info[dtype].computed_as)
         return x->inputs[0];
     return elementwise(graph, PRIM_CAST, dtype, &x);

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 
 #include "base/numbers.h"
+#include "base/string_tensor.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "import/format.h"
 #include "import/proto/text_scanner.h"
 
@@ -14,6 +16,7 @@ typedef struct Header {
     DType dtype;
     Shape shape;
     bool big_endian, column_major;
+    int64_t width, unit; /* of strings: the characters in each, and the bytes in a character */
 } Header;
 
 /* "f4", "b1"... */
@@ -27,6 +30,18 @@ static void type_code(DType dtype, char code[3]) {
 
 /* The header is a Python dictionary, whose tokens the protobuf scanner reads as well. */
 
+/* "S12" or "U12" */
+static bool parse_string_code(Bytes code, Header *header) {
+    if (code.size < 2 || code.size > 10 || (*code.data != 'S' && *code.data != 'U')) return false;
+    for (size_t i = 1; i < code.size; i++) {
+        if (code.data[i] < '0' || code.data[i] > '9') return false;
+        header->width = header->width * 10 + code.data[i] - '0';
+    }
+    header->dtype = FUSEL_STRING;
+    header->unit = *code.data == 'S' ? 1 : 4;
+    return header->width > 0;
+}
+
 static bool parse_dtype(Scanner *scanner, Header *header) {
     Error *error = scanner->cx->error;
     if (scan_peek(scanner) == '[')
@@ -35,14 +50,17 @@ static bool parse_dtype(Scanner *scanner, Header *header) {
     if (!scan_string(scanner, &text)) return false;
     header->big_endian = bytes_start_with(text, ">");
     size_t has_order = text.size && strchr("<>|=", text.data[0]);
+    header->width = 0;
+    if (parse_string_code((Bytes){text.data + has_order, text.size - has_order}, header)) return true;
     for (header->dtype = FUSEL_BOOL; header->dtype < FUSEL_STRING; header->dtype++) {
         char code[3];
         type_code(header->dtype, code);
         if (bytes_are((Bytes){text.data + has_order, text.size - has_order}, code)) return true;
     }
-    return error_set(error, FUSEL_UNSUPPORTED,
-                     "its dtype '%.*s' is not bool, an integer or a float of up to 64 bits",
-                     (int)MIN(text.size, 40), text.data);
+    return error_set(
+        error, FUSEL_UNSUPPORTED,
+        "its dtype '%.*s' is not bool, an integer, a float of up to 64 bits, or text of a fixed width",
+        (int)MIN(text.size, 40), text.data);
 }
 
 static bool parse_order(Scanner *scanner, Header *header) {
@@ -123,28 +141,54 @@ static int64_t next_column_major(const Shape *shape, const int64_t *strides, int
     return at;
 }
 
+/* NumPy fills a string up with NULs. Characters of four bytes become UTF-8. */
+static StringHandle read_string(Text *text, const Header *header, const char *source) {
+    size_t size = 0;
+    text->length = 0;
+    for (int64_t i = 0; i < header->width; i++) {
+        uint32_t character = (uint8_t)source[i];
+        if (header->unit > 1) memcpy(&character, source + i * header->unit, sizeof character);
+        if (header->unit > 1 && header->big_endian) character = __builtin_bswap32(character);
+        if (!is_character(character))
+            error_set(text->cx->error, FUSEL_INVALID, "a string is not valid Unicode");
+        if (header->unit > 1) put_character(text, character);
+        if (character) size = header->unit > 1 ? text->length : (size_t)i + 1;
+    }
+    return size && context_ok(text->cx)
+               ? string_copy(text->cx, (Bytes){header->unit > 1 ? text->data : source, size})
+               : NULL;
+}
+
 static const void *rearrange(Context *cx, const Header *header, const char *source, int64_t count) {
     DType dtype = header->dtype;
     void *data = context_alloc(cx, (size_t)count, (size_t)dtype_size(dtype));
+    Text text = {.cx = cx};
     int64_t strides[MAX_RANK] = {1}, index[MAX_RANK] = {0};
     for (int axis = 1; axis < header->shape.rank; axis++)
         strides[axis] = strides[axis - 1] * header->shape.dims[axis - 1];
     for (int64_t i = 0, at = 0; data && i < count; i++) {
-        Scalar value = scalar_load(dtype, source, at);
-        if (header->big_endian) value.bits = __builtin_bswap64(value.bits) >> (64 - 8 * dtype_size(dtype));
+        Scalar value =
+            dtype == FUSEL_STRING
+                ? (Scalar){(uintptr_t)read_string(&text, header, source + at * header->width * header->unit)}
+                : scalar_load(dtype, source, at);
+        if (header->big_endian && dtype != FUSEL_STRING)
+            value.bits = __builtin_bswap64(value.bits) >> (64 - 8 * dtype_size(dtype));
         if (dtype == FUSEL_BOOL) value.bits = value.bits != 0;
         scalar_store(dtype, data, i, value);
         at = header->column_major ? next_column_major(&header->shape, strides, index, at) : at + 1;
     }
-    return data;
+    return context_ok(cx) ? data : NULL;
 }
 
 bool npy_parse(Context *cx, const File *file, Tensor *tensor) {
     Bytes rest = file->bytes;
     Header header = {0};
     if (!take_header(cx, &rest, &header)) return false;
-    int64_t count = shape_count(&header.shape), bytes = count * dtype_size(header.dtype);
-    if (count < 0)
+    int64_t count = shape_count(&header.shape), bytes = 0;
+    if (count < 0 || __builtin_mul_overflow(count,
+                                            header.dtype == FUSEL_STRING ? header.width * header.unit
+                                                                         : dtype_size(header.dtype),
+                                            &bytes))
         return error_set(cx->error, FUSEL_INVALID, "its shape %s is too large",
                          shape_text(&header.shape).text);
     if (rest.size < (size_t)bytes)
@@ -152,7 +196,8 @@ bool npy_parse(Context *cx, const File *file, Tensor *tensor) {
                          "it is cut short: %s %s takes %" PRId64 " bytes, and %zu are there",
                          dtype_name(header.dtype), shape_text(&header.shape).text, bytes, rest.size);
     *tensor = (Tensor){.dtype = header.dtype, .shape = header.shape};
-    if (header.big_endian || header.column_major || header.dtype == FUSEL_BOOL)
+    if (header.big_endian || header.column_major || header.dtype == FUSEL_BOOL ||
+        header.dtype == FUSEL_STRING)
         tensor->data = rearrange(cx, &header, rest.data, count);
     else
         tensor->data =
@@ -165,12 +210,33 @@ bool npy_read(Context *cx, const char *path, Tensor *tensor) {
     return file_read(cx, path, &file) && (npy_parse(cx, &file, tensor) || error_prefix(cx->error, path));
 }
 
-PendingFile *npy_prepare(Context *cx, const char *path, const Tensor *tensor) {
+/* Begins the header, and gives the elements as the file holds them. */
+static Bytes lay_out(Text *header, const char *path, const Tensor *tensor) {
+    size_t count = (size_t)shape_count(&tensor->shape), width = 1;
     char code[3];
-    type_code(tensor->dtype, code);
+    if (tensor->dtype != FUSEL_STRING) {
+        type_code(tensor->dtype, code);
+        text_print(header, "{'descr': '%c%s'", dtype_size(tensor->dtype) == 1 ? '|' : '<', code);
+        return (Bytes){tensor->data, count * (size_t)dtype_size(tensor->dtype)};
+    }
+    for (size_t i = 0; i < count; i++) {
+        Bytes string = string_at(tensor->data, (int64_t)i);
+        width = MAX(width, string.size);
+        if (string.size && !string.data[string.size - 1])
+            error_set(header->cx->error, FUSEL_UNSUPPORTED,
+                      "%s: a .npy file cannot hold a string that ends with a NUL", path);
+    }
+    text_print(header, "{'descr': '|S%zu'", width);
+    char *padded = context_alloc(header->cx, count, width);
+    for (int64_t i = 0; padded && i < (int64_t)count; i++)
+        memcpy(padded + (size_t)i * width, string_at(tensor->data, i).data, string_at(tensor->data, i).size);
+    return (Bytes){padded, count * width};
+}
+
+PendingFile *npy_prepare(Context *cx, const char *path, const Tensor *tensor) {
     Text header = {.cx = cx};
-    text_print(&header, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-               dtype_size(tensor->dtype) == 1 ? '|' : '<', code);
+    Bytes elements = lay_out(&header, path, tensor);
+    text_put(&header, ", 'fortran_order': False, 'shape': (");
     for (int axis = 0; axis < tensor->shape.rank; axis++)
         text_print(&header, "%s%" PRId64, axis ? ", " : "", tensor->shape.dims[axis]);
     text_put(&header, tensor->shape.rank == 1 ? ",), }" : "), }");
@@ -182,7 +248,7 @@ PendingFile *npy_prepare(Context *cx, const char *path, const Tensor *tensor) {
         {MAGIC "\1\0", MAGIC_SIZE + VERSION_SIZE},
         {(const char *)&length, sizeof length},
         {header.data, header.length},
-        {tensor->data, (size_t)(shape_count(&tensor->shape) * dtype_size(tensor->dtype))},
+        elements,
     };
     return context_ok(cx) ? file_prepare(cx, path, parts, COUNT_OF(parts)) : NULL;
 }

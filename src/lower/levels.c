@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "lower/hosted.h"
 #include "ops/control.h"
 
 enum {
@@ -48,8 +49,9 @@ typedef struct Leveller {
     Levels *levels;
     const NodeStep *steps;
     const Wire *wires;
-    Nature *natures; /* by value */
-    Inside *insides; /* by step */
+    Nature *natures;    /* by value */
+    Inside *insides;    /* by step */
+    const bool *hosted; /* by step */
     Map histories;
     bool cuts_for_counts;
     int guards_left;
@@ -158,23 +160,10 @@ static Duty maker_duty(const Leveller *leveller, int value) {
     return maker == NO_STEP ? DUTY_NONE : leveller->levels->steps[maker].duty;
 }
 
-/* An operator that can do either runs on the host when that spares a segment between host operators. */
-static bool prefers_host(const Leveller *leveller, const NodeStep *step) {
-    bool follows_host = false;
-    for (int i = 0; i < step->operand_count; i++) {
-        int value = source_of(leveller, step, i);
-        Duty duty = value == NO_VALUE ? DUTY_NONE : maker_duty(leveller, value);
-        if (duty == DUTY_SEGMENT ||
-            (duty == DUTY_REPEATED && !is_literal(&leveller->steps[leveller->levels->makers[value]])))
-            return false;
-        follows_host |= duty == DUTY_HOST && leveller->steps[leveller->levels->makers[value]].node->op->run;
-    }
-    return follows_host;
-}
-
 static bool is_surely_tensor(const Leveller *leveller, int value) {
     const PartialType *type = wire_type(&leveller->wires[value]);
     Duty duty = maker_duty(leveller, value);
+    if (type->dtype == FUSEL_STRING) return false; /* not one that a kernel takes */
     if (duty == DUTY_SEGMENT || duty == DUTY_REPEATED) return true;
     return !type_is_container(type) && (type->dtype || leveller->levels->makers[value] == NO_STEP);
 }
@@ -211,8 +200,7 @@ static Duty choose_duty(Leveller *leveller, int number, Nature joint) {
     if (is_literal(step)) return DUTY_REPEATED;
     if (only_passes_on(leveller, step)) return DUTY_NONE;
     if (op->flags & OP_BRANCHES) return becomes_guard(leveller, number) ? DUTY_SEGMENT : DUTY_HOST;
-    if (!op->lower || (op->run && leveller->cuts_for_counts && prefers_host(leveller, step)))
-        return DUTY_HOST;
+    if (!op->lower || (leveller->hosted[number] && leveller->cuts_for_counts)) return DUTY_HOST;
     bool is_read = false;
     for (int i = 0; i < step->node->output_count; i++)
         is_read |= leveller->natures[step->first_output + i].is_read;
@@ -321,6 +309,10 @@ static bool place_late(Leveller *leveller) {
     return true;
 }
 
+static bool stays_on_host(const Wire *wire) {
+    return type_is_container(wire_type(wire)) || wire_type(wire)->dtype == FUSEL_STRING;
+}
+
 static void describe_edge(Leveller *leveller) {
     Levels *levels = leveller->levels;
     const Selection *selection = levels->selection;
@@ -329,9 +321,12 @@ static void describe_edge(Leveller *leveller) {
         levels->makers[i] = NO_STEP;
         levels->sources[i] = i;
         leveller->natures[i] = (Nature){true, !is_small(&leveller->wires[i]), .bulk_level = NO_LEVEL};
-        levels->is_cut |= type_is_container(wire_type(&leveller->wires[i]));
+        levels->is_cut |= stays_on_host(&leveller->wires[i]);
     }
-    for (int i = 0; i < selection->fetches.count; i++) leveller->natures[wiring->fetches[i]].is_read = true;
+    for (int i = 0; i < selection->fetches.count; i++) {
+        leveller->natures[wiring->fetches[i]].is_read = true;
+        levels->is_cut |= wire_type(&leveller->wires[wiring->fetches[i]])->dtype == FUSEL_STRING;
+    }
     for (int i = 0; i < wiring->steps.count; i++) {
         const NodeStep *step = &leveller->steps[i];
         for (int k = 0; k < step->operand_count; k++)
@@ -362,6 +357,7 @@ bool find_levels(Context *cx, const Selection *selection, CutRule rule, Levels *
                          .wires = wiring->wires.items,
                          .natures = NEW_ARRAY(cx, Nature, wiring->wires.count),
                          .insides = NEW_ARRAY(cx, Inside, wiring->steps.count),
+                         .hosted = choose_hosted(cx, selection),
                          .cuts_for_counts = rule == CUT_TO_RUN && !feed_writer,
                          .guards_left = rule == CUT_TO_RUN ? MOST_GUARDED_CONDITIONS : 0};
     if (!context_ok(cx)) return false;

@@ -57,6 +57,9 @@ enum {
     OP_BRANCHES = 1 << 19,         /* these three have no `lower`; see control.h */
     OP_LOOPS = 1 << 20,
     OP_PARAMETER = 1 << 21,
+    OP_FOLLOWS_HOST =
+        1 << 24, /* with a host operator's result it runs on the host, whatever its other operands */
+    OP_FILLS_TABLE = 1 << 25, /* it runs when the model is loaded */
 };
 
 typedef struct Operator {
@@ -79,8 +82,8 @@ typedef struct Operator {
     /* Bit i: the value of input i decides a shape or where a slice starts. If bulk work gives that value, the
      * call is cut there. */
     unsigned reads;
-    /* Makes it a host operator. With a `lower` too, it runs on the host only where an operand comes from a
-     * host operator, and none from a kernel. */
+    /* Makes it a host operator. With a `lower` too, it runs on the host only beside host operators (see
+     * lower/hosted.c), and may decline a case by giving false with no error. */
     HostRun *run;
     const struct Recurrence *recurrence; /* makes it a loop; see control.h */
     const struct Prelude *prelude;

@@ -43,7 +43,7 @@ static bool make_ready(fusel_model *model) {
     PassSet disabled = model->options.disabled | (source->saved ? 1U << PASS_FOLD : 0);
     if (!context_ok(&model->cx) || !model_check(source, disabled) || !add_variables(model)) return false;
     model->weights = weight_cache_new(&model->error);
-    if (!model->weights || (source->saved && !(model_restore(model) && steady_begin(model)))) return false;
+    if (!model->weights || !model_restore(model) || (source->saved && !steady_begin(model))) return false;
     if (signature) signature_adopt(source, signature);
     return add_signatures(model);
 }

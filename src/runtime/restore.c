@@ -1,8 +1,10 @@
 #include "runtime/restore.h"
 
 #include "base/machine.h"
+#include "import/tensorflow/links.h"
 #include "import/tensorflow/saved_model.h"
 #include "lower/driver.h"
+#include "ops/text/table.h"
 #include "runtime/storage.h"
 
 /* One of a type that fusel lacks stays without a value, which only the calls that need it mind. */
@@ -30,12 +32,23 @@ static bool restore_variable(fusel_model *model, Checkpoint *checkpoint, const S
            LIST_PUSH(&model->cx, model->stored, source);
 }
 
+/* One that fusel does not support is held against the calls that need it. */
+static bool restore_table(fusel_model *model, Checkpoint *checkpoint, const StoredTable *stored) {
+    Tensor keys, values;
+    return !stored->node->prepared || (checkpoint_peek(checkpoint, stored->names[0], &keys) &&
+                                       checkpoint_peek(checkpoint, stored->names[1], &values) &&
+                                       table_fill((Table *)stored->node->prepared, &keys, &values,
+                                                  &stored->node->origin, &model->error));
+}
+
 static bool read_checkpoint(Context *scratch, fusel_model *model) {
     const SavedModel *saved = model->source->saved;
     Checkpoint *checkpoint = checkpoint_open(scratch, saved->checkpoint);
     int64_t bytes = 0;
     for (int i = 0; checkpoint && i < saved->variables.count; i++)
         if (!restore_variable(model, checkpoint, &saved->variables.items[i], &bytes)) return false;
+    for (int i = 0; checkpoint && i < saved->tables.count; i++)
+        if (!restore_table(model, checkpoint, &saved->tables.items[i])) return false;
     return checkpoint && checkpoint_keep_unread(checkpoint, &model->cx, &model->unread_entries);
 }
 
@@ -49,41 +62,51 @@ static fusel_status run_targets(fusel_model *model, const char *const *targets) 
 }
 
 /* An initialiser may hold steps that fusel cannot run and that no signature needs. What such a step would set
- * is left without a value. */
-static fusel_status run_each(fusel_model *model, const ModelNode *const *steps, int count) {
+ * is left without a value. So is the table of a step that nobody has asked for, whatever stops it. */
+static fusel_status run_each(fusel_model *model, ModelNode *const *steps, int count, bool asked_for) {
     for (int i = 0; i < count; i++) {
         fusel_status status = run_targets(model, (const char *[]){steps[i]->origin.name, NULL});
-        int index = model_variable_index(steps[i]->inputs[0].node);
-        if (status && (status != FUSEL_UNSUPPORTED || index < 0)) return status;
-        if (status) variable_replace(&model->variables[index], &(Region){0}, false);
+        if (status && status != FUSEL_UNSUPPORTED && (asked_for || status != FUSEL_INVALID)) return status;
+        const ModelNode *target = tf_origin_of(steps[i], 0).node;
+        int index = target ? model_variable_index(target) : -1;
+        if (status && index >= 0) variable_replace(&model->variables[index], &(Region){0}, false);
     }
     return FUSEL_OK;
 }
 
-static bool initialise(Context *scratch, fusel_model *model) {
+/* Runs the steps of the initialiser that set variables or tables. With none, runs all that fill tables. */
+static bool initialise(Context *scratch, fusel_model *model, ModelNode *initialiser) {
     const Model *source = model->source;
     bool *needed = NEW_ARRAY(scratch, bool, source->nodes.count);
     ModelNode **steps = NEW_ARRAY(scratch, ModelNode *, source->nodes.count);
     const char **names = NEW_ARRAY(scratch, const char *, source->nodes.count + 1);
     if (!context_ok(scratch)) return false;
-    model_mark_needed(source->saved->initialiser, needed, steps);
+    if (initialiser) model_mark_needed(initialiser, needed, steps);
     int count = 0;
     for (int i = 0; i < source->nodes.count; i++) {
         ModelNode *node = source->nodes.items[i];
-        if (!needed[i] || !node->op || !node->op->writes || !node->input_count) continue;
+        bool fills = node_has_flag(node, OP_FILLS_TABLE), writes = node->op && node->op->writes;
+        if (node->within || (initialiser ? !needed[i] || !(fills || writes) : !fills)) continue;
         steps[count] = node;
         names[count++] = node->origin.name;
     }
     fusel_status status = count ? run_targets(model, names) : FUSEL_OK;
-    if (status == FUSEL_UNSUPPORTED) status = run_each(model, (const ModelNode *const *)steps, count);
-    return !status || error_set(&model->error, status, "%s", fusel_error());
+    if (status == FUSEL_UNSUPPORTED || status == FUSEL_INVALID)
+        status = run_each(model, steps, count, initialiser != NULL);
+    /* The path is put before the message once more. */
+    return !status ||
+           error_set(&model->error, status, "%s",
+                     fusel_error() + (source->path && strstr(fusel_error(), source->path) == fusel_error()
+                                          ? strlen(source->path) + 2
+                                          : 0));
 }
 
 bool model_restore(fusel_model *model) {
     const SavedModel *saved = model->source->saved;
     Context scratch = {.error = &model->error};
-    bool ok = (!saved->checkpoint || read_checkpoint(&scratch, model)) &&
-              (!saved->initialiser || initialise(&scratch, model));
+    bool ok = model->source->dialect == DIALECT_ONNX ||
+              ((!saved || !saved->checkpoint || read_checkpoint(&scratch, model)) &&
+               initialise(&scratch, model, saved ? saved->initialiser : NULL));
     context_release(&scratch);
     return ok;
 }

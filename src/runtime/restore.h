@@ -1,4 +1,4 @@
-/* Giving a SavedModel's variables their first values. */
+/* Giving a TensorFlow model's variables and tables their first values. */
 #ifndef FUSEL_RUNTIME_RESTORE_H
 #define FUSEL_RUNTIME_RESTORE_H
 

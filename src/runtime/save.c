@@ -19,13 +19,17 @@ static bool take_value(Context *cx, const fusel_model *model, int index, Tensor 
     return tensor->data && storage_transfer(&copy, &value, cx->error);
 }
 
+static bool has_checkpoint(const fusel_model *model) {
+    return model->source->saved && model->source->saved->checkpoint;
+}
+
 /* Variables that came from a checkpoint go back to their places in it. Others are stored by their names. */
 static bool write_variables(Context *cx, const fusel_model *model, const char *prefix) {
     const NamedPorts *variables = &model->source->variables;
-    int count = model->stored.count ? model->stored.count : variables->count;
+    int count = has_checkpoint(model) ? model->stored.count : variables->count;
     StoredTensor *tensors = NEW_ARRAY(cx, StoredTensor, count);
     for (int i = 0; tensors && i < count; i++) {
-        const StoredVariable *stored = model->stored.count ? model->stored.items[i] : NULL;
+        const StoredVariable *stored = has_checkpoint(model) ? model->stored.items[i] : NULL;
         tensors[i].stored =
             stored ? &stored->stored
                    : context_copy(cx, &(StoredAs){.name = variables->items[i].name}, 1, sizeof(StoredAs));
@@ -38,7 +42,7 @@ static bool write_variables(Context *cx, const fusel_model *model, const char *p
 static const char *choose_prefix(Context *cx, const fusel_model *model, const char *path) {
     const char *graph = saved_model_graph_path(cx, path);
     struct stat status;
-    if (graph && model->stored.count) return saved_model_checkpoint(cx, graph);
+    if (graph && has_checkpoint(model)) return saved_model_checkpoint(cx, graph);
     if (graph)
         error_set(cx->error, FUSEL_INVALID,
                   "%s is a SavedModel, but these variables did not come from one's checkpoint", path);

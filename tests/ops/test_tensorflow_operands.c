@@ -7,9 +7,10 @@
 #include "ops/operator.h"
 #include "support/testing.h"
 
-enum { TRIALS = 40, MOST_OPERANDS = 10, MOST_ELEMENTS = 256 };
+enum { TRIALS = 40, MOST_OPERANDS = 11, MOST_ELEMENTS = 256 };
 
-static const char *const operand_names[MOST_OPERANDS] = {"a", "b", "c", "d", "e", "f", "g", "h", "i", "j"};
+static const char *const operand_names[MOST_OPERANDS] = {"a", "b", "c", "d", "e", "f",
+                                                         "g", "h", "i", "j", "k"};
 
 static int64_t draw_number(Random *random) {
     static const int64_t extremes[] = {INT64_MIN, INT64_MAX, -7};
@@ -66,8 +67,8 @@ static void draw_attributes(Random *random, fusel_builder *builder) {
 static fusel_model *draw_model(Random *random, const Operator *op, fusel_tensor *operands,
                                const char **feeds) {
     static uint64_t elements[MOST_OPERANDS][MOST_ELEMENTS];
-    int count =
-        (int)random_between(random, op->min_inputs, op->max_inputs == ANY_NUMBER ? 4 : op->max_inputs);
+    int count = (int)random_between(random, op->min_inputs,
+                                    op->max_inputs == ANY_NUMBER ? MAX(op->min_inputs, 4) : op->max_inputs);
     const char *inputs[MOST_OPERANDS + 1] = {0};
     bool fed = op->writes || random_one_in(random, 2);
     fusel_builder *builder;

@@ -6,9 +6,10 @@ PROTO_SCHEMA(OnnxEntry, PROTO_FIELD(OnnxEntry, key, 1), PROTO_FIELD(OnnxEntry, v
 
 PROTO_SCHEMA(OnnxTensor, PROTO_FIELD(OnnxTensor, dims, 1), PROTO_FIELD(OnnxTensor, data_type, 2),
              PROTO_FIELD(OnnxTensor, segment, ONNX_SEGMENT_FIELD), PROTO_FIELD(OnnxTensor, float_data, 4),
-             PROTO_FIELD(OnnxTensor, int32_data, 5), PROTO_FIELD(OnnxTensor, int64_data, 7),
-             PROTO_FIELD(OnnxTensor, name, 8), PROTO_FIELD(OnnxTensor, raw_data, ONNX_RAW_DATA_FIELD),
-             PROTO_FIELD(OnnxTensor, double_data, 10), PROTO_FIELD(OnnxTensor, uint64_data, 11),
+             PROTO_FIELD(OnnxTensor, int32_data, 5), PROTO_FIELD(OnnxTensor, string_data, 6),
+             PROTO_FIELD(OnnxTensor, int64_data, 7), PROTO_FIELD(OnnxTensor, name, 8),
+             PROTO_FIELD(OnnxTensor, raw_data, ONNX_RAW_DATA_FIELD), PROTO_FIELD(OnnxTensor, double_data, 10),
+             PROTO_FIELD(OnnxTensor, uint64_data, 11),
              PROTO_MESSAGES(OnnxTensor, external_data, 13, OnnxEntry),
              PROTO_FIELD(OnnxTensor, data_location, 14));
 

@@ -19,6 +19,7 @@ typedef struct OnnxTensor {
     int64_t data_type, data_location;
     Bytes raw_data, segment;
     ProtoFloats float_data;
+    ProtoBytesList string_data;
     ProtoDoubles double_data;
     ProtoInts int32_data, int64_data, uint64_data;
     LIST(OnnxEntry *) external_data;

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/string_tensor.h"
+
 /* TensorProto.DataType, by number. */
 static const char *const data_types[] = {
     "undefined", "float",      "uint8",      "int8",         "uint16",         "int16",      "int32",
@@ -97,6 +99,10 @@ static const void *narrowed(Context *cx, ProtoInts values, DType dtype) {
 
 static const void *typed_elements(Context *cx, const OnnxTensor *source, DType dtype, int64_t count) {
     if (count == 0) return &no_elements;
+    if (dtype == FUSEL_STRING)
+        return has_count(cx, source->string_data.count, count)
+                   ? strings_copy(cx, source->string_data.items, count)
+                   : NULL;
     if (dtype == FUSEL_FLOAT32)
         return has_count(cx, source->float_data.count, count) ? source->float_data.items : NULL;
     if (dtype == FUSEL_FLOAT64)
@@ -119,6 +125,8 @@ bool onnx_tensor(OnnxStorage *storage, const OnnxTensor *source, Attribute *attr
     int64_t count = shape_count(&tensor.shape);
     if (count < 0) return error_set(cx->error, FUSEL_INVALID, "its shape is negative or too large");
     bool raw = source->data_location == ONNX_EXTERNAL || source->raw_data.size > 0;
+    if (raw && tensor.dtype == FUSEL_STRING)
+        return error_set(cx->error, FUSEL_INVALID, "has strings as raw data");
     tensor.data = raw ? onnx_raw_elements(storage, source, tensor.dtype, count)
                       : typed_elements(cx, source, tensor.dtype, count);
     return tensor.data && set_list(cx, ATTRIBUTE_TENSOR, &tensor, 1, sizeof tensor, attribute);

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "base/string_tensor.h"
 #include "import/proto/wire.h"
 
 #define INVALID(converter, ...) \
@@ -104,31 +103,33 @@ static const void *read_listed(TfConverter *converter, Listed listed, const Tens
     return NULL;
 }
 
-/* As content, strings are their lengths and then their characters. */
-static bool list_strings(TfConverter *converter, const TfTensor *source, int64_t count, Listed *listed) {
-    Bytes lengths = source->tensor_content, rest = lengths;
+const StringHandle *tf_unpack_strings(Context *cx, Bytes packed, int64_t count, size_t gap) {
+    Bytes rest = packed;
     uint64_t length = 0;
-    bool whole = true;
-    for (int64_t i = 0; lengths.size && whole && i < count; i++) whole = wire_take_varint(&rest, &length);
-    if (!lengths.size) count = source->string_val.count;
-    StringHandle *handles = whole ? NEW_ARRAY(converter->cx, StringHandle, count) : NULL;
-    for (int64_t i = 0; handles && whole && i < count; i++) {
-        Bytes string = source->tensor_content.size ? rest : source->string_val.items[i];
-        if (wire_take_varint(&lengths, &length)) {
-            whole = length <= rest.size;
-            string.size = MIN(length, rest.size);
-            rest = (Bytes){rest.data + string.size, rest.size - string.size};
-        }
-        handles[i] = string_copy(converter->cx, string);
+    for (int64_t i = 0; i < count; i++)
+        if (!wire_take_varint(&rest, &length)) return NULL;
+    StringHandle *handles = NEW_ARRAY(cx, StringHandle, count);
+    for (int64_t i = 0; handles && i < count; i++, gap += length) {
+        wire_take_varint(&packed, &length);
+        if (gap > rest.size || length > rest.size - gap ||
+            !(handles[i] = string_copy(cx, (Bytes){rest.data + gap, length})))
+            return NULL;
     }
-    *listed = (Listed){handles, count, sizeof(StringHandle)};
-    return (whole || INVALID(converter, "a tensor of strings is cut short")) && context_ok(converter->cx);
+    return handles;
+}
+
+static bool list_strings(TfConverter *converter, const TfTensor *source, int64_t count, Listed *listed) {
+    Bytes content = source->tensor_content;
+    if (!content.size) count = source->string_val.count;
+    *listed = (Listed){content.size ? tf_unpack_strings(converter->cx, content, count, 0)
+                                    : strings_copy(converter->cx, source->string_val.items, count),
+                       count, sizeof(StringHandle)};
+    return listed->items || INVALID(converter, "a tensor of strings is cut short");
 }
 
 static bool convert_tensor(TfConverter *converter, const TfTensor *source, Attribute *attribute) {
     TfDType type = tf_dtype(source->dtype);
     if (!source->dtype) return INVALID(converter, "a tensor has no dtype");
-    if (source->dtype == TF_STRING) type.dtype = FUSEL_STRING;
     if (!type.dtype) return mark_unsupported(converter, attribute, type.name);
     if (!rank_fits(source->tensor_shape)) return mark_rank_unsupported(converter, attribute);
     Tensor *tensor = NEW(converter->cx, Tensor);

@@ -2,6 +2,7 @@
 #ifndef FUSEL_IMPORT_TENSORFLOW_ATTRIBUTE_H
 #define FUSEL_IMPORT_TENSORFLOW_ATTRIBUTE_H
 
+#include "base/string_tensor.h"
 #include "import/tensorflow/schema.h"
 
 typedef struct TfConverter {
@@ -13,5 +14,8 @@ typedef struct TfConverter {
 
 /* Sets all but the attribute's name. */
 bool tf_convert_attribute(TfConverter *converter, TfValue *value, Attribute *attribute);
+/* Strings that are packed as their lengths, `gap` other bytes, and their characters. NULL if they are cut
+ * short, which sets no error. */
+const StringHandle *tf_unpack_strings(Context *cx, Bytes packed, int64_t count, size_t gap);
 
 #endif

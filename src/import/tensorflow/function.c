@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "import/tensorflow/results.h"
+
 static bool starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
@@ -69,40 +71,12 @@ bool functions_index(Context *cx, const TfLibrary *library, Map *functions) {
     return true;
 }
 
-/* A body names results instead of numbering them. These operators have more than one name; every other
- * one that fusel runs has a single result, or a single list of them. */
-static const struct {
-    const char *op_prefix;
-    const char *results[7];
-} named_results[] = {
-    {"BroadcastGradientArgs", {"r0", "r1"}},
-    {"FusedBatchNormGrad", {"x_backprop", "scale_backprop", "offset_backprop"}},
-    {"FusedBatchNorm",
-     {"y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2", "reserve_space_3"}},
-    {"Merge", {"output", "value_index"}},
-    {"NonMaxSuppressionV4", {"selected_indices", "valid_outputs"}},
-    {"SoftmaxCrossEntropyWithLogits", {"loss", "backprop"}},
-    {"SparseSoftmaxCrossEntropyWithLogits", {"loss", "backprop"}},
-    {"Switch", {"output_false", "output_true"}},
-    {"TensorArrayConcat", {"value", "lengths"}},
-    {"TensorArrayV3", {"handle", "flow"}},
-    {"TensorListConcat", {"tensor", "lengths"}},
-    {"TensorListPopBack", {"output_handle", "tensor"}},
-    {"TopK", {"values", "indices"}},
-    {"Unique", {"y", "idx", "count"}},
-};
-
 /* The number of the first tensor of a node's named result. */
-static int result_position(const Map *functions, const char *op, Bytes result) {
-    const Function *callee = map_get(functions, op, strlen(op));
+static int result_position(const Map *functions, const TfNode *node, Bytes result) {
+    const Function *callee = map_get(functions, node->op, strlen(node->op));
     TfArgument **place = callee ? map_get(&callee->results, result.data, result.size) : NULL;
     if (place) return (int)(place - callee->signature->output_arg.items);
-    for (int row = 0; row < COUNT_OF(named_results); row++) {
-        if (!starts_with(op, named_results[row].op_prefix)) continue;
-        for (int i = 0; named_results[row].results[i]; i++)
-            if (bytes_are(result, named_results[row].results[i])) return i;
-    }
-    return 0;
+    return tf_result_position(node, result);
 }
 
 bool function_find(const Function *function, const Map *functions, const char *name, BodyTensor *tensor) {
@@ -122,6 +96,6 @@ bool function_find(const Function *function, const Map *functions, const char *n
     char *end = NULL;
     long index = *second_colon ? strtol(second_colon + 1, &end, 10) : 0;
     if (index < 0 || index >= MAX_OUTPUTS || (end && *end)) return false;
-    tensor->index = result_position(functions, (*node)->op, result) + (int)index;
+    tensor->index = result_position(functions, *node, result) + (int)index;
     return true;
 }

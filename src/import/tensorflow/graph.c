@@ -5,6 +5,7 @@
 
 #include "import/tensorflow/frames.h"
 #include "import/tensorflow/importer.h"
+#include "import/tensorflow/results.h"
 
 /* Up to this producer, a placeholder's shape of no dimensions meant that it was unknown. */
 enum { LAST_PRODUCER_WITHOUT_SCALAR_INPUTS = 21 };
@@ -26,6 +27,7 @@ static ModelNode *add_pending(TfImporter *importer, const TfScope *scope, const 
         return NULL;
     }
     ModelNode *node = add_node(importer, scope, source->name, source->op);
+    if (node) node->output_count = tf_listed_output_count(source);
     return node && LIST_PUSH(importer->cx, importer->pending, (UnwiredNode){node, source, scope}) ? node
                                                                                                   : NULL;
 }

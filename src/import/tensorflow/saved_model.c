@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/string_tensor.h"
+#include "import/tensorflow/links.h"
 #include "import/tensorflow/signatures.h"
 
 const char *saved_model_graph_path(Context *cx, const char *path) {
@@ -27,36 +28,32 @@ const char *saved_model_checkpoint(Context *cx, const char *graph_path) {
     return beside(cx, graph_path, "variables", "variables");
 }
 
-static bool is_op(const ModelNode *node, const char *op) {
-    return node && strcmp(node->origin.op, op) == 0;
-}
-
-/* The tensor that an input is, past the nodes that only pass it on. */
-static Port origin_of(const ModelNode *node, int input) {
-    Port port = input < node->input_count ? node->inputs[input] : (Port){0};
-    while ((is_op(port.node, "Identity") || is_op(port.node, "IdentityN")) &&
-           port.node->index < node->index && port.index < port.node->input_count) {
-        node = port.node;
-        port = node->inputs[port.index];
-    }
-    return port;
-}
-
 /* An element of an input that is a constant list of strings; or NULL. */
 static const char *listed_string(const ModelNode *node, int input, int element) {
-    const ModelNode *source = origin_of(node, input).node;
-    const Attribute *value = is_op(source, OP_CONSTANT) ? model_attribute(source, "value") : NULL;
+    const ModelNode *source = tf_origin_of(node, input).node;
+    const Attribute *value = tf_is_op(source, OP_CONSTANT) ? model_attribute(source, "value") : NULL;
     if (!value || value->kind != ATTRIBUTE_TENSOR || value->tensor->dtype != FUSEL_STRING ||
         element >= shape_count(&value->tensor->shape))
         return NULL;
     return string_at(value->tensor->data, value->splat ? 0 : element).data;
 }
 
+static bool note_table(Context *cx, SavedModel *saved, const ModelNode *node) {
+    StoredTable table = {.node = node};
+    for (int i = 0; i < 2; i++) {
+        Port part = tf_origin_of(node, 1 + i);
+        table.names[i] = tf_is_op(part.node, "RestoreV2") ? listed_string(part.node, 1, part.index) : NULL;
+        if (!table.names[i]) return true;
+    }
+    return LIST_PUSH(cx, saved->tables, table);
+}
+
 static bool note_assignment(Context *cx, SavedModel *saved, const ModelNode *node) {
-    if (!is_op(node, "AssignVariableOp") && !is_op(node, "Assign")) return true;
-    Port value = origin_of(node, 1);
-    StoredVariable variable = {.node = origin_of(node, 0).node};
-    if (!variable.node || !is_op(value.node, "RestoreV2")) return true;
+    if (tf_is_op(node, "LookupTableImportV2")) return note_table(cx, saved, node);
+    if (!tf_is_op(node, "AssignVariableOp") && !tf_is_op(node, "Assign")) return true;
+    Port value = tf_origin_of(node, 1);
+    StoredVariable variable = {.node = tf_origin_of(node, 0).node};
+    if (!variable.node || !tf_is_op(value.node, "RestoreV2")) return true;
     const char *name = listed_string(value.node, 1, value.index);
     const char *partition = listed_string(value.node, 2, value.index);
     if (!name || !partition)
@@ -80,7 +77,7 @@ static bool find_stored_variables(const Model *model, SavedModel *saved, const c
     for (int i = 0; ok && i < model->nodes.count; i++)
         ok = !needed[i] || note_assignment(model->cx, saved, model->nodes.items[i]);
     context_release(&scratch);
-    if (!ok || !saved->variables.count) return ok;
+    if (!ok || !(saved->variables.count || saved->tables.count)) return ok;
     if (!model->path)
         return error_set(model->cx->error, FUSEL_INVALID,
                          "it is the graph of a SavedModel, whose weights lie beside it; load the folder");
@@ -109,6 +106,71 @@ static const char *initialiser_name(const TfMetaGraph *meta) {
                                                                          : NULL;
 }
 
+/* Assets */
+
+static void make_constant(ModelNode *node, Attribute *value) {
+    node->origin.op = OP_CONSTANT;
+    node->input_count = 0;
+    node->attributes = value;
+    node->attribute_count = 1;
+}
+
+/* The node that stands for an asset becomes its path. */
+static bool place_asset(Model *model, const TfAsset *asset, const char *folder) {
+    Context *cx = model->cx;
+    ModelNode *node = NULL;
+    if (!asset ||
+        !find_node(model, asset->tensor_info ? asset->tensor_info->name : "", "name an asset", &node))
+        return false;
+    const char *path = context_format(cx, "%s%s", folder, asset->filename);
+    StringHandle handle = path ? string_copy(cx, (Bytes){path, strlen(path)}) : NULL;
+    Tensor tensor = {FUSEL_STRING, .data = context_copy(cx, &handle, 1, sizeof(StringHandle))};
+    Attribute value = {"value", ATTRIBUTE_TENSOR, 1, .tensor = context_copy(cx, &tensor, 1, sizeof tensor)};
+    Attribute *held = context_copy(cx, &value, 1, sizeof value);
+    if (context_ok(cx)) make_constant(node, held);
+    return context_ok(cx);
+}
+
+/* Version 2 keeps an asset's path in a variable, which it sets once. */
+static void bypass_path_variable(ModelNode *node) {
+    ModelNode *variable = tf_origin_of(node, 0).node, *source = tf_origin_of(node, 1).node;
+    if (!tf_is_op(variable, "VarHandleOp") || !tf_is_op(source, OP_CONSTANT) ||
+        source->attribute_count != 1 || !listed_string(node, 1, 0))
+        return;
+    make_constant(variable, source->attributes);
+    node->origin.op = "NoOp";
+    node->input_count = node->attribute_count = 0;
+}
+
+static bool allow_folder(Context *cx, ModelNode *node, const char *folder) {
+    Attribute *attributes = NEW_ARRAY(cx, Attribute, node->attribute_count + 1);
+    const char *const *strings = context_copy(cx, &folder, 1, sizeof folder);
+    if (!attributes || !strings) return false;
+    memcpy(attributes, node->attributes, (size_t)node->attribute_count * sizeof *attributes);
+    attributes[node->attribute_count++] =
+        (Attribute){ASSETS_ATTRIBUTE, ATTRIBUTE_STRINGS, 1, .strings = strings};
+    node->attributes = attributes;
+    return true;
+}
+
+static bool place_assets(Model *model, const TfMetaGraph *meta) {
+    const TfCollection *collection = find_collection(meta, "saved_model_assets");
+    const TfAnyList *listed = collection && !meta->asset_file_def.count ? collection->any_list : NULL;
+    if (!model->path || (!listed && !meta->asset_file_def.count)) return true;
+    const char *folder = beside(model->cx, model->path, "assets", "");
+    bool ok = folder != NULL;
+    for (int i = 0; ok && i < meta->asset_file_def.count; i++)
+        ok = place_asset(model, meta->asset_file_def.items[i], folder);
+    for (int i = 0; ok && listed && i < listed->value.count; i++)
+        ok = place_asset(model, tf_decode_asset(model->cx, listed->value.items[i]->value), folder);
+    for (int i = 0; ok && i < model->nodes.count; i++) {
+        ModelNode *node = model->nodes.items[i];
+        if (tf_is_op(node, "AssignVariableOp")) bypass_path_variable(node);
+        if (strstr(node->origin.op, "FromTextFile")) ok = allow_folder(model->cx, node, folder);
+    }
+    return ok;
+}
+
 bool tf_import_saved_model(Model *model, const TfMetaGraph *meta) {
     if (meta->object_graph_def && !model->signatures.count)
         return error_set(model->cx->error, FUSEL_INVALID,
@@ -116,7 +178,7 @@ bool tf_import_saved_model(Model *model, const TfMetaGraph *meta) {
     SavedModel *saved = NEW(model->cx, SavedModel);
     const char *initialiser = initialiser_name(meta);
     model->saved = saved;
-    return saved &&
+    return saved && place_assets(model, meta) &&
            (!initialiser || find_node(model, initialiser, "initialise the model", &saved->initialiser)) &&
            (!meta->saver_def || find_stored_variables(model, saved, meta->saver_def->restore_op_name));
 }

@@ -10,9 +10,15 @@ typedef struct StoredVariable {
     StoredAs stored;
 } StoredVariable;
 
+typedef struct StoredTable {
+    const ModelNode *node; /* that would fill it */
+    const char *names[2];  /* of its keys and its values */
+} StoredTable;
+
 typedef struct SavedModel {
     const char *checkpoint; /* its prefix; NULL if the model needs none */
     LIST(StoredVariable) variables;
+    LIST(StoredTable) tables;
     ModelNode *initialiser; /* runs once the variables are read; or NULL */
 } SavedModel;
 

@@ -12,8 +12,16 @@ bool host_fail(Hosting *hosting, const char *format, ...) {
     return false;
 }
 
+static void *allocate(Hosting *hosting, Value *value, DType dtype, const Shape *shape) {
+    void *memory = value_allocate(hosting->pool, value, dtype, shape);
+    if (memory || shape_count(shape) >= 0 || hosting->cx->error->status != FUSEL_INVALID) return memory;
+    error_clear(hosting->cx->error); /* it does not name the node */
+    host_fail(hosting, "a size is negative or too large");
+    return NULL;
+}
+
 void *host_output(Hosting *hosting, int output, DType dtype, const Shape *shape) {
-    return value_allocate(hosting->pool, hosting->outputs[output], dtype, shape);
+    return allocate(hosting, hosting->outputs[output], dtype, shape);
 }
 
 void host_shrink(Hosting *hosting, int output, const Shape *shape) {
@@ -32,8 +40,7 @@ void *host_scratch(Hosting *hosting, int64_t count, size_t size) {
     if (!scratch->block && !sequence_new(hosting->pool, scratch, 4)) return NULL;
     Sequence *held = sequence_resize(hosting->pool, scratch, value_sequence(scratch)->count + 1);
     if (!held) return NULL;
-    return value_allocate(hosting->pool, &held->items[held->count - 1], FUSEL_UINT8,
-                          &(Shape){2, {count, (int64_t)size}});
+    return allocate(hosting, &held->items[held->count - 1], FUSEL_UINT8, &(Shape){2, {count, (int64_t)size}});
 }
 
 const Tensor *host_tensor(Hosting *hosting, int input) {

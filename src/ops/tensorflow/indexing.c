@@ -113,6 +113,13 @@ static bool no_segments(Graph *graph, Node *ids) {
 }
 
 /* A row with a negative id is dropped: it brings the identity to segment 0. */
+/* TensorFlow starts a maximum from the lowest finite number, whose bits are one less than infinity's. */
+static Scalar finite_identity(Prim combine, DType dtype) {
+    Scalar identity = prim_identity(combine, dtype);
+    identity.bits -= dtype_is(dtype, KIND_FLOAT) && (combine == PRIM_MIN || combine == PRIM_MAX);
+    return identity;
+}
+
 Node *tf_segment_reduce(Lowering *lowering) {
     Graph *graph = lowering->graph;
     Node *data = lowering->inputs[0], *ids = lowering->inputs[1];
@@ -123,8 +130,11 @@ Node *tf_segment_reduce(Lowering *lowering) {
         !stacked_shape(lowering, data, ids, count, &shape))
         return NULL;
     if (count < 0) return graph_fail(graph, FUSEL_INVALID, "the number of segments is %" PRId64, count);
-    Node *wide = segment_terms(graph, data, ids, count),
-         *identity = op_constant_like(graph, wide, combine == PRIM_MUL);
+    Node *wide = segment_terms(graph, data, ids, count);
+    Node *identity =
+        wide ? graph_cast(graph, graph_scalar(graph, data->dtype, finite_identity(combine, data->dtype)),
+                          wide->dtype)
+             : NULL;
     Node *base = graph_broadcast(graph, identity, &shape);
     if (count == 0) return no_segments(graph, ids) ? op_cast_like(graph, base, data) : NULL;
     AxisSet trailing = axes_between(ids->shape.rank, data->shape.rank);

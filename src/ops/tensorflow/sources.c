@@ -11,9 +11,6 @@ Node *tf_constant(Lowering *lowering) {
 bool tf_check_constant(Checking *checking) {
     const Attribute *value = attribute_of_kind(checking, "value", ATTRIBUTE_TENSOR);
     if (!value) return check_fail(checking, "attribute 'value' is missing");
-    if (value->tensor->dtype == FUSEL_STRING)
-        return error_at(checking->cx->error, FUSEL_UNSUPPORTED, &checking->node->origin,
-                        "attribute 'value' is not supported: DT_STRING");
     checking->node->types[0] = (PartialType){value->tensor->dtype, .shape = value->tensor->shape};
     return true;
 }
@@ -24,6 +21,9 @@ bool tf_check_declared(Checking *checking) {
     type->dtype = attribute_dtype(checking, "dtype", input_type(checking, 0)->dtype);
     type->is_sequence = attribute_int(checking, "sequence", false);
     type->is_optional = attribute_int(checking, "optional", false);
+    if (type->dtype == FUSEL_STRING && checking->node->op->flags & OP_VARIABLE)
+        return error_at(checking->cx->error, FUSEL_UNSUPPORTED, &checking->node->origin,
+                        "a variable cannot hold strings");
     if (shape && shape->count == 1) type->shape = shape->shapes[0];
     /* The first variable operator could not tell a scalar from an unknown shape. */
     if (type->shape.rank == 0 && strcmp(checking->node->origin.op, "Variable") == 0)

@@ -1,6 +1,9 @@
 /* TensorFlow's operators. Adding one is adding a row. */
 #include "ops/control.h"
+#include "ops/tensorflow/features/features.h"
 #include "ops/tensorflow/on_host.h"
+#include "ops/tensorflow/optimisers.h"
+#include "ops/tensorflow/random.h"
 #include "ops/tensorflow/slice_family.h"
 #include "ops/tensorflow/tensorflow.h"
 
@@ -9,10 +12,11 @@
     { .name = text, .min_inputs = least, .max_inputs = most, .lower = lowered_by, .check = __VA_ARGS__ }
 
 #define UNARY(name, prim) ROW(name, 1, 1, lower_unary, check_same, PRIM_##prim)
-#define BINARY(name, prim) ROW(name, 2, 2, lower_binary, check_broadcast, PRIM_##prim)
+#define BINARY(name, prim) ROW(name, 2, 2, lower_binary, check_broadcast, PRIM_##prim, .run = host_binary)
 #define ACTIVATION(name, id) ROW(name, 1, 1, tf_activation, check_same, ACTIVATION_##id)
 #define GRADIENT(name, id) ROW(name, 2, 2, tf_gradient, check_same, GRADIENT_##id)
-#define REDUCTION(name, prim) ROW(name, 2, 2, tf_reduce, tf_check_reduce, PRIM_##prim, .flags = OP_BULK)
+#define REDUCTION(name, prim) \
+    ROW(name, 2, 2, tf_reduce, tf_check_reduce, PRIM_##prim, .flags = OP_BULK, .run = tf_host_reduce)
 
 /* A write to a reference variable yields that variable; one through a resource handle yields nothing. */
 #define WRITES_REFERENCE(inputs) .flags = OP_RETURNS_TARGET, .writes = inputs
@@ -20,10 +24,17 @@
 #define WRITERS(reference, resource, count, lower, variant, written)                     \
     ROW(reference, count, count, lower, check_same, variant, WRITES_REFERENCE(written)), \
         ROW(resource, count, count, lower, NULL, variant, WRITES_RESOURCE(written))
-#define OPTIMISERS(how, count, lower, written)                                                \
-    ROW("Apply" how, count, count, lower, check_same, .flags = OP_RETURNS_TARGET | OP_TRAINS, \
-        .writes = written),                                                                   \
-        ROW("ResourceApply" how, count, count, lower, NULL, .flags = OP_TRAINS, WRITES_RESOURCE(written))
+#define OPTIMISERS(how, count, rule, written)                                                   \
+    ROW("Apply" how, count, count, tf_apply, check_same, RULE_##rule,                           \
+        .flags = OP_RETURNS_TARGET | OP_TRAINS, .writes = written),                             \
+        ROW("ResourceApply" how, count, count, tf_apply, NULL, RULE_##rule, .flags = OP_TRAINS, \
+            WRITES_RESOURCE(written))
+#define WITH_SPARSE(how, count, rule, written)                                              \
+    OPTIMISERS(how, count, rule, written),                                                  \
+        HOST_ROW("SparseApply" how, count + 1, tf_apply_to_rows, check_same, RULE_##rule,   \
+                 .flags = OP_RETURNS_TARGET | OP_TRAINS, .writes = written),                \
+        HOST_ROW("ResourceSparseApply" how, count + 1, tf_apply_to_rows, NULL, RULE_##rule, \
+                 .flags = OP_TRAINS, WRITES_RESOURCE(written))
 #define SCATTERS(how, prim) WRITERS("Scatter" how, "ResourceScatter" how, 3, tf_scatter, PRIM_##prim, 1)
 #define ND_SCATTERS(how, prim)                                                                \
     WRITERS("ScatterNd" how, "ResourceScatterNd" how, 3, tf_scatter_nd_into, PRIM_##prim, 1), \
@@ -35,6 +46,20 @@
     HOST_ROW(text, count, function, __VA_ARGS__, .flags = OP_TAKES_CONTAINERS)
 #define ARRAY_ROW(text, count, function, ...) \
     LIST_ROW(text, count, function, __VA_ARGS__, .variant = OF_ARRAY)
+#define HOST_LIST_ROW(text, least, function, ...) \
+    { .name = text, .min_inputs = least, .max_inputs = ANY_NUMBER, .run = function, .check = __VA_ARGS__ }
+#define TABLE_ROWS(text, ...) HOST_ROW(text, __VA_ARGS__), HOST_ROW(text "V2", __VA_ARGS__)
+#define FILLS_TABLE .flags = OP_FILLS_TABLE, .outputs = NO_OUTPUTS
+#define SPARSE_SEGMENTS(how, variant)                                                                       \
+    HOST_ROW("SparseSegment" how, 3, tf_sparse_segment, tf_gives_like_rows, variant),                       \
+        HOST_ROW("SparseSegment" how "WithNumSegments", 4, tf_sparse_segment, tf_gives_like_rows, variant), \
+        HOST_ROW("SparseSegment" how "Grad", 4, tf_sparse_segment_grad, tf_gives_like_rows, variant),       \
+        HOST_ROW("SparseSegment" how "GradV2", 4, tf_sparse_segment_grad, tf_gives_segment_grad, variant,   \
+                 .outputs = 2)
+#define DRAWS(how, count, kind)                                                                  \
+    ROW("Stateless" how, count, count, tf_draw, tf_check_draw, FROM_SEED + kind, .reads = 0x1),  \
+        ROW("Stateless" how "V2", count + 2, count + 2, tf_draw, tf_check_draw, FROM_KEY + kind, \
+            .reads = 0x1)
 
 static const Operator rows[] = {
     /* Sources */
@@ -42,10 +67,10 @@ static const Operator rows[] = {
     ROW("PlaceholderV2", 0, 0, lower_identity, tf_check_declared, .flags = OP_FED),
     ROW("PlaceholderWithDefault", 1, 1, lower_identity, tf_check_declared, .flags = OP_FED),
     ROW(OP_CONSTANT, 0, 0, tf_constant, tf_check_constant),
-    ROW("Fill", 2, 2, tf_fill, tf_check_fill, .reads = 0x1),
-    ROW("ZerosLike", 1, 1, tf_fill_like, check_same, 0),
+    ROW("Fill", 2, 2, tf_fill, tf_check_fill, .reads = 0x1, .run = tf_host_fill),
+    ROW("ZerosLike", 1, 1, tf_fill_like, check_same, 0, .run = host_zeros_like),
     ROW("OnesLike", 1, 1, tf_fill_like, check_same, 1),
-    ROW("Range", 3, 3, tf_range, tf_check_range, .reads = 0x7),
+    ROW("Range", 3, 3, tf_range, tf_check_range, .reads = 0x7, .run = tf_host_range),
     ROW("OneHot", 4, 4, tf_one_hot, tf_check_one_hot, .reads = 0x2),
 
     /* Passing values on */
@@ -104,7 +129,7 @@ static const Operator rows[] = {
     ROW("IsNan", 1, 1, tf_activation, check_predicate, ACTIVATION_IS_NAN),
     ROW("IsInf", 1, 1, tf_activation, check_predicate, ACTIVATION_IS_INF),
     ROW("IsFinite", 1, 1, tf_activation, check_predicate, ACTIVATION_IS_FINITE),
-    ROW("Cast", 1, 1, tf_cast, tf_check_cast),
+    ROW("Cast", 1, 1, tf_cast, tf_check_cast, .run = tf_host_cast),
     ROW("Bucketize", 1, 1, tf_bucketize, tf_check_bucketize),
 
     /* Functions of several */
@@ -119,15 +144,15 @@ static const Operator rows[] = {
     BINARY("FloorMod", MOD),
     BINARY("Minimum", MIN),
     BINARY("Maximum", MAX),
-    ROW("LogicalAnd", 2, 2, tf_logical, check_broadcast, PRIM_AND),
-    ROW("LogicalOr", 2, 2, tf_logical, check_broadcast, PRIM_OR),
+    ROW("LogicalAnd", 2, 2, tf_logical, check_broadcast, PRIM_AND, .run = host_binary),
+    ROW("LogicalOr", 2, 2, tf_logical, check_broadcast, PRIM_OR, .run = host_binary),
     ROW("BitwiseAnd", 2, 2, tf_bitwise, check_broadcast, PRIM_AND),
     ROW("BitwiseOr", 2, 2, tf_bitwise, check_broadcast, PRIM_OR),
     ROW("BitwiseXor", 2, 2, tf_bitwise, check_broadcast, PRIM_XOR),
     ROW("Pow", 2, 2, tf_pow, check_broadcast, PRIM_POW),
     ROW("LeftShift", 2, 2, tf_shift, check_broadcast, PRIM_SHIFT_LEFT),
     ROW("RightShift", 2, 2, tf_shift, check_broadcast, PRIM_SHIFT_RIGHT),
-    ROW("FloorDiv", 2, 2, tf_divide_rounding, check_broadcast, PRIM_FLOOR),
+    ROW("FloorDiv", 2, 2, tf_divide_rounding, check_broadcast, PRIM_FLOOR, .run = tf_host_floor_divide),
     ROW("TruncateDiv", 2, 2, tf_divide_rounding, check_broadcast, PRIM_TRUNC),
     ROW("DivNoNan", 2, 2, tf_no_nan, check_broadcast, PRIM_DIV),
     ROW("MulNoNan", 2, 2, tf_no_nan, check_broadcast, PRIM_MUL),
@@ -135,14 +160,14 @@ static const Operator rows[] = {
     ROW("AddN", 1, ANY_NUMBER, tf_add_n, check_same),
     ROW("BiasAdd", 2, 2, tf_bias_add, check_same),
     ROW("BiasAddV1", 2, 2, tf_bias_add, check_same),
-    ROW("Equal", 2, 2, tf_equality, tf_check_equality, PRIM_EQUAL),
-    ROW("NotEqual", 2, 2, tf_equality, tf_check_equality, PRIM_NOT_EQUAL),
-    ROW("Less", 2, 2, lower_binary, check_comparison, PRIM_LESS),
-    ROW("LessEqual", 2, 2, lower_binary, check_comparison, PRIM_LESS_EQUAL),
-    ROW("Greater", 2, 2, tf_swapped, check_comparison, PRIM_LESS),
-    ROW("GreaterEqual", 2, 2, tf_swapped, check_comparison, PRIM_LESS_EQUAL),
-    ROW("Select", 3, 3, tf_select, tf_check_select),
-    ROW("SelectV2", 3, 3, lower_select, check_select),
+    ROW("Equal", 2, 2, tf_equality, tf_check_equality, PRIM_EQUAL, .run = tf_host_equality),
+    ROW("NotEqual", 2, 2, tf_equality, tf_check_equality, PRIM_NOT_EQUAL, .run = tf_host_equality),
+    ROW("Less", 2, 2, lower_binary, check_comparison, PRIM_LESS, .run = host_binary),
+    ROW("LessEqual", 2, 2, lower_binary, check_comparison, PRIM_LESS_EQUAL, .run = host_binary),
+    ROW("Greater", 2, 2, tf_swapped, check_comparison, PRIM_LESS, .run = host_binary_swapped),
+    ROW("GreaterEqual", 2, 2, tf_swapped, check_comparison, PRIM_LESS_EQUAL, .run = host_binary_swapped),
+    ROW("Select", 3, 3, tf_select, tf_check_select, .run = host_select_rows),
+    ROW("SelectV2", 3, 3, lower_select, check_select, .run = host_select),
     ROW("ClipByValue", 3, 3, tf_clip, check_broadcast),
 
     /* Gradients and losses */
@@ -183,10 +208,10 @@ static const Operator rows[] = {
     ROW("TopKV2", 2, 2, tf_top_k, tf_check_top_k, .outputs = 2, .flags = OP_BULK, .reads = 0x2),
 
     /* Shapes */
-    ROW("Shape", 1, 1, tf_shape, tf_check_shape, .flags = OP_MEASURES),
+    ROW("Shape", 1, 1, tf_shape, tf_check_shape, .flags = OP_MEASURES, .run = tf_host_shape),
     ROW("ShapeN", 1, ANY_NUMBER, tf_shape, tf_check_shape, .outputs = OUTPUT_PER_INPUT, .flags = OP_MEASURES),
     ROW("VariableShape", 1, 1, tf_shape, tf_check_shape, .flags = OP_MEASURES),
-    ROW("Size", 1, 1, tf_size, tf_check_size, .flags = OP_MEASURES),
+    ROW("Size", 1, 1, tf_size, tf_check_size, .flags = OP_MEASURES, .run = tf_host_size),
     ROW("Rank", 1, 1, tf_rank, tf_check_size, .flags = OP_MEASURES),
     ROW("BroadcastArgs", 2, 2, tf_broadcast_args, check_same_rank),
     ROW("BroadcastGradientArgs", 2, 2, tf_broadcast_gradient_args, check_same_rank, .outputs = 2),
@@ -194,12 +219,12 @@ static const Operator rows[] = {
     ROW("InvertPermutation", 1, 1, tf_invert_permutation, check_same),
 
     /* Rearranging */
-    ROW("Reshape", 2, 2, tf_reshape, tf_check_reshape, .reads = 0x2),
-    ROW("ExpandDims", 2, 2, tf_expand_dims, tf_check_expand_dims),
-    ROW("Squeeze", 1, 1, tf_squeeze, tf_check_squeeze),
+    ROW("Reshape", 2, 2, tf_reshape, tf_check_reshape, .reads = 0x2, .run = tf_host_reshape),
+    ROW("ExpandDims", 2, 2, tf_expand_dims, tf_check_expand_dims, .run = tf_host_expand_dims),
+    ROW("Squeeze", 1, 1, tf_squeeze, tf_check_squeeze, .run = tf_host_squeeze),
     ROW("Transpose", 2, 2, tf_transpose, tf_check_transpose),
     ROW("BroadcastTo", 2, 2, tf_broadcast_to, tf_check_reshape, .reads = 0x2),
-    ROW("Tile", 2, 2, tf_tile, check_same_rank, .reads = 0x2),
+    ROW("Tile", 2, 2, tf_tile, check_same_rank, .reads = 0x2, .run = tf_host_tile),
     ROW("Reverse", 2, 2, tf_reverse, check_same),
     ROW("ReverseV2", 2, 2, tf_reverse_v2, check_same),
     ROW("DepthToSpace", 1, 1, tf_depth_to_space, check_same_rank),
@@ -209,9 +234,9 @@ static const Operator rows[] = {
 
     /* Joining, splitting and padding */
     ROW("Concat", 2, ANY_NUMBER, tf_concat, tf_check_concat, AXIS_FIRST),
-    ROW("ConcatV2", 2, ANY_NUMBER, tf_concat, tf_check_concat, AXIS_LAST),
-    ROW("Pack", 1, ANY_NUMBER, tf_pack, tf_check_pack),
-    ROW("Unpack", 1, 1, tf_unpack, tf_check_unpack, .outputs_attribute = "num"),
+    ROW("ConcatV2", 2, ANY_NUMBER, tf_concat, tf_check_concat, AXIS_LAST, .run = tf_host_concat),
+    ROW("Pack", 1, ANY_NUMBER, tf_pack, tf_check_pack, .run = tf_host_pack),
+    ROW("Unpack", 1, 1, tf_unpack, tf_check_unpack, .outputs_attribute = "num", .run = tf_host_unpack),
     ROW("Split", 2, 2, tf_split, tf_check_split, .outputs_attribute = "num_split"),
     ROW("SplitV", 3, 3, tf_split_v, tf_check_split, .outputs_attribute = "num_split", .reads = 0x2),
     ROW("Pad", 2, 2, tf_pad, check_same_rank, .reads = 0x2),
@@ -220,10 +245,10 @@ static const Operator rows[] = {
     ROW("MatrixBandPart", 3, 3, tf_band_part, check_same),
 
     /* Gathers and scatters */
-    ROW("Gather", 2, 2, tf_gather, tf_check_gather),
-    ROW("GatherV2", 3, 3, tf_gather, tf_check_gather),
-    ROW("ResourceGather", 2, 2, tf_gather, tf_check_gather),
-    ROW("GatherNd", 2, 2, tf_gather_nd, check_same_dtype),
+    ROW("Gather", 2, 2, tf_gather, tf_check_gather, .flags = OP_FOLLOWS_HOST, .run = tf_host_gather),
+    ROW("GatherV2", 3, 3, tf_gather, tf_check_gather, .flags = OP_FOLLOWS_HOST, .run = tf_host_gather),
+    ROW("ResourceGather", 2, 2, tf_gather, tf_check_gather, .flags = OP_FOLLOWS_HOST, .run = tf_host_gather),
+    ROW("GatherNd", 2, 2, tf_gather_nd, check_same_dtype, .flags = OP_FOLLOWS_HOST, .run = tf_host_gather_nd),
     ROW("ResourceGatherNd", 2, 2, tf_gather_nd, check_same_dtype),
     ROW("ScatterNd", 3, 3, tf_scatter_nd, tf_check_scatter_nd, PRIM_ADD, .flags = OP_BULK, .reads = 0x4),
     SCATTERS("Update", NONE),
@@ -237,15 +262,20 @@ static const Operator rows[] = {
     ND_SCATTERS("Sub", SUB),
     ND_SCATTERS("Min", MIN),
     ND_SCATTERS("Max", MAX),
-    ROW("UnsortedSegmentSum", 3, 3, tf_segment_reduce, check_same_dtype, PRIM_ADD, .flags = OP_BULK,
-        .reads = 0x4),
+    ROW("UnsortedSegmentSum", 3, 3, tf_segment_reduce, check_same_dtype, PRIM_ADD,
+        .flags = OP_FOLLOWS_HOST | OP_BULK, .reads = 0x4, .run = tf_host_unsorted_segment),
+    ROW("UnsortedSegmentMin", 3, 3, tf_segment_reduce, check_same_dtype, PRIM_MIN, .reads = 0x4),
+    ROW("UnsortedSegmentMax", 3, 3, tf_segment_reduce, check_same_dtype, PRIM_MAX, .reads = 0x4),
     ROW("UnsortedSegmentProd", 3, 3, tf_segment_reduce, check_same_dtype, PRIM_MUL, .reads = 0x4),
-    ROW("DynamicStitch", 2, ANY_NUMBER, tf_dynamic_stitch, NULL),
-    ROW("ParallelDynamicStitch", 2, ANY_NUMBER, tf_dynamic_stitch, NULL),
+    ROW("DynamicStitch", 2, ANY_NUMBER, tf_dynamic_stitch, NULL, .flags = OP_FOLLOWS_HOST,
+        .run = tf_host_dynamic_stitch),
+    ROW("ParallelDynamicStitch", 2, ANY_NUMBER, tf_dynamic_stitch, NULL, .flags = OP_FOLLOWS_HOST,
+        .run = tf_host_dynamic_stitch),
 
     /* Slices */
-    ROW("Slice", 3, 3, tf_slice, tf_check_slice, .reads = 0x6),
-    ROW("StridedSlice", 4, 4, tf_strided_slice, tf_check_strided_slice, SLICE_READ, .reads = 0xe),
+    ROW("Slice", 3, 3, tf_slice, tf_check_slice, .reads = 0x6, .run = tf_host_slice),
+    ROW("StridedSlice", 4, 4, tf_strided_slice, tf_check_strided_slice, SLICE_READ, .reads = 0xe,
+        .run = tf_host_strided_slice),
     ROW("StridedSliceGrad", 5, 5, tf_strided_slice_grad, tf_check_strided_slice_grad, SLICE_GRADIENT),
     ROW("TensorStridedSliceUpdate", 5, 5, tf_slice_assign, tf_check_slice_assign, SLICE_UPDATE, .reads = 0xe),
     ROW("StridedSliceAssign", 5, 5, tf_slice_assign, tf_check_slice_assign, SLICE_ASSIGN, WRITES_REFERENCE(1),
@@ -272,9 +302,112 @@ static const Operator rows[] = {
     ROW("AssignVariableOp", 2, 2, tf_assign, NULL, false, .flags = OP_ACCEPTS_UNSET, WRITES_RESOURCE(1)),
     WRITERS("AssignAdd", "AssignAddVariableOp", 2, tf_assign_combined, PRIM_ADD, 1),
     WRITERS("AssignSub", "AssignSubVariableOp", 2, tf_assign_combined, PRIM_SUB, 1),
-    OPTIMISERS("GradientDescent", 3, tf_gradient_descent, 0x1),
-    OPTIMISERS("Momentum", 5, tf_momentum, 0x3),
-    OPTIMISERS("Adam", 10, tf_adam, 0x7),
+    OPTIMISERS("GradientDescent", 3, DESCENT, 0x1),
+    OPTIMISERS("Adam", 10, ADAM, 0x7),
+    OPTIMISERS("AdamWithAmsgrad", 11, AMSGRAD, 0xf),
+    OPTIMISERS("AdaMax", 9, ADAMAX, 0x7),
+    WITH_SPARSE("Momentum", 5, MOMENTUM, 0x3),
+    WITH_SPARSE("KerasMomentum", 5, KERAS_MOMENTUM, 0x3),
+    WITH_SPARSE("Adagrad", 4, ADAGRAD, 0x3),
+    WITH_SPARSE("AdagradV2", 5, ADAGRAD_V2, 0x3),
+    WITH_SPARSE("Adadelta", 7, ADADELTA, 0x7),
+    WITH_SPARSE("RMSProp", 8, RMS_PROP, 0x7),
+    WITH_SPARSE("CenteredRMSProp", 9, CENTRED_RMS_PROP, 0xf),
+    WITH_SPARSE("Ftrl", 8, FTRL, 0x7),
+    WITH_SPARSE("FtrlV2", 9, FTRL, 0x7),
+    WITH_SPARSE("ProximalGradientDescent", 5, PROXIMAL_DESCENT, 0x1),
+    WITH_SPARSE("ProximalAdagrad", 6, PROXIMAL_ADAGRAD, 0x3),
+
+    /* Random numbers */
+    ROW("RandomUniform", 1, 1, tf_draw, tf_check_draw, FROM_STREAM + DRAW_UNIFORM, .reads = 0x1,
+        .prelude = &tf_stream),
+    ROW("RandomStandardNormal", 1, 1, tf_draw, tf_check_draw, FROM_STREAM + DRAW_NORMAL, .reads = 0x1,
+        .prelude = &tf_stream),
+    ROW("RandomUniformInt", 3, 3, tf_draw, tf_check_draw, FROM_STREAM + DRAW_BOUNDED, .reads = 0x1,
+        .prelude = &tf_stream),
+    DRAWS("RandomUniform", 2, DRAW_UNIFORM),
+    DRAWS("RandomNormal", 2, DRAW_NORMAL),
+    DRAWS("RandomUniformInt", 4, DRAW_BOUNDED),
+    DRAWS("RandomUniformFullInt", 2, DRAW_BITS),
+    ROW("StatelessRandomGetKeyCounter", 1, 1, tf_key_and_counter, tf_check_key_and_counter, .outputs = 2),
+    ROW("StatelessRandomGetKeyCounterAlg", 1, 1, tf_key_and_counter, tf_check_key_and_counter, .outputs = 3),
+    ROW("StatelessRandomGetAlg", 0, 0, tf_random_algorithm, NULL),
+    HOST_ROW("Bitcast", 1, tf_bitcast, tf_check_bitcast),
+    ROW("RngReadAndSkip", 3, 3, tf_read_and_skip, check_same, .writes = 1),
+
+    /* Segments, partitions and bins */
+    HOST_ROW("SegmentSum", 2, tf_segment, tf_gives_like_rows, PRIM_ADD),
+    HOST_ROW("SegmentProd", 2, tf_segment, tf_gives_like_rows, PRIM_MUL),
+    HOST_ROW("SegmentMin", 2, tf_segment, tf_gives_like_rows, PRIM_MIN),
+    HOST_ROW("SegmentMax", 2, tf_segment, tf_gives_like_rows, PRIM_MAX),
+    HOST_ROW("SegmentMean", 2, tf_segment, tf_gives_like_rows, SEGMENT_MEAN),
+    SPARSE_SEGMENTS("Sum", PRIM_ADD),
+    SPARSE_SEGMENTS("Mean", SEGMENT_MEAN),
+    SPARSE_SEGMENTS("SqrtN", SEGMENT_SQRT_N),
+    HOST_ROW("DynamicPartition", 2, tf_dynamic_partition, tf_gives_parts,
+             .outputs_attribute = "num_partitions"),
+    HOST_ROW("Bincount", 3, tf_dense_bincount, tf_gives_of_third, false),
+    HOST_ROW("DenseBincount", 3, tf_dense_bincount, tf_gives_of_third, true),
+    HOST_ROW("RaggedBincount", 4, tf_ragged_bincount, tf_gives_of_fourth),
+    HOST_ROW("SparseBincount", 5, tf_sparse_bincount, tf_gives_of_fifth),
+
+    /* Sparse and ragged tensors */
+    HOST_ROW("SparseReshape", 3, tf_sparse_reshape, tf_gives_sparse_reshape, .outputs = 2),
+    HOST_ROW("SparseFillEmptyRows", 4, tf_sparse_fill_empty_rows, tf_gives_filled_sparse, .outputs = 4),
+    HOST_ROW("SparseFillEmptyRowsGrad", 2, tf_fill_empty_rows_grad, tf_gives_filled_grad, .outputs = 2),
+    HOST_ROW("SparseToDense", 4, tf_sparse_to_dense, tf_gives_of_third),
+    HOST_ROW("SparseReorder", 3, tf_sparse_reorder, tf_gives_sparse, .outputs = 2),
+    HOST_ROW("SparseSlice", 5, tf_sparse_slice, tf_gives_sparse, .outputs = 3),
+    HOST_LIST_ROW("SparseConcat", 3, tf_sparse_concat, tf_check_sparse_concat, .outputs = 3),
+    HOST_ROW("SparseTensorDenseMatMul", 4, tf_sparse_matmul, tf_gives_of_second),
+    HOST_ROW("RaggedFillEmptyRows", 4, tf_ragged_fill_empty_rows, tf_gives_filled_ragged, .outputs = 4),
+    HOST_ROW("RaggedFillEmptyRowsGrad", 2, tf_fill_empty_rows_grad, tf_gives_filled_grad, .outputs = 2),
+    HOST_ROW("RaggedRange", 3, tf_ragged_range, tf_check_ragged_range, .outputs = 2),
+    HOST_LIST_ROW("RaggedGather", 3, tf_ragged_gather, tf_check_ragged_gather),
+    HOST_LIST_ROW("RaggedTensorToTensor", 4, tf_ragged_to_tensor, tf_gives_of_second),
+    HOST_LIST_ROW("RaggedTensorToSparse", 2, tf_ragged_to_sparse, tf_check_ragged_to_sparse, .outputs = 3),
+
+    /* Examples, hashes and tables */
+    HOST_LIST_ROW("ParseExample", 2, tf_parse_example, tf_check_parse_example, PARSE_V1),
+    HOST_LIST_ROW("ParseExampleV2", 5, tf_parse_example, tf_check_parse_example, PARSE_V2),
+    HOST_LIST_ROW("ParseSingleExample", 1, tf_parse_example, tf_check_parse_example, PARSE_SINGLE),
+    HOST_ROW("StringToHashBucket", 1, tf_hash_bucket, tf_gives_to_ids, HASH_OLD),
+    HOST_ROW("StringToHashBucketFast", 1, tf_hash_bucket, tf_gives_to_ids, HASH_FAST),
+    HOST_ROW("StringToHashBucketStrong", 1, tf_hash_bucket, tf_gives_to_ids, HASH_STRONG),
+    HOST_LIST_ROW("SparseCross", 1, tf_sparse_cross, tf_check_cross, CROSS_V1, .outputs = 3),
+    HOST_LIST_ROW("SparseCrossV2", 2, tf_sparse_cross, tf_check_cross, CROSS_JOINED, .outputs = 3),
+    HOST_LIST_ROW("SparseCrossHashed", 4, tf_sparse_cross, tf_check_cross, CROSS_HASHED, .outputs = 3),
+    HOST_LIST_ROW("RaggedCross", 1, tf_ragged_cross, tf_check_cross, .outputs = 2),
+    TABLE_ROWS("HashTable", 0, tf_table, tf_check_table, false, .flags = OP_HOUSEKEEPING),
+    TABLE_ROWS("MutableHashTable", 0, tf_table, tf_check_table, true, .flags = OP_HOUSEKEEPING),
+    TABLE_ROWS("MutableHashTableOfTensors", 0, tf_table, tf_check_table, true, .flags = OP_HOUSEKEEPING),
+    TABLE_ROWS("InitializeTable", 3, tf_table_fill, tf_check_table_use, FILLS_TABLE),
+    TABLE_ROWS("InitializeTableFromTextFile", 2, tf_table_from_file, tf_check_table_use, FILLS_TABLE),
+    TABLE_ROWS("LookupTableImport", 3, tf_table_fill, tf_check_table_use, FILLS_TABLE),
+    TABLE_ROWS("LookupTableFind", 3, tf_table_find, tf_check_table_use),
+    TABLE_ROWS("LookupTableSize", 1, tf_table_size, tf_check_table_use),
+
+    /* Strings */
+    HOST_ROW("AsString", 1, tf_as_string, tf_gives_to_strings),
+    HOST_ROW("StringToNumber", 1, tf_string_to_number, tf_check_string_to_number),
+    HOST_ROW("StringLower", 1, tf_change_case, tf_gives_to_strings, false),
+    HOST_ROW("StringUpper", 1, tf_change_case, tf_gives_to_strings, true),
+    HOST_ROW("StringStrip", 1, tf_string_strip, tf_gives_to_strings),
+    HOST_ROW("StringLength", 1, tf_string_length, tf_gives_to_lengths),
+    HOST_ROW("Substr", 3, tf_substr, tf_gives_joined),
+    HOST_LIST_ROW("StringJoin", 1, tf_string_join, tf_gives_joined),
+    HOST_ROW("ReduceJoin", 2, tf_reduce_join, tf_gives_joined),
+    HOST_ROW("RegexReplace", 3, tf_regex_replace, tf_check_regex, false),
+    HOST_ROW("StaticRegexReplace", 1, tf_regex_replace, tf_check_regex, false),
+    HOST_ROW("RegexFullMatch", 2, tf_regex_full_match, tf_check_regex, true),
+    HOST_ROW("StaticRegexFullMatch", 1, tf_regex_full_match, tf_check_regex, true),
+    HOST_ROW("StringSplit", 2, tf_string_split, tf_gives_split, .outputs = 3),
+    HOST_ROW("StringSplitV2", 2, tf_string_split_v2, tf_gives_split, .outputs = 3),
+    HOST_ROW("StringNGrams", 2, tf_string_n_grams, tf_gives_n_grams, .outputs = 2),
+    HOST_ROW("UnicodeDecode", 1, tf_unicode_decode, tf_check_unicode_decode, .outputs = 2),
+    HOST_ROW("UnicodeDecodeWithOffsets", 1, tf_unicode_decode, tf_check_unicode_decode, .outputs = 3),
+    HOST_ROW("UnicodeEncode", 2, tf_unicode_encode, tf_gives_list_of_strings),
+    HOST_LIST_ROW("Assert", 1, tf_assert, NULL, .outputs = NO_OUTPUTS),
 
     /* Control flow. The importer turns version 1's into the same. */
     BRANCH_ROW("If", BRANCH_ON_TENSOR),

@@ -74,7 +74,7 @@ Check tf_check_slice;
 Check tf_check_strided_slice, tf_check_strided_slice_grad, tf_check_slice_assign;
 
 /* variables.c */
-Lower tf_is_initialized, tf_assign, tf_assign_combined, tf_gradient_descent, tf_momentum, tf_adam;
+Lower tf_is_initialized, tf_assign, tf_assign_combined;
 Check tf_check_is_initialized, tf_check_assign;
 
 /* products.c */

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "lower/hosted.h"
 #include "ops/control.h"
 #include "runtime/procedure/course.h"
 #include "runtime/run.h"
@@ -158,7 +159,7 @@ static bool run_operator(Course *course, const Action *action) {
     }
     for (int i = node->input_count; i < node->op->max_inputs; i++) course->inputs[i] = NULL;
     for (int i = 0; i < action->output_count; i++) course->outputs[i] = &course->values[action->outputs[i]];
-    bool done = node->op->run(&hosting) && context_ok(hosting.cx);
+    bool done = run_hosted(&hosting) && context_ok(hosting.cx);
     course->changed |= done && node->op->writes;
     if (course->workspace.block) value_drop(&course->pool, &course->workspace);
     return done && check_results(course, &hosting, action) && settle_variables(course, action) &&

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/string_tensor.h"
 #include "runtime/booleans.h"
 #include "runtime/procedure/course.h"
 #include "runtime/queued_run.h"
@@ -38,6 +39,31 @@ static bool read_tensor(Course *course, const fusel_tensor *tensor, DataNeed nee
     frame->device.holds_tensors = true;
     frame->device.queue.index = region->location.index;
     return true;
+}
+
+static bool take_strings(Course *course, const fusel_tensor *tensor, DataNeed need, int slot, Value *value) {
+    Frame *frame = course->frame;
+    Subject subject = slot_subject(&frame->arguments, slot);
+    fusel_tensor like = *tensor;
+    Region region;
+    like.dtype = FUSEL_UINT64;
+    if (!region_from_tensor(&region, &like, need, subject, &frame->error) ||
+        !region_check_reachable(&region, FUSEL_HOST, subject, &frame->error) ||
+        !check_feed(&frame->arguments.selection->feeds.items[slot], FUSEL_STRING, &region.shape,
+                    &frame->error))
+        return false;
+    StringHandle *handles = value ? value_allocate(&course->pool, value, FUSEL_STRING, &region.shape) : NULL;
+    for (int64_t i = 0; handles && i < region.count; i++) {
+        int64_t at = region.dense ? i : 0;
+        for (int64_t axis = region.shape.rank - 1, rest = i; !region.dense && axis >= 0;
+             rest /= region.shape.dims[axis--])
+            at += rest % region.shape.dims[axis] * region.strides[axis];
+        const fusel_string *string = tensor->data ? (const fusel_string *)tensor->data + at : NULL;
+        handles[i] = string && string->size ? string : NULL;
+        if (handles[i] && !string->data)
+            return subject_fail(subject, &frame->error, FUSEL_MISUSE, "has a string with a size and no data");
+    }
+    return !value || handles;
 }
 
 /* `value` is NULL if nothing reads it. */
@@ -77,6 +103,7 @@ static bool take_feed(Course *course, const fusel_tensor *tensor, DataNeed need,
         return subject_fail(subject, &frame->error, FUSEL_INVALID, "is a %s, but the model declares a %s",
                             type->is_sequence ? "tensor" : "sequence",
                             type->is_sequence ? "sequence" : "tensor");
+    if (tensor->dtype == FUSEL_STRING) return take_strings(course, tensor, need, slot, value);
     return (type->is_sequence ? take_sequence : take_tensor)(course, tensor, need, slot, value);
 }
 
@@ -162,20 +189,49 @@ static int64_t sequence_bytes(const Sequence *sequence, char *memory) {
     return bytes;
 }
 
+/* So are strings: the elements, and then their characters, each with a NUL after them. */
+static int64_t strings_bytes(const Tensor *tensor, char *memory) {
+    int64_t count = tensor_count(tensor), bytes = count * (int64_t)sizeof(fusel_string);
+    for (int64_t i = 0; i < count; i++) {
+        Bytes string = string_at(tensor->data, i);
+        if (memory) {
+            ((fusel_string *)memory)[i] = (fusel_string){memory + bytes, string.size};
+            *(char *)mempcpy(memory + bytes, string.data, string.size) = '\0';
+        }
+        bytes = MIN(bytes + (int64_t)string.size + 1, MAX_ELEMENTS);
+    }
+    return bytes;
+}
+
+static fusel_tensor strings_type(const Tensor *tensor, void *memory) {
+    fusel_tensor type = {memory, FUSEL_STRING, .rank = tensor->shape.rank};
+    memcpy(type.shape, tensor->shape.dims, (size_t)type.rank * sizeof *type.shape);
+    return type;
+}
+
+static bool allocate_piece(Course *course, int output, fusel_tensor type, int64_t bytes) {
+    Error *error = &course->frame->error;
+    const fusel_host *host = &course->caller;
+    bytes = MAX(bytes, 1);
+    if (!storage_check_limit(bytes, course->pool.limit, error)) return false;
+    course->delivered[output] = host->allocate ? host->allocate(host->user, output, &type, (size_t)bytes)
+                                               : storage_allocate(bytes, error);
+    return course->delivered[output] ||
+           error_set(error, FUSEL_NO_MEMORY, "the host has no memory for %" PRId64 " bytes", bytes);
+}
+
 static bool make_room_for_sequence(Course *course, int output, const Sequence *sequence) {
     Error *error = &course->frame->error;
     for (int64_t i = 0; i < sequence->count; i++)
         if (!value_is_tensor(&sequence->items[i]))
             return subject_fail(output_subject(course, output), error, FUSEL_INVALID,
                                 "is a list whose item %" PRId64 " was never set, or is no tensor", i);
-    int64_t bytes = MAX(sequence_bytes(sequence, NULL), 1);
-    fusel_tensor type = {.dtype = FUSEL_SEQUENCE, .rank = 1, .shape = {sequence->count}};
-    const fusel_host *host = &course->caller;
-    if (!storage_check_limit(bytes, course->pool.limit, error)) return false;
-    course->delivered[output] = host->allocate ? host->allocate(host->user, output, &type, (size_t)bytes)
-                                               : storage_allocate(bytes, error);
-    return course->delivered[output] ||
-           error_set(error, FUSEL_NO_MEMORY, "the host has no memory for %" PRId64 " bytes", bytes);
+    if (sequence->count && sequence->items[0].tensor.dtype == FUSEL_STRING)
+        return subject_fail(output_subject(course, output), error, FUSEL_UNSUPPORTED,
+                            "is a list of string tensors");
+    return allocate_piece(course, output,
+                          (fusel_tensor){.dtype = FUSEL_SEQUENCE, .rank = 1, .shape = {sequence->count}},
+                          sequence_bytes(sequence, NULL));
 }
 
 /* An output that the caller provides may be one of the inputs, which another result may still be. */
@@ -187,6 +243,8 @@ static bool make_room(Course *course, int output, Value *value, bool any_provide
         return subject_fail(output_subject(course, output), error, FUSEL_INVALID,
                             "is memory for a tensor, and cannot take %s", value_kind_name(value));
     if (tensor.dtype == FUSEL_NOTHING) return true;
+    if (tensor.dtype == FUSEL_STRING && !course->results[output].dtype)
+        return allocate_piece(course, output, strings_type(&tensor, NULL), strings_bytes(&tensor, NULL));
     if (tensor.dtype == FUSEL_SEQUENCE) return make_room_for_sequence(course, output, value_sequence(value));
     if (any_provided && !value->block && !value_copy(&course->pool, &course->copies[output], &tensor))
         return false;
@@ -199,7 +257,9 @@ static bool write_output(Course *course, int output, const Value *value) {
     const Tensor *tensor = course->copies[output].block ? &course->copies[output].tensor : &value->tensor;
     const Region *region = output_region(course, output);
     Region from;
-    if (!value_is_tensor(value) || (tensor->data == region->start && region->dense)) return true;
+    if (!value_is_tensor(value) || tensor->dtype == FUSEL_STRING ||
+        (tensor->data == region->start && region->dense))
+        return true;
     region_dense(&from, (void *)tensor->data, tensor->dtype, &tensor->shape);
     return storage_transfer(region, &from, &course->frame->error);
 }
@@ -211,6 +271,8 @@ static void describe_output(Course *course, int output, const Value *value) {
                                  .shape = {value_sequence(value)->count}};
     else if (value->tensor.dtype == FUSEL_NOTHING)
         *result = (fusel_tensor){.dtype = FUSEL_NOTHING};
+    else if (value->tensor.dtype == FUSEL_STRING)
+        *result = strings_type(&value->tensor, course->delivered[output]);
     else if (!result->dtype)
         region_to_tensor(output_region(course, output), result);
 }
@@ -224,6 +286,7 @@ bool deliver_results(Course *course) {
         ok = make_room(course, i, operand_value(course, results, i), any_provided);
     for (int i = 0; ok && i < results->count; i++) {
         const Value *value = operand_value(course, results, i);
+        if (value->tensor.dtype == FUSEL_STRING) strings_bytes(&value->tensor, course->delivered[i]);
         if (value->tensor.dtype == FUSEL_SEQUENCE)
             sequence_bytes(value_sequence(value), course->delivered[i]);
     }

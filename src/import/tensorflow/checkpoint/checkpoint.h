@@ -34,6 +34,9 @@ bool checkpoint_describe(Checkpoint *checkpoint, const StoredAs *stored, Tensor 
 /* Fills `elements` with a tensor that has been described, and verifies its checksums. */
 bool checkpoint_read(Checkpoint *checkpoint, const StoredAs *stored, const Tensor *type, void *elements);
 
+/* A whole tensor of numbers or strings, in the checkpoint's context. It still counts as unread. */
+bool checkpoint_peek(Checkpoint *checkpoint, const char *name, Tensor *tensor);
+
 /* An entry as it is stored, so that it can be written again without being understood. */
 typedef struct RawEntry {
     Record record;

@@ -7,6 +7,7 @@
 
 #include "import/format.h"
 #include "import/proto/wire.h"
+#include "import/tensorflow/attribute.h"
 #include "import/tensorflow/checkpoint/crc32c.h"
 #include "import/tensorflow/checkpoint/entry.h"
 
@@ -300,6 +301,24 @@ bool checkpoint_read(Checkpoint *checkpoint, const StoredAs *stored, const Tenso
     for (int64_t i = 0, count = type->dtype == FUSEL_BOOL ? shape_count(&type->shape) : 0; i < count; i++)
         ((uint8_t *)elements)[i] = ((uint8_t *)elements)[i] != 0;
     return true;
+}
+
+bool checkpoint_peek(Checkpoint *checkpoint, const char *name, Tensor *tensor) {
+    TensorReader reader;
+    if (!begin_tensor(&reader, checkpoint, &(StoredAs){.name = name})) return false;
+    const BundleEntry *entry = reader.whole->entry;
+    char *contents =
+        find_contents(checkpoint, name, entry) ? context_alloc(checkpoint->cx, (size_t)entry->size, 1) : NULL;
+    if (!contents || !read_contents(checkpoint, name, entry, contents)) return false;
+    int64_t count = shape_count(&reader.whole_shape);
+    *tensor = (Tensor){entry->dtype == TF_STRING ? FUSEL_STRING : reader.dtype, reader.whole_shape, contents};
+    if (tensor->dtype == FUSEL_STRING)
+        tensor->data = tf_unpack_strings(checkpoint->cx, (Bytes){contents, (size_t)entry->size}, count,
+                                         sizeof(uint32_t));
+    bool fits = tensor->dtype == FUSEL_STRING
+                    ? tensor->data != NULL
+                    : tensor->dtype && entry->size == count * dtype_size(tensor->dtype);
+    return fits || malformed(&reader, "has a size that does not suit its type");
 }
 
 static Bytes copy_bytes(Context *cx, Bytes bytes) {

@@ -1,0 +1,150 @@
+#include "ops/host/elementwise.h"
+
+#include "graph/scalar_meaning.h"
+
+/* A step of 0 repeats one element. */
+typedef void BinaryLoop(void *to, const void *a, int64_t a_step, const void *b, int64_t b_step,
+                        int64_t count);
+
+#define ORDERED(X, T) X(EQUAL, T, BOOL) X(NOT_EQUAL, T, BOOL) X(LESS, T, BOOL) X(LESS_EQUAL, T, BOOL)
+#define NUMERIC(X, T) \
+    ORDERED(X, T) X(ADD, T, T) X(SUB, T, T) X(MUL, T, T) X(MIN, T, T) X(MAX, T, T) X(DIV, T, T)
+#define WHOLE(X, T) NUMERIC(X, T) X(MOD, T, T) X(FLOOR_DIV, T, T) X(REM, T, T)
+#define LOOPS(X)        \
+    WHOLE(X, INT32)     \
+    WHOLE(X, INT64)     \
+    NUMERIC(X, FLOAT32) \
+    NUMERIC(X, FLOAT64) X(AND, BOOL, BOOL) X(OR, BOOL, BOOL) X(EQUAL, STRING, BOOL) X(NOT_EQUAL, STRING, BOOL)
+
+typedef StringHandle TYPE_STRING;
+#define EQUAL_STRING(a, b) bytes_equal(string_of(a), string_of(b))
+#define NOT_EQUAL_STRING(a, b) (!EQUAL_STRING(a, b))
+
+#define AS_LOOP(id, T, Result)                                                                          \
+    static void loop_##id##_##T(void *to, const void *a, int64_t a_step, const void *b, int64_t b_step, \
+                                int64_t count) {                                                        \
+        for (int64_t i = 0; i < count; i++)                                                             \
+            ((TYPE_##Result *)to)[i] =                                                                  \
+                id##_##T(((const TYPE_##T *)a)[i * a_step], ((const TYPE_##T *)b)[i * b_step]);         \
+    }
+LOOPS(AS_LOOP)
+
+#define AS_ENTRY(id, T, Result) [PRIM_##id][FUSEL_##T] = loop_##id##_##T,
+static BinaryLoop *const loops[PRIM_COUNT][DTYPE_COUNT] = {LOOPS(AS_ENTRY)};
+
+static const void *operand_elements(Hosting *hosting, const Tensor *tensor, const Shape *shape,
+                                    int64_t *step) {
+    *step = tensor_count(tensor) != 1;
+    return *step ? host_broadcast(hosting, tensor, shape) : tensor->data;
+}
+
+static bool apply_binary(Hosting *hosting, Prim prim, const Tensor *a, const Tensor *b) {
+    Shape shape = a->shape;
+    if (!loops[prim][a->dtype] || a->dtype != b->dtype || !widen_shape(&shape, &b->shape)) return false;
+    for (int64_t i = 0, count = prim_can_fault(prim, a->dtype) ? tensor_count(b) : 0; i < count; i++)
+        if (scalar_load(b->dtype, b->data, i).bits == 0) return false;
+    int64_t a_step, b_step;
+    const void *left = operand_elements(hosting, a, &shape, &a_step);
+    const void *right = operand_elements(hosting, b, &shape, &b_step);
+    void *to =
+        host_output(hosting, 0, prim_info[prim].traits & TRAIT_YIELDS_BOOL ? FUSEL_BOOL : a->dtype, &shape);
+    if (!left || !right || !to) return false;
+    loops[prim][a->dtype](to, left, a_step, right, b_step, shape_count(&shape));
+    return true;
+}
+
+static bool add_strings(Hosting *hosting, const Tensor *a, const Tensor *b) {
+    Shape shape = a->shape;
+    if (b->dtype != FUSEL_STRING || !widen_shape(&shape, &b->shape)) return false;
+    const void *left = host_broadcast(hosting, a, &shape), *right = host_broadcast(hosting, b, &shape);
+    StringHandle *to = host_output(hosting, 0, FUSEL_STRING, &shape);
+    for (int64_t i = 0, count = shape_count(&shape); context_ok(hosting->cx) && i < count; i++) {
+        Bytes first = string_at(left, i), second = string_at(right, i);
+        Bytes *sum = context_alloc(hosting->cx, sizeof *sum + first.size + second.size, 1);
+        if (sum) memcpy(mempcpy(sum + 1, first.data, first.size), second.data, second.size);
+        if (sum) *sum = (Bytes){(const char *)(sum + 1), first.size + second.size};
+        to[i] = sum;
+    }
+    return context_ok(hosting->cx);
+}
+
+bool host_binary_as(Hosting *hosting, Prim prim) {
+    if (prim == PRIM_ADD && hosting->inputs[0]->dtype == FUSEL_STRING)
+        return add_strings(hosting, hosting->inputs[0], hosting->inputs[1]);
+    return apply_binary(hosting, prim, hosting->inputs[0], hosting->inputs[1]);
+}
+
+bool host_binary(Hosting *hosting) {
+    return host_binary_as(hosting, (Prim)hosting->node->op->variant);
+}
+
+bool host_binary_swapped(Hosting *hosting) {
+    return apply_binary(hosting, (Prim)hosting->node->op->variant, hosting->inputs[1], hosting->inputs[0]);
+}
+
+bool host_zeros_like(Hosting *hosting) {
+    return host_zeros(hosting, 0, hosting->inputs[0]->dtype, &hosting->inputs[0]->shape) != NULL;
+}
+
+/* Each condition chooses `bytes` bytes. Neighbours that agree are copied together. */
+static void choose_runs(char *to, const uint8_t *conditions, int64_t count, const char *if_true,
+                        const char *if_false, int64_t bytes) {
+    for (int64_t first = 0, end; first < count; first = end) {
+        const uint8_t *other = memchr(conditions + first, !conditions[first], (size_t)(count - first));
+        end = other ? other - conditions : count;
+        copy_run(to + first * bytes, (conditions[first] ? if_true : if_false) + first * bytes,
+                 (end - first) * bytes);
+    }
+}
+
+static bool can_select(const Hosting *hosting) {
+    return hosting->inputs[0]->dtype == FUSEL_BOOL && hosting->inputs[1]->dtype == hosting->inputs[2]->dtype;
+}
+
+bool host_select(Hosting *hosting) {
+    const Tensor **in = hosting->inputs;
+    Shape shape = in[0]->shape;
+    if (!can_select(hosting) || !widen_shape(&shape, &in[1]->shape) || !widen_shape(&shape, &in[2]->shape))
+        return false;
+    const void *wide[3];
+    for (int i = 0; i < 3; i++) wide[i] = host_broadcast(hosting, in[i], &shape);
+    char *to = host_output(hosting, 0, in[1]->dtype, &shape);
+    if (!context_ok(hosting->cx)) return false;
+    choose_runs(to, wide[0], shape_count(&shape), wide[1], wide[2], dtype_size(in[1]->dtype));
+    return true;
+}
+
+bool host_select_rows(Hosting *hosting) {
+    const Tensor **in = hosting->inputs;
+    const Shape *shape = &in[1]->shape, *own = &in[0]->shape;
+    bool by_row = own->rank == 1 && shape->rank > 0 && own->dims[0] == shape->dims[0];
+    if (!can_select(hosting) || !shape_equal(shape, &in[2]->shape) || !tensor_count(in[1]) ||
+        !(own->rank == 0 || by_row || shape_equal(own, shape)))
+        return false;
+    char *to = host_output(hosting, 0, in[1]->dtype, shape);
+    int64_t count = tensor_count(in[0]);
+    if (to) choose_runs(to, in[0]->data, count, in[1]->data, in[2]->data, tensor_bytes(in[1]) / count);
+    return to != NULL;
+}
+
+bool host_cast(Hosting *hosting, DType dtype) {
+    const Tensor *x = hosting->inputs[0];
+    if (dtype == x->dtype) {
+        host_forward(hosting, 0, 0, 0, &x->shape);
+        return true;
+    }
+    if (!dtype_is(dtype, KIND_ANY) || !dtype_is(x->dtype, KIND_ANY)) return false;
+    void *to = host_output(hosting, 0, dtype, &x->shape);
+    int64_t count = to ? tensor_count(x) : 0;
+#define CAST_ALL(From, To)                                                                \
+    if (x->dtype == FUSEL_##From && dtype == FUSEL_##To) {                                \
+        for (int64_t i = 0; i < count; i++)                                               \
+            ((TYPE_##To *)to)[i] = CAST_##From##_##To(((const TYPE_##From *)x->data)[i]); \
+        return to != NULL;                                                                \
+    }
+    CAST_ALL(INT64, INT32)
+    CAST_ALL(INT32, INT64)
+    for (int64_t i = 0; i < count; i++)
+        scalar_store(dtype, to, i, scalar_cast(scalar_load(x->dtype, x->data, i), x->dtype, dtype));
+    return to != NULL;
+}

@@ -1,0 +1,335 @@
+/* Parsing serialised tf.Example messages. One pass finds each wanted feature of each example, and then each
+ * feature is decoded for the whole batch. */
+#include <inttypes.h>
+
+#include "base/map.h"
+#include "import/proto/wire.h"
+#include "ops/tensorflow/features/features.h"
+
+typedef enum FeatureForm { FEATURE_SPARSE, FEATURE_DENSE, FEATURE_RAGGED, FEATURE_FORMS } FeatureForm;
+
+/* What a node's attributes say. Its outputs are in the order of the forms. */
+typedef struct ExampleLayout {
+    Attribute dtypes[FEATURE_FORMS], shapes, split_dtypes;
+    Attribute keys[FEATURE_FORMS]; /* where they are no inputs */
+    int first_default;             /* among the inputs */
+} ExampleLayout;
+
+/* The numbers of a Feature's fields. */
+enum { NO_LIST, BYTES_LIST, FLOAT_LIST, INT64_LIST };
+static const DType list_dtypes[] = {FUSEL_NO_DTYPE, FUSEL_STRING, FUSEL_FLOAT32, FUSEL_INT64};
+
+typedef struct FoundList {
+    Bytes message;
+    int kind;
+} FoundList;
+
+typedef struct Feature {
+    Bytes key;
+    DType dtype;
+    int number;       /* among those of its form */
+    FoundList *found; /* by example */
+    int64_t *starts;  /* of each example's values, and the end of the last */
+    int64_t longest;
+} Feature;
+
+typedef struct ExampleParser {
+    Hosting *hosting;
+    const ExampleLayout *layout;
+    int64_t batch;
+    bool batched; /* else there is one example, and no output has an axis for it */
+    Map by_key;   /* of FoundList arrays */
+} ExampleParser;
+
+/* The layout */
+
+static Attribute list_attribute(Checking *checking, const char *name, AttributeKind kind) {
+    const Attribute *attribute = attribute_of_kind(checking, name, kind);
+    return attribute ? *attribute : (Attribute){0};
+}
+
+static bool is_variable_length(const Shape *shape) {
+    return shape->rank > 0 && shape->dims[0] == FUSEL_UNKNOWN;
+}
+
+static bool check_layout(Checking *checking, const ExampleLayout *layout) {
+    const ModelNode *node = checking->node;
+    int sparse = layout->dtypes[FEATURE_SPARSE].count, dense = layout->dtypes[FEATURE_DENSE].count;
+    int ragged = layout->dtypes[FEATURE_RAGGED].count;
+    bool fits = layout->shapes.count == dense && layout->split_dtypes.count == ragged &&
+                attribute_int(checking, "num_sparse", sparse) == sparse &&
+                attribute_int(checking, "Nsparse", sparse) == sparse &&
+                attribute_int(checking, "Ndense", dense) == dense &&
+                node->input_count == layout->first_default + dense &&
+                node->output_count == 3 * sparse + dense + 2 * ragged &&
+                (!ragged || node->op->variant == PARSE_V2);
+    for (int form = 0; form < FEATURE_FORMS; form++) {
+        fits &= node->op->variant != PARSE_SINGLE || layout->keys[form].count == layout->dtypes[form].count;
+        for (int i = 0; i < layout->dtypes[form].count; i++) {
+            DType dtype = layout->dtypes[form].dtypes[i];
+            fits &= dtype == FUSEL_STRING || dtype == FUSEL_FLOAT32 || dtype == FUSEL_INT64;
+        }
+    }
+    for (int i = 0; fits && i < dense; i++) {
+        Shape shape = layout->shapes.shapes[i];
+        if (is_variable_length(&shape)) shape.dims[0] = 1;
+        fits = shape.rank < MAX_RANK && shape_count(&shape) >= is_variable_length(&layout->shapes.shapes[i]);
+    }
+    return fits || check_fail(checking, "its attributes do not agree with each other, or with its inputs");
+}
+
+static void give_types(ModelNode *node, const ExampleLayout *layout, const Shape *examples) {
+    PartialType *type = node->types;
+    const Attribute *dtypes = layout->dtypes;
+    for (int part = 0; part < 3; part++)
+        for (int i = 0; i < dtypes[FEATURE_SPARSE].count; i++)
+            *type++ = (PartialType){.dtype = part == 1 ? dtypes[FEATURE_SPARSE].dtypes[i] : FUSEL_INT64,
+                                    .shape = unknown_dims(part ? 1 : 2)};
+    for (int i = 0; i < dtypes[FEATURE_DENSE].count; i++, type++) {
+        const Shape *own = &layout->shapes.shapes[i];
+        type->dtype = dtypes[FEATURE_DENSE].dtypes[i];
+        if (examples->rank != 0 && examples->rank != 1) continue;
+        type->shape = *examples;
+        for (int axis = 0; axis < own->rank; axis++) type->shape.dims[type->shape.rank++] = own->dims[axis];
+    }
+    for (int part = 0; part < 2; part++)
+        for (int i = 0; i < dtypes[FEATURE_RAGGED].count; i++)
+            *type++ =
+                (PartialType){.dtype = (part ? &layout->split_dtypes : &dtypes[FEATURE_RAGGED])->dtypes[i],
+                              .shape = unknown_dims(1)};
+}
+
+bool tf_check_parse_example(Checking *checking) {
+    ExampleLayout *layout = NEW(checking->cx, ExampleLayout);
+    if (!layout) return false;
+    *layout = (ExampleLayout){{list_attribute(checking, "sparse_types", ATTRIBUTE_DTYPES),
+                               list_attribute(checking, "Tdense", ATTRIBUTE_DTYPES),
+                               list_attribute(checking, "ragged_value_types", ATTRIBUTE_DTYPES)},
+                              list_attribute(checking, "dense_shapes", ATTRIBUTE_SHAPES),
+                              list_attribute(checking, "ragged_split_types", ATTRIBUTE_DTYPES),
+                              {list_attribute(checking, "sparse_keys", ATTRIBUTE_STRINGS),
+                               list_attribute(checking, "dense_keys", ATTRIBUTE_STRINGS)},
+                              1};
+    if (checking->node->op->variant == PARSE_V2) layout->first_default = 2 + FEATURE_FORMS;
+    if (checking->node->op->variant == PARSE_V1)
+        layout->first_default =
+            2 + layout->dtypes[FEATURE_SPARSE].count + layout->dtypes[FEATURE_DENSE].count;
+    if (!context_ok(checking->cx) || !check_layout(checking, layout)) return false;
+    checking->node->prepared = layout;
+    give_types(checking->node, layout, &input_type(checking, 0)->shape);
+    return true;
+}
+
+/* Finding features */
+
+static bool read_key(const ExampleParser *parser, FeatureForm form, int number, Bytes *key) {
+    Hosting *hosting = parser->hosting;
+    const ExampleLayout *layout = parser->layout;
+    if (hosting->node->op->variant == PARSE_SINGLE) {
+        *key = (Bytes){layout->keys[form].strings[number], strlen(layout->keys[form].strings[number])};
+        return true;
+    }
+    if (hosting->node->op->variant == PARSE_V1)
+        return host_string(
+            hosting, 2 + (form == FEATURE_DENSE ? layout->dtypes[FEATURE_SPARSE].count : 0) + number, key);
+    int input = 2 + (int)form;
+    if (!host_expect_like(hosting, input, FUSEL_STRING, LIST_OF(layout->dtypes[form].count))) return false;
+    *key = string_at(hosting->inputs[input]->data, number);
+    return true;
+}
+
+/* The last field of a oneof counts. */
+static bool find_list(Bytes feature, FoundList *found) {
+    *found = (FoundList){0};
+    for (WireField field; feature.size;) {
+        if (!wire_take_field(&feature, &field)) return false;
+        if (field.number > INT64_LIST) continue;
+        if (field.type != WIRE_DELIMITED) return false;
+        *found = (FoundList){field.value, (int)field.number};
+    }
+    return true;
+}
+
+static bool find_entry(const ExampleParser *parser, Bytes entry, int64_t example) {
+    Bytes parts[2] = {{"", 0}, {"", 0}};
+    for (WireField field; entry.size;) {
+        if (!wire_take_field(&entry, &field) || (field.number <= 2 && field.type != WIRE_DELIMITED))
+            return false;
+        if (field.number <= 2) parts[field.number - 1] = field.value;
+    }
+    FoundList *found = map_get(&parser->by_key, parts[0].data, parts[0].size);
+    return !found || find_list(parts[1], &found[example]);
+}
+
+/* Field 1 of an Example is its Features, and field 1 of that is an entry of its map. */
+static bool find_entries(const ExampleParser *parser, Bytes message, int64_t example, bool is_map) {
+    for (WireField field; message.size;) {
+        if (!wire_take_field(&message, &field)) return false;
+        if (field.number != 1) continue;
+        if (field.type != WIRE_DELIMITED || !(is_map ? find_entry(parser, field.value, example)
+                                                     : find_entries(parser, field.value, example, true)))
+            return false;
+    }
+    return true;
+}
+
+/* Decoding them */
+
+/* Stores the values as `dtype`, but strings as their Bytes, unless `to` is NULL. Gives their number, or -1.
+ */
+static int64_t decode_list(FoundList list, void *to) {
+    int64_t count = 0;
+    for (WireField field; list.message.size;) {
+        if (!wire_take_field(&list.message, &field)) return -1;
+        if (field.number != 1) continue;
+        WireType single = list.kind == FLOAT_LIST   ? WIRE_FIXED32
+                          : list.kind == INT64_LIST ? WIRE_VARINT
+                                                    : WIRE_DELIMITED;
+        if (field.type != single && field.type != WIRE_DELIMITED) return -1;
+        if (list.kind == BYTES_LIST) {
+            if (to) ((Bytes *)to)[count] = field.value;
+            count++;
+        } else if (list.kind == FLOAT_LIST) {
+            if (field.value.size % sizeof(float)) return -1;
+            if (to) copy_run((float *)to + count, field.value.data, (int64_t)field.value.size);
+            count += (int64_t)(field.value.size / sizeof(float));
+        }
+        for (uint64_t unused; list.kind == INT64_LIST && field.value.size; count++)
+            if (!wire_take_varint(&field.value, to ? (uint64_t *)to + count : &unused)) return -1;
+    }
+    return count;
+}
+
+PRINTF_LIKE(4)
+static bool refuse(const ExampleParser *parser, const Feature *feature, int64_t example, const char *format,
+                   ...) {
+    va_list args;
+    va_start(args, format);
+    const char *cause = context_format_list(parser->hosting->cx, format, args);
+    va_end(args);
+    return cause && host_fail(parser->hosting, "feature '%.*s' of example %" PRId64 " %s",
+                              (int)MIN(feature->key.size, 300), feature->key.data, example, cause);
+}
+
+static bool count_values(const ExampleParser *parser, Feature *feature) {
+    feature->starts[0] = feature->longest = 0;
+    for (int64_t i = 0; i < parser->batch; i++) {
+        FoundList list = feature->found[i];
+        if (list.kind && list_dtypes[list.kind] != feature->dtype)
+            return refuse(parser, feature, i, "is %s, and must be %s", dtype_name(list_dtypes[list.kind]),
+                          dtype_name(feature->dtype));
+        int64_t count = decode_list(list, NULL);
+        if (count < 0) return refuse(parser, feature, i, "is malformed");
+        feature->starts[i + 1] = feature->starts[i] + count;
+        feature->longest = MAX(feature->longest, count);
+    }
+    return true;
+}
+
+/* Each example's values follow the last one's, or with a `pitch` start that many elements after them. */
+static bool decode_values(const ExampleParser *parser, const Feature *feature, char *to, int64_t pitch) {
+    Bytes *strings = NULL;
+    if (feature->dtype == FUSEL_STRING &&
+        !(strings = NEW_ARRAY(parser->hosting->cx, Bytes, feature->starts[parser->batch])))
+        return false;
+    for (int64_t i = 0; to && i < parser->batch; i++) {
+        int64_t first = feature->starts[i], count = feature->starts[i + 1] - first;
+        char *row = to + (pitch ? i * pitch : first) * dtype_size(feature->dtype);
+        if (count) decode_list(feature->found[i], strings ? (void *)(strings + first) : row);
+        for (int64_t k = 0; strings && k < count; k++) ((StringHandle *)row)[k] = &strings[first + k];
+    }
+    return to != NULL;
+}
+
+static bool put_sparse(const ExampleParser *parser, const Feature *feature) {
+    Hosting *hosting = parser->hosting;
+    int all = parser->layout->dtypes[FEATURE_SPARSE].count, rank = 1 + parser->batched;
+    int64_t count = feature->starts[parser->batch], dims[] = {parser->batch, feature->longest};
+    int64_t *index = host_output(hosting, feature->number, FUSEL_INT64, MATRIX_OF(count, rank));
+    for (int64_t i = 0; index && i < parser->batch; i++)
+        for (int64_t k = 0; k < feature->starts[i + 1] - feature->starts[i]; k++, index += rank) {
+            index[0] = i;
+            index[rank - 1] = k;
+        }
+    return index &&
+           decode_values(parser, feature,
+                         host_output(hosting, all + feature->number, feature->dtype, LIST_OF(count)), 0) &&
+           host_put_list(hosting, 2 * all + feature->number, FUSEL_INT64, dims + !parser->batched, rank);
+}
+
+static bool put_ragged(const ExampleParser *parser, const Feature *feature) {
+    Hosting *hosting = parser->hosting;
+    int all = parser->layout->dtypes[FEATURE_RAGGED].count,
+        output = hosting->output_count - 2 * all + feature->number;
+    return decode_values(
+               parser, feature,
+               host_output(hosting, output, feature->dtype, LIST_OF(feature->starts[parser->batch])), 0) &&
+           host_put_list(hosting, output + all, parser->layout->split_dtypes.dtypes[feature->number],
+                         feature->starts, parser->batch + 1);
+}
+
+/* One of fixed length has a whole default, or none. Any other is padded with a single one. */
+static bool put_dense(const ExampleParser *parser, const Feature *feature) {
+    Hosting *hosting = parser->hosting;
+    const Tensor *fallback = hosting->inputs[parser->layout->first_default + feature->number];
+    Shape own = parser->layout->shapes.shapes[feature->number], shape;
+    bool padded = is_variable_length(&own);
+    int64_t unit = padded ? row_length(&own) : shape_count(&own), given = tensor_count(fallback);
+    if (padded) own.dims[0] = feature->longest / unit;
+    if (fallback->dtype != feature->dtype || (padded ? given != 1 : given && given != unit))
+        return refuse(parser, feature, 0, "has a default that does not suit it");
+    for (int64_t i = 0; i < parser->batch; i++) {
+        int64_t count = feature->starts[i + 1] - feature->starts[i];
+        if (!feature->found[i].kind && !given && unit)
+            return refuse(parser, feature, i, "is missing, and has no default");
+        if (feature->found[i].kind && (padded ? count % unit : count != unit))
+            return refuse(parser, feature, i, "has %" PRId64 " values, which do not make the shape %s", count,
+                          shape_text(&parser->layout->shapes.shapes[feature->number]).text);
+    }
+    host_join_shapes(hosting, &(Shape){parser->batched, {parser->batch}}, &own, 0, &shape);
+    char *to = host_output(hosting, 3 * parser->layout->dtypes[FEATURE_SPARSE].count + feature->number,
+                           feature->dtype, &shape);
+    if (to && given) fill_elements(to, fallback->data, tensor_bytes(fallback), shape_count(&shape) / given);
+    return decode_values(parser, feature, to, shape_count(&own));
+}
+
+static bool list_features(ExampleParser *parser, Feature *features, FoundList *room) {
+    for (int form = 0; form < FEATURE_FORMS; form++) {
+        for (int i = 0; i < parser->layout->dtypes[form].count; i++, features++, room += parser->batch) {
+            *features = (Feature){.dtype = parser->layout->dtypes[form].dtypes[i], .number = i};
+            if (!read_key(parser, (FeatureForm)form, i, &features->key)) return false;
+            features->found = map_get(&parser->by_key, features->key.data, features->key.size) ?: room;
+            if (!map_put(parser->hosting->cx, &parser->by_key, features->key.data, features->key.size,
+                         features->found))
+                return false;
+        }
+    }
+    return true;
+}
+
+bool tf_parse_example(Hosting *hosting) {
+    static bool (*const put[])(const ExampleParser *, const Feature *) = {put_sparse, put_dense, put_ragged};
+    const Shape *shape = &hosting->inputs[0]->shape;
+    ExampleParser parser = {hosting, hosting->node->prepared, shape_count(shape), shape->rank > 0, {0}};
+    const Attribute *dtypes = parser.layout->dtypes;
+    int64_t count = dtypes[FEATURE_SPARSE].count + dtypes[FEATURE_DENSE].count + dtypes[FEATURE_RAGGED].count;
+    const StringHandle *examples = host_strings(hosting, 0);
+    Feature *feature = HOST_SCRATCH(hosting, Feature, count);
+    FoundList *room = host_scratch(hosting, parser.batch, (size_t)count * sizeof *room);
+    int64_t *starts = HOST_SCRATCH(hosting, int64_t, parser.batch + 1);
+    if (!context_ok(hosting->cx) || !host_expect_rank(hosting, 0, parser.batched) ||
+        !list_features(&parser, feature, room))
+        return false;
+    memset(room, 0, (size_t)(count * parser.batch) * sizeof *room);
+    for (int64_t i = 0; i < parser.batch; i++)
+        if (!find_entries(&parser, string_of(examples[i]), i, false))
+            return host_fail(hosting, "example %" PRId64 " is not a serialised tf.Example, or is cut short",
+                             i);
+    for (int form = 0; form < FEATURE_FORMS; form++) {
+        for (int i = 0; i < dtypes[form].count; i++, feature++) {
+            feature->starts = starts;
+            if (!count_values(&parser, feature) || !put[form](&parser, feature)) return false;
+        }
+    }
+    return true;
+}

@@ -1,0 +1,346 @@
+#include "ops/tensorflow/optimisers.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/memory.h"
+#include "ops/host/dense.h"
+#include "ops/tensorflow/tensorflow.h"
+
+enum { MOST_OPERANDS = 11, MOST_TERMS = 48, BLOCK_LENGTH = 128, MOST_BLOCK_ROWS = 32 };
+
+/* A value in a rule: a node, or a block of elements. */
+typedef union Term {
+    Node *node;
+    double *block;
+} Term;
+
+typedef struct Update {
+    Graph *graph;           /* NULL on the host, */
+    double *next_block;     /* which takes its terms from here */
+    Term in[MOST_OPERANDS]; /* without the indices. A rule replaces those that it writes */
+    int count;
+    bool option; /* the operator's one attribute that changes its rule */
+} Update;
+
+static void combine_blocks(Prim prim, double *restrict to, const double *restrict a,
+                           const double *restrict b) {
+#define BLOCK_LOOP(id, value) \
+    if (prim == PRIM_##id)    \
+        for (int i = 0; i < BLOCK_LENGTH; i++) to[i] = (value)
+    BLOCK_LOOP(ADD, a[i] + b[i]);
+    BLOCK_LOOP(SUB, a[i] - b[i]);
+    BLOCK_LOOP(MUL, a[i] * b[i]);
+    BLOCK_LOOP(DIV, a[i] / b[i]);
+    BLOCK_LOOP(MIN, a[i] < b[i] || isnan(a[i]) ? a[i] : b[i]);
+    BLOCK_LOOP(MAX, a[i] > b[i] || isnan(a[i]) ? a[i] : b[i]);
+    BLOCK_LOOP(POW, b[i] == 0.5 ? sqrt(a[i]) : pow(a[i], b[i]));
+    BLOCK_LOOP(SQRT, sqrt(a[i]));
+    BLOCK_LOOP(NEG, -a[i]);
+}
+
+static Term new_block(Update *u) {
+    u->next_block += BLOCK_LENGTH;
+    return (Term){.block = u->next_block - BLOCK_LENGTH};
+}
+
+/* A unary primitive ignores `b`. */
+static Term combine(Update *u, Prim prim, Term a, Term b) {
+    if (u->graph)
+        return (Term){prim_info[prim].arity == 1 ? graph_unary(u->graph, prim, a.node)
+                                                 : graph_binary(u->graph, prim, a.node, b.node)};
+    Term result = new_block(u);
+    combine_blocks(prim, result.block, a.block, b.block);
+    return result;
+}
+
+static Term number(Update *u, double value) {
+    if (u->graph) return (Term){u->in[0].node ? graph_float(u->graph, u->in[0].node->dtype, value) : NULL};
+    Term result = new_block(u);
+    for (int i = 0; i < BLOCK_LENGTH; i++) result.block[i] = value;
+    return result;
+}
+
+static Term complement(Update *u, Term x) {
+    return combine(u, PRIM_SUB, number(u, 1), x);
+}
+
+/* The rules */
+
+#define ADD(a, b) combine(u, PRIM_ADD, a, b)
+#define SUB(a, b) combine(u, PRIM_SUB, a, b)
+#define MUL(a, b) combine(u, PRIM_MUL, a, b)
+#define DIV(a, b) combine(u, PRIM_DIV, a, b)
+#define ROOT(a) combine(u, PRIM_SQRT, a, (Term){0})
+#define NEGATIVE(a) combine(u, PRIM_NEG, a, (Term){0})
+
+enum { VARIABLE };
+
+static Term decay_towards(Update *u, Term average, Term sample, Term beta) {
+    return ADD(average, MUL(SUB(sample, average), complement(u, beta)));
+}
+
+static Term clip(Update *u, Term x, Term bound) {
+    return combine(u, PRIM_MAX, combine(u, PRIM_MIN, x, bound), NEGATIVE(bound));
+}
+
+static void descent(Update *u, Term *in) {
+    enum { RATE = 1, GRADIENT };
+    in[VARIABLE] = SUB(in[VARIABLE], MUL(in[GRADIENT], in[RATE]));
+}
+
+static void momentum(Update *u, Term *in) {
+    enum { VELOCITY = 1, RATE, GRADIENT, MOMENTUM };
+    Term step = in[VELOCITY] = ADD(MUL(in[VELOCITY], in[MOMENTUM]), in[GRADIENT]);
+    if (u->option) step = ADD(MUL(step, in[MOMENTUM]), in[GRADIENT]);
+    in[VARIABLE] = SUB(in[VARIABLE], MUL(step, in[RATE]));
+}
+
+static void keras_momentum(Update *u, Term *in) {
+    enum { VELOCITY = 1, RATE, GRADIENT, MOMENTUM };
+    Term push = MUL(in[GRADIENT], in[RATE]), step = in[VELOCITY] = SUB(MUL(in[VELOCITY], in[MOMENTUM]), push);
+    in[VARIABLE] = ADD(in[VARIABLE], u->option ? SUB(MUL(step, in[MOMENTUM]), push) : step);
+}
+
+static void adagrad(Update *u, Term *in) {
+    enum { SQUARES = 1, RATE, EPSILON, WITH_EPSILON = 5 };
+    Term gradient = in[u->count - 1];
+    if (u->option) in[SQUARES] = ADD(in[SQUARES], MUL(gradient, gradient));
+    Term root = ROOT(in[SQUARES]);
+    in[VARIABLE] = SUB(
+        in[VARIABLE], DIV(MUL(gradient, in[RATE]), u->count == WITH_EPSILON ? ADD(root, in[EPSILON]) : root));
+}
+
+static void adadelta(Update *u, Term *in) {
+    enum { SQUARE = 1, STEP_SQUARE, RATE, RHO, EPSILON, GRADIENT };
+    in[SQUARE] = decay_towards(u, in[SQUARE], MUL(in[GRADIENT], in[GRADIENT]), in[RHO]);
+    Term step =
+        MUL(DIV(ROOT(ADD(in[STEP_SQUARE], in[EPSILON])), ROOT(ADD(in[SQUARE], in[EPSILON]))), in[GRADIENT]);
+    in[STEP_SQUARE] = decay_towards(u, in[STEP_SQUARE], MUL(step, step), in[RHO]);
+    in[VARIABLE] = SUB(in[VARIABLE], MUL(step, in[RATE]));
+}
+
+/* The centred form also has the mean, before its other slots. */
+static void rms_prop(Update *u, Term *in) {
+    enum { MEAN = 1, SQUARE = 1, VELOCITY, RATE, RHO, MOMENTUM, EPSILON, GRADIENT, COUNT };
+    Term *rest = in + u->count - COUNT;
+    Term variance = rest[SQUARE] =
+        decay_towards(u, rest[SQUARE], MUL(rest[GRADIENT], rest[GRADIENT]), rest[RHO]);
+    if (u->count > COUNT) {
+        in[MEAN] = decay_towards(u, in[MEAN], rest[GRADIENT], rest[RHO]);
+        variance = SUB(variance, MUL(in[MEAN], in[MEAN]));
+    }
+    rest[VELOCITY] = ADD(MUL(rest[VELOCITY], rest[MOMENTUM]),
+                         DIV(MUL(rest[GRADIENT], rest[RATE]), ROOT(ADD(variance, rest[EPSILON]))));
+    in[VARIABLE] = SUB(in[VARIABLE], rest[VELOCITY]);
+}
+
+/* With the option, the linear term is kept multiplied by the rate. */
+static void ftrl(Update *u, Term *in) {
+    enum { SQUARES = 1, LINEAR, GRADIENT, RATE, L1, L2, SHRINKAGE, WITH_SHRINKAGE = 9 };
+    Term exponent = NEGATIVE(in[u->count - 1]), before = combine(u, PRIM_POW, in[SQUARES], exponent),
+         push = in[GRADIENT];
+    in[SQUARES] = ADD(in[SQUARES], MUL(push, push));
+    if (u->count == WITH_SHRINKAGE) push = ADD(push, MUL(ADD(in[SHRINKAGE], in[SHRINKAGE]), in[VARIABLE]));
+    Term after = combine(u, PRIM_POW, in[SQUARES], exponent), growth = SUB(after, before);
+    Term l1 = in[L1], l2 = ADD(in[L2], in[L2]);
+    if (u->option) {
+        push = MUL(push, in[RATE]);
+        l1 = MUL(l1, in[RATE]);
+        l2 = MUL(l2, in[RATE]);
+    } else {
+        growth = DIV(growth, in[RATE]);
+        after = DIV(after, in[RATE]);
+    }
+    in[LINEAR] = ADD(in[LINEAR], SUB(push, MUL(growth, in[VARIABLE])));
+    /* Kept from 0, so that a weight with no gradient so far stays 0. */
+    in[VARIABLE] = DIV(SUB(clip(u, in[LINEAR], l1), in[LINEAR]),
+                       combine(u, PRIM_MAX, ADD(after, l2), number(u, FLT_MIN)));
+}
+
+static Term proximal_step(Update *u, Term variable, Term rate, const Term *rest) {
+    enum { L1, L2, GRADIENT };
+    Term moved = SUB(variable, MUL(rest[GRADIENT], rate));
+    return DIV(SUB(moved, clip(u, moved, MUL(rate, rest[L1]))), ADD(number(u, 1), MUL(rate, rest[L2])));
+}
+
+static void proximal_descent(Update *u, Term *in) {
+    enum { RATE = 1, REST };
+    in[VARIABLE] = proximal_step(u, in[VARIABLE], in[RATE], in + REST);
+}
+
+static void proximal_adagrad(Update *u, Term *in) {
+    enum { SQUARES = 1, RATE, REST, GRADIENT = 5 };
+    in[SQUARES] = ADD(in[SQUARES], MUL(in[GRADIENT], in[GRADIENT]));
+    in[VARIABLE] = proximal_step(u, in[VARIABLE], DIV(in[RATE], ROOT(in[SQUARES])), in + REST);
+}
+
+/* AMSGrad also has the largest square so far, after the other slots. */
+static void adam(Update *u, Term *in) {
+    enum {
+        MEAN = 1,
+        SQUARE,
+        LARGEST,
+        BETA1_POWER = 3,
+        BETA2_POWER,
+        RATE,
+        BETA1,
+        BETA2,
+        EPSILON,
+        GRADIENT,
+        COUNT
+    };
+    const Term *rest = in + u->count - COUNT;
+    Term mean = in[MEAN] = decay_towards(u, in[MEAN], rest[GRADIENT], rest[BETA1]);
+    Term square = in[SQUARE] = decay_towards(u, in[SQUARE], MUL(rest[GRADIENT], rest[GRADIENT]), rest[BETA2]);
+    if (u->count > COUNT) square = in[LARGEST] = combine(u, PRIM_MAX, in[LARGEST], square);
+    if (u->option) mean = ADD(MUL(rest[GRADIENT], complement(u, rest[BETA1])), MUL(rest[BETA1], mean));
+    Term rate =
+        DIV(MUL(rest[RATE], ROOT(complement(u, rest[BETA2_POWER]))), complement(u, rest[BETA1_POWER]));
+    in[VARIABLE] = SUB(in[VARIABLE], DIV(MUL(mean, rate), ADD(ROOT(square), rest[EPSILON])));
+}
+
+static void adamax(Update *u, Term *in) {
+    enum { MEAN = 1, NORM, BETA1_POWER, RATE, BETA1, BETA2, EPSILON, GRADIENT };
+    in[MEAN] = decay_towards(u, in[MEAN], in[GRADIENT], in[BETA1]);
+    Term size = combine(u, PRIM_MAX, in[GRADIENT], NEGATIVE(in[GRADIENT]));
+    in[NORM] = combine(u, PRIM_MAX, MUL(in[BETA2], in[NORM]), size);
+    in[VARIABLE] = SUB(in[VARIABLE], MUL(DIV(in[RATE], complement(u, in[BETA1_POWER])),
+                                         DIV(in[MEAN], ADD(in[NORM], in[EPSILON]))));
+}
+
+#define AS_RULE(id, rule, gradient) {rule, gradient},
+static const struct UpdateRule {
+    void (*apply)(Update *u, Term *in);
+    int gradient;
+} rules[] = {UPDATE_RULES(AS_RULE)};
+
+static bool read_option(NodeReader reader, const struct UpdateRule *rule) {
+    if (rule->apply == adagrad) return node_int(reader, "update_slots", true);
+    return node_int(reader, rule->apply == ftrl ? "multiply_linear_by_lr" : "use_nesterov", false);
+}
+
+static bool is_written(const ModelNode *node, int input) {
+    return node->op->writes >> input & 1;
+}
+
+/* Dense */
+
+Node *tf_apply(Lowering *lowering) {
+    const struct UpdateRule *rule = &rules[variant_of(lowering)];
+    Update update = {lowering->graph, .count = lowering->input_count,
+                     .option = read_option(READER(lowering), rule)};
+    for (int i = 0; i < update.count; i++) {
+        Node *x = lowering->inputs[i];
+        if (is_written(lowering->node, i) || i == rule->gradient
+                ? !tf_expect_like(lowering, x, lowering->inputs[VARIABLE], "a gradient or a moment")
+                : !tf_expect_rank(lowering, x, 0, "a hyperparameter"))
+            return NULL;
+        update.in[i].node = op_widen(lowering->graph, x);
+    }
+    rule->apply(&update, update.in);
+    for (int i = 0; is_written(lowering->node, i); i++)
+        lowering->updates[i] = op_cast_like(lowering->graph, update.in[i].node, lowering->inputs[i]);
+    return lowering->updates[VARIABLE];
+}
+
+/* Sparse */
+
+/* The same columns of several rows, which fill at most one block. */
+typedef struct RowBlock {
+    const int64_t *rows;
+    int64_t first_entry, count, width, column, length;
+} RowBlock;
+
+static void load_block(const Tensor *tensor, const RowBlock *part, bool by_entry, double *block) {
+    for (int64_t k = 0; k < part->count; k++, block += part->length) {
+        int64_t at = (by_entry ? part->first_entry + k : part->rows[k]) * part->width + part->column;
+        for (int64_t i = 0; tensor->dtype == FUSEL_FLOAT32 && i < part->length; i++)
+            block[i] = ((const float *)tensor->data)[at + i];
+        for (int64_t i = 0; tensor->dtype != FUSEL_FLOAT32 && i < part->length; i++)
+            block[i] = scalar_to_double(tensor->dtype, scalar_load(tensor->dtype, tensor->data, at + i));
+    }
+}
+
+static void store_block(DType dtype, void *elements, const RowBlock *part, const double *block) {
+    for (int64_t k = 0; k < part->count; k++, block += part->length) {
+        int64_t at = part->rows[k] * part->width + part->column;
+        for (int64_t i = 0; dtype == FUSEL_FLOAT32 && i < part->length; i++)
+            ((float *)elements)[at + i] = (float)block[i];
+        for (int64_t i = 0; dtype != FUSEL_FLOAT32 && i < part->length; i++)
+            scalar_store(dtype, elements, at + i, scalar_from_double(dtype, block[i]));
+    }
+}
+
+/* A row that is named twice is updated twice, so a block ends before a row that it has. */
+static int64_t count_distinct(const int64_t *rows, int64_t most) {
+    for (int64_t count = 1; count < most; count++)
+        for (int64_t k = 0; k < count; k++)
+            if (rows[k] == rows[count]) return count;
+    return most;
+}
+
+static void update_block(Hosting *hosting, const struct UpdateRule *rule, Update update,
+                         const RowBlock *part) {
+    for (int i = 0; i < update.count; i++)
+        if (is_written(hosting->node, i) || i == rule->gradient)
+            load_block(hosting->inputs[i], part, i == rule->gradient, update.in[i].block);
+    rule->apply(&update, update.in);
+    for (int i = 0; is_written(hosting->node, i); i++)
+        store_block(hosting->inputs[i]->dtype, host_variable(hosting, i), part, update.in[i].block);
+}
+
+/* Checks all before anything is written, and gives each operand its block. */
+static bool begin_update(Hosting *hosting, const struct UpdateRule *rule, const int64_t *rows,
+                         Update *update) {
+    const Tensor *variable = hosting->inputs[VARIABLE];
+    Shape gradient = variable->shape;
+    if (!dtype_is(variable->dtype, KIND_FLOAT) || !gradient.rank)
+        return host_fail(hosting, "its variable has no rows of floats");
+    gradient.dims[0] = tensor_count(hosting->inputs[rule->gradient + 1]);
+    for (int64_t i = 0; i < gradient.dims[0]; i++)
+        if (rows[i] < 0 || rows[i] >= variable->shape.dims[0])
+            return host_fail(hosting, "index %" PRId64 " is out of range for %" PRId64 " rows", rows[i],
+                             variable->shape.dims[0]);
+    for (int i = 0; i < update->count; i++) {
+        int input = i + (i > rule->gradient);
+        const Shape *shape = is_written(hosting->node, i) ? &variable->shape
+                             : i == rule->gradient        ? &gradient
+                                                          : &(Shape){0};
+        double value = 1;
+        if (!host_expect_like(hosting, input, variable->dtype, shape) ||
+            (!shape->rank && !host_float(hosting, input, &value)))
+            return false;
+        update->in[i] = new_block(update);
+        fill_elements(update->in[i].block, &value, sizeof value, BLOCK_LENGTH);
+    }
+    return true;
+}
+
+bool tf_apply_to_rows(Hosting *hosting) {
+    const struct UpdateRule *rule = &rules[hosting->node->op->variant];
+    const int64_t *rows = host_indices(hosting, rule->gradient + 1, 1);
+    Update update = {.next_block = HOST_SCRATCH(hosting, double, (int64_t)MOST_TERMS *BLOCK_LENGTH),
+                     .count = hosting->input_count - 1,
+                     .option = read_option(READER(hosting), rule)};
+    if (!rows || !update.next_block || !begin_update(hosting, rule, rows, &update)) return false;
+    const Tensor *variable = hosting->inputs[VARIABLE];
+    int64_t count = tensor_count(hosting->inputs[rule->gradient + 1]), width = row_length(&variable->shape);
+    for (RowBlock part = {rows, .width = width}; width && part.first_entry < count;
+         part.first_entry += part.count) {
+        part.rows = rows + part.first_entry;
+        part.count = count_distinct(
+            part.rows, MIN(CLAMP(BLOCK_LENGTH / width, 1, MOST_BLOCK_ROWS), count - part.first_entry));
+        for (int64_t k = part.count; k < MIN(2 * part.count, count - part.first_entry); k++)
+            for (int i = 0; is_written(hosting->node, i); i++)
+                prefetch((const char *)hosting->inputs[i]->data +
+                         part.rows[k] * width * dtype_size(variable->dtype));
+        for (part.column = 0; part.column < width; part.column += BLOCK_LENGTH) {
+            part.length = MIN(BLOCK_LENGTH, width - part.column);
+            update_block(hosting, rule, update, &part);
+        }
+    }
+    if (hosting->output_count) host_forward(hosting, 0, VARIABLE, 0, &variable->shape);
+    return true;
+}

@@ -1,0 +1,371 @@
+"""Strings, tables, sparse and ragged tensors, optimisers and random numbers, held to TensorFlow."""
+
+import functools
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import tf_keras
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fusel
+
+raw = tf.raw_ops
+RANDOM = np.random.default_rng(0)
+TABLE = RANDOM.standard_normal((12, 5), np.float32)
+IDS = np.int64([[3, 0, 7, 3], [0, 0, 0, 0], [11, -1, 0, 2], [0, 0, 0, 0]])
+WORDS = np.array([[b"to be", b"", b" or  not, to BE! "], ["Straße ΟΔΟΣ".encode(), b"a\0", b"7"]], object)
+SEED = np.int32([-3, 17])
+
+
+def load(function, *arrays):
+    specs = [tf.TensorSpec([None] * np.ndim(a), tf.constant(a).dtype) for a in arrays]
+    flat = tf.function(
+        lambda *inputs: tf.nest.flatten(function(*inputs), expand_composites=True), autograph=False
+    )
+    model = fusel.load(flat.get_concrete_function(*specs))
+    return model, dict(zip(model.inputs, arrays, strict=True))
+
+
+def assert_same(got, wanted):
+    for ours, tensor in zip(got, wanted, strict=True):
+        theirs = np.array(tensor.numpy(), tensor.dtype.as_numpy_dtype)
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        if tensor.dtype.is_floating:
+            assert_allclose(ours, theirs, rtol=2e-5, atol=1e-6)
+        else:
+            assert_array_equal(ours, theirs)
+
+
+def check(function, *arrays):
+    model, feeds = load(function, *arrays)
+    wanted = tf.nest.flatten(function(*map(tf.constant, arrays)), expand_composites=True)
+    assert_same(model.run(feeds).values(), wanted)
+
+
+def refuses(message, function, *arrays):
+    model, feeds = load(function, *arrays)
+    with pytest.raises(fusel.InvalidError, match=message):
+        model.run(feeds)
+
+
+def test_hashes_of_every_length():
+    def hashes(x):
+        return [
+            tf.strings.to_hash_bucket_fast(x, 2**62 + 1),
+            tf.strings.to_hash_bucket_strong(x, 2**62 + 1, [5, -7]),
+            tf.strings.to_hash_bucket(x, 2**62 + 1),
+        ]
+
+    check(hashes, np.array([RANDOM.bytes(size) for size in range(200)], object))
+
+
+def test_crosses():
+    def crosses(words, ids):
+        a, b = tf.sparse.from_dense(words), tf.sparse.from_dense(ids)
+        parts = {"indices": [a.indices, b.indices], "values": [a.values, b.values]}
+        parts |= {"shapes": [a.dense_shape, b.dense_shape], "num_buckets": 1000, "salt": [1, 2]}
+        ragged = tf.RaggedTensor.from_sparse(tf.sparse.from_dense(words[:, :1]))
+        return [
+            tf.sparse.cross([a, ids, b], separator="+"),
+            tf.sparse.cross_hashed([a, b, words, ids]),
+            raw.SparseCrossHashed(**parts, dense_inputs=[words, ids], strong_hash=False),
+            raw.SparseCrossHashed(**parts, dense_inputs=[words], strong_hash=True),
+            tf.ragged.cross([ids, ragged, b]),
+            tf.ragged.cross_hashed([b, ragged, words], 77, 5),
+        ]
+
+    check(crosses, WORDS, IDS[1:3] * 2**33 + IDS[1:3])
+
+
+def test_strings_one_by_one():
+    def rewrite(x):
+        s = tf.strings
+        return [
+            [s.lower(x), s.upper(x), s.lower(x, "utf-8"), s.upper(x, "utf-8"), s.strip(x)],
+            [
+                s.length(x),
+                s.length(x, "UTF8_CHAR"),
+                s.substr(x + "..", -2, 1),
+                s.substr(x, 0, 5, "UTF8_CHAR"),
+            ],
+            [s.join([x, "-", x], "/"), s.reduce_join(x, [0, 1], separator="+"), s.reduce_join(x, -1, True)],
+            [s.regex_replace(x, pattern, rewrite) for pattern, rewrite in PATTERNS],
+            [s.regex_replace(x, x[1, 2], "8", False), s.regex_full_match(x, "(?i)t|to b.|.*E! ")],
+        ]
+
+    check(rewrite, WORDS)
+
+
+PATTERNS = [
+    (r"[!\"#$%&()\*\+,-\./:;\[\\\]]", ""),
+    (r"(\w)\s+(\S)", r"\2\\\1"),
+    ("o*", "-"),
+    (r"\p{Greek}$", "?"),
+]
+
+
+def test_strings_move_as_numbers_do():
+    def move(x):
+        return [
+            [tf.transpose(x), x[::-1, 1:], tf.concat([x, x], 1), tf.tile(x, [2, 1]), tf.stack([x, x], 1)],
+            [tf.gather(x, [2, 0], axis=1), tf.where(x == "", "none", x), tf.unique(tf.reshape(x, [-1]))],
+            [tf.pad(x, [[1, 0], [0, 1]]), tf.split(x, 3, 1), tf.zeros_like(x), tf.shape(x), tf.constant("k")],
+            tf.cond(tf.size(x) > 2, lambda: x[0], lambda: x[1]),
+        ]
+
+    check(move, WORDS)
+
+
+def test_numbers_and_strings():
+    def convert(x, ids):
+        s = tf.strings
+        return [
+            [s.as_string(x), s.as_string(x, 2, scientific=True), s.as_string(x, shortest=True, width=12)],
+            [s.as_string(ids), s.as_string(ids, width=4, fill="0"), s.as_string(ids > 0)],
+            [s.to_number(s.as_string(x)), s.to_number(" " + s.as_string(ids), tf.int32)],
+        ]
+
+    check(convert, TABLE * 100, IDS)
+    refuses("'3x' is no valid int32", lambda x: tf.strings.to_number(x, tf.int32), np.array([b"3x"]))
+
+
+def test_splitting():
+    def split(x):
+        flat, s = tf.reshape(x, [-1]), tf.strings
+        words = s.split(flat)
+        return [
+            [s.split(x), s.split(flat, " "), s.split(flat, "to", 1), s.split(flat, maxsplit=1)],
+            [
+                raw.StringSplit(input=flat, delimiter=d, skip_empty=e)
+                for d in ("", " ,")
+                for e in (False, True)
+            ],
+            [s.ngrams(words, [1, 3], "_"), s.ngrams(words, 2, pad_values=("<", ">"))],
+            [s.ngrams(words, 3, preserve_short_sequences=True), s.unicode_split(flat, "UTF-8")],
+            s.unicode_decode_with_offsets(flat + b"\xe2\x82", "UTF-8"),
+        ]
+
+    check(split, WORDS)
+
+
+def example(**features):
+    record = tf.train.Example()
+    for key, values in features.items():
+        kind = {bytes: "bytes_list", float: "float_list", int: "int64_list"}[type(values[0])]
+        getattr(record.features.feature[key], kind).value.extend(values)
+    return record.SerializeToString()
+
+
+FEATURES = {
+    "tags": tf.io.VarLenFeature(tf.string),
+    "ids": tf.io.VarLenFeature(tf.int64),
+    "size": tf.io.FixedLenFeature([2], tf.float32, [1.0, 2.0]),
+    "city": tf.io.FixedLenFeature([], tf.string),
+    "pairs": tf.io.FixedLenSequenceFeature([2], tf.int64, True, -1),
+    "weights": tf.io.RaggedFeature(tf.float32),
+}
+
+
+def test_examples():
+    records = [
+        example(city=[b"x"], tags=[b"a", b""], size=[3.0, 4.0], other=[1]),
+        example(city=[b"old"], ids=[1]) + example(city=[b"new"], ids=[-5, 2**40], weights=[0.5]),
+        example(city=[b""], pairs=[1, 2, 3, 4], weights=[1.0, 2.0]),
+    ]
+    check(lambda x: tf.io.parse_example(x, FEATURES), np.array(records, object))
+    check(lambda x: tf.io.parse_single_example(x, FEATURES), np.array(records[1], object))
+    model, feeds = load(lambda x: tf.io.parse_example(x, FEATURES), np.array(records, object))
+    for record, message in [
+        (records[0][:-1], "example 1 is not a serialised tf.Example"),
+        (example(ids=[1]), "feature 'city' of example 1 is missing"),
+        (example(city=[1]), "'city' of example 1 is int64, and must be string"),
+        (example(city=[b"x"], size=[1.0]), r"has 1 values, which do not make the shape \[2\]"),
+    ]:
+        with pytest.raises(fusel.InvalidError, match=message):
+            model.run(dict.fromkeys(feeds, (records[0], record)))
+
+
+def test_sparse_tensors():
+    def operate(ids):
+        x = tf.sparse.from_dense(ids)
+        floats = tf.cast(x, tf.float32)
+        return [
+            [tf.sparse.reshape(x, [2, -1, 2]), tf.sparse.fill_empty_rows(tf.sparse.transpose(x), 9)],
+            [tf.sparse.to_dense(x, 5), tf.sparse.concat(1, [x, x]), tf.sparse.slice(x, [0, 1], [3, 9])],
+            tf.sparse.sparse_dense_matmul(floats, TABLE[:4], adjoint_a=True),
+            tf.sparse.sparse_dense_matmul(floats, TABLE[:, :4], adjoint_b=True),
+            tf.math.bincount(tf.abs(ids), axis=-1, dtype=tf.int64),
+            tf.sparse.to_dense(tf.sparse.retain(x, x.values > 2)),
+        ]
+
+    check(operate, IDS)
+    refuses(
+        "out of bounds",
+        lambda i: raw.SparseToDense(
+            sparse_indices=i, output_shape=tf.constant([4], tf.int64), sparse_values=1, default_value=0
+        ),
+        IDS[0, 1:3],
+    )
+
+
+@pytest.mark.parametrize("combiner", ["sum", "mean", "sqrtn"])
+def test_embedding_bags(combiner):
+    variable = tf.Variable(TABLE)
+
+    def look_up(ids, table):
+        x = tf.sparse.from_dense(ids)
+        safe = functools.partial(tf.nn.safe_embedding_lookup_sparse, combiner=combiner)
+        with tf.GradientTape() as tape:
+            tape.watch(table)
+            bags = safe(table, x, default_id=1)
+        return [
+            [bags, tf.convert_to_tensor(tape.gradient(bags, table)), safe(variable, x)],
+            [safe(table, x, tf.cast(x, tf.float32)), safe([table[:6], table[6:]], x, max_norm=1.0)],
+            safe(variable, tf.sparse.from_dense(tf.reshape(ids, [2, 2, 4]))),
+            safe(variable, tf.ragged.boolean_mask(ids, ids > 0)),
+        ]
+
+    check(look_up, IDS, TABLE)
+
+
+def test_an_id_outside_its_table_is_refused():
+    refuses(
+        "out of range", lambda x: tf.nn.safe_embedding_lookup_sparse(TABLE[:5], tf.sparse.from_dense(x)), IDS
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
+def test_segments(dtype):
+    def reduce(x, ids):
+        m = tf.math
+        parts = tf.dynamic_partition(x, ids % 2, 2)
+        places = tf.dynamic_partition(tf.range(tf.size(ids)), ids % 2, 2)
+        return [
+            [
+                f(x, ids)
+                for f in (m.segment_sum, m.segment_prod, m.segment_min, m.segment_max, m.segment_mean)
+            ],
+            [parts, tf.dynamic_stitch(places, parts), m.unsorted_segment_sum(x, tf.unique(ids).idx - 1, 3)],
+            [m.unsorted_segment_max(x, ids - 1, 5), m.unsorted_segment_min(x, ids[::-1], 5)],
+            tf.sparse.segment_sum(x, ids[::-1], ids, num_segments=7),
+        ]
+
+    check(reduce, (TABLE[:5] * 3).astype(dtype), np.int32([0, 0, 2, 2, 4]))
+
+
+def test_ragged_tensors():
+    def operate(ids):
+        x = tf.ragged.boolean_mask(ids, ids > 0)
+        rows = tf.gather(TABLE, x)
+        nested = tf.RaggedTensor.from_value_rowids(rows, [0, 0, 0, 2])
+        return [
+            [x.to_tensor(-1), x.to_tensor(shape=[5, 2]), nested.to_tensor(TABLE[0]), nested.to_sparse()],
+            [tf.gather(nested, [[2, 0], [1, 0]]), tf.ragged.range(x.row_lengths()), x[:, :2]],
+            [tf.reduce_sum(rows, 1), tf.ragged.range(0.0, [1.0, -1.0], 0.3), tf.concat([x, x], 1)],
+        ]
+
+    check(operate, IDS)
+
+
+def test_a_failed_assertion_gives_its_message():
+    def guarded(x):
+        tf.debugging.assert_less(x, tf.constant(10, tf.int64), "too large")
+        return x + 1
+
+    check(guarded, IDS[0])
+    refuses(r"assertion failed: \[too large\].*\[11 -1 0\.\.\.\]", guarded, IDS[2])
+
+
+def test_tables_of_a_function():
+    names = tf.lookup.KeyValueTensorInitializer(tf.constant([3, 7], tf.int64), ["three", "seven"])
+    table = tf.lookup.StaticHashTable(names, "?")
+    check(lambda ids: [table[ids], table.size()], IDS)
+
+
+def test_tables_from_assets_and_checkpoints(tmp_path):
+    vocabulary = tmp_path / "words.txt"
+    vocabulary.write_bytes(b"be\t0.5\r\nnot,\t2\r\nto\t-1")
+    module = tf.Module()
+    read = functools.partial(tf.lookup.TextFileInitializer, str(vocabulary), tf.string, 0)
+    module.ids = tf.lookup.StaticVocabularyTable(read(tf.int64, -1, value_index_offset=2), 3)
+    module.weights = tf.lookup.StaticHashTable(read(tf.float32, 1, vocab_size=2), 9.0)
+    module.pairs = tf.lookup.experimental.MutableHashTable(tf.string, tf.float32, [0.0, 1.0])
+    module.pairs.insert(["to", "or"], [[2.0, 3.0], [4.0, 5.0]])
+    module.text = tf_keras.layers.TextVectorization(vocabulary=["be", "to be"], ngrams=2, output_mode="count")
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
+    def serve(x):
+        words = tf.strings.split(x).values
+        return [module.ids[words], module.weights[words], module.pairs[words], module.text(x)]
+
+    tf.saved_model.save(module, str(tmp_path / "saved"), serve)
+    wanted = serve(WORDS[0])
+    vocabulary.unlink()
+    folder = (tmp_path / "saved").rename(tmp_path / "moved")
+    fusel.load(folder).save(folder)
+    assert_same(fusel.load(folder).run({"x": WORDS[0].astype("S")}).values(), wanted)
+
+
+# The slots, and the other operands in their order. G is the gradient.
+G = None
+RULES = {
+    "Momentum": (1, [0.1, G, 0.9], {"use_nesterov": True}),
+    "KerasMomentum": (1, [0.1, G, 0.9], {"use_nesterov": True}),
+    "Adagrad": (1, [0.1, G], {}),
+    "AdagradV2": (1, [0.1, 0.01, G], {"update_slots": False}),
+    "Adadelta": (2, [0.1, 0.9, 0.01, G], {}),
+    "RMSProp": (2, [0.1, 0.9, 0.5, 0.01, G], {}),
+    "CenteredRMSProp": (3, [0.1, 0.9, 0.5, 5.0, G], {}),
+    "Ftrl": (2, [G, 0.1, 0.8, 0.2, -0.5], {}),
+    "FtrlV2": (2, [G, 0.1, 0.8, 0.2, 0.3, -0.7], {"multiply_linear_by_lr": True}),
+    "ProximalGradientDescent": (0, [0.1, 9.0, 0.2, G], {}),
+    "ProximalAdagrad": (1, [0.1, 9.0, 0.2, G], {}),
+    "AdaMax": (2, [0.8, 0.1, 0.9, 0.99, 0.01, G], {}),
+    "AdamWithAmsgrad": (3, [0.8, 0.9, 0.1, 0.9, 0.99, 0.01, G], {}),
+}
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_optimisers(rule):
+    slots, operands, options = RULES[rule]
+    variables = [tf.Variable(RANDOM.uniform(0.5, 1.5, TABLE.shape).astype("f")) for _ in range(slots + 1)]
+
+    def apply(name, *gradient):
+        rest = [x for operand in operands for x in (gradient if operand is G else [operand])]
+        getattr(raw, name).__wrapped__(*(v.handle for v in variables), *rest, **options)
+
+    def step(gradient, rows):
+        apply(f"ResourceApply{rule}", gradient)
+        if hasattr(raw, f"ResourceSparseApply{rule}"):
+            apply(f"ResourceSparseApply{rule}", gradient[:4], rows)
+        return [variable.read_value() for variable in variables]
+
+    check(step, TABLE, IDS[0])
+
+
+def test_stateless_random_numbers():
+    generator = tf.random.Generator.from_seed(5)
+
+    def draw(seed):
+        r = tf.random
+        return [
+            [r.stateless_uniform([3, 7], seed, dtype=t) for t in (tf.float16, tf.float32, tf.float64)],
+            [r.stateless_uniform([9], seed, -5, 100, t) for t in (tf.int32, tf.int64)],
+            [r.stateless_normal([5], seed), r.split(seed), raw.StatelessRandomUniform(shape=[5], seed=seed)],
+            [
+                tf.nn.experimental.stateless_dropout(TABLE, 0.3, seed),
+                generator.uniform([3]),
+                generator.normal([2]),
+            ],
+        ]
+
+    check(draw, SEED)
+
+
+def test_dropout_draws_anew_in_each_run():
+    model, feeds = load(lambda x: tf.nn.dropout(x, 0.25), np.ones(4000, np.float32))
+    [first], [second] = (model.run(feeds).values() for _ in range(2))
+    assert_allclose(np.unique(first), [0, 4 / 3])
+    assert abs(np.mean(first == 0) - 0.25) < 0.05
+    assert abs(np.mean((first == 0) & (second == 0)) - 0.25**2) < 0.03
