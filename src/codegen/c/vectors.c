@@ -56,8 +56,20 @@ static const char *extreme(CWriter *w, Prim prim, DType dtype, const char *a, co
     return selected(w, dtype, mask, a, b);
 }
 
+/* In a kernel with so many polynomials, inlining them would keep the compiler busy for seconds. */
+static bool calls_polynomials(const CWriter *w) {
+    enum { MOST_INLINED = 16 };
+    const Nest *nest = &w->program->nest;
+    int count = 0;
+    for (int i = 0; i < nest->steps.count && count <= MOST_INLINED; i++)
+        count += nest->steps.items[i]->kind == STEP_COMPUTE && prim_is_polynomial(nest->steps.items[i]->prim);
+    return count > MOST_INLINED;
+}
+
 /* `b` is NULL for a primitive with one operand. NULL if there is no such expression. */
 static const char *arithmetic(CWriter *w, Prim prim, DType dtype, const char *a, const char *b) {
+    if (dtype == FUSEL_FLOAT32 && prim_is_polynomial(prim) && calls_polynomials(w))
+        return emit_format(w->e, "called_%s(%s)", emit_prim_id(prim), a);
     if (dtype == FUSEL_FLOAT32 && prim_has_vector_form(prim, dtype) && !operators[prim])
         return emit_format(w->e, "vector_%s(%s%s%s)", emit_prim_id(prim), a, b ? ", " : "", b ? b : "");
     if (prim == PRIM_MIN || prim == PRIM_MAX) return extreme(w, prim, dtype, a, b);

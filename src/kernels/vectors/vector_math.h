@@ -147,10 +147,14 @@ VECTOR_FUNCTION void vectors_LOG(vfloat *x, int count) {
     ABREAST(x, vector_special_logs(x[i], vector_multiply_add(n[i], vector_splat(LN2_HEAD), f[i])))
 }
 
-#define VECTOR_ALONE(id)                           \
-    VECTOR_FUNCTION vfloat vector_##id(vfloat x) { \
-        vectors_##id(&x, 1);                       \
-        return x;                                  \
+/* On one vector: inlined, and as a call. */
+#define VECTOR_ALONE(id)                                                    \
+    VECTOR_FUNCTION vfloat vector_##id(vfloat x) {                          \
+        vectors_##id(&x, 1);                                                \
+        return x;                                                           \
+    }                                                                       \
+    static __attribute__((noinline, unused)) vfloat called_##id(vfloat x) { \
+        return vector_##id(x);                                              \
     }
 VECTOR_ALONE(EXP)
 VECTOR_ALONE(SIGMOID)
