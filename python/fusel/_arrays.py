@@ -28,6 +28,11 @@ def _kind(dtype: np.dtype[Any]) -> str | None:
     return {"b": "bool", "i": "integer", "u": "integer", "f": "float"}.get(dtype.kind)
 
 
+def is_on_gpu(value: object) -> bool:
+    cuda, cuda_managed = 2, 13  # DLPack's numbers
+    return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in (cuda, cuda_managed)
+
+
 def _as_array(value: object) -> NDArray[Any]:
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
         return _native.view_dlpack(value)

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from numpy.typing import NDArray
 
 from fusel import _native, _tensorflow
-from fusel._arrays import convert
+from fusel._arrays import convert, is_on_gpu
 
 Names = str | Iterable[str]
 Options = tuple[tuple[str, str], ...]
@@ -63,7 +63,9 @@ class Variables(Mapping[str, NDArray[Any]]):
     def __setitem__(self, name: str, value: object) -> None:
         if name not in self:
             raise KeyError(name)
-        self._model.set_variable(name, convert(self._model, _native.VARIABLES, name, value))
+        if not is_on_gpu(value):
+            value = convert(self._model, _native.VARIABLES, name, value)
+        self._model.set_variable(name, value)
 
 
 class Model:
