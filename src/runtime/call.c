@@ -65,6 +65,9 @@ static void make_idle(fusel_call *call, Frame *frame) {
     pthread_mutex_lock(&call->idle_lock);
     frame->next_idle = call->idle;
     call->idle = frame;
+    /* Those further down may not run again until the next burst. */
+    if (++call->runs % RUNS_BETWEEN_TRIMS == 0)
+        for (Frame *spare = frame->next_idle; spare; spare = spare->next_idle) frame_trim(spare);
     pthread_mutex_unlock(&call->idle_lock);
 }
 

@@ -18,7 +18,8 @@ struct fusel_call {
     const Procedure *procedure; /* NULL if one plan runs it */
     PlanCache cache;            /* for all of its segments */
     pthread_mutex_t idle_lock;
-    Frame *idle; /* as many as have ever run at once */
+    Frame *idle;   /* as many as have ever run at once */
+    unsigned runs; /* under the lock */
     struct {
         CallNames names;
         int64_t generation;    /* of the values that it was selected with */

@@ -47,6 +47,12 @@ Frame *frame_new(const fusel_model *model, const Selection *selection) {
     return NULL;
 }
 
+void frame_trim(Frame *frame) {
+    reserve_trim(&frame->workspace);
+    reserve_trim(&frame->scratch);
+    reserve_trim(&frame->snapshots);
+}
+
 void frame_free(Frame *frame) {
     if (frame->course) course_free(frame->course);
     cached_plan_drop(frame->current);

@@ -42,6 +42,7 @@ typedef struct Frame {
     int register_capacity;
     int64_t *positions;
     Reserve workspace, scratch, snapshots, launch_times;
+    unsigned runs;
     MendedBooleans *mended; /* by slot */
     struct {
         fusel_device kind; /* the engine's; the rest is for one with queues */
@@ -56,6 +57,9 @@ typedef struct Frame {
 
 Frame *frame_new(const fusel_model *model, const Selection *selection);
 void frame_free(Frame *frame);
+/* Gives back the memory that no run has needed since the last time, which is so many runs ago. */
+enum { RUNS_BETWEEN_TRIMS = 64 };
+void frame_trim(Frame *frame);
 
 /* False, with none of them held, if an interrupt comes while it waits. */
 bool frame_lock_variables(const Frame *frame);

@@ -159,6 +159,7 @@ static bool run_plan(const Running *running, bool *changed) {
 
 bool frame_run(Frame *frame, PlanCache *cache, const fusel_tensor *inputs, fusel_tensor *outputs,
                const fusel_host *host, bool *changed) {
+    if (++frame->runs % RUNS_BETWEEN_TRIMS == 0) frame_trim(frame);
     if (!frame_load(frame, inputs, outputs, DATA_REQUIRED) || !frame_find_plan(frame, cache)) return false;
     bool wrote = false, done = run_plan(&(Running){frame, &frame->current->plan, outputs, host}, &wrote);
     *changed |= wrote;

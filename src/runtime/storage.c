@@ -102,3 +102,12 @@ bool reserve_grow(Reserve *reserve, int64_t bytes, Error *error) {
     reserve->bytes = reserve->memory ? bytes : 0;
     return reserve->memory != NULL;
 }
+
+void reserve_trim(Reserve *reserve) {
+    enum { ALWAYS_KEPT = 4 << 20 };
+    if (reserve->bytes > ALWAYS_KEPT && reserve->most_wanted < reserve->bytes / 4) {
+        storage_free(reserve->memory);
+        *reserve = (Reserve){0};
+    }
+    reserve->most_wanted = 0;
+}

@@ -24,12 +24,16 @@ bool storage_check_limit(int64_t bytes, int64_t limit, Error *error);
 typedef struct Reserve {
     char *memory; /* on a cache line */
     int64_t bytes;
+    int64_t most_wanted; /* since it was last trimmed */
 } Reserve;
 
 bool reserve_grow(Reserve *reserve, int64_t bytes, Error *error);
+/* Frees a large one of which little has been wanted since the last time. */
+void reserve_trim(Reserve *reserve);
 
 /* The contents are lost if it has to grow. */
 static inline bool reserve_at_least(Reserve *reserve, int64_t bytes, Error *error) {
+    if (bytes > reserve->most_wanted) reserve->most_wanted = bytes;
     return bytes <= reserve->bytes || reserve_grow(reserve, bytes, error);
 }
 

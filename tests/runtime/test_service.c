@@ -7,6 +7,7 @@
 
 #include "runtime/call.h"
 #include "support/calls.h"
+#include "support/text_model.h"
 
 enum { THREADS = 4, LONGEST = 1 << 19 };
 
@@ -142,6 +143,25 @@ TEST(the_cache_grows_for_sizes_that_come_in_turn) {
     assert_int_equal(call_plans_made(total), made_before_last);
 }
 
+static int64_t workspace_after(fusel_call *call, int64_t rows, int runs) {
+    int32_t sums[64];
+    fusel_tensor x = TENSOR(ones, INT32, rows, 64);
+    x.strided = true, x.strides[1] = 1;
+    for (int i = 0; i < runs; i++) assert_ok(fusel_run(call, &x, &TENSOR(sums, INT32, 64), NULL));
+    return call->idle->workspace.bytes;
+}
+
+TEST(the_workspace_of_a_large_run_goes_once_runs_have_long_been_small) {
+    fusel_model *scans = text_model(
+        "x = input int32[?,64]; s = cumsum(x) axis=0; zero = const int32[] 0; y = Sum(s, zero)", NULL);
+    fusel_call *call = prepare_call(scans, NAMES("x"), NAMES("y"), NULL);
+    int64_t large = workspace_after(call, 1 << 15, 1);
+    assert_true(large >= 8 << 20);
+    assert_int_equal(workspace_after(call, 4, RUNS_BETWEEN_TRIMS), large);
+    assert_in_range(workspace_after(call, 4, RUNS_BETWEEN_TRIMS), 1, 4096);
+    fusel_call_free(call);
+}
+
 TEST(many_calls_share_one_budget_for_plans) {
     enum { CALLS = 40, SIZES = 256 };
     fusel_call *calls[CALLS];
@@ -166,6 +186,8 @@ int main(void) {
         cmocka_unit_test_setup_teardown(a_growing_slice_does_not_crowd_out_other_plans, set_up, tear_down),
         cmocka_unit_test_setup_teardown(memory_stays_flat_over_many_shapes, set_up, tear_down),
         cmocka_unit_test_setup_teardown(the_cache_grows_for_sizes_that_come_in_turn, set_up, tear_down),
+        cmocka_unit_test_teardown(the_workspace_of_a_large_run_goes_once_runs_have_long_been_small,
+                                  text_model_release),
         cmocka_unit_test_setup_teardown(many_calls_share_one_budget_for_plans, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
