@@ -16,6 +16,7 @@ void weight_cache_free(WeightCache *cache);
 /* A Schedule as one engine has prepared it. It does not change, so many runs can share it. */
 typedef struct Executable {
     const Schedule *schedule;
+    bool is_urgent;        /* its call has run before, so it should not wait for a compiler */
     void *state;           /* the engine's own */
     int64_t scratch_bytes; /* that each thread needs; or on a device with queues, the run */
     bool reports_faults;   /* so its queue must watch for them */

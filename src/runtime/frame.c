@@ -237,6 +237,7 @@ static CachedPlan *search_cache(Frame *frame, PlanCache *cache) {
 
 static CachedPlan *make_plan(Frame *frame, PlanCache *cache) {
     CachedPlan *entry = cached_plan_new(frame->key, &frame->error);
+    frame->arguments.is_urgent = cache->plans_made > 0;
     if (entry && plan_make(&entry->plan, &frame->arguments, &frame->error) &&
         plan_cache_add(cache, entry, &frame->error))
         return entry;

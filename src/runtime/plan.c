@@ -190,7 +190,7 @@ static bool build_graph(Plan *plan, const Arguments *arguments) {
 
 bool plan_make(Plan *plan, const Arguments *arguments, Error *error) {
     const Engine *engine = arguments->model->options.engine;
-    *plan = (Plan){.cx = {.error = error}};
+    *plan = (Plan){.cx = {.error = error}, .executable.is_urgent = arguments->is_urgent};
     if (!build_graph(plan, arguments)) return false;
     plan->schedule = plan->executable.schedule = schedule_graph(plan->graph, engine->target());
     if (!plan->schedule || !find_accessed(plan, arguments->first.count) ||

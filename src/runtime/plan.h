@@ -23,7 +23,8 @@ typedef struct Arguments {
     void **slots;    /* the regions' starts; while planning, NULL for a device's memory until it is fetched */
     int *homes;      /* the slot that an output is written to: its own, or that of an identical input */
     BindFetch *fetch;
-    void *source; /* for `fetch` */
+    void *source;   /* for `fetch` */
+    bool is_urgent; /* see Executable */
 } Arguments;
 
 SlotNumbers slot_numbers(const Selection *selection);

@@ -17,8 +17,10 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "codegen/cache/disk_cache.h"
+#include "codegen/cache/background.h"
+#include "support/calls.h"
 #include "support/scratch_folder.h"
+#include "support/text_model.h"
 
 #define FOLDER "cache/kernels"
 #define CACHE_TEST(name) cmocka_unit_test_setup_teardown(name, enter, scratch_leave)
@@ -232,6 +234,58 @@ TEST(a_build_holds_up_neither_a_fork_nor_an_interrupt) {
     close(ends[0]);
 }
 
+/* Sums rows of this length. */
+static bool sum_rows(fusel_call *call, int64_t length, float sums[3]) {
+    float values[3 * MOST_ROWS];
+    for (int i = 0; i < 3 * MOST_ROWS; i++) values[i] = 1 / (float)(i + 3);
+    return !fusel_run(call, &TENSOR(values, FLOAT32, 3, length), &TENSOR(sums, FLOAT32, 3), NULL);
+}
+
+/* The second build goes on only when the file "go" is there. */
+static fusel_call *serve_until_a_build_is_held_up(float sums[3]) {
+    alarm(60);
+    fusel_options *options;
+    if (fusel_options_new(&options) || fusel_options_set(options, "engine", "native")) return NULL;
+    fusel_model *model =
+        text_model("x = input float32[3,?]; one = const int32[] 1; y = Sum(x, one)", options);
+    fusel_call *call = prepare_call(model, NAMES("x"), NAMES("y"), NULL);
+    if (!sum_rows(call, MOST_ROWS, sums) || builds() != 1) return NULL;
+    for (int length = 2; length < 30; length++)
+        if (!sum_rows(call, length, sums)) return NULL;
+    while (builds() < 2) nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    return call;
+}
+
+static int serve_before_and_after_a_build(void) {
+    float before[3], after[3];
+    fusel_call *call = serve_until_a_build_is_held_up(before);
+    write_text("go", "");
+    wait_for_background_loads();
+    return call && sum_rows(call, 29, after) && before[0] == after[0] && before[2] == after[2] ? FUSEL_OK
+                                                                                               : WRONG_RESULT;
+}
+
+static void leave_at_once(void) {
+    _exit(FUSEL_OK);
+}
+
+static int exit_during_a_build(void) {
+    atexit(leave_at_once); /* after fusel's handler, and before any look for leaks */
+    if (serve_until_a_build_is_held_up((float[3]){0})) exit(WRONG_RESULT);
+    return WRONG_RESULT;
+}
+
+TEST(only_a_calls_first_run_waits_for_the_compiler) {
+    install_compiler("while [ $(cat $TOP/builds) != x -a ! -e $TOP/go ]; do sleep 0.01; done");
+    assert_child(exit_during_a_build, FUSEL_OK);
+    assert_int_equal(find(FOLDER "/*", NULL), 1);
+    setenv("FUSEL_CACHE_DIR", "other", 1);
+    write_text("builds", "");
+    assert_child(serve_before_and_after_a_build, FUSEL_OK);
+    assert_int_equal(builds(), 2);
+    assert_int_equal(find("other/kernels/*", NULL), 2);
+}
+
 TEST(a_damaged_entry_is_built_again) {
     assert_child(run_once, FUSEL_OK);
     for (int damage = 0; damage < 3; damage++) {
@@ -414,6 +468,7 @@ int main(void) {
         CACHE_TEST(concurrent_processes_share_a_cache),
         CACHE_TEST(threads_build_a_kernel_once_and_all_hear_of_a_failure),
         CACHE_TEST(a_build_holds_up_neither_a_fork_nor_an_interrupt),
+        CACHE_TEST(only_a_calls_first_run_waits_for_the_compiler),
         CACHE_TEST(a_damaged_entry_is_built_again),
         CACHE_TEST(a_kill_during_a_write_leaves_no_entry),
         CACHE_TEST(a_read_only_cache_is_read_and_not_needed),

@@ -17,4 +17,21 @@ bool cpu_emit(Context *cx, const Program *program, CpuKernel *kernel);
 /* Pastes what the kernel's body needs before it. */
 void cpu_paste_support(Unit *unit, const CpuKernel *kernel);
 
+/* What decides the order of a reduction's terms. */
+
+bool loop_has_half_width(const Loop *loop);
+/* Whether it collects its recent terms apart. */
+bool reduction_is_blocked(const Step *reduction);
+
+/* For LOOP_PLANES. A plane has the last axis, and the last of those that are treated the other way: kept, or
+ * reduced. Columns are totalled along one more axis that is kept, if there is one, since a plane may be tiny.
+ */
+typedef struct ReducedPlane {
+    int column, row, layer;
+    bool keeps_columns;
+    AxisSet outer;
+} ReducedPlane;
+
+ReducedPlane plane_to_reduce(const Step *reduction);
+
 #endif

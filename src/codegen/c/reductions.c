@@ -1,17 +1,19 @@
 /* Reductions. A result starts as the identity, in scratch, and each run of terms is combined into it. A float
  * sum that may take in many runs collects them apart first, and settles them into its total now and then, so
- * that no accumulator takes in more than a few dozen terms. */
+ * that no accumulator takes in more than a few dozen terms.
+ *
+ * engines/native/per_isa/ordered_reductions.c must take the terms in the same order. */
 #include "codegen/c/writer.h"
 
-static bool is_blocked(const Step *reduction) {
+bool reduction_is_blocked(const Step *reduction) {
     AxisSet span = reduction->operands[0]->span;
     return reduction->prim == PRIM_ADD && dtype_is(reduction->dtype, KIND_FLOAT) && span &&
            (reduction->axes & span & ~AXIS(last_axis(span)));
 }
 
 static PlaceText place_for_terms(CWriter *w, const Step *reduction) {
-    return is_blocked(reduction) ? place_in_scratch(w, reduction, "recent")
-                                 : place_planned(w, reduction, "kept");
+    return reduction_is_blocked(reduction) ? place_in_scratch(w, reduction, "recent")
+                                           : place_planned(w, reduction, "kept");
 }
 
 static const char *identity_of(CWriter *w, const Step *reduction) {
@@ -34,14 +36,15 @@ void write_reduction_start(CWriter *w, const Step *reduction) {
     const char *identity = identity_of(w, reduction);
     emit_open(w->e, "for (int64_t i = 0; i < %s; i += LANES)", tile_count(w, reduction));
     write_store(w, reduction->dtype, emit_sum(w->e, w->places[reduction->index].start, "i"), identity);
-    if (is_blocked(reduction))
+    if (reduction_is_blocked(reduction))
         write_store(w, reduction->dtype, emit_sum(w->e, place_for_terms(w, reduction).start, "i"), identity);
     emit_close(w->e, 1);
-    if (is_blocked(reduction)) emit_line(w->e, "int64_t %s_unsettled = 0;", emit_name(w->e, reduction));
+    if (reduction_is_blocked(reduction))
+        emit_line(w->e, "int64_t %s_unsettled = 0;", emit_name(w->e, reduction));
 }
 
 void write_reduction_end(CWriter *w, const Step *reduction) {
-    if (!is_blocked(reduction)) return;
+    if (!reduction_is_blocked(reduction)) return;
     emit_line(w->e, "routines->settle_%s(%s, %s, %s);", emit_dtype_id(reduction->dtype),
               w->places[reduction->index].start, place_for_terms(w, reduction).start,
               tile_count(w, reduction));
@@ -49,7 +52,7 @@ void write_reduction_end(CWriter *w, const Step *reduction) {
 
 /* After `count` elements of the result have each taken in one more term. */
 static void write_settling(CWriter *w, const Step *reduction, const char *count) {
-    if (!is_blocked(reduction)) return;
+    if (!reduction_is_blocked(reduction)) return;
     const char *name = emit_name(w->e, reduction);
     emit_open(w->e, "if ((%s_unsettled += %s) >= %s)", name, count,
               emit_product(w->e, "TERMS_IN_A_RUN", tile_count(w, reduction)));
@@ -113,18 +116,24 @@ void write_run_end(CWriter *w, const Loop *loop, const Step *reduction, const ch
     write_settling(w, reduction, "1");
 }
 
-/* A plane has the last axis, and the last of those that are treated the other way: kept, or reduced. */
+ReducedPlane plane_to_reduce(const Step *reduction) {
+    AxisSet span = reduction->operands[0]->span;
+    ReducedPlane plane = {.column = last_axis(span)};
+    plane.keeps_columns = reduction->span & AXIS(plane.column);
+    plane.row = last_axis(plane.keeps_columns ? span & ~reduction->span : reduction->span);
+    plane.outer = span & ~AXIS(plane.column) & ~AXIS(plane.row);
+    plane.layer = plane.keeps_columns ? last_axis(plane.outer & reduction->span) : -1;
+    if (plane.layer >= 0) plane.outer &= ~AXIS(plane.layer);
+    return plane;
+}
+
 void write_plane_reduction(CWriter *w, const Step *reduction) {
     const Step *terms = reduction->operands[0];
-    int column = last_axis(terms->span);
-    bool keeps_columns = reduction->span & AXIS(column);
-    int row = last_axis(keeps_columns ? terms->span & ~reduction->span : reduction->span);
+    ReducedPlane axes = plane_to_reduce(reduction);
+    int column = axes.column, row = axes.row, layer = axes.layer;
+    AxisSet outer = axes.outer;
     PlaceText from = place_of(w, terms), to = place_for_terms(w, reduction);
     if (!stride_is(&from, column, "1")) from = place_made_dense(w, terms);
-    AxisSet outer = terms->span & ~AXIS(column) & ~AXIS(row);
-    /* Columns are totalled along one more axis that is kept, since a plane may be tiny. */
-    int layer = keeps_columns ? last_axis(outer & reduction->span) : -1;
-    if (layer >= 0) outer &= ~AXIS(layer);
     int loops = open_loops(w, terms, outer);
     const char *rows = tile_extent(w, terms, row), *columns = tile_extent(w, terms, column);
     const char *plane = emit_format(w->e, "COMBINE_%s, %s, %s, %s, %s, %s", emit_prim_id(reduction->prim),
@@ -132,12 +141,12 @@ void write_plane_reduction(CWriter *w, const Step *reduction) {
                                     from.strides[row], rows, columns);
     const char *layers = layer < 0 ? "1" : tile_extent(w, terms, layer);
     bool fresh = !(outer & ~reduction->span) && !step_accumulates(w->program, reduction);
-    if (keeps_columns)
+    if (axes.keeps_columns)
         emit_line(w->e, "routines->total_columns(%s, &(CopyAxis){%s, %s, %s}, %s);", plane, layers,
                   layer < 0 ? "0" : to.strides[layer], layer < 0 ? "0" : from.strides[layer],
                   fresh ? "true" : "false");
     else
         emit_line(w->e, "routines->total_rows(%s);", plane);
-    write_settling(w, reduction, keeps_columns ? emit_product(w->e, layers, columns) : rows);
+    write_settling(w, reduction, axes.keeps_columns ? emit_product(w->e, layers, columns) : rows);
     emit_close(w->e, loops);
 }

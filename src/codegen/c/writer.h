@@ -5,7 +5,7 @@
 #ifndef FUSEL_CODEGEN_C_WRITER_H
 #define FUSEL_CODEGEN_C_WRITER_H
 
-#include "codegen/emitter.h"
+#include "codegen/c/cpu.h"
 #include "schedule/loops.h"
 
 /* Where a step's values for the current tile are, as expressions. */
@@ -71,7 +71,6 @@ void write_copy_prefetch(CWriter *w, const Step *value, const char *axes);
 int loop_cost(const Loop *loop);
 bool loop_fills_tile(const CWriter *w, const Loop *loop);
 bool loop_is_batched(CWriter *w, const Loop *loop);
-bool loop_has_half_width(const Loop *loop);
 
 /* vectors.c */
 

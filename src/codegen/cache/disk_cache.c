@@ -23,6 +23,10 @@ static const char *setting(const char *name) {
     return value && *value ? value : NULL;
 }
 
+static const char *temporary_files(void) {
+    return setting("TMPDIR") ? setting("TMPDIR") : "/tmp";
+}
+
 static char *folder_name(Context *cx) {
     if (setting("FUSEL_CACHE_DIR")) return context_format(cx, "%s/kernels", setting("FUSEL_CACHE_DIR"));
     if (setting("XDG_CACHE_HOME")) return context_format(cx, "%s/fusel/kernels", setting("XDG_CACHE_HOME"));
@@ -50,7 +54,8 @@ static bool is_private(char *folder) {
 }
 
 bool disk_cache_open(Context *cx, DiskCache *cache) {
-    *cache = (DiskCache){.byte_limit = DEFAULT_BYTE_LIMIT};
+    *cache = (DiskCache){.temporary = context_format(cx, "%s", temporary_files()),
+                         .byte_limit = DEFAULT_BYTE_LIMIT};
     const char *limit = setting("FUSEL_CACHE_BYTES");
     char *end = NULL;
     if (limit) cache->byte_limit = strtoll(limit, &end, 10);
@@ -124,13 +129,16 @@ static const char *work_folder_in(Context *cx, const char *parent) {
     return path && mkdtemp(path) && context_defer(cx, remove_folder, path) ? path : NULL;
 }
 
-const char *temporary_work_folder(Context *cx) {
-    const char *temporary = setting("TMPDIR") ? setting("TMPDIR") : "/tmp";
+static const char *temporary_folder_in(Context *cx, const char *temporary) {
     const char *path = work_folder_in(cx, temporary);
     if (!path)
         error_set(cx->error, FUSEL_UNSUPPORTED, "cannot build kernels: %s cannot be written (%s)", temporary,
                   strerror(errno));
     return path;
+}
+
+const char *temporary_work_folder(Context *cx) {
+    return temporary_folder_in(cx, temporary_files());
 }
 
 bool disk_cache_work(Context *cx, const DiskCache *cache, FolderWork *work, void *argument) {
@@ -139,7 +147,7 @@ bool disk_cache_work(Context *cx, const DiskCache *cache, FolderWork *work, void
     if (cx->error->status == FUSEL_NO_MEMORY || cx->error->status == FUSEL_INTERRUPTED) return false;
     Error first = *cx->error;
     error_clear(cx->error);
-    if ((folder = temporary_work_folder(cx))) return work(cx, folder, argument);
+    if ((folder = temporary_folder_in(cx, cache->temporary))) return work(cx, folder, argument);
     if (first.status) *cx->error = first;
     return false;
 }

@@ -8,7 +8,8 @@
 #include "codegen/cache/digest.h"
 
 typedef struct DiskCache {
-    const char *folder; /* NULL if there is none that only this user can write to */
+    const char *folder;    /* NULL if there is none that only this user can write to */
+    const char *temporary; /* the folder of temporary files */
     int64_t byte_limit;
 } DiskCache;
 

@@ -16,13 +16,14 @@ typedef struct KnownKernel {
     struct KnownKernel *next;
     uint64_t hash;
     _Atomic(void *) function;
-    _Atomic pid_t builder; /* the process in which a thread is at work on it, so a fork frees it; or 0 */
+    _Atomic pid_t builder;  /* the process in which a thread is at work on it, so a fork frees it; or 0 */
+    _Atomic pid_t promiser; /* the same for a thread that will be */
     char key[];
 } KnownKernel;
 
 static _Atomic(KnownKernel *) known_kernels[BUCKETS];
 
-typedef struct Loader {
+struct Loader {
     Toolchain *toolchain;
     Context *cx;
     WantedKernel *kernels;
@@ -31,7 +32,8 @@ typedef struct Loader {
     Digest *digests;
     const char *identity;
     DiskCache cache;
-} Loader;
+    WantedKernels taken; /* has room for all */
+};
 
 static KnownKernel *search(KnownKernel *entry, uint64_t hash, const char *key) {
     while (entry && (entry->hash != hash || strcmp(entry->key, key) != 0)) entry = entry->next;
@@ -69,6 +71,7 @@ static bool recall(Loader *loader) {
 }
 
 static bool name_on_disk(Loader *loader, WantedKernel *kernel) {
+    if (kernel->symbol) return true;
     const char *setting = context_format(loader->cx, "fusel %s\n%s\n%s\n", FUSEL_VERSION_TEXT,
                                          pasted_files_digest, loader->identity);
     if (!setting) return false;
@@ -96,7 +99,7 @@ static bool build(Loader *loader, const WantedKernels *kernels) {
     return context_ok(cx);
 }
 
-static bool find_or_build(Loader *loader, const WantedKernels *kernels) {
+static bool find_on_disk(Loader *loader, const WantedKernels *kernels) {
     for (int i = 0; i < kernels->count; i++)
         if (!name_on_disk(loader, kernels->items[i])) return false;
     for (int i = 0; i < kernels->count; i++) {
@@ -106,11 +109,12 @@ static bool find_or_build(Loader *loader, const WantedKernels *kernels) {
         if (!kernel->function && disk_cache_find(loader->cx, &loader->cache, digest, &entry))
             loader->toolchain->open(loader->toolchain, &entry, kernels);
     }
-    return context_ok(loader->cx) && build(loader, kernels);
+    return context_ok(loader->cx);
 }
 
-/* Loads the kernels that no other thread is at work on. `taken` has room for all. */
-static bool load_unclaimed(Loader *loader, WantedKernels *taken) {
+/* Loads the kernels that no other thread is at work on. */
+static bool load_unclaimed(Loader *loader, bool may_build) {
+    WantedKernels *taken = &loader->taken;
     pid_t own = getpid();
     taken->count = 0;
     for (int i = 0; i < loader->count; i++) {
@@ -119,7 +123,7 @@ static bool load_unclaimed(Loader *loader, WantedKernels *taken) {
         loader->kernels[i].function = known->function;
         taken->items[taken->count++] = &loader->kernels[i];
     }
-    bool loaded = find_or_build(loader, taken);
+    bool loaded = find_on_disk(loader, taken) && (!may_build || build(loader, taken));
     for (int i = 0; i < taken->count; i++) {
         KnownKernel *known = loader->known[taken->items[i] - loader->kernels];
         known->function = taken->items[i]->function;
@@ -128,27 +132,43 @@ static bool load_unclaimed(Loader *loader, WantedKernels *taken) {
     return loaded;
 }
 
-static bool load_missing(Loader *loader) {
-    Context *cx = loader->cx;
-    WantedKernels taken = {.items = NEW_ARRAY(cx, WantedKernel *, loader->count)};
-    loader->digests = NEW_ARRAY(cx, Digest, loader->count);
-    loader->identity = loader->toolchain->identify(loader->toolchain);
-    if (!context_ok(cx) || !disk_cache_open(cx, &loader->cache)) return false;
-    while (load_unclaimed(loader, &taken)) {
-        if (recall(loader)) return true;
-        if (interrupt_pending()) return error_set(cx->error, FUSEL_INTERRUPTED, "interrupted");
-        nanosleep(&(struct timespec){.tv_nsec = POLL_NANOSECONDS}, NULL);
-    }
-    return false;
-}
-
-bool load_kernels(Toolchain *toolchain, WantedKernel *kernels, int count) {
+Loader *loader_start(Toolchain *toolchain, WantedKernel *kernels, int count) {
     Context *cx = toolchain->cx;
-    Loader loader = {toolchain, cx, kernels, count, .known = NEW_ARRAY(cx, KnownKernel *, count)};
-    if (!loader.known || !toolchain->setting) return false;
+    Loader *loader = NEW(cx, Loader);
+    if (!loader) return NULL;
+    *loader = (Loader){toolchain, cx, kernels, count, .known = NEW_ARRAY(cx, KnownKernel *, count)};
+    if (!context_ok(cx)) return NULL;
     for (int i = 0; i < count; i++) {
         const char *key = context_format(cx, "%s\n%s", toolchain->setting, kernels[i].text);
-        if (!key || !(loader.known[i] = intern(cx, key))) return false;
+        if (!key || !(loader->known[i] = intern(cx, key))) return NULL;
+        kernels[i].latest = &loader->known[i]->function;
     }
-    return recall(&loader) || load_missing(&loader);
+    if (recall(loader)) return loader;
+    loader->taken.items = NEW_ARRAY(cx, WantedKernel *, count);
+    loader->digests = NEW_ARRAY(cx, Digest, count);
+    loader->identity = toolchain->identify(toolchain);
+    if (!context_ok(cx) || !disk_cache_open(cx, &loader->cache) || !load_unclaimed(loader, false))
+        return NULL;
+    recall(loader);
+    return loader;
+}
+
+bool loader_finish(Loader *loader) {
+    while (!recall(loader) && load_unclaimed(loader, true) && !recall(loader)) {
+        if (interrupt_pending()) {
+            error_set(loader->cx->error, FUSEL_INTERRUPTED, "interrupted");
+            break;
+        }
+        nanosleep(&(struct timespec){.tv_nsec = POLL_NANOSECONDS}, NULL);
+    }
+    for (int i = 0; i < loader->count; i++) loader->known[i]->promiser = 0;
+    return context_ok(loader->cx);
+}
+
+bool loader_promise(Loader *loader) {
+    pid_t own = getpid();
+    bool needed = false;
+    for (int i = 0; i < loader->count; i++)
+        if (!loader->kernels[i].function) needed |= atomic_exchange(&loader->known[i]->promiser, own) != own;
+    return needed;
 }

@@ -12,8 +12,9 @@ typedef struct WantedKernel {
     const char *text;   /* all that tells it from the toolchain's other kernels */
     const void *source; /* for the toolchain */
     /* Set by the loader: */
-    const char *symbol; /* its name in an image */
-    void *function;     /* valid for as long as the process lives */
+    const char *symbol;      /* its name in an image */
+    void *function;          /* valid for as long as the process lives */
+    _Atomic(void *) *latest; /* where it appears once any thread has loaded it; as long-lived */
 } WantedKernel;
 
 typedef LIST(WantedKernel *) WantedKernels;
@@ -33,7 +34,14 @@ struct Toolchain {
     bool (*build)(Toolchain *toolchain, const DiskCache *cache, const WantedKernels *kernels, Bytes *image);
 };
 
-/* Sets each kernel's function. An interrupt stops it. */
-bool load_kernels(Toolchain *toolchain, WantedKernel *kernels, int count);
+/* The kernels must last as long as the toolchain's context, which holds this. */
+typedef struct Loader Loader;
+
+/* Sets the functions that need no build. NULL on failure. */
+Loader *loader_start(Toolchain *toolchain, WantedKernel *kernels, int count);
+/* Sets the rest. It reads no environment variable, and may run on another thread. An interrupt stops it. */
+bool loader_finish(Loader *loader);
+/* Says that loader_finish will come. False if there is no need: each missing kernel has been promised. */
+bool loader_promise(Loader *loader);
 
 #endif

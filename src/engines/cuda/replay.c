@@ -77,7 +77,8 @@ static Replay *add_replay(GpuPlan *plan, LoadedPlan *loaded, const DeviceQueue *
                        .next = loaded->replays};
     if (!context_ok(cx) || !list_stretches(cx, plan, loaded, replay) || !context_defer(cx, release, replay))
         return NULL;
-    return loaded->replays = replay;
+    loaded->replays = replay;
+    return replay;
 }
 
 /* NULL, with no error, if there are too many queues. */

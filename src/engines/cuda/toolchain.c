@@ -62,7 +62,8 @@ bool gpu_load(Context *cx, int device, const GpuVariant *variants, int count, vo
                                           kernel->pointers.count, kernel->numbers.count, kernel->text);
         if (!text || !LIST_PUSH(cx, wanted, (WantedKernel){text, .source = variant})) return false;
     }
-    if (!load_kernels(&toolchain.base, wanted.items, wanted.count)) return false;
+    Loader *loader = loader_start(&toolchain.base, wanted.items, wanted.count);
+    if (!loader || !loader_finish(loader)) return false;
     for (int i = 0, next = 0; i < count; i++)
         if (variants[i].kernel) functions[i] = wanted.items[next++].function;
     return true;

@@ -28,6 +28,6 @@ struct VendorCall {
 /* NULL, with no error, for a call whose kind, dtype or strides the library does not take. Neither uses TF32.
  */
 const VendorCall *cublas_call(Context *cx, const LibraryCall *call);
-const VendorCall *cudnn_call(Context *cx, const LibraryCall *call);
+const VendorCall *cudnn_call(Context *cx, const LibraryCall *library);
 
 #endif

@@ -67,9 +67,19 @@ static bool split_command(Context *cx, const char *command, CommandWords *words)
     return path && LIST_PUSH(cx, *words, path);
 }
 
+/* The compiler keeps its temporary files where it works, so it needs room on that disk alone. */
+static bool list_settings(Context *cx, CommandWords *settings) {
+    for (char **setting = environ; setting && *setting; setting++)
+        if (strncmp(*setting, "TMPDIR=", strlen("TMPDIR=")) != 0 &&
+            !LIST_PUSH(cx, *settings, context_format(cx, "%s", *setting)))
+            return false;
+    return LIST_PUSH(cx, *settings, "TMPDIR=.") && LIST_PUSH(cx, *settings, NULL);
+}
+
 bool compiler_find(Context *cx, Compiler *compiler) {
-    *compiler = (Compiler){.identity = {.cx = cx}};
-    if (!split_command(cx, compiler_command(), &compiler->command)) return false;
+    *compiler = (Compiler){context_format(cx, "%s", compiler_command()), .identity = {.cx = cx}};
+    if (!split_command(cx, compiler_command(), &compiler->command) || !list_settings(cx, &compiler->settings))
+        return false;
     /* Every word counts, since the first may be a wrapper such as ccache. */
     for (int i = 0; i < compiler->command.count; i++) {
         char **word = &compiler->command.items[i];
@@ -143,42 +153,32 @@ static int wait_for(pid_t child) {
     return status;
 }
 
-static bool fail_with_log(Context *cx, const char *folder, int status) {
+static bool fail_with_log(Context *cx, const Compiler *compiler, const char *folder, int status) {
     if (interrupt_pending() || (WIFSIGNALED(status) && WTERMSIG(status) == SIGINT))
         return error_set(cx->error, FUSEL_INTERRUPTED, "interrupted");
     const char *path = context_format(cx, "%s/" LOG_NAME, folder);
     File log;
     if (!path || !file_read(cx, path, &log)) return false;
     return error_set(cx->error, FUSEL_UNSUPPORTED,
-                     "the C compiler '%s' failed; the engine vm needs none%s%.*s", compiler_command(),
+                     "the C compiler '%s' failed; the engine vm needs none%s%.*s", compiler->name,
                      log.bytes.size ? ". It said:\n" : "", (int)MIN(log.bytes.size, QUOTED_BYTES),
                      log.bytes.data);
 }
 
-/* The compiler keeps its temporary files where it works, so it needs room on that disk alone. */
-static bool list_settings(Context *cx, CommandWords *settings) {
-    for (char **setting = environ; setting && *setting; setting++)
-        if (strncmp(*setting, "TMPDIR=", strlen("TMPDIR=")) != 0 && !LIST_PUSH(cx, *settings, *setting))
-            return false;
-    return LIST_PUSH(cx, *settings, "TMPDIR=.") && LIST_PUSH(cx, *settings, NULL);
-}
-
 bool compiler_run(Context *cx, const Compiler *compiler, const char *folder, const char *arguments,
                   const char *output) {
-    CommandWords words = {0}, settings = {0};
+    CommandWords words = {0};
     for (int i = 0; i < compiler->command.count; i++)
         if (!LIST_PUSH(cx, words, compiler->command.items[i])) return false;
     const char *rest = context_format(cx, "%s -o %s", arguments, output);
     const char *output_path = context_format(cx, "%s/%s", folder, output);
-    if (!rest || !output_path || !words_split(cx, &words, rest) || !LIST_PUSH(cx, words, NULL) ||
-        !list_settings(cx, &settings))
-        return false;
+    if (!rest || !output_path || !words_split(cx, &words, rest) || !LIST_PUSH(cx, words, NULL)) return false;
     pid_t child;
-    int failure = start(&child, compiler->program, words.items, settings.items, folder);
+    int failure = start(&child, compiler->program, words.items, compiler->settings.items, folder);
     if (failure)
         return error_set(cx->error, failure == ENOMEM ? FUSEL_NO_MEMORY : FUSEL_UNSUPPORTED,
                          "cannot start the C compiler '%s': %s; the engine vm needs none", compiler->program,
                          strerror(failure));
     int status = wait_for(child);
-    return (status == 0 && access(output_path, F_OK) == 0) || fail_with_log(cx, folder, status);
+    return (status == 0 && access(output_path, F_OK) == 0) || fail_with_log(cx, compiler, folder, status);
 }

@@ -7,9 +7,10 @@
 typedef LIST(char *) CommandWords;
 
 typedef struct Compiler {
-    CommandWords command;
-    const char *program; /* the path of the first word */
-    Text identity;       /* changes when the command or an executable in it does */
+    const char *name;               /* for messages */
+    CommandWords command, settings; /* its environment, as it was when the compiler was found */
+    const char *program;            /* the path of the first word */
+    Text identity;                  /* changes when the command or an executable in it does */
 } Compiler;
 
 /* $CC, or else "cc". */

@@ -1,21 +1,28 @@
 #include "engines/native/native.h"
 
 #include "base/memory.h"
+#include "base/numbers.h"
+#include "codegen/cache/background.h"
 #include "engines/host_run.h"
 #include "engines/native/toolchain.h"
+#include "engines/native/understudy.h"
 #include "targets/targets.h"
 
 _Static_assert(NO_STEP == NO_FAULT, "kernels report faults as the host expects them");
 
 typedef struct NativePhase {
-    NativeKernel kernel;
+    const Program *program;
+    CpuKernel source; /* without its text */
+    _Atomic(void *) *function;
+    const Code *understudy; /* for as long as there is no function */
     const Routines *routines;
 } NativePhase;
 
 typedef struct NativePreparation {
     Context *brief; /* for the text, which a plan does not keep */
     Isa isa;
-    LIST(NativeKernel *) kernels;
+    LIST(NativePhase *) phases;
+    LIST(WantedKernel) kernels;
 } NativePreparation;
 
 const char *native_isa_flags(Isa isa) {
@@ -26,7 +33,9 @@ const char *native_isa_flags(Isa isa) {
 /* The pointers follow the kernel's own scratch. */
 static int run_tasks(const void *code, const Run *run, char *scratch, int64_t first, int64_t end) {
     const NativePhase *phase = code;
-    const CpuKernel *source = &phase->kernel.source;
+    const CpuKernel *source = &phase->source;
+    KernelFunction *function = (KernelFunction *)*phase->function;
+    if (!function) return vm_run_tasks(phase->understudy, run, scratch, first, end);
     void **pointers = (void **)(scratch + source->scratch_bytes);
     for (int i = 0; i < source->arguments.addressed.count; i++) {
         const Address *address = &source->arguments.addressed.items[i]->address;
@@ -35,33 +44,55 @@ static int run_tasks(const void *code, const Run *run, char *scratch, int64_t fi
         else /* NOLINTNEXTLINE(performance-no-int-to-ptr): an iota has a number in place of an address */
             pointers[i] = (void *)view_start(&address->view, run->positions);
     }
-    return phase->kernel.function(pointers, source->arguments.launch.items, scratch, first, end,
-                                  phase->routines);
+    return function(pointers, source->arguments.launch.items, scratch, first, end, phase->routines);
 }
 
 static bool emit_phase(Context *cx, void *compiler, HostPhase *host) {
     static const Routines *const routines[ISA_COUNT] = {EACH_ISA(native_routines)};
     NativePreparation *preparation = compiler;
     NativePhase *phase = NEW(cx, NativePhase);
-    if (!phase || !cpu_emit(preparation->brief, host->program, &phase->kernel.source)) return false;
-    KernelArguments *arguments = &phase->kernel.source.arguments;
+    CpuKernel *source = NEW(preparation->brief, CpuKernel);
+    if (!phase || !source || !cpu_emit(preparation->brief, host->program, source)) return false;
+    phase->program = host->program;
+    phase->source = (CpuKernel){.arguments = source->arguments, .scratch_bytes = source->scratch_bytes};
+    KernelArguments *arguments = &phase->source.arguments;
     phase->routines = routines[preparation->isa];
     host->run_tasks = run_tasks;
     host->code = phase;
-    host->scratch_bytes =
-        phase->kernel.source.scratch_bytes + arguments->addressed.count * (int64_t)sizeof(void *);
+    host->scratch_bytes = phase->source.scratch_bytes + arguments->addressed.count * (int64_t)sizeof(void *);
     return kernel_arguments_move(cx, arguments) &&
-           LIST_PUSH(preparation->brief, preparation->kernels, &phase->kernel);
+           LIST_PUSH(preparation->brief, preparation->phases, phase) &&
+           LIST_PUSH(preparation->brief, preparation->kernels,
+                     (WantedKernel){source->body, .source = source});
+}
+
+/* Gives each phase its function, or else an understudy. */
+static bool cast_phases(Context *cx, const NativePreparation *preparation, Executable *executable) {
+    for (int i = 0; i < preparation->phases.count; i++) {
+        NativePhase *phase = preparation->phases.items[i];
+        phase->function = preparation->kernels.items[i].latest;
+        if (preparation->kernels.items[i].function) continue;
+        if (!(phase->understudy = understudy_compile(cx, phase->program, preparation->isa))) return false;
+        executable->scratch_bytes = MAX(executable->scratch_bytes, phase->understudy->scratch_bytes);
+    }
+    return true;
 }
 
 static bool prepare(Context *cx, Executable *executable, WeightCache *weights) {
-    Context brief = {.error = cx->error};
-    NativePreparation preparation = {.brief = &brief};
+    LoadJob *job = load_job_new(cx->error);
+    if (!job) return false;
+    NativePreparation preparation = {.brief = &job->cx};
+    Toolchain *toolchain = NULL;
     bool ok = isa_choose(&preparation.isa, cx->error) &&
               host_prepare(cx, executable, weights, emit_phase, &preparation) &&
-              native_load(&brief, preparation.isa, preparation.kernels.items, preparation.kernels.count);
-    for (int i = 0; i < preparation.kernels.count; i++) preparation.kernels.items[i]->source.body = NULL;
-    context_release(&brief);
+              (toolchain = native_toolchain(&job->cx, preparation.isa)) &&
+              (job->loader = loader_start(toolchain, preparation.kernels.items, preparation.kernels.count)) &&
+              (executable->is_urgent || loader_finish(job->loader)) &&
+              cast_phases(cx, &preparation, executable);
+    if (ok)
+        load_in_background(job);
+    else
+        load_job_free(job);
     return ok;
 }
 

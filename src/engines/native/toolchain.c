@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 
-#include "codegen/cache/loader.h"
 #include "engines/native/compiler.h"
 #include "engines/native/native.h"
 
@@ -90,7 +89,7 @@ static bool build_in(Context *cx, const char *folder, void *argument) {
     if (!cause) return file_read(cx, library, &build->library);
     return error_set(cx->error, FUSEL_UNSUPPORTED,
                      "cannot load what the C compiler '%s' built: %s; the engine vm needs no compiler",
-                     compiler_command(), cause);
+                     build->toolchain->compiler.name, cause);
 }
 
 static bool build_library(Toolchain *base, const DiskCache *cache, const WantedKernels *kernels,
@@ -101,15 +100,9 @@ static bool build_library(Toolchain *base, const DiskCache *cache, const WantedK
     return true;
 }
 
-bool native_load(Context *cx, Isa isa, NativeKernel *const *kernels, int count) {
+Toolchain *native_toolchain(Context *cx, Isa isa) {
     NativeToolchain toolchain = {{cx, context_format(cx, "%s\n%s", compiler_command(), isa_name(isa)),
                                   identify, open_entry, build_library},
                                  .flags = context_format(cx, BUILD_FLAGS " %s", native_isa_flags(isa))};
-    WantedKernel *wanted = NEW_ARRAY(cx, WantedKernel, count);
-    if (!context_ok(cx)) return false;
-    for (int i = 0; i < count; i++)
-        wanted[i] = (WantedKernel){kernels[i]->source.body, .source = &kernels[i]->source};
-    if (!load_kernels(&toolchain.base, wanted, count)) return false;
-    for (int i = 0; i < count; i++) kernels[i]->function = (KernelFunction *)wanted[i].function;
-    return true;
+    return context_ok(cx) ? context_copy(cx, &toolchain, 1, sizeof toolchain) : NULL;
 }

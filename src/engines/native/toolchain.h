@@ -3,15 +3,10 @@
 #define FUSEL_ENGINES_NATIVE_TOOLCHAIN_H
 
 #include "codegen/c/cpu.h"
-#include "codegen/c/routines.h"
+#include "codegen/cache/loader.h"
 #include "kernels/vectors/isa.h"
 
-typedef struct NativeKernel {
-    CpuKernel source;
-    KernelFunction *function; /* valid for as long as the process lives */
-} NativeKernel;
-
-/* Sets each kernel's function. */
-bool native_load(Context *cx, Isa isa, NativeKernel *const *kernels, int count);
+/* A kernel's `source` is a CpuKernel, and its `text` that kernel's body. NULL on failure. */
+Toolchain *native_toolchain(Context *cx, Isa isa);
 
 #endif

@@ -11,7 +11,7 @@ enum { MOST_BLOCKS_FOLDED = 128, MOST_ROWS_ACCUMULATED = 64 };
 static bool can_fold(const Chain *chain, const Step *taker, int64_t shortest) {
     int64_t length = value_count(chain->shape, chain->run);
     if (taker->kind != STEP_REDUCE || (chain->run & ~taker->axes) || length < shortest ||
-        !reduction_has_vector_form(taker->prim, taker->dtype))
+        !reduction_has_vector_form(taker->prim, taker->dtype) || keeps_order(chain->compiler, taker))
         return false;
     bool rounds = taker->dtype == FUSEL_FLOAT32 && (taker->prim == PRIM_ADD || taker->prim == PRIM_MUL);
     return !rounds || length <= (int64_t)MOST_BLOCKS_FOLDED * BLOCK_VECTORS * chain->loops->lanes;
@@ -22,6 +22,7 @@ static int accumulated_axis(const Chain *chain, const Step *taker, int64_t short
     const VmValue *shape = chain->shape;
     int axis = last_axis(shape->span & ~chain->run);
     if (taker->kind != STEP_REDUCE || taker->dtype != FUSEL_FLOAT32 || taker->prim != PRIM_ADD) return -1;
+    if (keeps_order(chain->compiler, taker)) return -1;
     if (shape->ragged & chain->run || value_count(shape, chain->run) < shortest) return -1;
     return axis >= 0 && taker->axes & AXIS(axis) && shape->extents[axis] <= MOST_ROWS_ACCUMULATED ? axis : -1;
 }

@@ -57,6 +57,9 @@ typedef struct Plane {
 } Plane;
 
 typedef void PlaneFunction(const Instruction *instruction, Plane *plane);
+/* In place of a PlaneFunction, for one that walks the whole tile by itself. */
+typedef void TileFunction(const Instruction *instruction, char *const *at, const Tile *tile,
+                          bool first_of_task);
 /* An elementwise primitive on `count` adjacent elements; the result comes first. */
 typedef void RowFunction(char *const *at, int64_t count);
 /* Whether it faults on any of them. */
@@ -89,6 +92,7 @@ struct Instruction {
     bool accumulates;                /* it is fresh only on a task's first tile */
     bool is_chain;                   /* of micro-ops */
     const MachineCode *machine_code; /* that holds its functions, or NULL */
+    TileFunction *on_tile;           /* or NULL */
     bool transposes;                 /* it is a copy that turns squares of rows and columns */
     bool layered;                    /* its function runs the third loop too, since the planes are small */
     /* It asks for `pace` pieces of the next tile before each slice: some blocks of a chain, or else some
@@ -118,7 +122,8 @@ struct Instruction {
             RowFunction *row;
             RowTest *faults; /* or NULL */
         };
-        Scalar identity; /* of a reduction */
+        Scalar identity;         /* of a reduction */
+        const void *description; /* for `on_tile` */
         struct {
             int element_size;    /* of a copy, gather or iota */
             bool table_is_large; /* so a gather prefetches its rows */

@@ -167,6 +167,7 @@ static Instruction *emit_reduction(VmCompiler *compiler, const Step *step, const
 static bool compile_reduce(VmCompiler *compiler, const Step *step, const VmValue *from) {
     from = value_dense_on(compiler, from, from->span ? AXIS(last_axis(from->span)) : 0);
     if (!from) return false;
+    if (keeps_order(compiler, step)) return compiler->loops->compile_float_reduction(compiler, step, from);
     AxisSet group = next_group(from, step->axes);
     for (; group != (step->axes & from->span); group = next_group(from, step->axes)) {
         VmValue *partial = value_clone(compiler, from);

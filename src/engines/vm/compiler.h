@@ -77,6 +77,12 @@ static inline bool load_is_overwritten(const VmCompiler *compiler, const Step *s
     return step->kind == STEP_LOAD && nest_stores(&compiler->program->nest, step->address.buffer);
 }
 
+/* Whether the step is a reduction that must get all of its terms as they are. */
+static inline bool keeps_order(const VmCompiler *compiler, const Step *step) {
+    return compiler->loops->compile_float_reduction && step->kind == STEP_REDUCE &&
+           dtype_is(step->dtype, KIND_FLOAT);
+}
+
 /* In elements. */
 static inline int block_length(const VmCompiler *compiler) {
     return BLOCK_VECTORS * compiler->loops->chain->lanes;
@@ -127,6 +133,8 @@ void walk_values(LoopOrder *walk, const VmValue *shape, const VmValue *const *va
 void walk_move_loop(LoopOrder *walk, int from, int to);
 /* Appends an instruction, for the caller to complete before the next. */
 Instruction *emit(VmCompiler *compiler, Section section, PlaneFunction *function, const LoopOrder *walk,
+                  const VmValue *const *values, int count);
+bool emit_on_tile(VmCompiler *compiler, Section section, TileFunction *function, const void *description,
                   const VmValue *const *values, int count);
 bool emit_copy(VmCompiler *compiler, Section section, const VmValue *to, const VmValue *from);
 /* Gives each access that streams a bounce buffer, for `compute` to write. */

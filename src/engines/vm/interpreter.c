@@ -89,7 +89,10 @@ static void run_section(Interpreter *vm, Section section) {
         } else {
             for (int k = 0; k < instruction->access_count; k++)
                 plane->at[k] = vm->bases[instruction->accesses[k].base] + instruction->accesses[k].offset;
-            function(instruction, plane);
+            if (instruction->on_tile)
+                instruction->on_tile(instruction, plane->at, &vm->tile, vm->first_tile);
+            else
+                function(instruction, plane);
         }
         if (plane->faulted) vm->faulted_step = MIN(vm->faulted_step, instruction->step->index);
         plane->faulted = false;

@@ -60,6 +60,9 @@ DECLARE_PER_ISA(const ElementwiseLoops, elementwise_loops)
 DECLARE_PER_ISA(const ReductionLoops, reduction_loops)
 DECLARE_PER_ISA(const MovingLoops, moving_loops)
 
+struct VmCompiler;
+struct VmValue;
+
 typedef struct Loops {
     const ChainLoops *chain;
     const ChainLoops
@@ -67,7 +70,12 @@ typedef struct Loops {
     const ElementwiseLoops *elementwise;
     const ReductionLoops *reduction;
     const MovingLoops *moving;
+    /* For a user of the vm that needs another order of the terms, or NULL. Their last axis is dense. */
+    bool (*compile_float_reduction)(struct VmCompiler *compiler, const Step *step,
+                                    const struct VmValue *terms);
 } Loops;
+
+const Loops *vm_loops(Isa isa);
 
 /* By the operand's dtype, then the result's. There are too many to build for each instruction set. */
 extern RowFunction *const cast_loops[DTYPE_COUNT][DTYPE_COUNT];

@@ -258,6 +258,15 @@ void plan_bounce(VmCompiler *compiler, Instruction *instruction, PlaneFunction *
     compiler->code->lasting_offset = MAX(compiler->code->lasting_offset, compiler->loop_end);
 }
 
+bool emit_on_tile(VmCompiler *compiler, Section section, TileFunction *function, const void *description,
+                  const VmValue *const *values, int count) {
+    LoopOrder walk;
+    walk_values(&walk, &(VmValue){0}, values, count);
+    Instruction *instruction = emit(compiler, section, NULL, &walk, values, count);
+    if (instruction) instruction->on_tile = function, instruction->description = description;
+    return instruction != NULL;
+}
+
 /* The first loop from `first` on along which the value's elements are adjacent, or `first`. */
 static int adjacent_loop(const LoopOrder *walk, int first, const VmValue *value) {
     for (int loop = first; loop < walk->count; loop++)

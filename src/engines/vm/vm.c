@@ -13,8 +13,12 @@
 
 #define AS_LOOPS(isa, ...)                                                                         \
     {&chain_loops_##isa, LIKE_MACHINE_CODE(isa), &elementwise_loops_##isa, &reduction_loops_##isa, \
-     &moving_loops_##isa},
+     .moving = &moving_loops_##isa},
 static const Loops loops_by_isa[ISA_COUNT] = {ISAS(AS_LOOPS, )};
+
+const Loops *vm_loops(Isa isa) {
+    return &loops_by_isa[isa];
+}
 
 typedef struct Machine {
     const Target *target;
@@ -49,7 +53,7 @@ static bool prepare(Context *cx, Executable *executable, WeightCache *weights) {
     if (executable->schedule->target->loop_rules != target_vm()->loop_rules)
         return error_set(cx->error, FUSEL_INTERNAL, "the plan was made for another engine than the vm");
     if (!isa_choose(&isa, cx->error)) return false;
-    Machine machine = {.target = executable->schedule->target, .loops = &loops_by_isa[isa]};
+    Machine machine = {.target = executable->schedule->target, .loops = vm_loops(isa)};
     if (machine.loops->like_machine_code && machine_code_allowed() &&
         prepare_with_machine_code(cx, executable, weights, machine))
         return true;
