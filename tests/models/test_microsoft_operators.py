@@ -135,3 +135,9 @@ def test_group_query_attention(tokens, held, lengths, variant):
         assert got.shape == wanted.shape
         for sample, length in enumerate(lengths):  # what lies past a sample's length is not defined
             assert_allclose(got[sample, ..., :length, :], wanted[sample, ..., :length, :], atol=1e-4)
+
+
+def test_forerunners_of_standard_operators():
+    agrees("GatherND", floats(3, 4), np.int32([[2], [0]]))
+    agrees("GridSample", floats(1, 2, 3, 4), floats(1, 3, 3, 2), mode="bilinear")
+    agrees("Trilu", floats(3, 4), np.int64(1), upper=0)

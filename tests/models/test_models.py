@@ -111,6 +111,18 @@ def test_minilm(batch, length, tmp_path):
     assert_agrees_with_onnxruntime(model, inputs, 1e-4, tmp_path)
 
 
+def test_minilm_as_the_transformers_optimiser_writes_it(tmp_path):
+    from onnxruntime.transformers import optimizer
+
+    source = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    optimised = optimizer.optimize_model(source, "bert", num_heads=12, hidden_size=384, opt_level=0)
+    assert optimised.get_fused_operator_statistics()["Attention"] == 6
+    optimised.save_model_to_file(str(tmp_path / "model.onnx"))
+    inputs = padded_tokens(3, 20, 30522)
+    inputs["token_type_ids"] = np.zeros_like(inputs["input_ids"])
+    assert_agrees_with_onnxruntime(tmp_path / "model.onnx", inputs, 1e-4, tmp_path)
+
+
 @pytest.mark.parametrize(("batch", "length"), [(1, 5), (2, 33)])
 def test_gpt2(batch, length, tmp_path):
     model = exported("gpt2", export_gpt2)

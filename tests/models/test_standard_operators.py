@@ -193,3 +193,14 @@ def test_packing(radix, size, word):
     [words] = on_fusel(model, feeds)
     assert_array_equal(words, ReferenceEvaluator(model).run(None, feeds)[0], strict=True)
     assert_array_equal(on_fusel(*one_node("Unpack", [words, np.int64(83)], **options))[0], codes, strict=True)
+
+
+def test_withdrawn_operators():
+    x = floats(2, 3, 5, 6)
+    for op in ["Affine", "ParametricSoftplus", "ScaledTanh"]:
+        assert_agrees(op, [x], opset=8, alpha=0.5, beta=3.0)
+    assert_agrees("Scale", [x], opset=8, scale=0.5)
+    assert_agrees("ImageScaler", [x], opset=8, scale=0.5, bias=[1.0, 2.0, 3.0])
+    assert_agrees("Crop", [x], opset=8, border=[1, 2, 3, 0])
+    assert_agrees("Crop", [x], opset=8, border=[1, 2, 0, 0], scale=[2, 3])
+    assert_agrees("DynamicSlice", [x, np.int64([1]), np.int64([-1]), np.int64([3])], opset=9)

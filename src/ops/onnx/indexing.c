@@ -25,7 +25,7 @@ static Node *clamped_starts(Lowering *lowering, const SliceOperands *operands, c
 }
 
 static SliceOperands slice_operands(Lowering *lowering) {
-    if (lowering->node->version < 10)
+    if (lowering->node->version < 10 && variant_of(lowering) != SLICE_ALWAYS_BY_INPUTS)
         return (SliceOperands){.begin = attribute_list(lowering, "starts"),
                                .end = attribute_list(lowering, "ends"),
                                .axes = attribute_list(lowering, "axes")};

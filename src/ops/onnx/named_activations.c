@@ -4,7 +4,14 @@
 
 #include "ops/onnx/onnx.h"
 
-enum { NAMED_TANH = -1, NAMED_SIGMOID = -2, NAMED_AFFINE = -3, NAMED_SCALED_TANH = -4, NAMED_CLIP = -5 };
+enum {
+    NAMED_TANH = -1,
+    NAMED_SIGMOID = -2,
+    NAMED_AFFINE = -3,
+    NAMED_SCALED_TANH = -4,
+    NAMED_CLIP = -5,
+    NAMED_SCALED_SOFTPLUS = -6
+};
 
 static const struct NamedActivation {
     const char *name;
@@ -25,6 +32,7 @@ static const struct NamedActivation {
     {"HardSigmoid", ACTIVATION_HARD_SIGMOID, 2, 0.2F, 0.5F},
     {"Affine", NAMED_AFFINE, 2, 1, 0},
     {"ScaledTanh", NAMED_SCALED_TANH, 2, 1, 1},
+    {"ParametricSoftplus", NAMED_SCALED_SOFTPLUS, 2, 1, 1},
     {"Clip", NAMED_CLIP, 2, -INFINITY, INFINITY},
 };
 
@@ -48,6 +56,10 @@ static Node *activate(Graph *graph, int which, Node *x, double alpha, double bet
     case NAMED_SCALED_TANH:
         return op_with_scalar(graph, PRIM_MUL,
                               graph_unary(graph, PRIM_TANH, op_with_scalar(graph, PRIM_MUL, x, beta)), alpha);
+    case NAMED_SCALED_SOFTPLUS:
+        return op_with_scalar(
+            graph, PRIM_MUL,
+            op_activate(graph, ACTIVATION_SOFTPLUS, op_with_scalar(graph, PRIM_MUL, x, beta), 0, 0), alpha);
     case NAMED_CLIP:
         return op_clip(graph, x, op_constant_like(graph, x, alpha), op_constant_like(graph, x, beta));
     default: return op_activate(graph, (Activation)which, x, alpha, beta);

@@ -20,6 +20,7 @@ Lower onnx_reshape, onnx_flatten, onnx_squeeze, onnx_unsqueeze, onnx_transpose, 
     onnx_concat, onnx_split, onnx_pad, onnx_center_crop_pad, onnx_depth_to_space, onnx_space_to_depth;
 
 /* indexing.c */
+enum { SLICE_ALWAYS_BY_INPUTS = 1 };
 Lower onnx_slice, onnx_gather, onnx_gather_elements, onnx_gather_nd, onnx_scatter_elements, onnx_scatter_nd,
     onnx_tensor_scatter, onnx_reverse_sequence, onnx_trilu;
 /* Reverses the first `lengths[b]` steps of each sequence b, and leaves the rest. */
@@ -82,6 +83,9 @@ Lower onnx_random_uniform, onnx_random_normal, onnx_bernoulli, onnx_multinomial,
 
 /* packing.c */
 Lower onnx_pack, onnx_unpack;
+
+/* withdrawn.c */
+Lower onnx_named_activation, onnx_scale, onnx_image_scaler, onnx_crop;
 
 /* training.c */
 Lower onnx_adagrad, onnx_adam, onnx_momentum;

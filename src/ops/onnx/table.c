@@ -205,7 +205,9 @@ static const Operator rows[] = {
     {"com.microsoft.FusedConv", 2, 4, microsoft_fused_conv, .check = check_same_rank, .flags = OP_BULK},
     {"com.microsoft.FusedGemm", 2, 3, microsoft_fused_gemm, .check = check_same_rank, .flags = OP_BULK},
     {"com.microsoft.FusedMatMul", 2, 2, microsoft_fused_matmul, .check = check_same_dtype, .flags = OP_BULK},
+    {"com.microsoft.GatherND", 2, 2, onnx_gather_nd, .check = check_same_dtype},
     {"com.microsoft.Gelu", 1, 1, microsoft_biased_activation, check_same, .variant = ACTIVATION_GELU},
+    {"com.microsoft.GridSample", 2, 2, onnx_grid_sample, check_same_rank, .flags = OP_BULK},
     {"com.microsoft.GroupQueryAttention", 1, 17, microsoft_group_query_attention, check_same_rank,
      .outputs = 3, .flags = OP_BULK},
     {"com.microsoft.MultiHeadAttention", 1, 10, microsoft_multi_head_attention, check_same_dtype,
@@ -218,6 +220,15 @@ static const Operator rows[] = {
      .outputs = 4, .flags = OP_BULK},
     {"com.microsoft.TransposeMatMul", 2, 2, microsoft_fused_matmul, .check = check_same_dtype,
      .flags = OP_BULK},
+
+    /* Withdrawn */
+    {"Affine", 1, 1, onnx_named_activation, .check = check_same},
+    {"Crop", 1, 1, onnx_crop, .check = check_same_rank},
+    {"DynamicSlice", 3, 4, onnx_slice, check_same_rank, SLICE_ALWAYS_BY_INPUTS, .reads = 0xe},
+    {"ImageScaler", 1, 1, onnx_image_scaler, .check = check_same},
+    {"ParametricSoftplus", 1, 1, onnx_named_activation, .check = check_same},
+    {"Scale", 1, 1, onnx_scale, .check = check_same},
+    {"ScaledTanh", 1, 1, onnx_named_activation, .check = check_same},
 
     /* Classical models */
     ML("ArrayFeatureExtractor", 2, 2, ml_array_feature_extractor, .check = check_same_dtype),
@@ -283,6 +294,7 @@ static const Operator rows[] = {
     ON_CONTAINERS("SequenceInsert", 2, 3, onnx_sequence_insert, onnx_check_sequence),
     ON_CONTAINERS("SequenceLength", 1, 1, onnx_sequence_length, onnx_check_sequence_length),
     ON_CONTAINERS("SplitToSequence", 1, 2, onnx_split_to_sequence, onnx_check_sequence),
+    {"com.microsoft.Trilu", 1, 2, onnx_trilu, check_same, .reads = 0x2},
 };
 
 /* The first opset said which inputs could be overwritten, and names with two underscores are a tool's own. */
