@@ -28,6 +28,7 @@ lint-python: $(PYTHON_ENV)/has/tests/python
 bench: python-package $(PYTHON_ENV)/has/bench ## time kernels and models beside their peers, and draw the chart
 	$(PYTHON) bench/memory_bound.py --chart docs/performance.svg
 	$(PYTHON) bench/call_cost.py
+	$(PYTHON) bench/control_flow.py
 	@$(MAKE) bench-models
 
 bench-models: python-package $(PYTHON_ENV)/has/bench ## time only MiniLM and the training steps

@@ -47,11 +47,7 @@ static double median(double times[ROUNDS]) {
 static double time_survey(Bench *bench) {
     Context cx = {.error = bench->job->cx->error};
     Outline outline = {0};
-    bench->kernels = 0;
-    if (succeeded(&cx, call_survey(&cx, bench->job->call, bench->job->inputs.items, &outline)))
-        for (int i = 0; i < outline.entries.count; i++)
-            if (outline.entries.items[i].schedule)
-                bench->kernels += outline.entries.items[i].schedule->kernel_count;
+    succeeded(&cx, call_survey(&cx, bench->job->call, bench->job->inputs.items, &outline));
     context_release(&cx);
     return outline.planning_seconds;
 }
@@ -64,17 +60,25 @@ static bool plan_once(Bench *bench) {
     return true;
 }
 
+static bool gather_facts(const Job *job, Report *facts) {
+    Context *cx = job->cx;
+    Outline *outline = NEW(cx, Outline);
+    Plan *plan = NEW(cx, Plan);
+    if (!outline || !plan) return false;
+    if (job->call->procedure)
+        return succeeded(cx, call_survey(cx, job->call, job->inputs.items, outline)) &&
+               report_gather_outline(cx, outline, facts);
+    return succeeded(cx, call_plan(job->call, job->inputs.items, plan)) && plan_keep_in(cx, plan) &&
+           report_gather(cx, plan->graph, plan->schedule, facts);
+}
+
 static bool measure_plan(Bench *bench) {
-    Context *cx = bench->job->cx;
-    Plan plan;
     Report facts;
-    if (!succeeded(cx, call_plan(bench->job->call, bench->job->inputs.items, &plan))) return false;
-    bool gathered = report_gather(cx, plan.graph, plan.schedule, &facts);
+    if (!gather_facts(bench->job, &facts)) return false;
     bench->kernels = facts.kernel_count;
     bench->operations = facts.operations;
     bench->bytes = (size_t)facts.weight_bytes;
-    plan_release(&plan);
-    return gathered;
+    return true;
 }
 
 static bool run_once(Bench *bench) {

@@ -47,7 +47,9 @@ static bool describe(const Job *job, const char *name, Tensor *type) {
     if (!succeeded(job->cx, fusel_model_describe_as(job->model, FUSEL_INPUTS, name, &described)))
         return false;
     *type = tensor_from_public(&described);
-    return true;
+    return type->dtype != FUSEL_SEQUENCE ||
+           error_set(job->cx->error, FUSEL_UNSUPPORTED,
+                     "input '%s' is a sequence, which only Python and C can give", name);
 }
 
 static const Port *key_of(const Job *job, const char *name) {
@@ -192,5 +194,12 @@ Job *job_new(Context *cx, const CommandLine *line, StandIn stand_in) {
 
 bool job_run(Job *job, const volatile int *interrupt) {
     fusel_host host = {.size = sizeof host, .interrupt = interrupt, .profile = job->profile};
-    return succeeded(job->cx, fusel_run(job->call, job->inputs.items, job->outputs, &host));
+    if (!succeeded(job->cx, fusel_run(job->call, job->inputs.items, job->outputs, &host))) return false;
+    for (int i = 0; i < job->fetches.count; i++)
+        if (job->outputs[i].dtype == FUSEL_SEQUENCE || job->outputs[i].dtype == FUSEL_NOTHING)
+            return error_set(job->cx->error, FUSEL_UNSUPPORTED,
+                             "output '%s' is a sequence or an empty optional, which only Python and C can "
+                             "take; --fetch the others",
+                             job->fetches.items[i]);
+    return true;
 }

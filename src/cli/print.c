@@ -18,7 +18,7 @@ void print_name(const char *name) {
 
 void print_type(const char *name, const Tensor *tensor) {
     print_name(name);
-    printf(": %s %s\n", dtype_name(tensor->dtype), shape_text(&tensor->shape).text);
+    printf(": %s %s\n", fusel_dtype_name(tensor->dtype), shape_text(&tensor->shape).text);
 }
 
 /* With the fewest digits that read back as the same value, but all of those before the point. */

@@ -18,6 +18,7 @@ static void add_report(Report *joint, const Report *part) {
     joint->kernel_count += part->kernel_count;
     joint->operator_count += part->operator_count;
     joint->pad_count += part->pad_count;
+    joint->weight_bytes += part->weight_bytes;
     joint->bytes_fused += part->bytes_fused;
     joint->bytes_unfused += part->bytes_unfused;
 }

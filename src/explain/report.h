@@ -36,7 +36,8 @@ typedef struct Report {
 } Report;
 
 bool report_gather(Context *cx, const Graph *graph, const Schedule *schedule, Report *report);
-/* One report of all the segments, each counted once. */
+/* One report of all the segments, each counted once. How often each runs is unknown, so it has no operations.
+ */
 bool report_gather_outline(Context *cx, Outline *outline, Report *report);
 
 static inline const char *call_place(const KernelReport *kernel) {

@@ -7,6 +7,7 @@
 #include "engines/cuda/gpu.h"
 #include "support/calls.h"
 #include "support/gpu_case.h"
+#include "support/random_program.h"
 #include "support/text_model.h"
 
 static Error error;
@@ -409,6 +410,10 @@ TEST(threads_share_a_call) {
 
 #define ROW(name) cmocka_unit_test_teardown(name, release)
 
+TEST(loops_branches_and_counts_pass_through_the_host) {
+    for (uint64_t seed = 1; seed <= 2; seed++) random_program_check(seed, "cuda", 1);
+}
+
 int main(void) {
     stand_in = gpu_stand_in();
     const struct CMUnitTest tests[] = {
@@ -430,6 +435,7 @@ int main(void) {
         ROW(plans_share_weights_and_sizes_share_kernels),
         ROW(running_out_of_either_memory_is_an_error_and_leaks_nothing),
         ROW(threads_share_a_call),
+        ROW(loops_branches_and_counts_pass_through_the_host),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
