@@ -17,8 +17,10 @@ BODIES = {
         new = ScatterElements(old, at, value)""",
 }
 MODEL = """<ir_version: 10, opset_import: ["": 18]>
-g (float[N] x, int64 n) => (float[] last, {stack}[] all) <bool yes = {{1}}, float zero = {{0}}, int64[1] first = {{0}}> {{
-  last, all = Loop(n, yes, x) <body = b (int64 i, bool c, float[] old) => (bool d, float[] new, {stack}[] row) {{
+g (float[N] x, int64 n) => (float[] last, {stack}[] all)
+    <bool yes = {{1}}, float zero = {{0}}, int64[1] first = {{0}}> {{
+  last, all = Loop(n, yes, x) <body = b (int64 i, bool c, float[] old)
+      => (bool d, float[] new, {stack}[] row) {{
     d = Identity(c) {body} }}>
 }}"""
 

@@ -235,7 +235,9 @@ static int first_level(Leveller *leveller, int number) {
         level = MAX(level, leveller->levels->steps[placing->before.items[i]].level);
     if (placing->duty == DUTY_NONE || is_literal(step)) return level;
     if (placing->duty != DUTY_HOST) return next_odd(MAX(level, first_level_for_reads(leveller, number)));
-    bool in_loop = step->node->within && node_has_flag(step->node->within->owner, OP_LOOPS);
+    bool in_loop = false;
+    for (const Subgraph *within = step->node->within; within; within = within->owner->within)
+        in_loop |= node_has_flag(within->owner, OP_LOOPS);
     return next_even(MAX(level, !in_loop));
 }
 

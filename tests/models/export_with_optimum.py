@@ -2,6 +2,7 @@
 
 Only Optimum 1 writes that form. It needs the older packages of optimum.txt first on the path.
 """
+# ruff: noqa: E402
 
 import functools
 import os

@@ -16,11 +16,11 @@ from tokenizers import Tokenizer
 import fusel
 
 EXAMPLE = BUILD.parent / "examples" / "generate.py"
-PROMPT = "The lighthouse keeper opened the door and"
+PROMPT = "The history of the city begins in the year 1850, when"
 
 
 def export(path):
-    older = {"PYTHONPATH": str(os.environ.get("FUSEL_OPTIMUM", BUILD / "optimum"))}
+    older = {"PYTHONPATH": str(BUILD / "optimum")}
     command = [sys.executable, Path(__file__).with_name("export_with_optimum.py"), path.parent]
     subprocess.run(command, env=os.environ | older, check=True)
     for part in ["decoder_model.onnx", "decoder_with_past_model.onnx"]:

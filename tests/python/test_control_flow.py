@@ -36,7 +36,8 @@ def loaded(text, **options):
 
 
 NESTED = """g (float[N,4] x, int64 n) => (float[] total, float[] rows) <bool yes = {1}, float zero = {0}> {
-  total, rows = Loop(n, yes, x) <body = outer (int64 i, bool c, float[] old) => (bool d, float[] new, float[1] row) {
+  total, rows = Loop(n, yes, x) <body = outer (int64 i, bool c, float[] old)
+      => (bool d, float[] new, float[1] row) {
     d = Identity(c)
     new = Loop(i, yes, old) <body = inner (int64 j, bool e, float[] state) => (bool f, float[] next) {
       f = Identity(e)
@@ -58,7 +59,8 @@ GROWING = """g (float[N,4] x, int64 n) => (float[] all) <bool yes = {1}, int64 m
     more = Less(size, most)
   }>
 }"""
-COUNTED = """g (float[N,4] x, int64 n) => (float[] y, int64[] r) <float zero = {0}, int64 first = {0}, int64 one = {1}> {
+COUNTED = """g (float[N,4] x, int64 n) => (float[] y, int64[] r)
+    <float zero = {0}, int64 first = {0}, int64 one = {1}> {
   e = Sin(x)
   positive = Greater(e, zero)
   at = NonZero(positive)
@@ -76,7 +78,8 @@ APPENDING = """g (float[N,4] x, int64 n) => (float[] y) <bool yes = {1}, int64 t
     d = Identity(c)
     rest = Mod(i, two)
     even = Equal(rest, none)
-    new = If(even) <then_branch = a () => (seq(float[]) s) { f = CastLike(i, x) v = Mul(x, f) s = SequenceInsert(old, v) },
+    new = If(even) <then_branch = a ()
+        => (seq(float[]) s) { f = CastLike(i, x) v = Mul(x, f) s = SequenceInsert(old, v) },
                     else_branch = b () => (seq(float[]) t) { t = Identity(old) }>
   }>
   first = ConcatFromSequence <axis = 1> (list)
@@ -101,7 +104,8 @@ def test_scan_goes_along_any_axis_in_any_direction():
     model = loaded("""g (float[6] start, float[6,4] x) => (float[] last, float[] sums) {
       last, sums = Scan(start, x) <num_scan_inputs = 1, scan_input_axes = [-1], scan_input_directions = [1],
           scan_output_axes = [1], scan_output_directions = [1],
-          body = b (float[6] old, float[6] column) => (float[6] new, float[6] out) { new = Add(old, column) out = Neg(new) }>
+          body = b (float[6] old, float[6] column)
+              => (float[6] new, float[6] out) { new = Add(old, column) out = Neg(new) }>
     }""")
     got = model.run({"start": np.zeros(6, np.float32), "x": X})
     assert_same(list(got.values()), [X.sum(1), -np.cumsum(X[:, ::-1], 1)[:, ::-1]])
@@ -123,9 +127,11 @@ def test_a_loop_of_no_rounds_gives_its_first_state_and_empty_stacks():
     ],
 )
 def test_the_branch_not_taken_cannot_fail(condition, failing, error):
-    model = loaded(f"""g (bool flag, float[N,4] x) => (float[] y) <int64 far = {{99}}, float[3] three = {{1, 2, 3}}> {{
+    model = loaded(f"""g (bool flag, float[N,4] x) => (float[] y)
+        <int64 far = {{99}}, float[3] three = {{1, 2, 3}}> {{
       {condition}
-      y = If(c) <then_branch = t () => (float[] a) {{ a = Neg(x) }}, else_branch = e () => (float[] b) {{ {failing} }}>
+      y = If(c) <then_branch = t () => (float[] a) {{ a = Neg(x) }}, else_branch = e ()
+          => (float[] b) {{ {failing} }}>
     }}""")
     assert_same(model.run({"flag": True, "x": X})["y"], -X)
     with pytest.raises(error, match="'y/b'"):
@@ -134,7 +140,8 @@ def test_the_branch_not_taken_cannot_fail(condition, failing, error):
 
 
 ENDLESS = """g (float[N,4] x) => (float[] last, float[] all) <bool yes = {1}> {
-  last, all = Loop("", yes, x) <body = b (int64 i, bool c, float[] old) => (bool d, float[] new, float[] row) {
+  last, all = Loop("", yes, x) <body = b (int64 i, bool c, float[] old)
+      => (bool d, float[] new, float[] row) {
     d = Identity(c) new = Neg(old) row = Identity(old)
   }>
 }"""
@@ -150,7 +157,8 @@ def test_an_endless_loop_is_stopped():
 
 
 def test_sequences_and_optionals_are_lists_and_none():
-    model = loaded("""g (optional(seq(float[N])) maybe, float[N] x) => (seq(float[N]) longer, optional(seq(float[N])) same) {
+    model = loaded("""g (optional(seq(float[N])) maybe, float[N] x)
+        => (seq(float[N]) longer, optional(seq(float[N])) same) {
       has = OptionalHasElement(maybe)
       list = If(has) <then_branch = t () => (seq(float[N]) a) { a = OptionalGetElement(maybe) },
                       else_branch = e () => (seq(float[N]) b) { b = SequenceEmpty() }>

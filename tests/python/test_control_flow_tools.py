@@ -49,10 +49,12 @@ def test_what_follows_a_count_is_fused():
 
 def test_a_branch_on_a_flag_or_a_shape_is_one_plan():
     model = loaded("""g (bool flag, float[N,4] x) => (float[] z) <int64 many = {9}> {
-      y = If(flag) <then_branch = t () => (float[] a) { a = Neg(x) }, else_branch = e () => (float[] b) { b = Exp(x) }>
+      y = If(flag) <then_branch = t () => (float[] a) { a = Neg(x) }, else_branch = e ()
+          => (float[] b) { b = Exp(x) }>
       size = Size(y)
       few = Less(size, many)
-      z = If(few) <then_branch = t () => (float[] c) { c = Sin(y) }, else_branch = e () => (float[] d) { d = Cos(y) }>
+      z = If(few) <then_branch = t () => (float[] c) { c = Sin(y) }, else_branch = e ()
+          => (float[] d) { d = Cos(y) }>
     }""")
     report = json.loads(model.explain({"flag": False, "x": X}, format="json"))
     assert "outline" not in report

@@ -126,6 +126,14 @@ static ModelNode *add_test(TfImporter *importer, UnwiredNode pending, Subgraph *
                : NULL;
 }
 
+/* A condition that reads variables waits for the whole body. Any other needs only its own operands. */
+static const Port *next_states(TfImporter *importer, UnwiredNode pending, ModelNode *body) {
+    const TfValue *value = find_attribute(importer, pending.source, "cond", &pending.scope);
+    const char *name = value && value->func ? value->func->name : "";
+    const Function *test = map_get(&importer->functions, name, strlen(name));
+    return test && !test->signature->is_stateful ? body->inputs : outputs_of(importer, body);
+}
+
 static bool add_loop(TfImporter *importer, UnwiredNode pending) {
     ModelNode *whole = pending.node;
     const TfScope *scope = pending.scope;
@@ -143,7 +151,7 @@ static bool add_loop(TfImporter *importer, UnwiredNode pending) {
     if (!inline_attribute(importer, pending, "body", loop.body)) return false;
     if (loop.body->output_count != count)
         return INVALID(importer, "its body takes %d values, and gives %d", count, loop.body->output_count);
-    loop.next_test = add_test(importer, pending, body, "cond", outputs_of(importer, loop.body));
+    loop.next_test = add_test(importer, pending, body, "cond", next_states(importer, pending, loop.body));
     loop.first_test =
         loop.next_test ? add_test(importer, pending, whole->within, "first_cond", whole->inputs) : NULL;
     PendingLoop *kept = loop.first_test ? context_copy(importer->cx, &loop, 1, sizeof loop) : NULL;

@@ -22,6 +22,7 @@ typedef enum FlowRole {
 typedef struct Group {
     struct Group *joined; /* or NULL */
     ModelNode *node;
+    bool has_read_exit;
     LIST(struct FlowNode *) merges;
 } Group;
 
@@ -48,7 +49,7 @@ typedef struct FlowNode {
     Port next;      /* for a state */
     int state;      /* the number of a state in its loop */
     bool is_pivot;  /* it only tells its readers their zone, and so can stay outside */
-    bool has_index_read;
+    bool is_read, has_index_read;
 } FlowNode;
 
 typedef struct Structurer {
@@ -255,6 +256,7 @@ static void join_inputs(const Structurer *structurer, FlowNode *flow) {
     for (int i = 0; i < node->input_count; i++) {
         if (!node->inputs[i].node) continue;
         join(flow_of(structurer, node->inputs[i].node), flow);
+        flow_of(structurer, node->inputs[i].node)->is_read = true;
         flow_of(structurer, node->inputs[i].node)->has_index_read |= node->inputs[i].index > 0;
     }
     for (int i = 0; i < node->control_count; i++) join(flow_of(structurer, node->controls[i]), flow);
@@ -354,6 +356,7 @@ static bool settle(Structurer *structurer, FlowNode *flow) {
     Subgraph *within;
     if (!flow->reads_in) return true;
     if (!find_subgraph(structurer, flow, flow->home, &flow->node->within)) return false;
+    if (flow->role == FLOW_EXIT) flow->reads_in->key.outer->whole->has_read_exit |= flow->is_read;
     if (flow->role != FLOW_MERGE && flow->role != FLOW_STATE) return true;
     Group *group = root_of(flow->groups[flow->reads_in->depth - 1]);
     flow->state = group->merges.count;
@@ -373,8 +376,12 @@ static bool rewrite(Structurer *structurer, FlowNode *flow) {
         const FlowNode *state = exited_state(structurer, flow);
         node->inputs[0] = (Port){state->home->whole->node, state->state};
     }
-    if (flow->role == FLOW_SWITCH) node->inputs[1] = node->inputs[0];
-    node->is_helper = flow->role != FLOW_EXIT;
+    if (flow->role == FLOW_SWITCH) {
+        node->inputs[1].node->is_helper = true;
+        node->inputs[1] = node->inputs[0];
+    }
+    /* A loop's counter is no result of the model. */
+    node->is_helper = flow->role != FLOW_EXIT || flow->reads_in->key.outer->whole->has_read_exit;
     become(node, "IdentityN");
     return flow->role != FLOW_CONDITION || finish_loop(structurer, flow);
 }

@@ -411,6 +411,7 @@ TEST(threads_share_a_call) {
 #define ROW(name) cmocka_unit_test_teardown(name, release)
 
 TEST(loops_branches_and_counts_pass_through_the_host) {
+    if (!has_gpu()) skip();
     for (uint64_t seed = 1; seed <= 2; seed++) random_program_check(seed, "cuda", 1);
 }
 
