@@ -29,7 +29,7 @@ typedef struct Group {
 typedef struct Zone {
     struct ZoneKey {
         struct Zone *outer;
-        const void *cause; /* the predicate's node, or the frame's name */
+        const void *cause; /* the predicate's node, or the frame's leader */
         int output, side;  /* the side is FRAME for a frame */
     } key;
     int depth;
@@ -57,7 +57,8 @@ typedef struct Structurer {
     Model *model;
     FlowNode *nodes; /* by index */
     int count;
-    Map zones, frame_names;
+    Map zones;
+    Map leaders; /* a frame's name -> the Enter of one of its states */
 } Structurer;
 
 static FlowRole role_of(const ModelNode *node) {
@@ -69,7 +70,9 @@ static FlowRole role_of(const ModelNode *node) {
                 {"NextIteration", FLOW_NEXT, 1}, {"Merge", FLOW_MERGE, 2}, {"LoopCond", FLOW_CONDITION, 1}};
     const char *op = node->origin.op + (strncmp(node->origin.op, "Ref", 3) == 0 ? 3 : 0);
     for (int i = 0; i < COUNT_OF(rows) && !node->within; i++)
-        if (strcmp(op, rows[i].op) == 0 && node->input_count == rows[i].inputs) return rows[i].role;
+        if (strcmp(op, rows[i].op) == 0 &&
+            (node->input_count == rows[i].inputs || (rows[i].role == FLOW_ENTER && node->input_count == 2)))
+            return rows[i].role;
     return FLOW_PLAIN;
 }
 
@@ -123,14 +126,19 @@ static Zone *find_zone(Structurer *structurer, struct ZoneKey key, Port predicat
     return zone && map_put(structurer->cx, &structurer->zones, &zone->key, sizeof key, zone) ? zone : NULL;
 }
 
+static const char *frame_name(const ModelNode *enter) {
+    const Attribute *name = model_attribute(enter, "frame_name");
+    return name && name->kind == ATTRIBUTE_STRINGS && name->count == 1 ? name->strings[0] : "";
+}
+
+static ModelNode *frame_leader(const Structurer *structurer, const ModelNode *enter) {
+    return map_get(&structurer->leaders, frame_name(enter), strlen(frame_name(enter)));
+}
+
 static bool enter_frame(Structurer *structurer, FlowNode *flow) {
-    const Attribute *name = model_attribute(flow->node, "frame_name");
-    if (!name || name->kind != ATTRIBUTE_STRINGS || name->count != 1) return give_up(structurer, flow);
-    const char *text = name->strings[0], *first = map_get(&structurer->frame_names, text, strlen(text));
-    if (!first && !map_put(structurer->cx, &structurer->frame_names, text, strlen(text), (void *)text))
-        return false;
-    flow->gives[0] =
-        find_zone(structurer, (struct ZoneKey){flow->home, first ? first : text, 0, FRAME}, (Port){0});
+    const ModelNode *leader = frame_leader(structurer, flow->node);
+    if (!leader) return give_up(structurer, flow);
+    flow->gives[0] = find_zone(structurer, (struct ZoneKey){flow->home, leader, 0, FRAME}, (Port){0});
     return flow->gives[0] != NULL;
 }
 
@@ -376,6 +384,7 @@ static bool rewrite(Structurer *structurer, FlowNode *flow) {
         const FlowNode *state = exited_state(structurer, flow);
         node->inputs[0] = (Port){state->home->whole->node, state->state};
     }
+    if (flow->role == FLOW_ENTER) node->input_count = 1;
     if (flow->role == FLOW_SWITCH) {
         node->inputs[1].node->is_helper = true;
         node->inputs[1] = node->inputs[0];
@@ -384,6 +393,34 @@ static bool rewrite(Structurer *structurer, FlowNode *flow) {
     node->is_helper = flow->role != FLOW_EXIT || flow->reads_in->key.outer->whole->has_read_exit;
     become(node, "IdentityN");
     return flow->role != FLOW_CONDITION || finish_loop(structurer, flow);
+}
+
+/* A frame lies in the zone of its states, but a value that does not change may enter from further out. So for
+ * now every Enter also reads, and waits for, what its leader does. */
+static bool follow_leaders(Structurer *structurer) {
+    Model *model = structurer->model;
+    for (int i = 0; i < structurer->count; i++) {
+        ModelNode *node = model->nodes.items[i];
+        const Attribute *constant = role_of(node) == FLOW_ENTER ? model_attribute(node, "is_constant") : NULL;
+        if (role_of(node) != FLOW_ENTER ||
+            (constant && constant->kind == ATTRIBUTE_INTS && constant->count && constant->ints[0]))
+            continue;
+        if (!frame_leader(structurer, node) &&
+            !map_put(structurer->cx, &structurer->leaders, frame_name(node), strlen(frame_name(node)), node))
+            return false;
+    }
+    for (int i = 0; i < structurer->count; i++) {
+        ModelNode *node = model->nodes.items[i];
+        const ModelNode *leader = role_of(node) == FLOW_ENTER ? frame_leader(structurer, node) : NULL;
+        if (!leader || leader == node) continue;
+        Port *inputs =
+            context_copy(model->cx, (Port[]){node->inputs[0], leader->inputs[0]}, 2, sizeof *inputs);
+        if (!inputs || !model_add_controls(model, node, leader->controls, leader->control_count))
+            return false;
+        node->inputs = inputs;
+        node->input_count = 2;
+    }
+    return true;
 }
 
 /* Takes the edges that close cycles out of the graph, so that it can be sorted. */
@@ -412,7 +449,7 @@ static bool open_cycles(Structurer *structurer) {
 }
 
 static bool structure(Structurer *structurer) {
-    bool ok = open_cycles(structurer);
+    bool ok = follow_leaders(structurer) && open_cycles(structurer);
     FlowNode *nodes = structurer->nodes;
     for (int i = 0; ok && i < structurer->count; i++)
         ok = place(structurer, &nodes[i]) && start_groups(structurer, &nodes[i]);
