@@ -149,7 +149,7 @@ static double measure(const WorkloadKind *kind, const Engine *engine, int64_t ro
     timed.copy.from = touched_memory(&cx, timed.copy.bytes);
     timed.copy.to = touched_memory(&cx, timed.copy.bytes);
     if (engine->device == FUSEL_CUDA) move_to_gpu(&cx, &timed, slots);
-    double fused = best_time(run_engine, &timed), copy = best_time(run_copy, &timed);
+    double copy = best_time(run_copy, &timed), fused = best_time(run_engine, &timed);
     printf("%-24s %10.1f %10.1f %8.2f  %s\n", kind->name, fused * 1e6, copy * 1e6, fused / copy,
            shape_text(&workload.inputs[0]->shape).text);
     context_release(&cx);

@@ -5,7 +5,7 @@ set(pasted_files
     codegen/cuda/product_kernels.h codegen/cuda/support.h
     kernels/lines/lines.h kernels/products/product.h kernels/products/product_core.h
     kernels/vectors/vector.h kernels/vectors/vector_copy.h kernels/vectors/vector_math.h kernels/vectors/vector_memory.h
-    kernels/vectors/vector_reduce.h
+    kernels/vectors/polynomials.h kernels/vectors/vector_math_wide.h kernels/vectors/vector_reduce.h
     base/dtype_table.h base/float_mode.h graph/scalar_meaning.h bind/slice_core.h)
 
 list(TRANSFORM pasted_files PREPEND ${PROJECT_SOURCE_DIR}/src/ OUTPUT_VARIABLE pasted_paths)

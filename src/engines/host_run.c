@@ -9,7 +9,7 @@
 
 /* Threads take a large phase a batch at a time, so that a slow core holds up no other, and look for an
  * interrupt in between. A small one is split evenly, so that each core meets the data in its own cache. */
-enum { BATCH_ELEMENTS = 1 << 17, FEWEST_BATCHES_EACH = 4 };
+enum { BATCH_ELEMENTS = 1 << 17, FEWEST_BATCHES_EACH = 4, FEWEST_TASKS = 12, LARGEST_BATCH = 1 << 21 };
 
 typedef struct HostLaunch {
     PreparedCall *library; /* or NULL */
@@ -56,6 +56,18 @@ static void run_tasks(PhaseJob *job, int worker, int64_t first, int64_t end) {
     while (step < lowest && !atomic_compare_exchange_weak(&job->faulted_step, &lowest, step)) continue;
 }
 
+/* Nothing prefetches the first tile of a batch, so while much is left a batch has several, however large. */
+static bool take_batch(PhaseJob *job, int workers, int64_t *first, int64_t *end) {
+    const HostPhase *phase = job->phase;
+    int64_t count = phase->program->tiling.task_count, left = count - job->next_task;
+    int64_t most = MIN(FEWEST_TASKS, LARGEST_BATCH / program_task_elements(phase->program));
+    int64_t batch =
+        MAX(phase->batch, phase->program->prefetches ? MIN(left / (workers * FEWEST_BATCHES_EACH), most) : 0);
+    *first = atomic_fetch_add(&job->next_task, batch);
+    *end = MIN(*first + batch, count);
+    return *first < count;
+}
+
 static void run_share(void *argument, int worker, int workers) {
     PhaseJob *job = argument;
     int64_t count = job->phase->program->tiling.task_count, batch = job->phase->batch;
@@ -64,8 +76,7 @@ static void run_share(void *argument, int worker, int workers) {
         if (first < end) run_tasks(job, worker, first, end);
         return;
     }
-    for (int64_t first; !job->interrupted && (first = atomic_fetch_add(&job->next_task, batch)) < count;) {
-        int64_t end = MIN(first + batch, count);
+    for (int64_t first, end; !job->interrupted && take_batch(job, workers, &first, &end);) {
         prefetch_pages(job->phase->program, job->run, first, end);
         run_tasks(job, worker, first, end);
     }

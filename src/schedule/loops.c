@@ -33,6 +33,16 @@ bool gather_reads_runs(const Step *gather) {
            !(step_source(gather->operands[0])->span & AXIS(axis));
 }
 
+bool concat_interleaves(const Step *step) {
+    enum { MOST_PARTS = 8 };
+    if (step->kind != STEP_CONCAT || step->operand_count > MOST_PARTS || dtype_size(step->dtype) != 4 ||
+        step->axes != AXIS(last_axis(step->span)) || step->axes == step->span)
+        return false;
+    for (int k = 0; k < step->operand_count; k++)
+        if (step->operands[k]->span & step->axes) return false;
+    return true;
+}
+
 static bool has_short_rows(const LoopGrouper *grouper, const Step *step) {
     return __builtin_popcount(step->span) > 1 && step->extents[last_axis(step->span)] < grouper->short_row;
 }
@@ -90,7 +100,7 @@ static void measure(LoopGrouper *grouper, const Step *step) {
 }
 
 static bool takes_a_part(const LoopResult *result) {
-    return result->taker && result->taker->kind == STEP_CONCAT;
+    return result->taker && result->taker->kind == STEP_CONCAT && !concat_interleaves(result->taker);
 }
 
 /* Parts of a concat stay apart, or the text would change whenever two of them had the same length. */

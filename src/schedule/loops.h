@@ -12,6 +12,10 @@ bool group_loops(Context *cx, Program *program, const LoopRules *rules);
 /* Whether a gather reads unbroken runs along its last axis, with one index for each. */
 bool gather_reads_runs(const Step *gather);
 
+/* Whether a concat makes short rows of one element from each part. Its place holds one part after another, so
+ * that loops write them whole, and a copy interleaves them. */
+bool concat_interleaves(const Step *step);
+
 /* The step whose place the result is written to, or NULL if it goes to a tensor. */
 static inline const Step *result_holder(const LoopResult *result) {
     if (!result->taker) return result->value;

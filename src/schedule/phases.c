@@ -17,7 +17,8 @@ typedef struct StepPlan {
     AxisSet walks, swept;
     AxisSet read_along; /* the cut axes that its readers walk */
     bool materialised;
-    Phase *phase; /* that stores or materialises it */
+    int first_needed, last_needed; /* the rounds whose phases compute it, counted from 1 */
+    Phase *phase;                  /* that stores or materialises it */
     Address memory;
     Step *copy; /* in the phase being built */
     bool needed;
@@ -59,16 +60,35 @@ static bool follows_readers(const Splitting *splitting, const Step *step) {
            (cheap && splitting->target->repeats_cheap_steps);
 }
 
+/* A costly value that phases of two rounds need is better read back, if the cache can hold it. */
+static bool is_worth_keeping(const Splitting *splitting, const Step *step) {
+    const StepPlan *plan = &splitting->plans[step->index];
+    int64_t bytes = step_count(step, splitting->nest->axis_count) * dtype_size(step->dtype);
+    return step->kind == STEP_COMPUTE && (prim_info[step->prim].traits & TRAIT_COSTLY) &&
+           plan->first_needed == plan->round + 1 && plan->last_needed > plan->first_needed &&
+           splitting->target->loop_rules && bytes <= splitting->target->cache_bytes / 4;
+}
+
+static void note_need(StepPlan *operand, const StepPlan *reader) {
+    if (!operand->first_needed || reader->first_needed < operand->first_needed)
+        operand->first_needed = reader->first_needed;
+    operand->last_needed = MAX(operand->last_needed, reader->last_needed);
+}
+
 static void find_materialised(Splitting *splitting) {
     for (int i = splitting->nest->steps.count - 1; i >= 0; i--) {
         const Step *step = splitting->nest->steps.items[i];
         StepPlan *plan = &splitting->plans[i];
         if (stores_accumulator(splitting, step)) continue;
         bool follows = follows_readers(splitting, step);
-        if (!follows && (plan->read_along & ~plan->walks)) plan->materialised = true;
+        if (!follows && ((plan->read_along & ~plan->walks) || is_worth_keeping(splitting, step)))
+            plan->materialised = true;
+        if (step->kind == STEP_STORE || plan->materialised || plan->swept)
+            plan->first_needed = plan->last_needed = plan->round + 1;
         for (int k = 0; k < step->operand_count; k++) {
             StepPlan *operand = &splitting->plans[step->operands[k]->index];
             operand->read_along |= follows ? plan->read_along | plan->walks : plan->walks;
+            note_need(operand, plan);
             operand->materialised |= operand->swept != 0;
         }
     }

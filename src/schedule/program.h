@@ -91,6 +91,7 @@ typedef struct Program {
     TileValue *values;    /* by step index */
     LoopList loops;       /* for a target with rules for them */
     int64_t buffer_bytes; /* that the places take */
+    bool prefetches;      /* any of its values */
     Tiling tiling;
 } Program;
 

@@ -7,6 +7,7 @@
 #include "schedule/phases.h"
 #include "schedule/places.h"
 #include "schedule/simt.h"
+#include "schedule/statistics.h"
 #include "schedule/tiling.h"
 #include "schedule/traffic.h"
 
@@ -79,7 +80,10 @@ static bool schedule_nest(Scheduler *scheduler, Nest *nest, const Target *target
     }
     Nests phases = {0};
     AxisSet cut = choose_tile(nest, target, tiling.tile);
-    if (!split_phases(scheduler->cx, nest, target, cut, &scheduler->schedule->list, &phases)) return false;
+    KernelList *list = &scheduler->schedule->list;
+    if (!split_statistics(scheduler->cx, nest, target, cut, list, &phases) ||
+        !(phases.count || split_phases(scheduler->cx, nest, target, cut, list, &phases)))
+        return false;
     for (int i = 0; i < phases.count; i++)
         if (!schedule_nest(scheduler, &phases.items[i], target)) return false;
     return phases.count || schedule_phase(scheduler, nest, target, &tiling);

@@ -55,7 +55,10 @@ static AxisSet whole_axes(const Nest *nest, const Target *target, bool transpose
     whole = keep_reductions_whole(nest, whole, again, target->row_elements / 4);
     AxisSet outside = ALL_AXES(MAX(first_axis(again), 0)), slab = ALL_AXES(nest->axis_count) & ~outside;
     int64_t small_slab = target->buffer_is_cache ? target->row_elements / 2 : 4 * target->tile_elements;
-    int64_t largest_slab = again & ~whole ? target->row_elements : MIN(target->row_elements, small_slab);
+    /* One that is read from an outer cache again is still better than another pass, if there are many. */
+    bool many = target->buffer_is_cache && axes_volume(nest->extents, outside) >= 4 * FEWEST_SLABS;
+    int64_t large_slab = many ? 4 * target->row_elements : target->row_elements;
+    int64_t largest_slab = again & ~whole ? large_slab : MIN(target->row_elements, small_slab);
     if (again && axes_volume(nest->extents, whole | slab) <= largest_slab &&
         axes_volume(nest->extents, outside) >= FEWEST_SLABS)
         whole |= slab;

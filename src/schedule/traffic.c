@@ -37,6 +37,7 @@ void plan_traffic(Program *program, const Target *target) {
         value->prefetched = (step->kind == STEP_LOAD || (writes_anew && !value->streams)) &&
                             (step->span & cut) && traffic >= target->cache_bytes &&
                             bytes_of(program, step) >= target->cache_bytes / 256;
+        program->prefetches |= value->prefetched;
     }
 }
 

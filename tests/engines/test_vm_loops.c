@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "explain/explain.h"
+#include "graph/vector_forms.h"
 #include "kernels/vectors/isa.h"
 #include "ops/composites.h"
 #include "support/graph_case.h"
@@ -165,9 +166,8 @@ static void check_primitive(Prim prim, DType dtype, int64_t length_a, int64_t le
     if (negate_b) b = graph_unary(graph, PRIM_NEG, b);
     int slot = case_output(&test, prim_info[prim].arity == 2 ? graph_binary(graph, prim, a, b)
                                                              : graph_unary(graph, prim, a));
-    bool own_maths =
-        prim == PRIM_EXP || prim == PRIM_LOG || prim == PRIM_SIGMOID || prim == PRIM_TANH || prim == PRIM_ERF;
-    test.approximate[slot] = own_maths && dtype == FUSEL_FLOAT32;
+    test.approximate[slot] =
+        (prim_is_polynomial(prim) && dtype == FUSEL_FLOAT32) || prim_is_wide_function(prim, dtype);
     check(&test);
 }
 
@@ -411,6 +411,35 @@ TEST(machine_code_gives_the_bits_of_the_interpreter) {
     }
 }
 
+TEST(machine_code_has_the_same_functions) {
+    for (Prim prim = PRIM_NONE + 1; prim < PRIM_CAST; prim++) {
+        if (!prim_is_polynomial(prim)) continue;
+        GraphCase test;
+        Graph *graph = start(&test, prim_info[prim].name);
+        Node *x = awkward_input(&test, FUSEL_FLOAT32, (Shape){1, {100003}});
+        for (int i = 0; i < 50000; i++) ((float *)test.data[0])[i] = (float)(i - 25000) * 0.0047F;
+        case_output(&test, graph_unary(graph, prim, x));
+        check_same_bits(&test);
+    }
+}
+
+TEST(parts_of_one_element_are_interleaved) {
+    for (int count = 2; count <= 9; count++)
+        for (int64_t rows = 5; rows < 4000; rows = rows * 5 + 2) {
+            GraphCase test;
+            Graph *graph = start(&test, "interleave");
+            Node *x = case_input(&test, FUSEL_FLOAT32, (Shape){2, {rows, count}}), *parts[9];
+            for (int i = 0; i < count; i++) {
+                parts[i] = op_slice(graph, x, 1, count - 1 - i, 1);
+                if (i % 3) parts[i] = op_with_scalar(graph, PRIM_MUL, parts[i], i + 1);
+            }
+            Node *joined = graph_concat(graph, parts, count, 1);
+            case_output(&test, joined);
+            case_output(&test, op_add(graph, joined, x));
+            check(&test);
+        }
+}
+
 static Node *move(GraphCase *test, int how, Node *x) {
     Graph *graph = test->graph;
     int64_t rows = x->shape.dims[0], width = x->shape.dims[1];
@@ -466,6 +495,8 @@ int main(void) {
         cmocka_unit_test(values_between_chains_keep_their_rooms),
         cmocka_unit_test(random_chains_agree_with_the_evaluator),
         cmocka_unit_test(machine_code_gives_the_bits_of_the_interpreter),
+        cmocka_unit_test(machine_code_has_the_same_functions),
+        cmocka_unit_test(parts_of_one_element_are_interleaved),
         cmocka_unit_test(long_rows_stream_from_any_alignment),
         cmocka_unit_test(rows_of_every_width_move),
     };

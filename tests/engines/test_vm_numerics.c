@@ -97,6 +97,22 @@ TEST(exp_has_the_same_bits_beside_any_neighbours) {
     case_end(&test);
 }
 
+TEST(log_has_the_same_bits_beside_any_neighbours) {
+    GraphCase test;
+    case_start(&test, 1, 0);
+    enum { COUNT = 1 << 16 };
+    case_output(&test,
+                graph_unary(test.graph, PRIM_LOG, case_input(&test, FUSEL_FLOAT32, (Shape){1, {COUNT}})));
+    float *xs = test.data[0];
+    for (int i = 0; i < COUNT; i++) xs[i] = exp2f(270.0F * (float)i / COUNT - 143.0F);
+    const float *alone = run(&test, 1);
+    for (int i = 0; i < COUNT; i += 7) xs[i] = 0;
+    const float *mixed = run(&test, 1);
+    assert_no_error(&test.error);
+    for (int i = 0; i < COUNT; i++) assert_true(mixed[i] == (i % 7 ? alone[i] : -INFINITY));
+    case_end(&test);
+}
+
 TEST(sums_have_the_same_bits_on_any_number_of_threads) {
     static const struct {
         Shape shape;
@@ -128,8 +144,11 @@ TEST(long_sums_stay_accurate) {
     static const struct {
         Shape shape;
         int axis;
-    } sums[] = {
-        {{2, {1, 100000000}}, 1}, {{2, {2, 60000}}, 1}, {{2, {1000000, 3}}, 0}, {{2, {100000, 130}}, 0}};
+    } sums[] = {{{2, {1, 100000000}}, 1},
+                {{2, {2, 60000}}, 1},
+                {{2, {64, 250000}}, 1},
+                {{2, {1000000, 3}}, 0},
+                {{2, {100000, 130}}, 0}};
     for (int s = 0; s < COUNT_OF(sums); s++) {
         GraphCase test;
         case_start(&test, s, 0);
@@ -180,6 +199,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(vector_maths_keeps_its_bounds),
         cmocka_unit_test(vector_maths_has_the_special_values),
         cmocka_unit_test(exp_has_the_same_bits_beside_any_neighbours),
+        cmocka_unit_test(log_has_the_same_bits_beside_any_neighbours),
         cmocka_unit_test(sums_have_the_same_bits_on_any_number_of_threads),
         cmocka_unit_test(long_sums_stay_accurate),
         cmocka_unit_test(a_fault_names_the_same_node_on_any_number_of_threads),

@@ -36,7 +36,7 @@ TEST(large_work_divides_evenly_over_many_threads_however_few_the_rows) {
         AxisSet axes;
     } cases[] = {{SHAPE(16384, 1024), AXIS(1)}, {SHAPE(2400000, 7), AXIS(1)}, {SHAPE(2, 8000000), AXIS(1)},
                  {SHAPE(1, 16000001), AXIS(1)}, {SHAPE(65536, 256), AXIS(0)}, {SHAPE(4000000, 3), AXIS(0)},
-                 {SHAPE(5, 3000000), AXIS(0)},  {SHAPE(4100, 4100), 3},       {SHAPE(70, 250000), AXIS(1)}};
+                 {SHAPE(5, 3000000), AXIS(0)},  {SHAPE(4100, 4100), 3},       {SHAPE(63, 250000), AXIS(1)}};
     for (int i = 0; i < COUNT_OF(cases); i++)
         for (int threads = 16; threads <= 64; threads *= 4) {
             Tiling tiling = centring_tiling(cases[i].shape, cases[i].axes, target_cpu());

@@ -21,7 +21,7 @@ void cpu_paste_support(Unit *unit, const CpuKernel *kernel);
 
 bool loop_has_half_width(const Loop *loop);
 /* Whether it collects its recent terms apart. */
-bool reduction_is_blocked(const Step *reduction);
+bool reduction_is_blocked(const Program *program, const Step *reduction);
 
 /* For LOOP_PLANES. A plane has the last axis, and the last of those that are treated the other way: kept, or
  * reduced. Columns are totalled along one more axis that is kept, if there is one, since a plane may be tiny.

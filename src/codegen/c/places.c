@@ -88,7 +88,7 @@ PlaceText place_of(CWriter *w, const Step *step) {
 PlaceText place_made_dense(CWriter *w, const Step *step) {
     PlaceText from = place_of(w, step);
     if (from.dense) return from;
-    PlaceText place = place_planned(w, step, "copy");
+    PlaceText place = (step->kind == STEP_CONCAT ? place_in_scratch : place_planned)(w, step, "copy");
     const char *name = emit_name(w->e, step);
     const char *axes = write_copy_axes(w, name, step, &place, &from);
     const char *copy = emit_format(w->e, "routines->copy(%s, %s, %d, %s, false)", place.start, from.start,
@@ -112,8 +112,19 @@ PlaceText place_made_adjacent(CWriter *w, const Step *step) {
     return place_of(w, step);
 }
 
+static PlaceText place_of_concat(CWriter *w, const Step *concat) {
+    PlaceText place = place_planned(w, concat, "kept");
+    if (!concat_interleaves(concat)) return place;
+    const Step *part = concat->operands[0];
+    FOR_EACH_AXIS (axis, part->span)
+        place.strides[axis] = extents_product(w, part, part->span & ~ALL_AXES(axis + 1));
+    place.strides[first_axis(concat->axes)] = tile_count(w, part);
+    place.dense = false;
+    return place;
+}
+
 PlaceText place_of_part(CWriter *w, const Step *concat, int operand) {
-    w->places[concat->index] = place_planned(w, concat, "kept");
+    w->places[concat->index] = place_of_concat(w, concat);
     PlaceText place = w->places[concat->index];
     int axis = first_axis(concat->axes);
     int64_t before = 0;

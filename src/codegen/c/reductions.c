@@ -5,15 +5,17 @@
  * engines/native/per_isa/ordered_reductions.c must take the terms in the same order. */
 #include "codegen/c/writer.h"
 
-bool reduction_is_blocked(const Step *reduction) {
+bool reduction_is_blocked(const Program *program, const Step *reduction) {
+    enum { LONGEST_PLAIN_ROW = 64 << 10 };
     AxisSet span = reduction->operands[0]->span;
     return reduction->prim == PRIM_ADD && dtype_is(reduction->dtype, KIND_FLOAT) && span &&
-           (reduction->axes & span & ~AXIS(last_axis(span)));
+           ((reduction->axes & span & ~AXIS(last_axis(span))) ||
+            program->tiling.tile[last_axis(span)] > LONGEST_PLAIN_ROW);
 }
 
 static PlaceText place_for_terms(CWriter *w, const Step *reduction) {
-    return reduction_is_blocked(reduction) ? place_in_scratch(w, reduction, "recent")
-                                           : place_planned(w, reduction, "kept");
+    return reduction_is_blocked(w->program, reduction) ? place_in_scratch(w, reduction, "recent")
+                                                       : place_planned(w, reduction, "kept");
 }
 
 static const char *identity_of(CWriter *w, const Step *reduction) {
@@ -36,15 +38,15 @@ void write_reduction_start(CWriter *w, const Step *reduction) {
     const char *identity = identity_of(w, reduction);
     emit_open(w->e, "for (int64_t i = 0; i < %s; i += LANES)", tile_count(w, reduction));
     write_store(w, reduction->dtype, emit_sum(w->e, w->places[reduction->index].start, "i"), identity);
-    if (reduction_is_blocked(reduction))
+    if (reduction_is_blocked(w->program, reduction))
         write_store(w, reduction->dtype, emit_sum(w->e, place_for_terms(w, reduction).start, "i"), identity);
     emit_close(w->e, 1);
-    if (reduction_is_blocked(reduction))
+    if (reduction_is_blocked(w->program, reduction))
         emit_line(w->e, "int64_t %s_unsettled = 0;", emit_name(w->e, reduction));
 }
 
 void write_reduction_end(CWriter *w, const Step *reduction) {
-    if (!reduction_is_blocked(reduction)) return;
+    if (!reduction_is_blocked(w->program, reduction)) return;
     emit_line(w->e, "routines->settle_%s(%s, %s, %s);", emit_dtype_id(reduction->dtype),
               w->places[reduction->index].start, place_for_terms(w, reduction).start,
               tile_count(w, reduction));
@@ -52,7 +54,7 @@ void write_reduction_end(CWriter *w, const Step *reduction) {
 
 /* After `count` elements of the result have each taken in one more term. */
 static void write_settling(CWriter *w, const Step *reduction, const char *count) {
-    if (!reduction_is_blocked(reduction)) return;
+    if (!reduction_is_blocked(w->program, reduction)) return;
     const char *name = emit_name(w->e, reduction);
     emit_open(w->e, "if ((%s_unsettled += %s) >= %s)", name, count,
               emit_product(w->e, "TERMS_IN_A_RUN", tile_count(w, reduction)));

@@ -10,6 +10,7 @@
 enum {
     MOST_COPY_AXES = 16,
     FEW_ROWS = 8,
+    BOUNCED_ROWS = 128,
     LONGEST_PREFETCHED_RUN = 32 * LINE_BYTES, /* the processor follows a longer one by itself */
 };
 
@@ -41,13 +42,22 @@ static inline CopyAxis take_axis(CopyAxis *axes, int *rank, bool written_side) {
     return taken;
 }
 
-/* Rows that fill no line are not streamed: each would go to memory alone. */
+/* Rows that fill no line are not streamed: each would go to memory alone. Those that are put together in
+ * registers go by way of a small buffer. */
 static inline void copy_or_stream_plane(PlaneCopy plane, bool stream) {
     if (stream && plane.to_column == plane.size && plane.from_column == plane.size &&
         plane.columns * plane.size >= LINE_BYTES) {
         FOR_EACH_ROW (plane) stream_bytes(plane.to, plane.from, plane.columns * plane.size);
-    } else {
-        copy_plane(plane);
+        return;
+    }
+    char buffer[BOUNCED_ROWS * 4 * MOST_INTERLEAVED];
+    bool bounces = stream && copy_interleaves(plane);
+    for (PlaneCopy slice = plane; plane.rows > 0; plane.rows -= slice.rows) {
+        if (bounces) slice.to = buffer, slice.rows = plane.rows < BOUNCED_ROWS ? plane.rows : BOUNCED_ROWS;
+        copy_plane(slice);
+        if (!bounces) return;
+        stream_bytes(plane.to, buffer, slice.rows * plane.to_row);
+        plane.to += slice.rows * plane.to_row, slice.from += slice.rows * plane.from_row;
     }
 }
 

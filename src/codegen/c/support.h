@@ -5,6 +5,7 @@
 
 #include "codegen/c/routines.h"
 #include "kernels/vectors/vector_math.h"
+#include "kernels/vectors/vector_math_wide.h"
 #include "kernels/vectors/vector_reduce.h"
 
 // clang-format off
@@ -146,6 +147,14 @@ enum { BATCH = 4 };
 #define WRAPPING(T, a, operator, b) ((v##T)((u##T)(a) operator (u##T)(b)))
 #define SELECT(T, mask, a, b) \
     ((v##T)((u##T)(b) ^ (((u##T)(a) ^ (u##T)(b)) & __builtin_convertvector(mask, u##T))))
+
+/* A function of one register's worth of float64, for each that `x` fills. */
+#define ON_DOUBLES(function, x) ({                                                                   \
+    union { vFLOAT64 all; vdouble parts[sizeof(vFLOAT64) / VECTOR_BYTES]; } doubles = {x};           \
+    UNROLLED for (unsigned part = 0; part < sizeof(vFLOAT64) / VECTOR_BYTES; part++)                 \
+        doubles.parts[part] = function(doubles.parts[part]);                                         \
+    doubles.all;                                                                                     \
+})
 
 /* Reductions */
 

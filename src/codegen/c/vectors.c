@@ -72,6 +72,10 @@ static const char *arithmetic(CWriter *w, Prim prim, DType dtype, const char *a,
         return emit_format(w->e, "called_%s(%s)", emit_prim_id(prim), a);
     if (dtype == FUSEL_FLOAT32 && prim_has_vector_form(prim, dtype) && !operators[prim])
         return emit_format(w->e, "vector_%s(%s%s%s)", emit_prim_id(prim), a, b ? ", " : "", b ? b : "");
+    if (prim_is_wide_function(prim, dtype))
+        return emit_format(
+            w->e, dtype == FUSEL_FLOAT64 ? "ON_DOUBLES(vector_%s_%s, %s%s%s)" : "vector_%s_%s(%s%s%s)",
+            emit_prim_id(prim), emit_dtype_id(dtype), a, b ? ", " : "", b ? b : "");
     if (prim == PRIM_MIN || prim == PRIM_MAX) return extreme(w, prim, dtype, a, b);
     const char *symbol = operators[prim], *id = emit_dtype_id(dtype);
     bool integer = dtype_is(dtype, KIND_INTEGER);

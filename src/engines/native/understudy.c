@@ -41,7 +41,7 @@ static bool compile_reduction(VmCompiler *compiler, const Step *step, const VmVa
     *reduction = (OrderedReduction){step,
                                     loop->form,
                                     loop_has_half_width(loop),
-                                    reduction_is_blocked(step),
+                                    reduction_is_blocked(understudy->original, step),
                                     step_accumulates(compiler->program, step),
                                     .cut = compiler->code->cut};
     const VmValue *totals = room_for_totals(compiler, step, &reduction->room), *values[] = {terms, totals};

@@ -62,7 +62,12 @@ static double run_cost(const Chain *chain) {
     int64_t turns = overlaps ? ceil_div(length, lanes) : length / lanes + length % lanes;
     double vectors = rows * (double)turns;
     int accesses = loop->inputs.count + loop->results.count;
-    double cost = vectors * 0.35 * (loop->computed.count + accesses) + rows * (1 + 0.25 * accesses);
+    int operations = accesses;
+    for (int i = 0; i < loop->computed.count; i++)
+        operations += prim_is_polynomial(loop->computed.items[i]->prim) ? 22
+                      : loop->computed.items[i]->prim == PRIM_DIV       ? 8
+                                                                        : 1;
+    double cost = vectors * 0.35 * operations + rows * (1 + 0.25 * accesses);
     for (int i = 0; i < loop->inputs.count; i++)
         cost += input_cost(chain, note_of(chain->compiler, loop->inputs.items[i])->value, vectors);
     for (int i = 0; i < loop->results.count; i++)

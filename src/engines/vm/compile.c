@@ -21,6 +21,13 @@ static const VmValue *store_value(VmCompiler *compiler, const Step *store) {
 const VmValue *kept_value(VmCompiler *compiler, const Step *step) {
     Note *note = note_of(compiler, step);
     if (note->value) return note->value;
+    if (concat_interleaves(step)) {
+        VmValue *parts = value_of_step(compiler, step), *first = value_of_step(compiler, step->operands[0]);
+        if (!value_at_place(compiler, parts, step) || !value_at_place(compiler, first, step)) return NULL;
+        memcpy(parts->strides, first->strides, sizeof parts->strides);
+        parts->strides[first_axis(step->axes)] = value_count(first, first->span) * first->size;
+        return note->value = parts;
+    }
     if (note->store && !step_accumulates(compiler->program, step)) {
         const VmValue *tensor = store_value(compiler, note->store);
         if (!tensor) return NULL;
@@ -51,11 +58,19 @@ static AxisSet streamed_run(const VmValue *value) {
     return run;
 }
 
+/* Whether the copy makes short rows from a few long runs, and can stream them as it goes. */
+static bool copy_interleaves_rows(const VmValue *to, const VmValue *from) {
+    AxisSet row = AXIS(last_axis(to->span));
+    return value_count(to, row) <= GROUP && !(to->ragged & row) &&
+           from->strides[last_axis(to->span & ~row)] == from->size;
+}
+
 /* Copies a result to the store or concat that takes it. */
 static bool compile_sink(VmCompiler *compiler, const LoopResult *result, const VmValue *from) {
     const VmValue *to = sink_value(compiler, result);
     if (!to || to == from) return to != NULL;
-    if (to->streams) from = value_dense_on(compiler, from, streamed_run(to));
+    if (to->streams && !copy_interleaves_rows(to, from))
+        from = value_dense_on(compiler, from, streamed_run(to));
     bool accumulated = step_accumulates(compiler->program, result->value);
     return emit_copy(compiler, accumulated ? SECTION_TASK_END : section_of(to), to, from);
 }
@@ -117,7 +132,9 @@ static bool compile_elementwise(VmCompiler *compiler, const Step *step) {
     DType from = step->operands[0]->dtype;
     instruction->step = step;
     instruction->faults = step->faults ? loops->faults[step->prim][from] : NULL;
-    instruction->row = step->prim == PRIM_CAST     ? cast_loops[from][step->dtype]
+    RowFunction *on_vectors = loops->on_vectors[step->prim][from];
+    instruction->row = on_vectors                  ? on_vectors
+                       : step->prim == PRIM_CAST   ? cast_loops[from][step->dtype]
                        : step->prim == PRIM_SELECT ? loops->select[values[0]->size]
                                                    : loops->arithmetic[step->prim][from];
     return true;

@@ -39,6 +39,7 @@ typedef struct ChainLoops {
 
 typedef struct ElementwiseLoops {
     RowFunction *arithmetic[PRIM_INPUT][DTYPE_COUNT]; /* by the operands' dtype */
+    RowFunction *on_vectors[PRIM_INPUT][DTYPE_COUNT]; /* in their stead, or NULL */
     RowTest *faults[PRIM_INPUT][DTYPE_COUNT];
     RowFunction *select[sizeof(int64_t) + 1]; /* by size */
 } ElementwiseLoops;
@@ -50,7 +51,7 @@ typedef struct ReductionLoops {
 
 /* The result is access 0. A gather goes on with its table and its indices. */
 typedef struct MovingLoops {
-    PlaneFunction *copy, *gather, *iota;
+    PlaneFunction *copy, *stream, *gather, *iota;
     PlaneFunction *run_bounced; /* see Instruction.bounce */
     void (*fence)(void);        /* ends streaming */
 } MovingLoops;

@@ -292,11 +292,17 @@ bool emit_copy(VmCompiler *compiler, Section section, const VmValue *to, const V
     LoopOrder walk;
     walk_values(&walk, to, values, 2);
     if (!to->streams) order_loops_of_copy(compiler, &walk, to, from);
-    Instruction *instruction = emit(compiler, section, compiler->loops->moving->copy, &walk, values, 2);
+    const MovingLoops *moving = compiler->loops->moving;
+    Instruction *instruction =
+        emit(compiler, section, to->streams ? moving->stream : moving->copy, &walk, values, 2);
     if (!instruction) return false;
     instruction->element_size = to->size;
     instruction->transposes =
         instruction->accesses[1].row_stride == to->size && instruction->accesses[1].column_stride;
-    instruction->accesses[0].streams = to->streams && instruction->accesses[1].column_stride == to->size;
+    instruction->accesses[0].streams = to->streams;
+    if (to->streams && instruction->accesses[1].column_stride != to->size) {
+        plan_bounce(compiler, instruction, moving->copy, false);
+        instruction->function = instruction->bounce.run;
+    }
     return true;
 }

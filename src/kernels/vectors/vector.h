@@ -285,6 +285,17 @@ VECTOR_FUNCTION vfloat vector_rows_in_order(vfloat x) {
     return VECTOR_SHUFFLE(x, x, LANE_OF_ROW);
 }
 
+/* Lane i is lane picks[i]. */
+VECTOR_FUNCTION vfloat vector_permute(vfloat x, vint picks) {
+    vfloat result;
+#if VECTOR_AVX
+    __asm__("vpermps %2, %1, %0" : "=v"(result) : "v"(picks), "v"(x));
+#else
+    UNROLLED for (int lane = 0; lane < LANES; lane++) result[lane] = x[picks[lane]];
+#endif
+    return result;
+}
+
 VECTOR_FUNCTION void vector_transpose(vfloat rows[LANES]) {
     UNROLLED for (int level = 0; level < VECTOR_LEVELS; level++) {
         vfloat before[LANES];

@@ -201,6 +201,71 @@ static inline void transpose_plane(PlaneCopy copy) {
         transpose_sized_plane(copy, 1);
 }
 
+/* A row of up to this many 4-byte elements is put together in registers. */
+enum { MOST_INTERLEAVED = 8 };
+
+/* Gives the first lanes of `count` vectors, `apart` apart, then their second lanes, and so on. With an odd
+ * count each element has a lane of its own in the result, so one permutation of each vector is enough. */
+VECTOR_FUNCTION void interleave_odd_count(vfloat *out, const vfloat *in, int count, int apart) {
+    UNROLLED for (int k = 0; k < count; k++) {
+        vint picks, targets;
+        UNROLLED for (int i = 0; i < LANES; i++) picks[(i * count + k) % LANES] = i,
+                                                                         targets[(i * count + k) % LANES] =
+                                                                             (i * count + k) / LANES;
+        vfloat spread = count == 1 ? in[0] : vector_permute(in[k * apart], picks);
+        UNROLLED for (int j = 0; j < count; j++) out[j] =
+            k ? vector_select(targets == j, spread, out[j]) : spread;
+    }
+}
+
+/* Any other count is an odd one, doubled by zipping. */
+VECTOR_FUNCTION void vectors_interleave(vfloat *out, const vfloat *in, int count) {
+#define ZIPPED_LOW(i) ((i) / 2 + (i) % 2 * LANES)
+#define ZIPPED_HIGH(i) (ZIPPED_LOW(i) + LANES / 2)
+    const int runs = count & -count;
+    UNROLLED for (int run = 0; run < runs; run++)
+        interleave_odd_count(out + run * (count / runs), in + run, count / runs, runs);
+    UNROLLED for (int round = 0; round < 3; round++) {
+        if (1 << round >= runs) break;
+        vfloat before[MOST_INTERLEAVED];
+        UNROLLED for (int i = 0; i < count; i++) before[i] = out[i];
+        UNROLLED for (int i = 0; i < count / 2; i++) {
+            out[2 * i] = VECTOR_SHUFFLE(before[i], before[i + count / 2], ZIPPED_LOW);
+            out[2 * i + 1] = VECTOR_SHUFFLE(before[i], before[i + count / 2], ZIPPED_HIGH);
+        }
+    }
+}
+
+static inline bool copy_interleaves(PlaneCopy copy) {
+    return copy.size == 4 && copy.from_row == 4 && copy.to_column == 4 && copy.to_row == 4 * copy.columns &&
+           copy.columns > 1 && copy.columns <= MOST_INTERLEAVED && copy.rows >= LANES;
+}
+
+/* The last group of rows overlaps the one before. */
+VECTOR_FUNCTION void interleave_columns(PlaneCopy copy, int columns) {
+    for (int64_t row = 0; row < copy.rows; row += LANES) {
+        if (row > copy.rows - LANES) row = copy.rows - LANES;
+        vfloat in[MOST_INTERLEAVED], out[MOST_INTERLEAVED];
+        UNROLLED for (int i = 0; i < columns; i++) in[i] =
+            vector_load(copy.from + i * copy.from_column + 4 * row);
+        vectors_interleave(out, in, columns);
+        UNROLLED for (int i = 0; i < columns; i++)
+            vector_store(copy.to + 4 * columns * row + i * VECTOR_BYTES, out[i]);
+    }
+}
+
+static inline void interleave_plane(PlaneCopy copy) {
+    switch (copy.columns) {
+    case 2: interleave_columns(copy, 2); break;
+    case 3: interleave_columns(copy, 3); break;
+    case 4: interleave_columns(copy, 4); break;
+    case 5: interleave_columns(copy, 5); break;
+    case 6: interleave_columns(copy, 6); break;
+    case 7: interleave_columns(copy, 7); break;
+    default: interleave_columns(copy, 8);
+    }
+}
+
 /* Rows of 4-byte elements that lie -1, 2, 3 or 4 apart. A vector reads past its last element, so a row's own
  * last is copied alone. */
 VECTOR_FUNCTION void copy_rows_in_steps(PlaneCopy copy, int step) {
@@ -236,6 +301,8 @@ static inline void copy_plane(PlaneCopy copy) {
         copy_rows(copy);
     else if (to_rows && copy.from_column == 0)
         fill_rows(copy);
+    else if (copy_interleaves(copy))
+        interleave_plane(copy);
     else if (to_rows && copy.from_row == copy.size && has_whole_square(copy))
         transpose_plane(copy);
     else if (to_rows)

@@ -6,6 +6,7 @@
 #ifndef FUSEL_KERNELS_VECTORS_VECTOR_MATH_H
 #define FUSEL_KERNELS_VECTORS_VECTOR_MATH_H
 
+#include "kernels/vectors/polynomials.h"
 #include "kernels/vectors/vector.h"
 
 enum { VECTORS_ABREAST = 8 };
@@ -24,7 +25,6 @@ typedef vfloat Abreast[VECTORS_ABREAST];
         (results)[i] = result;                 \
     }
 
-/* Coefficients go from the constant term up. */
 #define POLYNOMIAL(sum, x, ...)                                 \
     vectors_horner(sum, x, count, (const float[]){__VA_ARGS__}, \
                    sizeof((const float[]){__VA_ARGS__}) / sizeof(float))
@@ -37,13 +37,6 @@ VECTOR_FUNCTION void vectors_horner(vfloat *sum, const vfloat *x, int count, con
     }
 }
 
-/* ln 2 in two parts. The first is short, so its products with exponents are exact. */
-#define LN2_HEAD 0x1.62e4p-1F
-#define LN2_REST 0x1.7f7d1cp-20F
-
-/* Adding this rounds a small float to a whole number, which then stands in the sum's low bits. */
-#define ROUNDING_SHIFT 0x1.8p23F
-
 /* 2^n, where the low bits of `biased` hold n + 127. */
 VECTOR_FUNCTION vfloat vector_power_of_two(vfloat biased) {
     return (vfloat)((vbits)biased << 23);
@@ -52,12 +45,11 @@ VECTOR_FUNCTION vfloat vector_power_of_two(vfloat biased) {
 /* Splits e^x into 2^n * (1 + rest). The rest replaces x, and the low bits of `biased` get n + bias. */
 VECTOR_FUNCTION void vectors_split_exp(vfloat *x, int count, float bias, vfloat *biased) {
     Abreast curve;
-    ABREAST(biased,
-            vector_multiply_add(x[i], vector_splat(0x1.715476p0F), vector_splat(ROUNDING_SHIFT + bias)))
+    ABREAST(biased, vector_multiply_add(x[i], vector_splat(LOG2_E), vector_splat(ROUNDING_SHIFT + bias)))
     ABREAST(curve, biased[i] - (ROUNDING_SHIFT + bias))
     ABREAST(x, vector_multiply_add(curve[i], vector_splat(-LN2_HEAD), x[i]))
     ABREAST(x, vector_multiply_add(curve[i], vector_splat(-LN2_REST), x[i]))
-    POLYNOMIAL(curve, x, 0.49999997F, 0.16666546F, 0.041667435F, 0.008366272F, 0.0013870696F);
+    POLYNOMIAL(curve, x, EXP_CURVE);
     ABREAST(x, vector_multiply_add(x[i] * x[i], curve[i], x[i]))
 }
 
@@ -85,7 +77,8 @@ VECTOR_FUNCTION void vectors_EXP(vfloat *x, int count) {
         ABREAST(x, vector_multiply_add(x[i], biased[i], biased[i]))
         return;
     }
-    ABREAST(x, vector_lesser(vector_splat(89.0F), vector_select(x[i] < -104.0F, vector_splat(-176.0F), x[i])))
+    ABREAST(x, vector_lesser(vector_splat(EXP_HIGHEST),
+                             vector_select(x[i] < EXP_LOWEST, vector_splat(EXP_OF_ZERO), x[i])))
     vectors_split_exp(x, count, 2 * 127, biased);
     ABREAST(x, vector_scale_twice(x[i], biased[i]))
 }
@@ -94,7 +87,7 @@ VECTOR_FUNCTION void vectors_EXP(vfloat *x, int count) {
  */
 VECTOR_FUNCTION void vectors_SIGMOID(vfloat *x, int count) {
     Abreast decay, power;
-    ABREAST(decay, vector_greater(vector_splat(-105.0F), (vfloat)((vbits)x[i] | 0x80000000)))
+    ABREAST(decay, vector_greater(vector_splat(SIGMOID_LOWEST), (vfloat)((vbits)x[i] | 0x80000000)))
     vectors_split_exp(decay, count, 127 + 64, power);
     ABREAST(decay,
             vector_multiply_add(decay[i], vector_power_of_two(power[i]), vector_power_of_two(power[i])))
@@ -104,7 +97,7 @@ VECTOR_FUNCTION void vectors_SIGMOID(vfloat *x, int count) {
 /* With g = e^2|x| - 1, it is g / (g + 2), which cancels nowhere. From 10 on it rounds to 1. */
 VECTOR_FUNCTION void vectors_TANH(vfloat *x, int count) {
     Abreast growth, power;
-    ABREAST(growth, vector_lesser(vector_splat(20.0F), vector_ABS(x[i] + x[i])))
+    ABREAST(growth, vector_lesser(vector_splat(2 * TANH_HIGHEST), vector_ABS(x[i] + x[i])))
     vectors_split_exp(growth, count, 127, power);
     ABREAST(growth, vector_multiply_add(growth[i], vector_power_of_two(power[i]),
                                         vector_power_of_two(power[i]) - 1.0F))
@@ -114,14 +107,12 @@ VECTOR_FUNCTION void vectors_TANH(vfloat *x, int count) {
 /* 1 - 2^-t, where t = -log2(erfc |x|) is nearly a parabola. From 4 on it rounds to 1. */
 VECTOR_FUNCTION void vectors_ERF(vfloat *x, int count) {
     Abreast t, factor, power;
-    ABREAST(t, vector_lesser(vector_splat(4.0F), vector_ABS(x[i])))
-    POLYNOMIAL(factor, t, 1.627907F, 0.9184447F, 0.14832157F, -0.02785221F, 0.0002651112F, 0.0018281672F,
-               -0.00055735384F, 5.9753846e-05F);
+    ABREAST(t, vector_lesser(vector_splat(ERF_HIGHEST), vector_ABS(x[i])))
+    POLYNOMIAL(factor, t, ERF_EXPONENT);
     ABREAST(t, t[i] * factor[i])
     ABREAST(power, (ROUNDING_SHIFT + 127) - t[i])
     ABREAST(t, t[i] + (power[i] - (ROUNDING_SHIFT + 127)))
-    POLYNOMIAL(factor, t, 0.6931472F, -0.24022649F, 0.055503674F, -0.009618307F, 0.001338739F,
-               -0.00015383655F);
+    POLYNOMIAL(factor, t, ERF_DECAY);
     ABREAST(t, t[i] * factor[i]) /* 1 - 2^-t, for the fraction that is left of t */
     ABREAST(t, vector_multiply_add(t[i], vector_power_of_two(power[i]), 1.0F - vector_power_of_two(power[i])))
     ABREAST(x, vector_add_sign(t[i], x[i]))
@@ -133,18 +124,38 @@ VECTOR_FUNCTION vfloat vector_special_logs(vfloat x, vfloat ordinary) {
     return vector_select(x == 0.0F, vector_splat(-__builtin_inff()), result);
 }
 
-/* n ln 2 + log(1 + f), where x = 2^n * (1 + f) and 1 + f is between the roots of 1/2 and 2. */
-VECTOR_FUNCTION void vectors_LOG(vfloat *x, int count) {
-    const uint32_t root_of_half = 0x3f3504f3;
-    Abreast f, n, curve;
-    ABREAST(f, (vbits)vector_select(x[i] < 0x1p-126F, (vfloat)((vbits)(x[i] * 0x1p23F) - (23 << 23)), x[i]) -
-                   root_of_half)
+/* The bits of the root of 1/2. */
+enum { ROOT_OF_HALF = 0x3f3504f3 };
+
+/* n ln 2 + log(1 + f), where x = 2^n * (1 + f) and 1 + f is between the roots of 1/2 and 2. It replaces `f`,
+ * which comes as the bits of x less those of that root. */
+VECTOR_FUNCTION void vectors_ordinary_log(vfloat *f, int count) {
+    Abreast n, curve;
     ABREAST(n, __builtin_convertvector((vint)f[i] >> 23, vfloat))
-    ABREAST(f, (vfloat)(((vbits)f[i] & 0x7fffff) + root_of_half) - 1.0F)
-    POLYNOMIAL(curve, f, -0.4999999F, 0.33333948F, -0.25001785F, 0.19962157F, -0.1657003F, 0.14916763F,
-               -0.14309868F, 0.087405376F);
+    ABREAST(f, (vfloat)(((vbits)f[i] & 0x7fffff) + ROOT_OF_HALF) - 1.0F)
+    POLYNOMIAL(curve, f, LOG_CURVE);
     ABREAST(f, vector_multiply_add(f[i] * f[i], curve[i], n[i] * LN2_REST) + f[i])
-    ABREAST(x, vector_special_logs(x[i], vector_multiply_add(n[i], vector_splat(LN2_HEAD), f[i])))
+    ABREAST(f, vector_multiply_add(n[i], vector_splat(LN2_HEAD), f[i]))
+}
+
+VECTOR_FUNCTION bool vectors_positive_and_normal(const vfloat *x, int count) {
+    vfloat least = x[0], most = x[0];
+    UNROLLED for (int i = 1; i < count; i++) least = vector_MIN_INT32(least, x[i]),
+                                             most = vector_MAX_INT32(most, x[i]);
+    return !vector_any(((vint)least < 0x800000) | ((vint)most > 0x7f7fffff));
+}
+
+VECTOR_FUNCTION void vectors_LOG(vfloat *x, int count) {
+    if (count > 1 && vectors_positive_and_normal(x, count)) { /* the same bits with less work */
+        ABREAST(x, (vbits)x[i] - ROOT_OF_HALF)
+        vectors_ordinary_log(x, count);
+        return;
+    }
+    Abreast f;
+    ABREAST(f, (vbits)vector_select(x[i] < 0x1p-126F, (vfloat)((vbits)(x[i] * 0x1p23F) - (23 << 23)), x[i]) -
+                   ROOT_OF_HALF)
+    vectors_ordinary_log(f, count);
+    ABREAST(x, vector_special_logs(x[i], f[i]))
 }
 
 /* On one vector: inlined, and as a call. */

@@ -101,7 +101,13 @@ VECTOR_FUNCTION vfloat combine_vectors(Combine how, const char *from, int64_t st
 VECTOR_FUNCTION vfloat combine_row(Combine how, const char *row, int64_t length) {
     int64_t whole = (int64_t)((uint64_t)length / LANES);
     int rest = (int)(length - whole * LANES);
-    vfloat total = combine_vectors(how, row, VECTOR_BYTES, whole, LANES);
+    const int64_t stretch = 4 * TERMS_IN_A_RUN * TERMS_IN_A_RUN;
+    vfloat total = vector_identity(how);
+    for (int64_t done = 0; done < whole; done += stretch) {
+        int64_t count = whole - done < stretch ? whole - done : stretch;
+        total = vector_combine(how, total,
+                               combine_vectors(how, row + done * VECTOR_BYTES, VECTOR_BYTES, count, LANES));
+    }
     return rest ? vector_combine(how, total, vector_load_terms(how, row + whole * VECTOR_BYTES, rest))
                 : total;
 }

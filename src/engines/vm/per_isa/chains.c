@@ -93,10 +93,9 @@ DEFINE_STORES(BFLOAT16, 2)
 
 /* Arithmetic */
 
-/* Those that build on exp hold three values for each vector, too many for sixteen registers. */
+/* All but erf hold three values for each vector, too many for sixteen registers. */
 VECTOR_FUNCTION int abreast_for(Prim function) {
-    return VECTOR_REGISTERS > 16 || function == PRIM_LOG || function == PRIM_ERF ? VECTORS_ABREAST
-                                                                                 : VECTORS_ABREAST / 2;
+    return VECTOR_REGISTERS > 16 || function == PRIM_ERF ? VECTORS_ABREAST : VECTORS_ABREAST / 2;
 }
 
 /* Slow work is done on one vector if that holds all the real lanes, as with the statistics of a tile's rows.

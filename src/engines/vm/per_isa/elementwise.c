@@ -1,6 +1,10 @@
-/* A loop for each arithmetic primitive and dtype, made from its scalar meaning. */
+/* A loop for each arithmetic primitive and dtype, made from its scalar meaning, or for some long functions
+ * from their vector form. */
 #include "engines/vm/loops.h"
 #include "graph/scalar_meaning.h"
+#include "graph/vector_forms.h"
+#include "kernels/vectors/vector_math_wide.h"
+#include "kernels/vectors/vector_memory.h"
 
 #define CALL_1(function) function(a[i])
 #define CALL_2(function) function(a[i], b[i])
@@ -20,6 +24,30 @@
 #define DEFINE_FOR_DTYPE(T, id, arity) DEFINE_LOOP(T, id, arity, RESULT_##arity(T, id))
 #define DEFINE_LOOPS(id, name, arity, kinds, traits) FOR_##kinds(DEFINE_FOR_DTYPE, id, arity)
 ARITHMETIC_PRIMITIVES(DEFINE_LOOPS)
+
+#define VECTOR_OF_FLOAT32 vfloat
+#define VECTOR_OF_FLOAT64 vdouble
+#define ON_VECTORS_1(function, T) function((VECTOR_OF_##T)a)
+#define ON_VECTORS_2(function, T) function((VECTOR_OF_##T)a, (VECTOR_OF_##T)b)
+
+/* The last vector of a row has zeros in its spare lanes. */
+#define DEFINE_WIDE_FUNCTION(id, T, arity)                                                             \
+    static void vectors_##id##_##T(char *const *at, int64_t count) {                                   \
+        char *to = at[0];                                                                              \
+        const char *first = at[1], *second = at[arity];                                                \
+        for (int64_t i = 0, bytes = count * (int64_t)sizeof(TYPE_##T); i < bytes; i += VECTOR_BYTES) { \
+            int lanes = bytes - i < VECTOR_BYTES ? (int)(bytes - i) / 4 : LANES;                       \
+            vfloat a = lanes < LANES ? vector_load_first(first + i, lanes) : vector_load(first + i);   \
+            vfloat b = lanes < LANES ? vector_load_first(second + i, lanes) : vector_load(second + i); \
+            vfloat result = (vfloat)ON_VECTORS_##arity(vector_##id##_##T, T);                          \
+            (void)b;                                                                                   \
+            if (lanes < LANES)                                                                         \
+                vector_store_first(to + i, result, lanes);                                             \
+            else                                                                                       \
+                vector_store(to + i, result);                                                          \
+        }                                                                                              \
+    }
+VECTOR_WIDE_FUNCTIONS(DEFINE_WIDE_FUNCTION)
 
 #define DEFINE_FAULT_TEST(T, id, arity)                                              \
     static bool faults_##id##_##T(char *const *at, int64_t count) {                  \
@@ -53,10 +81,12 @@ DEFINE_SELECT(uint64_t)
 
 #define AS_ENTRY(T, id) [PRIM_##id][FUSEL_##T] = row_##id##_##T,
 #define AS_ENTRIES(id, name, arity, kinds, traits) FOR_##kinds(AS_ENTRY, id)
+#define AS_WIDE_ENTRY(id, T, arity) [PRIM_##id][FUSEL_##T] = vectors_##id##_##T,
 #define AS_FAULT_ENTRY(T, id, arity) [PRIM_##id][FUSEL_##T] = faults_##id##_##T,
 
 const ElementwiseLoops PER_ISA(elementwise_loops) = {
     .arithmetic = {ARITHMETIC_PRIMITIVES(AS_ENTRIES)},
+    .on_vectors = {VECTOR_WIDE_FUNCTIONS(AS_WIDE_ENTRY)},
     .faults = {FAULTING_PRIMITIVES(AS_FAULT_ENTRY)},
     .select = {[1] = row_select_uint8_t,
                [2] = row_select_uint16_t,

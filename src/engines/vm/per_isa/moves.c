@@ -4,26 +4,30 @@
 #include "engines/vm/bounce_driver.h"
 #include "kernels/vectors/vector_copy.h"
 
-/* A gather's prefetch distance, in lines of its table. */
-enum { PREFETCHED_LINES = 64 };
+/* A gather asks for the start of a row this many rows ahead. The processor finds the rest by itself. */
+enum { PREFETCH_DISTANCE = 24 };
 
-static void copy(const Instruction *instruction, Plane *plane) {
+static PlaneCopy plane_copy(const Instruction *instruction, const Plane *plane) {
     const Access *to = &instruction->accesses[0], *from = &instruction->accesses[1];
-    PlaneCopy whole = {plane->at[0],      plane->at[1],     to->row_stride,
-                       to->column_stride, from->row_stride, from->column_stride,
-                       plane->rows,       plane->columns,   instruction->element_size};
-    if (to->streams) {
-        FOR_EACH_ROW (whole) stream_bytes(whole.to, whole.from, whole.columns * whole.size);
-    } else {
-        copy_plane(whole);
-    }
+    return (PlaneCopy){plane->at[0],
+                       plane->at[1],
+                       to->streams && instruction->bounce.run ? to->bounce_row_stride : to->row_stride,
+                       to->column_stride,
+                       from->row_stride,
+                       from->column_stride,
+                       plane->rows,
+                       plane->columns,
+                       instruction->element_size};
 }
 
-static inline void prefetch_lines(const char *first, int count) {
-    for (; count >= 4; count -= 4, first += 4 * CACHE_LINE) {
-        UNROLLED for (int i = 0; i < 4; i++) prefetch(first + i * CACHE_LINE);
-    }
-    for (; count > 0; count--, first += CACHE_LINE) prefetch(first);
+static void copy(const Instruction *instruction, Plane *plane) {
+    copy_plane(plane_copy(instruction, plane));
+}
+
+/* For rows that are adjacent on both sides. */
+static void stream(const Instruction *instruction, Plane *plane) {
+    PlaneCopy whole = plane_copy(instruction, plane);
+    FOR_EACH_ROW (whole) stream_bytes(whole.to, whole.from, whole.columns * whole.size);
 }
 
 /* One index serves each whole row. */
@@ -35,13 +39,11 @@ static void gather_rows(const Instruction *instruction, const Plane *plane) {
             index_row = accesses[2].row_stride;
     int64_t index_stride = instruction->step->index_stride * instruction->element_size;
     int64_t rows = plane->rows, bytes = plane->columns * instruction->element_size;
-    int64_t wanted = MIN(bytes, PREFETCHED_LINES * CACHE_LINE / 2);
-    int64_t distance = PREFETCHED_LINES / ceil_div(wanted, CACHE_LINE);
 #define GATHERED(row) (table + (row)*table_row + *(const int64_t *)(indices + (row)*index_row) * index_stride)
     for (int64_t row = 0, ahead = instruction->table_is_large ? 0 : rows; row < rows; row++) {
-        for (; ahead < MIN(row + distance, rows); ahead++) {
-            const char *from = GATHERED(ahead);
-            prefetch_lines(from, (int)ceil_div(wanted + (int64_t)((uintptr_t)from % CACHE_LINE), CACHE_LINE));
+        for (; ahead < MIN(row + PREFETCH_DISTANCE, rows); ahead++) {
+            prefetch(GATHERED(ahead));
+            prefetch(GATHERED(ahead) + MIN(bytes, 2 * CACHE_LINE) - 1);
         }
         copy_bytes(to + row * to_row, GATHERED(row), bytes);
     }
@@ -95,5 +97,9 @@ static void fence(void) {
     stream_fence();
 }
 
-const MovingLoops PER_ISA(moving_loops) = {
-    .copy = copy, .gather = gather, .iota = iota, .run_bounced = run_bounced, .fence = fence};
+const MovingLoops PER_ISA(moving_loops) = {.copy = copy,
+                                           .stream = stream,
+                                           .gather = gather,
+                                           .iota = iota,
+                                           .run_bounced = run_bounced,
+                                           .fence = fence};

@@ -74,6 +74,8 @@ typedef enum VectorOpcode {
     VINSERTF128 = VEX(1, 3, 0x18) | VEX_IMMEDIATE,
     VEXTRACTF128 = VEX(1, 3, 0x19) | VEX_IMMEDIATE,
     VPERMQ = VEX(1, 3, 0x00) | VEX_WIDE | VEX_IMMEDIATE,
+    VFMADD213PS = VEX(1, 2, 0xa8), /* result * first + second */
+    VFMADD231PS = VEX(1, 2, 0xb8), /* first * second + result */
     VPADDD = VEX(1, 1, 0xfe),
     VPSUBD = VEX(1, 1, 0xfa),
     VPMULLD = VEX(1, 2, 0x40),

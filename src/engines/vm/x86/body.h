@@ -1,6 +1,6 @@
 /* The body of a loop in machine code: what is done to one vector of each row, as single instructions on
  * values that are each set once. lower.c makes it from a chain's steps, registers.c gives it registers, and
- * operations.c and function.c write it out. It uses AVX2 and F16C. */
+ * operations.c and function.c write it out. It uses AVX2, FMA and F16C. */
 #ifndef FUSEL_ENGINES_VM_X86_BODY_H
 #define FUSEL_ENGINES_VM_X86_BODY_H
 
@@ -9,29 +9,33 @@
 
 enum {
     X86_LANES = 8,
-    MOST_OPERATIONS = 192,
+    MOST_OPERATIONS = 256,
     MOST_BODY_ACCESSES = 32,
     /* Two vector registers are left for the use of any one operation. */
     FIRST_TEMPORARY = 14,
     SECOND_TEMPORARY = 15,
-    NO_REGISTER = -1,
+    MOST_ABREAST = 4,
+    MOST_SPOTS = BLOCK_VECTORS + X86_LANES,
+    SPILL_BYTES = MOST_SPOTS * 4 * X86_LANES,
 };
 
 typedef enum OperationKind {
     OPERATION_CONSTANT,
     OPERATION_READ,
+    OPERATION_RELOAD, /* of a value from an earlier section */
     OPERATION_UNARY,
     OPERATION_BINARY,
-    OPERATION_SHIFT,  /* by `immediate`, as x86_shift_lanes */
-    OPERATION_BLEND,  /* if false, if true, mask */
+    OPERATION_SHIFT, /* by `immediate`, as x86_shift_lanes */
+    OPERATION_BLEND, /* if false, if true, mask */
+    OPERATION_MULTIPLY_ADD,
     OPERATION_NARROW, /* to float16, in the lower half of the register */
     OPERATION_WRITE,
     OPERATION_FOLD,
     OPERATION_ACCUMULATE,
 } OperationKind;
 
-/* How often a value must be set. */
-typedef enum Scope { SCOPE_VECTOR, SCOPE_ROW, SCOPE_PLANE } Scope;
+/* How often a value is set. A constant that has no register is loaded for each use. */
+typedef enum Scope { SCOPE_USE, SCOPE_VECTOR, SCOPE_ROW, SCOPE_PLANE } Scope;
 
 typedef struct Operation {
     OperationKind kind;
@@ -41,6 +45,9 @@ typedef struct Operation {
     int operand_count, operands[3];
     int access;
     DType dtype; /* in memory */
+    int section;
+    int spill;  /* counted from 1: where it waits for later sections, or is reloaded from; or 0 */
+    int latest; /* the operation that has last brought it into a section */
 
     /* Set by registers.c. A fold has its block, its total and perhaps its NaNs in consecutive registers, and
      * an accumulation the last vector of its row, and then the first. */
@@ -51,6 +58,14 @@ typedef struct Operation {
 
 typedef struct Body {
     int count;
+    bool too_large;
+    /* A long function ends a section. Each section is done for a whole block of vectors before the next, and
+     * what passes between them waits in the scratch. That leaves it the registers for many vectors abreast.
+     */
+    int section, spill_count, spill_access;
+    /* One vector alone is a long chain of latencies. So each operation is done to this many in turn, whose
+     * values lie that many registers apart. */
+    int abreast, registers_apart;
     Operation operations[MOST_OPERATIONS];
 } Body;
 
@@ -111,8 +126,10 @@ typedef struct FunctionWriter {
 
 /* Writes the constants that the body needs. */
 void write_pool(FunctionWriter *w);
-/* Sets the values of that scope, or for SCOPE_VECTOR runs the body. */
-void write_operations(FunctionWriter *w, Scope scope, Spot spot);
+/* Sets the values that stay the same along a row, or in a plane. */
+void write_invariants(FunctionWriter *w, Scope scope);
+/* Runs the body on each of these vectors. */
+void write_vectors(FunctionWriter *w, const Spot *spots, int count);
 X86Operand access_address(FunctionWriter *w, int access, Spot spot, int64_t beyond);
 
 /* function.c */

@@ -13,7 +13,7 @@ enum {
 };
 
 /* In operations. Up to here a row is written out whole, and a turn of its loop takes more vectors. */
-enum { LONGEST_PLAIN_ROW = 240, LONGEST_TURN = 96 };
+enum { LONGEST_PLAIN_ROW = 240, LONGEST_TURN = 192 };
 
 static const Gpr saved_registers[] = {RBX, RBP, R12, R13, R14, R15};
 static const Gpr row_registers[] = {R11, RBX, RBP, R12, R13, R14, R15};
@@ -100,36 +100,44 @@ static bool ends_by_overlap(const Sweep *sweep) {
 
 static int vectors_in_a_turn(const FunctionWriter *w) {
     FOR_EACH_OF_KIND (fold, w, OPERATION_FOLD) return BLOCK_VECTORS;
-    int vectors = BLOCK_VECTORS;
-    while (vectors > 1 && vectors * w->body->count > LONGEST_TURN) vectors /= 2;
-    return vectors;
+    if (w->body->section) return BLOCK_VECTORS;
+    int abreast = w->body->abreast;
+    return abreast * CLAMP(LONGEST_TURN / (abreast * w->body->count), 1, BLOCK_VECTORS / abreast);
 }
 
 /* One turn of the loop over a row's columns. */
 static void write_turn(FunctionWriter *w, int vectors) {
     count_towards_prefetch(w, vectors);
+    Spot spots[BLOCK_VECTORS];
     for (int i = 0; i < vectors; i++)
-        write_operations(w, SCOPE_VECTOR, (Spot){true, (int64_t)i * X86_LANES, LANES_ALL, i == 0, i % 2});
+        spots[i] = (Spot){true, (int64_t)i * X86_LANES, LANES_ALL, i == 0, i % 2};
+    write_vectors(w, spots, vectors);
     close_blocks(w, false);
     x86_immediate(w->as, X86_ADD_NUMBER, x86_register(COLUMN), (int64_t)vectors * X86_LANES);
 }
 
-static void write_last_columns(FunctionWriter *w, Spot spot) {
-    int64_t columns = w->sweep->columns;
-    if (ends_by_overlap(w->sweep)) {
-        write_operations(w, SCOPE_VECTOR,
-                         (Spot){false, columns - X86_LANES, LANES_LAST, spot.opens_block, true});
-        return;
+/* Up to a block of terms from `column` on, the last of which may end the row. */
+static void write_block(FunctionWriter *w, int64_t column) {
+    int64_t columns = w->sweep->columns, end = MIN(column + BLOCK_VECTORS * X86_LANES, columns);
+    Spot spots[MOST_SPOTS];
+    int count = 0;
+    for (; column < end; count++) {
+        Lanes lanes = column + X86_LANES <= end   ? LANES_ALL
+                      : ends_by_overlap(w->sweep) ? LANES_LAST
+                                                  : LANES_ONE;
+        int64_t next = column + (lanes == LANES_ONE ? 1 : X86_LANES);
+        spots[count] = (Spot){false, lanes == LANES_LAST ? columns - X86_LANES : column, lanes, count == 0,
+                              count % 2 || next >= end};
+        column = next;
     }
-    for (spot.lanes = LANES_ONE; spot.column < columns; spot.column++, spot.opens_block = false)
-        write_operations(w, SCOPE_VECTOR, spot);
+    write_vectors(w, spots, count);
 }
 
 static void write_row_of_known_length(FunctionWriter *w) {
     int64_t columns = w->sweep->columns, whole = columns / X86_LANES, done = 0;
     int turn = vectors_in_a_turn(w);
-    if (whole >= turn && (whole >= 2 * BLOCK_VECTORS || whole * w->body->count > LONGEST_PLAIN_ROW) &&
-        whole >= BLOCK_VECTORS) {
+    if (whole >= 2 * BLOCK_VECTORS ||
+        (whole >= BLOCK_VECTORS && whole * w->body->count > LONGEST_PLAIN_ROW)) {
         done = whole - whole % turn;
         set_to_identity(w, 1);
         x86_set(w->as, COLUMN, 0);
@@ -138,16 +146,10 @@ static void write_row_of_known_length(FunctionWriter *w) {
         x86_immediate(w->as, X86_CMP_NUMBER, x86_register(COLUMN), done * X86_LANES);
         x86_jump_back(w->as, JUMP_IF_LESS, start);
     }
-    int64_t terms = ceil_div(columns, X86_LANES);
-    count_towards_prefetch(w, terms - done);
-    for (int64_t i = done; i < terms; i++) {
-        bool closes = i == terms - 1 || i % BLOCK_VECTORS == BLOCK_VECTORS - 1;
-        Spot spot = {false, i * X86_LANES, LANES_ALL, i % BLOCK_VECTORS == 0, closes || i % 2};
-        if (i < whole)
-            write_operations(w, SCOPE_VECTOR, spot);
-        else
-            write_last_columns(w, spot);
-        if (closes) close_blocks(w, i < BLOCK_VECTORS);
+    count_towards_prefetch(w, ceil_div(columns, X86_LANES) - done);
+    for (int64_t column = done * X86_LANES; column < columns; column += BLOCK_VECTORS * X86_LANES) {
+        write_block(w, column);
+        close_blocks(w, column == 0);
     }
 }
 
@@ -167,7 +169,7 @@ static void write_turn_of(FunctionWriter *w, int columns) {
 
 static void write_one_term(FunctionWriter *w, int columns) {
     Spot spot = {.indexed = true, .lanes = columns == 1 ? LANES_ONE : LANES_ALL, .seeks_nans = true};
-    write_operations(w, SCOPE_VECTOR, spot);
+    write_vectors(w, &spot, 1);
     x86_immediate(w->as, X86_ADD_NUMBER, x86_register(COLUMN), columns);
 }
 
@@ -185,7 +187,7 @@ static void write_row_of_any_length(FunctionWriter *w) {
         x86_immediate(as, X86_CMP_NUMBER, x86_register(COLUMN_COUNT), X86_LANES);
         int too_short = x86_jump_forward(as, JUMP_IF_LESS);
         x86_integer(as, X86_LOAD, COLUMN, x86_register(COLUMN_COUNT));
-        write_operations(w, SCOPE_VECTOR, (Spot){true, -X86_LANES, LANES_LAST, false, true});
+        write_vectors(w, &(Spot){true, -X86_LANES, LANES_LAST, false, true}, 1);
         x86_land(as, nothing_left);
         x86_land(as, too_short);
     }
@@ -235,11 +237,11 @@ static void write_plane(FunctionWriter *w) {
         x86_integer(as, X86_LOAD, held ? (Gpr)w->rows[i].base : RAX, plane_start(i));
         if (!held) x86_integer(as, X86_STORE, RAX, w->rows[i]);
     }
-    write_operations(w, SCOPE_PLANE, (Spot){0});
+    write_invariants(w, SCOPE_PLANE);
     move_held_sums(w, VMOVUPS);
     x86_integer(as, X86_LOAD, ROWS_LEFT, IN_PLANE(rows));
     int next_row = x86_here(as);
-    write_operations(w, SCOPE_ROW, (Spot){0});
+    write_invariants(w, SCOPE_ROW);
     start_folds(w);
     (w->sweep->columns ? write_row_of_known_length : write_row_of_any_length)(w);
     end_folds(w);

@@ -3,7 +3,7 @@
 
 #include "base/numbers.h"
 #include "engines/vm/machine_code.h"
-#include "engines/vm/x86/body.h"
+#include "engines/vm/x86/builder.h"
 #include "graph/vector_forms.h"
 
 enum {
@@ -15,10 +15,9 @@ enum {
 
 typedef struct BodyBuilder {
     Chain *chain;
-    Body body;
+    Body *body;
     int access_count;
     const VmValue *accesses[MOST_BODY_ACCESSES];
-    bool too_large;
     /* By step: its value in a register, and for a half-precision one the float32 that it rounds. */
     struct Lowered {
         int value, unrounded;
@@ -33,7 +32,9 @@ bool loop_suits_machine_code(const VmCompiler *compiler) {
         axes_volume(nest->extents, ALL_AXES(nest->axis_count)) < fewest_elements)
         return false;
     for (int i = 0; i < computed->count; i++)
-        if (prim_is_polynomial(computed->items[i]->prim)) return false;
+        if (prim_is_polynomial(computed->items[i]->prim) &&
+            !polynomial_has_machine_code(computed->items[i]->prim))
+            return false;
     return true;
 }
 
@@ -48,52 +49,9 @@ bool machine_code_reads(const VmValue *value, AxisSet run) {
     return true;
 }
 
-/* Operations. Each returns its number; once the body is too large, that of any other. */
-
-static int add(BodyBuilder *b, Operation operation) {
-    b->too_large |= b->body.count == MOST_OPERATIONS;
-    if (b->too_large) return 0;
-    b->body.operations[b->body.count] = operation;
-    return b->body.count++;
-}
-
-static int constant(BodyBuilder *b, uint32_t bits) {
-    for (int i = 0; i < b->body.count; i++)
-        if (b->body.operations[i].kind == OPERATION_CONSTANT && b->body.operations[i].bits == bits) return i;
-    return add(b, (Operation){.kind = OPERATION_CONSTANT, .bits = bits});
-}
-
-static int unary(BodyBuilder *b, VectorOpcode opcode, int x, int immediate) {
-    return add(b, (Operation){OPERATION_UNARY, opcode, immediate, .operand_count = 1, .operands = {x}});
-}
-
-static int binary(BodyBuilder *b, VectorOpcode opcode, int x, int y) {
-    return add(b, (Operation){OPERATION_BINARY, opcode, .operand_count = 2, .operands = {x, y}});
-}
-
-static int with_constant(BodyBuilder *b, VectorOpcode opcode, int x, uint32_t bits) {
-    return binary(b, opcode, x, constant(b, bits));
-}
-
-static int compare(BodyBuilder *b, int how, int x, int y) {
-    return add(b, (Operation){OPERATION_BINARY, VCMPPS, how, .operand_count = 2, .operands = {x, y}});
-}
-
-static int shift(BodyBuilder *b, int x, int count) {
-    return add(b, (Operation){OPERATION_SHIFT, .immediate = count, .operand_count = 1, .operands = {x}});
-}
-
-static int blend(BodyBuilder *b, int mask, int if_true, int if_false) {
-    return add(b, (Operation){OPERATION_BLEND, .operand_count = 3, .operands = {if_false, if_true, mask}});
-}
-
-static int narrow(BodyBuilder *b, int x) {
-    return add(b, (Operation){OPERATION_NARROW, .operand_count = 1, .operands = {x}});
-}
-
 static int add_access(BodyBuilder *b, const VmValue *value) {
-    b->too_large |= !value || b->access_count == MOST_BODY_ACCESSES;
-    if (b->too_large) return 0;
+    b->body->too_large |= !value || b->access_count == MOST_BODY_ACCESSES;
+    if (b->body->too_large) return 0;
     b->accesses[b->access_count] = value;
     return b->access_count++;
 }
@@ -104,12 +62,13 @@ static int read_input(BodyBuilder *b, const Step *input) {
     VmCompiler *compiler = b->chain->compiler;
     const Step *source = step_source(input);
     if (source->kind == STEP_SCALAR && dtype_size(input->dtype) == 4)
-        return constant(b, (uint32_t)source->scalar.bits);
+        return constant(b->body, (uint32_t)source->scalar.bits);
     const VmValue *value = note_of(compiler, input)->value;
     if (!machine_code_reads(value, b->chain->run)) value = input_dense_on(compiler, input, b->chain->run);
-    int read = add(b, (Operation){OPERATION_READ, .access = add_access(b, value), .dtype = input->dtype});
-    if (input->dtype == FUSEL_BOOL) return with_constant(b, VPCMPGTD, read, 0);
-    return input->dtype == FUSEL_BFLOAT16 ? shift(b, read, 16) : read;
+    int read =
+        add(b->body, (Operation){OPERATION_READ, .access = add_access(b, value), .dtype = input->dtype});
+    if (input->dtype == FUSEL_BOOL) return with_constant(b->body, VPCMPGTD, read, 0);
+    return input->dtype == FUSEL_BFLOAT16 ? shift(b->body, read, 16) : read;
 }
 
 /* What is rounded to half precision is made exact only for a step that reads it. */
@@ -117,8 +76,9 @@ static int value_of(BodyBuilder *b, const Step *step) {
     struct Lowered *lowered = &b->by_step[step->index];
     if (lowered->value != NONE) return lowered->value;
     if (lowered->unrounded == NONE) return lowered->value = read_input(b, step);
-    if (step->dtype == FUSEL_FLOAT16) return lowered->value = unary(b, VCVTPH2PS, lowered->unrounded, 0);
-    return lowered->value = with_constant(b, VANDPS, lowered->unrounded, 0xffff0000);
+    if (step->dtype == FUSEL_FLOAT16)
+        return lowered->value = unary(b->body, VCVTPH2PS, lowered->unrounded, 0);
+    return lowered->value = with_constant(b->body, VANDPS, lowered->unrounded, 0xffff0000);
 }
 
 /* Its NaNs are quiet. */
@@ -128,24 +88,24 @@ static bool is_arithmetic(const BodyBuilder *b, const Step *step) {
 }
 
 /* Whether the lower half of any NaN of it is zero, so that rounding carries nothing into the upper. */
-static bool has_short_nans(const BodyBuilder *b, const Step *step) {
+static bool has_short_nans(const Step *step) {
     const Step *source = step_source(step);
     if (source->kind == STEP_SCALAR) return !isnan(source->scalar.as_FLOAT32);
     return source->kind == STEP_COMPUTE && source->prim == PRIM_CAST &&
-           source->operands[0]->dtype == FUSEL_BFLOAT16 && chain_computes(b->chain, step);
+           source->operands[0]->dtype == FUSEL_BFLOAT16;
 }
 
 /* The upper half of each lane is the nearest bfloat16. */
 static int carry_to_bfloat16(BodyBuilder *b, const Step *operand) {
-    int x = value_of(b, operand), odd = with_constant(b, VANDPS, shift(b, x, -16), 1);
-    int carry = with_constant(b, VPADDD, odd, 0x7fff);
+    int x = value_of(b, operand), odd = with_constant(b->body, VANDPS, shift(b->body, x, -16), 1);
+    int carry = with_constant(b->body, VPADDD, odd, 0x7fff);
     if (!is_arithmetic(b, operand)) {
-        int carried = binary(b, VPADDD, x, carry), quiet = with_constant(b, VORPS, x, 0x400000);
-        return blend(b, compare(b, COMPARE_UNORDERED, x, x), quiet, carried);
+        int carried = binary(b->body, VPADDD, x, carry), quiet = with_constant(b->body, VORPS, x, 0x400000);
+        return blend(b->body, compare(b->body, COMPARE_UNORDERED, x, x), quiet, carried);
     }
-    if (!has_short_nans(b, operand->operands[0]) || !has_short_nans(b, operand->operands[1]))
-        carry = binary(b, VANDPS, carry, compare(b, COMPARE_ORDERED, x, x));
-    return binary(b, VPADDD, x, carry);
+    if (!has_short_nans(operand->operands[0]) || !has_short_nans(operand->operands[1]))
+        carry = binary(b->body, VANDPS, carry, compare(b->body, COMPARE_ORDERED, x, x));
+    return binary(b->body, VPADDD, x, carry);
 }
 
 static void lower_cast(BodyBuilder *b, const Step *step) {
@@ -153,13 +113,13 @@ static void lower_cast(BodyBuilder *b, const Step *step) {
     struct Lowered *lowered = &b->by_step[step->index];
     int x = value_of(b, operand);
     if (step->dtype == FUSEL_FLOAT16)
-        lowered->unrounded = narrow(b, x);
+        lowered->unrounded = add(b->body, (Operation){OPERATION_NARROW, .operand_count = 1, .operands = {x}});
     else if (step->dtype == FUSEL_BFLOAT16)
         lowered->unrounded = carry_to_bfloat16(b, operand);
     else if (operand->dtype == FUSEL_BOOL)
-        lowered->value = with_constant(b, VANDPS, x, step->dtype == FUSEL_INT32 ? 1 : 0x3f800000);
+        lowered->value = with_constant(b->body, VANDPS, x, step->dtype == FUSEL_INT32 ? 1 : 0x3f800000);
     else
-        lowered->value = operand->dtype == FUSEL_INT32 ? unary(b, VCVTDQ2PS, x, 0) : x;
+        lowered->value = operand->dtype == FUSEL_INT32 ? unary(b->body, VCVTDQ2PS, x, 0) : x;
 }
 
 /* By primitive, for those that are one instruction. */
@@ -177,25 +137,29 @@ static int lower_floats(BodyBuilder *b, Prim prim, int x, int y) {
         [PRIM_TRUNC] = ROUND_TO_ZERO, [PRIM_ROUND] = ROUND_TO_EVEN,
         [PRIM_EQUAL] = COMPARE_EQUAL, [PRIM_NOT_EQUAL] = COMPARE_NOT_EQUAL,
         [PRIM_LESS] = COMPARE_LESS,   [PRIM_LESS_EQUAL] = COMPARE_LESS_EQUAL};
-    if (prim_info[prim].traits & TRAIT_YIELDS_BOOL) return compare(b, immediates[prim], x, y);
-    if (immediates[prim]) return unary(b, VROUNDPS, x, immediates[prim]);
-    if (prim == PRIM_NEG) return with_constant(b, VXORPS, x, 0x80000000);
-    if (prim == PRIM_ABS) return with_constant(b, VANDPS, x, 0x7fffffff);
-    if (prim == PRIM_SQRT) return unary(b, VSQRTPS, x, 0);
-    b->too_large |= !float_opcodes[prim];
-    int result = binary(b, float_opcodes[prim], x, y);
-    return prim == PRIM_MIN || prim == PRIM_MAX ? blend(b, compare(b, COMPARE_UNORDERED, x, x), x, result)
-                                                : result;
+    if (prim_info[prim].traits & TRAIT_YIELDS_BOOL) return compare(b->body, immediates[prim], x, y);
+    if (prim_is_polynomial(prim)) return add_polynomial(b->body, prim, x);
+    if (immediates[prim]) return unary(b->body, VROUNDPS, x, immediates[prim]);
+    if (prim == PRIM_NEG) return with_constant(b->body, VXORPS, x, 0x80000000);
+    if (prim == PRIM_ABS) return with_constant(b->body, VANDPS, x, 0x7fffffff);
+    if (prim == PRIM_SQRT) return unary(b->body, VSQRTPS, x, 0);
+    b->body->too_large |= !float_opcodes[prim];
+    int result = binary(b->body, float_opcodes[prim], x, y);
+    return prim == PRIM_MIN || prim == PRIM_MAX
+               ? blend(b->body, compare(b->body, COMPARE_UNORDERED, x, x), x, result)
+               : result;
 }
 
 /* Masks too. */
 static int lower_integers(BodyBuilder *b, Prim prim, int x, int y) {
-    if (prim == PRIM_NOT) return with_constant(b, VXORPS, x, UINT32_MAX);
-    if (prim == PRIM_NOT_EQUAL) return with_constant(b, VXORPS, binary(b, VPCMPEQD, x, y), UINT32_MAX);
-    if (prim == PRIM_LESS_EQUAL) return with_constant(b, VXORPS, binary(b, VPCMPGTD, x, y), UINT32_MAX);
-    if (prim == PRIM_LESS) return binary(b, VPCMPGTD, y, x);
-    b->too_large |= !integer_opcodes[prim];
-    return binary(b, integer_opcodes[prim], x, y);
+    if (prim == PRIM_NOT) return with_constant(b->body, VXORPS, x, UINT32_MAX);
+    if (prim == PRIM_NOT_EQUAL)
+        return with_constant(b->body, VXORPS, binary(b->body, VPCMPEQD, x, y), UINT32_MAX);
+    if (prim == PRIM_LESS_EQUAL)
+        return with_constant(b->body, VXORPS, binary(b->body, VPCMPGTD, x, y), UINT32_MAX);
+    if (prim == PRIM_LESS) return binary(b->body, VPCMPGTD, y, x);
+    b->body->too_large |= !integer_opcodes[prim];
+    return binary(b->body, integer_opcodes[prim], x, y);
 }
 
 static void lower_step(BodyBuilder *b, const Step *step) {
@@ -205,7 +169,7 @@ static void lower_step(BodyBuilder *b, const Step *step) {
     }
     int x[3] = {0};
     for (int k = 0; k < step->operand_count; k++) x[k] = value_of(b, step->operands[k]);
-    b->by_step[step->index].value = step->prim == PRIM_SELECT ? blend(b, x[0], x[1], x[2])
+    b->by_step[step->index].value = step->prim == PRIM_SELECT ? blend(b->body, x[0], x[1], x[2])
                                     : step->operands[0]->dtype == FUSEL_FLOAT32
                                         ? lower_floats(b, step->prim, x[0], x[1])
                                         : lower_integers(b, step->prim, x[0], x[1]);
@@ -215,8 +179,8 @@ static void lower_step(BodyBuilder *b, const Step *step) {
 static int stored_form(BodyBuilder *b, const Step *step) {
     const struct Lowered *lowered = &b->by_step[step->index];
     if (step->dtype == FUSEL_FLOAT16) return lowered->unrounded;
-    if (step->dtype == FUSEL_BFLOAT16) return shift(b, lowered->unrounded, -16);
-    return step->dtype == FUSEL_BOOL ? shift(b, lowered->value, -31) : lowered->value;
+    if (step->dtype == FUSEL_BFLOAT16) return shift(b->body, lowered->unrounded, -16);
+    return step->dtype == FUSEL_BOOL ? shift(b->body, lowered->value, -31) : lowered->value;
 }
 
 static void lower_output(BodyBuilder *b, const ChainOutput *output) {
@@ -231,7 +195,7 @@ static void lower_output(BodyBuilder *b, const ChainOutput *output) {
         operation.opcode = (dtype == FUSEL_FLOAT32 ? float_opcodes : integer_opcodes)[output->combine];
         operation.bits = (uint32_t)prim_identity(output->combine, dtype).bits;
     }
-    add(b, operation);
+    add(b->body, operation);
 }
 
 /* What the loop overwrites is read before anything is written. */
@@ -281,16 +245,15 @@ static void write_functions(BodyBuilder *b, Instruction *instruction, bool strea
     Assembler *as = compiler->machine_code->assembler;
     Extent columns = instruction->loops[COLUMNS];
     Sweep sweep = {instruction, columns.axis < 0 ? columns.scale : 0, .overwrites = b->chain->overwrites};
-    for (int i = 0; i < compiler->program->nest.steps.count; i++)
-        sweep.prefetches |= compiler->program->values[i].prefetched;
+    sweep.prefetches = compiler->program->prefetches;
     instruction->streaming_entry = NO_ENTRY;
     if (streams && rows_stay_aligned(instruction)) {
         Sweep direct = sweep;
         direct.streams = true;
-        instruction->streaming_entry = write_function(as, &b->body, &direct);
+        instruction->streaming_entry = write_function(as, b->body, &direct);
     }
     if (streams && instruction->bounce.loop == COLUMNS) sweep.columns = 0;
-    instruction->entry = write_function(as, &b->body, &sweep);
+    instruction->entry = write_function(as, b->body, &sweep);
 }
 
 static bool emit_body(BodyBuilder *b) {
@@ -302,7 +265,7 @@ static bool emit_body(BodyBuilder *b) {
         emit(compiler, section_of(chain->shape), run_machine_code, &walk, b->accesses, b->access_count);
     if (!instruction) return false;
     bool streams = false;
-    for (const Operation *operation = b->body.operations; operation < b->body.operations + b->body.count;
+    for (const Operation *operation = b->body->operations; operation < b->body->operations + b->body->count;
          operation++) {
         if (operation->kind < OPERATION_WRITE) continue;
         Access *access = &instruction->accesses[operation->access];
@@ -318,18 +281,21 @@ static bool emit_body(BodyBuilder *b) {
     int64_t columns = full_length(compiler, walk.loops[COLUMNS].extent);
     instruction->vectors =
         value_count(chain->shape, chain->shape->span) / columns * ceil_div(columns, X86_LANES);
-    instruction->cost = instruction->vectors * (b->body.count + (streams ? 9 : 0)) / 3;
+    instruction->cost = instruction->vectors * (b->body->count + (streams ? 9 : 0)) / 3;
     write_functions(b, instruction, streams);
     return context_ok(compiler->cx);
 }
 
 bool emit_machine_code(Chain *chain, bool *emitted) {
     struct Lowered by_step[chain->compiler->program->nest.steps.count];
-    BodyBuilder b; /* too large to clear */
-    b.chain = chain, b.by_step = by_step;
-    b.body.count = b.access_count = 0, b.too_large = false;
+    Body body; /* too large to clear */
+    body.count = body.section = body.spill_count = 0, body.too_large = false;
+    BodyBuilder b = {chain, &body, .by_step = by_step};
     build_body(&b);
+    if (body.spill_count)
+        body.spill_access = add_access(&b, value_for_rows(chain->compiler, chain->shape, chain->shape->span,
+                                                          body.spill_count * SPILL_BYTES));
     if (!context_ok(chain->compiler->cx)) return false;
-    *emitted = !b.too_large && strides_fit(&b) && fits_registers(&b.body);
+    *emitted = !body.too_large && strides_fit(&b) && fits_registers(&body);
     return !*emitted || emit_body(&b);
 }

@@ -1,4 +1,5 @@
-/* Writes a body's operations for one vector of a row. */
+/* Writes a body's operations for some vectors of a row. */
+#include "base/numbers.h"
 #include "engines/vm/x86/body.h"
 
 /* A vector loaded from the table of masks, this many words on and `n` more, has: */
@@ -57,7 +58,7 @@ static void read_strided(Assembler *as, int reg, X86Operand first, int64_t strid
 }
 
 /* A narrow element ends in the low bits of its lane, but a float16 as the float32 of the same value. */
-static void write_read(FunctionWriter *w, const Operation *read, Spot spot) {
+static void write_read(FunctionWriter *w, const Operation *read, int reg, Spot spot) {
     int64_t stride = w->sweep->instruction->accesses[read->access].column_stride;
     int size = dtype_size(read->dtype);
     X86Operand from = access_address(w, read->access, spot, 0);
@@ -66,16 +67,16 @@ static void write_read(FunctionWriter *w, const Operation *read, Spot spot) {
                    size == 4   ? VBROADCASTSS
                    : size == 2 ? VPBROADCASTW
                                : VPBROADCASTB,
-                   read->reg, 0, from, 0);
-        from = x86_register(read->reg);
+                   reg, 0, from, 0);
+        from = x86_register(reg);
     } else if (stride != size) {
-        read_strided(w->as, read->reg, from, stride);
+        read_strided(w->as, reg, from, stride);
     } else if (size == 4) {
-        x86_vector(w->as, VMOVUPS, read->reg, 0, from, 0);
+        x86_vector(w->as, VMOVUPS, reg, 0, from, 0);
     }
     if (size == 4) return;
     VectorOpcode widen = size == 1 ? VPMOVZXBD : read->dtype == FUSEL_FLOAT16 ? VCVTPH2PS : VPMOVZXWD;
-    x86_vector(w->as, widen, read->reg, 0, from, 0);
+    x86_vector(w->as, widen, reg, 0, from, 0);
 }
 
 /* Draws the low bits of each lane together at the start of a register, and returns which. */
@@ -159,14 +160,23 @@ static void write_accumulation(FunctionWriter *w, const Operation *sum, int term
     x86_vector(w->as, spot.lanes == LANES_ONE ? VMOVSS_STORE : VMOVUPS_STORE, FIRST_TEMPORARY, 0, total, 0);
 }
 
-static void write_operation(FunctionWriter *w, const Operation *operation, Spot spot) {
+/* The instruction replaces one of its operands. */
+static void write_multiply_add(Assembler *as, int reg, const int from[3]) {
+    if (reg == from[2]) {
+        x86_vector(as, VFMADD231PS, reg, from[0], x86_register(from[1]), 0);
+        return;
+    }
+    if (reg != from[0] && reg != from[1]) x86_vector(as, VMOVAPS, reg, 0, x86_register(from[0]), 0);
+    x86_vector(as, VFMADD213PS, reg, reg == from[1] ? from[0] : from[1], x86_register(from[2]), 0);
+}
+
+static void write_operation(FunctionWriter *w, const Operation *operation, int reg, const int from[3],
+                            Spot spot) {
     Assembler *as = w->as;
-    int reg = operation->reg, from[3] = {0};
-    for (int k = 0; k < operation->operand_count; k++)
-        from[k] = w->body->operations[operation->operands[k]].reg;
     switch (operation->kind) {
     case OPERATION_CONSTANT: x86_vector(as, VBROADCASTSS, reg, 0, x86_code(operation->constant_at), 0); break;
-    case OPERATION_READ: write_read(w, operation, spot); break;
+    case OPERATION_RELOAD: break; /* see write_abreast */
+    case OPERATION_READ: write_read(w, operation, reg, spot); break;
     case OPERATION_UNARY:
         x86_vector(as, operation->opcode, reg, 0, x86_register(from[0]), operation->immediate);
         break;
@@ -175,6 +185,7 @@ static void write_operation(FunctionWriter *w, const Operation *operation, Spot 
         break;
     case OPERATION_SHIFT: x86_shift_lanes(as, reg, from[0], operation->immediate); break;
     case OPERATION_BLEND: x86_vector(as, VBLENDVPS, reg, from[0], x86_register(from[1]), from[2] << 4); break;
+    case OPERATION_MULTIPLY_ADD: write_multiply_add(as, reg, from); break;
     case OPERATION_NARROW: x86_vector(as, VCVTPS2PH, from[0], 0, x86_register(reg), 0); break;
     case OPERATION_WRITE: write_write(w, operation, from[0], spot); break;
     case OPERATION_FOLD: write_fold(w, operation, from[0], spot); break;
@@ -182,7 +193,45 @@ static void write_operation(FunctionWriter *w, const Operation *operation, Spot 
     }
 }
 
-void write_operations(FunctionWriter *w, Scope scope, Spot spot) {
-    for (int i = 0; i < w->body->count; i++)
-        if (w->body->operations[i].scope == scope) write_operation(w, &w->body->operations[i], spot);
+void write_invariants(FunctionWriter *w, Scope scope) {
+    for (const Operation *operation = w->body->operations; operation < w->body->operations + w->body->count;
+         operation++)
+        if (operation->scope == scope) write_operation(w, operation, operation->reg, (int[3]){0}, (Spot){0});
+}
+
+/* No operation has more than two constants, and one that has any needs no temporary of its own. */
+static void write_abreast(FunctionWriter *w, const Operation *operation, const Spot *spots, int first,
+                          int count) {
+    const Body *body = w->body;
+    int from[3] = {0}, apart[3] = {0}, temporary = FIRST_TEMPORARY;
+    for (int k = 0; k < operation->operand_count; k++) {
+        const Operation *operand = &body->operations[operation->operands[k]];
+        from[k] = operand->scope == SCOPE_USE ? temporary++ : operand->reg;
+        apart[k] = operand->scope == SCOPE_VECTOR ? body->registers_apart : 0;
+        if (operand->scope == SCOPE_USE) write_operation(w, operand, from[k], from, spots[0]);
+    }
+    for (int i = 0; i < count; i++) {
+        int reg = operation->reg + i * body->registers_apart;
+        int64_t spilled =
+            (int64_t)(operation->spill - 1) * SPILL_BYTES + (int64_t)(first + i) * 4 * X86_LANES;
+        write_operation(w, operation, reg, from, spots[first + i]);
+        if (operation->spill)
+            x86_vector(w->as, operation->kind == OPERATION_RELOAD ? VMOVUPS : VMOVUPS_STORE, reg, 0,
+                       access_address(w, body->spill_access, (Spot){0}, spilled), 0);
+        for (int k = 0; k < operation->operand_count; k++) from[k] += apart[k];
+    }
+}
+
+void write_vectors(FunctionWriter *w, const Spot *spots, int count) {
+    const Operation *operations = w->body->operations;
+    for (int start = 0, end; start < w->body->count; start = end) {
+        for (end = start; end < w->body->count && operations[end].section == operations[start].section;)
+            end++;
+        for (int groups = (int)ceil_div(count, w->body->abreast), first = 0; groups > 0; groups--) {
+            int size = (int)ceil_div(count - first, groups);
+            for (int i = start; i < end; i++)
+                if (operations[i].scope == SCOPE_VECTOR) write_abreast(w, &operations[i], spots, first, size);
+            first += size;
+        }
+    }
 }

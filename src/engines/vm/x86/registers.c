@@ -37,10 +37,11 @@ static int least_registers(const Operation *operation) {
 
 static int spare_registers(Body *body) {
     for (int i = 0; i < body->count; i++) {
-        body->operations[i].scope = SCOPE_VECTOR;
+        body->operations[i].scope = body->operations[i].kind == OPERATION_CONSTANT ? SCOPE_USE : SCOPE_VECTOR;
         body->operations[i].register_count = least_registers(&body->operations[i]);
     }
-    int spare = FIRST_TEMPORARY - assign_brief_registers(body);
+    body->registers_apart = assign_brief_registers(body);
+    int spare = FIRST_TEMPORARY - body->registers_apart;
     for (int i = 0; i < body->count; i++) spare -= body->operations[i].register_count;
     return spare;
 }
@@ -51,14 +52,14 @@ bool fits_registers(Body *body) {
 
 static Scope widest_scope(const Operation *operation, const Sweep *sweep) {
     if (operation->kind == OPERATION_CONSTANT) return SCOPE_PLANE;
-    if (operation->kind != OPERATION_READ) return SCOPE_VECTOR;
+    if (operation->kind != OPERATION_READ || operation->spill) return SCOPE_VECTOR;
     const Access *access = &sweep->instruction->accesses[operation->access];
     return access->column_stride ? SCOPE_VECTOR : access->row_stride ? SCOPE_ROW : SCOPE_PLANE;
 }
 
 /* A sum in memory waits for its own store, which shows in a short row. So those come first. */
 void assign_registers(Body *body, const Sweep *sweep) {
-    enum { MOST_VECTORS_HELD = 6 };
+    enum { MOST_VECTORS_HELD = 6, SHORT_BODY = 12 };
     int spare = spare_registers(body), vectors = (int)(MIN(sweep->columns, INT16_MAX) / X86_LANES);
     Operation *operations = body->operations, *end = operations + body->count;
     for (Operation *sum = operations; vectors <= MOST_VECTORS_HELD && sum < end; sum++) {
@@ -66,12 +67,16 @@ void assign_registers(Body *body, const Sweep *sweep) {
         sum->register_count += more;
         spare -= more;
     }
+    int wanted = body->count > SHORT_BODY ? MOST_ABREAST : 1;
+    for (body->abreast = 1; body->abreast < wanted && spare >= body->registers_apart; body->abreast++)
+        spare -= body->registers_apart;
     for (Operation *operation = operations; spare > 0 && operation < end; operation++) {
         operation->scope = widest_scope(operation, sweep);
         operation->register_count += operation->scope != SCOPE_VECTOR;
         spare -= operation->scope != SCOPE_VECTOR;
     }
-    int next = assign_brief_registers(body);
+    body->registers_apart = assign_brief_registers(body);
+    int next = body->abreast * body->registers_apart;
     for (Operation *operation = operations; operation < end; next += operation++->register_count)
         if (operation->register_count) operation->reg = next;
 }

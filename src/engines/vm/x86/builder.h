@@ -1,0 +1,72 @@
+/* The means to add operations to a body. Each returns the number of its result; or once the body is too
+ * large, that of any other. */
+#ifndef FUSEL_ENGINES_VM_X86_BUILDER_H
+#define FUSEL_ENGINES_VM_X86_BUILDER_H
+
+#include "engines/vm/x86/body.h"
+
+static inline int append(Body *body, Operation operation) {
+    body->too_large |= body->count == MOST_OPERATIONS;
+    if (body->too_large) return 0;
+    operation.section = body->section, operation.latest = body->count;
+    body->operations[body->count] = operation;
+    return body->count++;
+}
+
+static inline int in_this_section(Body *body, int value) {
+    Operation *source = &body->operations[value];
+    if (source->kind == OPERATION_CONSTANT || body->operations[source->latest].section == body->section)
+        return source->latest;
+    if (!source->spill) source->spill = ++body->spill_count;
+    return source->latest = append(body, (Operation){OPERATION_RELOAD, .spill = source->spill});
+}
+
+static inline int add(Body *body, Operation operation) {
+    for (int k = 0; k < operation.operand_count && !body->too_large; k++)
+        operation.operands[k] = in_this_section(body, operation.operands[k]);
+    return append(body, operation);
+}
+
+static inline int constant(Body *body, uint32_t bits) {
+    for (int i = 0; i < body->count; i++)
+        if (body->operations[i].kind == OPERATION_CONSTANT && body->operations[i].bits == bits) return i;
+    return add(body, (Operation){.kind = OPERATION_CONSTANT, .bits = bits});
+}
+
+static inline int number(Body *body, float value) {
+    return constant(body, (uint32_t)(Scalar){.as_FLOAT32 = value}.as_UINT32);
+}
+
+static inline int unary(Body *body, VectorOpcode opcode, int x, int immediate) {
+    return add(body, (Operation){OPERATION_UNARY, opcode, immediate, .operand_count = 1, .operands = {x}});
+}
+
+static inline int binary(Body *body, VectorOpcode opcode, int x, int y) {
+    return add(body, (Operation){OPERATION_BINARY, opcode, .operand_count = 2, .operands = {x, y}});
+}
+
+static inline int with_constant(Body *body, VectorOpcode opcode, int x, uint32_t bits) {
+    return binary(body, opcode, x, constant(body, bits));
+}
+
+static inline int compare(Body *body, int how, int x, int y) {
+    return add(body, (Operation){OPERATION_BINARY, VCMPPS, how, .operand_count = 2, .operands = {x, y}});
+}
+
+static inline int shift(Body *body, int x, int count) {
+    return add(body, (Operation){OPERATION_SHIFT, .immediate = count, .operand_count = 1, .operands = {x}});
+}
+
+static inline int blend(Body *body, int mask, int if_true, int if_false) {
+    return add(body, (Operation){OPERATION_BLEND, .operand_count = 3, .operands = {if_false, if_true, mask}});
+}
+
+static inline int multiply_add(Body *body, int x, int y, int z) {
+    return add(body, (Operation){OPERATION_MULTIPLY_ADD, .operand_count = 3, .operands = {x, y, z}});
+}
+
+/* polynomials.c */
+bool polynomial_has_machine_code(Prim prim);
+int add_polynomial(Body *body, Prim prim, int x);
+
+#endif
