@@ -195,6 +195,18 @@ FUSEL_API fusel_status fusel_profile_new(fusel_profile **profile);
 FUSEL_API fusel_status fusel_profile_report(fusel_profile *profile, const char *format, char **text);
 FUSEL_API void fusel_profile_free(fusel_profile *profile);
 
+/* Lets an output that is a feed and then more along one axis, as a decoder's cache is, grow in place. */
+typedef struct fusel_growth {
+    /* Given, or 0: the feed's memory has room for this extent on `axis`, at the feed's strides. The run may
+     * write what lies past the feed's own extent, and nothing else may be there. */
+    int64_t capacity;
+    int axis;
+    /* Set by the run, with `axis`: output number `output` continues this feed. If it fitted the room, it has
+     * the feed's data and strides, and is not to be freed. */
+    bool continued;
+    int output;
+} fusel_growth;
+
 /* What a host may lend to one run. Set `size` to sizeof(fusel_host), and zero what you do not use. */
 typedef struct fusel_host {
     size_t size;
@@ -208,6 +220,7 @@ typedef struct fusel_host {
     int threads;                   /* overrides the model's option */
     const volatile int *interrupt; /* the run stops soon after this becomes non-zero */
     fusel_profile *profile;        /* for an engine that runs on the CPU */
+    fusel_growth *growth;          /* one for each feed; for a run on the host whose outputs are all zeroed */
 } fusel_host;
 
 /* One tensor for each feed and each fetch, in their order. An output with a dtype is written where it is

@@ -202,8 +202,7 @@ PyObject *module_cast(PyObject *Py_UNUSED(module), PyObject *args) {
 
 /* Tensors as arrays */
 
-/* Takes the reference to `owner`. */
-static PyObject *array_over(const fusel_tensor *tensor, PyObject *owner, int flags) {
+PyObject *array_over(const fusel_tensor *tensor, PyObject *owner, int flags) {
     npy_intp shape[FUSEL_MAX_RANK], strides[FUSEL_MAX_RANK];
     for (int axis = 0; axis < tensor->rank; axis++) {
         shape[axis] = tensor->shape[axis];

@@ -10,6 +10,7 @@ typedef struct CallObject {
     PyObject *feeds, *fetches; /* tuples of names */
     fusel_dtype *feed_dtypes;  /* as the model declares them */
     PyObject *convert;         /* (name, value) -> an array that fusel can read, of the declared dtype */
+    uint64_t number;           /* that no other call has; 0 if no feed can grow, having a fixed shape */
 } CallObject;
 
 fusel_call *call_prepare(ModelObject *model, PyObject *feeds, PyObject *fetches, PyObject *targets) {
@@ -29,7 +30,14 @@ fusel_call *call_prepare(ModelObject *model, PyObject *feeds, PyObject *fetches,
     return call;
 }
 
+static bool is_open(const fusel_tensor *type) {
+    for (int axis = 0; axis < type->rank; axis++)
+        if (type->shape[axis] == FUSEL_UNKNOWN) return true;
+    return type->rank == FUSEL_UNKNOWN;
+}
+
 static bool describe_feeds(CallObject *self) {
+    static uint64_t calls_numbered;
     self->feed_dtypes = PyMem_Calloc((size_t)PyTuple_GET_SIZE(self->feeds), sizeof *self->feed_dtypes);
     if (!self->feed_dtypes) return PyErr_NoMemory();
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(self->feeds); i++) {
@@ -38,6 +46,7 @@ static bool describe_feeds(CallObject *self) {
         fusel_status status = fusel_model_describe_as(self->model->model, FUSEL_INPUTS, name, &type);
         if (status) return raise_status(status);
         self->feed_dtypes[i] = type.dtype;
+        if (!self->number && is_open(&type)) self->number = ++calls_numbered;
     }
     return true;
 }
@@ -74,24 +83,31 @@ typedef struct CallTensors {
     Py_ssize_t borrowed;
     fusel_tensor *tensors;
     PyObject **owners;
+    Py_ssize_t offered;
+    fusel_growth *growth; /* by feed */
     fusel_tensor few_tensors[FEW_TENSORS];
     PyObject *few_owners[FEW_TENSORS];
+    fusel_growth few_growth[FEW_TENSORS];
 } CallTensors;
 
 static bool operands_start(CallTensors *operands, const CallObject *self) {
     size_t count = (size_t)(PyTuple_GET_SIZE(self->feeds) + PyTuple_GET_SIZE(self->fetches));
     bool few = count <= FEW_TENSORS;
-    operands->borrowed = 0;
+    operands->borrowed = operands->offered = 0;
     operands->tensors = few ? operands->few_tensors : PyMem_Calloc(count, sizeof(fusel_tensor));
     operands->owners = few ? operands->few_owners : PyMem_Calloc(count, sizeof(PyObject *));
-    return (operands->tensors && operands->owners) || PyErr_NoMemory();
+    operands->growth = few ? operands->few_growth : PyMem_Calloc(count, sizeof(fusel_growth));
+    return (operands->tensors && operands->owners && operands->growth) || PyErr_NoMemory();
 }
 
 static void operands_end(CallTensors *operands) {
+    for (Py_ssize_t i = 0; i < operands->offered; i++)
+        growth_take_back(operands->owners[i], &operands->growth[i]);
     for (Py_ssize_t i = 0; i < operands->borrowed; i++) Py_DECREF(operands->owners[i]);
     if (operands->tensors == operands->few_tensors) return;
     PyMem_Free(operands->tensors);
     PyMem_Free(operands->owners);
+    PyMem_Free(operands->growth);
 }
 
 static PyObject *borrow_feed(const CallObject *self, Py_ssize_t feed, PyObject *value, fusel_tensor *tensor) {
@@ -153,8 +169,37 @@ static PyObject *adopt_output(const CallObject *self, const fusel_tensor *output
                : array_adopt(output);
 }
 
-static PyObject *collect_outputs(const CallObject *self, const CallTensors *operands) {
-    PyObject *results = PyDict_New();
+static bool offer_room(const CallObject *self, CallTensors *operands, fusel_host *host) {
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(self->feeds); i++, operands->offered++)
+        if (!growth_offer(&operands->owners[i], &operands->tensors[i], (Continuation){self->number, i},
+                          &operands->growth[i]))
+            return false;
+    host->growth = operands->growth;
+    return true;
+}
+
+/* Gives an owner to each output that continues a feed. On failure its memory is gone too. */
+static bool adopt_continued(const CallObject *self, CallTensors *operands) {
+    bool ok = true;
+    for (Py_ssize_t i = 0; i < operands->offered; i++) {
+        const fusel_growth *growth = &operands->growth[i];
+        if (!growth->continued) continue;
+        Py_ssize_t at = operands->offered + growth->output;
+        fusel_tensor *output = &operands->tensors[at];
+        PyObject *array =
+            ok ? growth_adopt(operands->owners[i], output, (Continuation){self->number, i}, growth) : NULL;
+        if (!ok && !output->strided) fusel_free(output->data);
+        output->data = NULL;
+        ok = array != NULL;
+        if (!ok) continue;
+        Py_DECREF(operands->owners[at]);
+        operands->owners[at] = array;
+    }
+    return ok;
+}
+
+static PyObject *collect_outputs(const CallObject *self, CallTensors *operands) {
+    PyObject *results = adopt_continued(self, operands) ? PyDict_New() : NULL;
     for (Py_ssize_t i = 0, at = PyTuple_GET_SIZE(self->feeds); at < operands->borrowed; i++, at++) {
         bool is_new = operands->owners[at] == Py_None;
         if (!results) {
@@ -181,7 +226,9 @@ static PyObject *call_run(PyObject *object, PyObject *const *args, Py_ssize_t co
     PyObject *results = NULL;
     fusel_host host = {.size = sizeof host, .profile = profiled ? ((ProfileObject *)args[2])->profile : NULL};
     if (operands_start(&operands, self) && borrow_feeds(self, args[0], NULL, &operands) &&
-        borrow_outputs(self, args[1], &operands) && interrupt_arm(&host.interrupt)) {
+        borrow_outputs(self, args[1], &operands) &&
+        (!self->number || args[1] != Py_None || offer_room(self, &operands, &host)) &&
+        interrupt_arm(&host.interrupt)) {
         fusel_tensor *outputs = operands.tensors + PyTuple_GET_SIZE(self->feeds);
         PyThreadState *released = PyEval_SaveThread();
         fusel_status status = fusel_run(self->call, operands.tensors, outputs, &host);

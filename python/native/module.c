@@ -67,7 +67,7 @@ PyMODINIT_FUNC PyInit__native(void);
 PyMODINIT_FUNC PyInit__native(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "fusel._native", .m_size = -1,
                                      .m_methods = functions};
-    if (!import_errors() || !arrays_start() || !interrupt_start()) return NULL;
+    if (!import_errors() || !arrays_start() || !growth_start() || !interrupt_start()) return NULL;
     PyObject *module = PyModule_Create(&definition);
     if (!module) return NULL;
     if (PyModule_AddType(module, &model_type) || PyModule_AddType(module, &call_type) ||

@@ -36,12 +36,30 @@ PyObject *sequence_borrow(PyObject *value, fusel_tensor *tensor);
 PyObject *strings_borrow(PyObject *listed, fusel_tensor *tensor);
 PyObject *strings_adopt(const fusel_tensor *tensor, bool as_text);
 PyObject *array_adopt(const fusel_tensor *tensor);
+/* An array over the tensor's memory, with NumPy's `flags`. It takes the reference to `owner`. */
+PyObject *array_over(const fusel_tensor *tensor, PyObject *owner, int flags);
 /* A type is a pair (dtype name, shape), with None for whatever is unknown. */
 bool type_from_python(PyObject *type, fusel_tensor *tensor);
 PyObject *type_to_python(const fusel_tensor *tensor);
 bool dtype_from_python(PyObject *name, fusel_dtype *dtype);
 PyObject *module_cast(PyObject *module, PyObject *args);
 PyObject *module_view_dlpack(PyObject *module, PyObject *value);
+
+/* growth.c */
+
+/* The feed that a result continues. */
+typedef struct Continuation {
+    uint64_t call; /* a number that no other has */
+    Py_ssize_t feed;
+} Continuation;
+
+bool growth_start(void);
+/* If the feed is such a result, lends the run room after it. It may move, and get another owner. */
+bool growth_offer(PyObject **owner, fusel_tensor *feed, Continuation from, fusel_growth *growth);
+/* As array_adopt, for the output that continues the feed that `owner` owns. */
+PyObject *growth_adopt(PyObject *owner, const fusel_tensor *output, Continuation from,
+                       const fusel_growth *growth);
+void growth_take_back(PyObject *owner, const fusel_growth *growth);
 
 /* interrupt.c */
 

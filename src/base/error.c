@@ -43,3 +43,12 @@ bool error_prefix(Error *error, const char *prefix) {
     error_clear(error);
     return error_set(error, cause.status, "%s: %s", prefix, cause.message);
 }
+
+bool error_move(Error *error, const Origin *from, const Origin *to) {
+    Error heading = {0}, cause = *error;
+    error_at(&heading, cause.status, from, "%s", "");
+    size_t length = strlen(heading.message);
+    if (strncmp(cause.message, heading.message, length) != 0) return false;
+    error_clear(error);
+    return !error_at(error, cause.status, to, "%s", cause.message + length);
+}

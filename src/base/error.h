@@ -32,5 +32,7 @@ bool error_at(Error *error, fusel_status status, const Origin *origin, const cha
 bool error_at_list(Error *error, fusel_status status, const Origin *origin, const char *format, va_list args);
 /* Puts "prefix: " before the message, as when a file's name is known only further up. */
 bool error_prefix(Error *error, const char *prefix);
+/* If the error is at the node `from`, puts it at `to` instead, and returns true. */
+bool error_move(Error *error, const Origin *from, const Origin *to);
 
 #endif

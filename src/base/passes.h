@@ -13,7 +13,8 @@
     X(MERGE_AXES, "merge-axes")                 \
     X(INFER_ALIGNMENT, "infer-alignment")       \
     X(COMPACT_REDUCE_PAD, "compact-reduce-pad") \
-    X(CONFLICT_PAD, "conflict-pad")
+    X(CONFLICT_PAD, "conflict-pad")             \
+    X(DIVIDE, "divide")
 
 #define AS_ENUM(id, name) PASS_##id,
 typedef enum Pass { OPTIONAL_PASSES(AS_ENUM) PASS_COUNT } Pass;

@@ -21,8 +21,9 @@ typedef struct Buffer {
     DType dtype;
     int64_t count;
     const void *data;
-    bool lasting; /* see Node.constant */
-    bool updated; /* an input of the run that is also written: a variable */
+    bool lasting;    /* see Node.constant */
+    bool updated;    /* an input of the run that is also written: a variable */
+    bool only_grows; /* see GraphOutput */
     int64_t workspace_offset;
     const Origin *origin;
     const char *reason; /* why a computed value is here and not fused into its readers, or NULL */

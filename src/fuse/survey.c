@@ -109,6 +109,7 @@ static bool place_output(Fusion *fusion, const GraphOutput *output, const Node *
         return error_at(fusion->cx->error, FUSEL_INTERNAL, node->origin,
                         "does not fit the input it replaces");
     old->storage->updated = true;
+    old->storage->only_grows = output->only_grows;
     return (old->successor = claim_slot(fusion, node, old->storage));
 }
 
@@ -136,7 +137,8 @@ static bool place_outputs(Fusion *fusion) {
 /* Marks what the outputs need, and gives the first epoch to all that a check needs. */
 static bool mark_backwards(Fusion *fusion) {
     bool writes = false;
-    for (int i = 0; i < fusion->list->buffers.count; i++) writes |= fusion->list->buffers.items[i]->updated;
+    for (int i = 0; i < fusion->list->buffers.count; i++)
+        writes |= fusion->list->buffers.items[i]->updated && !fusion->list->buffers.items[i]->only_grows;
     for (int id = fusion->graph->nodes.count - 1; id >= 0; id--) {
         const Node *node = fusion->graph->nodes.items[id];
         NodeFusion *value = &fusion->values[id];

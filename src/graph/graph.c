@@ -290,5 +290,5 @@ Node *graph_iota(Graph *graph, DType dtype, int64_t count) {
 bool graph_output(Graph *graph, Node *node, int slot) {
     if (node && node->dtype == FUSEL_STRING)
         return graph_fail(graph, FUSEL_UNSUPPORTED, "a kernel cannot give strings");
-    return node && LIST_PUSH(graph->cx, graph->outputs, (GraphOutput){node, slot});
+    return node && LIST_PUSH(graph->cx, graph->outputs, (GraphOutput){node, .slot = slot});
 }

@@ -64,6 +64,7 @@ struct Node {
     Node **inputs;
     bool channels_last;   /* a convolution, or computed elementwise from one in the same order */
     const Origin *origin; /* never NULL */
+    bool is_unfused;      /* its readers must load it; see growth.h */
     int64_t count;        /* of elements */
     Shape shape;
     union {
@@ -97,6 +98,7 @@ enum { NO_SLOT = -1 };
 typedef struct GraphOutput {
     Node *node;
     int slot;
+    bool only_grows; /* it replaces an input, but changes only the room after that; see growth.h */
 } GraphOutput;
 
 typedef struct Graph {
@@ -108,6 +110,7 @@ typedef struct Graph {
     LIST(GraphOutput) outputs;
     struct Interned *interned; /* for common subexpressions */
     struct Bind *bind;         /* what lowering has read of the inputs; see bind.h */
+    struct Room *rooms;        /* see growth.h */
 } Graph;
 
 Graph *graph_new(Context *cx, PassSet disabled);

@@ -1,6 +1,7 @@
 /* Constructors of reductions, concats, gathers and scatters. */
 #include "graph/compose.h"
 #include "graph/draft.h"
+#include "graph/growth.h"
 
 bool graph_check_combine(Graph *graph, Prim *combine, DType dtype) {
     if (dtype == FUSEL_BOOL && *combine == PRIM_MIN) *combine = PRIM_AND;
@@ -62,6 +63,8 @@ Node *graph_concat(Graph *graph, Node *const *parts, int count, int axis) {
         if (graph_count(graph, &draft.shape) < 0) return NULL;
         if (parts[i]->count) draft.inputs[draft.input_count++] = parts[i];
     }
+    Node *longer = draft.input_count > 1 ? graph_concat_in_room(graph, &draft) : NULL;
+    if (longer || !context_ok(graph->cx)) return longer;
     return draft.input_count == 1 ? draft.inputs[0] : graph_finish_concat(graph, &draft);
 }
 

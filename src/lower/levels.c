@@ -127,6 +127,11 @@ static bool add_edges(Leveller *leveller, int number) {
     int owner = step->owner;
     for (int i = 0; i < step->after_count; i++)
         if (!add_edge(leveller, step->after[i], number)) return false;
+    /* A segment's steps list nothing to come after. */
+    for (int i = 0; leveller->levels->selection->segment && i < step->operand_count; i++) {
+        int maker = step->operands[i] == NO_VALUE ? NO_STEP : leveller->levels->makers[step->operands[i]];
+        if (maker != NO_STEP && !add_edge(leveller, maker, number)) return false;
+    }
     for (int i = 0; leveller->levels->steps[number].duty != DUTY_NONE && i < step->operand_count; i++) {
         const Wire *wire = step->operands[i] == NO_VALUE ? NULL : &leveller->wires[step->operands[i]];
         if (wire && wire->is_alias && is_written(leveller, wire->cell) &&

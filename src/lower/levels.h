@@ -38,6 +38,10 @@ bool find_levels(Context *cx, const Selection *selection, CutRule rule, Levels *
 /* The constant that a step is, if the host can have it without a segment. A splat's data is one element. */
 const Tensor *step_literal(const NodeStep *step, bool *is_splat);
 
+/* procedure.c */
+
+bool arrange_procedure(Context *cx, Context *scratch, const Levels *levels, const Procedure **procedure);
+
 /* segment.c */
 
 /* Kept from one segment to the next, so that making one takes time in proportion to its own size. */

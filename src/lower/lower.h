@@ -35,6 +35,8 @@ typedef struct Selection {
     LIST(SelectedVariable) variables; /* by rising index */
     struct Wiring *wiring;            /* private to src/lower */
     int segment;                      /* 0 for a whole call; else its number among the call's segments */
+    const struct Selection *like;     /* a segment that lowers to the same graph, and whose plans it shares */
+    const struct Division *division;  /* or NULL */
 } Selection;
 
 /* The lists are those of fusel_prepare; their names are copied. A variable that is fed stands for that

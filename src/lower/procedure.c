@@ -170,6 +170,7 @@ static bool add_host_action(Arranger *arranger, const NodeStep *step, Body *body
                              : node_has_flag(node, OP_BRANCHES) ? ACTION_BRANCH
                                                                 : ACTION_OPERATOR,
                      .node = node};
+    arranger->procedure->needs_dense |= action.kind != ACTION_BRANCH;
     int own_operands = node->subgraphs ? node->subgraphs[0].first_result : step->operand_count;
     arranger->procedure->most_operands = MAX(arranger->procedure->most_operands, operand_room(node));
     return make_outputs(arranger, &action, NULL, step->first_output, node->facts->output_room) &&
@@ -291,22 +292,26 @@ static bool arrange_call(Arranger *arranger) {
     return context_ok(arranger->cx);
 }
 
+bool arrange_procedure(Context *cx, Context *scratch, const Levels *levels, const Procedure **procedure) {
+    const Wiring *wiring = levels->selection->wiring;
+    Arranger arranger = {.cx = cx,
+                         .scratch = scratch,
+                         .levels = levels,
+                         .steps = wiring->steps.items,
+                         .wires = wiring->wires.items,
+                         .procedure = NEW(cx, Procedure),
+                         .held = NEW_ARRAY(scratch, int, wiring->wires.count)};
+    if (!arranger.procedure || !arrange_call(&arranger)) return false;
+    *procedure = arranger.procedure;
+    return true;
+}
+
 bool cut_call(Context *cx, const Selection *selection, CutRule rule, const Procedure **procedure) {
     Context scratch = {.error = cx->error};
     Levels levels;
     *procedure = NULL;
-    bool ok = find_levels(&scratch, selection, rule, &levels);
-    if (ok && levels.is_cut) {
-        Arranger arranger = {.cx = cx,
-                             .scratch = &scratch,
-                             .levels = &levels,
-                             .steps = selection->wiring->steps.items,
-                             .wires = selection->wiring->wires.items,
-                             .procedure = NEW(cx, Procedure),
-                             .held = NEW_ARRAY(&scratch, int, selection->wiring->wires.count)};
-        ok = arranger.procedure && arrange_call(&arranger);
-        if (ok) *procedure = arranger.procedure;
-    }
+    bool ok = find_levels(&scratch, selection, rule, &levels) &&
+              (!levels.is_cut || arrange_procedure(cx, &scratch, &levels, procedure));
     context_release(&scratch);
     return ok;
 }

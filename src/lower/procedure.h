@@ -24,9 +24,9 @@ typedef enum ActionKind { ACTION_SEGMENT, ACTION_OPERATOR, ACTION_BRANCH, ACTION
 
 typedef struct Action {
     ActionKind kind;
-    const ModelNode *node;    /* NULL for a segment */
-    const Selection *segment; /* whose feeds are the operands, and whose fetches the outputs */
-    Operands operands;        /* of a branch or a loop: those before its subgraphs' results */
+    const ModelNode *node; /* NULL for a segment */
+    Selection *segment;    /* whose feeds are the operands, and whose fetches the outputs */
+    Operands operands;     /* of a branch or a loop: those before its subgraphs' results */
     int output_count;
     int *outputs;
     bool *wanted;        /* by output: whether anything reads it */
@@ -51,6 +51,7 @@ typedef struct Procedure {
     LIST(HeldConstant) constants;
     int held_count, segment_count;
     int most_operands; /* and outputs, of a segment or an operator */
+    bool needs_dense;  /* it has loops or host operators, which take no strided value */
 } Procedure;
 
 typedef enum CutRule {

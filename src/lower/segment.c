@@ -49,6 +49,32 @@ static bool find_origin(SegmentMaker *maker, int value, StepList *steps, StepLis
     return LIST_PUSH(maker->scratch, *feeds, value);
 }
 
+static bool is_repeated_literal(const SegmentMaker *maker, int step) {
+    bool is_splat;
+    return step != NO_STEP && maker->levels->steps[step].duty == DUTY_REPEATED &&
+           step_literal(&whole_wiring(maker)->steps.items[step], &is_splat);
+}
+
+/* Puts each constant just before its first reader here, so that like segments have one order. */
+static bool order_literals(SegmentMaker *maker, StepList *steps) {
+    StepList ordered = {0};
+    for (int i = 0; i < steps->count; i++) {
+        const NodeStep *step = &whole_wiring(maker)->steps.items[steps->items[i]];
+        if (is_repeated_literal(maker, steps->items[i])) continue;
+        for (int k = 0; k < step->operand_count; k++) {
+            if (step->operands[k] == NO_VALUE) continue;
+            int literal = maker->levels->makers[maker->levels->sources[step->operands[k]]];
+            if (!is_repeated_literal(maker, literal) || maker->step_stamps[literal] != maker->number)
+                continue;
+            maker->step_stamps[literal] = 0;
+            if (!LIST_PUSH(maker->scratch, ordered, literal)) return false;
+        }
+        if (!LIST_PUSH(maker->scratch, ordered, steps->items[i])) return false;
+    }
+    *steps = ordered;
+    return true;
+}
+
 static bool find_origins(SegmentMaker *maker, StepList *steps, StepList *feeds, StepList *cells) {
     for (int i = 0; i < steps->count; i++) maker->step_stamps[steps->items[i]] = maker->number;
     for (int i = 0; i < steps->count; i++) {
@@ -60,7 +86,7 @@ static bool find_origins(SegmentMaker *maker, StepList *steps, StepList *feeds, 
     }
     sort_numbers(*steps);
     sort_numbers(*cells);
-    return true;
+    return order_literals(maker, steps);
 }
 
 static NamedPort named_port(const SegmentMaker *maker, int value) {

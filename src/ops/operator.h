@@ -57,6 +57,7 @@ enum {
     OP_BRANCHES = 1 << 19,         /* these three have no `lower`; see control.h */
     OP_LOOPS = 1 << 20,
     OP_PARAMETER = 1 << 21,
+    OP_EXTENDS = 1 << 22, /* an output may be an input and then more, as a decoder's cache is */
     OP_FOLLOWS_HOST =
         1 << 24, /* with a host operator's result it runs on the host, whatever its other operands */
     OP_FILLS_TABLE = 1 << 25, /* it runs when the model is loaded */

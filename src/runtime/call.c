@@ -1,6 +1,7 @@
 #include "runtime/call.h"
 
 #include "base/memory.h"
+#include "lower/division.h"
 #include "runtime/status.h"
 #include "runtime/steady.h"
 
@@ -14,8 +15,13 @@ fusel_call *call_new(fusel_model *model, CallNames names, Error *error) {
                          model,
                          .cache.lock = PTHREAD_MUTEX_INITIALIZER,
                          .idle_lock = PTHREAD_MUTEX_INITIALIZER};
-    call->selection = select_call(&call->cx, model->source, names.feeds, names.fetches, names.targets);
-    bool ok = call->selection && cut_call(&call->cx, call->selection, CUT_TO_RUN, &call->procedure);
+    Selection *selection = select_call(&call->cx, model->source, names.feeds, names.fetches, names.targets);
+    call->selection = selection;
+    /* On a device, each further segment would be a return to the host. */
+    bool divides =
+        model->options.engine->device == FUSEL_HOST && pass_enabled(model->options.disabled, PASS_DIVIDE);
+    bool ok = selection && cut_call(&call->cx, selection, CUT_TO_RUN, &call->procedure) &&
+              (!divides || divide_call(&call->cx, selection, call->procedure));
     call->cx.error = NULL;
     if (ok) return call;
     fusel_call_free(call);

@@ -9,7 +9,7 @@
 #include "runtime/procedure/course.h"
 #include "runtime/queued_run.h"
 
-enum { MAX_KEY_WORDS_PER_SLOT = 1 + 2 * MAX_RANK, PATIENCE_NS = 50000000, SECOND_NS = 1000000000 };
+enum { MAX_KEY_WORDS_PER_SLOT = 2 + 2 * MAX_RANK, PATIENCE_NS = 50000000, SECOND_NS = 1000000000 };
 
 /* Bind runs on the host, so it can read a device's memory only by waiting for a copy. */
 static bool fetch_slot(void *source, int slot) {
@@ -40,6 +40,7 @@ Frame *frame_new(const fusel_model *model, const Selection *selection) {
                                    .source = frame};
     frame->device.fetched = NEW_ARRAY(cx, Reserve, first.count);
     frame->mended = NEW_ARRAY(cx, MendedBooleans, first.outputs);
+    frame->room_uses = NEW_ARRAY(cx, RoomUse, first.variables);
     frame->key.words = NEW_ARRAY(cx, int64_t, 1 + (size_t)first.count * MAX_KEY_WORDS_PER_SLOT);
     frame->extents = NEW_ARRAY(cx, ByteRange, first.count);
     if (context_ok(cx)) return frame;
@@ -156,6 +157,7 @@ static bool load_output(Frame *frame, int slot, const fusel_tensor *output) {
 bool frame_load(Frame *frame, const fusel_tensor *inputs, const fusel_tensor *outputs, DataNeed need) {
     Arguments *arguments = &frame->arguments;
     SlotNumbers first = arguments->first;
+    arguments->room_uses = NULL;
     for (int slot = 0; slot < first.replacements; slot++) {
         Region *region = &arguments->regions[slot];
         bool loaded = slot < first.variables
@@ -189,7 +191,7 @@ static void make_key(Frame *frame) {
     const Arguments *arguments = &frame->arguments;
     SlotNumbers first = arguments->first;
     int64_t *word = frame->key.words;
-    *word++ = arguments->selection->segment;
+    *word++ = (intptr_t)(arguments->selection->like ? arguments->selection->like : arguments->selection);
     for (int slot = 0; slot < first.outputs; slot++)
         word = put_region(word, &arguments->regions[slot],
                           slot >= first.variables && slot_variable(arguments, slot)->bound);
@@ -200,6 +202,8 @@ static void make_key(Frame *frame) {
         else
             *word++ = 0;
     }
+    for (int slot = 0; arguments->room_uses && slot < first.variables; slot++)
+        *word++ = arguments->room_uses[slot].length * MAX_RANK + arguments->room_uses[slot].axis;
     frame->key.length = (size_t)(word - frame->key.words);
 }
 

@@ -44,6 +44,7 @@ typedef struct Frame {
     Reserve workspace, scratch, snapshots, launch_times;
     unsigned runs;
     MendedBooleans *mended; /* by slot */
+    RoomUse *room_uses;     /* by feed */
     struct {
         fusel_device kind; /* the engine's; the rest is for one with queues */
         DeviceQueue queue;
@@ -82,6 +83,12 @@ static inline Location frame_location(const Frame *frame) {
 static inline Location frame_lent_location(const Frame *frame) {
     return frame->device.holds_tensors ? frame_location(frame) : (Location){0};
 }
+
+/* After frame_load: takes the room that the host offers after its feeds. */
+bool frame_take_rooms(Frame *frame, const fusel_tensor *inputs, const fusel_growth *growth);
+/* After the run: tells which outputs continue a feed, and describes those that grew in place. */
+void frame_report_growth(const Frame *frame, const fusel_tensor *inputs, fusel_tensor *outputs,
+                         fusel_growth *growth);
 
 /* Finds the inputs that the plan would overwrite through another slot, and adds up their bytes. Refuses
  * written slots that overlap. */

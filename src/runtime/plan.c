@@ -43,6 +43,7 @@ Subject slot_subject(const Arguments *arguments, int slot) {
 
 typedef struct Planner {
     const Arguments *arguments;
+    Plan *plan;
     Graph *graph;
     Error *error;
     /* By slot: */
@@ -67,8 +68,19 @@ static Node *span_input(const Planner *planner, int slot) {
     return graph_input(planner->graph, slot, region->dtype, &(Shape){1, {region->span}});
 }
 
+static Node *read_room(Planner *planner, int slot, RoomUse use) {
+    const Region *region = &planner->arguments->regions[slot];
+    Room *room = NEW(planner->graph->cx, Room);
+    if (!room) return NULL;
+    *room = (Room){span_input(planner, slot), region->shape, region_view(region), .axis = use.axis};
+    return room->memory ? graph_add_room(planner->graph, room, use.length) : NULL;
+}
+
 static Node *read_slot(Planner *planner, int slot) {
     const Region *region = &planner->arguments->regions[slot];
+    const RoomUse *uses = planner->arguments->room_uses;
+    if (uses && slot < planner->arguments->first.variables && uses[slot].length)
+        return read_room(planner, slot, uses[slot]);
     if (region->dense) return graph_input(planner->graph, slot, region->dtype, &region->shape);
     View view = region_view(region);
     planner->memory[slot] = span_input(planner, slot);
@@ -133,6 +145,35 @@ static int home_of_update(const Arguments *arguments, int slot, const Node *valu
     return slot - arguments->first.variables + arguments->first.replacements;
 }
 
+/* Notes the growth if it is the first of its feed. Returns whether the output needs no memory of its own. */
+static bool grows_in_place(Planner *planner, int slot) {
+    Plan *plan = planner->plan;
+    Growth growth;
+    if (!graph_find_growth(planner->graph, planner->before, planner->arguments->first.variables,
+                           planner->after[slot], &growth))
+        return false;
+    for (int i = 0; i < plan->growths.count; i++)
+        if (plan->growths.items[i].input == growth.input) return false;
+    growth.output = slot;
+    return LIST_PUSH(&plan->cx, plan->growths, growth) && growth.in_place;
+}
+
+/* A host is not told of a growth that would change bits if it were in place. */
+static bool finish_growths(Planner *planner) {
+    Graph *graph = planner->graph;
+    Plan *plan = planner->plan;
+    for (const Room *room = graph->rooms; room; room = room->next)
+        if (room->written &&
+            !LIST_PUSH(graph->cx, graph->outputs, (GraphOutput){room->written, room->memory->slot, true}))
+            return false;
+    bool is_safe = true;
+    if (plan->growths.count &&
+        !graph_make_growth_unseen(graph, plan->growths.items, plan->growths.count, &is_safe))
+        return false;
+    if (!is_safe && !graph->rooms) plan->growths.count = 0;
+    return context_ok(graph->cx);
+}
+
 static bool write_results(Planner *planner) {
     const Arguments *arguments = planner->arguments;
     for (int slot = 0; slot < arguments->first.outputs; slot++) {
@@ -142,12 +183,14 @@ static bool write_results(Planner *planner) {
             return false;
     }
     for (int slot = arguments->first.outputs; slot < arguments->first.replacements; slot++)
-        if (!write_slot(planner, arguments->homes[slot], planner->after[slot])) return false;
-    return true;
+        if (!grows_in_place(planner, slot) &&
+            !write_slot(planner, arguments->homes[slot], planner->after[slot]))
+            return false;
+    return finish_growths(planner);
 }
 
 static bool writes_input(const Buffer *buffer, int input_count) {
-    return buffer->kind == BUFFER_SLOT && buffer->slot < input_count;
+    return buffer->kind == BUFFER_SLOT && buffer->slot < input_count && !buffer->only_grows;
 }
 
 static int find_first_update(const Schedule *schedule, int input_count) {
@@ -170,6 +213,7 @@ static bool build_graph(Plan *plan, const Arguments *arguments) {
     SlotNumbers first = arguments->first;
     plan->graph = graph_new(cx, arguments->model->options.disabled);
     Planner planner = {arguments,
+                       plan,
                        plan->graph,
                        cx->error,
                        NEW_ARRAY(cx, Node *, first.count),
@@ -190,7 +234,9 @@ static bool build_graph(Plan *plan, const Arguments *arguments) {
 
 bool plan_make(Plan *plan, const Arguments *arguments, Error *error) {
     const Engine *engine = arguments->model->options.engine;
-    *plan = (Plan){.cx = {.error = error}, .executable.is_urgent = arguments->is_urgent};
+    *plan = (Plan){.cx = {.error = error},
+                   .selection = arguments->selection,
+                   .executable.is_urgent = arguments->is_urgent};
     if (!build_graph(plan, arguments)) return false;
     plan->schedule = plan->executable.schedule = schedule_graph(plan->graph, engine->target());
     if (!plan->schedule || !find_accessed(plan, arguments->first.count) ||

@@ -6,6 +6,7 @@
 #define FUSEL_RUNTIME_PLAN_H
 
 #include "bind/bind.h"
+#include "graph/growth.h"
 #include "lower/lower.h"
 #include "runtime/model.h"
 
@@ -13,6 +14,12 @@
 typedef struct SlotNumbers {
     int variables, outputs, replacements, count;
 } SlotNumbers;
+
+/* How much is in use of a feed whose region has room to grow. */
+typedef struct RoomUse {
+    int axis;
+    int64_t length; /* 0 for any other feed */
+} RoomUse;
 
 /* What a plan is made for. The arrays are by slot. */
 typedef struct Arguments {
@@ -23,8 +30,9 @@ typedef struct Arguments {
     void **slots;    /* the regions' starts; while planning, NULL for a device's memory until it is fetched */
     int *homes;      /* the slot that an output is written to: its own, or that of an identical input */
     BindFetch *fetch;
-    void *source;   /* for `fetch` */
-    bool is_urgent; /* see Executable */
+    void *source;             /* for `fetch` */
+    bool is_urgent;           /* see Executable */
+    const RoomUse *room_uses; /* by feed, or NULL if none has room */
 } Arguments;
 
 SlotNumbers slot_numbers(const Selection *selection);
@@ -34,12 +42,15 @@ Variable *slot_variable(const Arguments *arguments, int slot);
 
 typedef struct Plan {
     Context cx;
-    Graph *graph; /* with its bind program */
+    const Selection *selection; /* whose nodes its origins are */
+    Graph *graph;               /* with its bind program */
     const Schedule *schedule;
     Executable executable;
     const Node **results; /* by slot: what the run leaves there, or NULL if it only reads it */
     bool *accessed;       /* by slot: whether a kernel does */
     int first_update;     /* the first launch that writes a variable or an input, or INT_MAX */
+    LIST(Growth)
+    growths; /* at most one for each feed. An output that grows in place is not among the results */
 } Plan;
 
 /* The plan holds memory even if this fails. */

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "lower/division.h"
 #include "runtime/call.h"
 #include "runtime/procedure/course.h"
 #include "runtime/profile.h"
@@ -25,8 +26,8 @@ typedef struct Running {
 /* Whether the run has to get this slot's memory. */
 static bool is_fresh(const Running *running, int slot) {
     SlotNumbers first = running->frame->arguments.first;
-    if (slot >= first.replacements) return running->plan->results[slot] != NULL;
-    return !running->outputs[slot - first.outputs].dtype;
+    return running->plan->results[slot] &&
+           (slot >= first.replacements || !running->outputs[slot - first.outputs].dtype);
 }
 
 /* Describes the fresh slots and checks the others. Adds the bytes that the fresh ones need. */
@@ -157,13 +158,50 @@ static bool run_plan(const Running *running, bool *changed) {
     return true;
 }
 
+/* A plan that like segments share names the nodes of the one that it was made for. */
+static bool blame_own_node(Frame *frame, const Selection *maker) {
+    const Selection *own = frame->arguments.selection;
+    for (int i = 0; maker != own && i < own->nodes.count; i++)
+        if (error_move(&frame->error, &maker->nodes.items[i]->origin, &own->nodes.items[i]->origin)) break;
+    return false;
+}
+
+static bool run_whole(Frame *frame, PlanCache *cache, const fusel_tensor *inputs, fusel_tensor *outputs,
+                      const fusel_host *host, bool *changed) {
+    if (!frame_load(frame, inputs, outputs, DATA_REQUIRED) ||
+        (host->growth && !frame_take_rooms(frame, inputs, host->growth)) || !frame_find_plan(frame, cache))
+        return false;
+    const Plan *plan = &frame->current->plan;
+    bool wrote = false, done = run_plan(&(Running){frame, plan, outputs, host}, &wrote);
+    *changed |= wrote;
+    if (done && host->growth) frame_report_growth(frame, inputs, outputs, host->growth);
+    return done || blame_own_node(frame, plan->selection);
+}
+
+static bool run_procedure(Frame *frame, const Procedure *procedure, PlanCache *cache,
+                          const fusel_tensor *inputs, fusel_tensor *outputs, const fusel_host *host,
+                          bool *changed) {
+    Course *course = course_begin(frame, procedure, cache, host);
+    bool done = course && course_run(course, inputs, outputs);
+    *changed |= course && course->changed;
+    return done;
+}
+
 bool frame_run(Frame *frame, PlanCache *cache, const fusel_tensor *inputs, fusel_tensor *outputs,
                const fusel_host *host, bool *changed) {
     if (++frame->runs % RUNS_BETWEEN_TRIMS == 0) frame_trim(frame);
-    if (!frame_load(frame, inputs, outputs, DATA_REQUIRED) || !frame_find_plan(frame, cache)) return false;
-    bool wrote = false, done = run_plan(&(Running){frame, &frame->current->plan, outputs, host}, &wrote);
-    *changed |= wrote;
-    return done;
+    const Division *division = frame->arguments.selection->division;
+    if (division && division_applies(division, inputs))
+        return run_procedure(frame, division->procedure, cache, inputs, outputs, host, changed);
+    return run_whole(frame, cache, inputs, outputs, host, changed);
+}
+
+/* Clears what the run is to set. Returns whether anything can grow. */
+static bool start_growth(const fusel_call *call, const fusel_tensor *outputs, fusel_growth *growth) {
+    for (int i = 0; i < call->selection->feeds.count; i++) growth[i].continued = false;
+    for (int i = 0; i < call->selection->fetches.count; i++)
+        if (outputs[i].dtype) return false;
+    return call->model->options.engine->device == FUSEL_HOST;
 }
 
 static fusel_status run_call(fusel_call *call, const fusel_tensor *inputs, fusel_tensor *outputs,
@@ -171,14 +209,10 @@ static fusel_status run_call(fusel_call *call, const fusel_tensor *inputs, fusel
     Frame *frame = call_enter(call);
     if (!frame) return OUT_OF_MEMORY();
     if (host->has_stream) frame->device.queue.stream = host->stream;
-    bool done, changed = false;
-    if (call->procedure) {
-        Course *course = course_begin(frame, call->procedure, &call->cache, host);
-        done = course && course_run(course, inputs, outputs);
-        changed = course && course->changed;
-    } else {
-        done = frame_run(frame, &call->cache, inputs, outputs, host, &changed);
-    }
+    bool changed = false;
+    bool done = call->procedure
+                    ? run_procedure(frame, call->procedure, &call->cache, inputs, outputs, host, &changed)
+                    : frame_run(frame, &call->cache, inputs, outputs, host, &changed);
     if (!done && changed) admit_changes(&frame->error);
     return call_leave(call, frame, done);
 }
@@ -194,6 +228,7 @@ fusel_status fusel_run(fusel_call *call, const fusel_tensor *inputs, fusel_tenso
     if (host) memcpy(&lent, host, MIN(host->size, sizeof *host));
     if (lent.profile && call->model->options.engine->device != FUSEL_HOST)
         return status_fail(FUSEL_UNSUPPORTED, "only an engine that runs on the CPU can be profiled");
+    if (lent.growth && !start_growth(call, outputs, lent.growth)) lent.growth = NULL;
     OWN_THREAD_STATE(lent.interrupt);
     fusel_status status = steady_enter(&call);
     if (status) return status;

@@ -171,7 +171,7 @@ static const Operator rows[] = {
     ROW("broadcast", 1, ANY_NUMBER, builder_broadcast, check_same_dtype, .flags = OP_OPTIONAL_LIST),
     ROW("transpose", 1, 1, builder_transpose, check_same_rank, ),
     ROW("reverse", 1, 1, builder_reverse, check_same, ),
-    ROW("concat", 1, ANY_NUMBER, builder_concat, check_same_rank, ),
+    ROW("concat", 1, ANY_NUMBER, builder_concat, check_same_rank, .flags = OP_EXTENDS),
     ROW("slice", 1, 3, builder_slice, check_same_dtype, ),
     ROW("update_slice", 2, 4, builder_update_slice, check_same, ),
 

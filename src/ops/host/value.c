@@ -94,6 +94,7 @@ static void describe(Value *value, DType dtype, int rank, const int64_t *dims, c
     for (int axis = 0; axis < rank; axis++) value->tensor.shape.dims[axis] = dims[axis];
     value->tensor.data = data;
     value->block = block;
+    value->lineage = (Lineage){0};
 }
 
 static bool count_bytes(Pool *pool, DType dtype, const Shape *shape, int64_t *bytes) {
@@ -119,12 +120,14 @@ bool value_copy(Pool *pool, Value *value, const Tensor *tensor) {
 void value_share(Value *value, const Value *other) {
     const Tensor *tensor = &other->tensor;
     describe(value, tensor->dtype, tensor->shape.rank, tensor->shape.dims, tensor->data, other->block);
+    value->lineage = other->lineage;
     if (other->block) other->block->holders++;
 }
 
 void value_move(Value *value, Value *other) {
     const Tensor *tensor = &other->tensor;
     describe(value, tensor->dtype, tensor->shape.rank, tensor->shape.dims, tensor->data, other->block);
+    value->lineage = other->lineage;
     describe(other, FUSEL_NO_DTYPE, 0, NULL, NULL, NULL);
 }
 

@@ -8,10 +8,18 @@
 
 typedef struct Block Block;
 
+/* Of a value that is one of the call's feeds, or continues one. Only segments are given a strided one. */
+typedef struct Lineage {
+    int feed;        /* its number plus one; 0 for any other value */
+    int8_t axis;     /* along which it is longer, or -1 for the feed itself */
+    bool is_strided; /* it lies in the feed's memory, at the feed's strides */
+} Lineage;
+
 /* Zeroed, it is no value. An optional is what it holds, or else of the dtype FUSEL_NOTHING. */
 typedef struct Value {
     Tensor tensor; /* the data of a FUSEL_SEQUENCE is a Sequence */
     Block *block;  /* NULL if the data outlasts the run */
+    Lineage lineage;
 } Value;
 
 typedef struct Sequence {

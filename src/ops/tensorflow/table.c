@@ -233,8 +233,9 @@ static const Operator rows[] = {
     ROW("BatchToSpaceND", 3, 3, tf_batch_to_space, check_same_rank),
 
     /* Joining, splitting and padding */
-    ROW("Concat", 2, ANY_NUMBER, tf_concat, tf_check_concat, AXIS_FIRST),
-    ROW("ConcatV2", 2, ANY_NUMBER, tf_concat, tf_check_concat, AXIS_LAST, .run = tf_host_concat),
+    ROW("Concat", 2, ANY_NUMBER, tf_concat, tf_check_concat, AXIS_FIRST, .flags = OP_EXTENDS),
+    ROW("ConcatV2", 2, ANY_NUMBER, tf_concat, tf_check_concat, AXIS_LAST, .flags = OP_EXTENDS,
+        .run = tf_host_concat),
     ROW("Pack", 1, ANY_NUMBER, tf_pack, tf_check_pack, .run = tf_host_pack),
     ROW("Unpack", 1, 1, tf_unpack, tf_check_unpack, .outputs_attribute = "num", .run = tf_host_unpack),
     ROW("Split", 2, 2, tf_split, tf_check_split, .outputs_attribute = "num_split"),

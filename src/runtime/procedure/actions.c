@@ -98,6 +98,7 @@ Frame *load_segment(Course *course, const Action *action) {
         tensor->dtype = value->tensor.dtype;
         tensor->rank = value->tensor.shape.rank;
         for (int axis = 0; axis < tensor->rank; axis++) tensor->shape[axis] = value->tensor.shape.dims[axis];
+        describe_strides(course, value, tensor);
     }
     Frame **frame = &course->frames[segment->segment - 1];
     if (!*frame) *frame = frame_new(course->frame->arguments.model, segment);
@@ -116,8 +117,10 @@ static bool run_segment(Course *course, const Action *action) {
     fusel_tensor *outputs = course->tensors + course->procedure->most_operands;
     for (int i = 0; i < action->output_count; i++) outputs[i].dtype = FUSEL_NO_DTYPE;
     course->action = action;
+    if (course->caller.growth) offer_rooms(course, action);
     bool done = frame_run(frame, course->cache, course->tensors, outputs, &course->lender, &course->changed);
     if (course->workspace.block) value_drop(&course->pool, &course->workspace);
+    if (done && course->caller.growth) take_growths(course, action, outputs);
     if (done) return !course->frame->error.status;
     return error_set(&course->frame->error, frame->error.status, "%s", frame->error.message);
 }

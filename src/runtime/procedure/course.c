@@ -15,6 +15,8 @@ static Course *course_new(Frame *frame, const Procedure *procedure) {
                      .inputs = NEW_ARRAY(cx, const Tensor *, room),
                      .operands = NEW_ARRAY(cx, Value *, room),
                      .outputs = NEW_ARRAY(cx, Value *, room),
+                     .growths = NEW_ARRAY(cx, fusel_growth, room),
+                     .unused_rooms = NEW_ARRAY(cx, bool, frame->arguments.first.variables),
                      .cx = {.error = &frame->error},
                      .delivered = NEW_ARRAY(cx, void *, results->count),
                      .copies = NEW_ARRAY(cx, Value, results->count)};
@@ -32,6 +34,8 @@ Course *course_begin(Frame *frame, const Procedure *procedure, PlanCache *cache,
     course->lender.user = course;
     course->lender.allocate = lend_to_segment;
     course->lender.has_stream = false; /* the host must wait for each segment's results */
+    if (procedure->needs_dense) course->caller.growth = NULL;
+    course->lender.growth = course->caller.growth ? course->growths : NULL;
     course->changed = false;
     course->results = NULL;
     for (int i = 0; i < procedure->constants.count; i++) {

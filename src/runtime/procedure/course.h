@@ -23,14 +23,17 @@ typedef struct Course {
     const Tensor **inputs;
     Value **operands, **outputs;
     Value workspace;
+    fusel_growth *growths;
 
     /* For the run at hand. */
     Context cx;
     fusel_host caller, lender; /* what the caller lends the run, and what the run lends its segments */
-    fusel_tensor *results;     /* the caller's outputs */
-    void **delivered;          /* by output: the memory that it has been given so far, or NULL */
-    Value *copies;             /* by output: of a result that another output could overwrite */
-    bool changed;              /* a variable has been written */
+    const fusel_tensor *feeds;
+    bool *unused_rooms;    /* by feed */
+    fusel_tensor *results; /* the caller's outputs */
+    void **delivered;      /* by output: the memory that it has been given so far, or NULL */
+    Value *copies;         /* by output: of a result that another output could overwrite */
+    bool changed;          /* a variable has been written */
 } Course;
 
 /* course.c */
@@ -70,6 +73,19 @@ static inline void take_operand(const Course *course, const Operands *operands, 
 /* loops.c */
 
 bool run_loop(Course *course, const Action *action);
+
+/* growth.c */
+
+/* As hold_region, but a feed that has room stays where it is. */
+bool hold_growing_feed(Course *course, int feed, const Region *region, Value *value);
+void describe_strides(const Course *course, const Value *value, fusel_tensor *tensor);
+/* Before and after a segment's run, for a caller that asks about growth. */
+void offer_rooms(Course *course, const Action *action);
+void take_growths(Course *course, const Action *action, const fusel_tensor *outputs);
+/* Tells the caller if this output is the first to continue a feed. */
+void report_growth(Course *course, int output, const Value *value);
+/* After that: whether it is handed out where it lies. */
+bool stays_in_place(const Course *course, int output, const Value *value);
 
 /* edge.c */
 

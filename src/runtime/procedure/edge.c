@@ -68,11 +68,13 @@ static bool take_strings(Course *course, const fusel_tensor *tensor, DataNeed ne
 
 /* `value` is NULL if nothing reads it. */
 static bool take_tensor(Course *course, const fusel_tensor *tensor, DataNeed need, int slot, Value *value) {
+    const Selection *selection = course->frame->arguments.selection;
     Region region;
     return read_tensor(course, tensor, need, slot, &region) &&
-           check_feed(&course->frame->arguments.selection->feeds.items[slot], region.dtype, &region.shape,
-                      &course->frame->error) &&
-           (!value || hold_region(course, &region, value));
+           (selection->segment ||
+            check_feed(&selection->feeds.items[slot], region.dtype, &region.shape, &course->frame->error)) &&
+           (!value || (tensor == &course->feeds[slot] ? hold_growing_feed(course, slot, &region, value)
+                                                      : hold_region(course, &region, value)));
 }
 
 static bool take_sequence(Course *course, const fusel_tensor *tensor, DataNeed need, int slot, Value *value) {
@@ -109,6 +111,7 @@ static bool take_feed(Course *course, const fusel_tensor *tensor, DataNeed need,
 
 bool take_feeds(Course *course, const fusel_tensor *inputs, DataNeed need) {
     course->frame->device.holds_tensors = false;
+    course->feeds = inputs;
     for (int slot = 0; slot < course->frame->arguments.first.variables; slot++) {
         int held = course->procedure->main.parameters[slot];
         if (!take_feed(course, &inputs[slot], need, slot, held == NOT_HELD ? NULL : &course->values[held]))
@@ -238,7 +241,8 @@ static bool make_room_for_sequence(Course *course, int output, const Sequence *s
 static bool make_room(Course *course, int output, Value *value, bool any_provided) {
     Error *error = &course->frame->error;
     Tensor tensor = value->tensor;
-    if (course->delivered[output]) return true;
+    report_growth(course, output, value);
+    if (course->delivered[output] || stays_in_place(course, output, value)) return true;
     if (course->results[output].dtype && !value_is_tensor(value))
         return subject_fail(output_subject(course, output), error, FUSEL_INVALID,
                             "is memory for a tensor, and cannot take %s", value_kind_name(value));
@@ -253,14 +257,27 @@ static bool make_room(Course *course, int output, Value *value, bool any_provide
                              output_subject(course, output), error);
 }
 
+static fusel_tensor strided_tensor(const Course *course, const Value *value) {
+    fusel_tensor tensor = {(void *)value->tensor.data, value->tensor.dtype, .rank = value->tensor.shape.rank};
+    memcpy(tensor.shape, value->tensor.shape.dims, sizeof tensor.shape);
+    describe_strides(course, value, &tensor);
+    return tensor;
+}
+
 static bool write_output(Course *course, int output, const Value *value) {
     const Tensor *tensor = course->copies[output].block ? &course->copies[output].tensor : &value->tensor;
     const Region *region = output_region(course, output);
     Region from;
-    if (!value_is_tensor(value) || tensor->dtype == FUSEL_STRING ||
+    if (!value_is_tensor(value) || tensor->dtype == FUSEL_STRING || stays_in_place(course, output, value) ||
         (tensor->data == region->start && region->dense))
         return true;
     region_dense(&from, (void *)tensor->data, tensor->dtype, &tensor->shape);
+    if (value->lineage.is_strided) {
+        fusel_tensor strided = strided_tensor(course, value);
+        if (!region_from_tensor(&from, &strided, DATA_REQUIRED, output_subject(course, output),
+                                &course->frame->error))
+            return false;
+    }
     return storage_transfer(region, &from, &course->frame->error);
 }
 
@@ -273,6 +290,8 @@ static void describe_output(Course *course, int output, const Value *value) {
         *result = (fusel_tensor){.dtype = FUSEL_NOTHING};
     else if (value->tensor.dtype == FUSEL_STRING)
         *result = strings_type(&value->tensor, course->delivered[output]);
+    else if (stays_in_place(course, output, value))
+        *result = strided_tensor(course, value);
     else if (!result->dtype)
         region_to_tensor(output_region(course, output), result);
 }

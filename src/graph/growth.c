@@ -1,0 +1,72 @@
+#include "graph/growth.h"
+
+static Node *room_part(Graph *graph, const Room *room, Node *memory, int64_t length) {
+    Shape shape = room->shape;
+    shape.dims[room->axis] = length;
+    return graph_view(graph, memory, &shape, &room->view);
+}
+
+Node *graph_add_room(Graph *graph, Room *room, int64_t length) {
+    room->next = graph->rooms;
+    graph->rooms = room;
+    return room->tensor = room_part(graph, room, room->memory, length);
+}
+
+Node *graph_concat_in_room(Graph *graph, const Node *draft) {
+    int axis = draft->along.axis;
+    Room *room = graph->rooms;
+    while (room && room->tensor != draft->inputs[0]) room = room->next;
+    if (!room || room->axis != axis || draft->shape.dims[axis] > room->shape.dims[axis]) return NULL;
+    Node *written = room->memory;
+    View place = room->view;
+    for (int i = 0; i < draft->input_count; i++) {
+        if (i > 0) written = graph_update_view(graph, written, &place, draft->inputs[i]);
+        place.offset += draft->inputs[i]->shape.dims[axis] * place.strides[axis];
+    }
+    if (!written || (room->written && room->written != written)) return NULL;
+    room->written = written;
+    return room->longer = room_part(graph, room, written, draft->shape.dims[axis]);
+}
+
+bool graph_find_growth(const Graph *graph, Node *const *inputs, int input_count, Node *node, Growth *growth) {
+    for (const Room *room = graph->rooms; room; room = room->next) {
+        if (room->longer != node) continue;
+        *growth = (Growth){room->memory->slot, .axis = room->axis, .in_place = true, .node = node};
+        return true;
+    }
+    if (node->prim != PRIM_CONCAT) return false;
+    const Node *first = node->inputs[0], *memory = first->prim == PRIM_VIEW ? first->inputs[0] : first;
+    if (memory->prim != PRIM_INPUT || memory->slot >= input_count || inputs[memory->slot] != first)
+        return false;
+    *growth = (Growth){memory->slot, .axis = node->along.axis, .node = node};
+    return true;
+}
+
+static bool grows(const Node *input, const Growth *growths, int count) {
+    for (int i = 0; i < count; i++)
+        if (growths[i].input == input->slot) return true;
+    return false;
+}
+
+static bool rounds_in_some_order(const Node *node) {
+    return node->prim == PRIM_REDUCE && dtype_is(node->dtype, KIND_FLOAT) &&
+           (node->reduce.combine == PRIM_ADD || node->reduce.combine == PRIM_MUL);
+}
+
+/* A product adds its terms in one order wherever they lie. A sum does too, provided that it reads them from
+ * memory either way, and has no two axes that merge only where there are no gaps. */
+bool graph_make_growth_unseen(Graph *graph, const Growth *growths, int count, bool *is_safe) {
+    bool *reached = NEW_ARRAY(graph->cx, bool, graph->nodes.count), is_summed = false;
+    *is_safe = true;
+    for (int id = 0; reached && id < graph->nodes.count; id++) {
+        const Node *node = graph->nodes.items[id];
+        reached[id] = node->prim == PRIM_INPUT && grows(node, growths, count);
+        for (int i = 0; node->prim != PRIM_MATMUL && i < node->input_count; i++)
+            reached[id] |= reached[node->inputs[i]->id];
+        if (!reached[id] || !rounds_in_some_order(node)) continue;
+        is_summed = true;
+        *is_safe &= __builtin_popcount(node->reduce.axes) == 1;
+    }
+    for (int i = 0; is_summed && i < count; i++) growths[i].node->is_unfused = !growths[i].in_place;
+    return reached != NULL;
+}

@@ -1,0 +1,305 @@
+#include "lower/division.h"
+
+#include <limits.h>
+
+#include "base/numbers.h"
+#include "lower/levels.h"
+
+enum {
+    LEAST_WEIGHT = 65,      /* elements of a constant, for bulk work on it to be a layer */
+    LEAST_TABLE = 16 << 10, /* and for any other work */
+    FEWEST_LAYERS = 2,
+    NO_BRANCH = -1,
+};
+
+/* Cut for growth, the odd levels take turns. */
+enum { LEVEL_CYCLE = 4, TRUNK_LEVEL = 1, GROWTH_LEVEL = 3 };
+
+typedef struct StepRole {
+    bool holds_weight; /* it is a weight, or is made from one without the run's data */
+    bool is_layer;     /* it applies a weight to the run's data */
+    bool is_kept;      /* an output of the call, or of a branch of a condition, comes from it */
+    bool follows_growth;
+    bool stays;      /* on its level; any other step moves down to its first reader */
+    int branch;      /* an earlier step of the same branch, or itself for the first; or NO_BRANCH */
+    int feed;        /* the first of open shape that it reads, or NO_VALUE */
+    bool is_reduced; /* its branch has done bulk work by then, and may have shed its length */
+    bool is_joint;   /* it comes where branches meet, or after */
+} StepRole;
+
+typedef struct Divider {
+    Context *scratch;
+    const Selection *selection;
+    const NodeStep *steps;
+    int step_count;
+    Levels levels;
+    StepRole *roles;
+    Division division;
+} Divider;
+
+static bool is_open(const Selection *selection, int feed) {
+    return shape_count(&wire_type(&selection->wiring->wires.items[feed])->shape) < 0;
+}
+
+static int operand_source(const Divider *divider, const NodeStep *step, int input) {
+    return step->operands[input] == NO_VALUE ? NO_VALUE : divider->levels.sources[step->operands[input]];
+}
+
+static int64_t literal_count(const NodeStep *step) {
+    bool is_splat;
+    const Tensor *literal = step_literal(step, &is_splat);
+    return literal && !is_splat ? shape_count(&literal->shape) : 0;
+}
+
+static void find_role(Divider *divider, int number) {
+    const NodeStep *step = &divider->steps[number];
+    StepRole *role = &divider->roles[number];
+    Duty duty = divider->levels.steps[number].duty;
+    bool reads_weight = false, reads_table = false;
+    *role = (StepRole){.branch = NO_BRANCH, .feed = NO_VALUE};
+    for (int i = 0; i < step->operand_count; i++) {
+        int value = operand_source(divider, step, i);
+        int maker = value == NO_VALUE ? NO_STEP : divider->levels.makers[value];
+        if (maker != NO_STEP) {
+            reads_weight |= divider->roles[maker].holds_weight;
+            reads_table |= literal_count(&divider->steps[maker]) >= LEAST_TABLE;
+            divider->roles[maker].is_kept |= step->node->subgraphs != NULL;
+        } else if (value != NO_VALUE && role->feed == NO_VALUE && is_open(divider->selection, value)) {
+            role->feed = value;
+        }
+    }
+    role->holds_weight = literal_count(step) >= LEAST_WEIGHT || node_has_flag(step->node, OP_VARIABLE) ||
+                         (duty == DUTY_REPEATED && reads_weight && !node_has_flag(step->node, OP_MEASURES));
+    role->is_layer =
+        duty == DUTY_SEGMENT && (node_has_flag(step->node, OP_BULK) ? reads_weight : reads_table);
+}
+
+static bool starts_growth(const Divider *divider, int step) {
+    const StepRole *role = &divider->roles[step];
+    return node_has_flag(divider->steps[step].node, OP_EXTENDS) && role->feed != NO_VALUE && role->is_kept &&
+           divider->levels.steps[step].duty == DUTY_SEGMENT;
+}
+
+/* Growth */
+
+static bool has_growth(const Divider *divider) {
+    int starts = 0, layers = 0;
+    for (int i = 0; i < divider->step_count; i++) {
+        starts += starts_growth(divider, i);
+        layers += divider->roles[i].is_layer;
+    }
+    return starts && layers >= FEWEST_LAYERS;
+}
+
+static int next_in_cycle(int level, int kind) {
+    return level + (kind + LEVEL_CYCLE - level % LEVEL_CYCLE) % LEVEL_CYCLE;
+}
+
+static void level_for_growth(Divider *divider, int number) {
+    Placing *placings = divider->levels.steps, *placing = &placings[number];
+    StepRole *role = &divider->roles[number];
+    int level = 0;
+    for (int i = 0; i < placing->before.count; i++) {
+        int earlier = placing->before.items[i];
+        if (placings[earlier].level > level) role->follows_growth = false;
+        level = MAX(level, placings[earlier].level);
+        role->follows_growth |= placings[earlier].level == level && divider->roles[earlier].follows_growth;
+    }
+    role->follows_growth = starts_growth(divider, number) ||
+                           (role->follows_growth && !role->is_layer && placing->duty != DUTY_HOST);
+    role->stays = role->follows_growth || role->is_layer || placing->duty == DUTY_HOST;
+    if (placing->duty == DUTY_HOST)
+        level = (int)round_up(MAX(level, 1), 2);
+    else if (placing->duty != DUTY_NONE)
+        level = next_in_cycle(level, role->follows_growth ? GROWTH_LEVEL : TRUNK_LEVEL);
+    placing->level = level;
+}
+
+/* Branches */
+
+static int branch_of(StepRole *roles, int step) {
+    int first = roles[step].branch;
+    while (first != NO_BRANCH && roles[first].branch != first) first = roles[first].branch;
+    return roles[step].branch = first;
+}
+
+/* Branches become one where they meet, unless one of them has been reduced. */
+static void follow_branches(Divider *divider, int number) {
+    const Placing *placing = &divider->levels.steps[number];
+    StepRole *roles = divider->roles, *role = &roles[number];
+    int first = NO_BRANCH;
+    bool has_several = false;
+    for (int i = 0; i < placing->before.count; i++) {
+        int earlier = placing->before.items[i], branch = branch_of(roles, earlier);
+        role->is_joint |= roles[earlier].is_joint;
+        if (branch == NO_BRANCH) continue;
+        role->is_reduced |= roles[earlier].is_reduced;
+        has_several |= first != NO_BRANCH && branch != first;
+        first = first == NO_BRANCH ? branch : MIN(first, branch);
+    }
+    role->is_joint |= has_several && role->is_reduced;
+    if (role->is_joint) return;
+    for (int i = 0; i < placing->before.count; i++) {
+        int branch = branch_of(roles, placing->before.items[i]);
+        if (branch != NO_BRANCH) roles[branch].branch = first;
+    }
+    bool starts = first == NO_BRANCH && role->feed != NO_VALUE && placing->duty == DUTY_SEGMENT;
+    role->branch = starts ? number : first;
+    role->is_reduced |=
+        role->branch != NO_BRANCH && node_has_flag(divider->steps[number].node, OP_BULK) && !role->is_layer;
+}
+
+typedef struct Branch {
+    bool is_reduced, is_joined;
+    int level; /* 0 unless it is set apart */
+} Branch;
+
+static void describe_branches(Divider *divider, Branch *branches) {
+    for (int i = 0; i < divider->step_count; i++) {
+        const StepList *before = &divider->levels.steps[i].before;
+        int own = branch_of(divider->roles, i);
+        if (own != NO_BRANCH) branches[own].is_reduced |= divider->roles[i].is_reduced;
+        for (int k = 0; divider->roles[i].is_joint && k < before->count; k++) {
+            int branch = branch_of(divider->roles, before->items[k]);
+            if (branch != NO_BRANCH) branches[branch].is_joined = true;
+        }
+    }
+}
+
+/* A branch that ends with its length is apart only between host operators, whose values are in memory anyway.
+ */
+static bool level_for_branches(Divider *divider, Context *cx) {
+    Branch *branches = NEW_ARRAY(divider->scratch, Branch, divider->step_count);
+    if (!branches) return false;
+    for (int i = 0; i < divider->step_count; i++)
+        if (divider->steps[i].owner == NO_STEP) follow_branches(divider, i);
+    describe_branches(divider, branches);
+    int level = 1;
+    for (int i = 0; i < divider->step_count; i++) {
+        bool is_apart = branches[i].is_joined ? branches[i].is_reduced : divider->selection->segment != 0;
+        if (divider->roles[i].branch != i || !is_apart) continue;
+        branches[i].level = level += 2;
+        if (!LIST_PUSH(cx, divider->division.branch_feeds, divider->roles[i].feed)) return false;
+    }
+    for (int i = 0; i < divider->step_count; i++) {
+        StepRole *role = &divider->roles[i];
+        int own = role->branch == NO_BRANCH ? 0 : branches[role->branch].level;
+        role->stays = own || role->is_joint;
+        divider->levels.steps[i].level = role->is_joint ? level + 2 : MAX(own, 1);
+    }
+    return true;
+}
+
+/* Both */
+
+/* Cut for growth, work leaves the trunk only to be fused with what follows the growth. */
+static bool move_to_readers(Divider *divider) {
+    int *latest = NEW_ARRAY(divider->scratch, int, divider->step_count);
+    if (!latest) return false;
+    for (int i = 0; i < divider->step_count; i++) latest[i] = INT_MAX;
+    for (int i = divider->step_count - 1; i >= 0; i--) {
+        Placing *placing = &divider->levels.steps[i];
+        bool is_wanted = divider->division.branch_feeds.count || latest[i] % LEVEL_CYCLE == GROWTH_LEVEL;
+        bool moves = placing->duty == DUTY_SEGMENT ? !divider->roles[i].stays && is_wanted
+                                                   : placing->duty != DUTY_HOST;
+        if (moves && latest[i] != INT_MAX) placing->level = MAX(placing->level, (latest[i] - 1) | 1);
+        int bound = placing->duty == DUTY_NONE ? latest[i] : placing->level;
+        for (int k = 0; k < placing->before.count; k++)
+            latest[placing->before.items[k]] = MIN(latest[placing->before.items[k]], bound);
+    }
+    return true;
+}
+
+/* A table that only a branch's lookups read is fed to it, so that branches with other tables are alike. */
+static bool feed_tables(Divider *divider) {
+    bool *is_needed_whole = NEW_ARRAY(divider->scratch, bool, divider->step_count);
+    for (int i = divider->step_count - 1; is_needed_whole && i >= 0; i--) {
+        const NodeStep *step = &divider->steps[i];
+        Placing *placing = &divider->levels.steps[i];
+        bool looks_up = placing->duty == DUTY_SEGMENT && divider->roles[i].branch != NO_BRANCH &&
+                        !node_has_flag(step->node, OP_BULK);
+        for (int k = 0; placing->duty != DUTY_NONE && k < step->operand_count; k++) {
+            int value = operand_source(divider, step, k);
+            if (value != NO_VALUE && divider->levels.makers[value] != NO_STEP)
+                is_needed_whole[divider->levels.makers[value]] |=
+                    !looks_up || operator_reads(step->node->op, k);
+        }
+        if (!is_needed_whole[i] && literal_count(step) >= LEAST_WEIGHT) placing->duty = DUTY_SEGMENT;
+    }
+    return is_needed_whole != NULL;
+}
+
+/* A segment's own variables, and one inside a subgraph, are not wired as a call's are. */
+static bool may_be_divided(const Selection *selection) {
+    const Wiring *wiring = selection->wiring;
+    bool has_open_feed = false;
+    for (int i = 0; i < selection->feeds.count; i++) has_open_feed |= is_open(selection, i);
+    for (int i = 0; has_open_feed && i < wiring->steps.count; i++) {
+        const NodeStep *step = &wiring->steps.items[i];
+        if ((step->node->op && step->node->op->writes) || (step->owner == NO_STEP && step->node->within))
+            return false;
+    }
+    return has_open_feed && !(selection->segment && selection->variables.count);
+}
+
+static bool find_roles(Divider *divider) {
+    divider->roles = NEW_ARRAY(divider->scratch, StepRole, divider->step_count);
+    if (!divider->roles ||
+        !find_levels(divider->scratch, divider->selection, CUT_TO_COMPILE, &divider->levels))
+        return false;
+    for (int i = 0; i < divider->step_count; i++) find_role(divider, i);
+    for (int i = 0; i < divider->selection->fetches.count; i++) {
+        int maker = divider->levels.makers[divider->levels.sources[divider->selection->wiring->fetches[i]]];
+        if (maker != NO_STEP) divider->roles[maker].is_kept = true;
+    }
+    return true;
+}
+
+/* Leaves the procedure NULL if there is nothing to set apart. */
+static bool find_division(Divider *divider, Context *cx) {
+    if (!find_roles(divider)) return false;
+    if (has_growth(divider)) {
+        for (int i = 0; i < divider->step_count; i++) level_for_growth(divider, i);
+    } else {
+        if (divider->levels.is_cut) return true;
+        if (!level_for_branches(divider, cx)) return false;
+        if (divider->division.branch_feeds.count < 2) return true;
+        if (!feed_tables(divider)) return false;
+    }
+    return move_to_readers(divider) &&
+           arrange_procedure(cx, divider->scratch, &divider->levels, &divider->division.procedure) &&
+           find_like_segments(divider->scratch, divider->division.procedure);
+}
+
+static bool divide_selection(Context *cx, Selection *selection) {
+    if (!may_be_divided(selection)) return true;
+    Context scratch = {.error = cx->error};
+    Divider divider = {&scratch, selection, selection->wiring->steps.items,
+                       .step_count = selection->wiring->steps.count};
+    if (find_division(&divider, cx) && divider.division.procedure)
+        selection->division = context_copy(cx, &divider.division, 1, sizeof divider.division);
+    context_release(&scratch);
+    return context_ok(cx);
+}
+
+bool divide_call(Context *cx, Selection *selection, const Procedure *procedure) {
+    if (!procedure) return divide_selection(cx, selection);
+    for (int i = 0; i < procedure->main.actions.count; i++) {
+        Selection *segment = procedure->main.actions.items[i].segment;
+        if (segment && !divide_selection(cx, segment)) return false;
+    }
+    return true;
+}
+
+static bool same_shape(const fusel_tensor *a, const fusel_tensor *b) {
+    for (int axis = 0; a->rank == b->rank && axis < CLAMP(a->rank, 0, MAX_RANK); axis++)
+        if (a->shape[axis] != b->shape[axis]) return false;
+    return a->rank == b->rank;
+}
+
+bool division_applies(const Division *division, const fusel_tensor *inputs) {
+    const int *feeds = division->branch_feeds.items;
+    for (int i = 1; i < division->branch_feeds.count; i++)
+        if (!same_shape(&inputs[feeds[0]], &inputs[feeds[i]])) return true;
+    return !division->branch_feeds.count;
+}

@@ -1,0 +1,30 @@
+/* A division cuts a call into segments where nothing needs the host, so that a length which changes plans
+ * only the little that it reaches. Two kinds of work are set apart:
+ *
+ *   what reads a growing input, up to the next products with weights: a decoder's attention
+ *   branches that each start from inputs of their own, and then meet: a request's ragged features
+ *
+ * Segments that are alike share their plans. The cuts follow from the model, and whether they are used from
+ * the shapes of the run at hand, so no result depends on what ran before. Each plan is made for exact shapes,
+ * so a poor cut costs only time. */
+#ifndef FUSEL_LOWER_DIVISION_H
+#define FUSEL_LOWER_DIVISION_H
+
+#include "lower/procedure.h"
+
+typedef struct Division {
+    const Procedure *procedure;
+    LIST(int) branch_feeds; /* the first feed of each branch; none if it is cut for growth */
+} Division;
+
+/* Sets the division of the call, or those of the segments of its procedure, where there is one to make. */
+bool divide_call(Context *cx, Selection *selection, const Procedure *procedure);
+/* Branches whose inputs have one size are likely to change together, and are better fused. */
+bool division_applies(const Division *division, const fusel_tensor *inputs);
+
+/* likeness.c */
+
+/* Sets `like` in each of the procedure's segments that has an earlier one like it. */
+bool find_like_segments(Context *scratch, const Procedure *procedure);
+
+#endif
