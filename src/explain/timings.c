@@ -40,10 +40,17 @@ static int compare_slowness(const void *a, const void *b) {
     return first->plan != second->plan ? first->plan - second->plan : first->index - second->index;
 }
 
+static bool gather_host_operator(Context *cx, const Origin *origin, Report *report) {
+    *report = (Report){.kernel_count = 1, .kernels = NEW(cx, KernelReport)};
+    return report->kernels && LIST_PUSH(cx, report->kernels->sources, origin);
+}
+
 static bool gather_plan(Context *cx, Analysis *analysis, int plan) {
     const TimedPlan *timed = &analysis->timings->plans.items[plan];
     Report *report = &analysis->reports[plan];
-    if (!report_gather(cx, timed->graph, timed->schedule, report)) return false;
+    if (timed->host_operator ? !gather_host_operator(cx, timed->host_operator, report)
+                             : !report_gather(cx, timed->graph, timed->schedule, report))
+        return false;
     TimedKernel *kernels = analysis->kernels[plan] = NEW_ARRAY(cx, TimedKernel, report->kernel_count);
     for (int i = 0; kernels && i < report->kernel_count; i++)
         kernels[i] = (TimedKernel){.report = &report->kernels[i], .plan = plan, .index = i};
@@ -122,7 +129,8 @@ static void as_trace(Text *text, const Analysis *analysis) {
 static void as_html(Text *text, const Analysis *analysis) {
     const Report *longest = NULL;
     for (int plan = 0; plan < analysis->timings->plans.count; plan++)
-        if (!longest || analysis->reports[plan].seconds > longest->seconds)
+        if (analysis->reports[plan].schedule &&
+            (!longest || analysis->reports[plan].seconds > longest->seconds))
             longest = &analysis->reports[plan];
     if (longest)
         report_as_html(text, longest);

@@ -7,6 +7,7 @@
 typedef struct TimedPlan {
     const Graph *graph;
     const Schedule *schedule;
+    const Origin *host_operator; /* in their place: it counts as a plan of one kernel */
 } TimedPlan;
 
 /* One kernel of one run. Times are in seconds, from the start of the profile. */

@@ -20,7 +20,8 @@ typedef struct Nature {
     bool varies; /* between runs that have the same shapes */
     bool is_large;
     bool is_read;
-    int bulk_level; /* the last level whose bulk work bind would have to repeat to read it, or NO_LEVEL */
+    int bulk_level;  /* the last level whose bulk work bind would have to repeat to read it, or NO_LEVEL */
+    bool is_guarded; /* bind reads it already, to choose a branch */
 } Nature;
 
 typedef struct CellUse {
@@ -180,7 +181,8 @@ static bool becomes_guard(Leveller *leveller, int number) {
     if (leveller->insides[number].is_cut || condition->bulk_level != NO_LEVEL) return false;
     for (int i = 1; i < step->operand_count; i++)
         if (!is_surely_tensor(leveller, source_of(leveller, step, i))) return false;
-    return !condition->varies || leveller->guards_left-- > 0;
+    if (condition->varies && !condition->is_guarded) condition->is_guarded = leveller->guards_left-- > 0;
+    return !condition->varies || condition->is_guarded;
 }
 
 static Nature joint_nature(const Leveller *leveller, const NodeStep *step) {
@@ -264,7 +266,7 @@ static void describe_outputs(Leveller *leveller, int number, Nature joint) {
                 (Nature){!wire->is_alias || is_written(leveller, wire->cell), true, .bulk_level = NO_LEVEL};
         *nature = (Nature){joint.varies || step->is_refused,
                            (joint.is_large || is_literal(step)) && !is_small(wire), nature->is_read,
-                           joint.bulk_level};
+                           .bulk_level = joint.bulk_level};
     }
 }
 

@@ -49,6 +49,7 @@ Frame *frame_new(const fusel_model *model, const Selection *selection) {
 }
 
 void frame_trim(Frame *frame) {
+    if (frame->course) pool_trim(&frame->course->pool);
     reserve_trim(&frame->workspace);
     reserve_trim(&frame->scratch);
     reserve_trim(&frame->snapshots);

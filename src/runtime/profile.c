@@ -16,13 +16,18 @@ typedef struct HeldPlan {
     int number;
 } HeldPlan;
 
+typedef struct HeldOperator {
+    const Origin *origin;
+    int number;
+} HeldOperator;
+
 struct fusel_profile {
     pthread_mutex_t lock;
     Context cx;
     Error error;
     double start;
     Timings timings;
-    Map held; /* by the address of the CachedPlan */
+    Map held; /* by the address of the CachedPlan, or of a host operator's Origin */
     size_t plan_bytes;
 };
 
@@ -53,9 +58,10 @@ static const HeldPlan *hold(fusel_profile *profile, CachedPlan *plan) {
     *held = (HeldPlan){plan, profile->timings.plans.count};
     plan->holders++;
     profile->plan_bytes += plan->plan.cx.bytes;
-    bool kept = context_defer(cx, let_go, plan) &&
-                LIST_PUSH(cx, profile->timings.plans, (TimedPlan){plan->plan.graph, plan->plan.schedule}) &&
-                map_put(cx, &profile->held, &held->plan, sizeof plan, held);
+    bool kept =
+        context_defer(cx, let_go, plan) &&
+        LIST_PUSH(cx, profile->timings.plans, (TimedPlan){plan->plan.graph, plan->plan.schedule, NULL}) &&
+        map_put(cx, &profile->held, &held->plan, sizeof plan, held);
     return kept ? held : NULL;
 }
 
@@ -77,6 +83,28 @@ void profile_add_run(fusel_profile *profile, CachedPlan *plan, const double *lau
     bool has_room = context_ok(&profile->cx) && profile->timings.times.count < MOST_TIMES;
     const HeldPlan *held = has_room ? hold(profile, plan) : NULL;
     if (held) add_kernels(profile, held, launch_times);
+    pthread_mutex_unlock(&profile->lock);
+}
+
+/* The operator's number among the plans, or NULL. */
+static const int *number_operator(fusel_profile *profile, const Origin *origin) {
+    Context *cx = &profile->cx;
+    HeldOperator *held = map_get(&profile->held, &origin, sizeof origin);
+    if (held || !(held = NEW(cx, HeldOperator))) return held ? &held->number : NULL;
+    *held = (HeldOperator){origin, profile->timings.plans.count};
+    bool kept = LIST_PUSH(cx, profile->timings.plans, (TimedPlan){.host_operator = origin}) &&
+                map_put(cx, &profile->held, &held->origin, sizeof origin, held);
+    return kept ? &held->number : NULL;
+}
+
+void profile_add_operator(fusel_profile *profile, const Origin *origin, double start) {
+    KernelTime time = {.start = start - profile->start, .duration = clock_seconds() - start};
+    time.thread = gettid();
+    pthread_mutex_lock(&profile->lock);
+    bool has_room = context_ok(&profile->cx) && profile->timings.times.count < MOST_TIMES;
+    const int *number = has_room ? number_operator(profile, origin) : NULL;
+    if (number) time.plan = *number;
+    if (number) (void)LIST_PUSH(&profile->cx, profile->timings.times, time);
     pthread_mutex_unlock(&profile->lock);
 }
 

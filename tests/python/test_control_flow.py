@@ -147,6 +147,36 @@ ENDLESS = """g (float[N,4] x) => (float[] last, float[] all) <bool yes = {1}> {
 }"""
 
 
+def test_unique_compares_the_characters_of_strings():
+    model = loaded("g (string[N] x) => (string[] y, int64[] at, int64[] group) { y, at, group = Unique(x) }")
+    got = model.run({"x": np.array(["pear", "", "pea", "pear", "fig", ""])})
+    assert list(got["y"]) == ["", "fig", "pea", "pear"]
+    assert list(got["group"]) == [3, 0, 2, 3, 1, 0]
+
+
+LARGE_STATE = """g (float[N] x, int64 n) => (float[] last, float[] first, float[] before)
+    <bool yes = {1}, int64[1] axis = {0}, int64 two = {2}> {
+  first = Neg(x)
+  last, before = Loop(n, yes, first) <body = b (int64 i, bool c, float[] old)
+      => (bool d, float[] new, float[] was) {
+    d = Identity(c)
+    at = Unsqueeze(i, axis)
+    was = Gather(old, at)
+    mark = Cast <to = 1> (at)
+    late = Equal(i, two)
+    new = If(late) <then_branch = t () => (float[] a) { a = Concat <axis = 0> (old, mark) },
+                    else_branch = e () => (float[] b) { b = ScatterElements(old, at, mark) }>
+  }>
+}"""
+
+
+def test_a_large_state_is_updated_in_place_where_nothing_else_sees_it():
+    model, x = loaded(LARGE_STATE), np.ones(10_000, np.float32)
+    want = np.concatenate([[0, 1, -1, 3, 4, 5], -x[6:], [2]], dtype=np.float32)
+    for _ in range(2):
+        assert_same(list(model.run({"x": x, "n": 6}).values()), [want, -x, -x[:6, None]])
+
+
 def test_an_endless_loop_is_stopped():
     with pytest.raises(MemoryError, match="limit of 1000000"):
         loaded(ENDLESS, memory_limit=1_000_000).run({"x": X})

@@ -47,6 +47,10 @@ def test_what_follows_a_count_is_fused():
     assert {"picked", "y"} <= set(report["kernels"][-1]["nodes"])
 
 
+def test_a_profile_lists_host_operators():
+    assert re.search(r"% .*  at\n", loaded(COUNTED).profile({"x": X, "n": 2}))
+
+
 def test_a_branch_on_a_flag_or_a_shape_is_one_plan():
     model = loaded("""g (bool flag, float[N,4] x) => (float[] z) <int64 many = {9}> {
       y = If(flag) <then_branch = t () => (float[] a) { a = Neg(x) }, else_branch = e ()

@@ -86,6 +86,8 @@ static bool add_branch(TfImporter *importer, UnwiredNode pending, const TfValue 
         !(cases ? tf_inline_function(importer, pending.scope, scope, cases->list->func.items[which], call)
                 : inline_attribute(importer, pending, which ? "else_branch" : "then_branch", call)))
         return false;
+    if (importer->cx->bytes > importer->most_bytes)
+        return INVALID(importer, "its branches would pass the limit of %d MiB", MAX_INLINED_BYTES >> 20);
     if (which && call->output_count != branch->owner->output_count)
         return INVALID(importer, "its branches give %d and %d results", branch->owner->output_count,
                        call->output_count);

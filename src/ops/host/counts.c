@@ -5,6 +5,7 @@
 
 #include "base/map.h"
 #include "base/numbers.h"
+#include "base/string_tensor.h"
 
 /* Skips eight zeros at a time, and has no branch on a single element. */
 static int64_t list_set_bytes(const uint8_t *bytes, int64_t total, int64_t *places) {
@@ -135,6 +136,27 @@ typedef struct SliceKeys {
     int64_t length;
 } SliceKeys;
 
+static int compare_strings(const void *a, const void *b, void *handles) {
+    Bytes first = string_at(handles, *(const int64_t *)a), second = string_at(handles, *(const int64_t *)b);
+    int order = first.size && second.size ? memcmp(first.data, second.data, MIN(first.size, second.size)) : 0;
+    return order ? order : (first.size > second.size) - (first.size < second.size);
+}
+
+/* Equal strings may have different handles, so each is replaced by its rank among them. */
+static bool rank_strings(Hosting *hosting, uint64_t *keys, int64_t count) {
+    int64_t *order = HOST_SCRATCH(hosting, int64_t, count);
+    uint64_t *handles = HOST_SCRATCH(hosting, uint64_t, count);
+    if (!order || !handles) return false;
+    memcpy(handles, keys, (size_t)count * sizeof *keys);
+    for (int64_t i = 0; i < count; i++) order[i] = i;
+    qsort_r(order, (size_t)count, sizeof *order, compare_strings, handles);
+    for (int64_t i = 0, rank = 0; i < count; i++) {
+        rank += i && compare_strings(&order[i - 1], &order[i], handles);
+        keys[order[i]] = (uint64_t)rank;
+    }
+    return true;
+}
+
 static bool find_keys(Hosting *hosting, const Slices *slices, SliceKeys *found) {
     found->length = slices->outer * slices->inner;
     uint64_t *key = found->keys = HOST_SCRATCH(hosting, uint64_t, slices->extent * found->length);
@@ -143,7 +165,7 @@ static bool find_keys(Hosting *hosting, const Slices *slices, SliceKeys *found) 
             for (int64_t i = 0; i < slices->inner; i++)
                 *key++ =
                     key_of(slices->dtype, slices->data, (row * slices->extent + slice) * slices->inner + i);
-    return key != NULL;
+    return key && (slices->dtype != FUSEL_STRING || rank_strings(hosting, found->keys, key - found->keys));
 }
 
 static int compare_slices(const void *a, const void *b, void *context) {

@@ -8,7 +8,7 @@
 #include "base/numbers.h"
 
 /* A block has room for a power of two of bytes; what is never touched of that costs only addresses. */
-enum { SMALLEST_CLASS = 6, MOST_IDLE_BYTES = 32 << 20 };
+enum { SMALLEST_CLASS = 6, ALWAYS_KEPT = 4 << 20, MOST_ROOM_AHEAD = 32 << 20 };
 
 struct Block {
     Block *next_idle;
@@ -29,6 +29,7 @@ static bool charge(Pool *pool, int64_t bytes) {
                          "needs %" PRId64 " bytes of memory, which is past the limit of %" PRId64,
                          pool->held_bytes + bytes, pool->limit);
     pool->held_bytes += bytes;
+    pool->most_held = MAX(pool->most_held, pool->held_bytes);
     return true;
 }
 
@@ -57,7 +58,7 @@ static void block_drop(Pool *pool, Block *block) {
         for (int64_t i = 0; i < sequence->count; i++) value_drop(pool, &sequence->items[i]);
     }
     pool->held_bytes -= block->bytes;
-    if (pool->idle_bytes + block_room(block) > MOST_IDLE_BYTES) {
+    if (pool->idle_bytes + block_room(block) > ALWAYS_KEPT + 3 * pool->most_held) {
         memory_free(block);
         return;
     }
@@ -79,6 +80,11 @@ void pool_empty(Pool *pool) {
             pool->idle[size_class] = block->next_idle;
     }
     pool->idle_bytes = 0;
+}
+
+void pool_trim(Pool *pool) {
+    if (pool->idle_bytes > ALWAYS_KEPT + 8 * pool->most_held) pool_empty(pool);
+    pool->most_held = 0;
 }
 
 const char *value_kind_name(const Value *value) {
@@ -153,7 +159,7 @@ void *value_add_row(Pool *pool, Value *value, int64_t expected) {
     tensor->shape.dims[0]++;
     if (!count_bytes(pool, tensor->dtype, &tensor->shape, &after)) return NULL;
     if (value_is_sole(value) && block_extend(pool, value->block, after)) return value->block->data + before;
-    int64_t row = after - before, room = MAX(after, row * MIN(expected, MOST_IDLE_BYTES / MAX(row, 1)));
+    int64_t row = after - before, room = MAX(after, row * MIN(expected, MOST_ROOM_AHEAD / MAX(row, 1)));
     Block *block = pool->error->status ? NULL : block_new(pool, after, room);
     if (!block) return NULL;
     if (before) memcpy(block->data, tensor->data, (size_t)before);

@@ -38,11 +38,14 @@ typedef struct Pool {
     Error *error;
     int64_t limit; /* on `held_bytes` */
     int64_t held_bytes, idle_bytes;
+    int64_t most_held; /* since it was last trimmed */
     Block *idle[BLOCK_CLASSES];
 } Pool;
 
 /* Frees the idle blocks. */
 void pool_empty(Pool *pool);
+/* The same, if they are many and little has been held since the last time. */
+void pool_trim(Pool *pool);
 
 static inline int64_t tensor_count(const Tensor *tensor) {
     return axes_volume(tensor->shape.dims, ALL_AXES(tensor->shape.rank));

@@ -1,10 +1,12 @@
 /* Runs a body's actions: segments, host operators and branches. */
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/numbers.h"
 #include "lower/hosted.h"
 #include "ops/control.h"
 #include "runtime/procedure/course.h"
+#include "runtime/profile.h"
 #include "runtime/run.h"
 
 void drop_values(Course *course, HeldList list) {
@@ -162,7 +164,9 @@ static bool run_operator(Course *course, const Action *action) {
     }
     for (int i = node->input_count; i < node->op->max_inputs; i++) course->inputs[i] = NULL;
     for (int i = 0; i < action->output_count; i++) course->outputs[i] = &course->values[action->outputs[i]];
+    double start = course->caller.profile ? clock_seconds() : 0;
     bool done = run_hosted(&hosting) && context_ok(hosting.cx);
+    if (done && course->caller.profile) profile_add_operator(course->caller.profile, &node->origin, start);
     course->changed |= done && node->op->writes;
     if (course->workspace.block) value_drop(&course->pool, &course->workspace);
     return done && check_results(course, &hosting, action) && settle_variables(course, action) &&

@@ -52,6 +52,7 @@ void course_end(Course *course, bool complete) {
     for (int held = 0; !complete && held < course->procedure->held_count; held++)
         value_drop(&course->pool, &course->values[held]);
     for (int i = 0; i < main->results.count; i++) course->delivered[i] = NULL;
+    if (++course->frame->runs % RUNS_BETWEEN_TRIMS == 0) frame_trim(course->frame);
     if (course->cx.blocks || course->cx.cleanups) context_release(&course->cx);
 }
 
