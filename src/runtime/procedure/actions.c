@@ -120,7 +120,11 @@ static bool run_segment(Course *course, const Action *action) {
     for (int i = 0; i < action->output_count; i++) outputs[i].dtype = FUSEL_NO_DTYPE;
     course->action = action;
     if (course->caller.growth) offer_rooms(course, action);
-    bool done = frame_run(frame, course->cache, course->tensors, outputs, &course->lender, &course->changed);
+    bool changed = false;
+    bool done = offer_in_place(course, action, frame, outputs) &&
+                frame_run(frame, course->cache, course->tensors, outputs, &course->lender, &changed);
+    course->changed |= changed && writes_variables(action->segment);
+    if (done) settle_in_place(course, action, frame, outputs);
     if (course->workspace.block) value_drop(&course->pool, &course->workspace);
     if (done && course->caller.growth) take_growths(course, action, outputs);
     if (done) return !course->frame->error.status;

@@ -6,9 +6,11 @@ static Course *course_new(Frame *frame, const Procedure *procedure) {
     int room = procedure->most_operands;
     Course course = {.frame = frame,
                      .procedure = procedure,
-                     .pool = {&frame->error, frame->arguments.model->options.memory_limit},
+                     .pool = {&frame->error, .limit = frame->arguments.model->options.memory_limit},
                      .values = NEW_ARRAY(cx, Value, procedure->held_count),
                      .frames = NEW_ARRAY(cx, Frame *, procedure->segment_count),
+                     .bases = NEW_ARRAY(cx, int, procedure->held_count),
+                     .studied = NEW_ARRAY(cx, const Plan *, procedure->segment_count),
                      .proven = NEW_ARRAY(cx, bool, procedure->held_count),
                      .fetch_of = NEW_ARRAY(cx, int, procedure->held_count),
                      .tensors = NEW_ARRAY(cx, fusel_tensor, 2 * room),

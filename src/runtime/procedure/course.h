@@ -16,6 +16,8 @@ typedef struct Course {
     Frame **frames; /* by segment; NULL until it first runs */
     bool *proven;   /* by held number: the operator with this first output has read all of its attributes */
     int *fetch_of;  /* by held number: the first of the call's outputs that it is, plus one; or 0 */
+    int *bases;     /* by held number: the operand that it was last seen to be an update of, plus one; or 0 */
+    const Plan **studied; /* by segment: the plan that `bases` were taken from */
 
     /* Room for the action at hand. */
     const Action *action;
@@ -56,7 +58,13 @@ bool load_operands(Course *course, const Operands *operands, bool to_keep);
 void drop_values(Course *course, HeldList list);
 /* The segment's frame, with the action's operands in `course->tensors`. NULL on failure. */
 Frame *load_segment(Course *course, const Action *action);
-void *lend_to_segment(void *course, int output, const fusel_tensor *type, size_t bytes);
+void *lend_to_segment(void *user, int output, const fusel_tensor *type, size_t bytes);
+
+static inline bool writes_variables(const Selection *segment) {
+    for (int i = 0; i < segment->variables.count; i++)
+        if (segment->variables.items[i].written) return true;
+    return false;
+}
 
 /* NULL if it is absent. */
 static inline Value *operand_value(const Course *course, const Operands *operands, int at) {
@@ -69,6 +77,13 @@ static inline void take_operand(const Course *course, const Operands *operands, 
     else
         value_share(value, operand_value(course, operands, at));
 }
+
+/* in_place.c */
+
+/* Gives outputs the memory of the operands that they update, where it can. False on failure. */
+bool offer_in_place(Course *course, const Action *action, Frame *frame, fusel_tensor *outputs);
+/* After the segment's run: those outputs take their operands over. */
+void settle_in_place(Course *course, const Action *action, const Frame *frame, const fusel_tensor *outputs);
 
 /* loops.c */
 

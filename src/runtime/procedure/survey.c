@@ -103,9 +103,7 @@ static const Plan *plan_segment(Surveyor *surveyor, const Action *action) {
 }
 
 static bool may_run(const Surveyor *surveyor, const Action *action) {
-    for (int i = 0; i < action->segment->variables.count; i++)
-        if (action->segment->variables.items[i].written) return false;
-    return !frame_has_queue(surveyor->course->frame) &&
+    return !writes_variables(action->segment) && !frame_has_queue(surveyor->course->frame) &&
            knowledge_of(surveyor, &action->operands) == KNOWS_VALUES;
 }
 
