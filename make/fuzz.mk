@@ -1,17 +1,18 @@
 .PHONY: fuzz fuzz-build
 
 FUZZ_SECONDS ?= 900
-FUZZ_KINDS ?= npy text checkpoint graphdef onnx
+FUZZ_KINDS ?= npy text checkpoint example graphdef onnx
 CORPUS := $(CURDIR)/build-fuzz/corpus
 
 fuzz-build:
 	@$(NEED) build fuzz
 	@$(call cmake_build,build-fuzz,-DCMAKE_C_COMPILER=clang \
-		-DFUSEL_SANITIZE=fuzzer-no-link$(comma)address$(comma)undefined,fuzz_npy fuzz_text fuzz_checkpoint fuzz_model)
+		-DFUSEL_SANITIZE=fuzzer-no-link$(comma)address$(comma)undefined,fuzz_npy fuzz_text fuzz_checkpoint fuzz_example fuzz_model)
 
 # The seeds are all that the tests read.
 $(CORPUS):
-	@mkdir -p $(addprefix $@/,npy text checkpoint graphdef onnx)
+	@mkdir -p $(addprefix $@/,npy text checkpoint example graphdef onnx)
+	@cp tests/fuzz/example.pb $@/example/
 	@FUSEL_SEEDS=$@ $(MAKE) test || { rm -r $@; exit 1; }
 
 # GraphDef and ONNX share a fuzzer, and differ in their seeds. Keep a finding in tests/fuzz/findings/.

@@ -43,7 +43,7 @@ class Call:
         feeds: _Names,
         fetches: _Names,
         targets: _Names,
-        convert: Callable[[str, object], NDArray[Any]],
+        convert: Callable[[str, object], object],
         /,
     ) -> Call: ...
     def run(

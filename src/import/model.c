@@ -117,6 +117,7 @@ const char *model_port_name(Context *cx, const Model *model, Port port) {
 
 const Attribute *model_attribute(const ModelNode *node, const char *name) {
     for (int i = 0; i < node->attribute_count; i++)
-        if (strcmp(node->attributes[i].name, name) == 0) return &node->attributes[i];
+        if (*node->attributes[i].name == *name && strcmp(node->attributes[i].name, name) == 0)
+            return &node->attributes[i];
     return NULL;
 }

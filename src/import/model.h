@@ -90,6 +90,13 @@ typedef struct Subgraph {
     bool stacks_states; /* its rows are like its first state */
 } Subgraph;
 
+/* A quicker way to a node's first result, which holds unless a call feeds a tensor above that node. */
+typedef struct Shortcut {
+    const ModelNode *from;
+    ModelNode *to;
+    const ModelNode *constant; /* if not NULL, a variable that must also be steady */
+} Shortcut;
+
 struct ModelNode {
     Origin origin; /* the node's name and operator; an ONNX operator of another domain is "domain.Op" */
     int index;     /* in Model.nodes */
@@ -104,7 +111,9 @@ struct ModelNode {
     int parameter;  /* its number among its subgraph's parameters plus one, or 0 */
     bool is_helper; /* it is there for control flow, and is never a default output */
     Attribute *attributes;
-    bool is_gate; /* it holds back an inlined function, and the call waits for it in any case */
+    const Shortcut
+        *shortcut; /* from it, or one that does its work so that nothing need wait for it; or NULL */
+    bool is_gate;  /* it holds back an inlined function, and the call waits for it in any case */
     /* Set when the model is checked: */
     const struct Operator *op; /* NULL if it is not supported */
     PartialType *types;        /* one for each output */

@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "import/tensorflow/bags.h"
 #include "lower/driver.h"
 #include "ops/control.h"
 
@@ -163,7 +164,9 @@ static bool find_operators(Model *model) {
 }
 
 bool model_check(Model *model, PassSet disabled) {
-    if (!find_operators(model) || !expand_nodes(model)) return false;
+    bool fuses_lookups = model->dialect == DIALECT_TENSORFLOW && pass_enabled(disabled, PASS_FUSE);
+    if ((fuses_lookups && !tf_add_shortcuts(model)) || !find_operators(model) || !expand_nodes(model))
+        return false;
     ModelNode **nodes = model->nodes.items;
     for (int i = 0; i < model->nodes.count; i++) count_unknown_outputs(nodes[i]);
     for (int i = 0; i < model->nodes.count; i++)

@@ -8,13 +8,17 @@
 
 /* Where a value comes from, as far as the host is concerned. */
 typedef enum Provenance {
-    FROM_NO_KERNEL, /* an input, a constant, or arithmetic on their shapes and integers that the host could do
-                     */
+    FROM_NO_KERNEL, /* an input, a constant, or light work on their shapes and integers */
+    FROM_EITHER,    /* work on floats that the host could do, but that a kernel does better */
     FROM_HOST,
     FROM_KERNEL,
+    PROVENANCES
 } Provenance;
 
-enum { READ_BY_HOST = 1, READ_BY_KERNEL = 2 };
+enum { READ_BY_HOST = 1, READ_BY_COLUMNS = 2, READ_BY_KERNEL = 4 };
+/* From this many parts on, a join is taken for one of feature columns, which would each cost a launch. A
+ * column has at most this many elements in a row. */
+enum { MANY_COLUMNS = 64, NARROW_ROW = 8 };
 
 static bool passes_on(const NodeStep *step) {
     return !step->is_refused && step->node->op->lower == lower_identity &&
@@ -31,6 +35,22 @@ static bool touches(const Wiring *wiring, const NodeStep *step, unsigned kinds) 
     return false;
 }
 
+/* Whether the `run` of an ordinary operator is likely to take its operands, and to be quick on them. */
+static bool suits_host(const Operator *op, const PartialType *first) {
+    if (!op->run || op->flags & OP_RUNS_STRINGS) return false;
+    if (op->flags & OP_BULK && !(op->flags & OP_FOLLOWS_HOST))
+        return first->shape.rank == 1 && !dtype_is(first->dtype, KIND_FLOAT);
+    Shape row = first->shape;
+    row.dims[0] = 1;
+    return !(op->flags & OP_HOSTED_IF_NARROW) || (shape_count(&row) >= 0 && shape_count(&row) <= NARROW_ROW);
+}
+
+/* Of a batch whose size is open. */
+static bool joins_columns(const NodeStep *step) {
+    return step->operand_count >= MANY_COLUMNS && step->node->op->lower &&
+           shape_count(&step->node->types[0].shape) < 0;
+}
+
 /* One that can run in either place follows a host operator, unless a kernel has to come between anyway. */
 static Provenance place_step(const Wiring *wiring, const NodeStep *step, const Provenance *provenances) {
     const Operator *op = step->node->op;
@@ -38,17 +58,17 @@ static Provenance place_step(const Wiring *wiring, const NodeStep *step, const P
     if (step->operand_count == 0 && (op->lower || !op->run)) return FROM_NO_KERNEL;
     if (!op->lower) return op->run ? FROM_HOST : FROM_NO_KERNEL;
     if (touches(wiring, step, KIND_STRING)) return FROM_HOST;
-    unsigned seen = 0;
+    if (!op->run || !suits_host(op, wire_type(&wiring->wires.items[step->operands[0]]))) return FROM_KERNEL;
+    int from[PROVENANCES] = {0};
     for (int i = 0; i < step->operand_count; i++)
-        if (step->operands[i] != NO_VALUE) seen |= 1U << provenances[step->operands[i]];
-    if (!op->run) return FROM_KERNEL;
-    const PartialType *first = wire_type(&wiring->wires.items[step->operands[0]]);
-    if (op->flags & OP_BULK && (first->shape.rank != 1 || dtype_is(first->dtype, KIND_FLOAT)))
-        return FROM_KERNEL;
-    bool after_kernel = seen >> FROM_KERNEL & 1;
-    if (seen >> FROM_HOST & 1 && (!after_kernel || op->flags & OP_FOLLOWS_HOST)) return FROM_HOST;
-    return after_kernel || (touches(wiring, step, KIND_FLOAT) && !(op->flags & OP_MEASURES)) ? FROM_KERNEL
-                                                                                             : FROM_NO_KERNEL;
+        if (step->operands[i] != NO_VALUE) from[provenances[step->operands[i]]]++;
+    if (joins_columns(step) && from[FROM_KERNEL] < step->operand_count / 2) return FROM_HOST;
+    if (from[FROM_HOST] && (op->flags & OP_FOLLOWS_HOST || !(from[FROM_KERNEL] + from[FROM_EITHER])))
+        return FROM_HOST;
+    if (from[FROM_KERNEL]) return FROM_KERNEL;
+    return from[FROM_EITHER] || (touches(wiring, step, KIND_FLOAT) && !(op->flags & OP_MEASURES))
+               ? FROM_EITHER
+               : FROM_NO_KERNEL;
 }
 
 /* What only host operators read is done there too, which may spare the segment before them. */
@@ -56,17 +76,17 @@ static void add_preparations(const Wiring *wiring, const Provenance *provenances
                              bool *hosted) {
     for (int number = wiring->steps.count - 1; number >= 0; number--) {
         const NodeStep *step = &wiring->steps.items[number];
-        unsigned all = 0;
+        Provenance own = provenances[step->first_output];
+        unsigned all = 0, mark = READ_BY_KERNEL;
         for (int i = 0; i < step->node->output_count; i++) all |= readers[step->first_output + i];
-        if (step->operand_count && step->node->op->run && provenances[step->first_output] == FROM_NO_KERNEL)
-            hosted[number] = all == READ_BY_HOST;
+        if (step->operand_count && step->node->op->run && own < FROM_HOST)
+            hosted[number] = !(all & READ_BY_KERNEL) && all & (own == FROM_EITHER ? READ_BY_COLUMNS : ~0U);
+        if (hosted[number] && !node_has_flag(step->node, OP_TAKES_CONTAINERS))
+            mark = joins_columns(step) || (step->node->op->lower && all & READ_BY_COLUMNS) ? READ_BY_COLUMNS
+                                                                                           : READ_BY_HOST;
         for (int i = 0; i < step->operand_count; i++) {
-            if (step->operands[i] == NO_VALUE) continue;
-            bool draws = hosted[number] && !node_has_flag(step->node, OP_TAKES_CONTAINERS);
-            readers[step->operands[i]] |=
-                passes_on(step) ? (i < step->node->output_count ? readers[step->first_output + i] : 0)
-                : draws         ? READ_BY_HOST
-                                : READ_BY_KERNEL;
+            if (passes_on(step)) mark = i < step->node->output_count ? readers[step->first_output + i] : 0;
+            if (step->operands[i] != NO_VALUE) readers[step->operands[i]] |= mark;
         }
     }
 }

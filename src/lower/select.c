@@ -50,6 +50,19 @@ static const Tensor *folded_value(const Selector *selector, const ModelNode *nod
     return selector->model->unfolded || mark_of(selector, node)->below_feed ? NULL : node->facts->folded;
 }
 
+static bool takes_shortcut(const Selector *selector, const ModelNode *node) {
+    const Shortcut *shortcut = node ? node->shortcut : NULL;
+    return shortcut && !mark_of(selector, shortcut->from)->below_feed &&
+           !folded_value(selector, shortcut->from) && !shortcut->to->facts->status &&
+           (!shortcut->constant || folded_value(selector, shortcut->constant));
+}
+
+/* The tensor that is computed in place of this one. */
+static Port stand_in(const Selector *selector, Port port) {
+    bool leads_on = takes_shortcut(selector, port.node) && port.node->shortcut->from == port.node;
+    return leads_on && port.index == 0 ? (Port){port.node->shortcut->to, 0} : port;
+}
+
 /* Names */
 
 static bool find_port(Selector *selector, const char *name, const char *use, bool needs_output, Port *port) {
@@ -129,10 +142,13 @@ static void mark_below_feeds(Selector *selector) {
 static const ModelNode *edge_source(const Selector *selector, const ModelNode *node, int edge) {
     if (edge >= node->input_count) {
         const ModelNode *control = node->controls[edge - node->input_count];
-        return is_wholly_fed(selector, control) ? NULL : control;
+        return is_wholly_fed(selector, control) ||
+                       (takes_shortcut(selector, control) && control->shortcut->from != control)
+                   ? NULL
+                   : control;
     }
     Port port = node->inputs[edge];
-    return port.node && feed_of(selector, port) < 0 ? port.node : NULL;
+    return port.node && feed_of(selector, port) < 0 ? stand_in(selector, port).node : NULL;
 }
 
 static bool is_refused(const Selector *selector, const ModelNode *node) {
@@ -172,7 +188,8 @@ static bool walk(Selector *selector, const char *const *targets) {
     const NamedPorts *fetches = &selector->selection->fetches;
     for (int i = 0; i < fetches->count; i++) {
         Port fetch = fetches->items[i].port;
-        if (feed_of(selector, fetch) < 0 && !walk_from(selector, fetch.node)) return false;
+        if (feed_of(selector, fetch) < 0 && !walk_from(selector, stand_in(selector, fetch).node))
+            return false;
     }
     const Signature *signature = fetches->count || (targets && *targets) ? NULL : selector->model->signature;
     for (int i = 0; signature && i < signature->effects.count; i++)
@@ -263,12 +280,13 @@ static bool number_variables(Selector *selector) {
 static void mark_used(Selector *selector) {
     const Selection *selection = selector->selection;
     for (int i = 0; i < selection->fetches.count; i++)
-        mark_of(selector, selection->fetches.items[i].port.node)->used = true;
+        mark_of(selector, stand_in(selector, selection->fetches.items[i].port).node)->used = true;
     for (int i = selection->nodes.count - 1; i >= 0; i--) {
         const ModelNode *node = selection->nodes.items[i];
         mark_of(selector, node)->used |= node->op && node->op->writes;
         for (int k = 0; mark_of(selector, node)->used && k < node->input_count; k++)
-            if (edge_source(selector, node, k)) mark_of(selector, node->inputs[k].node)->used = true;
+            if (edge_source(selector, node, k))
+                mark_of(selector, edge_source(selector, node, k))->used = true;
     }
 }
 
@@ -276,6 +294,7 @@ static int value_of(const Selector *selector, Port port) {
     if (!port.node) return NO_VALUE;
     int feed = feed_of(selector, port);
     if (feed >= 0) return feed;
+    port = stand_in(selector, port);
     return selector->selection->wiring->steps.items[mark_of(selector, port.node)->step].first_output +
            port.index;
 }

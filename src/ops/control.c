@@ -1,9 +1,11 @@
 #include "ops/control.h"
 
 #include "base/numbers.h"
+#include "import/tensorflow/bags.h"
 #include "ops/composites.h"
 #include "ops/host/value.h"
 #include "ops/onnx/onnx.h"
+#include "ops/tensorflow/features/features.h"
 
 bool choose_branch(const ModelNode *node, const Tensor *selector, int *which, Error *error) {
     BranchRule rule = (BranchRule)node->op->variant;
@@ -131,6 +133,8 @@ static const Operator rows[] = {
     {OP_INTO_LOOP_ORDER, 1, 1, lower_loop_order, check_same_rank, .variant = false},
     {OP_FROM_LOOP_ORDER, 1, 1, lower_loop_order, check_same_rank, .variant = true},
     {OP_ATTENTION_SCORES, 2, 2, onnx_flex_scores, .flags = OP_BULK},
+    {OP_EMBEDDING_BAGS, 5, 5, .check = tf_gives_like_rows, .run = tf_embedding_bags},
+    {OP_COUNT_IDS, 3, 3, .check = tf_gives_counts, .run = tf_count_ids},
     LOOP_ROW(OP_LOOP, LOOP_OVER_ROWS),
     BRANCH_ROW(OP_BRANCH, BRANCH_ON_ELEMENT),
 };

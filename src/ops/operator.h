@@ -60,7 +60,9 @@ enum {
     OP_EXTENDS = 1 << 22, /* an output may be an input and then more, as a decoder's cache is */
     OP_FOLLOWS_HOST =
         1 << 24, /* with a host operator's result it runs on the host, whatever its other operands */
-    OP_FILLS_TABLE = 1 << 25, /* it runs when the model is loaded */
+    OP_RUNS_STRINGS = 1 << 26,     /* its `run` is only for strings */
+    OP_HOSTED_IF_NARROW = 1 << 27, /* its `run` is slow, and only for a few elements in each row */
+    OP_FILLS_TABLE = 1 << 25,      /* it runs when the model is loaded */
 };
 
 typedef struct Operator {

@@ -87,7 +87,7 @@ void fusel_model_free(fusel_model *model) {
     if (!model || model->is_copy) return;
     steady_free(model->steadiness);
     for (int i = 0; model->variables && i < model->source->variables.count; i++) {
-        variable_replace(&model->variables[i], &(Region){0}, false);
+        if (!model->variables[i].restored) variable_replace(&model->variables[i], &(Region){0}, false);
         pthread_mutex_destroy(&model->variables[i].lock);
     }
     if (model->weights) weight_cache_free(model->weights);

@@ -13,6 +13,7 @@ typedef struct Variable {
     pthread_mutex_t lock; /* whoever needs several takes them by rising index */
     Region value;         /* with no dtype until it has one */
     bool bound;           /* the memory is the caller's */
+    bool restored;        /* it is part of the block that a checkpoint was read into */
     bool steady;          /* see steady.h, whose lock guards this */
 } Variable;
 

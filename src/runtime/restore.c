@@ -1,35 +1,53 @@
 #include "runtime/restore.h"
 
 #include "base/machine.h"
+#include "base/memory.h"
 #include "import/tensorflow/links.h"
 #include "import/tensorflow/saved_model.h"
 #include "lower/driver.h"
 #include "ops/text/table.h"
 #include "runtime/storage.h"
 
-/* One of a type that fusel lacks stays without a value, which only the calls that need it mind. */
-static bool restore_variable(fusel_model *model, Checkpoint *checkpoint, const StoredVariable *source,
-                             int64_t *bytes) {
-    int index = model_variable_index(source->node);
-    Tensor type;
-    if (index < 0) return true;
-    if (!checkpoint_describe(checkpoint, &source->stored, &type)) return false;
+/* One of a type that fusel lacks gets none, and stays without a value. Only the calls that need it mind. */
+static bool describe_variable(fusel_model *model, Checkpoint *checkpoint, const StoredVariable *source,
+                              Tensor *type) {
+    if (model_variable_index(source->node) < 0 || !dtype_is(source->node->types[0].dtype, KIND_ANY))
+        return true;
     const PartialType *declared = &source->node->types[0];
-    if (!dtype_is(declared->dtype, KIND_ANY)) return true;
-    if (type.dtype != declared->dtype || !shapes_compatible(&declared->shape, &type.shape))
-        return error_at(&model->error, FUSEL_INVALID, &source->node->origin,
-                        "is declared as %s %s, but '%.300s' in the checkpoint is %s %s",
-                        dtype_name(declared->dtype), shape_text(&declared->shape).text, source->stored.name,
-                        dtype_name(type.dtype), shape_text(&type.shape).text);
-    Region value;
-    region_dense(&value, NULL, type.dtype, &type.shape);
-    *bytes += region_bytes(&value);
-    if (!storage_check_limit(*bytes, machine_memory(), &model->error) ||
-        !storage_allocate_region(&value, (Location){0}, &model->error))
-        return false;
-    variable_replace(&model->variables[index], &value, false);
-    return checkpoint_read(checkpoint, &source->stored, &type, value.start) &&
-           LIST_PUSH(&model->cx, model->stored, source);
+    if (!checkpoint_describe(checkpoint, &source->stored, type)) return false;
+    return (type->dtype == declared->dtype && shapes_compatible(&declared->shape, &type->shape)) ||
+           error_at(&model->error, FUSEL_INVALID, &source->node->origin,
+                    "is declared as %s %s, but '%.300s' in the checkpoint is %s %s",
+                    dtype_name(declared->dtype), shape_text(&declared->shape).text, source->stored.name,
+                    dtype_name(type->dtype), shape_text(&type->shape).text);
+}
+
+static int64_t room_for(const Tensor *type) {
+    return round_up(shape_count(&type->shape) * dtype_size(type->dtype), CACHE_LINE);
+}
+
+/* They share one block, so that many small tables lie in huge pages too. */
+static bool restore_variables(Context *scratch, fusel_model *model, Checkpoint *checkpoint) {
+    const SavedModel *saved = model->source->saved;
+    Tensor *types = NEW_ARRAY(scratch, Tensor, saved->variables.count);
+    int64_t bytes = 0, limit = machine_memory();
+    for (int i = 0; types && i < saved->variables.count; i++)
+        if (!describe_variable(model, checkpoint, &saved->variables.items[i], &types[i]) ||
+            !storage_check_limit(bytes += room_for(&types[i]), limit, &model->error))
+            return false;
+    char *memory = types ? storage_allocate(bytes, &model->error) : NULL;
+    if (!memory || !context_defer(&model->cx, storage_free, memory)) return false;
+    for (int i = 0; i < saved->variables.count; memory += room_for(&types[i++])) {
+        const StoredVariable *source = &saved->variables.items[i];
+        if (!types[i].dtype) continue;
+        if (!checkpoint_read(checkpoint, &source->stored, &types[i], memory) ||
+            !LIST_PUSH(&model->cx, model->stored, source))
+            return false;
+        Variable *variable = &model->variables[model_variable_index(source->node)];
+        region_dense(&variable->value, memory, types[i].dtype, &types[i].shape);
+        variable->restored = true;
+    }
+    return true;
 }
 
 /* One that fusel does not support is held against the calls that need it. */
@@ -44,12 +62,10 @@ static bool restore_table(fusel_model *model, Checkpoint *checkpoint, const Stor
 static bool read_checkpoint(Context *scratch, fusel_model *model) {
     const SavedModel *saved = model->source->saved;
     Checkpoint *checkpoint = checkpoint_open(scratch, saved->checkpoint);
-    int64_t bytes = 0;
-    for (int i = 0; checkpoint && i < saved->variables.count; i++)
-        if (!restore_variable(model, checkpoint, &saved->variables.items[i], &bytes)) return false;
-    for (int i = 0; checkpoint && i < saved->tables.count; i++)
+    if (!checkpoint || !restore_variables(scratch, model, checkpoint)) return false;
+    for (int i = 0; i < saved->tables.count; i++)
         if (!restore_table(model, checkpoint, &saved->tables.items[i])) return false;
-    return checkpoint && checkpoint_keep_unread(checkpoint, &model->cx, &model->unread_entries);
+    return checkpoint_keep_unread(checkpoint, &model->cx, &model->unread_entries);
 }
 
 static fusel_status run_targets(fusel_model *model, const char *const *targets) {

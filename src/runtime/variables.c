@@ -1,4 +1,5 @@
 /* Setting, reading and binding variables from outside a run. */
+#include "base/memory.h"
 #include "lower/lower.h"
 #include "runtime/booleans.h"
 #include "runtime/model.h"
@@ -7,7 +8,11 @@
 #include "runtime/storage.h"
 
 void variable_replace(Variable *variable, const Region *value, bool bound) {
-    if (!variable->bound) storage_free_region(&variable->value);
+    if (variable->restored)
+        memory_release_pages(variable->value.start, (size_t)region_bytes(&variable->value));
+    else if (!variable->bound)
+        storage_free_region(&variable->value);
+    variable->restored = false;
     variable->value = *value;
     variable->bound = bound;
 }

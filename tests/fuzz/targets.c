@@ -61,6 +61,36 @@ fusel_status fuzz_checkpoint(const uint8_t *data, size_t size) {
     return release(&cx);
 }
 
+#define TYPES(key, list) "attr { key: '" key "' value { list { type: [" list "] } } }"
+#define ALL_TYPES "DT_STRING, DT_FLOAT, DT_INT64"
+#define KEYS(key, list) "attr { key: '" key "' value { list { s: [" list "] } } }"
+#define FILLER(name, dtype) \
+    "node { name: '" name "' op: 'Const' attr { key: 'value' value { tensor { dtype: " dtype " } } } }"
+
+fusel_status fuzz_example(const uint8_t *data, size_t size) {
+    enum { OUTPUTS = 12 };
+    // clang-format off
+    static const char graph[] =
+        "node { name: 'x' op: 'Placeholder' attr { key: 'dtype' value { type: DT_STRING } } }"
+        FILLER("s", "DT_STRING") FILLER("f", "DT_FLOAT") FILLER("i", "DT_INT64")
+        "node { name: 'y' op: 'ParseSingleExample' input: ['x', 's', 'f', 'i']"
+        KEYS("sparse_keys", "'s', 'f', 'i'") TYPES("sparse_types", ALL_TYPES)
+        KEYS("dense_keys", "'S', 'F', 'I'") TYPES("Tdense", ALL_TYPES)
+        "attr { key: 'dense_shapes' value { list { shape { dim { size: -1 } dim { size: 2 } } shape {} shape {} } } } }";
+    // clang-format on
+    static fusel_model *model;
+    static fusel_call *call;
+    fusel_tensor input = {&(fusel_string){(const char *)data, size}, FUSEL_STRING, .rank = 0},
+                 outputs[OUTPUTS] = {0};
+    if (!call &&
+        (fusel_load_bytes(graph, sizeof graph - 1, NULL, &model) ||
+         fusel_prepare(model, NULL, NULL, NULL, &call) || fusel_call_count(call, FUSEL_OUTPUTS) != OUTPUTS))
+        return FUSEL_INTERNAL;
+    fusel_status status = fusel_run(call, &input, outputs, NULL);
+    for (int i = 0; i < OUTPUTS; i++) fusel_free(outputs[i].data);
+    return status;
+}
+
 /* Small numbers, zero among them. A tensor that is too large gets no data, and is refused for that. */
 static void make_up(Context *cx, const fusel_model *model, const char *name, fusel_tensor *tensor) {
     if (fusel_model_describe(model, name, tensor)) return;
@@ -72,8 +102,8 @@ static void make_up(Context *cx, const fusel_model *model, const char *name, fus
     }
     int64_t count = shape_count(&shape);
     if (!tensor->dtype || count < 0 || count > MOST_ELEMENTS) return;
-    tensor->data = context_alloc(cx, (size_t)count, (size_t)dtype_size(tensor->dtype));
-    for (int64_t i = 0; tensor->data && i < count; i++)
+    tensor->data = context_alloc(cx, (size_t)count, fusel_dtype_size(tensor->dtype));
+    for (int64_t i = 0; tensor->data && tensor->dtype != FUSEL_STRING && i < count; i++)
         scalar_store(tensor->dtype, tensor->data, i,
                      (Scalar){(uint64_t)(i + 1) % (tensor->dtype == FUSEL_BOOL ? 2 : 3)});
 }

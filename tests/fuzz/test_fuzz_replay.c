@@ -28,6 +28,7 @@ TEST(past_findings_stay_fixed) {
         Bytes bytes = read_bytes(found.gl_pathv[i]);
         replay(fuzz_npy, bytes);
         replay(fuzz_text, bytes);
+        replay(fuzz_example, bytes);
         replay(fuzz_checkpoint, bytes);
         replay(fuzz_model, bytes);
     }
@@ -48,6 +49,7 @@ static void damage(FuzzTarget *target, Bytes sound) {
 TEST(examples_cut_short_or_with_a_bit_flipped_do_no_harm) {
     const char *graph = read_text(SOURCE_DIR "/examples/row_normalise.pbtxt");
     damage(fuzz_npy, read_bytes(SOURCE_DIR "/examples/rows.npy"));
+    damage(fuzz_example, read_bytes(SOURCE_DIR "/tests/fuzz/example.pb"));
     damage(fuzz_model, bytes_of_text(graph));
     damage(fuzz_model, encode_graphdef(scratch, graph));
 }

@@ -11,7 +11,6 @@ from fusel import onnx_backend
 REFUSED = [
     "image_decoder|test_gradient_of",
     "quantize|qlinear|convinteger|matmulinteger|FLOAT8|FLOAT4|INT4|INT2",
-    "string|strnorm|regex|label_encoder",
 ]
 NOT_COMPARABLE = [
     # Their values are those of NumPy's generator.

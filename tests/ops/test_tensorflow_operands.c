@@ -1,5 +1,6 @@
 /* Each of TensorFlow's operators on arbitrary operands and attributes. It must refuse them by name, or give
- * results of the types that were inferred at load. */
+ * results of the types that were inferred at load, and the same ones on the host as in a kernel. */
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -64,8 +65,8 @@ static void draw_attributes(Random *random, fusel_builder *builder) {
     if (may_have("DstT")) fusel_build_dtype(builder, "DstT", FUSEL_FLOAT16);
 }
 
-static fusel_model *draw_model(Random *random, const Operator *op, fusel_tensor *operands,
-                               const char **feeds) {
+static fusel_model *draw_model(Random *random, const Operator *op, fusel_tensor *operands, const char **feeds,
+                               bool on_host) {
     static uint64_t elements[MOST_OPERANDS][MOST_ELEMENTS];
     int count = (int)random_between(random, op->min_inputs,
                                     op->max_inputs == ANY_NUMBER ? MAX(op->min_inputs, 4) : op->max_inputs);
@@ -80,6 +81,11 @@ static fusel_model *draw_model(Random *random, const Operator *op, fusel_tensor 
         (fed ? fusel_build_input : fusel_build_constant)(builder, operand_names[i], &operands[i]);
         inputs[i] = random_one_in(random, 50) ? "" : operand_names[i];
         feeds[i] = fed ? operand_names[i] : NULL;
+    }
+    if (on_host && count && *inputs[0]) { /* a host operator that changes nothing */
+        fusel_build_node(builder, "hosted", "Bitcast", (const char *[]){inputs[0], NULL});
+        fusel_build_dtype(builder, "type", operands[0].dtype);
+        inputs[0] = "hosted";
     }
     fusel_build_node(builder, "y", op->name, inputs);
     draw_attributes(random, builder);
@@ -97,21 +103,46 @@ static bool fits(const fusel_tensor *type, const fusel_tensor *result) {
     return (!type->dtype || type->dtype == result->dtype) && shapes_compatible(&declared, &actual);
 }
 
-static bool runs_or_refuses(Random *random, const Operator *op) {
+static fusel_status run_drawn(Random *random, const Operator *op, bool on_host, fusel_tensor *result) {
     const char *feeds[MOST_OPERANDS + 1] = {0}, *y[] = {"y", NULL};
-    fusel_tensor operands[MOST_OPERANDS], result = {0}, type;
-    fusel_model *model = draw_model(random, op, operands, feeds);
+    fusel_tensor operands[MOST_OPERANDS], type;
+    fusel_model *model = draw_model(random, op, operands, feeds, on_host);
     fusel_call *call = NULL;
     fusel_status status = fusel_prepare(model, feeds, y + (op->outputs == NO_OUTPUTS), y, &call);
-    if (status == FUSEL_OK) status = fusel_run(call, operands, &result, NULL);
+    if (status == FUSEL_OK) status = fusel_run(call, operands, result, NULL);
     bool refused = status == FUSEL_INVALID || status == FUSEL_UNSUPPORTED;
-    if (status != FUSEL_OK && status != FUSEL_NO_MEMORY && !(refused && strstr(fusel_error(), "'y'")))
+    if (status != FUSEL_OK && status != FUSEL_NO_MEMORY &&
+        !(refused && (on_host || strstr(fusel_error(), "'y'"))))
         fail_msg("%s: %s", op->name, fusel_error());
-    if (result.dtype && (fusel_model_describe(model, "y", &type) || !fits(&type, &result)))
+    if (result->dtype && (fusel_model_describe(model, "y", &type) || !fits(&type, result)))
         fail_msg("%s gives a result that does not fit its inferred type", op->name);
-    fusel_free(result.data);
     fusel_call_free(call);
     fusel_model_free(model);
+    return status;
+}
+
+static bool are_equal(const fusel_tensor *first, const fusel_tensor *second) {
+    Tensor a = tensor_from_public(first), b = tensor_from_public(second);
+    bool equal = a.dtype == b.dtype && shape_equal(&a.shape, &b.shape);
+    for (int64_t i = 0; equal && i < shape_count(&a.shape); i++) {
+        Scalar x = scalar_load(a.dtype, a.data, i), y = scalar_load(b.dtype, b.data, i);
+        double u = scalar_to_double(a.dtype, x), v = scalar_to_double(b.dtype, y);
+        equal = x.bits == y.bits ||
+                (dtype_is(a.dtype, KIND_FLOAT) && !(fabs(u - v) > 1e-6 * fabs(u)) && isnan(u) == isnan(v));
+    }
+    return equal;
+}
+
+static bool runs_or_refuses(Random *random, const Operator *op) {
+    fusel_tensor result = {0}, hosted = {0};
+    fusel_status on_host =
+        op->run && op->lower ? run_drawn(&(Random[]){*random}[0], op, true, &hosted) : FUSEL_NO_MEMORY;
+    bool has_no_host_form = on_host == FUSEL_NO_MEMORY || (on_host && strstr(fusel_error(), "'hosted'"));
+    fusel_status status = run_drawn(random, op, false, &result);
+    if (!status && !has_no_host_form && (on_host || !are_equal(&result, &hosted)))
+        fail_msg("%s gives another result on the host: %s", op->name, on_host ? fusel_error() : "no error");
+    fusel_free(result.data);
+    fusel_free(hosted.data);
     return status == FUSEL_OK;
 }
 
@@ -130,7 +161,7 @@ TEST(every_operator_runs_or_refuses) {
     int runs = 0;
     for (const Operator *op = table->rows; op < table->rows + table->count; op++) {
         foreign[0] = '\0';
-        for (int i = 0; i < TRIALS; i++) {
+        for (int i = 0; i < (op->run && op->lower ? 4 * TRIALS : TRIALS); i++) {
             Random start = random;
             bool ran = runs_or_refuses(&random, op);
             runs += ran;

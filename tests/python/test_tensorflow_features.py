@@ -1,6 +1,7 @@
 """Strings, tables, sparse and ragged tensors, optimisers and random numbers, held to TensorFlow."""
 
 import functools
+import re
 
 import numpy as np
 import pytest
@@ -229,6 +230,15 @@ def test_embedding_bags(combiner):
     check(look_up, IDS, TABLE)
 
 
+def test_a_lookup_is_one_pass_unless_its_inside_is_fed():
+    table = tf.Variable(TABLE)
+    model, feeds = load(lambda x: tf.nn.safe_embedding_lookup_sparse(table, tf.sparse.from_dense(x)), IDS)
+    assert "Unique" not in model.explain(feeds)
+    rows = "embedding_lookup/embedding_lookup_sparse/embedding_lookup"
+    [bags] = model.run({**feeds, rows: np.ones((5, 5))}).values()
+    assert_array_equal(bags[:, 0], [1, 0, 1, 0])
+
+
 def test_an_id_outside_its_table_is_refused():
     refuses(
         "out of range", lambda x: tf.nn.safe_embedding_lookup_sparse(TABLE[:5], tf.sparse.from_dense(x)), IDS
@@ -369,3 +379,23 @@ def test_dropout_draws_anew_in_each_run():
     assert_allclose(np.unique(first), [0, 4 / 3])
     assert abs(np.mean(first == 0) - 0.25) < 0.05
     assert abs(np.mean((first == 0) & (second == 0)) - 0.25**2) < 0.03
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_many_columns_take_no_more_kernels_than_few():
+    fc = tf.feature_column
+    number = functools.partial(fc.numeric_column, normalizer_fn=lambda x: tf.math.log1p(tf.abs(x)) / 2)
+    columns = [number(f"n{i}") for i in range(64)]
+    columns.append(fc.bucketized_column(fc.numeric_column("age"), [-0.5, 0, 0.5]))
+    columns.append(fc.indicator_column(fc.categorical_column_with_identity("ids", 12)))
+    features = tf_keras.layers.DenseFeatures(columns)
+
+    def join(x, ids):
+        inputs = {f"n{i}": x[:, i % 5, None] for i in range(64)}
+        return tf.nn.relu(
+            features({**inputs, "age": x[:, 0, None], "ids": tf.sparse.from_dense(tf.abs(ids))})
+        )
+
+    check(join, TABLE[:4], IDS)
+    model, feeds = load(join, TABLE[:4], IDS)
+    assert int(re.search(r"in (\d+) kernel", model.explain(feeds))[1]) < 4

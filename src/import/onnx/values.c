@@ -204,13 +204,20 @@ bool onnx_attribute(OnnxStorage *storage, OnnxAttribute *source, const char *nam
 }
 
 bool onnx_constant_value(Context *cx, Attribute *attribute) {
-    bool list = strcmp(attribute->name, "value_ints") == 0 || strcmp(attribute->name, "value_floats") == 0;
+    bool list = strcmp(attribute->name, "value_ints") == 0 || strcmp(attribute->name, "value_floats") == 0 ||
+                strcmp(attribute->name, "value_strings") == 0;
     Tensor tensor = {FUSEL_INT64, {.rank = list, .dims = {attribute->count}}, attribute->ints};
     attribute->name = "value";
-    if (attribute->kind == ATTRIBUTE_STRINGS) return onnx_unsupported(cx, "string", attribute);
     if (attribute->kind == ATTRIBUTE_TENSOR || attribute->kind == ATTRIBUTE_UNSUPPORTED) return true;
     if (attribute->kind == ATTRIBUTE_DTYPES || (!list && attribute->count != 1))
         return error_set(cx->error, FUSEL_INVALID, "its attribute is not a value");
+    if (attribute->kind == ATTRIBUTE_STRINGS) {
+        Bytes *strings = NEW_ARRAY(cx, Bytes, attribute->count);
+        for (int i = 0; strings && i < attribute->count; i++)
+            strings[i] = (Bytes){attribute->strings[i], strlen(attribute->strings[i])};
+        tensor = (Tensor){FUSEL_STRING, tensor.shape,
+                          strings ? strings_to_handles(cx, strings, attribute->count) : NULL};
+    }
     if (attribute->kind == ATTRIBUTE_FLOATS) {
         float *elements = NEW_ARRAY(cx, float, attribute->count);
         for (int i = 0; elements && i < attribute->count; i++) elements[i] = (float)attribute->floats[i];

@@ -84,6 +84,11 @@ void fill_elements(void *to, const void *element, int64_t size, int64_t count) {
 static char *copy_from_axis(char *to, const char *from, int64_t size, const Shape *shape,
                             const int64_t *strides, int axis) {
     int64_t count = shape->dims[axis], stride = strides[axis];
+    if (axis == shape->rank - 2 && strides[axis + 1] == 1) {
+        int64_t bytes = shape->dims[axis + 1] * size;
+        for (int64_t i = 0; i < count; i++) copy_run(to + i * bytes, from + i * stride * size, bytes);
+        return to + count * bytes;
+    }
     if (axis < shape->rank - 1) {
         for (int64_t i = 0; i < count; i++)
             to = copy_from_axis(to, from + i * stride * size, size, shape, strides, axis + 1);

@@ -39,6 +39,9 @@ static inline void copy_run(void *to, const void *from, int64_t bytes) {
         memcpy(to, from, 8);
     else if (bytes == 4)
         memcpy(to, from, 4);
+    else if (bytes >= 16 && bytes <= 128) /* a call would cost more than the copy */
+        for (int64_t done = 0; done < bytes; done += 16)
+            memcpy((char *)to + MIN(done, bytes - 16), (const char *)from + MIN(done, bytes - 16), 16);
     else if (bytes)
         memcpy(to, from, (size_t)bytes);
 }

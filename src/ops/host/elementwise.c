@@ -82,6 +82,17 @@ bool host_binary_swapped(Hosting *hosting) {
     return apply_binary(hosting, (Prim)hosting->node->op->variant, hosting->inputs[1], hosting->inputs[0]);
 }
 
+bool host_unary(Hosting *hosting) {
+    const Tensor *x = hosting->inputs[0];
+    float *to = x->dtype == FUSEL_FLOAT32 ? host_output(hosting, 0, x->dtype, &x->shape) : NULL;
+    for (int64_t i = 0, count = tensor_count(x); to && i < count; i++) {
+        Scalar operand = {.as_FLOAT32 = ((const float *)x->data)[i]};
+        to[i] = prim_apply((Prim)hosting->node->op->variant, x->dtype, x->dtype, &operand, &(bool){false})
+                    .as_FLOAT32;
+    }
+    return to != NULL;
+}
+
 bool host_zeros_like(Hosting *hosting) {
     return host_zeros(hosting, 0, hosting->inputs[0]->dtype, &hosting->inputs[0]->shape) != NULL;
 }

@@ -4,8 +4,8 @@
 
 #include "ops/host/dense.h"
 
-/* The variant is a Prim. The second takes its inputs in the other order. */
-HostRun host_binary, host_binary_swapped;
+/* The variant is a Prim. The last takes its inputs in the other order. */
+HostRun host_unary, host_binary, host_binary_swapped;
 bool host_binary_as(Hosting *hosting, Prim prim);
 HostRun host_select, host_zeros_like;
 /* The condition has the leading axes of the two others, whose shapes are equal. */

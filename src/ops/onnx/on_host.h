@@ -22,4 +22,9 @@ Check onnx_check_sequence, onnx_check_sequence_length;
 HostRun onnx_optional, onnx_optional_has_element, onnx_optional_get_element;
 Check onnx_check_optional, onnx_check_optional_has_element, onnx_check_optional_get_element;
 
+/* strings.c */
+HostRun onnx_string_concat, onnx_regex_full_match, onnx_string_split, onnx_string_normalizer,
+    onnx_cast_strings;
+Check onnx_check_regex, onnx_check_string_split, onnx_check_string_normalizer;
+
 #endif

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "ops/control.h"
+#include "ops/host/elementwise.h"
 #include "ops/onnx/microsoft/microsoft.h"
 #include "ops/onnx/ml/ml.h"
 #include "ops/onnx/on_host.h"
@@ -47,8 +48,9 @@ static const Operator rows[] = {
     BINARY("BitwiseOr", PRIM_OR),
     BINARY("BitwiseXor", PRIM_XOR),
     {"BlackmanWindow", 1, 1, onnx_cosine_window, .variant = WINDOW_BLACKMAN, .reads = 0x1},
-    {"Cast", 1, 1, onnx_cast, .check = onnx_check_cast},
-    {"CastLike", 2, 2, onnx_cast_like, .check = onnx_check_cast_like},
+    {"Cast", 1, 1, onnx_cast, .check = onnx_check_cast, .flags = OP_RUNS_STRINGS, .run = onnx_cast_strings},
+    {"CastLike", 2, 2, onnx_cast_like, .check = onnx_check_cast_like, .flags = OP_RUNS_STRINGS,
+     .run = onnx_cast_strings},
     {"CausalConvWithState", 2, 4, onnx_causal_conv, check_same, .outputs = 2, .flags = OP_BULK},
     UNARY("Ceil", PRIM_CEIL),
     ACTIVATION("Celu", ACTIVATION_CELU),
@@ -71,7 +73,8 @@ static const Operator rows[] = {
     {"Dropout", 1, 3, onnx_dropout, check_same, .outputs = 2, .prelude = &onnx_draw_in_training},
     {"Einsum", 1, ANY_NUMBER, onnx_einsum, .check = check_same_dtype, .flags = OP_BULK},
     ACTIVATION("Elu", ACTIVATION_ELU),
-    {"Equal", 2, 2, onnx_binary, onnx_check_comparison, .variant = PRIM_EQUAL},
+    {"Equal", 2, 2, onnx_binary, onnx_check_comparison, .variant = PRIM_EQUAL, .flags = OP_RUNS_STRINGS,
+     .run = host_binary},
     {"Erf", 1, 1, onnx_erf, .check = check_same},
     UNARY("Exp", PRIM_EXP),
     {"Expand", 2, 2, onnx_expand, .check = check_same_dtype, .reads = 0x2},
@@ -175,6 +178,10 @@ static const Operator rows[] = {
     {"Split", 1, 2, onnx_split, .check = check_same_rank, .reads = 0x2},
     UNARY("Sqrt", PRIM_SQRT),
     {"Squeeze", 1, 2, onnx_squeeze, .check = check_same_dtype},
+    ON_HOST("StringConcat", 2, 2, onnx_string_concat, check_broadcast),
+    ON_HOST("StringNormalizer", 1, 1, onnx_string_normalizer, onnx_check_string_normalizer),
+    ON_HOST("StringSplit", 1, 1, onnx_string_split, onnx_check_string_split, .outputs = 2),
+    ON_HOST("RegexFullMatch", 1, 1, onnx_regex_full_match, onnx_check_regex),
     BINARY("Sub", PRIM_SUB),
     {"Sum", 1, ANY_NUMBER, onnx_variadic, check_broadcast, .variant = PRIM_ADD},
     {"SwiGLU", 2, 2, onnx_swish_gate, .check = check_same},

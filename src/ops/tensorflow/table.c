@@ -11,7 +11,8 @@
 #define ROW(text, least, most, lowered_by, ...) \
     { .name = text, .min_inputs = least, .max_inputs = most, .lower = lowered_by, .check = __VA_ARGS__ }
 
-#define UNARY(name, prim) ROW(name, 1, 1, lower_unary, check_same, PRIM_##prim)
+#define UNARY(name, prim) \
+    ROW(name, 1, 1, lower_unary, check_same, PRIM_##prim, .flags = OP_HOSTED_IF_NARROW, .run = host_unary)
 #define BINARY(name, prim) ROW(name, 2, 2, lower_binary, check_broadcast, PRIM_##prim, .run = host_binary)
 #define ACTIVATION(name, id) ROW(name, 1, 1, tf_activation, check_same, ACTIVATION_##id)
 #define GRADIENT(name, id) ROW(name, 2, 2, tf_gradient, check_same, GRADIENT_##id)
@@ -71,7 +72,8 @@ static const Operator rows[] = {
     ROW("ZerosLike", 1, 1, tf_fill_like, check_same, 0, .run = host_zeros_like),
     ROW("OnesLike", 1, 1, tf_fill_like, check_same, 1),
     ROW("Range", 3, 3, tf_range, tf_check_range, .reads = 0x7, .run = tf_host_range),
-    ROW("OneHot", 4, 4, tf_one_hot, tf_check_one_hot, .reads = 0x2),
+    ROW("OneHot", 4, 4, tf_one_hot, tf_check_one_hot, .reads = 0x2, .flags = OP_HOSTED_IF_NARROW,
+        .run = tf_host_one_hot),
 
     /* Passing values on */
     ROW("NoOp", 0, 0, tf_nothing, NULL, .outputs = NO_OUTPUTS),
@@ -130,7 +132,8 @@ static const Operator rows[] = {
     ROW("IsInf", 1, 1, tf_activation, check_predicate, ACTIVATION_IS_INF),
     ROW("IsFinite", 1, 1, tf_activation, check_predicate, ACTIVATION_IS_FINITE),
     ROW("Cast", 1, 1, tf_cast, tf_check_cast, .run = tf_host_cast),
-    ROW("Bucketize", 1, 1, tf_bucketize, tf_check_bucketize),
+    ROW("Bucketize", 1, 1, tf_bucketize, tf_check_bucketize, .flags = OP_HOSTED_IF_NARROW,
+        .run = tf_host_bucketize),
 
     /* Functions of several */
     BINARY("Add", ADD),

@@ -25,6 +25,17 @@ bool rewrite_strings(Hosting *hosting, Rewriter *rewrite, const void *how) {
     return to != NULL;
 }
 
+bool match_strings(Hosting *hosting, const Regex *regex) {
+    Matcher matcher;
+    const StringHandle *strings = host_strings(hosting, 0);
+    if (!strings || !matcher_start(&matcher, hosting->cx, &hosting->node->origin, regex)) return false;
+    uint8_t *to = host_output(hosting, 0, FUSEL_BOOL, &hosting->inputs[0]->shape);
+    for (int64_t i = 0, count = tensor_count(hosting->inputs[0]);
+         context_ok(hosting->cx) && !host_interrupted(hosting) && i < count; i++)
+        to[i] = matcher_finds(&matcher, string_of(strings[i]));
+    return context_ok(hosting->cx);
+}
+
 bool put_pieces(Hosting *hosting, int output, Pieces pieces) {
     StringHandle *handles = host_output(hosting, output, FUSEL_STRING, LIST_OF(pieces.count));
     for (int i = 0; handles && i < pieces.count; i++) handles[i] = &pieces.items[i];

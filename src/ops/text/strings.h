@@ -4,6 +4,7 @@
 
 #include "base/utf8.h"
 #include "ops/host/dense.h"
+#include "ops/text/regex.h"
 
 typedef LIST(Bytes) Pieces;
 
@@ -12,6 +13,8 @@ typedef bool Rewriter(Hosting *hosting, Bytes string, const void *how, Text *res
 
 /* Output 0 is input 0 with each string rewritten. */
 bool rewrite_strings(Hosting *hosting, Rewriter *rewrite, const void *how);
+/* Output 0 says which strings of input 0 match. */
+bool match_strings(Hosting *hosting, const Regex *regex);
 /* Sets an element to a copy of the text, and empties that. */
 bool take_string(Text *text, StringHandle *element);
 /* A list of the pieces, as an output. */

@@ -138,11 +138,22 @@ static bool read_key(const ExampleParser *parser, FeatureForm form, int number, 
     return true;
 }
 
+/* Nearly all fields of an example are messages or strings with a tag and a length of one byte each. */
+static inline bool take_field(Bytes *rest, WireField *field) {
+    const uint8_t *at = (const uint8_t *)rest->data;
+    if (rest->size < 2 || (at[0] | at[1]) & 0x80 || at[0] < 8 || at[0] % 8 != WIRE_DELIMITED ||
+        at[1] > rest->size - 2)
+        return wire_take_field(rest, field);
+    *field = (WireField){at[0] / 8, WIRE_DELIMITED, {rest->data + 2, at[1]}};
+    *rest = (Bytes){rest->data + 2 + at[1], rest->size - 2 - at[1]};
+    return true;
+}
+
 /* The last field of a oneof counts. */
 static bool find_list(Bytes feature, FoundList *found) {
     *found = (FoundList){0};
     for (WireField field; feature.size;) {
-        if (!wire_take_field(&feature, &field)) return false;
+        if (!take_field(&feature, &field)) return false;
         if (field.number > INT64_LIST) continue;
         if (field.type != WIRE_DELIMITED) return false;
         *found = (FoundList){field.value, (int)field.number};
@@ -153,8 +164,7 @@ static bool find_list(Bytes feature, FoundList *found) {
 static bool find_entry(const ExampleParser *parser, Bytes entry, int64_t example) {
     Bytes parts[2] = {{"", 0}, {"", 0}};
     for (WireField field; entry.size;) {
-        if (!wire_take_field(&entry, &field) || (field.number <= 2 && field.type != WIRE_DELIMITED))
-            return false;
+        if (!take_field(&entry, &field) || (field.number <= 2 && field.type != WIRE_DELIMITED)) return false;
         if (field.number <= 2) parts[field.number - 1] = field.value;
     }
     FoundList *found = map_get(&parser->by_key, parts[0].data, parts[0].size);
@@ -164,7 +174,7 @@ static bool find_entry(const ExampleParser *parser, Bytes entry, int64_t example
 /* Field 1 of an Example is its Features, and field 1 of that is an entry of its map. */
 static bool find_entries(const ExampleParser *parser, Bytes message, int64_t example, bool is_map) {
     for (WireField field; message.size;) {
-        if (!wire_take_field(&message, &field)) return false;
+        if (!take_field(&message, &field)) return false;
         if (field.number != 1) continue;
         if (field.type != WIRE_DELIMITED || !(is_map ? find_entry(parser, field.value, example)
                                                      : find_entries(parser, field.value, example, true)))
@@ -180,7 +190,7 @@ static bool find_entries(const ExampleParser *parser, Bytes message, int64_t exa
 static int64_t decode_list(FoundList list, void *to) {
     int64_t count = 0;
     for (WireField field; list.message.size;) {
-        if (!wire_take_field(&list.message, &field)) return -1;
+        if (!take_field(&list.message, &field)) return -1;
         if (field.number != 1) continue;
         WireType single = list.kind == FLOAT_LIST   ? WIRE_FIXED32
                           : list.kind == INT64_LIST ? WIRE_VARINT

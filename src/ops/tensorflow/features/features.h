@@ -10,15 +10,15 @@
 HostRun tf_host_reshape, tf_host_expand_dims, tf_host_squeeze, tf_host_shape, tf_host_size, tf_host_cast,
     tf_host_equality, tf_host_floor_divide, tf_host_slice, tf_host_strided_slice, tf_host_unpack,
     tf_host_tile, tf_host_pack, tf_host_concat, tf_host_gather, tf_host_gather_nd, tf_host_reduce,
-    tf_host_range, tf_host_fill;
+    tf_host_range, tf_host_fill, tf_host_bucketize, tf_host_one_hot;
 
 /* segments.c. The variant is a Prim, or one of these. */
 enum { SEGMENT_MEAN = PRIM_COUNT, SEGMENT_SQRT_N };
-HostRun tf_segment, tf_sparse_segment, tf_sparse_segment_grad, tf_host_unsorted_segment;
+HostRun tf_segment, tf_sparse_segment, tf_sparse_segment_grad, tf_host_unsorted_segment, tf_embedding_bags;
 
 /* partitions.c */
 HostRun tf_dynamic_partition, tf_host_dynamic_stitch, tf_dense_bincount, tf_sparse_bincount,
-    tf_ragged_bincount;
+    tf_ragged_bincount, tf_count_ids;
 
 /* sparse.c */
 typedef struct SparseTensor {
@@ -85,6 +85,7 @@ GIVES(segment_grad, "0r 11")
 GIVES(split, "l2 s1 l1")
 GIVES(n_grams, "s1 11")
 GIVES(list_of_strings, "s1")
+GIVES(counts, "2r")
 #undef GIVES
 Check tf_check_sparse_concat, tf_check_ragged_to_sparse;
 

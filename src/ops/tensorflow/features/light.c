@@ -92,7 +92,8 @@ bool tf_host_shape(Hosting *hosting) {
     DType dtype = attribute_dtype(hosting, "out_type", FUSEL_INT32);
     for (int axis = 0; axis < shape->rank; axis++)
         if (shape->dims[axis] > INT32_MAX) return false;
-    return is_index(dtype) && host_put_list(hosting, 0, dtype, shape->dims, shape->rank);
+    return is_index(dtype) && attribute_int(hosting, "N", 1) == 1 &&
+           host_put_list(hosting, 0, dtype, shape->dims, shape->rank);
 }
 
 bool tf_host_size(Hosting *hosting) {
@@ -157,6 +158,39 @@ bool tf_host_fill(Hosting *hosting) {
     if (!read_list(hosting->inputs[0], &shape) || shape_count(&shape) < 0 || value->shape.rank) return false;
     void *to = host_output(hosting, 0, value->dtype, &shape);
     if (to) fill_elements(to, value->data, dtype_size(value->dtype), shape_count(&shape));
+    return to != NULL;
+}
+
+bool tf_host_bucketize(Hosting *hosting) {
+    const Tensor *x = hosting->inputs[0];
+    const Attribute *bounds = attribute_of_kind(hosting, "boundaries", ATTRIBUTE_FLOATS);
+    if (!bounds || (x->dtype != FUSEL_FLOAT32 && !is_index(x->dtype))) return false;
+    for (int i = 1; i < bounds->count; i++)
+        if (!(bounds->floats[i] >= bounds->floats[i - 1])) return false;
+    const float *values = host_elements_as(hosting, 0, FUSEL_FLOAT32);
+    int32_t *buckets = values ? host_output(hosting, 0, FUSEL_INT32, &x->shape) : NULL;
+    for (int64_t i = 0, count = tensor_count(x); buckets && i < count; i++) {
+        buckets[i] = bounds->count;
+        for (int k = 0; k < bounds->count; k++) buckets[i] -= values[i] < (float)bounds->floats[k];
+    }
+    return buckets != NULL;
+}
+
+bool tf_host_one_hot(Hosting *hosting) {
+    const Tensor *ids = hosting->inputs[0], *depth = hosting->inputs[1], *on = hosting->inputs[2],
+                 *off = hosting->inputs[3];
+    int64_t axis = attribute_int(hosting, "axis", -1), size = dtype_size(on->dtype);
+    if (!is_index(ids->dtype) || !is_index(depth->dtype) || depth->shape.rank || on->shape.rank ||
+        off->shape.rank || on->dtype != off->dtype || ids->shape.rank == MAX_RANK ||
+        (axis != -1 && axis != ids->shape.rank))
+        return false;
+    int64_t width = index_at(depth, 0);
+    Shape shape = with_axis(&ids->shape, ids->shape.rank, width);
+    char *to = shape_count(&shape) >= 0 ? host_output(hosting, 0, on->dtype, &shape) : NULL;
+    if (to) fill_elements(to, off->data, size, shape_count(&shape));
+    for (int64_t i = 0, count = tensor_count(ids); to && i < count; i++)
+        if ((uint64_t)index_at(ids, i) < (uint64_t)width)
+            copy_run(to + (i * width + index_at(ids, i)) * size, on->data, size);
     return to != NULL;
 }
 

@@ -135,3 +135,17 @@ bool tf_ragged_bincount(Hosting *hosting) {
         while (row < row_count && i >= splits[row + 1]) row++;
     return count_into_bins(hosting, (Binning){1, 2, {1, {row_count}}, rows, 1});
 }
+
+/* Along the last axis. An id outside the depth counts for nothing. */
+bool tf_count_ids(Hosting *hosting) {
+    const int64_t *ids = host_indices(hosting, 0, ANY_RANK);
+    Shape shape = hosting->inputs[0]->shape;
+    if (!shape.rank) return host_fail(hosting, "its ids have no axis to count along");
+    int64_t length = shape.dims[shape.rank - 1], count = shape_count(&shape),
+            *depth = &shape.dims[shape.rank - 1];
+    float *counts = ids && host_int(hosting, 1, depth) ? host_zeros(hosting, 0, FUSEL_FLOAT32, &shape) : NULL;
+    for (int64_t first = 0; counts && first < count; first += length, counts += *depth)
+        for (int64_t i = first; i < first + length; i++)
+            if (ids[i] >= 0 && ids[i] < *depth) counts[ids[i]]++;
+    return counts != NULL;
+}

@@ -2,12 +2,17 @@
 #ifndef FUSEL_OPS_TENSORFLOW_FEATURES_ROWS_H
 #define FUSEL_OPS_TENSORFLOW_FEATURES_ROWS_H
 
-#include <stdint.h>
+#include "base/memory.h"
 
 /* A table's rows are seldom in the cache, so this many are asked for early. */
 enum { ROWS_AHEAD = 12 };
 
 typedef float FourFloats __attribute__((vector_size(16), aligned(4), may_alias));
+
+/* The processor finds the rest of a longer row by itself. */
+static inline void prefetch_row(const float *row, int64_t width) {
+    for (int64_t i = 0; i < width && i < 64; i += CACHE_LINE / sizeof *row) prefetch(row + i);
+}
 
 static inline void add_row(float *sum, const float *row, float weight, int64_t width) {
     int64_t i = 0;

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/memory.h"
 #include "ops/tensorflow/features/features.h"
 #include "ops/tensorflow/features/rows.h"
 
@@ -27,17 +26,39 @@ static double divisor_for(int how, int64_t size) {
                                    : 1;
 }
 
-static void add_floats(const Segments *segments, const float *data, int64_t width, const int64_t *sizes,
-                       float *sums) {
-    for (int64_t i = 0; i < segments->count; i++) {
-        int64_t source = source_of(segments, i), target = segments->targets[i];
-        if (i + ROWS_AHEAD < segments->count) prefetch(data + source_of(segments, i + ROWS_AHEAD) * width);
-        float weight = segments->divisors ? (float)(1 / segments->divisors[source]) : 1;
-        if (target >= 0) add_row(sums + target * width, data + source * width, weight, width);
+/* A long segment is summed in float64, as a kernel would. Gives those sums by row, or NULL on failure. */
+static double **make_wide_sums(Hosting *hosting, const Segments *segments, int64_t width,
+                               const int64_t *sizes) {
+    enum { LONGEST_IN_FLOAT32 = 64 };
+    double **wide = HOST_SCRATCH(hosting, double *, segments->target_count);
+    for (int64_t row = 0; wide && row < segments->target_count; row++) {
+        wide[row] = NULL;
+        if (sizes[row] > LONGEST_IN_FLOAT32 && !(wide[row] = NEW_ARRAY(hosting->cx, double, width)))
+            return NULL;
     }
-    for (int64_t row = 0; segments->how != PRIM_ADD && row < segments->target_count; row++)
-        if (sizes[row] > 1)
+    return wide;
+}
+
+static bool add_floats(Hosting *hosting, const Segments *segments, int64_t width, const int64_t *sizes,
+                       float *sums) {
+    const float *data = hosting->inputs[0]->data;
+    double **wide = make_wide_sums(hosting, segments, width, sizes);
+    for (int64_t i = -ROWS_AHEAD; wide && i < segments->count; i++) {
+        if (i + ROWS_AHEAD < segments->count && segments->targets[i + ROWS_AHEAD] >= 0)
+            prefetch_row(data + source_of(segments, i + ROWS_AHEAD) * width, width);
+        if (i < 0 || segments->targets[i] < 0) continue;
+        int64_t source = source_of(segments, i), target = segments->targets[i];
+        float weight = segments->divisors ? (float)(1 / segments->divisors[source]) : 1;
+        if (!wide[target]) add_row(sums + target * width, data + source * width, weight, width);
+        for (int64_t k = 0; wide[target] && k < width; k++)
+            wide[target][k] += data[source * width + k] * weight;
+    }
+    for (int64_t row = 0; wide && row < segments->target_count; row++) {
+        for (int64_t k = 0; wide[row] && k < width; k++) sums[row * width + k] = (float)wide[row][k];
+        if (segments->how != PRIM_ADD && sizes[row] > 1)
             divide_row(sums + row * width, (float)divisor_for(segments->how, sizes[row]), width);
+    }
+    return wide != NULL;
 }
 
 static Scalar apply(Prim prim, DType dtype, Scalar a, Scalar b) {
@@ -95,8 +116,7 @@ static bool reduce_segments(Hosting *hosting, const Segments *segments, int firs
     if (!sizes) return false;
     if (data->dtype != FUSEL_FLOAT32 || (segments->how != PRIM_ADD && segments->how < PRIM_COUNT))
         return combine_any(hosting, segments, row_length(&shape), sizes, result);
-    add_floats(segments, data->data, row_length(&shape), sizes, result);
-    return true;
+    return add_floats(hosting, segments, row_length(&shape), sizes, result);
 }
 
 static bool check_rows(Hosting *hosting, const int64_t *rows, int64_t count, int64_t row_count,
@@ -178,11 +198,52 @@ bool tf_host_unsorted_segment(Hosting *hosting) {
     const Tensor *ids = hosting->inputs[1];
     Shape leading = hosting->inputs[0]->shape;
     leading.rank = MIN(leading.rank, ids->shape.rank);
-    if (!shape_equal(&leading, &ids->shape)) return false;
+    if (!shape_equal(&leading, &ids->shape) || !dtype_is(ids->dtype, KIND_SIGNED) ||
+        !dtype_is(hosting->inputs[0]->dtype, KIND_NUMBER))
+        return false;
     Segments segments = {tensor_count(ids), NULL, host_indices(hosting, 1, ANY_RANK),
                          .how = hosting->node->op->variant};
     if (!segments.targets || !read_count(hosting, 2, &segments.target_count)) return false;
     for (int64_t i = 0; i < segments.count; i++)
         if (segments.targets[i] >= segments.target_count) return false;
     return reduce_segments(hosting, &segments, leading.rank);
+}
+
+/* Lists the ids that count, and after them the default id for each row that has none. */
+static bool list_bags(Hosting *hosting, const SparseTensor *x, Segments *segments) {
+    enum { IDS = 2, DEFAULT_ID = 4 };
+    bool prunes = attribute_int(hosting, "prunes", false), zeros = attribute_int(hosting, "zeros", false);
+    int64_t rows = segments->target_count, default_id, count = 0;
+    if (rows >= MAX_ELEMENTS) return host_fail(hosting, "it has too many rows");
+    const int64_t *ids = host_indices(hosting, IDS, 1);
+    int64_t *sources = host_scratch(hosting, x->count + rows, 2 * sizeof *sources);
+    bool *has_id = HOST_SCRATCH(hosting, bool, rows);
+    if (!ids || !sources || !has_id || !host_int(hosting, DEFAULT_ID, &default_id)) return false;
+    int64_t *targets = sources + x->count + rows;
+    for (int64_t i = 0; i < x->count; i++) {
+        sources[count] = ids[i];
+        targets[count] = x->indices[i * x->shape.rank];
+        count += !prunes || ids[i] >= 0;
+    }
+    if (!check_rows(hosting, targets, count, rows, "row")) return false;
+    memset(has_id, false, (size_t)rows);
+    for (int64_t i = 0; i < count; i++) has_id[targets[i]] = true;
+    for (int64_t row = 0; row < rows; row++) {
+        sources[count] = default_id;
+        targets[count] = zeros ? -1 : row;
+        count += !has_id[row];
+    }
+    *segments = (Segments){count, sources, targets, rows, .how = segments->how};
+    return check_rows(hosting, sources, count, rows_of(hosting->inputs[0]), "index");
+}
+
+bool tf_embedding_bags(Hosting *hosting) {
+    const char *reduction = attribute_string(hosting, "reduction", "");
+    SparseTensor x;
+    if (!read_sparse(hosting, 1, 2, 3, &x)) return false;
+    Segments segments = {.target_count = x.shape.dims[0],
+                         .how = strstr(reduction, "Mean")    ? SEGMENT_MEAN
+                                : strstr(reduction, "SqrtN") ? SEGMENT_SQRT_N
+                                                             : PRIM_ADD};
+    return list_bags(hosting, &x, &segments) && reduce_segments(hosting, &segments, 1);
 }

@@ -177,13 +177,11 @@ bool tf_check_regex(Checking *checking) {
     return infer_outputs(checking, node->op->variant ? "b=" : "s=") && context_ok(checking->cx);
 }
 
-static bool start_matching(Hosting *hosting, Matcher *matcher) {
+static const Regex *find_regex(Hosting *hosting) {
     const ModelNode *node = hosting->node;
-    const Regex *regex = node->prepared;
     Bytes pattern;
-    if (!regex && host_string(hosting, 1, &pattern))
-        regex = regex_compile(hosting->cx, &node->origin, pattern, node->op->variant);
-    return regex && matcher_start(matcher, hosting->cx, &node->origin, regex);
+    if (node->prepared || !host_string(hosting, 1, &pattern)) return node->prepared;
+    return regex_compile(hosting->cx, &node->origin, pattern, node->op->variant);
 }
 
 typedef struct Replacement {
@@ -201,20 +199,15 @@ static bool replace(Hosting *hosting, Bytes string, const void *how, Text *resul
 bool tf_regex_replace(Hosting *hosting) {
     Replacement replacement = {&(Matcher){0}, text_attribute(hosting, "rewrite"),
                                attribute_int(hosting, "replace_global", true)};
-    return (hosting->input_count == 1 || host_string(hosting, 2, &replacement.rewrite)) &&
-           start_matching(hosting, replacement.matcher) && rewrite_strings(hosting, replace, &replacement);
+    const Regex *regex = find_regex(hosting);
+    return regex && (hosting->input_count == 1 || host_string(hosting, 2, &replacement.rewrite)) &&
+           matcher_start(replacement.matcher, hosting->cx, &hosting->node->origin, regex) &&
+           rewrite_strings(hosting, replace, &replacement);
 }
 
 bool tf_regex_full_match(Hosting *hosting) {
-    Matcher matcher;
-    const StringHandle *strings = host_strings(hosting, 0);
-    uint8_t *to = strings && start_matching(hosting, &matcher)
-                      ? host_output(hosting, 0, FUSEL_BOOL, &hosting->inputs[0]->shape)
-                      : NULL;
-    for (int64_t i = 0, count = tensor_count(hosting->inputs[0]); to && context_ok(hosting->cx) && i < count;
-         i++)
-        to[i] = matcher_finds(&matcher, string_of(strings[i]));
-    return to != NULL;
+    const Regex *regex = find_regex(hosting);
+    return regex && match_strings(hosting, regex);
 }
 
 /* Joining */
