@@ -1,11 +1,12 @@
-/* The library's float32 matmul on one thread, beside OpenBLAS if it is installed. The shapes are MiniLM's. */
+/* The default engine's float32 matmul on one thread, beside OpenBLAS if it is installed. The shapes are
+ * MiniLM's. */
 #include <dlfcn.h>
 #include <math.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "bench.h"
-#include "engines/library/library.h"
+#include "engines/engine.h"
 
 enum { CBLAS_ROW_MAJOR = 101, CBLAS_PLAIN = 111, CBLAS_TRANSPOSED = 112 };
 typedef void Sgemm(int order, int a_form, int b_form, int m, int n, int k, float alpha, const float *a,
@@ -16,14 +17,14 @@ typedef struct Trial {
     bool transposed; /* b is stored as [n, k] */
     float *slots[3];
     Sgemm *sgemm;
-    const PreparedCall *prepared;
+    Executable executable;
     Run run;
 } Trial;
 
 static void run_fusel(void *argument, int step) {
-    const Trial *trial = argument;
+    Trial *trial = argument;
     (void)step;
-    library_run(trial->prepared, &trial->run, 0);
+    engines[0]->run(&trial->executable, &trial->run);
 }
 
 static void run_openblas(void *argument, int step) {
@@ -44,21 +45,21 @@ static double gigaflops(void (*run)(void *, int), Trial *trial) {
 static double fusel_gigaflops(Trial *trial, bool constant) {
     Error error = {0};
     Context cx = {.error = &error};
-    Shape a_shape = {2, {trial->m, trial->k}}, b_shape = {2, {trial->k, trial->n}};
-    Buffer a = {BUFFER_SLOT, .slot = 0, .dtype = FUSEL_FLOAT32},
-           c = {BUFFER_SLOT, .slot = 2, .dtype = FUSEL_FLOAT32};
-    Buffer b = {BUFFER_CONSTANT, .dtype = FUSEL_FLOAT32, .count = shape_count(&b_shape),
-                .data = trial->slots[1], .lasting = constant};
-    View b_view = {.strides = {trial->transposed ? 1 : trial->n, trial->transposed ? trial->k : 1}};
-    Node node = {PRIM_MATMUL, FUSEL_FLOAT32, .count = (int64_t)trial->m * trial->n,
-                 .shape = {2, {trial->m, trial->n}}};
-    LibraryCall call = {&node, 2, {{{&a, {.strides = {trial->k, 1}}}, a_shape}, {{&b, b_view}, b_shape}}, &c};
+    Graph *graph = graph_new(&cx, 0);
     WeightCache *weights = weight_cache_new(&error);
-    int64_t scratch_bytes = 0;
-    trial->prepared = library_prepare(&cx, &call, weights, &scratch_bytes);
-    trial->run = (Run){(void *const *)trial->slots, .scratch = memory_allocate((size_t)scratch_bytes),
-                       .threads = {.count = 1}};
-    double result = trial->prepared && trial->run.scratch ? gigaflops(run_fusel, trial) : NAN;
+    if (!graph || !weights) return NAN;
+    Shape b_shape = {2, {trial->transposed ? trial->n : trial->k, trial->transposed ? trial->k : trial->n}};
+    Node *a = graph_input(graph, 0, FUSEL_FLOAT32, &(Shape){2, {trial->m, trial->k}});
+    Node *b = constant ? graph_weight(graph, &(Tensor){FUSEL_FLOAT32, b_shape, trial->slots[1]})
+                       : graph_input(graph, 1, FUSEL_FLOAT32, &b_shape);
+    if (trial->transposed) b = graph_transpose(graph, b, (const int[]){1, 0});
+    bool ready = graph_output(graph, graph_matmul(graph, a, b), 2);
+    trial->executable = (Executable){.schedule = ready ? schedule_graph(graph, engines[0]->target()) : NULL};
+    ready = trial->executable.schedule && engine_prepare(engines[0], &cx, &trial->executable, weights);
+    trial->run = (Run){(void *const *)trial->slots,
+                       .scratch = memory_allocate((size_t)trial->executable.scratch_bytes),
+                       .threads = {.count = 1}, .error = &error};
+    double result = ready && trial->run.scratch ? gigaflops(run_fusel, trial) : NAN;
     memory_free(trial->run.scratch);
     weight_cache_free(weights);
     context_release(&cx);

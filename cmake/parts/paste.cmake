@@ -3,7 +3,9 @@ set(pasted_files
     codegen/c/routine_code.h codegen/c/routines.h codegen/c/support.h
     codegen/cuda/call_sizes.h codegen/cuda/call_support.h codegen/cuda/device_support.h codegen/cuda/line_kernels.h
     codegen/cuda/product_kernels.h codegen/cuda/support.h
-    kernels/lines/lines.h kernels/products/product.h kernels/products/product_core.h
+    fuse/product.h kernels/lines/lines.h
+    kernels/products/blocks.h kernels/products/multiply.h kernels/products/product.h kernels/products/registers.h
+    kernels/products/tile.h kernels/products/winograd.h
     kernels/vectors/vector.h kernels/vectors/vector_copy.h kernels/vectors/vector_math.h kernels/vectors/vector_memory.h
     kernels/vectors/polynomials.h kernels/vectors/vector_math_wide.h kernels/vectors/vector_reduce.h
     base/dtype_table.h base/float_mode.h graph/scalar_meaning.h bind/slice_core.h)

@@ -106,6 +106,9 @@ const char *emit_address(Emitter *emitter, const Step *step) {
     const char *pointer = emit_format(emitter, "pointers[%d]", emitter->arguments.addressed.count - 1);
     if (step->kind == STEP_IOTA)
         return emit_declare(emitter, "const int64_t", name, emit_format(emitter, "(int64_t)%s", pointer));
+    if (step->kind == STEP_PRODUCT)
+        return emit_declare(emitter, "ProductRoutine *const", name,
+                            emit_format(emitter, "(ProductRoutine *)(uintptr_t)%s", pointer));
     const char *type = emit_format(emitter, "%s%s *", step->kind == STEP_STORE ? "" : "const ",
                                    dtype_info[step->dtype].c_type);
     return emit_declare(emitter, emit_format(emitter, "%sconst", type), name,

@@ -14,7 +14,8 @@
 /* What a kernel is called with. */
 typedef struct KernelArguments {
     LIST(int64_t) launch;
-    /* `pointers[i]` is the address at loop index 0 of step i here; for an iota, its first number. */
+    /* `pointers[i]` is the address at loop index 0 of step i here; for an iota, its first number; for a
+     * product, the ProductRoutine of its dtype. */
     LIST(const Step *) addressed;
 } KernelArguments;
 

@@ -9,6 +9,7 @@
 #include "compile/procedure.h"
 #include "engines/native/compiler.h"
 #include "engines/native/native.h"
+#include "engines/weight_cache.h"
 #include "targets/targets.h"
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -57,7 +58,7 @@ bool write_plan(Module *module, const fusel_model *model, const Plan *plan) {
                          model->options.engine->name);
     module->graph = plan->graph;
     const Schedule *schedule = schedule_graph(plan->graph, target_cpu());
-    if (!schedule) return false;
+    if (!schedule || !weight_cache_pack(plan->graph->cx, model->weights, schedule)) return false;
     write_checks(module);
     write_schedule(module, schedule);
     return context_ok(module->cx);

@@ -75,7 +75,9 @@ static void write_pointers(Module *module, const KernelArguments *arguments) {
     emit_open(e, "void *const pointers[] =");
     for (int i = 0; i < arguments->addressed.count; i++) {
         const Step *step = arguments->addressed.items[i];
-        const char *value = step->address.buffer
+        const char *value = step->kind == STEP_PRODUCT
+                                ? emit_format(e, "(uintptr_t)%s", product_routine_name(module, step->dtype))
+                            : step->address.buffer
                                 ? address_expression(module, &step->address)
                                 : emit_format(e, "(intptr_t)%s", view_offset(module, &step->address.view));
         emit_line(e, "(void *)(%s), /* %s */", value, emit_name(e, step));

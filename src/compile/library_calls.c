@@ -14,16 +14,17 @@ static bool is_new(Module *module, const char *name) {
 }
 
 /* Signed integers wrap as unsigned ones do. */
-static const char *product_routine(Module *module, DType dtype) {
+const char *product_routine_name(Module *module, DType dtype) {
     bool is_float = dtype_is(dtype, KIND_FLOAT);
     if (!is_float) dtype = dtype_size(dtype) == 4 ? FUSEL_UINT32 : FUSEL_UINT64;
-    const char *name = emit_format(&module->entry, "product_run_%s", dtype_name(dtype));
+    const char *name = emit_format(&module->entry, "product_tile_%s", dtype_name(dtype));
     if (!is_new(module, name)) return name;
-    paste(&module->support, "kernels/products/product.h");
     text_print(&module->support.text,
-               "#define ELEMENT %s\n#define TYPED(name) name##_%s\n#define MULTIPLY_ADD MULTIPLY_ADD_%s\n",
-               dtype_info[dtype].c_type, dtype_name(dtype), is_float ? emit_dtype_id(dtype) : "INTEGERS");
-    paste_again(&module->support, "kernels/products/product_core.h");
+               "#define ELEMENT %s\n#define TYPED(name) name##_%s\n#define MULTIPLY_ADD MULTIPLY_ADD_%s\n"
+               "#define IS_FLOAT32 %d\n",
+               dtype_info[dtype].c_type, dtype_name(dtype), is_float ? emit_dtype_id(dtype) : "INTEGERS",
+               dtype == FUSEL_FLOAT32);
+    paste_again(&module->support, "kernels/products/multiply.h");
     return name;
 }
 
@@ -78,15 +79,11 @@ void write_library_call(Module *module, const LibraryCall *call, int number) {
     emit_origin(&e->statements, node->origin, "    ");
     emit_line(e, " */");
     emit_open(e, "%s", "");
-    if (description.is_product)
-        write_description(module, "Product", &description.product, sizeof description.product);
-    else
-        write_description(module, "Lines", &description.lines, sizeof description.lines);
+    write_description(module, "Lines", &description.lines, sizeof description.lines);
     const char *a = address_expression(module, &call->operands[0].address);
     const char *b = address_expression(module, &call->operands[call->operand_count - 1].address);
     const char *result = address_expression(module, &(Address){.buffer = call->result});
-    emit_line(e, "%s(&description.members, %s, %s, %s, scratch, 0, %" PRId64 ");",
-              description.is_product ? product_routine(module, node->dtype) : line_routine(module, node), a,
-              b, result, description.task_count);
+    emit_line(e, "%s(&description.members, %s, %s, %s, scratch, 0, %" PRId64 ");", line_routine(module, node),
+              a, b, result, description.task_count);
     emit_close(e, 1);
 }

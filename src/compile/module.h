@@ -65,6 +65,8 @@ const char *address_expression(Module *module, const Address *address);
 const char *refusal_literal(Module *module, const Origin *origin, const char *cause);
 
 /* library_calls.c */
+/* Pastes the loops for this dtype, and names their ProductRoutine. */
+const char *product_routine_name(Module *module, DType dtype);
 void write_library_call(Module *module, const LibraryCall *call, int number);
 
 /* checks.c: the bind program */

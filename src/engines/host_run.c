@@ -1,26 +1,37 @@
 #include "engines/host_run.h"
 
+#include <stdalign.h>
 #include <stdatomic.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "engines/library/library.h"
 #include "engines/pages.h"
+#include "engines/weight_cache.h"
+#include "fuse/describe_product.h"
 
 /* Threads take a large phase a batch at a time, so that a slow core holds up no other, and look for an
  * interrupt in between. A small one is split evenly, so that each core meets the data in its own cache. */
 enum { BATCH_ELEMENTS = 1 << 17, FEWEST_BATCHES_EACH = 4, FEWEST_TASKS = 12, LARGEST_BATCH = 1 << 21 };
+enum { PRODUCT_BATCH_NANOSECONDS = 20000000 };
 
 typedef struct HostLaunch {
     PreparedCall *library; /* or NULL */
     HostPhase phase;
 } HostLaunch;
 
+/* The first task of one core's part that nobody has taken. */
+typedef struct Cursor {
+    alignas(CACHE_LINE) _Atomic int64_t next;
+} Cursor;
+
 typedef struct PhaseJob {
     const HostPhase *phase;
     const Run *run;
     int64_t scratch_stride;
     _Atomic int64_t next_task;
+    Cursor *cursors; /* for products */
+    int cursor_count;
     atomic_int faulted_step; /* the lowest, so that the message does not depend on the threads */
     atomic_bool interrupted;
 } PhaseJob;
@@ -28,17 +39,20 @@ typedef struct PhaseJob {
 bool host_prepare(Context *cx, Executable *executable, WeightCache *weights, HostCompile *compile,
                   void *compiler) {
     const Schedule *schedule = executable->schedule;
+    if (!weight_cache_pack(cx, weights, schedule)) return false;
     HostLaunch *prepared = executable->state = NEW_ARRAY(cx, HostLaunch, schedule->launches.count);
     for (int i = 0; prepared && i < schedule->launches.count; i++) {
         const Launch *launch = &schedule->launches.items[i];
         if (launch->library) {
-            prepared[i].library = library_prepare(cx, launch->library, weights, &executable->scratch_bytes);
+            prepared[i].library = library_prepare(cx, launch->library, &executable->scratch_bytes);
             if (!prepared[i].library) return false;
             continue;
         }
         HostPhase *phase = &prepared[i].phase;
         phase->program = launch->program;
-        phase->batch = ceil_div(BATCH_ELEMENTS, program_task_elements(launch->program));
+        double work = launch->program->tiling.product_work;
+        phase->batch = work ? (int64_t)(PRODUCT_BATCH_NANOSECONDS / work * TERMS_IN_A_NANOSECOND) + 1
+                            : ceil_div(BATCH_ELEMENTS, program_task_elements(launch->program));
         if (!compile(cx, compiler, phase)) return false;
         executable->scratch_bytes = MAX(executable->scratch_bytes, phase->scratch_bytes);
     }
@@ -82,14 +96,43 @@ static void run_share(void *argument, int worker, int workers) {
     }
 }
 
+/* A product's tasks are few and long. Each worker starts on a part of its own, so that it meets what it wrote
+ * or packed before, and then helps with the others. It takes half of what is left, so all end together. */
+static void run_parts(void *argument, int worker, int workers) {
+    PhaseJob *job = argument;
+    int64_t count = job->phase->program->tiling.task_count;
+    for (int i = 0, parts = job->cursor_count; i < parts; i++) {
+        int part = (worker * parts / workers + i) % parts;
+        _Atomic int64_t *next = &job->cursors[part].next;
+        for (int64_t end = count * (part + 1) / parts, left; !job->interrupted && (left = end - *next) > 0;) {
+            int64_t taken = MIN(workers > 1 ? ceil_div(left, 2) : left, job->phase->batch);
+            int64_t first = atomic_fetch_add(next, taken);
+            if (first < end) run_tasks(job, worker, first, MIN(first + taken, end));
+        }
+    }
+}
+
+static void run_products(PhaseJob *job, int cores) {
+    Cursor cursors[cores];
+    for (int i = 0; i < cores; i++)
+        atomic_init(&cursors[i].next, job->phase->program->tiling.task_count * i / cores);
+    job->cursors = cursors;
+    job->cursor_count = cores;
+    parallel_for(&job->run->threads, cores, run_parts, job);
+    job->cursors = NULL;
+}
+
 static bool run_phase(const HostPhase *phase, Run *run, int64_t scratch_stride) {
     PhaseJob job = {.phase = phase, .run = run, .scratch_stride = scratch_stride, .faulted_step = NO_FAULT};
     int cores = MIN(phase->program->tiling.cores, run->threads.count);
-    if (cores > 1)
+    if (phase->program->tiling.product_work)
+        run_products(&job, MIN(cores, MAX_THREADS));
+    else if (cores > 1)
         parallel_for(&run->threads, cores, run_share, &job);
     else
         run_share(&job, 0, 1);
-    if (job.interrupted) return run_fail_interrupted(run);
+    if (job.interrupted || (phase->program->tiling.product_work && run_interrupted(run)))
+        return run_fail_interrupted(run);
     if (job.faulted_step == NO_FAULT) return true;
     const Step *step = phase->program->nest.steps.items[job.faulted_step];
     return error_at(run->error, FUSEL_INVALID, step->origin, "%s", prim_fault_text(step->prim, step->origin));

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "base/numbers.h"
 #include "fuse/accesses.h"
+#include "fuse/describe_product.h"
 
 const char *handover_reason(const Handover *handover) {
     if (handover->buffer->reason) return handover->buffer->reason;
@@ -152,6 +153,17 @@ static void measure_call(KernelReport *kernel) {
     kernel->bytes_moved = bytes_moved_alone(kernel->call->node);
 }
 
+static void measure_product(KernelReport *kernel, const Step *step) {
+    int64_t operations;
+    if (__builtin_mul_overflow(2 * step_count(step, MAX_AXES), step->product->depth, &operations))
+        operations = INT64_MAX;
+    add_operations(&kernel->operations, operations);
+    for (int k = 0; k < 2; k++)
+        if (step->operands[k]->kind == STEP_FACTOR)
+            kernel->bytes_moved +=
+                product_operand_count(step->product, k) * dtype_size(step->operands[k]->dtype);
+}
+
 static void measure_phase(Report *report, KernelReport *kernel, const Program *program) {
     kernel->cores = MAX(kernel->cores, program->tiling.cores);
     kernel->buffer_bytes = MAX(kernel->buffer_bytes, program->buffer_bytes);
@@ -162,7 +174,8 @@ static void measure_phase(Report *report, KernelReport *kernel, const Program *p
             const Step *counted = step->kind == STEP_REDUCE ? step->operands[0] : step;
             add_operations(&kernel->operations, step_count(counted, program->nest.axis_count));
         }
-        if (!step->address.buffer) continue;
+        if (step->kind == STEP_PRODUCT) measure_product(kernel, step);
+        if (!step->address.buffer || step->kind == STEP_FACTOR) continue;
         int64_t times = step->kind == STEP_STORE && step->index_stride ? program->tiling.chunk_count : 1;
         kernel->bytes_moved += times * step_count(step, program->nest.axis_count) * dtype_size(step->dtype);
     }

@@ -99,20 +99,29 @@ static bool compute_call(Fusion *fusion, const Node *node) {
     return true;
 }
 
-/* A concat too large for a tile is addressing in the stores of its parts. */
-static bool store_parts(Fusion *fusion, const Node *node) {
-    View destination = view_dense(&node->shape);
-    for (int i = 0; i < node->input_count; i++) {
-        const Node *part = node->inputs[i];
-        if (!store_into(fusion, group_for(fusion, node), part, version_of(fusion, node), &destination))
+/* A concat too large for a tile is addressing in the stores of its parts. So is one within it that joins
+ * products, as padding on several axes does. */
+static bool store_parts(Fusion *fusion, const Node *whole, const Node *concat, View destination, int depth) {
+    for (int i = 0; i < concat->input_count; i++) {
+        const Node *part = concat->inputs[i];
+        const NodeFusion *value = value_of(fusion, part);
+        bool nests = value->joins_products && value->readers == 1 && !value->needs_memory && depth < MAX_RANK;
+        if (!(nests ? store_parts(fusion, whole, part, destination, depth + 1)
+                    : store_into(fusion, group_for(fusion, whole), part, version_of(fusion, whole),
+                                 &destination)))
             return false;
-        destination.offset += part->shape.dims[node->along.axis] * destination.strides[node->along.axis];
+        destination.offset += part->shape.dims[concat->along.axis] * destination.strides[concat->along.axis];
     }
     return true;
 }
 
+static bool is_call(const Fusion *fusion, const Node *node) {
+    return prim_is_library(node->prim) &&
+           !(prim_is_product(node->prim) && fusion->limits->products_are_steps);
+}
+
 static bool compute_alone(Fusion *fusion, const Node *node) {
-    if (prim_is_library(node->prim)) return compute_call(fusion, node);
+    if (is_call(fusion, node)) return compute_call(fusion, node);
     if (node->prim == PRIM_UPDATE_SLICE) return compute_update(fusion, node);
     View dense = view_dense(&node->shape);
     Group *group = group_for(fusion, node);
@@ -122,14 +131,14 @@ static bool compute_alone(Fusion *fusion, const Node *node) {
     if (node->prim != PRIM_CONCAT)
         return error_at(fusion->cx->error, FUSEL_INTERNAL, node->origin, "fits no loop nest");
     group->merged = true;
-    return context_ok(fusion->cx) && store_parts(fusion, node);
+    return context_ok(fusion->cx) && store_parts(fusion, node, node, dense, 0);
 }
 
 /* Why the demand's group may not compute the node, or NULL if it may try. */
 static const char *obstacle(const Fusion *fusion, const Demand *demand, const Node *node) {
     const Group *group = demand->group;
     if (node->prim == PRIM_IOTA) return NULL;
-    if (prim_is_library(node->prim)) return "a library call writes it";
+    if (is_call(fusion, node)) return "a library call writes it";
     if (node->prim == PRIM_UPDATE_SLICE) return "an update writes only part of it";
     if (node->is_unfused) return "it is summed, and may grow in place";
     if (demand->step.address.view.term_count) return "it is read at a position that moves";
@@ -259,6 +268,7 @@ static bool compute_in_memory(Fusion *fusion, const Node *node) {
 
 static bool visit(Fusion *fusion, const Node *node) {
     NodeFusion *value = value_of(fusion, node);
+    merge_siblings(fusion, node);
     if (value->demands && value->demands->next_on_node) {
         merge_readers(fusion, node);
         drop_equal_demands(value, node);

@@ -8,6 +8,7 @@
 typedef struct FusionLimits {
     int max_steps;
     int64_t max_concat_elements; /* the axes that concats join are never cut, so they must fit a tile */
+    bool products_are_steps;     /* else they are library calls */
     bool plain_updates;          /* an update_slice only moves data, with nothing fused into it */
 } FusionLimits;
 

@@ -3,6 +3,7 @@
  *   survey.c   finds the live nodes, what they cost, and which memory each would have
  *   fuse.c     visits them from the last to the first, and decides which group computes each
  *   settle.c   turns a demand into the step that computes it, with demands on its inputs
+ *   products.c does the same for matmul and convolution, and merges siblings
  *   kernels.c  orders the groups and makes kernels of them
  *   storage.c  copies whatever an in-place write would otherwise destroy too early */
 #ifndef FUSEL_FUSE_FUSION_H
@@ -30,12 +31,17 @@ typedef enum Epoch { EPOCH_CHECKS, EPOCH_CHECKS_AFTER_WRITES, EPOCH_REST, EPOCH_
 typedef struct NodeFusion {
     bool live;
     bool after_reduction; /* only arithmetic and views lie between a reduction and it */
+    bool after_product;   /* and so for a product, of whose elements it has as many */
+    bool joins_products; /* a concat with such a part, which no tile can join but which can be stored in place
+                          */
+    int readers;
     Epoch epoch;
     int turn;
     int work;           /* to compute one element again from memory */
     int64_t bytes_read; /* to compute all of it again */
 
     Demand *demands;
+    Demand *products; /* whose `a` it is, in memory */
     Version *version;
     bool needs_memory;
     int needed_at; /* the turn of the first group that reads that memory */
@@ -79,6 +85,11 @@ void demand_location(Fusion *fusion, Demand *demand, const Node *node);
 /* Makes the demand compute its node. False if its map does not allow that, or with the error set. */
 bool settle_by_computing(Fusion *fusion, Demand *demand, const Node *node);
 bool settle_by_loading(Fusion *fusion, Demand *demand, const Node *node);
+/* Gives the demand's step its kind, and room for its operands. */
+bool demand_become(Fusion *fusion, Demand *demand, StepKind kind, const Node *node, int operand_count);
+bool settle_product(Fusion *fusion, Demand *demand, const Node *node);
+/* Makes one group of those that multiply the node by matrices of one shape. */
+void merge_siblings(Fusion *fusion, const Node *node);
 /* Asks for the node in memory by `turn`. A view is not computed: it becomes the address. */
 bool require_operand(Fusion *fusion, const Node *node, int turn, const char *reason, Address *address);
 Version *require_memory(Fusion *fusion, const Node *node, int turn, const char *reason);

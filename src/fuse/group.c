@@ -64,14 +64,12 @@ bool demand_covers(const Demand *demand, int64_t count) {
 static void move_axes(Group *group, const int *to, int new_count) {
     int64_t extents[MAX_AXES];
     memcpy(extents, group->extents, sizeof extents);
-    AxisSet joined = 0;
-    for (int axis = 0; axis < group->axis_count; axis++) {
-        group->extents[to[axis]] = extents[axis];
-        if (group->joined & AXIS(axis)) joined |= AXIS(to[axis]);
-    }
+    for (int axis = 0; axis < group->axis_count; axis++) group->extents[to[axis]] = extents[axis];
     for (Demand *demand = group->demands; demand; demand = demand->next_in_group)
         step_move_axes(&demand->step, group->axis_count, to);
-    group->joined = joined;
+    group->joined = axes_moved(group->joined, to);
+    group->depths = axes_moved(group->depths, to);
+    group->held = axes_moved(group->held, to);
     group->axis_count = new_count;
 }
 
@@ -89,13 +87,14 @@ static void split_step(Step *step, int axis, int64_t inner) {
 
 bool group_split(Group *group, int axis, int64_t inner) {
     int64_t extent = group->extents[axis];
-    if (group->axis_count == MAX_AXES || (group->joined & AXIS(axis))) return false;
+    if (group->axis_count == MAX_AXES || ((group->joined | group->depths) & AXIS(axis))) return false;
     if (inner <= 1 || inner >= extent || extent % inner) return false;
     int to[MAX_AXES];
     for (int old = 0; old < group->axis_count; old++) to[old] = old + (old > axis);
     move_axes(group, to, group->axis_count + 1);
     group->extents[axis] = extent / inner;
     group->extents[axis + 1] = inner;
+    if (group->held & AXIS(axis)) group->held |= AXIS(axis + 1);
     for (Demand *demand = group->demands; demand; demand = demand->next_in_group)
         split_step(&demand->step, axis, inner);
     return true;
@@ -146,8 +145,9 @@ static void absorb(Group *into, Group *from) {
 }
 
 static bool may_merge(const Group *a, const Group *b, const FusionLimits *limits) {
-    return !a->sealed && !b->sealed && a->epoch == b->epoch && a->size + b->size <= limits->max_steps &&
-           a->store_count + b->store_count <= MAX_MERGED_STORES &&
+    /* A chain's tiles are few and large, which suits no other nest. */
+    return !a->sealed && !b->sealed && !a->depths && !b->depths && a->epoch == b->epoch &&
+           a->size + b->size <= limits->max_steps && a->store_count + b->store_count <= MAX_MERGED_STORES &&
            MIN(a->deadline, b->deadline) > MAX(a->turn, b->turn);
 }
 
@@ -156,8 +156,7 @@ bool group_merge(Demand *a, Demand *b, const FusionLimits *limits) {
     Demand *from = demand_free_axes(a) ? b : a, *into = from == a ? b : a;
     int to[MAX_AXES];
     if (!line_up(from, into, to)) return false;
-    AxisSet joined = into->group->joined;
-    FOR_EACH_AXIS (axis, from->group->joined) joined |= AXIS(to[axis]);
+    AxisSet joined = into->group->joined | axes_moved(from->group->joined, to);
     if (axes_volume(into->group->extents, joined) > limits->max_concat_elements) return false;
     move_axes(from->group, to, into->group->axis_count);
     absorb(into->group, from->group);

@@ -14,15 +14,18 @@ struct Demand {
     Step step;
     Group *group;
     Demand *next_in_group, *next_on_node;
-    Demand *peer; /* an earlier demand of its group on the node being visited */
-    Demand *same; /* an equal demand that stands for this one */
-    Step *built;  /* its step in the finished nest */
+    Demand *peer;    /* an earlier demand of its group on the node being visited */
+    Demand *sibling; /* of a product: another that has the same `a` in memory */
+    Demand *same;    /* an equal demand that stands for this one */
+    Step *built;     /* its step in the finished nest */
 };
 
 struct Group {
     int axis_count;
     int64_t extents[MAX_AXES];
     AxisSet joined; /* by a concat, so never split */
+    AxisSet depths; /* of the products whose `a` it computes; never split either */
+    AxisSet held;   /* those, and the columns of the same products: a tile has them whole */
     Demand *demands;
     int size, store_count;
 

@@ -7,6 +7,7 @@ const char *step_name(const Step *step) {
     static const char *const names[] = {STEP_KINDS(AS_NAME)};
 #undef AS_NAME
     if (step->kind == STEP_COMPUTE) return prim_info[step->prim].name;
+    if (step->kind == STEP_PRODUCT) return prim_info[step->prim].name;
     return step->kind == STEP_REDUCE ? prim_reduction_name(step->prim) : names[step->kind];
 }
 
@@ -45,6 +46,20 @@ Step *step_reading(Context *cx, StepKind kind, Step *operand) {
     return step;
 }
 
+Step *step_loading(Context *cx, Step *step, const Address *address) {
+    Step *load = step_reading(cx, STEP_LOAD, step);
+    if (!load) return NULL;
+    load->operand_count = 0;
+    load->address = *address;
+    return load;
+}
+
+Step *step_storing(Context *cx, Step *step, const Address *address) {
+    Step *store = step_reading(cx, STEP_STORE, step);
+    if (store) store->address = *address;
+    return store;
+}
+
 Step *step_clone(Context *cx, const Step *step) {
     Step *clone = context_alloc(cx, 1, sizeof(Step) + (size_t)step->operand_count * sizeof(Step *));
     if (!clone) return NULL;
@@ -54,7 +69,7 @@ Step *step_clone(Context *cx, const Step *step) {
     return clone;
 }
 
-static AxisSet move_set(AxisSet set, const int *to) {
+AxisSet axes_moved(AxisSet set, const int *to) {
     AxisSet moved = 0;
     FOR_EACH_AXIS (axis, set) moved |= AXIS(to[axis]);
     return moved;
@@ -72,9 +87,9 @@ void step_move_axes(Step *step, int axis_count, const int *to) {
         step->extents[to[axis]] = extents[axis];
         step->address.view.strides[to[axis]] = strides[axis];
     }
-    step->span = move_set(step->span, to);
-    step->tail = move_set(step->tail, to);
-    step->axes = move_set(step->axes, to);
+    step->span = axes_moved(step->span, to);
+    step->tail = axes_moved(step->tail, to);
+    step->axes = axes_moved(step->axes, to);
 }
 
 bool step_is_partial(const Step *step, const int64_t *nest_extents) {
@@ -92,6 +107,12 @@ Nest nest_like(const Nest *other) {
 static bool nest_accesses(const Nest *nest, StepKind kind, const Buffer *buffer) {
     for (int i = 0; i < nest->steps.count; i++)
         if (nest->steps.items[i]->kind == kind && nest->steps.items[i]->address.buffer == buffer) return true;
+    return false;
+}
+
+bool nest_has_product(const Nest *nest) {
+    for (int i = 0; i < nest->steps.count; i++)
+        if (nest->steps.items[i]->kind == STEP_PRODUCT) return true;
     return false;
 }
 

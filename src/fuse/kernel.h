@@ -3,6 +3,7 @@
 #ifndef FUSEL_FUSE_KERNEL_H
 #define FUSEL_FUSE_KERNEL_H
 
+#include "fuse/product.h"
 #include "graph/graph.h"
 
 enum { MAX_AXES = MAX_RANK };
@@ -44,6 +45,8 @@ typedef struct Address {
     X(SCALAR, "scalar")       /* `scalar`; spans no axis */                                      \
     X(IOTA, "iota")           /* the element number that `address` gives, with no buffer */      \
     X(GATHER, "gather")       /* from `address`, plus `index_stride` times its int64 operand */  \
+    X(FACTOR, "factor")       /* has no value: `address` is where a product's operand starts */  \
+    X(PRODUCT, "product")     /* the elements of `product` that `address` numbers; see below */  \
     X(COMPUTE, "compute")     /* the elementwise `prim`; operands have the step's own extents */ \
     X(BROADCAST, "broadcast") /* repeats its operand along the axes that it lacks */             \
     X(CONCAT, "concat")       /* its operands one after another along the one axis in `axes` */  \
@@ -58,6 +61,10 @@ typedef enum StepKind { STEP_KINDS(AS_ENUM) } StepKind;
 
 typedef struct Step Step;
 
+/* A product's operands are factors: `a`, `b`, and any more that its method needs. In a chain `a` is instead a
+ * value of the nest, with the product's rows and, in place of its columns, the one axis in `axes`. Each axis
+ * that a product spans runs along its columns, its rows or its batch, never from one into the next. */
+
 /* A value that varies along some of the loop nest's axes, and how it is made. */
 struct Step {
     /* The body: all that generated code may depend on. */
@@ -69,7 +76,7 @@ struct Step {
     Step **operands;
     AxisSet span; /* the axes on which its extent is above 1 */
     AxisSet tail; /* the part of the span that is the last axis of its shape in the source */
-    AxisSet axes; /* reduce, concat */
+    AxisSet axes; /* reduce, concat, product */
     bool faults;  /* see graph_can_fault */
     const Origin *origin;
 
@@ -79,6 +86,7 @@ struct Step {
     Address address;
     int64_t index_stride;
     Scalar scalar;
+    Product *product;
 };
 
 /* A step comes after its operands, and is read by a later one unless it is a store. No two loop indices
@@ -127,14 +135,19 @@ void step_set_extent(Step *step, int axis, int64_t extent);
 Step *step_new(Context *cx, StepKind kind, DType dtype, int operand_count, const Origin *origin);
 /* A step that reads `operand`, with its extents, tail, dtype and origin. */
 Step *step_reading(Context *cx, StepKind kind, Step *operand);
+/* A load of a value like `step`, and a store of `step` itself. */
+Step *step_loading(Context *cx, Step *step, const Address *address);
+Step *step_storing(Context *cx, Step *step, const Address *address);
 /* The clone has a list of operands of its own. */
 Step *step_clone(Context *cx, const Step *step);
 /* Moves axis i to `to[i]`. An axis that goes to -1 is dropped, and must not be spanned. */
 void step_move_axes(Step *step, int axis_count, const int *to);
+AxisSet axes_moved(AxisSet set, const int *to);
 /* Whether it lies in a part of a concat, and so spans less than the nest on some axis. */
 bool step_is_partial(const Step *step, const int64_t *nest_extents);
 /* The same axes, and no steps. */
 Nest nest_like(const Nest *other);
+bool nest_has_product(const Nest *nest);
 bool nest_loads(const Nest *nest, const Buffer *buffer);
 bool nest_stores(const Nest *nest, const Buffer *buffer);
 /* Returns the step, or NULL if it was NULL or memory ran out. */
@@ -146,7 +159,24 @@ bool address_for_step(Context *cx, KernelList *list, const Step *step, int axis_
 
 static inline bool step_has_address(const Step *step) {
     return step->kind == STEP_LOAD || step->kind == STEP_STORE || step->kind == STEP_GATHER ||
-           step->kind == STEP_IOTA;
+           step->kind == STEP_IOTA || step->kind == STEP_FACTOR || step->kind == STEP_PRODUCT;
+}
+
+/* The axes of a product that move it by fewer than so many elements of its result. */
+static inline AxisSet product_axes_below(const Step *step, int64_t stride) {
+    AxisSet axes = 0;
+    FOR_EACH_AXIS (axis, step->span)
+        if (step->address.view.strides[axis] < stride) axes |= AXIS(axis);
+    return axes;
+}
+
+static inline AxisSet product_column_axes(const Step *step) {
+    return product_axes_below(step, step->product->c_row_stride);
+}
+
+/* Its rows and columns. */
+static inline AxisSet product_matrix_axes(const Step *step) {
+    return product_axes_below(step, step->product->rows * step->product->c_row_stride);
 }
 
 #endif

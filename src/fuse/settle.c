@@ -28,7 +28,7 @@ bool require_operand(Fusion *fusion, const Node *node, int turn, const char *rea
     return version;
 }
 
-static bool become(Fusion *fusion, Demand *demand, StepKind kind, const Node *node, int operand_count) {
+bool demand_become(Fusion *fusion, Demand *demand, StepKind kind, const Node *node, int operand_count) {
     Step *step = &demand->step;
     step->kind = kind;
     step->dtype = node->dtype;
@@ -60,16 +60,16 @@ static Demand *demand_mapped(Fusion *fusion, const Demand *like, const View *map
 bool settle_by_loading(Fusion *fusion, Demand *demand, const Node *node) {
     if (node->prim == PRIM_CONSTANT && node->count == 1) {
         demand->step.scalar = scalar_load(node->dtype, node->constant.data, 0);
-        return become(fusion, demand, STEP_SCALAR, node, 0);
+        return demand_become(fusion, demand, STEP_SCALAR, node, 0);
     }
     Version *version = version_of(fusion, node);
     if (!version) return false;
     demand->step.address.buffer = &version->buffer;
-    return become(fusion, demand, STEP_LOAD, node, 0);
+    return demand_become(fusion, demand, STEP_LOAD, node, 0);
 }
 
 static bool settle_elementwise(Fusion *fusion, Demand *demand, const Node *node) {
-    if (!become(fusion, demand, STEP_COMPUTE, node, node->input_count)) return false;
+    if (!demand_become(fusion, demand, STEP_COMPUTE, node, node->input_count)) return false;
     demand->step.prim = node->prim;
     demand->step.faults = graph_can_fault(node);
     for (int i = 0; i < node->input_count; i++)
@@ -83,7 +83,7 @@ static bool settle_view(Fusion *fusion, Demand *demand, const Node *node) {
     if (!demand_through_view(demand, &node->shape, node->view, &map)) return false;
     FOR_EACH_AXIS (axis, demand->step.span)
         if (!map.strides[axis])
-            return become(fusion, demand, STEP_BROADCAST, node, 1) &&
+            return demand_become(fusion, demand, STEP_BROADCAST, node, 1) &&
                    set_operand(fusion, demand, 0, demand_mapped(fusion, demand, &map), node->inputs[0]);
     demand->step.address.view = map;
     demand_location(fusion, demand, node->inputs[0]);
@@ -96,7 +96,7 @@ static bool settle_gather(Fusion *fusion, Demand *demand, const Node *node) {
     int64_t index_stride = rows.strides[node->along.axis];
     rows.strides[node->along.axis] = 0;
     if (!demand_through_view(demand, &node->shape, &rows, &map)) return false;
-    if (!become(fusion, demand, STEP_GATHER, node, 1) ||
+    if (!demand_become(fusion, demand, STEP_GATHER, node, 1) ||
         !set_operand(fusion, demand, 0, demand_like(fusion->cx, demand), node->inputs[1]) ||
         !require_operand(fusion, table, demand->group->turn, "a gather reads it at any index",
                          &demand->step.address))
@@ -124,6 +124,7 @@ static bool settle_concat(Fusion *fusion, Demand *demand, const Node *node) {
     int64_t length = node->shape.dims[node->along.axis],
             inner = view_dense(&node->shape).strides[node->along.axis];
     Coordinates at;
+    if (value_of(fusion, node)->joins_products) return false;
     /* Each part needs room for a few steps; otherwise it is better stored to its place on its own. */
     if (group->size + 4 * node->input_count > fusion->limits->max_steps ||
         !demand_coordinates(demand, &(Shape){3, {node->count / length / inner, length, inner}}, &at))
@@ -132,7 +133,7 @@ static bool settle_concat(Fusion *fusion, Demand *demand, const Node *node) {
     if (joined < 0 || axes_volume(group->extents, group->joined | AXIS(joined)) >
                           fusion->limits->max_concat_elements / MIN(inner, USEFUL_RUN))
         return false;
-    if (!become(fusion, demand, STEP_CONCAT, node, node->input_count)) return false;
+    if (!demand_become(fusion, demand, STEP_CONCAT, node, node->input_count)) return false;
     group->joined |= demand->step.axes = AXIS(joined);
     for (int i = 0; i < node->input_count; i++) {
         int64_t part_length = node->inputs[i]->shape.dims[node->along.axis];
@@ -203,12 +204,13 @@ static bool settle_reduce(Fusion *fusion, Demand *demand, const Node *node) {
         return false;
     demand->step.prim = node->reduce.combine;
     demand->step.axes = operand->step.span & ~demand->step.span;
-    return become(fusion, demand, STEP_REDUCE, node, 1) && set_operand(fusion, demand, 0, operand, input);
+    return demand_become(fusion, demand, STEP_REDUCE, node, 1) &&
+           set_operand(fusion, demand, 0, operand, input);
 }
 
 bool settle_by_computing(Fusion *fusion, Demand *demand, const Node *node) {
     switch (node->prim) {
-    case PRIM_IOTA: return become(fusion, demand, STEP_IOTA, node, 0);
+    case PRIM_IOTA: return demand_become(fusion, demand, STEP_IOTA, node, 0);
     case PRIM_VIEW: return settle_view(fusion, demand, node);
     case PRIM_GATHER: return settle_gather(fusion, demand, node);
     case PRIM_CONCAT: return settle_concat(fusion, demand, node);
@@ -216,8 +218,10 @@ bool settle_by_computing(Fusion *fusion, Demand *demand, const Node *node) {
     case ELEMENTWISE_CASES: return settle_elementwise(fusion, demand, node);
     case PRIM_INPUT:
     case PRIM_CONSTANT:
-    case PRIM_UPDATE_SLICE:
-    case UNFUSED_CASES: break;
+    case PRIM_UPDATE_SLICE: break;
+    case UNFUSED_CASES:
+        if (prim_is_product(node->prim)) return settle_product(fusion, demand, node);
+        break;
     }
     return error_at(fusion->cx->error, FUSEL_INTERNAL, node->origin, "no step computes it");
 }

@@ -7,10 +7,18 @@
 
 /* Work counts simple operators. */
 enum { CHEAP_WORK = 3, COSTLY_WORK = CHEAP_WORK + 1 };
+/* Of elements: a smaller part of a concat is copied in less time than another kernel takes to start. */
+enum { LEAST_STORED_PART = 4096 };
 
 static void estimate_cost(Fusion *fusion, const Node *node) {
     NodeFusion *value = value_of(fusion, node);
     value->after_reduction = node->prim == PRIM_REDUCE;
+    value->after_product = prim_is_product(node->prim) && fusion->limits->products_are_steps;
+    for (int i = 0; node->prim == PRIM_CONCAT && i < node->input_count; i++) {
+        const NodeFusion *part = value_of(fusion, node->inputs[i]);
+        value->joins_products |= (part->after_product || part->joins_products) && part->readers == 1 &&
+                                 node->inputs[i]->count >= LEAST_STORED_PART;
+    }
     if (!prim_is_elementwise(node->prim) && node->prim != PRIM_VIEW) {
         value->bytes_read = node->prim == PRIM_IOTA || node->count == 1 ? 0 : node_bytes(node);
         return;
@@ -22,6 +30,7 @@ static void estimate_cost(Fusion *fusion, const Node *node) {
         value->work = MIN(value->work + input->work, COSTLY_WORK);
         value->bytes_read = MIN(value->bytes_read + input->bytes_read, INT64_MAX / 4);
         value->after_reduction |= input->after_reduction;
+        value->after_product |= input->after_product && node->inputs[i]->count == node->count;
     }
     if (node->prim == PRIM_VIEW && !value->work) value->bytes_read = MIN(value->bytes_read, node_bytes(node));
 }
@@ -150,6 +159,7 @@ static bool mark_backwards(Fusion *fusion) {
         for (int i = 0; i < node->input_count; i++) {
             NodeFusion *input = value_of(fusion, node->inputs[i]);
             input->live = true;
+            input->readers++;
             input->epoch = MIN(input->epoch, value->epoch);
         }
     }

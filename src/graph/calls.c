@@ -5,6 +5,7 @@
  *           result [batch, spatial..., filters]. Padding is zeros */
 #include <inttypes.h>
 
+#include "graph/compose.h"
 #include "graph/draft.h"
 
 /* The call on operands in the dtype that has their arithmetic. With nothing to add up, it is zeros. */
@@ -21,6 +22,30 @@ static Shape with_matrix(Shape batch, int64_t rows, int64_t columns) {
     batch.dims[batch.rank++] = rows;
     batch.dims[batch.rank++] = columns;
     return batch;
+}
+
+/* A `b` whose batch axis joins two, of which the inner only repeats, is no one view of its source. Returns
+ * that axis and the inner extent; with the two apart it is one, so grouped attention copies no keys. */
+static int joined_repeats(Graph *graph, Node *b, int64_t *repeats) {
+    const Node *inner = b->prim == PRIM_VIEW ? b->inputs[0] : b;
+    if (inner == b || inner->prim != PRIM_VIEW || b->shape.rank == MAX_RANK || !graph_folds(graph)) return -1;
+    View dense = view_dense(&inner->shape);
+    for (int dim = 0; dim < inner->shape.rank; dim++) {
+        *repeats = inner->shape.dims[dim];
+        for (int axis = 0; *repeats > 1 && !inner->view->strides[dim] && axis < b->shape.rank - 2; axis++)
+            if (b->view->strides[axis] == dense.strides[dim] && b->shape.dims[axis] > *repeats &&
+                b->shape.dims[axis] % *repeats == 0)
+                return axis;
+    }
+    return -1;
+}
+
+static Node *split_axis(Graph *graph, Node *x, int axis, int64_t inner) {
+    Shape shape = x->shape;
+    for (int dim = shape.rank++; dim > axis; dim--) shape.dims[dim] = shape.dims[dim - 1];
+    shape.dims[axis] /= inner;
+    shape.dims[axis + 1] = inner;
+    return graph_reshape(graph, x, &shape);
 }
 
 Node *graph_matmul(Graph *graph, Node *a, Node *b) {
@@ -41,7 +66,12 @@ Node *graph_matmul(Graph *graph, Node *a, Node *b) {
     Node *left = graph_broadcast(graph, graph_computable(graph, a), &a_shape);
     Node *right = graph_broadcast(graph, graph_computable(graph, b), &b_shape);
     Node draft = {.prim = PRIM_MATMUL, .shape = with_matrix(batch, m, n)};
-    return graph_cast(graph, finish_product(graph, &draft, left, right), a->dtype);
+    int64_t repeats;
+    int axis = left && right && left->count ? joined_repeats(graph, right, &repeats) : -1;
+    if (axis < 0) return graph_cast(graph, finish_product(graph, &draft, left, right), a->dtype);
+    Node *grouped =
+        graph_matmul(graph, split_axis(graph, left, axis, repeats), split_axis(graph, right, axis, repeats));
+    return graph_cast(graph, graph_reshape(graph, grouped, &draft.shape), a->dtype);
 }
 
 static bool check_channels(Graph *graph, const Shape *x, const Shape *filter, int64_t groups) {

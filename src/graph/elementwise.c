@@ -49,12 +49,12 @@ static Node *finish(Graph *graph, Node *draft) {
     int rank = draft->shape.rank;
     for (int i = 0; i < draft->input_count; i++) {
         Node *x = draft->inputs[i];
-        if (!x || x->prim != PRIM_VIEW || !x->inputs[0]->channels_last || x->inputs[0]->shape.rank != rank ||
-            graph_move_axis(graph, x, 1, rank - 1) != x->inputs[0])
-            continue;
-        draft->shape = x->inputs[0]->shape;
+        if (!x || !turns_channels_first(x, rank)) continue;
         for (int j = 0; j < draft->input_count; j++)
             draft->inputs[j] = graph_move_axis(graph, draft->inputs[j], 1, rank - 1);
+        if (!draft->inputs[i]) return NULL;
+        draft->shape = draft->inputs[i]->shape;
+        draft->channels_last = true;
         return graph_move_axis(graph, finish_in_order(graph, draft), rank - 1, 1);
     }
     return finish_in_order(graph, draft);

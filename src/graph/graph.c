@@ -237,6 +237,7 @@ Node *graph_constant_at(Graph *graph, DType dtype, const Shape *shape, const voi
     Node draft = {.prim = PRIM_CONSTANT, .dtype = dtype, .count = count, .shape = *shape};
     draft.constant.data = count ? data : &nothing;
     draft.constant.lasting = lasting;
+    if (lasting && node_bytes(&draft) >= LEAST_RECALLED_BYTES) draft.constant.keeper = graph->keeper;
     return intern(graph, &draft);
 }
 

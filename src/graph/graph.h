@@ -56,13 +56,21 @@ typedef struct Convolution {
     int64_t pad_before[MAX_SPATIAL_RANK], pad_after[MAX_SPATIAL_RANK];
 } Convolution;
 
+/* A weight of at least this size that only products read may have given its memory back once it was packed.
+ * `recall` brings back for good the one that holds `data`. */
+enum { LEAST_RECALLED_BYTES = 16 << 10 };
+typedef struct WeightKeeper WeightKeeper;
+struct WeightKeeper {
+    void (*recall)(WeightKeeper *keeper, const void *data);
+};
+
 struct Node {
     Prim prim;
     DType dtype;
     int id; /* counts up in order of creation, so it is greater than those of its inputs */
     int input_count;
     Node **inputs;
-    bool channels_last;   /* a convolution, or computed elementwise from one in the same order */
+    bool channels_last;   /* a convolution, or computed from one in the same order */
     const Origin *origin; /* never NULL */
     bool is_unfused;      /* its readers must load it; see growth.h */
     int64_t count;        /* of elements */
@@ -71,7 +79,8 @@ struct Node {
         int slot; /* input */
         struct {
             const void *data;
-            bool lasting; /* the model owns the data, so its address may key a prepared form of it */
+            bool lasting;         /* the model owns the data, so its address may key a prepared form of it */
+            WeightKeeper *keeper; /* or NULL */
         } constant;
         const View *view; /* view: over its own shape. update_slice: over the shape of its value */
         struct {
@@ -109,6 +118,7 @@ typedef struct Graph {
     LIST(Node *) nodes;   /* by id; dead ones too */
     LIST(GraphOutput) outputs;
     struct Interned *interned; /* for common subexpressions */
+    WeightKeeper *keeper;      /* of its weights, or NULL */
     struct Bind *bind;         /* what lowering has read of the inputs; see bind.h */
     struct Room *rooms;        /* see growth.h */
 } Graph;

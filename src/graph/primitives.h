@@ -91,7 +91,8 @@ enum {
     X(UPDATE_SLICE, "update_slice", 2, KIND_ANY, 0)
 
 /* Calls are not fused: a library routine reads strided operands and writes one dense result. Their dtype
- * is one that has arithmetic, except in a scatter that overwrites. */
+ * is one that has arithmetic, except in a scatter that overwrites. The first two, the products, are calls
+ * only on a target that cannot make them steps. */
 #define LIBRARY_PRIMITIVES(X)                  \
     X(MATMUL, "matmul", 2, KIND_NUMBER, 0)     \
     X(CONVOLVE, "convolve", 2, KIND_NUMBER, 0) \
@@ -137,6 +138,10 @@ static inline bool prim_is_elementwise(Prim prim) {
 
 static inline bool prim_is_library(Prim prim) {
     return prim >= PRIM_MATMUL;
+}
+
+static inline bool prim_is_product(Prim prim) {
+    return prim == PRIM_MATMUL || prim == PRIM_CONVOLVE;
 }
 
 /* Whether some operands of this dtype fault. Division of floats never does. */

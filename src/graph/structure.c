@@ -17,10 +17,9 @@ static Shape reduced_shape(const Shape *shape, AxisSet axes, bool keep_axes) {
     return result;
 }
 
-Node *graph_reduce(Graph *graph, Prim combine, Node *x, AxisSet axes, bool keep_axes) {
-    if (!x || !graph_check_combine(graph, &combine, x->dtype)) return NULL;
-    if (!axes) return x;
-    if (!graph_check_axis(graph, x, last_axis(axes))) return NULL;
+static Node *reduce_in_order(Graph *graph, Prim combine, Node *x, AxisSet axes, bool keep_axes,
+                             bool channels_last) {
+    if (!x) return NULL;
     Shape shape = reduced_shape(&x->shape, axes, keep_axes);
     if (x->count == 0) return graph_filled(graph, x->dtype, &shape, prim_identity(combine, x->dtype));
 
@@ -35,9 +34,40 @@ Node *graph_reduce(Graph *graph, Prim combine, Node *x, AxisSet axes, bool keep_
     if (!wide) return NULL;
     Node draft = {.prim = PRIM_REDUCE, .dtype = wide->dtype, .input_count = 1, .inputs = &wide};
     draft.shape = reduced_shape(&x->shape, long_axes, keep_axes);
+    draft.channels_last = channels_last;
     draft.reduce.combine = combine;
     draft.reduce.axes = long_axes;
     return graph_reshape(graph, graph_cast(graph, graph_finish(graph, &draft), x->dtype), &shape);
+}
+
+Node *graph_reduce(Graph *graph, Prim combine, Node *x, AxisSet axes, bool keep_axes) {
+    if (!x || !graph_check_combine(graph, &combine, x->dtype)) return NULL;
+    if (!axes) return x;
+    if (!graph_check_axis(graph, x, last_axis(axes))) return NULL;
+    /* A pool reduces the windows, which are the last axes of a view. */
+    int kept = first_axis(axes);
+    if (keep_axes || axes != axes_between(kept, x->shape.rank) || !turns_channels_first(x, kept))
+        return reduce_in_order(graph, combine, x, axes, keep_axes, false);
+    Node *pooled = reduce_in_order(graph, combine, graph_move_axis(graph, x, 1, kept - 1), axes, false, true);
+    return graph_move_axis(graph, pooled, kept - 1, 1);
+}
+
+/* concat(transpose(a), b) = transpose(concat(a, transpose(b))), where `a` comes from a convolution. */
+static Node *finish_concat(Graph *graph, Node *draft) {
+    int rank = draft->shape.rank, last = rank - 1, axis = draft->along.axis;
+    bool turned = false;
+    for (int i = 0; i < draft->input_count; i++) {
+        turned |= turns_channels_first(draft->inputs[i], rank);
+        draft->channels_last |= turned || draft->inputs[i]->channels_last;
+    }
+    if (!turned) return graph_finish_concat(graph, draft);
+    for (int i = 0; i < draft->input_count; i++)
+        if (!(draft->inputs[i] = graph_move_axis(graph, draft->inputs[i], 1, last))) return NULL;
+    int64_t length = draft->shape.dims[axis];
+    draft->along.axis = axis == 1 ? last : axis - (axis > 1);
+    draft->shape = draft->inputs[0]->shape;
+    draft->shape.dims[draft->along.axis] = length;
+    return graph_move_axis(graph, graph_finish_concat(graph, draft), last, 1);
 }
 
 static bool check_part(Graph *graph, const Node *first, const Node *part, int axis) {
@@ -65,7 +95,7 @@ Node *graph_concat(Graph *graph, Node *const *parts, int count, int axis) {
     }
     Node *longer = draft.input_count > 1 ? graph_concat_in_room(graph, &draft) : NULL;
     if (longer || !context_ok(graph->cx)) return longer;
-    return draft.input_count == 1 ? draft.inputs[0] : graph_finish_concat(graph, &draft);
+    return draft.input_count == 1 ? draft.inputs[0] : finish_concat(graph, &draft);
 }
 
 /* Gather and scatter */

@@ -103,6 +103,15 @@ Node *graph_move_axis(Graph *graph, Node *x, int from, int to) {
     return graph_transpose(graph, x, order);
 }
 
+bool turns_channels_first(const Node *x, int rank) {
+    if (x->prim != PRIM_VIEW || !x->inputs[0]->channels_last || x->inputs[0]->shape.rank != rank ||
+        x->shape.rank < rank || x->view->strides[1] != 1)
+        return false;
+    for (int axis = 2; axis < rank; axis++)
+        if (x->view->strides[axis]) return true;
+    return false;
+}
+
 Node *graph_broadcast(Graph *graph, Node *x, const Shape *shape) {
     if (!x || shape_equal(&x->shape, shape)) return x;
     if (graph_count(graph, shape) < 0) return NULL;

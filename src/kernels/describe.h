@@ -1,4 +1,4 @@
-/* A library call as plain numbers, for the routines of product_core.h and lines.h. */
+/* A library call as plain numbers, for the routines of multiply.h and lines.h. */
 #ifndef FUSEL_KERNELS_DESCRIBE_H
 #define FUSEL_KERNELS_DESCRIBE_H
 
@@ -6,7 +6,7 @@
 #include "kernels/lines/lines.h"
 #include "kernels/products/product.h"
 
-/* Runs tasks [first, end) of a Product or of Lines. Tasks are independent, and write distinct elements. */
+/* Runs tasks [first, end) of a call. Tasks are independent, and write distinct elements. */
 typedef void Routine(const void *description, const void *a, const void *b, void *result, void *scratch,
                      int64_t first, int64_t end);
 

@@ -2,9 +2,11 @@
 #include "runtime/model.h"
 
 #include "base/memory.h"
+#include "engines/weight_cache.h"
 #include "import/import.h"
 #include "import/signature.h"
 #include "lower/lower.h"
+#include "lower/sole_weights.h"
 #include "runtime/restore.h"
 #include "runtime/status.h"
 #include "runtime/steady.h"
@@ -44,6 +46,10 @@ static bool make_ready(fusel_model *model) {
     if (!context_ok(&model->cx) || !model_check(source, disabled) || !add_variables(model)) return false;
     model->weights = weight_cache_new(&model->error);
     if (!model->weights || !model_restore(model) || (source->saved && !steady_begin(model))) return false;
+    SoleWeights sole = {0};
+    if (!model_find_sole_weights(source, &sole) ||
+        !weight_cache_adopt(model->weights, sole.items, sole.count, &model->error))
+        return false;
     if (signature) signature_adopt(source, signature);
     return add_signatures(model);
 }

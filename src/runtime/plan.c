@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/thread_state.h"
+#include "engines/weight_cache.h"
 
 SlotNumbers slot_numbers(const Selection *selection) {
     int variables = selection->feeds.count, outputs = variables + selection->variables.count;
@@ -221,6 +222,7 @@ static bool build_graph(Plan *plan, const Arguments *arguments) {
                        NEW_ARRAY(cx, Node *, first.count),
                        NEW_ARRAY(cx, Node *, first.count)};
     if (!context_ok(cx)) return false;
+    plan->graph->keeper = weight_cache_keeper(arguments->model->weights);
     plan->results = (const Node **)planner.results;
     CallValues values = {planner.after, planner.after + first.variables, planner.after + first.outputs};
     if (!bind_start(plan->graph, arguments->slots)) return false;

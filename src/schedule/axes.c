@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "schedule/products.h"
 
 AxisSet joined_axes(const Nest *nest) {
     AxisSet joined = 0;
@@ -50,6 +51,10 @@ void order_axes(Nest *nest) {
     AxisSet spanned = 0;
     for (int i = 0; i < nest->steps.count; i++) spanned |= nest->steps.items[i]->span;
     int order[MAX_AXES], count = 0;
+    if (nest_has_product(nest)) {
+        rearrange(nest, order, product_axis_order(nest, order));
+        return;
+    }
     FOR_EACH_AXIS (axis, spanned) {
         /* An insertion sort that looks past the axes with no opinion of this one. */
         int at = count;
@@ -75,6 +80,9 @@ static bool can_merge(const Nest *nest, int outer, int inner, bool keep_rows) {
         if (!both_or_neither(step->span, outer, inner) ||
             strides[outer] != strides[inner] * nest->extents[inner] ||
             (keep_rows && !both_or_neither(step->tail, outer, inner)))
+            return false;
+        if (step->kind == STEP_PRODUCT && !(both_or_neither(product_column_axes(step), outer, inner) &&
+                                            both_or_neither(product_matrix_axes(step), outer, inner)))
             return false;
     }
     return true;

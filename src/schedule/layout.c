@@ -74,6 +74,8 @@ static Layout own_layout(const Target *target, const Step *step) {
     case STEP_LOAD:
     case STEP_SCALAR:
     case STEP_IOTA:
+    case STEP_FACTOR:
+    case STEP_PRODUCT:
     case STEP_COMPUTE:
     case STEP_RESHAPE:
     case STEP_PAD:

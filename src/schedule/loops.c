@@ -53,7 +53,8 @@ static bool needs_rows(const LoopGrouper *grouper, const Step *step) {
 }
 
 static bool runs_alone(const LoopGrouper *grouper, const Step *step) {
-    return (step->kind == STEP_COMPUTE || step->kind == STEP_GATHER || step->kind == STEP_IOTA) &&
+    return (step->kind == STEP_COMPUTE || step->kind == STEP_GATHER || step->kind == STEP_IOTA ||
+            step->kind == STEP_PRODUCT) &&
            !grouper->facts[step->index].joins;
 }
 
@@ -89,7 +90,8 @@ static void measure(LoopGrouper *grouper, const Step *step) {
                   (step->kind == STEP_COMPUTE && (prim_info[step->prim].traits & TRAIT_COSTLY));
     facts->computed_in = -1;
     facts->joins = grouper->rules->joins_loop(step);
-    facts->dense = step->kind == STEP_CONCAT || step->kind == STEP_COMPUTE || !step_source(step)->span;
+    facts->dense = step->kind == STEP_CONCAT || step->kind == STEP_PRODUCT || step->kind == STEP_COMPUTE ||
+                   !step_source(step)->span;
     facts->cost = costly && facts->joins ? CHEAP + 1 : step->kind != STEP_BROADCAST;
     for (int i = 0; i < step->operand_count; i++) {
         facts->level = MAX(facts->level, level_of_operand(grouper, step, step->operands[i]));

@@ -157,20 +157,6 @@ static void mark_needed(Splitting *splitting, const Phase *phase) {
     }
 }
 
-static Step *load_like(Context *cx, Step *step, const Address *address) {
-    Step *load = step_reading(cx, STEP_LOAD, step);
-    if (!load) return NULL;
-    load->operand_count = 0;
-    load->address = *address;
-    return load;
-}
-
-static Step *store_of(Context *cx, Step *step, const Address *address) {
-    Step *store = step_reading(cx, STEP_STORE, step);
-    if (store) store->address = *address;
-    return store;
-}
-
 /* The store that the phase makes of a step anyway, if it is all that the nest does with that buffer. */
 static const Step *existing_store(const Splitting *splitting, const Step *step, const Phase *phase) {
     Step *const *steps = splitting->nest->steps.items;
@@ -189,7 +175,7 @@ static bool copy_step(Splitting *splitting, Step *step, const Phase *phase, Nest
     Context *cx = splitting->cx;
     StepPlan *plan = &splitting->plans[step->index];
     if (materialised_earlier(plan, phase))
-        return (plan->copy = nest_append(cx, nest, load_like(cx, step, &plan->memory)));
+        return (plan->copy = nest_append(cx, nest, step_loading(cx, step, &plan->memory)));
     if (!(plan->copy = nest_append(cx, nest, step_clone(cx, step)))) return false;
     for (int k = 0; k < step->operand_count; k++)
         plan->copy->operands[k] = splitting->plans[step->operands[k]->index].copy;
@@ -200,7 +186,7 @@ static bool copy_step(Splitting *splitting, Step *step, const Phase *phase, Nest
         return true;
     }
     return address_for_step(cx, splitting->list, step, nest->axis_count, &plan->memory) &&
-           nest_append(cx, nest, store_of(cx, plan->copy, &plan->memory));
+           nest_append(cx, nest, step_storing(cx, plan->copy, &plan->memory));
 }
 
 static bool build_phases(Splitting *splitting, Nests *nests) {
@@ -244,7 +230,7 @@ bool split_phases(Context *cx, const Nest *nest, const Target *target, AxisSet c
 static bool combine_for(Context *cx, Program *program, Step *store, KernelList *list, Nest *combine) {
     int axis = first_axis(program->swept);
     Step *accumulator = store->operands[0];
-    Step *partials = load_like(cx, accumulator, &(Address){0}), *total = step_clone(cx, accumulator);
+    Step *partials = step_loading(cx, accumulator, &(Address){0}), *total = step_clone(cx, accumulator);
     Address address;
     if (!partials || !total) return false;
     step_set_extent(partials, axis, program->tiling.chunk_count);
@@ -253,7 +239,7 @@ static bool combine_for(Context *cx, Program *program, Step *store, KernelList *
     total->operands[0] = partials;
     total->axes = AXIS(axis);
     if (!nest_append(cx, combine, partials) || !nest_append(cx, combine, total) ||
-        !nest_append(cx, combine, store_of(cx, total, &store->address)))
+        !nest_append(cx, combine, step_storing(cx, total, &store->address)))
         return false;
     store->address = address;
     store->index_stride = address.view.strides[axis];

@@ -42,7 +42,8 @@ typedef struct Tiling {
     int64_t tiles[MAX_AXES]; /* how many lie along each axis */
     int64_t swept_tiles, chunk_tiles, chunk_count;
     int64_t task_count;
-    int cores; /* that are worth using. Core c of n takes tasks [c, c + 1) * task_count / n */
+    double product_work; /* of a full tile, as describe_product.h counts it; 0 without products */
+    int cores;           /* that are worth using. Core c of n takes tasks [c, c + 1) * task_count / n */
     Simt simt;
 } Tiling;
 

@@ -6,6 +6,7 @@
 #include "schedule/loops.h"
 #include "schedule/phases.h"
 #include "schedule/places.h"
+#include "schedule/products.h"
 #include "schedule/simt.h"
 #include "schedule/statistics.h"
 #include "schedule/tiling.h"
@@ -69,6 +70,18 @@ static bool schedule_phase(Scheduler *scheduler, Nest *nest, const Target *targe
     return add_launch(scheduler, program, NULL) && (!chunked || schedule_nest(scheduler, &combine, target));
 }
 
+static bool choose_tile_or_phases(Scheduler *scheduler, const Nest *nest, const Target *target, int64_t *tile,
+                                  Nests *phases) {
+    KernelList *list = &scheduler->schedule->list;
+    AxisSet cut;
+    if (!nest_has_product(nest))
+        cut = choose_tile(nest, target, tile);
+    else if (!choose_product_tile(nest, target, tile, &cut))
+        return split_at_products(scheduler->cx, nest, list, phases);
+    return split_statistics(scheduler->cx, nest, target, cut, list, phases) &&
+           (phases->count || split_phases(scheduler->cx, nest, target, cut, list, phases));
+}
+
 /* Each phase is a smaller nest with a best tile of its own, so this recurses, a few levels at most. */
 static bool schedule_nest(Scheduler *scheduler, Nest *nest, const Target *target) {
     order_axes(nest);
@@ -79,11 +92,7 @@ static bool schedule_nest(Scheduler *scheduler, Nest *nest, const Target *target
         return schedule_phase(scheduler, nest, target, &tiling);
     }
     Nests phases = {0};
-    AxisSet cut = choose_tile(nest, target, tiling.tile);
-    KernelList *list = &scheduler->schedule->list;
-    if (!split_statistics(scheduler->cx, nest, target, cut, list, &phases) ||
-        !(phases.count || split_phases(scheduler->cx, nest, target, cut, list, &phases)))
-        return false;
+    if (!choose_tile_or_phases(scheduler, nest, target, tiling.tile, &phases)) return false;
     for (int i = 0; i < phases.count; i++)
         if (!schedule_nest(scheduler, &phases.items[i], target)) return false;
     return phases.count || schedule_phase(scheduler, nest, target, &tiling);

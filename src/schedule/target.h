@@ -44,6 +44,7 @@ struct Target {
 
     int cores;             /* 0: as many as the run has threads */
     int64_t core_elements; /* less work than this is not worth another core */
+    int64_t product_work;  /* a task of products with no more than this is cut no further */
     int simt_threads;      /* in a core, which run slice assignments; 0 without SIMT */
 
     int64_t unshared_bytes;       /* a buffer this small is never reused, so launches need not wait for it */

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "schedule/axes.h"
+#include "schedule/products.h"
 
 enum {
     SHORTEST_RUN = 64,   /* of elements along the innermost axis that is still walked well */
@@ -10,8 +11,9 @@ enum {
     TRANSPOSED_RUN = 32, /* along the axis on which a transposed access is contiguous */
     TILE_MULTIPLE = 16,  /* so that a tile is whole vectors, however short its rows */
     FEWEST_SLABS = 16,
-    PART_ELEMENTS = 384, /* of a tile, for each part of a concat */
-    WANTED_TASKS = 256,  /* enough to divide evenly over many cores */
+    PART_ELEMENTS = 384,   /* of a tile, for each part of a concat */
+    TERMS_FOR_A_COPY = 16, /* that a product takes in while a plain copy moves an element */
+    WANTED_TASKS = 256,    /* enough to divide evenly over many cores */
 };
 
 AxisSet axes_read_again(const Nest *nest) {
@@ -213,6 +215,8 @@ void choose_tasks(Program *program, const Target *target) {
     tiling->chunk_tiles = ceil_div(tiling->swept_tiles, tiling->chunk_count);
     tiling->chunk_count = ceil_div(tiling->swept_tiles, tiling->chunk_tiles);
     tiling->task_count = tiles / tiling->swept_tiles * tiling->chunk_count;
+    tiling->product_work = nest_product_work(nest, tiling->tile);
+    work += (int64_t)MIN(tiling->product_work * (double)tiles / TERMS_FOR_A_COPY, 0x1p60);
     int64_t most = MIN(tiling->task_count, target->cores ? target->cores : INT16_MAX);
     tiling->cores = (int)CLAMP(work / target->core_elements, 1, most);
 }

@@ -26,7 +26,8 @@ void plan_traffic(Program *program, const Target *target) {
     int64_t traffic = 0;
     for (int i = 0; i < nest->steps.count; i++)
         if (nest->steps.items[i]->address.buffer) traffic += bytes_of(program, nest->steps.items[i]);
-    if (traffic < target->cache_bytes / 2) return;
+    /* A product waits on its arithmetic, and prefetches for itself. */
+    if (traffic < target->cache_bytes / 2 || program->tiling.product_work) return;
     AxisSet cut = program_cut_axes(program);
     for (int i = 0; i < nest->steps.count; i++) {
         const Step *step = nest->steps.items[i];

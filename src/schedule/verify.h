@@ -12,5 +12,7 @@ bool verify_schedule(const Schedule *schedule, Error *error);
 /* Proves that each step reads what its producer wrote, that every access stays in its buffer, and that no
  * two tasks store to one element. */
 bool verify_program(const Program *program, const Target *target, Error *error);
+/* What is wrong with a product step in a Program that cuts these axes, or NULL. */
+const char *product_breach(const Step *step, AxisSet cut);
 
 #endif

@@ -34,6 +34,7 @@ static bool refuse(const Verifier *verifier, const Step *step, const Step *opera
 static bool extent_fits(const Step *step, const Step *operand, int axis) {
     int64_t own = step->extents[axis], given = operand->extents[axis];
     if (step->axes & AXIS(axis)) return step->kind == STEP_CONCAT || (own == 1 && given > 1);
+    if (step->kind == STEP_PRODUCT && (product_column_axes(step) & AXIS(axis))) return given == 1;
     return own == given || (step->kind == STEP_BROADCAST && given == 1);
 }
 
@@ -65,6 +66,8 @@ static bool verify_edge(const Verifier *verifier, const Step *step, int k) {
     if (operand->index >= step->index || program->nest.steps.items[operand->index] != operand ||
         operand->kind == STEP_STORE)
         return refuse(verifier, step, operand, "the value is not made before it is read");
+    if (operand->kind == STEP_FACTOR)
+        return step->kind == STEP_PRODUCT || refuse(verifier, step, operand, "there is no value");
     for (int axis = 0; axis < program->nest.axis_count; axis++)
         if (!extent_fits(step, operand, axis))
             return refuse(verifier, step, operand, "the extents on axis %d do not agree", axis);
@@ -137,6 +140,10 @@ static bool verify_axes(const Verifier *verifier, const Step *step) {
     AxisSet cut = step->axes & verifier->cut;
     if (step->kind == STEP_REDUCE && cut && cut != verifier->program->swept)
         return refuse(verifier, step, NULL, "would see only part of what it reduces");
+    if (step->kind == STEP_PRODUCT) {
+        const char *breach = product_breach(step, verifier->cut);
+        return !breach || refuse(verifier, step, NULL, "%s", breach);
+    }
     if (step->kind != STEP_CONCAT) return true;
     int64_t length = 0;
     for (int k = 0; k < step->operand_count; k++)
@@ -216,7 +223,8 @@ static void write_place(TileState *state, const Step *step) {
 }
 
 static bool is_given(const Step *step) {
-    return step->kind == STEP_LOAD || step->kind == STEP_SCALAR || step->kind == STEP_BROADCAST;
+    return step->kind == STEP_LOAD || step->kind == STEP_SCALAR || step->kind == STEP_BROADCAST ||
+           step->kind == STEP_FACTOR;
 }
 
 static void check_intact(TileState *state, const Step *step) {

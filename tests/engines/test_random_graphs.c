@@ -17,6 +17,7 @@ static Target with_small_tiles(Target target, Random *random) {
     target.row_elements = target.tile_elements * random_between(random, 1, 8);
     target.chunk_tiles = random_between(random, 2, 9);
     target.core_elements = 1;
+    target.product_work = random_one_in(random, 2) ? 0 : target.product_work;
     target.cache_bytes = random_one_in(random, 2) ? 0 : target.cache_bytes;
     target.fusion.max_concat_elements = random_one_in(random, 2) ? 24 : target.fusion.max_concat_elements;
     if (random_one_in(random, 4)) target.fusion.max_steps = 12;

@@ -58,7 +58,7 @@ GRAPH_TEST(copies_to_outputs_count_fused_and_unfused) {
 
 GRAPH_TEST(json_says_where_a_library_call_runs) {
     Node *x = case_input(test, FUSEL_FLOAT32, SHAPE(3, 3));
-    case_output(test, graph_matmul(graph, x, x));
+    case_output(test, graph_scan(graph, PRIM_ADD, x, 0, false));
     assert_contains(explain_schedule(&test->cx, graph, schedule_graph(graph, target_cpu()), "json"),
                     "\"on_host\": true");
     assert_contains(explain_schedule(&test->cx, graph, schedule_graph(graph, target_cuda()), "json"),

@@ -122,7 +122,7 @@ GRAPH_TEST(costly_work_is_not_repeated_and_no_cycle_is_made) {
     for (int k = 0; k < schedule->kernel_count; k++)
         for (int i = 0; i < schedule->list.kernels.items[k]->nest.steps.count; i++)
             roots += schedule->list.kernels.items[k]->nest.steps.items[i]->prim == PRIM_SQRT;
-    assert_int_equal(schedule->kernel_count, 3);
+    assert_int_equal(schedule->kernel_count, 2);
     assert_int_equal(roots, 1);
 }
 
@@ -137,7 +137,7 @@ TEST(without_fusion_each_operator_is_a_kernel) {
 GRAPH_TEST(intermediates_share_the_workspace_by_lifetime) {
     Node *x = INPUT(16, 16), *weights = INPUT(16, 16);
     for (int layer = 0; layer < 20; layer++)
-        x = graph_unary(graph, PRIM_TANH, graph_matmul(graph, x, weights));
+        x = graph_unary(graph, PRIM_TANH, graph_matmul(graph, weights, x));
     case_output(test, x);
     assert_int_equal(scheduled(test)->workspace_bytes, 2 * 16 * 16 * 4);
 }

@@ -165,6 +165,8 @@ static fusel_tensor repeated(fusel_tensor tensor) {
 TEST(an_interrupt_stops_one_long_line) {
     assert_stops(text_model("x = input float32[?]; k = const int32[] 2; y = TopKV2(x, k)", NULL), NAMES("x"),
                  (fusel_tensor[]){repeated(TENSOR(NULL, FLOAT32, ENDLESS))});
+    assert_stops(text_model("x = input float32[1,?]; y = MatMul(x, x) transpose_b=1", NULL), NAMES("x"),
+                 (fusel_tensor[]){repeated(TENSOR(NULL, FLOAT32, 1, ENDLESS))});
 }
 
 TEST(an_interrupt_stops_the_work_that_finds_a_shape) {

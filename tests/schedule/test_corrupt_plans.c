@@ -7,7 +7,8 @@
 /* A product of two computed matrices, each of which passes through the workspace. */
 static Schedule *product_plan(GraphCase *test, const Engine *engine) {
     case_name(test, "left");
-    Node *a = graph_unary(test->graph, PRIM_NEG, case_input(test, FUSEL_FLOAT32, SHAPE(6, 5)));
+    Node *a = graph_unary(test->graph, PRIM_NEG, case_input(test, FUSEL_FLOAT32, SHAPE(5, 6)));
+    a = op_swap_axes(test->graph, a, 0, 1);
     case_name(test, "right");
     Node *b = graph_unary(test->graph, PRIM_ABS, case_input(test, FUSEL_FLOAT32, SHAPE(5, 7)));
     case_name(test, "product");
@@ -95,6 +96,38 @@ static void drop_first_loop(Schedule *schedule) {
     loops->items++, loops->count--;
 }
 
+/* Its second product reads whole rows of the first. */
+static Schedule *chain_plan(GraphCase *test, const Engine *engine) {
+    Node *middle = graph_matmul(test->graph, INPUT(6, 5), INPUT(5, 7));
+    case_output(test, graph_matmul(test->graph, middle, INPUT(7, 4)));
+    return schedule_graph(test->graph, engine->target());
+}
+
+static Step *last_product(const Schedule *schedule) {
+    const Nest *nest = &schedule->launches.items[schedule->launches.count - 1].program->nest;
+    return nest->steps.items[nest->steps.count - 1]->operands[0];
+}
+
+static void move_factor_on(Schedule *schedule) {
+    last_product(schedule)->operands[1]->address.view.offset++;
+}
+
+static void spread_rows(Schedule *schedule) {
+    last_product(schedule)->product->a_row_stride++;
+}
+
+static void add_row(Schedule *schedule) {
+    last_product(schedule)->product->rows++;
+}
+
+static void add_term(Schedule *schedule) {
+    last_product(schedule)->product->depth++;
+}
+
+static void narrow_format(Schedule *schedule) {
+    last_product(schedule)->product->b_format = PRODUCT_FORMAT_FLOAT16;
+}
+
 typedef struct Corruption {
     Schedule *(*plan)(GraphCase *, const Engine *);
     void (*spoil)(Schedule *);
@@ -126,6 +159,18 @@ TEST(every_engine_refuses_a_corrupt_plan) {
     for (const Engine *const *engine = engines; *engine; engine++)
         for (size_t i = 0; i < sizeof corruptions / sizeof *corruptions; i++)
             assert_refused(*engine, corruptions[i]);
+}
+
+TEST(a_corrupt_product_is_refused) {
+    static const Corruption corruptions[] = {
+        {product_plan, move_factor_on, "reaches outside the buffer of its second operand"},
+        {product_plan, spread_rows, "reaches outside the buffer of its first operand"},
+        {product_plan, add_row, "does not make each of its elements once"},
+        {product_plan, narrow_format, "has its second operand's format wrong"},
+        {chain_plan, add_term, "would see only part of its terms"},
+    };
+    for (size_t i = 0; i < sizeof corruptions / sizeof *corruptions; i++)
+        assert_refused(engines[0], corruptions[i]);
 }
 
 TEST(every_engine_refuses_a_tile_whose_places_are_wrong) {
@@ -161,7 +206,7 @@ TEST(the_verified_places_are_those_that_run) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_engine_refuses_a_corrupt_plan),
+        cmocka_unit_test(every_engine_refuses_a_corrupt_plan), cmocka_unit_test(a_corrupt_product_is_refused),
         cmocka_unit_test(every_engine_refuses_a_tile_whose_places_are_wrong),
         cmocka_unit_test(engines_with_loops_refuse_one_that_reads_what_none_has_made),
         cmocka_unit_test(the_verified_places_are_those_that_run)};

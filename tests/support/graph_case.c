@@ -25,18 +25,28 @@ void case_name(GraphCase *test, const char *name) {
     test->graph->origin = context_copy(&test->cx, &(Origin){.name = name, .op = "Test"}, 1, sizeof(Origin));
 }
 
+static void *small_numbers(GraphCase *test, DType dtype, int64_t count) {
+    void *data = context_alloc(&test->cx, (size_t)count, (size_t)dtype_size(dtype));
+    for (int64_t i = 0; i < count; i++) {
+        int64_t value =
+            dtype == FUSEL_BOOL ? random_one_in(&test->random, 2) : random_between(&test->random, -8, 8);
+        scalar_store(dtype, data, i, scalar_from_int(dtype, value));
+    }
+    return data;
+}
+
 Node *case_input(GraphCase *test, DType dtype, Shape shape) {
     int slot = test->slot_count++;
     assert_true(slot < MAX_CASE_SLOTS);
     Node *node = test->inputs[slot] = graph_input(test->graph, slot, dtype, &shape);
     assert_no_error(&test->error);
-    test->data[slot] = context_alloc(&test->cx, (size_t)node_bytes(node), 1);
-    for (int64_t i = 0; i < node->count; i++) {
-        int64_t value =
-            dtype == FUSEL_BOOL ? random_one_in(&test->random, 2) : random_between(&test->random, -8, 8);
-        scalar_store(dtype, test->data[slot], i, scalar_from_int(dtype, value));
-    }
+    test->data[slot] = small_numbers(test, dtype, node->count);
     return node;
+}
+
+Node *case_weight(GraphCase *test, DType dtype, Shape shape) {
+    return graph_weight(test->graph,
+                        &(Tensor){dtype, shape, small_numbers(test, dtype, shape_count(&shape))});
 }
 
 int case_output(GraphCase *test, Node *node) {

@@ -26,6 +26,8 @@ void case_end(GraphCase *test);
 void case_name(GraphCase *test, const char *name);
 /* An input that holds small whole numbers, whose sums are exact in any order. */
 Node *case_input(GraphCase *test, DType dtype, Shape shape);
+/* The same as a weight of the model. */
+Node *case_weight(GraphCase *test, DType dtype, Shape shape);
 /* Returns the slot. */
 int case_output(GraphCase *test, Node *node);
 

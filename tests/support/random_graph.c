@@ -249,11 +249,43 @@ static Node *move_iota(Generator *g, Node *x) {
                         graph_iota(g->graph, x->dtype, x->shape.dims[x->shape.rank - 1]));
 }
 
+static Node *second_factor(Generator *g, DType dtype, const Shape *shape) {
+    if (random_one_in(g->random, 2)) return tamed(g, filling(g, dtype, shape), 8);
+    bool narrow = dtype == FUSEL_FLOAT32 && random_one_in(g->random, 3);
+    return graph_cast(g->graph, case_weight(g->test, narrow ? FUSEL_FLOAT16 : dtype, *shape), dtype);
+}
+
+/* Now and then two siblings, or a second product that may chain. */
 static Node *move_matmul(Generator *g, Node *x) {
+    static const int64_t widths[] = {1, 2, 3, 5, 8, 17, 40};
     if (x->shape.rank < 2 || x->dtype == FUSEL_BOOL) return NULL;
-    Shape shape = {2, {x->shape.dims[x->shape.rank - 1], between(g, 1, 5)}};
-    Node *other = tamed(g, filling(g, x->dtype, &shape), 8);
-    return without_negative_zero(g, graph_matmul(g->graph, tamed(g, x, 8), other));
+    int last = x->shape.rank - 1;
+    Shape shape = random_one_in(g->random, 3) ? x->shape : (Shape){.rank = 2};
+    shape.dims[shape.rank - 2] = x->shape.dims[last];
+    shape.dims[shape.rank - 1] = x->count > 4000 ? between(g, 1, 5) : RANDOM_CHOICE(g->random, widths);
+    Node *a = tamed(g, x, 8), *product = graph_matmul(g->graph, a, second_factor(g, x->dtype, &shape));
+    if (random_one_in(g->random, 5))
+        product = graph_binary(g->graph, PRIM_SUB, product,
+                               graph_matmul(g->graph, a, second_factor(g, x->dtype, &shape)));
+    product = without_negative_zero(g, product);
+    if (!random_one_in(g->random, 3) || product->count > 2 * g->max_elements) return product;
+    return move_matmul(g, random_one_in(g->random, 2) ? move_normalize(g, product) : product);
+}
+
+static Node *move_convolve(Generator *g, Node *x) {
+    int spatial = x->shape.rank - 2;
+    if (spatial < 1 || spatial > 2 || !dtype_is(x->dtype, KIND_FLOAT) || x->count > 4000) return NULL;
+    Convolution convolution = {.groups = random_one_in(g->random, 3) ? x->shape.dims[1] : 1};
+    int64_t filters = convolution.groups > 1 ? convolution.groups : between(g, 1, 9);
+    Shape filter = {x->shape.rank, {filters, x->shape.dims[1] / convolution.groups}};
+    for (int axis = 0; axis < spatial; axis++) {
+        filter.dims[axis + 2] = between(g, 1, 3);
+        convolution.strides[axis] = between(g, 1, 2);
+        convolution.dilations[axis] = 1;
+        convolution.pad_before[axis] = convolution.pad_after[axis] = filter.dims[axis + 2] / 2;
+    }
+    return without_negative_zero(
+        g, graph_convolve(g->graph, tamed(g, x, 8), second_factor(g, x->dtype, &filter), &convolution));
 }
 
 static void add_value(Generator *g) {
@@ -261,7 +293,7 @@ static void add_value(Generator *g) {
         move_unary,     move_binary,  move_binary,    move_binary,    move_binary,    move_select,
         move_cast,      move_reduce,  move_reduce,    move_normalize, move_normalize, move_normalize,
         move_transpose, move_reshape, move_broadcast, move_slice,     move_update,    move_concat,
-        move_gather,    move_scatter, move_iota,      move_matmul};
+        move_gather,    move_scatter, move_iota,      move_matmul,    move_matmul,    move_convolve};
     case_name(g->test, context_format(g->graph->cx, "v%d", g->count));
     Node *x = any_value(g);
     Node *value = RANDOM_CHOICE(g->random, moves)(g, x);

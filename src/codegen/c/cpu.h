@@ -10,7 +10,7 @@ typedef struct CpuKernel {
     const char *body;      /* of a function with routines.h's KERNEL_PARAMETERS */
     KernelArguments arguments;
     int64_t scratch_bytes; /* a multiple of a cache line */
-    bool uses_scalar_meaning;
+    bool uses_scalar_meaning, has_products;
 } CpuKernel;
 
 bool cpu_emit(Context *cx, const Program *program, CpuKernel *kernel);

@@ -40,6 +40,8 @@ static void write_copied_result(CWriter *w, const LoopResult *result) {
     const Step *taker = result->taker;
     const char *name = emit_name(w->e, taker);
     if (taker->kind == STEP_STORE) {
+        /* A product may have written it there. */
+        if (w->places[result->value->index].start == w->places[taker->index].start) return;
         write_copy(w, name, result->value, &w->places[taker->index], store_streams(w, taker, LOOP_COPY));
         return;
     }
@@ -61,6 +63,8 @@ static void write_loop(CWriter *w, const Loop *loop) {
         write_copied_result(w, &loop->results.items[0]);
     else if (loop->form == LOOP_PLANES)
         write_plane_reduction(w, loop->results.items[0].taker);
+    else if (loop->form == LOOP_ALONE)
+        write_product(w, loop->domain);
     else
         write_vector_loop(w, loop);
     write_local_reductions(w, loop, write_reduction_end);
@@ -70,7 +74,7 @@ static void write_tile(CWriter *w) {
     const Nest *nest = &w->program->nest;
     for (int i = 0; i < nest->steps.count; i++) {
         const Step *step = nest->steps.items[i];
-        if (step_has_address(step) && !stores_at_task_end(w, step))
+        if (step_has_address(step) && step->kind != STEP_PRODUCT && !stores_at_task_end(w, step))
             w->places[i] = w->tensors[i] = place_in_tensor(w, step, "0");
     }
 
@@ -126,12 +130,17 @@ bool cpu_emit(Context *cx, const Program *program, CpuKernel *kernel) {
     if (w.streams) emit_line(&emitter, "stream_fence();");
     emit_line(&emitter, "return fault;");
     const char *body = emitter_finish(&emitter);
-    *kernel = (CpuKernel){w.interleaves ? "INTERLEAVED " : "", body, emitter.arguments, w.scratch_bytes,
-                          emitter.uses_scalar_meaning};
+    *kernel = (CpuKernel){w.interleaves ? "INTERLEAVED " : "",
+                          body,
+                          emitter.arguments,
+                          w.scratch_bytes,
+                          emitter.uses_scalar_meaning,
+                          nest_has_product(&program->nest)};
     return body != NULL;
 }
 
 void cpu_paste_support(Unit *unit, const CpuKernel *kernel) {
     paste(unit, "codegen/c/support.h");
+    if (kernel->has_products) paste(unit, "kernels/products/tile.h");
     if (kernel->uses_scalar_meaning) paste(unit, "graph/scalar_meaning.h");
 }

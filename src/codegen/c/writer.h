@@ -103,6 +103,10 @@ void write_terms(CWriter *w, const Loop *loop, const Step *reduction);
 void write_run_end(CWriter *w, const Loop *loop, const Step *reduction, const char *length);
 void write_plane_reduction(CWriter *w, const Step *reduction);
 
+/* products.c */
+
+void write_product(CWriter *w, const Step *step);
+
 /* vector_loop.c */
 
 void write_vector_loop(CWriter *w, const Loop *loop);

@@ -122,6 +122,8 @@ static bool write_step(CudaWriter *writer, CudaValue *value) {
     case STEP_REDUCE: write_reduction(writer, value, operands[0]); break;
     case STEP_LOAD:
     case STEP_GATHER: write_load(writer, value, operands[0]); break;
+    case STEP_FACTOR:
+    case STEP_PRODUCT: /* a library call on this target */
     case STEP_BROADCAST:
     case STEP_CONCAT:
     case STEP_RESHAPE:

@@ -4,8 +4,8 @@
 #include <stdatomic.h>
 
 #include "base/numbers.h"
-#include "engines/library/weight_cache.h"
 #include "kernels/lines/line_routines.h"
+#include "kernels/products/product_routines.h"
 
 /* Less work than the first is not worth another thread. A thread takes between the other two at a time, and
  * looks for an interrupt each time. */
@@ -17,29 +17,33 @@ struct PreparedCall {
     const LibraryCall *call;
     CallDescription description;
     Routine *routine;
-    const void *packed; /* in place of the second operand, or NULL */
+    ProductRoutine *multiply;
 };
 
-static bool prepare_product(Context *cx, PreparedCall *prepared, WeightCache *weights) {
-    static const ProductRoutines *const all[ISA_COUNT] = {EACH_ISA(product_routines)};
-    Isa isa;
-    if (!isa_choose(&isa, cx->error)) return false;
-    prepared->routine = all[isa]->by_dtype[prepared->call->node->dtype].run;
-    return !prepared->routine ||
-           weight_cache_pack(weights, all[isa], &prepared->call->operands[1], &prepared->description.product,
-                             &prepared->packed, cx->error);
+/* A Routine for a product, on a target that leaves those to the host. */
+static void run_product(const void *description, const void *a, const void *b, void *result, void *scratch,
+                        int64_t first, int64_t end) {
+    const PreparedCall *prepared = description;
+    const Product *product = &prepared->description.product;
+    int64_t blocks = ceil_div(product->rows, BLOCK_ROWS), width = product->c_row_stride;
+    for (int64_t task = first; task < end; task++) {
+        int64_t row = task % blocks * BLOCK_ROWS, start = (task / blocks * product->rows + row) * width;
+        const ProductAxis axes[] = {{MIN(product->rows - row, BLOCK_ROWS), width, width, 0},
+                                    {width, 1, 1, 0}};
+        char *to = (char *)result + start * dtype_size(prepared->call->node->dtype);
+        prepared->multiply(product,
+                           &(ProductTile){{a, b}, to, start, axes, COUNT_OF(axes), .scratch = scratch});
+    }
 }
 
-PreparedCall *library_prepare(Context *cx, const LibraryCall *call, WeightCache *weights,
-                              int64_t *scratch_bytes) {
+PreparedCall *library_prepare(Context *cx, const LibraryCall *call, int64_t *scratch_bytes) {
     PreparedCall *prepared = NEW(cx, PreparedCall);
-    if (!prepared) return NULL;
+    Isa isa;
+    if (!prepared || !isa_choose(&isa, cx->error)) return NULL;
     prepared->call = call;
     prepared->description = library_describe(call);
-    if (!prepared->description.is_product)
-        prepared->routine = line_routine(call->node);
-    else if (!prepare_product(cx, prepared, weights))
-        return NULL;
+    prepared->routine = prepared->description.is_product ? run_product : line_routine(call->node);
+    if (prepared->description.is_product) prepared->multiply = product_routine(isa, call->node->dtype);
     if (!prepared->routine) {
         error_at(cx->error, FUSEL_INTERNAL, call->node->origin, "the library has no %s of %s",
                  prim_info[call->node->prim].name, dtype_name(call->node->dtype));
@@ -74,10 +78,9 @@ static void work(void *argument, int worker, int workers) {
     const Run *run = job->run;
     const PreparedCall *prepared = job->prepared;
     const LibraryCall *call = prepared->call;
-    const void *a = run_address(run, &call->operands[0].address), *b = prepared->packed;
-    if (!b) b = run_address(run, &call->operands[call->operand_count - 1].address);
-    const void *numbers = prepared->description.is_product ? (const void *)&prepared->description.product
-                                                           : &prepared->description.lines;
+    const void *a = run_address(run, &call->operands[0].address);
+    const void *b = run_address(run, &call->operands[call->operand_count - 1].address);
+    const void *numbers = prepared->multiply ? (const void *)prepared : &prepared->description.lines;
     char *result = run_buffer(run, call->result);
     char *scratch = run->scratch ? run->scratch + worker * job->scratch_stride : NULL;
     for (int64_t first, end; !run_interrupted(run) && take_tasks(job, workers, &first, &end);)

@@ -6,6 +6,7 @@
 #include "engines/host_run.h"
 #include "engines/native/toolchain.h"
 #include "engines/native/understudy.h"
+#include "kernels/products/product_routines.h"
 #include "targets/targets.h"
 
 _Static_assert(NO_STEP == NO_FAULT, "kernels report faults as the host expects them");
@@ -16,6 +17,7 @@ typedef struct NativePhase {
     _Atomic(void *) *function;
     const Code *understudy; /* for as long as there is no function */
     const Routines *routines;
+    Isa isa;
 } NativePhase;
 
 typedef struct NativePreparation {
@@ -38,8 +40,11 @@ static int run_tasks(const void *code, const Run *run, char *scratch, int64_t fi
     if (!function) return vm_run_tasks(phase->understudy, run, scratch, first, end);
     void **pointers = (void **)(scratch + source->scratch_bytes);
     for (int i = 0; i < source->arguments.addressed.count; i++) {
-        const Address *address = &source->arguments.addressed.items[i]->address;
-        if (address->buffer)
+        const Step *step = source->arguments.addressed.items[i];
+        const Address *address = &step->address;
+        if (step->kind == STEP_PRODUCT)
+            pointers[i] = (void *)product_routine(phase->isa, step->dtype);
+        else if (address->buffer)
             pointers[i] = run_address(run, address);
         else /* NOLINTNEXTLINE(performance-no-int-to-ptr): an iota has a number in place of an address */
             pointers[i] = (void *)view_start(&address->view, run->positions);
@@ -57,6 +62,7 @@ static bool emit_phase(Context *cx, void *compiler, HostPhase *host) {
     phase->source = (CpuKernel){.arguments = source->arguments, .scratch_bytes = source->scratch_bytes};
     KernelArguments *arguments = &phase->source.arguments;
     phase->routines = routines[preparation->isa];
+    phase->isa = preparation->isa;
     host->run_tasks = run_tasks;
     host->code = phase;
     host->scratch_bytes = phase->source.scratch_bytes + arguments->addressed.count * (int64_t)sizeof(void *);

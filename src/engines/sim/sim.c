@@ -15,13 +15,13 @@ static int64_t bytes_before_owners(const Target *target, const Program *program)
            program->nest.steps.count * (int64_t)sizeof(int64_t);
 }
 
-static bool sim_prepare(Context *cx, Executable *executable, WeightCache *weights) {
+static bool sim_prepare(Context *cx, Executable *executable, WeightCache *weights __attribute__((unused))) {
     const Schedule *schedule = executable->schedule;
     PreparedCall **calls = executable->state = NEW_ARRAY(cx, PreparedCall *, schedule->launches.count);
     for (int i = 0; calls && i < schedule->launches.count; i++) {
         const Launch *launch = &schedule->launches.items[i];
         if (launch->library) {
-            calls[i] = library_prepare(cx, launch->library, weights, &executable->scratch_bytes);
+            calls[i] = library_prepare(cx, launch->library, &executable->scratch_bytes);
             if (!calls[i]) return false;
             continue;
         }

@@ -115,6 +115,10 @@ static bool make_element(Walk *walk, Scalar *value) {
     case STEP_COMPUTE: return compute(walk, value);
     case STEP_CONCAT: return read_part(walk, value);
     case STEP_REDUCE: return reduce_terms(walk, 0, elements_on(walk, step->operands[0], step->axes), value);
+    case STEP_FACTOR:
+    case STEP_PRODUCT:
+        return error_at(walk->core->run->error, FUSEL_INTERNAL, step->origin,
+                        "the simulator leaves products to the host");
     case STEP_BROADCAST:
     case STEP_RESHAPE:
     case STEP_PAD:

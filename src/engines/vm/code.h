@@ -8,6 +8,7 @@
 
 #include "engines/engine.h"
 #include "engines/vm/prefetch_queue.h"
+#include "kernels/products/tile.h"
 
 /* Loops are numbered from the innermost. */
 enum { COLUMNS, ROWS, LAYERS, PLANE_LOOPS = LAYERS };
@@ -82,9 +83,18 @@ enum { MOST_SLICED_ACCESSES = 4, POINTER_GROUP = 4 };
 /* For each vector that machine code computes. */
 enum { PREFETCH_TICKS = 16 };
 
+/* An instruction with no loops of its own. Its accesses are the result, and then the step's operands. */
+typedef struct ProductCall {
+    ProductRoutine *routine;
+    ProductAxis axes[MAX_AXES]; /* of a full tile */
+    int64_t a_depth_stride;
+    int64_t scratch_offset; /* from BASE_LASTING */
+} ProductCall;
+
 struct Instruction {
     PlaneFunction *function;
-    int loop_count; /* at least PLANE_LOOPS */
+    const ProductCall *product; /* in its place */
+    int loop_count;             /* at least PLANE_LOOPS */
     Extent *loops;
     int access_count;
     Access *accesses;

@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "engines/vm/compiler.h"
 #include "graph/vector_forms.h"
+#include "kernels/products/product_routines.h"
 #include "schedule/traffic.h"
 
 static const VmValue *store_value(VmCompiler *compiler, const Step *store) {
@@ -205,7 +206,8 @@ static bool compile_reduce(VmCompiler *compiler, const Step *step, const VmValue
 static bool find_input(VmCompiler *compiler, const Step *step) {
     Note *note = note_of(compiler, step);
     if (note->value) return true;
-    if (step->kind == STEP_LOAD) return (note->value = value_in_tensor(compiler, step));
+    if (step->kind == STEP_LOAD || step->kind == STEP_FACTOR)
+        return (note->value = value_in_tensor(compiler, step));
     if (step->kind == STEP_SCALAR) return compile_scalar(compiler, step);
     if (step->kind == STEP_BROADCAST)
         return find_input(compiler, step->operands[0]) && compile_broadcast(compiler, step);
@@ -213,9 +215,32 @@ static bool find_input(VmCompiler *compiler, const Step *step) {
                     step_name(step));
 }
 
+static bool compile_product(VmCompiler *compiler, const Step *step) {
+    const VmValue *result = kept_value(compiler, step), *a = note_of(compiler, step->operands[0])->value;
+    ProductCall *call = NEW(compiler->cx, ProductCall);
+    Access *accesses = NEW_ARRAY(compiler->cx, Access, 1 + step->operand_count);
+    if (!result || !call || !accesses) return false;
+    for (int i = 0; i <= step->operand_count; i++) {
+        const VmValue *value = i ? note_of(compiler, step->operands[i - 1])->value : result;
+        accesses[i] = (Access){.base = value->base, .offset = value->offset};
+    }
+    int size = dtype_size(step->dtype);
+    for (int axis = 0; axis < compiler->axis_count; axis++)
+        call->axes[axis] = (ProductAxis){result->extents[axis], step->address.view.strides[axis],
+                                         result->strides[axis] / size, a->strides[axis] / size};
+    if (step->axes) call->a_depth_stride = a->strides[first_axis(step->axes)] / size;
+    call->routine = product_routine(compiler->loops->instruction_set, step->dtype);
+    call->scratch_offset = compiler->lasting_bytes;
+    compiler->lasting_bytes += product_scratch(step->product, size).bytes;
+    Instruction instruction = {
+        .product = call, .access_count = 1 + step->operand_count, .accesses = accesses, .step = step};
+    return LIST_PUSH(compiler->cx, compiler->code->sections[SECTION_TILE], instruction);
+}
+
 static bool compile_lone_step(VmCompiler *compiler, const Step *step) {
     const MovingLoops *moving = compiler->loops->moving;
     if (step->kind == STEP_COMPUTE) return compile_elementwise(compiler, step);
+    if (step->kind == STEP_PRODUCT) return compile_product(compiler, step);
     return compile_addressed(compiler, step, step->kind == STEP_IOTA ? moving->iota : moving->gather);
 }
 

@@ -11,6 +11,7 @@ typedef struct Interpreter {
     char **bases, **next_bases; /* of this tile and the next; see BASE_SCRATCH */
     Plane plane;
     bool first_tile; /* of its task */
+    bool first_task; /* of those that this thread was given */
     int faulted_step;
 } Interpreter;
 
@@ -73,11 +74,36 @@ static void run_planes(Interpreter *vm, const Instruction *instruction, PlaneFun
     } while (carry < end);
 }
 
+static void run_product(const Interpreter *vm, const Instruction *instruction) {
+    const ProductCall *call = instruction->product;
+    const Step *step = instruction->step;
+    const Access *accesses = instruction->accesses;
+    ProductAxis axes[MAX_AXES];
+    ProductTile tile = {.to = vm->bases[accesses[0].base] + accesses[0].offset,
+                        .axes = axes,
+                        .rank = vm->code->program->nest.axis_count,
+                        .a_depth_stride = call->a_depth_stride,
+                        .scratch = vm->bases[BASE_LASTING] + call->scratch_offset,
+                        .scratch_is_new = vm->first_task};
+    for (int i = 1; i < instruction->access_count; i++)
+        tile.operands[i - 1] = vm->bases[accesses[i].base] + accesses[i].offset;
+    memcpy(axes, call->axes, (size_t)tile.rank * sizeof *axes);
+    FOR_EACH_AXIS (axis, vm->code->cut) {
+        axes[axis].extent = vm->tile.extents[axis];
+        tile.first += vm->tile.start[axis] * axes[axis].stride;
+    }
+    call->routine(step->product, &tile);
+}
+
 static void run_section(Interpreter *vm, Section section) {
     const Instructions *list = &vm->code->sections[section];
     Plane *plane = &vm->plane;
     for (int i = 0; i < list->count; i++) {
         const Instruction *instruction = &list->items[i];
+        if (instruction->product) {
+            run_product(vm, instruction);
+            continue;
+        }
         PlaneFunction *function =
             instruction->slice_length && !instruction->is_chain ? run_slices : instruction->function;
         plane->columns = loop_length(vm, instruction->loops[COLUMNS]);
@@ -190,7 +216,10 @@ int vm_run_tasks(const void *compiled, const Run *run, char *scratch, int64_t fi
         run_section(&vm, SECTION_ONCE);
         vm.tile = first_tile;
     }
-    for (int64_t task = first; task < end; task++) run_task(&vm, task, task == end - 1);
+    for (int64_t task = first; task < end; task++) {
+        vm.first_task = task == first;
+        run_task(&vm, task, task == end - 1);
+    }
     if (code->fence) code->fence();
     return vm.faulted_step;
 }

@@ -74,6 +74,7 @@ typedef struct Loops {
     /* For a user of the vm that needs another order of the terms, or NULL. Their last axis is dense. */
     bool (*compile_float_reduction)(struct VmCompiler *compiler, const Step *step,
                                     const struct VmValue *terms);
+    Isa instruction_set;
 } Loops;
 
 const Loops *vm_loops(Isa isa);

@@ -11,9 +11,9 @@
 #define LIKE_MACHINE_CODE(isa) NULL
 #endif
 
-#define AS_LOOPS(isa, ...)                                                                         \
-    {&chain_loops_##isa, LIKE_MACHINE_CODE(isa), &elementwise_loops_##isa, &reduction_loops_##isa, \
-     .moving = &moving_loops_##isa},
+#define AS_LOOPS(isa, ...)                                                            \
+    {&chain_loops_##isa,     LIKE_MACHINE_CODE(isa),        &elementwise_loops_##isa, \
+     &reduction_loops_##isa, .moving = &moving_loops_##isa, .instruction_set = ISA_##isa},
 static const Loops loops_by_isa[ISA_COUNT] = {ISAS(AS_LOOPS, )};
 
 const Loops *vm_loops(Isa isa) {

@@ -2,17 +2,20 @@
 #ifndef FUSEL_KERNELS_PRODUCTS_PRODUCT_ROUTINES_H
 #define FUSEL_KERNELS_PRODUCTS_PRODUCT_ROUTINES_H
 
-#include "kernels/describe.h"
+#include "base/dtype.h"
+#include "kernels/products/tile.h"
 #include "kernels/vectors/isa.h"
 
-typedef struct ProductRoutines {
-    int panel_bytes; /* of one term of a packed panel */
-    struct {
-        Routine *run;
-        void (*pack)(const Product *product, const ProductBlock *block, const void *b, void *packed);
-    } by_dtype[DTYPE_COUNT];
-} ProductRoutines;
+typedef ProductRoutine *const ProductsByDType[DTYPE_COUNT];
 
-DECLARE_PER_ISA(const ProductRoutines, product_routines)
+DECLARE_PER_ISA(ProductRoutine *const, float32_product)
+DECLARE_PER_ISA(ProductsByDType, other_products)
+
+/* For a dtype of numbers that has arithmetic. */
+static inline ProductRoutine *product_routine(Isa isa, DType dtype) {
+    static ProductRoutine *const *const float32[ISA_COUNT] = {EACH_ISA(float32_product)};
+    static ProductsByDType *const others[ISA_COUNT] = {EACH_ISA(other_products)};
+    return dtype == FUSEL_FLOAT32 ? *float32[isa] : (*others[isa])[dtype];
+}
 
 #endif

@@ -1,0 +1,34 @@
+/* A matmul or convolution as a Product, and what its shape says of how it is best cut up. */
+#ifndef FUSEL_FUSE_DESCRIBE_PRODUCT_H
+#define FUSEL_FUSE_DESCRIBE_PRODUCT_H
+
+#include "fuse/kernel.h"
+
+/* The views are those of the node's two inputs in memory. */
+Product product_describe(const Node *node, const View *a, const View *b);
+/* The elements of `a` (0) or `b` (1), leaving out what only repeats. */
+int64_t product_operand_count(const Product *product, int operand);
+/* Of one matrix of `b`, packed. */
+int64_t product_packed_elements(const Product *product);
+/* What `b` is stored as in a format, for a result of this dtype; and the format of such a `b`. */
+DType product_format_dtype(int64_t format, DType result);
+int product_format_of(DType stored);
+/* Chooses the method for a `b` that will be packed once. */
+void product_expect_weight(Product *product, DType dtype);
+
+/* Work counts multiplications, and other costs as so many of those. A core does some 50 in a nanosecond. */
+enum { TERMS_IN_A_NANOSECOND = 50 };
+/* The work of some rows and columns, within one matrix or over several. */
+double product_work(const Product *product, int64_t rows, int64_t columns);
+
+/* Tasks are cut down until there are enough for many cores, or they are too small to be worth sharing. */
+enum { ENOUGH_PRODUCT_TASKS = 64, SMALL_PRODUCT_WORK = 3 << 19 };
+
+/* Whether `b` stays in a core's own cache from one tile to the next. */
+bool product_b_is_small(const Product *product);
+/* That a tile needs, so that reading `b` takes little of its time. */
+int64_t product_least_tile_rows(const Product *product);
+/* Whether tiles of whole rows are enough to share out. */
+bool product_divides_by_rows(const Product *product);
+
+#endif

@@ -1,0 +1,66 @@
+/* Matmul and convolution as one kind of work: a batch of products c = a b. In a convolution a row of `a` is
+ * the patch of the image under the filter at one place, and the batch is the groups.
+ *
+ * This file stands alone, so that it can be pasted into generated code. */
+#ifndef FUSEL_FUSE_PRODUCT_H
+#define FUSEL_FUSE_PRODUCT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { PRODUCT_BATCH_RANK = 14, PRODUCT_SPATIAL_RANK = 3, PRODUCT_DEPTH_RANK = PRODUCT_SPATIAL_RANK + 1 };
+
+enum {
+    PRODUCT_BY_TILES,    /* `a` is a matrix */
+    PRODUCT_BY_DOTS,     /* so few rows or columns that packing would cost more than multiplying */
+    PRODUCT_OF_PATCHES,  /* `a` is an image */
+    PRODUCT_DEPTHWISE,   /* each column has its own channel of the image */
+    PRODUCT_BY_WINOGRAD, /* 3 by 3 patches, four at a time */
+};
+
+/* How the elements of `b` are stored. Any but the first is widened to float32 as it is multiplied. */
+#define PRODUCT_FORMATS(X) X(PLAIN) X(FLOAT16) X(BFLOAT16)
+
+#define AS_PRODUCT_FORMAT(id) PRODUCT_FORMAT_##id,
+enum { PRODUCT_FORMATS(AS_PRODUCT_FORMAT) PRODUCT_FORMAT_COUNT };
+
+/* A packed `b` is cut into panels of so many columns, each the whole depth long. */
+enum { PANEL_COLUMNS = 16 };
+/* Winograd's method sums over the channels at so many points, and its packed `b` has a term for each. */
+enum { WINOGRAD_POINTS = 16 };
+
+/* Strides count elements. All members are int64_t, so that a description can be written out as a list. */
+typedef struct Product {
+    int64_t method, rows, depth, columns;
+    int64_t c_row_stride, c_batch_stride; /* the groups of a convolution lie side by side in each row */
+    int64_t a_is_tile;                    /* a step of the nest makes it, and no stride of `a` here applies */
+    int64_t a_row_stride, a_depth_stride; /* of an image: between its batch entries, and its channels */
+    int64_t b_format, b_column_stride;
+    int64_t b_is_packed; /* then only the batch strides of `b` apply */
+    int64_t keeps_b;     /* a thread packs a whole matrix of it, for all of its tiles that follow */
+    /* A filter's spatial axes and its channels; a matrix has only the last. */
+    struct {
+        int64_t extent, b_stride;
+    } depth_axes[PRODUCT_DEPTH_RANK];
+    struct {
+        int64_t extent, a_stride;            /* of the image */
+        int64_t places, step, dilation, pad; /* of the filter on it */
+    } spatial[PRODUCT_SPATIAL_RANK];
+    int64_t columns_per_channel; /* depthwise */
+    int64_t batch_rank;
+    struct {
+        int64_t extent, a_stride, b_stride;
+    } batch[PRODUCT_BATCH_RANK];
+} Product;
+
+static inline bool product_reads_image(const Product *product) {
+    return product->method != PRODUCT_BY_TILES && product->method != PRODUCT_BY_DOTS;
+}
+
+static inline int64_t product_batch_count(const Product *product) {
+    int64_t count = 1;
+    for (int64_t axis = 0; axis < product->batch_rank; axis++) count *= product->batch[axis].extent;
+    return count;
+}
+
+#endif

@@ -1,0 +1,193 @@
+/* Matmul and convolution as steps. Whatever reads one is its epilogue. Its `b` is in memory; so is its `a`,
+ * unless the group can compute whole rows of that on the way, which is what chains products. */
+#include <string.h>
+
+#include "base/numbers.h"
+#include "fuse/describe_product.h"
+#include "fuse/fusion.h"
+
+enum {
+    LONGEST_HELD_ROW = 4096, /* of a chain's result */
+    FEW_CHANNELS = 7,        /* that are read well from planes of their own */
+    SIBLING_CANDIDATES = 4,
+};
+
+/* An operand as memory will hold it. */
+typedef struct Factor {
+    const Node *node;
+    View view;
+} Factor;
+
+static Factor factor_of(const Node *node) {
+    if (node->prim != PRIM_VIEW) return (Factor){node, view_dense(&node->shape)};
+    return (Factor){without_reshapes(node->inputs[0]), *node->view};
+}
+
+/* A convolution reads an image by runs of channels, so one that is channels first is turned beforehand. */
+static Factor factor_for_a(const Node *product) {
+    const Node *a = product->inputs[0];
+    Factor factor = factor_of(a);
+    int last = a->shape.rank - 1;
+    bool turned = product->prim == PRIM_CONVOLVE && a->shape.dims[last] > FEW_CHANNELS &&
+                  factor.view.strides[last] != 1 && a->count <= factor.node->count;
+    return turned ? (Factor){a, view_dense(&a->shape)} : factor;
+}
+
+/* Looks through what a format decodes, so that `b` stays at its own width. */
+static Factor factor_for_b(const Node *product) {
+    const Node *b = product->inputs[1];
+    Factor factor = factor_of(b);
+    bool depthwise = product->prim == PRIM_CONVOLVE && b->shape.dims[b->shape.rank - 2] == 1;
+    if (depthwise || factor.node->prim != PRIM_CAST || b->dtype != FUSEL_FLOAT32) return factor;
+    const Node *narrow = factor.node->inputs[0];
+    if (product_format_of(narrow->dtype) == PRODUCT_FORMAT_PLAIN) return factor;
+    HeldView deeper;
+    if (narrow->prim == PRIM_VIEW &&
+        view_compose(&factor.view, &b->shape, narrow->view, &narrow->shape, &deeper) &&
+        !deeper.view.term_count) {
+        View view = {.offset = deeper.view.offset};
+        memcpy(view.strides, deeper.view.strides, (size_t)b->shape.rank * sizeof *view.strides);
+        return (Factor){without_reshapes(narrow->inputs[0]), view};
+    }
+    return (Factor){without_reshapes(narrow), factor.view};
+}
+
+static bool is_weight(const Factor *factor) {
+    return factor->node->prim == PRIM_CONSTANT && factor->node->constant.lasting && !factor->view.term_count;
+}
+
+enum { MATRICES, ROWS, COLUMNS };
+
+static AxisSet axes_along(const Demand *demand, const Coordinates *at, int dim) {
+    AxisSet axes = 0;
+    FOR_EACH_AXIS (axis, demand->step.span) axes |= at->dim[axis] == dim ? AXIS(axis) : 0;
+    return axes;
+}
+
+/* If the demand asks once for each row of a range of columns, narrows the product and the map to those. */
+static bool take_columns(Demand *demand, const Coordinates *at, int64_t matrices, Product *product,
+                         Factor *b) {
+    int64_t width = axes_volume(demand->step.extents, axes_along(demand, at, COLUMNS));
+    bool narrows = width < product->c_row_stride;
+    if (narrows && (product->method == PRODUCT_DEPTHWISE || product->columns < product->c_row_stride))
+        return false;
+    const int64_t strides[] = {[MATRICES] = product->rows * width, [ROWS] = width, [COLUMNS] = 1};
+    View *map = &demand->step.address.view, before = *map;
+    map->offset = 0;
+    FOR_EACH_AXIS (axis, demand->step.span) map->strides[axis] = at->step[axis] * strides[at->dim[axis]];
+    bool in_a_run = true;
+    FOR_EACH_AXIS (axis, axes_along(demand, at, COLUMNS)) in_a_run &= map->strides[axis] < width;
+    if (!in_a_run || !demand_covers(demand, matrices * strides[MATRICES])) {
+        *map = before;
+        return false;
+    }
+    if (!narrows) return true;
+    product->columns = product->c_row_stride = width;
+    product->c_batch_stride = strides[MATRICES];
+    b->view.offset += at->start[COLUMNS] * product->b_column_stride;
+    return true;
+}
+
+/* Whether `a` is better computed by the product's group, some whole rows at a time. */
+static bool worth_chaining(const Fusion *fusion, const Demand *demand, const Node *node,
+                           const Product *product) {
+    const Group *group = demand->group;
+    const Node *a = node->inputs[0], *source = without_reshapes(a);
+    const NodeFusion *value = value_of(fusion, source);
+    if (product_reads_image(product) || product->depth == 1 || group->sealed ||
+        group->axis_count == MAX_AXES || product->columns < node->shape.dims[node->shape.rank - 1])
+        return false;
+    /* A filter of one place may skip pixels. */
+    if (a->count / product->depth != node->count / product->columns) return false;
+    if ((!prim_is_elementwise(source->prim) && !prim_is_product(source->prim)) || value->needs_memory ||
+        value->readers > 1 || value_of(fusion, a)->readers > 1 || (int)value->epoch != group->epoch)
+        return false;
+    if (demand->step.span & group->depths) return true;
+    return product->columns <= LONGEST_HELD_ROW && product_divides_by_rows(product);
+}
+
+static bool chain(Fusion *fusion, Demand *demand, const Node *node) {
+    Step *step = &demand->step;
+    Group *group = demand->group;
+    Demand *a = demand_new(fusion->cx, group);
+    if (!a) return false;
+    AxisSet columns = product_column_axes(step);
+    int64_t depth = step->product->depth;
+    FOR_EACH_AXIS (axis, step->span & ~columns)
+        demand_set_axis(a, axis, step->extents[axis],
+                        step->address.view.strides[axis] / step->product->c_row_stride * depth);
+    group->extents[group->axis_count] = depth;
+    step->axes = AXIS(group->axis_count);
+    demand_set_axis(a, group->axis_count++, depth, 1);
+    group->depths |= step->axes;
+    group->held |= step->axes | columns;
+    step->product->a_is_tile = true;
+    step->operands[0] = &a->step;
+    demand_location(fusion, a, node->inputs[0]);
+    return true;
+}
+
+static bool set_factor(Fusion *fusion, Demand *reader, int index, const Factor *factor) {
+    Demand *demand = demand_new(fusion->cx, reader->group);
+    Version *version =
+        require_memory(fusion, factor->node, reader->group->turn, "a product reads it many times");
+    if (!demand || !version || !demand_become(fusion, demand, STEP_FACTOR, factor->node, 0)) return false;
+    const View *view = &factor->view;
+    demand->step.address =
+        (Address){&version->buffer, {view->offset, .term_count = view->term_count, .terms = view->terms}};
+    reader->step.operands[index] = &demand->step;
+    return true;
+}
+
+/* No tile may repeat a product. So it lacks only axes that tiles hold whole, and no chain sums over its rows.
+ */
+static bool fits_group(const Demand *demand, const Coordinates *at, const Product *product) {
+    const Group *group = demand->group;
+    AxisSet columns = axes_along(demand, at, COLUMNS);
+    if ((demand_free_axes(demand) & ~group->held) || (demand->step.span & ~columns & group->held))
+        return false;
+    return !(columns & group->held) || product_divides_by_rows(product);
+}
+
+bool settle_product(Fusion *fusion, Demand *demand, const Node *node) {
+    Factor a = factor_for_a(node), b = factor_for_b(node);
+    Product product = product_describe(node, &a.view, &b.view);
+    product.b_format = product_format_of(b.node->dtype);
+    int64_t matrices = node->count / (product.rows * product.c_row_stride);
+    Coordinates at;
+    if (step_is_partial(&demand->step, demand->group->extents) ||
+        !demand_coordinates(demand, &(Shape){3, {matrices, product.rows, product.c_row_stride}}, &at) ||
+        !fits_group(demand, &at, &product) || !take_columns(demand, &at, matrices, &product, &b))
+        return false;
+    if (is_weight(&b)) product_expect_weight(&product, node->dtype);
+    bool keeps_filter = product.method == PRODUCT_BY_WINOGRAD;
+    demand->step.prim = node->prim;
+    demand->step.product = context_copy(fusion->graph->cx, &product, 1, sizeof product);
+    if (!demand->step.product || !demand_become(fusion, demand, STEP_PRODUCT, node, 2 + keeps_filter) ||
+        !set_factor(fusion, demand, 1, &b) || (keeps_filter && !set_factor(fusion, demand, 2, &b)))
+        return false;
+    if (worth_chaining(fusion, demand, node, &product)) return chain(fusion, demand, node);
+    if (!set_factor(fusion, demand, 0, &a)) return false;
+    demand->sibling = value_of(fusion, a.node)->products;
+    value_of(fusion, a.node)->products = demand;
+    return true;
+}
+
+static bool are_siblings(const Step *one, const Step *other) {
+    const Product *x = one->product, *y = other->product;
+    const View *a = &one->operands[0]->address.view, *b = &other->operands[0]->address.view;
+    return a->offset == b->offset && view_terms_equal(a, b) && x->method == y->method && x->rows == y->rows &&
+           x->depth == y->depth && x->c_row_stride == y->c_row_stride && x->a_row_stride == y->a_row_stride &&
+           step_count(one, MAX_AXES) == step_count(other, MAX_AXES);
+}
+
+void merge_siblings(Fusion *fusion, const Node *node) {
+    for (Demand *demand = value_of(fusion, node)->products; demand; demand = demand->sibling) {
+        Demand *other = demand->sibling;
+        for (int i = 0; other && i < SIBLING_CANDIDATES; i++, other = other->sibling)
+            if (are_siblings(&demand->step, &other->step) && !demand_free_axes(demand) &&
+                !demand_free_axes(other) &&
+                (demand->group == other->group || group_merge(demand, other, fusion->limits)))
+                break;
+    }
+}

@@ -1,0 +1,74 @@
+/* How an engine asks for one tile of a product, and the scratch that it must lend.
+ *
+ * The loops are fusel's own because a BLAS packs a constant weight again in every call, which with few rows
+ * costs a good part of the product: bench/matmul.c shows both. */
+#ifndef FUSEL_KERNELS_PRODUCTS_TILE_H
+#define FUSEL_KERNELS_PRODUCTS_TILE_H
+
+#include "kernels/products/product.h"
+
+/* One axis of a tile. `stride` counts elements of the product's whole result. */
+typedef struct ProductAxis {
+    int64_t extent, stride, to_stride;
+    int64_t a_stride; /* if `a` is a tile */
+} ProductAxis;
+
+/* The third operand is the filter as it was, where `b` is in Winograd's form. */
+enum { MOST_PRODUCT_OPERANDS = 3 };
+
+typedef struct ProductTile {
+    const void *operands[MOST_PRODUCT_OPERANDS];
+    void *to;
+    int64_t first; /* the number of its first element in the result */
+    const ProductAxis *axes;
+    int rank;
+    int64_t a_depth_stride; /* if `a` is a tile */
+    char *scratch;          /* on a cache line, and this product's alone from one tile to the next */
+    bool scratch_is_new;
+} ProductTile;
+
+/* An element's terms are added in an order that depends on no tile, so any cut gives the same bits. */
+typedef void ProductRoutine(const Product *product, const ProductTile *tile);
+
+enum {
+    BLOCK_ROWS = 240,    /* that are listed at a time */
+    PACKED_COLUMNS = 64, /* of `b`, packed at a time when it is not packed already */
+    PACKED_ROW_PAD = 16, /* keeps copied rows out of each other's cache sets */
+};
+
+/* Winograd's method takes so many 2 by 2 squares of the result, channels and columns at a time. */
+enum { WINOGRAD_SQUARES = 56, WINOGRAD_CHANNELS = 128, WINOGRAD_COLUMNS = 64 };
+
+static inline int64_t product_round_up(int64_t x, int64_t step) {
+    return (x + step - 1) / step * step;
+}
+
+/* Of one element of `b`. `size` is that of an element of the result. */
+static inline int product_format_size(int64_t format, int size) {
+    return format == PRODUCT_FORMAT_PLAIN ? size : 2;
+}
+
+/* In bytes from the start of the scratch, where the address of the `b` that is kept lies. */
+typedef struct ProductScratch {
+    int64_t b, a, squares, sums, bytes;
+} ProductScratch;
+
+static inline ProductScratch product_scratch(const Product *product, int size) {
+    enum { LINE = 64 };
+    int64_t terms = product_least(product->depth, BLOCK_DEPTH), b = terms * PACKED_COLUMNS, a = 0;
+    if (product->keeps_b) b = product->depth * product_round_up(product->columns, PANEL_COLUMNS);
+    if (product->method == PRODUCT_DEPTHWISE)
+        a = product->columns;
+    else if (product_reads_image(product) || product->a_is_tile || product->a_depth_stride != 1)
+        a = product_round_up(product_least(product->rows, BLOCK_ROWS), PANEL_COLUMNS) *
+            (terms + PACKED_ROW_PAD);
+    int64_t points = product->method == PRODUCT_BY_WINOGRAD ? WINOGRAD_POINTS : 0;
+    ProductScratch at = {.b = LINE};
+    at.a = at.b + product_round_up(b * size, LINE);
+    at.squares = at.a + product_round_up(a * size, LINE);
+    at.sums = at.squares + points * (WINOGRAD_SQUARES * WINOGRAD_CHANNELS + PACKED_ROW_PAD) * size;
+    at.bytes = at.sums + points * (WINOGRAD_SQUARES * WINOGRAD_COLUMNS + PACKED_ROW_PAD) * size;
+    return at;
+}
+
+#endif

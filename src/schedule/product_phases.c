@@ -1,0 +1,89 @@
+/* Splits a nest in two at its products. Every store of the nest stays in the second, which computes again
+ * whatever it needs that does not come from a product. */
+#include "schedule/products.h"
+
+typedef struct Half {
+    bool after_product; /* or is one */
+    bool early;         /* the first nest needs it */
+    bool handed_over;   /* through memory */
+    bool late;          /* the second nest needs it */
+    Address memory;
+    Step *copy;
+} Half;
+
+static void mark_early(const Nest *nest, Half *halves) {
+    for (int i = nest->steps.count - 1; i >= 0; i--)
+        for (int k = 0; halves[i].early && k < nest->steps.items[i]->operand_count; k++)
+            halves[nest->steps.items[i]->operands[k]->index].early = true;
+}
+
+static void mark_late(const Nest *nest, Half *halves) {
+    for (int i = nest->steps.count - 1; i >= 0; i--) {
+        const Step *step = nest->steps.items[i];
+        Half *half = &halves[i];
+        half->late |= step->kind == STEP_STORE;
+        half->handed_over |= half->late && half->early && half->after_product && step->kind != STEP_BROADCAST;
+        for (int k = 0; half->late && !half->handed_over && k < step->operand_count; k++)
+            halves[step->operands[k]->index].late = true;
+    }
+}
+
+/* The first nest ends with the products, if anything follows them; else with the first of several; else with
+ * the `a` of the only one. */
+static void choose_halves(const Nest *nest, Half *halves) {
+    Step *const *steps = nest->steps.items;
+    int count = nest->steps.count, products = 0, first = 0;
+    for (int i = 0; i < count; i++) {
+        halves[i].after_product = halves[i].early = steps[i]->kind == STEP_PRODUCT;
+        if (halves[i].early && !products++) first = i;
+        for (int k = 0; k < steps[i]->operand_count; k++)
+            halves[i].after_product |= halves[steps[i]->operands[k]->index].after_product;
+    }
+    mark_early(nest, halves);
+    bool has_epilogue = products == 1 && !step_is_computed(steps[first]->operands[0]);
+    for (int i = 0; i < count; i++)
+        has_epilogue |= steps[i]->kind == STEP_STORE && !halves[steps[i]->operands[0]->index].early;
+    if (!has_epilogue) {
+        int last = products > 1 ? first : steps[first]->operands[0]->index;
+        for (int i = 0; i < count; i++) halves[i].early = i == last;
+        halves[last].handed_over = true;
+        mark_early(nest, halves);
+    }
+    mark_late(nest, halves);
+}
+
+static bool copy_step(Context *cx, Half *halves, const Step *step, Nest *nest) {
+    Step *copy = halves[step->index].copy = nest_append(cx, nest, step_clone(cx, step));
+    for (int k = 0; copy && k < step->operand_count; k++)
+        copy->operands[k] = halves[step->operands[k]->index].copy;
+    return copy;
+}
+
+static bool build_halves(Context *cx, const Nest *nest, Half *halves, KernelList *list, Nests *phases) {
+    Nest first = nest_like(nest), second = first;
+    for (int i = 0; i < nest->steps.count; i++) {
+        Half *half = &halves[i];
+        if (half->early && !copy_step(cx, halves, nest->steps.items[i], &first)) return false;
+        if (half->handed_over && !(address_for_step(cx, list, half->copy, nest->axis_count, &half->memory) &&
+                                   nest_append(cx, &first, step_storing(cx, half->copy, &half->memory))))
+            return false;
+    }
+    for (int i = 0; i < nest->steps.count; i++) {
+        Half *half = &halves[i];
+        if (half->handed_over)
+            half->copy = nest_append(cx, &second, step_loading(cx, half->copy, &half->memory));
+        if (half->handed_over ? !half->copy
+                              : half->late && !copy_step(cx, halves, nest->steps.items[i], &second))
+            return false;
+    }
+    return LIST_PUSH(cx, *phases, first) && LIST_PUSH(cx, *phases, second);
+}
+
+bool split_at_products(Context *cx, const Nest *nest, KernelList *list, Nests *phases) {
+    Context scratch = {.error = cx->error};
+    Half *halves = NEW_ARRAY(&scratch, Half, nest->steps.count);
+    if (halves) choose_halves(nest, halves);
+    bool done = halves && build_halves(cx, nest, halves, list, phases);
+    context_release(&scratch);
+    return done;
+}

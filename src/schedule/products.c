@@ -1,0 +1,213 @@
+#include "schedule/products.h"
+
+#include "base/numbers.h"
+#include "fuse/describe_product.h"
+#include "schedule/axes.h"
+
+enum {
+    ROW_MULTIPLE = 6,         /* that registers hold */
+    WIDE_COLUMNS = 64,        /* whole blocks for the steps that follow */
+    NARROW_COLUMNS = 32,      /* whole strips for any vectors */
+    ROWS_FOR_A_WEIGHT = 108,  /* so that `b` is read from far away seldom, and the rows of `a` stay near */
+    ROWS_FOR_PACKING = 216,   /* where each tile packs its own part of `b` */
+    NEAR_ELEMENTS = 5 << 10,  /* of a tile that the first-level cache holds for its epilogue */
+    LARGEST_TILE = 256 << 10, /* in elements, that is worth keeping a reduction or a concat in */
+    MOST_KEPT_ELEMENTS = 4 << 20, /* of `b`, by each thread */
+};
+
+static const Step *last_product(const Nest *nest) {
+    int i = nest->steps.count - 1;
+    while (nest->steps.items[i]->kind != STEP_PRODUCT) i--;
+    return nest->steps.items[i];
+}
+
+static int append_by_stride(const Step *step, AxisSet axes, int *order, int count) {
+    while (axes) {
+        int outer = first_axis(axes);
+        FOR_EACH_AXIS (axis, axes)
+            if (step->address.view.strides[axis] > step->address.view.strides[outer]) outer = axis;
+        order[count++] = outer;
+        axes &= ~AXIS(outer);
+    }
+    return count;
+}
+
+int product_axis_order(const Nest *nest, int order[MAX_AXES]) {
+    const Step *lead = last_product(nest);
+    AxisSet columns = product_column_axes(lead), spanned = 0;
+    for (int i = 0; i < nest->steps.count; i++) spanned |= nest->steps.items[i]->span;
+    int count = append_by_stride(lead, lead->span & ~columns, order, 0);
+    FOR_EACH_AXIS (axis, spanned & ~lead->span) order[count++] = axis;
+    return append_by_stride(lead, columns, order, count);
+}
+
+double nest_product_work(const Nest *nest, const int64_t *tile) {
+    double work = 0;
+    for (int i = 0; i < nest->steps.count; i++) {
+        const Step *step = nest->steps.items[i];
+        if (step->kind != STEP_PRODUCT) continue;
+        AxisSet columns = product_column_axes(step);
+        work +=
+            product_work(step->product, axes_volume(tile, step->span & ~columns), axes_volume(tile, columns));
+    }
+    return work;
+}
+
+typedef struct ProductTiler {
+    const Nest *nest;
+    AxisSet rows, columns; /* of the last product; the rows include its batch */
+    AxisSet held;          /* whole, for the sake of a chain */
+    AxisSet whole;         /* those, and what the other steps need whole */
+    bool in_order;         /* each product has its columns innermost, and together they span every axis */
+    bool b_is_small, packs_b;
+    int64_t least_rows, row_multiple;
+    double small_work;
+    int64_t *tile;
+} ProductTiler;
+
+bool step_is_computed(const Step *step) {
+    while (step->kind == STEP_BROADCAST) step = step->operands[0];
+    return step->operand_count > 0;
+}
+
+static void note_product(ProductTiler *tiler, const Step *step) {
+    const Product *product = step->product;
+    AxisSet columns = product_column_axes(step);
+    tiler->held |= step->axes | (step_is_computed(step->operands[0]) ? columns : 0);
+    tiler->whole |= ALL_AXES(tiler->nest->axis_count) & ~step->span;
+    tiler->in_order &= !columns || (first_axis(columns) > last_axis(step->span & ~columns) &&
+                                    step->address.view.strides[last_axis(columns)] == 1);
+    tiler->b_is_small &= product_b_is_small(product);
+    tiler->packs_b |= !step->operands[1]->address.buffer->lasting;
+    tiler->least_rows = MAX(tiler->least_rows, product_least_tile_rows(product));
+    if (product->method == PRODUCT_BY_WINOGRAD)
+        tiler->row_multiple = 2 * product->spatial[PRODUCT_SPATIAL_RANK - 1].places;
+}
+
+static ProductTiler tiler_for(const Nest *nest, int64_t *tile) {
+    const Step *lead = last_product(nest);
+    ProductTiler tiler = {nest, .columns = product_column_axes(lead), .in_order = true, .b_is_small = true,
+                          .row_multiple = ROW_MULTIPLE};
+    tiler.tile = tile;
+    tiler.rows = lead->span & ~tiler.columns;
+    AxisSet spanned = 0;
+    for (int i = 0; i < nest->steps.count; i++) {
+        const Step *step = nest->steps.items[i];
+        tiler.whole |= step->axes;
+        if (step->kind != STEP_PRODUCT) continue;
+        note_product(&tiler, step);
+        spanned |= step->span | step->axes;
+    }
+    tiler.whole |= tiler.held;
+    tiler.in_order &= spanned == ALL_AXES(nest->axis_count);
+    if (tiler.row_multiple != ROW_MULTIPLE) tiler.least_rows = MAX(2 * tiler.least_rows, tiler.row_multiple);
+    return tiler;
+}
+
+static int64_t common_divisor(int64_t a, int64_t b) {
+    return b ? common_divisor(b, a % b) : a;
+}
+
+/* Gives the tile about so many elements on these axes, from the innermost on, in parts that are about equal.
+ */
+static void fill(const ProductTiler *tiler, AxisSet axes, int64_t wanted, int64_t multiple) {
+    int64_t *tile = tiler->tile;
+    FOR_EACH_AXIS (axis, axes & ~tiler->whole) tile[axis] = 1;
+    for (AxisSet rest = axes & ~tiler->whole; rest; rest &= ~AXIS(last_axis(rest))) {
+        int axis = last_axis(rest);
+        int64_t extent = tiler->nest->extents[axis], inside = axes_volume(tile, axes);
+        int64_t step = multiple / common_divisor(multiple, inside), room = MAX(wanted, multiple) / inside;
+        if (room < step) step = 1;
+        int64_t parts = MAX((extent + room / 2) / MAX(room, 1), 1);
+        tile[axis] = room ? MIN(round_up(ceil_div(extent, parts), step), extent) : 1;
+        if (tile[axis] < extent) return;
+    }
+}
+
+static double task_count(const ProductTiler *tiler) {
+    double count = 1;
+    for (int axis = 0; axis < tiler->nest->axis_count; axis++)
+        count *= (double)ceil_div(tiler->nest->extents[axis], tiler->tile[axis]);
+    return count;
+}
+
+static bool is_fine_enough(const ProductTiler *tiler) {
+    return task_count(tiler) >= ENOUGH_PRODUCT_TASKS ||
+           nest_product_work(tiler->nest, tiler->tile) <= tiler->small_work;
+}
+
+/* Of any value of the tile, on these axes. */
+static int64_t most_elements(const ProductTiler *tiler, AxisSet axes) {
+    int64_t most = 1;
+    for (int i = 0; i < tiler->nest->steps.count; i++) {
+        const Step *step = tiler->nest->steps.items[i];
+        if (step->operand_count) most = MAX(most, axes_volume(tiler->tile, step->span & axes));
+    }
+    return most;
+}
+
+static void shape_tile(const ProductTiler *tiler) {
+    int64_t all_rows = axes_volume(tiler->nest->extents, tiler->rows), columns = WIDE_COLUMNS;
+    if (tiler->b_is_small)
+        columns = NEAR_ELEMENTS / 4;
+    else if (all_rows * WIDE_COLUMNS < NEAR_ELEMENTS / 4)
+        columns = 4 * WIDE_COLUMNS;
+    fill(tiler, tiler->columns, columns, WIDE_COLUMNS);
+    int64_t rows = MAX(NEAR_ELEMENTS / most_elements(tiler, ~tiler->rows), tiler->least_rows);
+    if (!tiler->b_is_small && (tiler->columns & ~tiler->whole))
+        rows = tiler->packs_b || tiler->row_multiple != ROW_MULTIPLE ? ROWS_FOR_PACKING : ROWS_FOR_A_WEIGHT;
+    fill(tiler, tiler->rows, rows, tiler->row_multiple);
+    while (!is_fine_enough(tiler)) {
+        bool may_narrow =
+            columns > (tiler->b_is_small || all_rows < ROW_MULTIPLE ? WIDE_COLUMNS : NARROW_COLUMNS);
+        if (rows > tiler->least_rows && (tiler->b_is_small || !may_narrow)) {
+            rows = MAX(rows / 2, tiler->least_rows);
+            fill(tiler, tiler->rows, rows, tiler->row_multiple);
+        } else if (may_narrow) {
+            columns /= 2;
+            fill(tiler, tiler->columns, columns, columns < WIDE_COLUMNS ? NARROW_COLUMNS : WIDE_COLUMNS);
+        } else {
+            return;
+        }
+    }
+}
+
+static bool is_bare(const Nest *nest) {
+    int products = 0, others = 0;
+    for (int i = 0; i < nest->steps.count; i++) {
+        const Step *step = nest->steps.items[i];
+        products += step->kind == STEP_PRODUCT;
+        others += step->operand_count && step->kind != STEP_PRODUCT && step->kind != STEP_BROADCAST &&
+                  !(step->kind == STEP_STORE && step->operands[0]->kind == STEP_PRODUCT);
+    }
+    return products == 1 && !others;
+}
+
+/* A `b` that is not packed beforehand is packed once for all the tiles that share it, if those follow each
+ * other. */
+static void choose_kept(const Nest *nest, AxisSet cut) {
+    for (int i = 0; i < nest->steps.count; i++) {
+        const Step *step = nest->steps.items[i];
+        if (step->kind != STEP_PRODUCT) continue;
+        Product *product = step->product;
+        product->keeps_b = !(product_column_axes(step) & cut) && (product_matrix_axes(step) & cut) &&
+                           product->columns == product->c_row_stride && product->method != PRODUCT_BY_DOTS &&
+                           product->method != PRODUCT_BY_WINOGRAD &&
+                           product->depth <= MOST_KEPT_ELEMENTS / round_up(product->columns, PANEL_COLUMNS);
+    }
+}
+
+bool choose_product_tile(const Nest *nest, const Target *target, int64_t tile[MAX_AXES], AxisSet *cut) {
+    ProductTiler tiler = tiler_for(nest, tile);
+    tiler.small_work = (double)target->product_work;
+    for (int axis = 0; axis < MAX_AXES; axis++)
+        tile[axis] = tiler.whole & AXIS(axis) ? nest->extents[axis] : 1;
+    shape_tile(&tiler);
+    *cut = 0;
+    for (int axis = 0; axis < nest->axis_count; axis++)
+        *cut |= tile[axis] < nest->extents[axis] ? AXIS(axis) : 0;
+    choose_kept(nest, *cut);
+    if (is_bare(nest)) return true;
+    return tiler.in_order && (tiler.whole == tiler.held ||
+                              (is_fine_enough(&tiler) && most_elements(&tiler, ~0U) <= LARGEST_TILE));
+}

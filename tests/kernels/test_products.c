@@ -1,0 +1,241 @@
+/* Products of every method, format and layout, held to the plain evaluator on each instruction set. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/numbers.h"
+#include "engines/weight_cache.h"
+#include "kernels/vectors/isa.h"
+#include "ops/composites.h"
+#include "support/values.h"
+#include "targets/targets.h"
+
+static const Engine *engine_named(const char *name) {
+    const Engine *const *engine = engines;
+    while (strcmp((*engine)->name, name) != 0) engine++;
+    return *engine;
+}
+
+/* Small whole numbers, whose sums are exact in any order, stored with their axes in any order. */
+static Node *random_operand(GraphCase *test, DType dtype, Shape shape, bool second) {
+    Random *random = &test->random;
+    int last = shape.rank - 1, moved = (int)random_between(random, 0, last);
+    int64_t extent = shape.dims[moved];
+    memmove(&shape.dims[moved], &shape.dims[moved + 1], (size_t)(last - moved) * sizeof extent);
+    shape.dims[last] = extent + random_one_in(random, 3);
+    const DType formats[] = {dtype, dtype, FUSEL_FLOAT16, FUSEL_BFLOAT16};
+    DType stored = second && dtype == FUSEL_FLOAT32 ? RANDOM_CHOICE(random, formats) : dtype;
+    Node *x = (second && random_one_in(random, 2) ? case_weight : case_input)(test, stored, shape);
+    x = op_move_axis(test->graph, op_slice(test->graph, x, last, 0, extent), last, moved);
+    if (random_one_in(random, 5)) x = op_reverse(test->graph, x, AXIS(random_between(random, 0, last)));
+    return graph_cast(test->graph, x, dtype);
+}
+
+static void check_products(int count, Node *(*make)(GraphCase *test)) {
+    for (int seed = 0; seed < count; seed++) {
+        GraphCase test;
+        case_start(&test, (uint64_t)seed, 0);
+        Node *node = make(&test);
+        int slot = case_output(&test, node);
+        const void *expected = values_of(&test, node);
+        /* The simulators leave products to the host, as library calls. */
+        const Engine *engine = engine_named(seed % 8 || node->count > 5000 ? "vm" : "sim-ascend950");
+        Target target = *engine->target();
+        if (seed % 2) target.product_work = 0, target.core_elements = 1;
+        const Schedule *schedule = schedule_graph(test.graph, &target);
+        assert_no_error(&test.error);
+        for (Isa isa = 0; isa < ISA_COUNT && isa_available(isa); isa++) {
+            setenv("FUSEL_ISA", isa_name(isa), true);
+            void *results[MAX_CASE_SLOTS];
+            if (!case_run(&test, schedule, engine, 1 + seed % 3, results))
+                fail_msg("seed %d: %s", seed, test.error.message);
+            if (memcmp(results[slot], expected, (size_t)node_bytes(node)) != 0)
+                fail_msg("seed %d on %s: %s", seed, isa_name(isa), case_difference(&test, results));
+        }
+        case_end(&test);
+    }
+}
+
+static Node *random_matmul(GraphCase *test) {
+    static const DType dtypes[] = {FUSEL_FLOAT32, FUSEL_FLOAT32, FUSEL_FLOAT32, FUSEL_FLOAT32,
+                                   FUSEL_FLOAT64, FUSEL_INT32,   FUSEL_INT64,   FUSEL_UINT64};
+    static const int64_t sizes[] = {1, 1, 2, 3, 7, 16, 33, 70, 125, 250, 401};
+    Random *random = &test->random;
+    DType dtype = RANDOM_CHOICE(random, dtypes);
+    int64_t m = RANDOM_CHOICE(random, sizes), k = RANDOM_CHOICE(random, sizes),
+            n = RANDOM_CHOICE(random, sizes);
+    while (m * k * n > 200000) *(random_one_in(random, 2) && m > 1 ? &m : n > 1 ? &n : &m) /= 2;
+    int64_t batches[4];
+    for (int i = 0; i < 4; i++) batches[i] = random_one_in(random, 3) ? 2 : 1;
+    Node *a = random_operand(test, dtype, SHAPE(batches[0], batches[1], m, k), false);
+    return graph_matmul(test->graph, a,
+                        random_operand(test, dtype, SHAPE(batches[2], batches[3], k, n), true));
+}
+
+static Node *random_convolution(GraphCase *test) {
+    static const int64_t channels[][3] = {{1, 3, 5},  {1, 50, 20}, {3, 2, 1}, {2, 20, 17},
+                                          {35, 1, 1}, {56, 1, 1},  {9, 1, 2}, {1, 1, 1}};
+    Random *random = &test->random;
+    const int64_t *choice =
+        RANDOM_CHOICE(random, channels); /* groups, and the channels and filters of each */
+    int spatial = (int)random_between(random, 1, 3);
+    Convolution convolution = {.groups = choice[0]};
+    Shape image = {spatial + 2, {random_between(random, 1, 2), choice[0] * choice[1]}},
+          filter = {spatial + 2, {choice[0] * choice[2], choice[1]}};
+    bool is_long = spatial == 1 && choice[1] < 4 && random_one_in(random, 3);
+    for (int axis = 0; axis < spatial; axis++) {
+        filter.dims[axis + 2] = is_long ? 140 : random_between(random, 1, 3);
+        convolution.strides[axis] = random_between(random, 1, 2);
+        convolution.dilations[axis] = random_between(random, 1, 2);
+        convolution.pad_before[axis] = random_between(random, 0, 2);
+        convolution.pad_after[axis] = random_between(random, 0, 1);
+        image.dims[axis + 2] = (filter.dims[axis + 2] - 1) * convolution.dilations[axis] +
+                               random_between(random, 1, axis ? 3 : 19);
+    }
+    DType dtype = random_one_in(random, 4) ? FUSEL_FLOAT64 : FUSEL_FLOAT32;
+    Node *x = random_operand(test, dtype, image, false);
+    return graph_convolve(test->graph, x, random_operand(test, dtype, filter, true), &convolution);
+}
+
+static Node *convolve_3x3(GraphCase *test, Node *x, int64_t filters, int64_t pad) {
+    Convolution convolution = {1, {1, 1}, {1, 1}, {pad, pad}, {pad, pad}};
+    Node *filter = case_weight(test, FUSEL_FLOAT32, SHAPE(filters, x->shape.dims[1], 3, 3));
+    return graph_convolve(test->graph, x, filter, &convolution);
+}
+
+static Node *random_winograd(GraphCase *test) {
+    static const int64_t sizes[][2] = {{16, 16}, {16, 16}, {16, 80}, {144, 16}};
+    Random *random = &test->random;
+    const int64_t *size = RANDOM_CHOICE(random, sizes);
+    Node *x = INPUT(size[0] + size[1] > 32 ? 1 : 2, size[0], random_between(random, 12, 15),
+                    random_between(random, 12, 19));
+    return op_with_scalar(test->graph, PRIM_ADD, convolve_3x3(test, x, size[1], random_between(random, 0, 1)),
+                          0);
+}
+
+TEST(matmuls_agree) {
+    check_products(160, random_matmul);
+}
+
+TEST(convolutions_agree) {
+    check_products(80, random_convolution);
+}
+
+TEST(winograds_method_agrees) {
+    check_products(6, random_winograd);
+}
+
+static const Step *first_product(const Schedule *schedule) {
+    for (int k = 0; k < schedule->launches.count; k++) {
+        const Nest *nest = &schedule->launches.items[k].program->nest;
+        for (int i = 0; i < nest->steps.count; i++)
+            if (nest->steps.items[i]->kind == STEP_PRODUCT) return nest->steps.items[i];
+    }
+    return NULL;
+}
+
+GRAPH_TEST(winograds_method_puts_infinities_and_nans_where_the_direct_sum_does) {
+    Node *x = INPUT(1, 16, 11, 11);
+    float *data = test->data[0];
+    data[0] = INFINITY, data[121 * 3 + 60] = -INFINITY, data[121 * 5 + 61] = INFINITY, data[120] = NAN;
+    case_output(test, op_with_scalar(graph, PRIM_ADD, convolve_3x3(test, x, 16, 1), 0));
+    const Schedule *schedule = case_check(test, engines[0], target_vm(), 2);
+    assert_int_equal(first_product(schedule)->product->method, PRODUCT_BY_WINOGRAD);
+}
+
+/* The bound that docs/numerics.md states. */
+GRAPH_TEST(winograds_method_is_about_as_accurate_as_the_direct_sum) {
+    Node *x = graph_unary(graph, PRIM_SIN, COUNTING(1, 64, 10, 10)),
+         *wave = graph_unary(graph, PRIM_COS, COUNTING(16, 64, 3, 3));
+    Node *filter = graph_weight(graph, &(Tensor){FUSEL_FLOAT32, wave->shape, values_of(test, wave)});
+    x = graph_weight(graph, &(Tensor){FUSEL_FLOAT32, x->shape, values_of(test, x)});
+    Convolution convolution = {1, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
+    Node *wide_x = graph_cast(graph, x, FUSEL_FLOAT64),
+         *wide_filter = graph_cast(graph, filter, FUSEL_FLOAT64);
+    const double *exact = values_of(test, graph_convolve(graph, wide_x, wide_filter, &convolution));
+    const double *size =
+        values_of(test, graph_convolve(graph, graph_unary(graph, PRIM_ABS, wide_x),
+                                       graph_unary(graph, PRIM_ABS, wide_filter), &convolution));
+    Node *y = graph_convolve(graph, x, filter, &convolution);
+    int slot = case_output(test, y);
+    const Schedule *schedule = schedule_graph(graph, target_vm());
+    void *results[MAX_CASE_SLOTS];
+    assert_true(case_run(test, schedule, engines[0], 1, results));
+    assert_int_equal(first_product(schedule)->product->method, PRODUCT_BY_WINOGRAD);
+    for (int64_t i = 0; i < y->count; i++)
+        assert_true(fabs(((float *)results[slot])[i] - exact[i]) <= 4e-7 * size[i]);
+}
+
+GRAPH_TEST(a_product_has_the_same_bits_for_any_threads_and_tiles_packed_or_not) {
+    Node *a = graph_unary(graph, PRIM_SIN, COUNTING(131, 500)),
+         *b = graph_unary(graph, PRIM_COS, COUNTING(500, 170));
+    a = graph_weight(graph, &(Tensor){FUSEL_FLOAT32, a->shape, values_of(test, a)});
+    Node *packed = graph_weight(graph, &(Tensor){FUSEL_FLOAT32, b->shape, values_of(test, b)});
+    Node *unpacked = graph_constant(graph, FUSEL_FLOAT32, &b->shape, values_of(test, b));
+    int slot = case_output(test, graph_matmul(graph, a, packed));
+    case_output(test, graph_matmul(graph, a, unpacked));
+    case_output(test, graph_matmul(graph, op_slice(graph, a, 0, 0, 1), packed));
+    void *alone[MAX_CASE_SLOTS], *results[MAX_CASE_SLOTS];
+    assert_true(case_run(test, schedule_graph(graph, target_vm()), engines[0], 1, alone));
+    Target target = *target_vm();
+    for (int threads = 2; threads <= 7; threads++, target.product_work /= 4) {
+        assert_true(case_run(test, schedule_graph(graph, &target), engines[0], threads, results));
+        for (int i = 0; i < 3; i++)
+            assert_memory_equal(results[slot + i], alone[slot], (i < 2 ? 131 : 1) * 170 * sizeof(float));
+    }
+}
+
+/* The packed copy that a product with the first `columns` of the weight reads, or NULL. */
+static const void *packed_columns(GraphCase *test, WeightCache *weights, const Tensor *weight,
+                                  int64_t columns) {
+    Graph *graph = graph_new(&test->cx, 0);
+    Node *b = op_slice(graph, graph_weight(graph, weight), 1, 0, columns);
+    graph_output(graph, graph_matmul(graph, graph_input(graph, 0, FUSEL_FLOAT32, &SHAPE(8, 128)), b), 1);
+    const Schedule *schedule = schedule_graph(graph, target_vm());
+    assert_true(weight_cache_pack(&test->cx, weights, schedule));
+    const Step *step = first_product(schedule);
+    return step->product->b_is_packed ? step->operands[1]->address.buffer->data : NULL;
+}
+
+GRAPH_TEST(a_weight_is_packed_once_and_its_slices_do_not_pile_up) {
+    Tensor weight = {FUSEL_FLOAT32, SHAPE(128, 128),
+                     values_of(test, op_reverse(graph, COUNTING(128, 128), AXIS(0)))};
+    WeightCache *weights = weight_cache_new(&test->error);
+    const void *whole = packed_columns(test, weights, &weight, 128);
+    assert_non_null(whole);
+    int slices = 0;
+    for (int64_t columns = 127; columns > 110; columns--)
+        slices += packed_columns(test, weights, &weight, columns) != NULL;
+    assert_int_equal(slices, 2);
+    assert_ptr_equal(packed_columns(test, weights, &weight, 128), whole);
+    weight_cache_free(weights);
+}
+
+GRAPH_TEST(a_packed_weight_gives_its_memory_back_until_it_is_needed_as_it_was) {
+    enum { COUNT = 128 * 100, MIDDLE = COUNT / 2 };
+    const float *original = values_of(test, op_reverse(graph, COUNTING(128, 100), AXIS(0)));
+    const float *data = context_copy(&test->cx, original, COUNT, sizeof(float));
+    Tensor weight = {FUSEL_FLOAT32, SHAPE(128, 100), data};
+    WeightCache *weights = weight_cache_new(&test->error);
+    assert_true(
+        weight_cache_adopt(weights, &(Bytes){(const void *)data, COUNT * sizeof(float)}, 1, &test->error));
+    assert_non_null(packed_columns(test, weights, &weight, 100));
+    assert_true(original[MIDDLE] != 0 && data[MIDDLE] == 0);
+    graph->keeper = weight_cache_keeper(weights);
+    assert_memory_equal(values_of(test, graph_weight(graph, &weight)), original, COUNT * sizeof(float));
+    weight_cache_free(weights);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(matmuls_agree),
+        cmocka_unit_test(convolutions_agree),
+        cmocka_unit_test(winograds_method_agrees),
+        cmocka_unit_test(winograds_method_puts_infinities_and_nans_where_the_direct_sum_does),
+        cmocka_unit_test(winograds_method_is_about_as_accurate_as_the_direct_sum),
+        cmocka_unit_test(a_product_has_the_same_bits_for_any_threads_and_tiles_packed_or_not),
+        cmocka_unit_test(a_weight_is_packed_once_and_its_slices_do_not_pile_up),
+        cmocka_unit_test(a_packed_weight_gives_its_memory_back_until_it_is_needed_as_it_was),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
