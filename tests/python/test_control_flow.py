@@ -283,6 +283,19 @@ def test_tensorflow_matches_eager_execution(function, graph_of):
             assert_same(model.run({"x": x, "n": np.int32(n)}, fetch="y")["y"], want)
 
 
+def test_a_frame_that_is_wired_wrongly_is_refused():
+    graph = first_version(nested).as_graph_def()
+    back_edge = next(node for node in graph.node if node.name == "cond/while/while/NextIteration_1")
+    causes = set()
+    for node in graph.node:
+        back_edge.input[0] = node.name
+        try:
+            fusel.load(graph.SerializeToString()).run({"x": X, "n": np.int32(3)}, fetch="y")
+        except (fusel.InvalidError, fusel.UnsupportedError) as error:
+            causes.add(str(error))
+    assert any("is within another loop or branch" in cause for cause in causes)
+
+
 def test_variables_are_read_and_written_in_order_within_loops_and_branches():
     ring, count = tf.Variable(tf.zeros([3, 4])), tf.Variable(0)
 

@@ -248,7 +248,8 @@ static Group *root_of(Group *group) {
 static void join(const FlowNode *source, const FlowNode *reader) {
     for (int i = 0; i < MIN(depth_of(source->home), depth_of(reader->reads_in)); i++) {
         Group *a = root_of(source->groups[i]), *b = root_of(reader->groups[i]);
-        if (a != b && !zone_at(source->home, i + 1)->whole) a->joined = b;
+        const Zone *from = zone_at(source->home, i + 1), *to = zone_at(reader->reads_in, i + 1);
+        if (a != b && (from == to || are_opposite(from, to))) a->joined = b;
     }
 }
 
