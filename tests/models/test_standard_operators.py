@@ -204,3 +204,38 @@ def test_withdrawn_operators():
     assert_agrees("Crop", [x], opset=8, border=[1, 2, 3, 0])
     assert_agrees("Crop", [x], opset=8, border=[1, 2, 0, 0], scale=[2, 3])
     assert_agrees("DynamicSlice", [x, np.int64([1]), np.int64([-1]), np.int64([3])], opset=9)
+
+
+@pytest.mark.parametrize("places", [(5,), (4, 3), (1, 1), (2, 3, 2)])
+@pytest.mark.parametrize("groups", [1, 2, 3, 4, 6])
+def test_norms_of_groups_after_a_convolution(places, groups):
+    """Four groups split the six channels, which only the reshaped form allows."""
+    weights = {"w": floats(6, 2, *[1] * len(places)), "b": floats(6) + 30}
+    weights |= {"s": floats(groups), "t": floats(groups), "rows": np.int64([2, groups, -1])}
+    node = onnx.helper.make_node
+    forms = []
+    if 6 * np.prod(places) % groups == 0:
+        reshape = node("Reshape", ["c", "rows"], ["r"])
+        forms.append((21, [reshape, node("InstanceNormalization", ["r", "s", "t"], ["y"])]))
+    if groups == 6:
+        forms.append((21, [node("InstanceNormalization", ["c", "s", "t"], ["y"])]))
+    if 6 % groups == 0:
+        forms.append((18, [node("GroupNormalization", ["c", "s", "t"], ["y"], num_groups=groups)]))
+        forms.append((21, [node("GroupNormalization", ["c", "b", "b"], ["y"], num_groups=groups)]))
+    feeds = {"x": floats(2, 2, *places)}
+    for opset, nodes in forms:
+        graph = onnx.helper.make_graph(
+            [node("Conv", ["x", "w", "b"], ["c"]), *nodes],
+            "norm",
+            [onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, feeds["x"].shape)],
+            [onnx.helper.make_empty_tensor_value_info(name) for name in "cy"],
+            [onnx.numpy_helper.from_array(value, name) for name, value in weights.items()],
+        )
+        imports = [onnx.helper.make_opsetid("", opset)]
+        model = onnx.helper.make_model(graph, opset_imports=imports, ir_version=10)
+        image, got = on_fusel(model.SerializeToString(), feeds)
+        rows = np.float64(image).reshape(2, groups, -1)
+        rows = (rows - rows.mean(2, keepdims=True)) / np.sqrt(rows.var(2, keepdims=True) + 1e-5)
+        scale, bias = (weights[name][:, None] for name in nodes[-1].input[1:])
+        wanted = rows.reshape(2, len(scale), -1) * scale + bias
+        assert_allclose(got.reshape(wanted.shape), wanted, atol=1e-4 * np.abs(wanted).max())

@@ -1,6 +1,7 @@
 /* Batch, instance, group, layer and RMS norm, and the other normalisations. */
 #include <inttypes.h>
 
+#include "graph/draft.h"
 #include "ops/onnx/onnx.h"
 
 static double epsilon(Lowering *lowering) {
@@ -64,14 +65,61 @@ Node *onnx_batch_norm(Lowering *lowering) {
     return y;
 }
 
+/* For each channel, its group's value. `values` ends in the axes of `grouped` or broadcasts to them. */
+static Node *by_channel(Graph *graph, Node *values, const Shape *grouped, int rank) {
+    Shape channels = {.rank = rank};
+    for (int axis = 0; axis < rank; axis++) channels.dims[axis] = 1;
+    channels.dims[0] = grouped->dims[0];
+    channels.dims[rank - 1] = grouped->dims[1] * grouped->dims[2];
+    return graph_reshape(graph, graph_broadcast(graph, values, grouped), &channels);
+}
+
+static Node *group_mean(Graph *graph, Node *image, const Shape *grouped) {
+    if (!image) return NULL;
+    int rank = image->shape.rank;
+    Node *channels = graph_reshape(graph, op_mean(graph, image, axes_between(1, rank - 1), false), grouped);
+    return by_channel(graph, op_mean(graph, channels, AXIS(2), true), grouped, rank);
+}
+
+/* After a convolution the channels lie last, so a group is no run of elements. Averaging each channel and
+ * then each group's few leaves the image as it lies. The scale and bias are [groups, 1 or channels each]. */
+static Node *normalize_after_convolution(Graph *graph, Node *x, int64_t groups, Normalization *norm) {
+    int rank = x->shape.rank;
+    Shape grouped = {3, {x->shape.dims[0], groups, x->shape.dims[1] / groups}}, once = grouped;
+    once.dims[0] = 1;
+    Node *image = op_move_axis(graph, x, 1, rank - 1), *wide = op_widen(graph, image);
+    norm->scale = by_channel(graph, norm->scale, &once, rank);
+    norm->bias = by_channel(graph, norm->bias, &once, rank);
+    norm->mean = group_mean(graph, wide, &grouped);
+    Node *deviation = op_sub(graph, wide, norm->mean);
+    norm->variance = group_mean(graph, op_mul(graph, deviation, deviation), &grouped);
+    if (!norm->scale || !norm->bias || !norm->variance) return NULL;
+    return op_move_axis(graph, op_normalize(graph, image, norm), rank - 1, 1);
+}
+
+/* Exporters write a group norm as an instance norm of the image reshaped to [batch, groups, rest]. Returns
+ * that image, if it comes from a convolution. */
+static Node *convolved_groups(Node *x) {
+    Node *image = without_reshapes(x) == x ? x : x->inputs[0];
+    bool grouped = turns_channels_first(image, image->shape.rank) &&
+                   image->shape.dims[0] == x->shape.dims[0] && image->shape.dims[1] % x->shape.dims[1] == 0;
+    return grouped ? image : NULL;
+}
+
 Node *onnx_instance_norm(Lowering *lowering) {
+    Graph *graph = lowering->graph;
     Node *x = lowering->inputs[0];
     if (!onnx_require_rank(lowering, 0, 2, MAX_RANK)) return NULL;
     Normalization norm = {.axes = axes_between(2, x->shape.rank),
                           .epsilon = epsilon(lowering),
                           .scale = per_channel(lowering, 1),
                           .bias = per_channel(lowering, 2)};
-    return op_normalize(lowering->graph, x, &norm);
+    Node *image = x->count ? convolved_groups(x) : NULL;
+    if (!image) return op_normalize(graph, x, &norm);
+    Shape column = {2, {x->shape.dims[1], 1}};
+    norm.scale = graph_reshape(graph, norm.scale, &column);
+    norm.bias = graph_reshape(graph, norm.bias, &column);
+    return graph_reshape(graph, normalize_after_convolution(graph, image, column.dims[0], &norm), &x->shape);
 }
 
 /* Opset 18 has a value for each group, and opset 21 one for each channel. */
@@ -96,7 +144,15 @@ Node *onnx_group_norm(Lowering *lowering) {
                           .epsilon = epsilon(lowering),
                           .scale = group_parameter(lowering, 1, &grouped),
                           .bias = group_parameter(lowering, 2, &grouped)};
-    Node *y = op_normalize(graph, graph_reshape(graph, onnx_stashed(lowering, x), &grouped), &norm);
+    Node *stashed = onnx_stashed(lowering, x), *y;
+    if (stashed && norm.scale && norm.bias && turns_channels_first(stashed, x->shape.rank)) {
+        Shape each = {2, {groups, norm.scale->shape.dims[1]}};
+        norm.scale = graph_reshape(graph, norm.scale, &each);
+        norm.bias = graph_reshape(graph, norm.bias, &each);
+        y = normalize_after_convolution(graph, stashed, groups, &norm);
+    } else {
+        y = op_normalize(graph, graph_reshape(graph, stashed, &grouped), &norm);
+    }
     return graph_reshape(graph, op_cast_like(graph, y, x), &x->shape);
 }
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "graph/draft.h"
 #include "ops/onnx/onnx.h"
 
 typedef enum Mapping {
@@ -253,7 +254,7 @@ Node *onnx_resize(Lowering *lowering) {
     bool blends = resize.sampling.interpolation != INTERPOLATE_NEAREST,
          integers = !dtype_is(x->dtype, KIND_FLOAT);
     /* After a convolution the channels lie last, and whole rows of them are gathered. */
-    bool turns = x->prim == PRIM_VIEW && x->inputs[0]->channels_last && x->shape.rank > 2;
+    bool turns = turns_channels_first(x, x->shape.rank);
     int last = x->shape.rank - 1;
     Node *y = blends ? onnx_real(graph, x) : x;
     if (turns) y = op_move_axis(graph, y, 1, last);
