@@ -30,7 +30,7 @@ def check(estimator, x, y=None):
                 assert got.tolist() == wanted.tolist()
 
 
-@pytest.mark.parametrize("labels", [[3, 8], [1, 2, 5, 9]])
+@pytest.mark.parametrize("labels", [["no", "yes"], [1, 2, 5, 9]])
 @pytest.mark.parametrize(
     "estimator",
     [
@@ -71,7 +71,7 @@ def test_missing_values():
     check(make_pipeline(impute.SimpleImputer(), preprocessing.Binarizer(threshold=0.2)), HOLES)
 
 
-@pytest.mark.parametrize("categories", [[4, 7, 9]])
+@pytest.mark.parametrize("categories", [[4, 7, 9], ["a", "b", "c"]])
 def test_encoders(categories):
     x = np.array(categories)[RANDOM.integers(0, 3, (300, 2))]
     check(preprocessing.OneHotEncoder(sparse_output=False), x)
