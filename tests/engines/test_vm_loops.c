@@ -261,6 +261,19 @@ TEST(rows_and_columns_of_every_width_reduce) {
         }
 }
 
+TEST(equal_columns_have_equal_sums) {
+    for (int64_t width = 2; width < 150; width += 3) {
+        GraphCase test;
+        Graph *graph = start(&test, "equal columns");
+        Node *x = case_input(&test, FUSEL_FLOAT32, (Shape){2, {23, width}});
+        float *terms = test.data[0];
+        for (int64_t i = 0; i < x->count; i++) terms[i] = 1 / (float)(3 + i - i % width);
+        Node *sums = graph_reduce(graph, PRIM_ADD, x, AXIS(0), false);
+        case_output(&test, graph_binary(graph, PRIM_EQUAL, sums, op_slice(graph, sums, 0, 0, 1)));
+        check(&test);
+    }
+}
+
 /* Rows that fill a block are reduced within the chain that makes them, along any of the axes. */
 TEST(chains_reduce_what_they_make) {
     static const Shape shapes[] = {{3, {3, 7, LONGEST_BLOCK}},
@@ -490,6 +503,7 @@ int main(void) {
         cmocka_unit_test(halves_convert_exactly),
         cmocka_unit_test(every_tail_of_every_size_stays_inside),
         cmocka_unit_test(rows_and_columns_of_every_width_reduce),
+        cmocka_unit_test(equal_columns_have_equal_sums),
         cmocka_unit_test(chains_reduce_what_they_make),
         cmocka_unit_test(paired_micro_ops_mean_the_same_as_apart),
         cmocka_unit_test(values_between_chains_keep_their_rooms),

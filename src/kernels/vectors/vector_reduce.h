@@ -201,18 +201,16 @@ VECTOR_FUNCTION void reduce_strip(Combine how, int vectors, char *to, const char
     EACH_OF_STRIP vector_store(to + (i < vectors - 1 ? i * VECTOR_BYTES : 4 * (columns - LANES)), totals[i]);
 }
 
-/* to[c] = the total of column c. */
+/* to[c] = the total of column c, of which there are at least LANES. No strip leaves less than a vector, so
+ * all columns take their terms in one order, and equal ones have equal totals. */
 VECTOR_FUNCTION void reduce_columns(Combine how, char *to, const char *from, int64_t stride, int64_t rows,
                                     int64_t columns, bool fresh) {
     const int64_t wide = STRIP_VECTORS * LANES;
-    for (; columns >= wide; columns -= wide, to += 4 * wide, from += 4 * wide)
+    for (; columns == wide || columns >= wide + LANES; columns -= wide, to += 4 * wide, from += 4 * wide)
         reduce_strip(how, STRIP_VECTORS, to, from, stride, rows, wide, fresh);
     for (int64_t width; columns > 0; columns -= width, to += 4 * width, from += 4 * width) {
-        width = columns < 2 * LANES ? columns : 2 * LANES;
-        if (width > LANES)
-            reduce_strip(how, 2, to, from, stride, rows, width, fresh);
-        else
-            deliver_totals(how, to, combine_vectors(how, from, stride, rows, (int)width), (int)width, fresh);
+        width = columns <= 2 * LANES ? columns : columns < 3 * LANES ? columns - LANES : 2 * LANES;
+        reduce_strip(how, 2, to, from, stride, rows, width, fresh);
     }
 }
 
