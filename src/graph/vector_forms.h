@@ -24,11 +24,11 @@
 #define VECTOR_COMBINING(X) VECTOR_INT32_COMBINING(X) X(MUL)
 
 /* Long functions, which are `vector_ID_DTYPE` and work in lanes of 64 bits. */
-#define VECTOR_WIDE_FUNCTIONS(X) /* id, dtype, arity */ \
-    X(EXP, FLOAT64, 1)                                  \
-    X(LOG, FLOAT64, 1)                                  \
-    X(SIGMOID, FLOAT64, 1)                              \
-    X(TANH, FLOAT64, 1) X(ERF, FLOAT64, 1) X(SIN, FLOAT32, 1) X(COS, FLOAT32, 1) X(POW, FLOAT32, 2)
+// clang-format off
+#define VECTOR_WIDE_FUNCTIONS(X) /* id, dtype, arity */                                                 \
+    X(EXP, FLOAT64, 1) X(LOG, FLOAT64, 1) X(SIGMOID, FLOAT64, 1) X(TANH, FLOAT64, 1) X(ERF, FLOAT64, 1) \
+    X(SIN, FLOAT32, 1) X(COS, FLOAT32, 1) X(POW, FLOAT32, 2)
+// clang-format on
 
 #define OR_FUNCTION_IS(id, T, arity) || (prim == PRIM_##id && dtype == FUSEL_##T)
 static inline bool prim_is_wide_function(Prim prim, DType dtype) {

@@ -27,12 +27,14 @@ static int add_sign(Body *body, int size, int x) {
     return binary(body, VORPS, size, with_constant(body, VANDPS, x, SIGN));
 }
 
-static int split_exp(Body *body, int x, float bias, int *biased) {
+/* It `pauses` half way, where the function would otherwise be too long a chain for one section. */
+static int split_exp(Body *body, int x, float bias, bool pauses, int *biased) {
     int factor = number(body, LOG2_E);
     *biased = multiply_add(body, x, factor, number(body, ROUNDING_SHIFT + bias));
     int n = with_number(body, VSUBPS, *biased, ROUNDING_SHIFT + bias);
     x = multiply_add(body, n, number(body, -LN2_HEAD), x);
     x = multiply_add(body, n, number(body, -LN2_REST), x);
+    body->section += pauses;
     int curve = HORNER(body, x, EXP_CURVE);
     return multiply_add(body, binary(body, VMULPS, x, x), curve, x);
 }
@@ -40,7 +42,7 @@ static int split_exp(Body *body, int x, float bias, int *biased) {
 static int add_exp(Body *body, int x) {
     int biased, vanishes = compare(body, COMPARE_LESS, x, number(body, EXP_LOWEST));
     x = of_number(body, VMINPS, EXP_HIGHEST, blend(body, vanishes, number(body, EXP_OF_ZERO), x));
-    int rest = split_exp(body, x, 2 * 127, &biased), half = shift(body, biased, -1);
+    int rest = split_exp(body, x, 2 * 127, true, &biased), half = shift(body, biased, -1);
     int other_half = binary(body, VPSUBD, biased, half), first = shift(body, half, 23);
     int scaled = multiply_add(body, rest, first, first);
     int result = binary(body, VMULPS, scaled, shift(body, other_half, 23));
@@ -50,7 +52,7 @@ static int add_exp(Body *body, int x) {
 
 static int add_sigmoid(Body *body, int x) {
     int biased, below = of_number(body, VMAXPS, SIGMOID_LOWEST, with_constant(body, VORPS, x, SIGN));
-    int rest = split_exp(body, below, 127 + 64, &biased), power = shift(body, biased, 23);
+    int rest = split_exp(body, below, 127 + 64, false, &biased), power = shift(body, biased, 23);
     int decay = multiply_add(body, rest, power, power);
     body->section++;
     int negative = compare(body, COMPARE_LESS, x, number(body, 0));
@@ -60,7 +62,7 @@ static int add_sigmoid(Body *body, int x) {
 
 static int add_tanh(Body *body, int x) {
     int biased, twice = with_constant(body, VANDPS, binary(body, VADDPS, x, x), ~SIGN);
-    int rest = split_exp(body, of_number(body, VMINPS, 2 * TANH_HIGHEST, twice), 127, &biased);
+    int rest = split_exp(body, of_number(body, VMINPS, 2 * TANH_HIGHEST, twice), 127, false, &biased);
     int power = shift(body, biased, 23);
     int growth = multiply_add(body, rest, power, with_number(body, VSUBPS, power, 1));
     body->section++;
@@ -70,6 +72,7 @@ static int add_tanh(Body *body, int x) {
 static int add_erf(Body *body, int x) {
     int t = of_number(body, VMINPS, ERF_HIGHEST, with_constant(body, VANDPS, x, ~SIGN));
     t = binary(body, VMULPS, t, HORNER(body, t, ERF_EXPONENT));
+    body->section++;
     int biased = of_number(body, VSUBPS, ROUNDING_SHIFT + 127, t);
     t = binary(body, VADDPS, t, with_number(body, VSUBPS, biased, ROUNDING_SHIFT + 127));
     t = binary(body, VMULPS, t, HORNER(body, t, ERF_DECAY));
