@@ -6,8 +6,8 @@
 #include "base/numbers.h"
 
 /* A block with all that lies inside it should fit the nearest cache, and be much larger than its statistics.
- */
-enum { BLOCK_ELEMENTS = 8192, FEWEST_TERMS = 64 };
+ * Of wide rows it has no more than a loop can add up in registers. */
+enum { BLOCK_ELEMENTS = 8192, FEWEST_TERMS = 64, WIDE_ROW = 16 };
 
 /* `second` sums (x - centre)^2 or exp(x - centre), where `centre` is the mean or the maximum of x. */
 typedef struct StatisticsPair {
@@ -94,8 +94,9 @@ static bool choose_blocks(const StatisticsPair *pair, Blocks *blocks) {
     for (AxisSet left = pair->second->axes; left; left &= ~AXIS(blocks->axis)) {
         int axis = blocks->axis = last_axis(left);
         int64_t extent = x->extents[axis], terms = axes_volume(x->extents, blocks->inside);
-        blocks->length = MAX(BLOCK_ELEMENTS / axes_volume(x->extents, x->span & ~ALL_AXES(axis + 1)),
-                             ceil_div(FEWEST_TERMS, terms));
+        int64_t slab = axes_volume(x->extents, x->span & ~ALL_AXES(axis + 1));
+        blocks->length =
+            MAX(slab >= terms * WIDE_ROW ? 0 : BLOCK_ELEMENTS / slab, ceil_div(FEWEST_TERMS, terms));
         /* A last block of one element would have no axis to reduce. */
         while (blocks->length > 1 && extent % blocks->length == 1 && extent > blocks->length)
             blocks->length--;

@@ -47,20 +47,28 @@ static AxisSet keep_reductions_whole(const Nest *nest, AxisSet whole, AxisSet ne
     return whole;
 }
 
+/* A slab that could be cut is kept whole only while it is small, or if its tiles would read short runs. One
+ * that must be read from an outer cache is better than such runs, or another pass, if there are many. */
+static int64_t largest_whole_slab(const Nest *nest, const Target *target, AxisSet again, AxisSet whole,
+                                  AxisSet outside) {
+    if (!target->buffer_is_cache)
+        return again & ~whole ? target->row_elements : MIN(target->row_elements, 4 * target->tile_elements);
+    int cut = last_axis(ALL_AXES(nest->axis_count) & ~whole);
+    int64_t runs = axes_volume(nest->extents, whole & ALL_AXES(MAX(cut, 0)));
+    if (!(again & ~whole) && runs * LONG_RUN <= target->row_elements / 4) return target->row_elements / 2;
+    bool many = axes_volume(nest->extents, outside) >= 4 * FEWEST_SLABS;
+    return many ? 4 * target->row_elements : target->row_elements;
+}
+
 /* Rows come first, and may grow a tile most: they are contiguous, and so cheap to hold. So is a reduced axis
- * together with all that lie inside it, if enough such slabs are left to share out; a slab that could be cut
- * is kept only while it is smaller. A transposed access needs room on a second axis, so beside one only the
- * reductions that are read again stay whole. */
+ * together with all that lie inside it, if enough such slabs are left to share out. A transposed access needs
+ * room on a second axis, so beside one only the reductions that are read again stay whole. */
 static AxisSet whole_axes(const Nest *nest, const Target *target, bool transposes) {
     AxisSet again = axes_read_again(nest), innermost = AXIS(nest->axis_count - 1);
     AxisSet whole = keep_reductions_whole(nest, joined_axes(nest), again & innermost, target->row_elements);
     whole = keep_reductions_whole(nest, whole, again, target->row_elements / 4);
     AxisSet outside = ALL_AXES(MAX(first_axis(again), 0)), slab = ALL_AXES(nest->axis_count) & ~outside;
-    int64_t small_slab = target->buffer_is_cache ? target->row_elements / 2 : 4 * target->tile_elements;
-    /* One that is read from an outer cache again is still better than another pass, if there are many. */
-    bool many = target->buffer_is_cache && axes_volume(nest->extents, outside) >= 4 * FEWEST_SLABS;
-    int64_t large_slab = many ? 4 * target->row_elements : target->row_elements;
-    int64_t largest_slab = again & ~whole ? large_slab : MIN(target->row_elements, small_slab);
+    int64_t largest_slab = largest_whole_slab(nest, target, again, whole, outside);
     if (again && axes_volume(nest->extents, whole | slab) <= largest_slab &&
         axes_volume(nest->extents, outside) >= FEWEST_SLABS)
         whole |= slab;

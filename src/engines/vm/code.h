@@ -118,7 +118,8 @@ struct Instruction {
     } bounce;
     union {
         struct {
-            int entry, streaming_entry; /* into the machine code; the second may be NO_ENTRY */
+            int entry, streaming_entry; /* into the machine code; the second needs aligned results */
+            bool rows_stay_aligned;     /* in each access that streams, if the first is */
             int64_t vectors;            /* that it computes for a tile */
             int64_t prefetch_interval;  /* in ticks, from piece to piece */
         };

@@ -6,7 +6,10 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { STREAMED_VECTOR = 32 };
+#include "engines/vm/x86/body.h"
+
+/* In bytes, and in elements of any size that streams. */
+enum { STREAMED_VECTOR = 32, ALIGNED_GROUP = 16 };
 
 static atomic_bool refused;
 
@@ -52,20 +55,65 @@ void call_machine_code(const Instruction *instruction, Plane *plane) {
     enter(instruction, plane, instruction->entry);
 }
 
+/* Sets the plane to some columns of one row. Returns whether all that streams is aligned there. */
+static bool select_columns(const Instruction *instruction, Plane *plane, char *const *row, int64_t first,
+                           int64_t end) {
+    uintptr_t streamed = 0;
+    for (int i = 0; i < instruction->access_count; i++) {
+        plane->at[i] = row[i] + first * instruction->accesses[i].column_stride;
+        if (instruction->accesses[i].streams) streamed |= (uintptr_t)plane->at[i];
+    }
+    plane->columns = end - first;
+    return streamed % STREAMED_VECTOR == 0;
+}
+
+/* The middle of a long row streams as it is made. Its ends are bounced, and are a vector at least. */
+static void stream_row(const Instruction *instruction, Plane *plane, char *const *row, int64_t columns) {
+    int leader = 0;
+    while (!instruction->accesses[leader].streams) leader++;
+    int64_t head =
+        (int64_t)(-(uintptr_t)row[leader] % STREAMED_VECTOR) / instruction->accesses[leader].column_stride;
+    if (head) head += ALIGNED_GROUP;
+    int64_t tail = (columns - head) % ALIGNED_GROUP, end = columns - (tail ? tail + ALIGNED_GROUP : 0);
+    if (end <= head || !select_columns(instruction, plane, row, head, end)) head = end = columns;
+    const int64_t cuts[] = {0, head, end, columns};
+    for (int part = 0; part < 3; part++) {
+        if (cuts[part] == cuts[part + 1]) continue;
+        select_columns(instruction, plane, row, cuts[part], cuts[part + 1]);
+        if (part == 1)
+            enter(instruction, plane, instruction->streaming_entry);
+        else
+            instruction->bounce.run(instruction, plane);
+    }
+}
+
+static void stream_long_rows(const Instruction *instruction, Plane *plane) {
+    char *row[MOST_BODY_ACCESSES];
+    int64_t rows = plane->rows, columns = plane->columns;
+    memcpy(row, plane->at, (size_t)instruction->access_count * sizeof *row);
+    plane->rows = 1;
+    for (int64_t left = rows; left > 0; left--) {
+        stream_row(instruction, plane, row, columns);
+        for (int i = 0; i < instruction->access_count; i++) row[i] += instruction->accesses[i].row_stride;
+    }
+    plane->rows = rows, plane->columns = columns;
+}
+
 void run_machine_code(const Instruction *instruction, Plane *plane) {
     uintptr_t streamed = 0;
+    int64_t layers = instruction->layered ? plane->layers : 1;
     for (int i = 0; i < instruction->access_count; i++) {
         const Access *access = &instruction->accesses[i];
         if (access->streams) streamed |= (uintptr_t)plane->at[i];
         if (access->accumulates)
-            memset(plane->at[i], 0,
-                   (size_t)((instruction->layered ? plane->layers : 1) * plane->columns *
-                            access->column_stride));
+            memset(plane->at[i], 0, (size_t)(layers * plane->columns * access->column_stride));
     }
     if (!streamed)
         enter(instruction, plane, instruction->entry);
-    else if (instruction->streaming_entry != NO_ENTRY && streamed % STREAMED_VECTOR == 0)
+    else if (instruction->rows_stay_aligned && streamed % STREAMED_VECTOR == 0)
         enter(instruction, plane, instruction->streaming_entry);
+    else if (instruction->bounce.loop == COLUMNS)
+        stream_long_rows(instruction, plane);
     else
         instruction->bounce.run(instruction, plane);
 }

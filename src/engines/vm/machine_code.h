@@ -5,8 +5,6 @@
 #include "engines/vm/code.h"
 #include "engines/vm/x86/assembler.h"
 
-enum { NO_ENTRY = -1 };
-
 struct MachineCode {
     Assembler *assembler; /* while the plan is prepared */
     char *start;          /* once it is installed */

@@ -97,8 +97,9 @@ static bool has_short_nans(const Step *step) {
 
 /* The upper half of each lane is the nearest bfloat16. */
 static int carry_to_bfloat16(BodyBuilder *b, const Step *operand) {
-    int x = value_of(b, operand), odd = with_constant(b->body, VANDPS, shift(b->body, x, -16), 1);
-    int carry = with_constant(b->body, VPADDD, odd, 0x7fff);
+    int x = value_of(b, operand);
+    int even = with_constant(b->body, VPCMPEQD, with_constant(b->body, VANDPS, x, 0x10000), 0);
+    int carry = with_constant(b->body, VPADDD, even, 0x8000);
     if (!is_arithmetic(b, operand)) {
         int carried = binary(b->body, VPADDD, x, carry), quiet = with_constant(b->body, VORPS, x, 0x400000);
         return blend(b->body, compare(b->body, COMPARE_UNORDERED, x, x), quiet, carried);
@@ -246,13 +247,14 @@ static void write_functions(BodyBuilder *b, Instruction *instruction, bool strea
     Extent columns = instruction->loops[COLUMNS];
     Sweep sweep = {instruction, columns.axis < 0 ? columns.scale : 0, .overwrites = b->chain->overwrites};
     sweep.prefetches = compiler->program->prefetches;
-    instruction->streaming_entry = NO_ENTRY;
-    if (streams && rows_stay_aligned(instruction)) {
+    bool cuts_rows = streams && instruction->bounce.loop == COLUMNS;
+    instruction->rows_stay_aligned = streams && rows_stay_aligned(instruction);
+    if (cuts_rows) sweep.columns = 0;
+    if (cuts_rows || instruction->rows_stay_aligned) {
         Sweep direct = sweep;
         direct.streams = true;
         instruction->streaming_entry = write_function(as, b->body, &direct);
     }
-    if (streams && instruction->bounce.loop == COLUMNS) sweep.columns = 0;
     instruction->entry = write_function(as, b->body, &sweep);
 }
 
