@@ -38,7 +38,13 @@ static inline void copy_elements(PlaneCopy copy) {
 /* The width is chosen outside the loop, so that a narrow row costs two moves and no branch. */
 static inline void copy_rows(PlaneCopy copy) {
     int64_t bytes = copy.columns * copy.size;
-    if (bytes < 8 || bytes > 2 * VECTOR_BYTES) {
+    if (bytes >= 8 * VECTOR_BYTES) { /* long enough to be worth aligned stores */
+        FOR_EACH_ROW (copy) {
+            int64_t head = (int64_t)(-(uintptr_t)copy.to % VECTOR_BYTES);
+            vector_store(copy.to, vector_load(copy.from));
+            copy_bytes(copy.to + head, copy.from + head, bytes - head);
+        }
+    } else if (bytes < 8 || bytes > 2 * VECTOR_BYTES) {
         FOR_EACH_ROW (copy) copy_bytes(copy.to, copy.from, bytes);
     } else if (bytes <= 16) {
         FOR_EACH_ROW (copy) copy_ends(copy.to, copy.from, bytes, 8);
