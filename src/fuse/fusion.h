@@ -38,6 +38,7 @@ typedef struct NodeFusion {
     Epoch epoch;
     int turn;
     int work;           /* to compute one element again from memory */
+    int full_work;      /* the part of that which no broadcast lies after */
     int64_t bytes_read; /* to compute all of it again */
 
     Demand *demands;

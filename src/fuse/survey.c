@@ -3,10 +3,13 @@
 #include <limits.h>
 
 #include "base/numbers.h"
+#include "fuse/describe_product.h"
 #include "fuse/fusion.h"
 
 /* Work counts simple operators. */
 enum { CHEAP_WORK = 3, COSTLY_WORK = CHEAP_WORK + 1 };
+/* A huge value that comes from little data, as a causal mask does, may take more. */
+enum { MASK_WORK = 16 };
 /* Of elements: a smaller part of a concat is copied in less time than another kernel takes to start. */
 enum { LEAST_STORED_PART = 4096 };
 
@@ -24,10 +27,13 @@ static void estimate_cost(Fusion *fusion, const Node *node) {
         return;
     }
     if (node->prim != PRIM_VIEW) value->work = prim_info[node->prim].traits & TRAIT_COSTLY ? COSTLY_WORK : 1;
+    value->full_work = value->work == COSTLY_WORK ? MASK_WORK + 1 : value->work;
     for (int i = 0; i < node->input_count; i++) {
         if (i > 0 && node->inputs[i] == node->inputs[i - 1]) continue;
         const NodeFusion *input = value_of(fusion, node->inputs[i]);
         value->work = MIN(value->work + input->work, COSTLY_WORK);
+        if (node->inputs[i]->count == node->count)
+            value->full_work = MIN(value->full_work + input->full_work, MASK_WORK + 1);
         value->bytes_read = MIN(value->bytes_read + input->bytes_read, INT64_MAX / 4);
         value->after_reduction |= input->after_reduction;
         value->after_product |= input->after_product && node->inputs[i]->count == node->count;
@@ -37,7 +43,9 @@ static void estimate_cost(Fusion *fusion, const Node *node) {
 
 bool cheap_to_repeat(const Fusion *fusion, const Node *node) {
     const NodeFusion *value = value_of(fusion, node);
-    return prim_is_elementwise(node->prim) && value->work <= CHEAP_WORK &&
+    bool is_mask =
+        node->count >= HUGE_ELEMENTS && value->full_work <= MASK_WORK && value->bytes_read <= node->count;
+    return prim_is_elementwise(node->prim) && (value->work <= CHEAP_WORK || is_mask) &&
            value->bytes_read <= node_bytes(node) + node_bytes(node) / 4;
 }
 

@@ -15,6 +15,7 @@ typedef struct NodeFacts {
     bool is_prelude;          /* its node answers for what the two leave unread */
     const ModelNode *prelude; /* or NULL */
     uint64_t checked;         /* the attributes that its check has read */
+    WeightKeeper *keeper;     /* of a constant whose memory may have been given back, or NULL */
     int output_room;          /* the outputs that its `lower` may set */
     int variable;             /* in Model.variables, or -1 */
     const Tensor *folded;     /* its only output, worked out once from constants, or NULL */

@@ -141,6 +141,8 @@ static bool lower_candidate(Folder *folder, const ModelNode *node) {
     return true;
 }
 
+enum { MOST_WIDENED_HALVES = 4096 };
+
 /* Whether the node does arithmetic of its own, and does not then broadcast the result. */
 static bool is_worth_storing(const Folder *folder, const ModelNode *node) {
     Node **outputs = folder->candidates[node->index].outputs;
@@ -148,7 +150,11 @@ static bool is_worth_storing(const Folder *folder, const ModelNode *node) {
     const Node *base = base_of(outputs[0]);
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i].node && base_of(lowered_input(folder, node->inputs[i])) == base) return false;
-    return is_computed(base) && outputs[0]->count <= base->count;
+    /* A product widens a half weight as it reads it. */
+    bool widens = base->prim == PRIM_CAST && base->dtype == FUSEL_FLOAT32 &&
+                  base->count > MOST_WIDENED_HALVES && dtype_size(base->inputs[0]->dtype) == 2 &&
+                  base_of(base->inputs[0])->prim == PRIM_CONSTANT;
+    return is_computed(base) && outputs[0]->count <= base->count && !widens;
 }
 
 static bool find_roots(Folder *folder) {

@@ -60,6 +60,8 @@ static int hold(Arranger *arranger, int value) {
     int maker = arranger->levels->makers[value], loops = 0;
     bool is_splat = false;
     const Tensor *literal = maker == NO_STEP ? NULL : step_literal(&arranger->steps[maker], &is_splat);
+    WeightKeeper *keeper = literal ? arranger->steps[maker].node->facts->keeper : NULL;
+    if (keeper) keeper->recall(keeper, literal->data);
     for (int step = maker; step != NO_STEP && (step = arranger->steps[step].owner) != NO_STEP;)
         loops += node_has_flag(arranger->steps[step].node, OP_LOOPS);
     int held = add_holding(arranger, value, literal ? OUTSIDE_ALL_LOOPS : loops);

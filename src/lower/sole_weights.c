@@ -23,6 +23,7 @@ static bool only_multiplies(const ModelNode *node, int input, const bool *read_o
 typedef struct Stored {
     Bytes bytes;
     bool is_sole;
+    NodeFacts *facts;
 } Stored;
 
 static int by_address(const void *a, const void *b) {
@@ -44,13 +45,14 @@ static int list_constants(const Model *model, bool *read_otherwise, Stored *stor
         const Tensor *tensor = value->tensor;
         size_t size =
             (size_t)(value->splat ? 1 : shape_count(&tensor->shape)) * (size_t)dtype_size(tensor->dtype);
-        stored[count++] = (Stored){{tensor->data, size}, !read_otherwise[i] && size >= LEAST_RECALLED_BYTES};
+        stored[count++] =
+            (Stored){{tensor->data, size}, !read_otherwise[i] && size >= LEAST_RECALLED_BYTES, node->facts};
     }
     return count;
 }
 
 /* A builder's tensors and a mapped file are not ours to give back, and variables may bring another fold. */
-bool model_find_sole_weights(const Model *model, SoleWeights *weights) {
+bool model_find_sole_weights(const Model *model, WeightKeeper *keeper, SoleWeights *weights) {
     if (model->dialect == DIALECT_FUSEL || model->cx->maps_files || model->variables.count || model->saved)
         return true;
     Context scratch = {.error = model->cx->error};
@@ -64,6 +66,7 @@ bool model_find_sole_weights(const Model *model, SoleWeights *weights) {
         uintptr_t start = (uintptr_t)stored[i].bytes.data, end = start + stored[i].bytes.size;
         bool apart = start >= reached && (i + 1 == count || end <= (uintptr_t)stored[i + 1].bytes.data);
         ok = !(apart && stored[i].is_sole) || LIST_PUSH(model->cx, *weights, stored[i].bytes);
+        if (apart && stored[i].is_sole) stored[i].facts->keeper = keeper;
         reached = MAX(reached, end);
     }
     context_release(&scratch);

@@ -47,7 +47,7 @@ static bool make_ready(fusel_model *model) {
     model->weights = weight_cache_new(&model->error);
     if (!model->weights || !model_restore(model) || (source->saved && !steady_begin(model))) return false;
     SoleWeights sole = {0};
-    if (!model_find_sole_weights(source, &sole) ||
+    if (!model_find_sole_weights(source, weight_cache_keeper(model->weights), &sole) ||
         !weight_cache_adopt(model->weights, sole.items, sole.count, &model->error))
         return false;
     if (signature) signature_adopt(source, signature);

@@ -4,6 +4,7 @@
 #include "schedule/phases.h"
 
 #include "base/numbers.h"
+#include "fuse/describe_product.h"
 
 typedef struct Phase {
     int round;     /* how many reductions over cut axes lie before it */
@@ -57,7 +58,8 @@ static bool follows_readers(const Splitting *splitting, const Step *step) {
         step->kind == STEP_COMPUTE && !(prim_info[step->prim].traits & (TRAIT_COSTLY | TRAIT_FAULTS));
     return !step->operand_count || step->kind == STEP_BROADCAST ||
            step_is_partial(step, splitting->nest->extents) ||
-           (cheap && splitting->target->repeats_cheap_steps);
+           (cheap && (splitting->target->repeats_cheap_steps ||
+                      (step_count(step, MAX_AXES) >= HUGE_ELEMENTS && nest_has_product(splitting->nest))));
 }
 
 /* A costly value that phases of two rounds need is better read back, if the cache can hold it. */

@@ -5,7 +5,8 @@
 #include "schedule/axes.h"
 
 enum {
-    ROW_MULTIPLE = 6,         /* that registers hold */
+    ROW_MULTIPLE = 6, /* that registers hold */
+    FEW_TASKS = 8,
     WIDE_COLUMNS = 64,        /* whole blocks for the steps that follow */
     NARROW_COLUMNS = 32,      /* whole strips for any vectors */
     ROWS_FOR_A_WEIGHT = 108,  /* so that `b` is read from far away seldom, and the rows of `a` stay near */
@@ -131,6 +132,12 @@ static double task_count(const ProductTiler *tiler) {
     return count;
 }
 
+/* A short launch is cut finer still, so that even two cores end together. */
+static bool is_even(const ProductTiler *tiler) {
+    double work = nest_product_work(tiler->nest, tiler->tile), tasks = task_count(tiler);
+    return tasks >= ENOUGH_PRODUCT_TASKS || work <= tiler->small_work / (tasks < FEW_TASKS ? FEW_TASKS : 1);
+}
+
 static bool is_fine_enough(const ProductTiler *tiler) {
     return task_count(tiler) >= ENOUGH_PRODUCT_TASKS ||
            nest_product_work(tiler->nest, tiler->tile) <= tiler->small_work;
@@ -157,7 +164,7 @@ static void shape_tile(const ProductTiler *tiler) {
     if (!tiler->b_is_small && (tiler->columns & ~tiler->whole))
         rows = tiler->packs_b || tiler->row_multiple != ROW_MULTIPLE ? ROWS_FOR_PACKING : ROWS_FOR_A_WEIGHT;
     fill(tiler, tiler->rows, rows, tiler->row_multiple);
-    while (!is_fine_enough(tiler)) {
+    while (!is_even(tiler)) {
         bool may_narrow =
             columns > (tiler->b_is_small || all_rows < ROW_MULTIPLE ? WIDE_COLUMNS : NARROW_COLUMNS);
         if (rows > tiler->least_rows && (tiler->b_is_small || !may_narrow)) {

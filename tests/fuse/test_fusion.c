@@ -198,11 +198,87 @@ GRAPH_TEST(a_bad_divisor_is_found_before_a_variable_is_written) {
     assert_memory_equal(results[variable->slot], ((int32_t[]){1, 2, 3}), 3 * sizeof(int32_t));
 }
 
+static Node *layer(GraphCase *test, Node *x, int64_t width) {
+    Node *weight = case_weight(test, FUSEL_FLOAT32, SHAPE(x->shape.dims[x->shape.rank - 1], width));
+    Node *sum = op_add(test->graph, graph_matmul(test->graph, x, weight),
+                       case_weight(test, FUSEL_FLOAT32, SHAPE(width)));
+    return op_with_scalar(test->graph, PRIM_MAX, sum, 1);
+}
+
+static void assert_one_launch(const Schedule *schedule, int products) {
+    assert_int_equal(schedule->launches.count, 1);
+    assert_int_equal(schedule->workspace_bytes, 0);
+    assert_int_equal(count_steps(schedule, STEP_PRODUCT), products);
+}
+
+GRAPH_TEST(a_product_takes_a_residual_a_row_reduction_and_a_transposed_store) {
+    Node *x = INPUT(200, 24), *y = op_add(graph, layer(test, x, 24), x);
+    case_output(test, op_swap_axes(graph, op_sub(graph, y, sum(graph, y, 1)), 0, 1));
+    assert_one_launch(checked(test), 1);
+}
+
+GRAPH_TEST(siblings_run_as_one) {
+    Node *x = INPUT(30, 20);
+    for (int i = 0; i < 3; i++) case_output(test, op_with_scalar(graph, PRIM_SUB, layer(test, x, 40), i));
+    assert_one_launch(checked(test), 3);
+}
+
+GRAPH_TEST(the_halves_of_a_gated_product_chain_into_the_next) {
+    Node *both = layer(test, INPUT(100, 6), 48);
+    Node *gated =
+        graph_binary(graph, PRIM_MIN, op_slice(graph, both, 1, 0, 24), op_slice(graph, both, 1, 24, 24));
+    case_output(test, layer(test, gated, 10));
+    assert_one_launch(checked(test), 3);
+}
+
+GRAPH_TEST(attention_with_repeated_heads_holds_no_scores_and_copies_no_keys) {
+    Node *keys = graph_broadcast(graph, INPUT(2, 1, 70, 8), &SHAPE(2, 3, 70, 8));
+    keys = graph_reshape(graph, keys, &SHAPE(6, 70, 8));
+    Node *scores = graph_matmul(graph, INPUT(6, 50, 8), op_swap_axes(graph, keys, 1, 2));
+    scores = op_sub(graph, scores, graph_reduce(graph, PRIM_MAX, scores, AXIS(2), true));
+    case_output(test, op_with_scalar(graph, PRIM_ADD, graph_matmul(graph, scores, keys), 0));
+    assert_one_launch(checked(test), 2);
+}
+
+/* Whatever the fuser put after it, it is computed once, in tiles that can be shared out. */
+GRAPH_TEST(a_product_at_batch_one_has_tasks_for_many_cores) {
+    Node *y = layer(test, INPUT(128, 768), 3072);
+    case_output(test, op_sub(graph, y, sum(graph, y, 1)));
+    const Schedule *schedule = scheduled(test);
+    assert_int_equal(count_steps(schedule, STEP_PRODUCT), 1);
+    assert_in_range(schedule->launches.items[0].program->tiling.task_count, 64, 1024);
+}
+
+GRAPH_TEST(pools_and_concats_between_convolutions_stay_channels_last) {
+    Convolution plain = {1, {1, 1}, .dilations = {1, 1}};
+    Node *x = graph_convolve(graph, INPUT(1, 3, 20, 20), case_weight(test, FUSEL_FLOAT32, SHAPE(16, 3, 2, 2)),
+                             &plain);
+    x = op_with_scalar(graph, PRIM_ADD, x, 0);
+    Window window = {2,
+                     2,
+                     .sizes = {3, 3},
+                     .strides = {2, 2},
+                     .dilations = {1, 1},
+                     .pad_before = {1, 1},
+                     .pad_after = {1, 1}};
+    x = op_max_pool(graph, x, &window, NULL);
+    x = graph_concat(graph, (Node *[]){x, op_with_scalar(graph, PRIM_ADD, x, 1)}, 2, 1);
+    assert_true(x->prim == PRIM_VIEW && x->view->strides[1] == 1);
+    case_output(test, x);
+    checked(test);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(normalisations_are_one_kernel_for_rows_of_any_length),
         cmocka_unit_test(a_result_that_a_later_phase_reads_is_stored_once),
         cmocka_unit_test(row_and_column_sums_share_one_pass),
+        cmocka_unit_test(a_product_takes_a_residual_a_row_reduction_and_a_transposed_store),
+        cmocka_unit_test(siblings_run_as_one),
+        cmocka_unit_test(the_halves_of_a_gated_product_chain_into_the_next),
+        cmocka_unit_test(attention_with_repeated_heads_holds_no_scores_and_copies_no_keys),
+        cmocka_unit_test(a_product_at_batch_one_has_tasks_for_many_cores),
+        cmocka_unit_test(pools_and_concats_between_convolutions_stay_channels_last),
         cmocka_unit_test(views_concats_and_gathers_are_addressing),
         cmocka_unit_test(a_reshape_splits_the_axes_of_its_reader),
         cmocka_unit_test(costly_work_is_not_repeated_and_no_cycle_is_made),

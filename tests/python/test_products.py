@@ -1,0 +1,92 @@
+"""Products in whole models: what they hold in memory, and weights that have been given back."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+import fusel
+
+
+def load(text, engine="vm", **weights):
+    model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 23]>' + text)
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(v, name) for name, v in weights.items())
+    return fusel.load(model.SerializeToString(), engine=engine)
+
+
+def floats(*shape):
+    return np.random.default_rng(sum(shape)).standard_normal(shape, np.float32)
+
+
+def workspace(model, feeds):
+    return json.loads(model.explain(feeds, format="json"))["workspace_bytes"]
+
+
+ATTENTION = (
+    "main (float[1,4,L,8] q, float[1,2,L,8] k, float[1,2,L,8] v, bool[1,1,1,L] open) => (float[1,4,L,8] y)"
+)
+LOOSE = """{
+    zero = Constant <value = int64 {0}> ()
+    one = Constant <value = int64 {1}> ()
+    axis = Constant <value = int64[1] {1}> ()
+    low = Constant <value = float {-1e9}> ()
+    lengths = Shape <start = 2, end = 3> (q)
+    length = Squeeze(lengths)
+    keys = Range(zero, length, one)
+    queries = Unsqueeze(keys, axis)
+    past = LessOrEqual(keys, queries)
+    allowed = And(past, open)
+    all_k = Concat <axis = 1> (k, k)
+    all_v = Concat <axis = 1> (v, v)
+    turned = Transpose <perm = [0, 1, 3, 2]> (all_k)
+    scores = MatMul(q, turned)
+    masked = Where(allowed, scores, low)
+    weights = Softmax(masked)
+    y = MatMul(weights, all_v)
+}"""
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "{ y = Attention <is_causal = 1> (q, k, v) }",
+        "{ y = Attention <is_causal = 1> (q, k, v, open) }",
+        LOOSE,
+    ],
+)
+def test_attention_needs_memory_in_proportion_to_the_length(body):
+    length = 16384
+    keys = floats(1, 2, length, 8)
+    feeds = {"q": floats(1, 4, length, 8), "k": keys, "v": keys, "open": np.ones((1, 1, 1, length), bool)}
+    assert workspace(load(ATTENTION + body), feeds) < 400 * length
+
+
+def test_causal_attention_over_a_long_sequence_is_right():
+    length = 2100
+    q, k, v = floats(1, 4, length, 8), floats(1, 2, length, 8), floats(1, 2, length, 8)[..., ::-1]
+    model = load(ATTENTION + "{ y = Attention <is_causal = 1> (q, k, v) }")
+    y = model.run({"q": q, "k": k, "v": v, "open": np.ones((1, 1, 1, length), bool)})["y"]
+    for row in (0, 47, 48, 1000, length - 1):
+        weights = np.exp(k[0, 1, : row + 1] @ q[0, 3, row] / 8**0.5)
+        np.testing.assert_allclose(y[0, 3, row], weights @ v[0, 1, : row + 1] / weights.sum(), atol=1e-5)
+
+
+def test_a_half_weight_is_not_widened_in_memory():
+    w = floats(256, 128).astype(np.float16)
+    model = load("main (float[2,256] x) => (float[2,128] y) { f = Cast <to = 1> (w) y = MatMul(x, f) }", w=w)
+    feeds = {"x": floats(2, 256)}
+    np.testing.assert_allclose(model.run(feeds)["y"], feeds["x"] @ w.astype(np.float32), atol=1e-4)
+    assert "factor              float16" in model.explain(feeds)
+
+
+@pytest.mark.parametrize("also", ["y", "where"])
+def test_a_weight_can_be_fetched_after_it_was_packed(also):
+    w = floats(256, 128)
+    text = (
+        "main (float[2,256] x) => (float[2,128] y, int64[2,N] where) { y = MatMul(x, w) where = NonZero(y) }"
+    )
+    model, feeds = load(text, w=w), {"x": floats(2, 256)}
+    y = model.run(feeds, ["y"])["y"]
+    np.testing.assert_array_equal(model.run(feeds, [also, "w"])["w"], w)
+    np.testing.assert_array_equal(model.run(feeds, ["y"])["y"], y)
