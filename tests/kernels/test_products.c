@@ -185,6 +185,18 @@ GRAPH_TEST(a_product_has_the_same_bits_for_any_threads_and_tiles_packed_or_not) 
     }
 }
 
+GRAPH_TEST(terms_of_zero_in_a_chain_still_meet_an_infinity) {
+    enum { ROWS = 12, KEYS = 1000, WIDTH = 20 };
+    Node *a = INPUT(ROWS, KEYS), *b = INPUT(KEYS, WIDTH);
+    for (int i = 0; i < ROWS * KEYS; i++)
+        if (i % KEYS < 384 || i % KEYS >= 768) ((float *)test->data[0])[i] = 0;
+    ((float *)test->data[1])[900 * WIDTH + 17] = INFINITY;
+    Node *y = graph_matmul(graph, graph_unary(graph, PRIM_ABS, a), b);
+    case_output(test, op_with_scalar(graph, PRIM_ADD, y, 0));
+    assert_true(first_product(case_check(test, engines[0], target_vm(), 1))->product->a_is_tile);
+    assert_true(isnan(((const float *)values_of(test, y))[17]));
+}
+
 /* The packed copy that a product with the first `columns` of the weight reads, or NULL. */
 static const void *packed_columns(GraphCase *test, WeightCache *weights, const Tensor *weight,
                                   int64_t columns) {
@@ -234,6 +246,7 @@ int main(void) {
         cmocka_unit_test(winograds_method_puts_infinities_and_nans_where_the_direct_sum_does),
         cmocka_unit_test(winograds_method_is_about_as_accurate_as_the_direct_sum),
         cmocka_unit_test(a_product_has_the_same_bits_for_any_threads_and_tiles_packed_or_not),
+        cmocka_unit_test(terms_of_zero_in_a_chain_still_meet_an_infinity),
         cmocka_unit_test(a_weight_is_packed_once_and_its_slices_do_not_pile_up),
         cmocka_unit_test(a_packed_weight_gives_its_memory_back_until_it_is_needed_as_it_was),
     };

@@ -7,6 +7,7 @@
  *
  * A strip of `b`, a few vectors wide, stays in the first-level cache while it passes over a list of rows of
  * `a`. Those are read where they lie, through a list of offsets, so an image needs no copy. */
+#include "kernels/products/masked.h"
 #include "kernels/products/registers.h"
 
 typedef ELEMENT TYPED(Vector) __attribute__((vector_size(VECTOR_BYTES)));
@@ -308,7 +309,11 @@ static void TYPED(multiply_listed)(ProductBlock block) {
             product_list_matrix(&block, SIZE, &lists.inner);
         for (ProductBlock part = block; part.column < end; part.column += part.columns) {
             part.columns = end - part.column;
+            part.terms = block.terms;
             Panels panels = product_find_panels(&part, product_format_size(product->b_format, SIZE));
+            /* One such term gives the same bits as all of them. */
+            if (IS_FLOAT32 && product_terms_are_zero(&part) && product_panels_are_finite(&part, &panels))
+                part.terms = 1;
             if (depthwise)
                 TYPED(convolve_channels)(&part, &panels, origin, &lists);
             else
