@@ -14,7 +14,7 @@
 
 /* Triton, which comes with PyTorch, has the tools that NVIDIA's smaller installations lack. */
 #define WITH_TOOLS                                                    \
-    "PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin:$(echo " SOURCE_DIR \
+    "PATH=${CUDA_HOME:-/usr/local/cuda}/bin:$PATH:$(echo " SOURCE_DIR \
     "/.venv-python/lib/*/site-packages/triton/backends/nvidia/bin); "
 
 typedef struct Code {
@@ -62,10 +62,10 @@ static void add_batch(Code *code, const GpuCompiler *compiler, const Batch *batc
     gpu_compile(scratch, compiler, unit.text.data, &assembly);
     assert_no_error(scratch->error);
     write_text("kernel.ptx", assembly.data);
-    assert_int_equal(system(WITH_TOOLS
-                            "ptxas -v -arch=sm_90 --fmad=false kernel.ptx -o kernel.cubin 2>report && "
-                            "cuobjdump -sass kernel.cubin >listing"),
-                     0);
+    int status = system(WITH_TOOLS "ptxas -v -arch=sm_90 --fmad=false kernel.ptx -o kernel.cubin 2>report && "
+                                   "cuobjdump -sass kernel.cubin >listing");
+    if (strstr(read_text("report"), "Unsupported .version")) skip(); /* it is older than NVRTC */
+    assert_int_equal(status, 0);
     const char *report = read_text("report"), *listing = read_text("listing");
     code->spilled += number_before(strstr(report, "properties for kernel"), " bytes stack frame");
     code->registers = MAX(code->registers, number_before(report, " registers"));
