@@ -89,6 +89,7 @@ static bool compute_call(Fusion *fusion, const Node *node) {
     group->call = call;
     call->node = node;
     call->result = &result->buffer;
+    if (take_half_operands(fusion, call, group->turn)) return context_ok(fusion->cx);
     for (int i = node_has_base(node); i < node->input_count; i++) {
         Operand *operand = &call->operands[call->operand_count++];
         operand->shape = node->inputs[i]->shape;

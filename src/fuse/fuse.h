@@ -6,6 +6,7 @@
 
 /* What a target asks of its kernels. */
 typedef struct FusionLimits {
+    bool multiplies_halves; /* a library matmul takes two float16s or two bfloat16s, and gives float32s */
     int max_steps;
     int64_t max_concat_elements; /* the axes that concats join are never cut, so they must fit a tile */
     bool products_are_steps;     /* else they are library calls */

@@ -95,6 +95,9 @@ void merge_siblings(Fusion *fusion, const Node *node);
 bool require_operand(Fusion *fusion, const Node *node, int turn, const char *reason, Address *address);
 Version *require_memory(Fusion *fusion, const Node *node, int turn, const char *reason);
 
+/* Whether it has given the call its operands. Lack of memory shows in the context. */
+bool take_half_operands(Fusion *fusion, LibraryCall *call, int turn);
+
 bool build_kernels(Fusion *fusion);
 bool assign_storage(Fusion *fusion);
 

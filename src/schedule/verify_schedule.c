@@ -6,6 +6,13 @@
 #include "graph/compose.h"
 #include "schedule/verify.h"
 
+static bool multiplies_halves(const LibraryCall *call) {
+    DType dtype = call->operands[0].address.buffer->dtype;
+    return call->node->prim == PRIM_MATMUL && call->node->dtype == FUSEL_FLOAT32 &&
+           (dtype == FUSEL_FLOAT16 || dtype == FUSEL_BFLOAT16) &&
+           call->operands[1].address.buffer->dtype == dtype;
+}
+
 static bool refuse_call(const LibraryCall *call, const char *cause, Error *error) {
     return error_at(error, FUSEL_INTERNAL, call->node->origin, "verify: the %s %s",
                     prim_info[call->node->prim].name, cause);
@@ -16,7 +23,8 @@ static bool verify_library_call(const LibraryCall *call, Error *error) {
     for (int k = 0; k < call->operand_count; k++) {
         const Operand *operand = &call->operands[k];
         const Node *input = node->inputs[node->input_count - call->operand_count + k];
-        if (operand->address.buffer->dtype != input->dtype || !shape_equal(&operand->shape, &input->shape))
+        if ((operand->address.buffer->dtype != input->dtype && !multiplies_halves(call)) ||
+            !shape_equal(&operand->shape, &input->shape))
             return refuse_call(call, "has an operand of the wrong dtype or shape", error);
         if (!view_is_inside(&operand->address.view, &operand->shape, operand->address.buffer->count))
             return refuse_call(call, "has an operand that reaches outside its buffer", error);

@@ -94,8 +94,9 @@ static const Tiler tiler = {choose_block_tile, tiles_in_chunk};
 /* Values live in registers, so layouts mean nothing here. */
 #define CUDA_TARGET(cluster)                                                                              \
     {                                                                                                     \
-        .name = "cuda", .fusion = {.max_steps = 160, .max_concat_elements = 2048}, .boundary = 16,        \
-        .pad_dtypes = ~0U, .buffer_is_cache = true, .tile_elements = 4096,                                \
+        .name = "cuda",                                                                                   \
+        .fusion = {.multiplies_halves = true, .max_steps = 160, .max_concat_elements = 2048},             \
+        .boundary = 16, .pad_dtypes = ~0U, .buffer_is_cache = true, .tile_elements = 4096,                \
         .row_elements = 2 * BLOCK_ELEMENTS * (cluster), .chunk_tiles = 1024, .repeats_cheap_steps = true, \
         .tiler = &tiler, .shared_bytes = cuda_shared_bytes, .buffer_bytes = MOST_SHARED_BYTES,            \
         .core_elements = 1, .calls_on_device = true, .unshared_bytes = 4096,                              \

@@ -246,6 +246,19 @@ CASE(matmuls_of_every_layout_and_type) {
     if (gpu_stand_in()) assert_int_equal(gpu_stand_in()->gemms - before, 1 + 1 + 2);
 }
 
+CASE(halves_are_multiplied_as_they_are) {
+    Slice reversed = slice_whole(&SHAPE(9, 24));
+    reversed.axes[1] = (struct SliceAxis){23, -1, 24, -1};
+    Node *a = INPUT(FLOAT16, 9, 24), *b = INPUT(FLOAT16, 24, 70);
+    OUTPUT(graph_matmul(graph, a, b));
+    OUTPUT(graph_matmul(graph, INPUT(BFLOAT16, 3, 5, 16),
+                        graph_transpose(graph, INPUT(BFLOAT16, 8, 16), ORDER(1, 0))));
+    OUTPUT(graph_matmul(graph, graph_slice(graph, a, &reversed), b)); /* cuBLAS takes no such strides */
+    int64_t before = gpu_stand_in() ? gpu_stand_in()->half_gemms : 0;
+    assert_int_equal(checked(test).launches, 3); /* that round the results */
+    if (gpu_stand_in()) assert_int_equal(gpu_stand_in()->half_gemms - before, 2);
+}
+
 CASE(convolutions_plain_grouped_and_depthwise) {
     Node *x = INPUT(FLOAT32, 2, 6, 9, 11);
     Convolution shape = {1, {2, 1}, {1, 2}, {1, 2}, {0, 1}};
@@ -367,6 +380,7 @@ int main(void) {
         ROW(indices_are_wide_only_where_they_must_be),
         ROW(wide_indices_give_the_same_results),
         ROW(matmuls_of_every_layout_and_type),
+        ROW(halves_are_multiplied_as_they_are),
         ROW(convolutions_plain_grouped_and_depthwise),
         ROW(scans_sorts_and_scatters_share_long_lines),
         ROW(every_primitive_builds),
