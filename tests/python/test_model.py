@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from graphs import graph, node, placeholder, squares, typed
 from numpy.testing import assert_array_equal
@@ -41,7 +42,6 @@ def test_loads_from_bytes_and_paths(tmp_path):
 
 
 def test_loads_an_onnx_object():
-    onnx = pytest.importorskip("onnx")
     text = '<ir_version: 8, opset_import: ["": 17]> g (float[N] x) => (float[N] y) { y = Neg(x) }'
     model = fusel.load(onnx.parser.parse_model(text))
     assert model.run({"x": X[0]})["y"].tolist() == [0, -1, -2, -3]
@@ -195,7 +195,6 @@ def test_writes_into_given_arrays():
 
 
 def save_weights(path, weight, name="g", listed=False, **options):
-    onnx = pytest.importorskip("onnx")
     tensor = onnx.numpy_helper.from_array(weight, "y")
     if listed:
         tensor = onnx.helper.make_tensor("y", tensor.data_type, weight.shape, weight)
@@ -230,7 +229,6 @@ def test_owns_its_weights_and_holds_them_once(tmp_path, storage):
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
 def test_a_weight_in_a_function_is_the_same_for_each_call_wherever_it_lies(dtype):
-    onnx = pytest.importorskip("onnx")
     weight = np.arange(1 << 17).astype(np.uint8).astype(dtype)
     model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18, "my": 1]>
         g () => (a, b) { a = my.F() b = my.F() }
@@ -361,3 +359,16 @@ def test_openmp_binds_only_its_own_threads():
     command, environment = [sys.executable, "-c", BOUND, openmp], os.environ | {"OMP_PROC_BIND": "true"}
     printed = subprocess.check_output(command, cwd=Path(__file__).parent, env=environment, text=True)
     assert printed == f"{processors}\n"
+
+
+def test_a_call_of_a_function_is_refused_for_an_attribute_that_the_function_lacks():
+    def load(attributes):
+        text = f"""<ir_version: 10, opset_import: ["": 18, "own": 1]>
+        g (float[1] x) => (float[1] y) {{ y = own.leak<{attributes}>(x) }}
+        <domain: "own", opset_import: ["": 18]>
+        leak<slope, unused>(x) => (y) {{ y = LeakyRelu<alpha: float = @slope>(x) }}"""
+        return fusel.load(onnx.parser.parse_model(text))
+
+    assert load("slope = 0.5, unused = 1").run({"x": [-2.0]})["y"].tolist() == [-1]
+    with pytest.raises(fusel.InvalidError, match="no attribute 'slop'"):
+        load("slop = 0.5")

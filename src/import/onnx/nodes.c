@@ -131,7 +131,10 @@ static const char *operator_name(const OnnxScope *scope, const OnnxNode *source)
 /* NULL for a reference to an attribute that the call does not have. */
 OnnxAttribute *scope_dereference(const OnnxScope *scope, OnnxAttribute *attribute) {
     const char *name = attribute->ref_attr_name;
-    return name[0] ? map_get(scope->arguments, name, strlen(name)) : attribute;
+    if (!name[0]) return attribute;
+    OnnxAttribute *argument = map_get(scope->arguments, name, strlen(name));
+    if (argument) argument->known = true;
+    return argument;
 }
 
 static bool add_attributes(const OnnxScope *scope, OnnxAttributes attributes, ModelNode *node) {
@@ -213,6 +216,22 @@ static bool pass_attributes(const OnnxScope *caller, OnnxAttributes attributes, 
     return true;
 }
 
+/* A function may ignore an attribute that it declares. */
+static bool check_attributes_known(const OnnxScope *body, const OnnxFunction *function, const OnnxNode *call,
+                                   const Origin *origin) {
+    for (int i = 0; i < function->attribute.count; i++)
+        scope_dereference(body, &(OnnxAttribute){.ref_attr_name = function->attribute.items[i]});
+    for (int i = 0; i < function->attribute_proto.count; i++)
+        scope_dereference(body, &(OnnxAttribute){.ref_attr_name = function->attribute_proto.items[i]->name});
+    for (int i = 0; i < call->attribute.count; i++) {
+        const OnnxAttribute *given = call->attribute.items[i];
+        if (!given->known && !given->ref_attr_name[0])
+            return error_at(body->cx->error, FUSEL_INVALID, origin, "the function has no attribute '%.100s'",
+                            given->name);
+    }
+    return true;
+}
+
 static bool inline_body(const OnnxScope *caller, const OnnxNode *call, Added added, OnnxScope *body) {
     const OnnxFunction *function = added.function;
     const Origin origin = {.name = body->call_name, .op = call->op_type};
@@ -227,7 +246,8 @@ static bool inline_body(const OnnxScope *caller, const OnnxNode *call, Added add
             return false;
     }
     if (!pass_attributes(caller, function->attribute_proto, body) ||
-        !pass_attributes(caller, call->attribute, body) || !scope_add_nodes(body, function->node))
+        !pass_attributes(caller, call->attribute, body) || !scope_add_nodes(body, function->node) ||
+        !check_attributes_known(body, function, call, &origin))
         return false;
     ModelNode **result = &body->importer->model->nodes.items[added.first_node];
     for (int i = 0; i < call->output.count; i++)

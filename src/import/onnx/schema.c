@@ -52,7 +52,8 @@ PROTO_SCHEMA(OnnxGraph, PROTO_MESSAGES(OnnxGraph, node, 1, OnnxNode),
 PROTO_SCHEMA(OnnxOpset, PROTO_FIELD(OnnxOpset, domain, 1), PROTO_FIELD(OnnxOpset, version, 2));
 
 PROTO_SCHEMA(OnnxFunction, PROTO_FIELD(OnnxFunction, name, 1), PROTO_FIELD(OnnxFunction, input, 4),
-             PROTO_FIELD(OnnxFunction, output, 5), PROTO_MESSAGES(OnnxFunction, node, 7, OnnxNode),
+             PROTO_FIELD(OnnxFunction, output, 5), PROTO_FIELD(OnnxFunction, attribute, 6),
+             PROTO_MESSAGES(OnnxFunction, node, 7, OnnxNode),
              PROTO_MESSAGES(OnnxFunction, opset_import, 9, OnnxOpset), PROTO_FIELD(OnnxFunction, domain, 10),
              PROTO_MESSAGES(OnnxFunction, attribute_proto, 11, OnnxAttribute),
              PROTO_FIELD(OnnxFunction, overload, 13));

@@ -57,6 +57,7 @@ typedef struct OnnxAttribute {
     ProtoInts ints;
     ProtoBytesList strings;
     Attribute converted; /* no field: it keeps a function's attributes from being converted for each call */
+    bool known;          /* nor this: the function that is given it declares it or refers to it */
 } OnnxAttribute;
 
 typedef LIST(OnnxAttribute *) OnnxAttributes;
@@ -124,7 +125,7 @@ typedef LIST(OnnxOpset *) OnnxOpsets;
 typedef struct OnnxFunction {
     ProtoSeen seen;
     const char *name, *domain, *overload;
-    ProtoStrings input, output;
+    ProtoStrings input, output, attribute;
     OnnxAttributes attribute_proto;
     OnnxNodes node;
     OnnxOpsets opset_import;
