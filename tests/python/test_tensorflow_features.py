@@ -210,6 +210,36 @@ def test_sparse_tensors():
     )
 
 
+def test_sparse_arithmetic_and_searches():
+    def operate(ids):
+        x, s = tf.sparse.from_dense(ids), tf.sparse
+        return [
+            [x * ids[0], s.add(x, s.transpose(x), threshold=4), s.add(x, ids), s.reduce_sum(x, 0, True)],
+            [s.reduce_max(x * -tf.ones_like(ids), 1), s.bincount(tf.abs(ids), axis=-1, maxlength=9)],
+            [tf.searchsorted(tf.sort(ids), ids, side) for side in ("left", "right")],
+            tf.strings.format("{} in {} or {}", [ids[0, 0], ids, tf.as_string(ids[0])], summarize=1),
+        ]
+
+    check(operate, IDS)
+
+
+def test_diagonals_rolls_and_reversed_sequences():
+    def move(x, lengths):
+        m = tf.linalg
+        return [
+            [
+                m.diag_part(x),
+                m.set_diag(x, x[0]),
+                m.set_diag(x[:2], x[0, :2]),
+                m.diag(x),
+                tf.eye(tf.size(lengths), 6),
+            ],
+            [tf.roll(x, [-7, 2], [0, 1]), tf.reverse_sequence(x[:4], lengths, 1)],
+        ]
+
+    check(move, TABLE, np.int64([0, 5, 2, 3]))
+
+
 @pytest.mark.parametrize("combiner", ["sum", "mean", "sqrtn"])
 def test_embedding_bags(combiner):
     variable = tf.Variable(TABLE)

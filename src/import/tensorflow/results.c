@@ -36,6 +36,8 @@ static const struct NamedResults {
     {"RaggedGather", {"output_nested_splits*OUTPUT_RAGGED_RANK", "output_dense_values"}},
     {"RaggedRange", {"rt_nested_splits", "rt_dense_values"}},
     {"RaggedTensorToSparse", {"sparse_indices", "sparse_values", "sparse_dense_shape"}},
+    {"DenseCountSparseOutput", {"output_indices", "output_values", "output_dense_shape"}},
+    {"SparseAdd", {"sum_indices", "sum_values", "sum_shape"}},
     {"SparseFillEmptyRowsGrad", {"d_values", "d_default_value"}},
     {"SparseFillEmptyRows", {"output_indices", "output_values", "empty_row_indicator", "reverse_index_map"}},
     {"SparseReshape", {"output_indices", "output_shape"}},

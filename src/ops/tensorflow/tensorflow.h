@@ -99,4 +99,7 @@ bool tf_expect_list_length(Lowering *lowering, int length);
 /* From "data_format": axis 1 or the last, of a tensor of rank 2 or more. */
 bool tf_channel_axis(Lowering *lowering, const Node *x, int *axis);
 
+/* diagonals.c */
+Lower tf_matrix_of_diagonal, tf_matrix_diagonal, tf_matrix_set_diagonal, tf_roll, tf_reverse_sequence;
+
 #endif

@@ -31,8 +31,19 @@ typedef struct SparseTensor {
 enum { NO_VALUES = -1 };
 /* From these inputs. The indices are not checked against the shape. */
 bool read_sparse(Hosting *hosting, int indices, int values, int shape, SparseTensor *sparse);
+/* The number of a value's element in the dense tensor, or -1 with the error set. */
+int64_t sparse_locate(Hosting *hosting, const SparseTensor *x, int64_t value);
+/* The numbers of the values, in the order of their indices. */
+int64_t *sparse_order(Hosting *hosting, SparseTensor *x);
+/* The outputs are the indices and the values that are picked, and perhaps the shape. */
+bool sparse_put_picked(Hosting *hosting, const SparseTensor *x, const int64_t *picks, int64_t count);
 HostRun tf_sparse_reshape, tf_sparse_fill_empty_rows, tf_ragged_fill_empty_rows, tf_fill_empty_rows_grad,
     tf_sparse_to_dense, tf_sparse_reorder, tf_sparse_concat, tf_sparse_slice, tf_sparse_matmul;
+
+/* sparse_math.c */
+HostRun tf_sparse_with_dense, tf_sparse_add_to_dense, tf_sparse_reduce, tf_sparse_add, tf_count_sparsely,
+    tf_search_sorted;
+Check tf_check_search_sorted;
 
 /* ragged.c */
 /* Where each row of `count` values starts, and where the last ends. */
@@ -57,8 +68,8 @@ Check tf_check_table, tf_check_table_use;
 
 /* strings.c and splitting.c */
 HostRun tf_as_string, tf_string_to_number, tf_change_case, tf_string_strip, tf_string_length, tf_substr,
-    tf_string_join, tf_reduce_join, tf_regex_replace, tf_regex_full_match, tf_assert, tf_string_split,
-    tf_string_split_v2, tf_string_n_grams, tf_unicode_decode, tf_unicode_encode;
+    tf_string_join, tf_reduce_join, tf_regex_replace, tf_regex_full_match, tf_assert, tf_string_format,
+    tf_string_split, tf_string_split_v2, tf_string_n_grams, tf_unicode_decode, tf_unicode_encode;
 Check tf_check_regex, tf_check_string_to_number, tf_check_unicode_decode;
 
 /* Checks that only give types, as infer_outputs says them. */

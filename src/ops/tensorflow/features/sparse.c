@@ -135,8 +135,7 @@ bool tf_fill_empty_rows_grad(Hosting *hosting) {
     return host_pick(hosting, 0, gradient, 0, places, count);
 }
 
-/* The number of a value's element in the dense tensor, or -1 with the error set. */
-static int64_t locate(Hosting *hosting, const SparseTensor *x, int64_t value) {
+int64_t sparse_locate(Hosting *hosting, const SparseTensor *x, int64_t value) {
     int64_t flat = 0;
     for (int axis = 0; axis < x->shape.rank; axis++) {
         int64_t index = x->indices[value * x->shape.rank + axis];
@@ -168,7 +167,7 @@ bool tf_sparse_to_dense(Hosting *hosting) {
     if (!to) return false;
     fill_elements(to, hosting->inputs[3]->data, size, shape_count(&x.shape));
     for (int64_t i = 0, before = -1, flat; i < x.count; i++, before = flat) {
-        if ((flat = locate(hosting, &x, i)) < 0) return false;
+        if ((flat = sparse_locate(hosting, &x, i)) < 0) return false;
         if (validates && flat <= before)
             return host_fail(hosting, "the index of value %" PRId64 " is repeated or out of order", i);
         copy_run(to + flat * size, (const char *)x.values->data + i * step, size);
@@ -185,19 +184,24 @@ static int compare_values(const void *left, const void *right, void *tensor) {
     return (a > b) - (a < b);
 }
 
-static bool put_picked(Hosting *hosting, const SparseTensor *x, const int64_t *picks, int64_t count) {
+bool sparse_put_picked(Hosting *hosting, const SparseTensor *x, const int64_t *picks, int64_t count) {
     Tensor indices = {FUSEL_INT64, {2, {x->count, x->shape.rank}}, x->indices};
     return host_pick(hosting, 0, &indices, 0, picks, count) &&
            host_pick(hosting, 1, x->values, 0, picks, count) &&
            (hosting->output_count < 3 || put_shape(hosting, 2, &x->shape));
 }
 
-static bool put_in_order(Hosting *hosting, SparseTensor *x) {
+int64_t *sparse_order(Hosting *hosting, SparseTensor *x) {
     int64_t *order = HOST_SCRATCH(hosting, int64_t, x->count);
-    if (!order) return false;
+    if (!order) return NULL;
     for (int64_t i = 0; i < x->count; i++) order[i] = i;
     qsort_r(order, (size_t)x->count, sizeof *order, compare_values, x);
-    return put_picked(hosting, x, order, x->count);
+    return order;
+}
+
+static bool put_in_order(Hosting *hosting, SparseTensor *x) {
+    const int64_t *order = sparse_order(hosting, x);
+    return order && sparse_put_picked(hosting, x, order, x->count);
 }
 
 bool tf_sparse_reorder(Hosting *hosting) {
@@ -266,7 +270,7 @@ bool tf_sparse_slice(Hosting *hosting) {
     for (int axis = 0; axis < rank; axis++)
         x.shape.dims[axis] = CLAMP(x.shape.dims[axis] - start.dims[axis], 0, size.dims[axis]);
     x.indices = moved;
-    return put_picked(hosting, &x, picks, count);
+    return sparse_put_picked(hosting, &x, picks, count);
 }
 
 bool tf_sparse_matmul(Hosting *hosting) {
@@ -284,7 +288,7 @@ bool tf_sparse_matmul(Hosting *hosting) {
     int64_t width = b->shape.dims[!flips_b], depth = b->shape.dims[flips_b];
     float *to = host_zeros(hosting, 0, FUSEL_FLOAT32, MATRIX_OF(a.shape.dims[flips_a], width));
     for (int64_t i = 0; to && width && i < a.count; i++) {
-        if (locate(hosting, &a, i) < 0) return false;
+        if (sparse_locate(hosting, &a, i) < 0) return false;
         float *sum = to + a.indices[2 * i + flips_a] * width, weight = ((const float *)a.values->data)[i];
         int64_t term = a.indices[2 * i + !flips_a];
         if (!flips_b) add_row(sum, (const float *)b->data + term * width, weight, width);

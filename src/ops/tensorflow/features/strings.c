@@ -274,6 +274,53 @@ bool tf_reduce_join(Hosting *hosting) {
     return true;
 }
 
+/* `block` numbers it among those that start at this axis. Only the `edge` first and last of an axis are
+ * shown. */
+static void print_block(Text *text, const Tensor *x, int axis, int64_t block, int64_t edge) {
+    if (axis == x->shape.rank) {
+        const char *quote = x->dtype == FUSEL_STRING && axis ? "\"" : "";
+        text_put(text, quote);
+        if (x->dtype == FUSEL_BOOL)
+            text_put(text, ((const uint8_t *)x->data)[block] ? "1" : "0");
+        else
+            print_element(
+                text, x, block,
+                &(NumberFormat){.conversion = 'g', .precision = dtype_size(x->dtype) == 8 ? 17 : 9});
+        text_put(text, quote);
+        return;
+    }
+    text_put(text, "[");
+    for (int64_t i = 0, extent = tensor_count(x) ? x->shape.dims[axis] : 0; i < extent; i++) {
+        for (int k = axis + 1; i && k < x->shape.rank; k++) text_put(text, "\n");
+        if (i) text_print(text, "%*s", axis + 1 < x->shape.rank ? axis + 1 : 1, "");
+        if (i != edge || extent - edge <= edge) {
+            print_block(text, x, axis + 1, block * extent + i, edge);
+            continue;
+        }
+        text_put(text, "...");
+        i = extent - edge - 1;
+    }
+    text_put(text, "]");
+}
+
+bool tf_string_format(Hosting *hosting) {
+    Bytes mark = {attribute_string(hosting, "placeholder", "%s"), 0};
+    const char *template = attribute_string(hosting, "template", "%s");
+    int64_t edge = attribute_int(hosting, "summarize", 3);
+    Pieces pieces = {0};
+    Text text = {.cx = hosting->cx};
+    mark.size = strlen(mark.data);
+    if (!mark.size || !split_string(hosting->cx, (Bytes){template, strlen(template)}, mark, -1, &pieces) ||
+        pieces.count != hosting->input_count + 1)
+        return host_fail(hosting, "its template does not have a place for each input");
+    for (int i = 0; i < pieces.count; i++) {
+        text_append(&text, pieces.items[i].data, pieces.items[i].size);
+        if (i < hosting->input_count) print_block(&text, hosting->inputs[i], 0, 0, edge);
+    }
+    StringHandle *to = host_output(hosting, 0, FUSEL_STRING, &(Shape){0});
+    return to && take_string(&text, to);
+}
+
 /* Its message is its other inputs, as TensorFlow shows them. */
 bool tf_assert(Hosting *hosting) {
     int64_t most = attribute_int(hosting, "summarize", 3), holds;
