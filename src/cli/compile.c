@@ -10,7 +10,7 @@ bool command_compile(Context *cx, const CommandLine *line) {
     /* The default engine lowers to the same graph, and builds no kernels on the way. */
     CommandLine planned = *line;
     if (line->engine && strcmp(line->engine, "native") == 0) planned.engine = NULL;
-    Job *job = job_new(cx, &planned, STAND_IN_SHAPE);
-    return job && compile_call(cx, job->call, job->inputs.items, line->name ? line->name : "model",
-                               line->output_dir);
+    Job *job = job_new(cx, &planned, STAND_IN_RANGES);
+    return job && compile_ranges(cx, job->call, job->inputs.items, job->ranges,
+                                 line->name ? line->name : "model", line->output_dir);
 }

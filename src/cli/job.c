@@ -99,30 +99,55 @@ static bool give_stand_in(Job *job, const char *name, Tensor type) {
     return give(job, name, &type);
 }
 
-/* "4x7"; nothing at all for a scalar. */
-static bool parse_shape(const char *text, Shape *shape) {
-    for (shape->rank = 0; *text; shape->rank++) {
-        if (shape->rank && *text++ != 'x') return false;
-        if (shape->rank == MAX_RANK || *text < '0' || *text > '9') return false;
-        char *end = NULL;
-        shape->dims[shape->rank] = strtoll(text, &end, 10);
-        text = end;
+static bool parse_extent(const char **text, int64_t *extent) {
+    if (**text < '0' || **text > '9') return false;
+    char *end = NULL;
+    *extent = strtoll(*text, &end, 10);
+    *text = end;
+    return true;
+}
+
+/* "4x7", or with a range "1..512x7"; nothing at all for a scalar. */
+static bool parse_shape(const char *text, Shape *least, Shape *most) {
+    for (most->rank = 0; *text; most->rank++) {
+        int axis = most->rank;
+        if ((axis && *text++ != 'x') || axis == MAX_RANK || !parse_extent(&text, &least->dims[axis]))
+            return false;
+        most->dims[axis] = least->dims[axis];
+        if (strncmp(text, "..", 2) != 0) continue;
+        text += 2;
+        if (!parse_extent(&text, &most->dims[axis]) || most->dims[axis] < least->dims[axis]) return false;
     }
-    return shape_count(shape) >= 0;
+    return shape_count(most) >= 0;
+}
+
+/* `feed` is the number that the tensor has if it has become one. */
+static bool note_ranges(Job *job, const char *name, int feed, const Shape *least, const Shape *most) {
+    for (int axis = 0; axis < most->rank; axis++) {
+        if (least->dims[axis] == most->dims[axis]) continue;
+        if (job->stand_in != STAND_IN_RANGES || feed == job->feeds.count)
+            return error_set(job->cx->error, FUSEL_MISUSE,
+                             "--shape %s: only the inputs of compile take ranges", name);
+        if (!LIST_PUSH(job->cx, job->ranges, (ExtentRange){feed, axis, least->dims[axis], most->dims[axis]}))
+            return false;
+    }
+    return true;
 }
 
 static bool give_shape(Job *job, const char *name, const char *text) {
     Error *error = job->cx->error;
     Tensor type;
+    Shape least;
+    int feed = job->feeds.count;
     if (!describe(job, name, &type)) return false;
-    if (!parse_shape(text, &type.shape))
+    if (!parse_shape(text, &least, &type.shape))
         return error_set(error, FUSEL_MISUSE,
                          "--shape %s=%s: write a shape as 4x7, within the limits on rank and size", name,
                          text);
     if (!type.dtype)
         return error_set(error, FUSEL_INVALID, "%s: the dtype of '%s' is not known; give it with --input",
                          job->line->model, name);
-    return give_stand_in(job, name, type);
+    return give_stand_in(job, name, type) && note_ranges(job, name, feed, &least, &type.shape);
 }
 
 static bool give_each(Job *job, Words pairs,

@@ -6,9 +6,10 @@
 #include "base/map.h"
 #include "base/shape.h"
 #include "cli/cli.h"
+#include "compile/compile.h"
 
 /* What a command makes of an input for which it has only a shape. */
-typedef enum StandIn { NO_STAND_IN, STAND_IN_SHAPE, STAND_IN_DATA } StandIn;
+typedef enum StandIn { NO_STAND_IN, STAND_IN_SHAPE, STAND_IN_RANGES, STAND_IN_DATA } StandIn;
 
 typedef struct Job {
     Context *cx;
@@ -21,6 +22,7 @@ typedef struct Job {
     LIST(fusel_tensor) inputs; /* one for each feed */
     fusel_tensor *outputs;     /* one for each fetch; zeroed until the first run */
     fusel_profile *profile;    /* or NULL */
+    ExtentRanges ranges;
 } Job;
 
 /* NULL on failure. */

@@ -43,7 +43,8 @@ typedef struct Option {
 
 static const Option options[] = {
     {"--input", "NAME=FILE.npy", CALL, MANY(inputs), "feed a tensor, or give a variable its first value"},
-    {"--shape", "NAME=4x7", SHAPES, MANY(shapes), "give a shape in place of data"},
+    {"--shape", "NAME=4x7", SHAPES, MANY(shapes),
+     "give a shape in place of data; compile takes ranges, as 1..9x7"},
     {"--fetch", "NAME", CALL, MANY(fetches), "a tensor to compute; by default, the outputs"},
     {"--target", "NAME", CALL, MANY(targets), "a node to run without returning it"},
     {"--signature", "NAME", MODEL, ONE(signature), "which of a SavedModel's; by default, serving_default"},

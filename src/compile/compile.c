@@ -7,6 +7,7 @@
 #include "base/thread_state.h"
 #include "codegen/cache/disk_cache.h"
 #include "compile/procedure.h"
+#include "compile/ranges.h"
 #include "engines/native/compiler.h"
 #include "engines/native/native.h"
 #include "engines/weight_cache.h"
@@ -64,19 +65,20 @@ bool write_plan(Module *module, const fusel_model *model, const Plan *plan) {
     return context_ok(module->cx);
 }
 
+static Module empty_module(Context *cx, const char *name, const char *flags) {
+    return (Module){
+        cx, cx, .name = name, .flags = flags, .support = {.text = {.cx = cx}}, .kernels = {.cx = cx}};
+}
+
 /* `plan` is NULL for a call with a procedure, whose results are described later. */
 static bool start_module(Module *module, fusel_call *call, const fusel_tensor *inputs, const Plan *plan) {
     Context *cx = module->cx;
     Arguments arguments = {call->model, call->selection, .first = slot_numbers(call->selection)};
-    *module = (Module){cx,
-                       module->name,
-                       module->flags,
-                       .slot_count = arguments.first.count,
-                       .parameters =
-                           NEW_ARRAY(cx, Parameter, arguments.first.count + call->selection->fetches.count),
-                       .support = {.text = {.cx = cx}},
-                       .kernels = {.cx = cx},
-                       .entry = emitter_start(cx, NULL)};
+    if (!module->ranges) *module = empty_module(cx, module->name, module->flags);
+    module->slot_count = arguments.first.count;
+    module->parameters = NEW_ARRAY(cx, Parameter, arguments.first.count + call->selection->fetches.count);
+    module->entry = emitter_start(cx, NULL);
+    module->evaluated_bytes = 0;
     for (int slot = 0; module->parameters && slot < module->slot_count; slot++)
         describe_slot(module, &arguments, inputs, plan ? plan->results[slot] : NULL, slot);
     return module->parameters != NULL;
@@ -91,7 +93,7 @@ static bool write_one_plan(Module *module, fusel_call *call, const fusel_tensor 
 }
 
 /* Where branches disagree in their shapes, the one that the given inputs choose may still make one plan. */
-static bool write_module(Module *module, fusel_call *call, const fusel_tensor *inputs) {
+bool write_module(Module *module, fusel_call *call, const fusel_tensor *inputs) {
     Error *error = module->cx->error;
     const Procedure *procedure;
     if (cut_call(module->cx, call->selection, CUT_TO_COMPILE, &procedure) && !procedure)
@@ -162,13 +164,20 @@ static bool build_and_deliver(Module *module, const fusel_model *model, const Co
 
 bool compile_call(Context *cx, fusel_call *call, const fusel_tensor *inputs, const char *name,
                   const char *folder) {
+    return compile_ranges(cx, call, inputs, (ExtentRanges){0}, name, folder);
+}
+
+bool compile_ranges(Context *cx, fusel_call *call, const fusel_tensor *inputs, ExtentRanges ranges,
+                    const char *name, const char *folder) {
     Isa isa;
     Compiler compiler;
     if (!check_name(cx, name) || !isa_choose(&isa, cx->error)) return false;
     OWN_THREAD_STATE(interrupt_flag());
     const char *isa_flags = native_isa_flags(isa);
-    Module module = {cx, name,
-                     .flags = context_format(cx, "-O2 %s%s-fPIC -shared", isa_flags, *isa_flags ? " " : "")};
-    return module.flags && write_module(&module, call, inputs) && compiler_find(cx, &compiler) &&
-           build_and_deliver(&module, call->model, &compiler, folder);
+    Module module =
+        empty_module(cx, name, context_format(cx, "-O2 %s%s-fPIC -shared", isa_flags, *isa_flags ? " " : ""));
+    return module.flags &&
+           (ranges.count ? write_ranges(&module, call, inputs, ranges)
+                         : write_module(&module, call, inputs)) &&
+           compiler_find(cx, &compiler) && build_and_deliver(&module, call->model, &compiler, folder);
 }

@@ -9,4 +9,16 @@
 bool compile_call(Context *cx, fusel_call *call, const fusel_tensor *inputs, const char *name,
                   const char *folder);
 
+/* The extents that one axis of a feed may have; `least` is below `most`. */
+typedef struct ExtentRange {
+    int feed, axis;
+    int64_t least, most;
+} ExtentRange;
+
+typedef LIST(ExtentRange) ExtentRanges;
+
+/* The same for a function that takes these extents, of which the inputs have the greatest. */
+bool compile_ranges(Context *cx, fusel_call *call, const fusel_tensor *inputs, ExtentRanges ranges,
+                    const char *name, const char *folder);
+
 #endif

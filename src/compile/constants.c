@@ -7,19 +7,25 @@
 
 enum { MOST_BYTES_AS_TEXT = 256 << 10, ALWAYS_AS_TEXT = 256, BYTES_IN_A_LINE = 32 };
 
+/* A weight is told by its address. Any other constant goes when its plan does, so it is told by a copy. */
 static Constant *add_constant(Module *module, Bytes bytes, const Buffer *buffer) {
-    Constant *constant = NEW(module->cx, Constant);
-    if (!constant || !LIST_PUSH(module->cx, module->constants, constant)) return NULL;
-    *constant =
-        (Constant){emit_format(&module->entry, "constant_%d", module->constants.count - 1), bytes, buffer};
-    return map_put(module->cx, &module->constants_by_bytes, &constant->bytes, sizeof bytes, constant)
-               ? constant
-               : NULL;
+    Context *cx = module->lasting;
+    Constant *constant = NEW(cx, Constant);
+    Buffer *kept = context_copy(cx, buffer, 1, sizeof *buffer);
+    if (!buffer->lasting) bytes.data = context_copy(cx, bytes.data, bytes.size, 1);
+    if (!context_ok(cx) || !LIST_PUSH(cx, module->constants, constant)) return NULL;
+    kept->data = bytes.data;
+    *constant = (Constant){context_format(cx, "constant_%d", module->constants.count - 1), bytes, kept};
+    bool known = buffer->lasting
+                     ? map_put(cx, &module->constants_by_address, &constant->bytes, sizeof bytes, constant)
+                     : map_put(cx, &module->constants_by_bytes, bytes.data, bytes.size, constant);
+    return known && constant->name ? constant : NULL;
 }
 
 const char *constant_name(Module *module, const Buffer *buffer) {
     Bytes bytes = {buffer->data, (size_t)buffer_size(buffer)};
-    Constant *constant = map_get(&module->constants_by_bytes, &bytes, sizeof bytes);
+    Constant *constant = buffer->lasting ? map_get(&module->constants_by_address, &bytes, sizeof bytes)
+                                         : map_get(&module->constants_by_bytes, bytes.data, bytes.size);
     if (!constant) constant = add_constant(module, bytes, buffer);
     return constant ? constant->name : "";
 }

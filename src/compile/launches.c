@@ -58,8 +58,9 @@ static const char *kernel_name(Module *module, const Program *program, const Cpu
     size_t length = strlen(kernel->body);
     char *name = map_get(&module->kernel_names, kernel->body, length);
     if (name) return name;
-    name = context_format(module->cx, "kernel_%d", (int)module->kernel_names.count);
-    if (!name || !map_put(module->cx, &module->kernel_names, kernel->body, length, name)) return "";
+    name = context_format(module->lasting, "kernel_%d", (int)module->kernel_names.count);
+    const char *body = context_string(module->lasting, kernel->body, length);
+    if (!name || !body || !map_put(module->lasting, &module->kernel_names, body, length, name)) return "";
     cpu_paste_support(&module->support, kernel);
     paste(&module->support, "codegen/c/routine_code.h");
     text_put(&module->kernels,

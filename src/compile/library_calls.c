@@ -9,8 +9,9 @@
 
 /* True the first time that it is asked about a routine. */
 static bool is_new(Module *module, const char *name) {
-    return !map_get(&module->library_routines, name, strlen(name)) &&
-           map_put(module->cx, &module->library_routines, name, strlen(name), module);
+    if (map_get(&module->library_routines, name, strlen(name))) return false;
+    name = context_string(module->lasting, name, strlen(name));
+    return name && map_put(module->lasting, &module->library_routines, name, strlen(name), module);
 }
 
 /* Signed integers wrap as unsigned ones do. */

@@ -16,6 +16,7 @@ typedef struct Parameter {
     const char *source_name; /* in the model */
     const char *remark;
     Tensor type;
+    const char *shape; /* as the header shows it, if it depends on sizes; else NULL */
     bool written;
     bool given; /* the caller provides its values */
 } Parameter;
@@ -27,7 +28,9 @@ typedef struct Constant {
 } Constant;
 
 typedef struct Module {
-    Context *cx;
+    Context *cx;           /* for one set of shapes */
+    Context *lasting;      /* for the kernels, the constants and the support code */
+    struct Ranges *ranges; /* or NULL */
     const char *name;
     const char *flags; /* to build it with */
     Graph *graph;
@@ -41,7 +44,7 @@ typedef struct Module {
 
     Map kernel_names;     /* by body */
     Map library_routines; /* by name */
-    Map constants_by_bytes;
+    Map constants_by_address, constants_by_bytes;
     LIST(Constant *) constants;
     LIST(Bytes) weights; /* the parts of the weights file */
 
@@ -79,6 +82,8 @@ void write_constants(Module *module, Text *source);
 
 /* interface.c */
 const char *module_header(const Module *module);
+/* Of the entry point, with its checks, for the shapes at hand. */
+const char *module_statements(Module *module);
 const char *module_source(Module *module);
 
 #endif
