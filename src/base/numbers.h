@@ -18,6 +18,10 @@ static inline int64_t round_up(int64_t x, int64_t step) {
     return ceil_div(x, step) * step;
 }
 
+static inline int64_t common_divisor(int64_t a, int64_t b) {
+    return b ? common_divisor(b, a % b) : a;
+}
+
 static inline int64_t magnitude(int64_t x) {
     return x < 0 ? -x : x;
 }

@@ -14,7 +14,8 @@
     X(INFER_ALIGNMENT, "infer-alignment")       \
     X(COMPACT_REDUCE_PAD, "compact-reduce-pad") \
     X(CONFLICT_PAD, "conflict-pad")             \
-    X(DIVIDE, "divide")
+    X(DIVIDE, "divide")                         \
+    X(LIVE_EXTENTS, "live-extents")
 
 #define AS_ENUM(id, name) PASS_##id,
 typedef enum Pass { OPTIONAL_PASSES(AS_ENUM) PASS_COUNT } Pass;

@@ -114,3 +114,21 @@ bool bind_slice(Graph *graph, const SliceOperands *operands, const Shape *shape,
                          &slice->dense) &&
            LIST_PUSH(graph->cx, graph->bind->steps, step);
 }
+
+static bool steps_alike(const BindStep *a, const BindStep *b) {
+    if (a->kind != b->kind || a->kind == BIND_SLICE || a->kind == BIND_EVALUATE || a->dtype != b->dtype ||
+        a->from != b->from || a->prim != b->prim || a->slot != b->slot || a->index != b->index)
+        return false;
+    for (int i = 0; i < COUNT_OF(a->operands); i++) {
+        const BindValue *x = &a->operands[i], *y = &b->operands[i];
+        bool counts = x->step == BIND_CONSTANT || a->kind == BIND_GUARD;
+        if (x->step != y->step || (counts && x->scalar.bits != y->scalar.bits)) return false;
+    }
+    return true;
+}
+
+bool bind_programs_alike(const Bind *a, const Bind *b) {
+    for (int i = 0; a->steps.count == b->steps.count && i < a->steps.count; i++)
+        if (!steps_alike(&a->steps.items[i], &b->steps.items[i])) return false;
+    return a->steps.count == b->steps.count;
+}

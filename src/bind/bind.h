@@ -31,6 +31,9 @@ typedef struct SliceOperands {
  * slice takes on its axis, so the slice is also a valid one with all positions at 0. */
 bool bind_slice(Graph *graph, const SliceOperands *operands, const Shape *shape, ResolvedSlice *slice);
 
+/* Whether two programs accept the same inputs, and find no positions. */
+bool bind_programs_alike(const Bind *a, const Bind *b);
+
 /* Replaying */
 
 /* The slots that a replay reads. */

@@ -14,6 +14,7 @@
 /* What a kernel is called with. */
 typedef struct KernelArguments {
     LIST(int64_t) launch;
+    int outer_extent; /* where in the launch that of the outermost axis is, which a live extent changes */
     /* `pointers[i]` is the address at loop index 0 of step i here; for an iota, its first number; for a
      * product, the ProductRoutine of its dtype. */
     LIST(const Step *) addressed;

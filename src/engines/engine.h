@@ -36,6 +36,7 @@ typedef struct Run {
     Error *error;
     int launches_started; /* kept by the engine, to tell whether a failed run changed a variable */
     double *launch_times; /* or NULL; on the host, takes the time at which each launch starts */
+    int64_t live_extent;  /* for a schedule that has one */
 } Run;
 
 typedef struct Engine {

@@ -28,7 +28,7 @@ typedef struct Cursor {
 typedef struct PhaseJob {
     const HostPhase *phase;
     const Run *run;
-    int64_t scratch_stride;
+    int64_t scratch_stride, task_count;
     _Atomic int64_t next_task;
     Cursor *cursors; /* for products */
     int cursor_count;
@@ -84,7 +84,7 @@ static bool take_batch(PhaseJob *job, int workers, int64_t *first, int64_t *end)
 
 static void run_share(void *argument, int worker, int workers) {
     PhaseJob *job = argument;
-    int64_t count = job->phase->program->tiling.task_count, batch = job->phase->batch;
+    int64_t count = job->task_count, batch = job->phase->batch;
     if (count < batch * workers * FEWEST_BATCHES_EACH) {
         int64_t first = count * worker / workers, end = count * (worker + 1) / workers;
         if (first < end) run_tasks(job, worker, first, end);
@@ -100,7 +100,7 @@ static void run_share(void *argument, int worker, int workers) {
  * or packed before, and then helps with the others. It takes half of what is left, so all end together. */
 static void run_parts(void *argument, int worker, int workers) {
     PhaseJob *job = argument;
-    int64_t count = job->phase->program->tiling.task_count;
+    int64_t count = job->task_count;
     for (int i = 0, parts = job->cursor_count; i < parts; i++) {
         int part = (worker * parts / workers + i) % parts;
         _Atomic int64_t *next = &job->cursors[part].next;
@@ -114,8 +114,7 @@ static void run_parts(void *argument, int worker, int workers) {
 
 static void run_products(PhaseJob *job, int cores) {
     Cursor cursors[cores];
-    for (int i = 0; i < cores; i++)
-        atomic_init(&cursors[i].next, job->phase->program->tiling.task_count * i / cores);
+    for (int i = 0; i < cores; i++) atomic_init(&cursors[i].next, job->task_count * i / cores);
     job->cursors = cursors;
     job->cursor_count = cores;
     parallel_for(&job->run->threads, cores, run_parts, job);
@@ -123,8 +122,12 @@ static void run_products(PhaseJob *job, int cores) {
 }
 
 static bool run_phase(const HostPhase *phase, Run *run, int64_t scratch_stride) {
-    PhaseJob job = {.phase = phase, .run = run, .scratch_stride = scratch_stride, .faulted_step = NO_FAULT};
-    int cores = MIN(phase->program->tiling.cores, run->threads.count);
+    PhaseJob job = {.phase = phase,
+                    .run = run,
+                    .scratch_stride = scratch_stride,
+                    .task_count = program_task_count(phase->program, run->live_extent),
+                    .faulted_step = NO_FAULT};
+    int cores = (int)MIN(MIN(phase->program->tiling.cores, run->threads.count), job.task_count);
     if (phase->program->tiling.product_work)
         run_products(&job, MIN(cores, MAX_THREADS));
     else if (cores > 1)

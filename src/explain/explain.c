@@ -23,9 +23,16 @@ static const char *write_report(Context *cx, const Report *report, const char *f
     return NULL;
 }
 
-const char *explain_schedule(Context *cx, const Graph *graph, const Schedule *schedule, const char *format) {
+const char *explain_plan(Context *cx, const Graph *graph, const Schedule *schedule, const Outline *outline,
+                         const char *format) {
     Report report;
-    return report_gather(cx, graph, schedule, &report) ? write_report(cx, &report, format) : NULL;
+    if (!report_gather(cx, graph, schedule, &report)) return NULL;
+    report.outline = outline->entries.count ? outline : NULL;
+    return write_report(cx, &report, format);
+}
+
+const char *explain_schedule(Context *cx, const Graph *graph, const Schedule *schedule, const char *format) {
+    return explain_plan(cx, graph, schedule, &(Outline){0}, format);
 }
 
 const char *explain_outline(Context *cx, Outline *outline, const char *format) {

@@ -1,12 +1,14 @@
 /* The part of a report that shows segments, loops and branches. */
+#include <inttypes.h>
+
 #include "base/numbers.h"
 #include "explain/report.h"
 
-static const char *const kind_names[] = {[OUTLINE_SEGMENT] = "segment",
-                                         [OUTLINE_HOST] = "host operator",
-                                         [OUTLINE_LOOP] = "loop",
-                                         [OUTLINE_BRANCH] = "branch",
-                                         [OUTLINE_CASE] = "case"};
+static const char *const kind_names[] = {
+    [OUTLINE_SEGMENT] = "segment",     [OUTLINE_HOST] = "host operator",
+    [OUTLINE_LOOP] = "loop",           [OUTLINE_BRANCH] = "branch",
+    [OUTLINE_CASE] = "case",           [OUTLINE_LIVE_EXTENT] = "live extent",
+    [OUTLINE_GROWTH] = "growing input"};
 
 static void add_report(Report *joint, const Report *part) {
     for (int i = 0; i < part->kernel_count; i++) {
@@ -94,6 +96,7 @@ void write_outline_as_json(Text *text, const Outline *outline) {
         if (entry->schedule)
             text_print(text, ", \"first_kernel\": %d, \"kernel_count\": %d", entry->first_kernel,
                        kernels_of(entry));
+        if (entry->capacity) text_print(text, ", \"capacity\": %" PRId64, entry->capacity);
         if (entry->note) write_field(text, "note", entry->note);
         text_put(text, "}");
     }

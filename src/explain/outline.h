@@ -10,7 +10,9 @@ typedef enum OutlineKind {
     OUTLINE_HOST,
     OUTLINE_LOOP,
     OUTLINE_BRANCH,
-    OUTLINE_CASE
+    OUTLINE_CASE,
+    OUTLINE_LIVE_EXTENT, /* these two are about a feed of the plan before them, or of the only one */
+    OUTLINE_GROWTH
 } OutlineKind;
 
 typedef struct OutlineEntry {
@@ -19,6 +21,7 @@ typedef struct OutlineEntry {
     int number;           /* of a segment, or of a case within its branch */
     const Origin *origin; /* of a host operator, a loop or a branch */
     const char *note;     /* or NULL */
+    int64_t capacity;     /* of a live extent */
     /* Of a segment, unless it could not be planned: */
     const Graph *graph;
     const Schedule *schedule;

@@ -24,6 +24,7 @@ typedef struct Buffer {
     const void *data;
     bool lasting;    /* see Node.constant */
     bool updated;    /* an input of the run that is also written: a variable */
+    bool is_live;    /* see Node */
     bool only_grows; /* see GraphOutput */
     int64_t workspace_offset;
     const Origin *origin;

@@ -160,6 +160,7 @@ static Buffer *storage_of(Fusion *fusion, Version *version) {
         version->storage = buffer_new(fusion->graph->cx, fusion->list, BUFFER_WORKSPACE, contents->dtype,
                                       contents->count, contents->origin);
     if (!version->storage) return NULL;
+    version->storage->is_live |= contents->is_live;
     if (version->successor) version->successor->storage = version->storage;
     if (version->storage->kind == BUFFER_WORKSPACE && !version->storage->reason)
         version->storage->reason = contents->reason;

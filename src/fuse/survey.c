@@ -52,7 +52,8 @@ bool cheap_to_repeat(const Fusion *fusion, const Node *node) {
 static Version *version_new(Fusion *fusion, const Node *node, Buffer *storage) {
     Version *version = NEW(fusion->cx, Version);
     if (!version) return NULL;
-    version->buffer = (Buffer){.dtype = node->dtype, .count = node->count, .origin = node->origin};
+    version->buffer = (Buffer){
+        .dtype = node->dtype, .count = node->count, .is_live = node->is_live, .origin = node->origin};
     version->storage = storage;
     version->first_write = INT_MAX;
     version->after_write = storage && storage->updated;
@@ -60,7 +61,10 @@ static Version *version_new(Fusion *fusion, const Node *node, Buffer *storage) {
 }
 
 static Buffer *source_buffer(Fusion *fusion, const Node *node, BufferKind kind) {
-    return buffer_new(fusion->graph->cx, fusion->list, kind, node->dtype, node->count, node->origin);
+    Buffer *buffer =
+        buffer_new(fusion->graph->cx, fusion->list, kind, node->dtype, node->count, node->origin);
+    if (buffer) buffer->is_live = node->is_live;
+    return buffer;
 }
 
 Version *version_of(Fusion *fusion, const Node *node) {

@@ -30,6 +30,8 @@ bool graph_check_kind(Graph *graph, Prim prim, DType dtype);
 /* Whether `*combine` can reduce this dtype. On bools, min and max become `and` and `or`. */
 bool graph_check_combine(Graph *graph, Prim *combine, DType dtype);
 
+/* For two nodes of one primitive, and of one rank. */
+bool node_parameters_equal(const Node *a, const Node *b);
 /* Whether two nodes apply one primitive, with the same parameters, to the same inputs. */
 bool nodes_alike(const Node *a, const Node *b);
 /* The constant that the node is, or is a view of at a fixed place; else NULL. */

@@ -46,7 +46,7 @@ static bool views_equal(const View *a, const View *b, int rank) {
            memcmp(a->strides, b->strides, (size_t)rank * sizeof *a->strides) == 0;
 }
 
-static bool parameters_equal(const Node *a, const Node *b) {
+bool node_parameters_equal(const Node *a, const Node *b) {
     switch (a->prim) {
     case PRIM_INPUT: return a->slot == b->slot;
     case PRIM_CONSTANT:
@@ -75,7 +75,7 @@ bool nodes_alike(const Node *a, const Node *b) {
     if (a->prim != b->prim || a->dtype != b->dtype || a->input_count != b->input_count) return false;
     for (int i = 0; i < a->input_count; i++)
         if (a->inputs[i] != b->inputs[i]) return false;
-    return shape_equal(&a->shape, &b->shape) && parameters_equal(a, b);
+    return shape_equal(&a->shape, &b->shape) && node_parameters_equal(a, b);
 }
 
 static uint64_t hash_node(const Node *node) {

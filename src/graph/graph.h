@@ -72,6 +72,7 @@ struct Node {
     Node **inputs;
     bool channels_last;   /* a convolution, or computed from one in the same order */
     const Origin *origin; /* never NULL */
+    bool is_live;         /* a run may have only its first elements; see live.h */
     bool is_unfused;      /* its readers must load it; see growth.h */
     int64_t count;        /* of elements */
     Shape shape;
@@ -120,6 +121,7 @@ typedef struct Graph {
     struct Interned *interned; /* for common subexpressions */
     WeightKeeper *keeper;      /* of its weights, or NULL */
     struct Bind *bind;         /* what lowering has read of the inputs; see bind.h */
+    int64_t live_capacity;     /* or 0 */
     struct Room *rooms;        /* see growth.h */
 } Graph;
 

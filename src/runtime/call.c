@@ -113,6 +113,11 @@ static void release_plan(void *plan) {
     plan_release(plan);
 }
 
+const Procedure *call_procedure(const fusel_call *call, const fusel_tensor *inputs) {
+    const Division *division = call->selection->division;
+    return division && division_applies(division, inputs) ? division->procedure : call->procedure;
+}
+
 bool plan_keep_in(Context *cx, Plan *plan) {
     plan->cx.error = cx->error;
     return context_defer(cx, release_plan, plan);

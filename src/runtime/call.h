@@ -42,6 +42,10 @@ fusel_status call_plan(fusel_call *call, const fusel_tensor *inputs, Plan *plan)
 bool frame_plan(Frame *frame, const fusel_tensor *inputs, Plan *plan);
 /* Releases such a plan with the context, and gives it the context's place for errors. */
 bool plan_keep_in(Context *cx, Plan *plan);
+/* After frame_plan: adds entries for the feeds that are live or can grow. */
+bool outline_feeds(Context *cx, const Frame *frame, const Plan *plan, int depth, Outline *outline);
+/* Its own, or that of a division that applies to these inputs; NULL if one plan runs it. */
+const Procedure *call_procedure(const fusel_call *call, const fusel_tensor *inputs);
 /* Plans the segments of a call that has a procedure, in `cx`. No input needs data. */
 fusel_status call_survey(Context *cx, fusel_call *call, const fusel_tensor *inputs, Outline *outline);
 

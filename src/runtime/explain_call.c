@@ -19,14 +19,19 @@ static fusel_status explain_segments(fusel_call *call, const fusel_tensor *input
 
 static fusel_status explain_call(fusel_call *call, const fusel_tensor *inputs, const char *format,
                                  char **text) {
-    if (call->procedure) return explain_segments(call, inputs, format, text);
+    if (call_procedure(call, inputs)) return explain_segments(call, inputs, format, text);
     Plan plan;
-    fusel_status status = call_plan(call, inputs, &plan);
-    if (status) return status;
+    Frame *frame = call_enter(call);
+    if (!frame) return OUT_OF_MEMORY();
+    if (!frame_plan(frame, inputs, &plan)) return call_leave(call, frame, false);
     Error error = {0};
+    Outline outline = {0};
     plan.cx.error = &error;
-    const char *rendered = explain_schedule(&plan.cx, plan.graph, plan.schedule, format);
-    status = status_give_text(rendered, &error, text);
+    bool outlined = outline_feeds(&plan.cx, frame, &plan, 0, &outline);
+    call_leave(call, frame, true);
+    const char *rendered =
+        outlined ? explain_plan(&plan.cx, plan.graph, plan.schedule, &outline, format) : NULL;
+    fusel_status status = status_give_text(rendered, &error, text);
     plan_release(&plan);
     return status;
 }

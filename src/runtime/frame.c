@@ -41,7 +41,7 @@ Frame *frame_new(const fusel_model *model, const Selection *selection) {
     frame->device.fetched = NEW_ARRAY(cx, Reserve, first.count);
     frame->mended = NEW_ARRAY(cx, MendedBooleans, first.outputs);
     frame->room_uses = NEW_ARRAY(cx, RoomUse, first.variables);
-    frame->key.words = NEW_ARRAY(cx, int64_t, 1 + (size_t)first.count * MAX_KEY_WORDS_PER_SLOT);
+    frame->key.words = NEW_ARRAY(cx, int64_t, 2 + (size_t)first.count * MAX_KEY_WORDS_PER_SLOT);
     frame->extents = NEW_ARRAY(cx, ByteRange, first.count);
     if (context_ok(cx)) return frame;
     frame_free(frame);
@@ -177,96 +177,8 @@ bool frame_load(Frame *frame, const fusel_tensor *inputs, const fusel_tensor *ou
     return true;
 }
 
-/* `flag` is whatever else the plan depends on. */
-static int64_t *put_region(int64_t *word, const Region *region, int64_t flag) {
-    *word++ = region->dtype | region->shape.rank << 8 | region->dense << 16 | flag << 17;
-    for (int axis = 0; axis < region->shape.rank; axis++) {
-        *word++ = region->shape.dims[axis];
-        if (!region->dense) *word++ = region->strides[axis];
-    }
-    return word;
-}
-
-/* A dense output has no part in the key, so one plan serves whether the caller or the run provides it. */
-static void make_key(Frame *frame) {
-    const Arguments *arguments = &frame->arguments;
-    SlotNumbers first = arguments->first;
-    int64_t *word = frame->key.words;
-    *word++ = (intptr_t)(arguments->selection->like ? arguments->selection->like : arguments->selection);
-    for (int slot = 0; slot < first.outputs; slot++)
-        word = put_region(word, &arguments->regions[slot],
-                          slot >= first.variables && slot_variable(arguments, slot)->bound);
-    for (int slot = first.outputs; slot < first.replacements; slot++) {
-        const Region *region = &arguments->regions[slot];
-        if (region->dtype && (!region->dense || arguments->homes[slot] != slot))
-            word = put_region(word, region, arguments->homes[slot]);
-        else
-            *word++ = 0;
-    }
-    for (int slot = 0; arguments->room_uses && slot < first.variables; slot++)
-        *word++ = arguments->room_uses[slot].length * MAX_RANK + arguments->room_uses[slot].axis;
-    frame->key.length = (size_t)(word - frame->key.words);
-}
-
-static bool plan_holds(Frame *frame, const Plan *plan) {
-    const Bind *bind = plan->graph->bind;
-    int registers = bind_register_count(bind), needed = registers + bind_position_count(bind);
-    if (!needed) return true;
-    if (needed > frame->register_capacity) {
-        frame->registers = NEW_ARRAY(&frame->cx, Scalar, 2 * (size_t)needed);
-        frame->register_capacity = frame->registers ? 2 * needed : 0;
-        if (!frame->registers) return false;
-    }
-    int read_count = 0;
-    const int *read = bind_slots_read(bind, &read_count);
-    for (int i = 0; i < read_count; i++)
-        if (!fetch_slot(frame, read[i])) return false;
-    frame->positions = &frame->registers[registers].as_INT64;
-    return bind_replay(bind,
-                       &(Replay){frame->arguments.slots, frame->registers, frame->positions, &frame->error});
-}
-
-/* NULL if there is none, or if the arguments are refused. */
-static CachedPlan *search_cache(Frame *frame, PlanCache *cache) {
-    for (CachedPlan *entry = NULL; (entry = plan_cache_next(cache, frame->key, entry));) {
-        if (entry != frame->current && plan_holds(frame, &entry->plan)) {
-            plan_cache_touch(cache, entry);
-            return entry;
-        }
-        if (!frame->error.status) continue;
-        cached_plan_drop(entry);
-        break;
-    }
-    return NULL;
-}
-
-static CachedPlan *make_plan(Frame *frame, PlanCache *cache) {
-    CachedPlan *entry = cached_plan_new(frame->key, &frame->error);
-    frame->arguments.is_urgent = cache->plans_made > 0;
-    if (entry && plan_make(&entry->plan, &frame->arguments, &frame->error) &&
-        plan_cache_add(cache, entry, &frame->error))
-        return entry;
-    cached_plan_drop(entry);
-    return NULL;
-}
-
-static bool find_plan(Frame *frame, PlanCache *cache) {
-    make_key(frame);
-    if (frame->current && plan_key_equal(frame->current->key, frame->key) &&
-        plan_holds(frame, &frame->current->plan))
-        return true;
-    CachedPlan *entry = frame->error.status ? NULL : search_cache(frame, cache);
-    bool is_new = !entry && !frame->error.status;
-    if (is_new) entry = make_plan(frame, cache);
-    if (!entry) return false;
-    cached_plan_drop(frame->current);
-    frame->current = entry;
-    return !is_new || plan_holds(frame, &entry->plan) ||
-           error_set(&frame->error, FUSEL_INVALID, "an input changed while the run was being planned");
-}
-
 bool frame_find_plan(Frame *frame, PlanCache *cache) {
-    if (!find_plan(frame, cache)) return false;
+    if (!frame_search_plan(frame, cache)) return false;
     return_to_updated_booleans(frame);
     return true;
 }

@@ -2,6 +2,7 @@
 #ifndef FUSEL_RUNTIME_FRAME_H
 #define FUSEL_RUNTIME_FRAME_H
 
+#include "runtime/live_plan.h"
 #include "runtime/plan_cache.h"
 #include "runtime/storage.h"
 
@@ -34,6 +35,7 @@ typedef struct Frame {
     Error error;
     Arguments arguments;
     PlanKey key;
+    LiveExtent live;     /* that this run may have; it does if `current` is a plan for the capacity */
     CachedPlan *current; /* held from one run to the next, which tries it first */
     ByteRange *extents;
     int extent_count;
@@ -69,6 +71,8 @@ void frame_unlock_variables(const Frame *frame);
 bool frame_load(Frame *frame, const fusel_tensor *inputs, const fusel_tensor *outputs, DataNeed need);
 /* Makes `current` a plan that holds for the arguments, and sets the positions. */
 bool frame_find_plan(Frame *frame, PlanCache *cache);
+/* The part of that which is in plan_search.c. */
+bool frame_search_plan(Frame *frame, PlanCache *cache);
 
 static inline bool frame_has_queue(const Frame *frame) {
     return frame->device.kind != FUSEL_HOST;

@@ -235,11 +235,19 @@ static bool build_graph(Plan *plan, const Arguments *arguments) {
 }
 
 bool plan_make(Plan *plan, const Arguments *arguments, Error *error) {
-    const Engine *engine = arguments->model->options.engine;
+    return plan_lower(plan, arguments, error) && plan_finish(plan, arguments);
+}
+
+bool plan_lower(Plan *plan, const Arguments *arguments, Error *error) {
     *plan = (Plan){.cx = {.error = error},
                    .selection = arguments->selection,
                    .executable.is_urgent = arguments->is_urgent};
-    if (!build_graph(plan, arguments)) return false;
+    return build_graph(plan, arguments);
+}
+
+bool plan_finish(Plan *plan, const Arguments *arguments) {
+    const Engine *engine = arguments->model->options.engine;
+    Error *error = plan->cx.error;
     plan->schedule = plan->executable.schedule = schedule_graph(plan->graph, engine->target());
     if (!plan->schedule || !find_accessed(plan, arguments->first.count) ||
         !engine_prepare(engine, &plan->cx, &plan->executable, arguments->model->weights))

@@ -51,10 +51,18 @@ typedef struct Plan {
     int first_update;     /* the first launch that writes a variable or an input, or INT_MAX */
     LIST(Growth)
     growths; /* at most one for each feed. An output that grows in place is not among the results */
+    struct {
+        int64_t step;            /* that the extent must be a multiple of; 0 in a plan for exact shapes */
+        _Atomic int64_t *proven; /* extents that it was shown to serve, each at its remainder by `room` */
+        int64_t room;
+    } live;
 } Plan;
 
 /* The plan holds memory even if this fails. */
 bool plan_make(Plan *plan, const Arguments *arguments, Error *error);
+/* Its two halves. */
+bool plan_lower(Plan *plan, const Arguments *arguments, Error *error);
+bool plan_finish(Plan *plan, const Arguments *arguments);
 void plan_release(Plan *plan);
 
 #endif

@@ -37,10 +37,13 @@ static bool size_results(const Running *running, int64_t *bytes) {
         const Node *result = running->plan->results[slot];
         Region *region = &arguments->regions[slot];
         if (!result) continue;
+        Shape cut_short;
+        const Shape *shape = &result->shape;
+        if (result->is_live) cut_short = live_shape(result, running->frame->live), shape = &cut_short;
         if (is_fresh(running, slot)) {
-            region_dense(region, NULL, result->dtype, &result->shape);
+            region_dense(region, NULL, result->dtype, shape);
             if (__builtin_add_overflow(*bytes, region_bytes(region), bytes)) *bytes = INT64_MAX;
-        } else if (!region_check_fits(region, result->dtype, &result->shape, slot_subject(arguments, slot),
+        } else if (!region_check_fits(region, result->dtype, shape, slot_subject(arguments, slot),
                                       &running->frame->error)) {
             return false;
         }
@@ -126,8 +129,9 @@ static bool run_on_host(const Running *running, int64_t snapshot_bytes, bool *ch
     Frame *frame = running->frame;
     const fusel_options *options = &frame->arguments.model->options;
     const Executable *executable = &running->plan->executable;
-    Run run = {frame->arguments.slots, frame->positions, .threads = options->threads,
-               .interrupt = running->host->interrupt, .error = &frame->error};
+    Run run = {frame->arguments.slots,      frame->positions,
+               .threads = options->threads, .interrupt = running->host->interrupt,
+               .error = &frame->error,      .live_extent = frame->live.extent};
     if (running->host->threads > 0) run.threads.count = MIN(running->host->threads, MAX_THREADS);
     int64_t scratch_bytes = round_up(executable->scratch_bytes, CACHE_LINE) * run.threads.count;
     if (!frame_take_snapshots(frame, snapshot_bytes) || !find_workspace(running, &run.workspace) ||

@@ -105,10 +105,6 @@ static ProductTiler tiler_for(const Nest *nest, int64_t *tile) {
     return tiler;
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) {
-    return b ? common_divisor(b, a % b) : a;
-}
-
 /* Gives the tile about so many elements on these axes, from the innermost on, in parts that are about equal.
  */
 static void fill(const ProductTiler *tiler, AxisSet axes, int64_t wanted, int64_t multiple) {

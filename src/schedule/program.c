@@ -4,10 +4,17 @@
 #include "base/numbers.h"
 
 AxisSet program_cut_axes(const Program *program) {
-    AxisSet cut = 0;
+    AxisSet cut = program->live.step ? AXIS(0) : 0;
     for (int axis = 0; axis < program->nest.axis_count; axis++)
         if (program->tiling.tiles[axis] > 1) cut |= AXIS(axis);
     return cut;
+}
+
+int64_t program_task_count(const Program *program, int64_t live_extent) {
+    const Tiling *tiling = &program->tiling;
+    if (!program->live.step) return tiling->task_count;
+    return tiling->task_count / tiling->tiles[0] *
+           ceil_div(program_outer_extent(program, live_extent), tiling->tile[0]);
 }
 
 int64_t program_task_length(const Program *program, int64_t task) {

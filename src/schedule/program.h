@@ -81,6 +81,13 @@ typedef struct Loop {
  * The stores of reductions that accumulate are left out. */
 typedef LIST(Loop) LoopList;
 
+/* At a live extent of n times `step`, the outermost axis has n times `extent`. It then counts as cut, even if
+ * one tile holds it, and the tasks past its end are left out. */
+typedef struct LiveScale {
+    int64_t step; /* 0 in a Program that is not live */
+    int64_t extent;
+} LiveScale;
+
 /* Axes go from the outermost to the innermost. Every store spans each axis that is cut, or reduces over it.
  *
  * A reduction over an axis in `swept` accumulates: a task combines its tiles' results in their order, and
@@ -94,6 +101,7 @@ typedef struct Program {
     int64_t buffer_bytes; /* that the places take */
     bool prefetches;      /* any of its values */
     Tiling tiling;
+    LiveScale live;
 } Program;
 
 static inline bool step_accumulates(const Program *program, const Step *step) {
@@ -116,7 +124,13 @@ typedef struct Tile {
     int64_t start[MAX_AXES], extents[MAX_AXES];
 } Tile;
 
-/* Those with more than one tile. */
+static inline int64_t program_outer_extent(const Program *program, int64_t live_extent) {
+    return program->live.step ? live_extent / program->live.step * program->live.extent
+                              : program->nest.extents[0];
+}
+
+int64_t program_task_count(const Program *program, int64_t live_extent);
+/* Those with more than one tile, or live. */
 AxisSet program_cut_axes(const Program *program);
 /* In tiles. */
 int64_t program_task_length(const Program *program, int64_t task);

@@ -3,6 +3,7 @@
 
 #include "schedule/axes.h"
 #include "schedule/layout.h"
+#include "schedule/live.h"
 #include "schedule/loops.h"
 #include "schedule/phases.h"
 #include "schedule/places.h"
@@ -17,9 +18,17 @@ typedef struct Scheduler {
     PassSet disabled;
     Schedule *schedule;
     int kernel, phase; /* of the next launch */
+    int64_t live_capacity;
 } Scheduler;
 
 static bool schedule_nest(Scheduler *scheduler, Nest *nest, const Target *target);
+
+/* A nest that reduces its outermost axis is left whole, for the verifier to refuse. */
+static bool is_live(const Scheduler *scheduler, const Nest *nest) {
+    for (int i = 0; scheduler->live_capacity && i < nest->steps.count; i++)
+        if (nest->steps.items[i]->axes & AXIS(0)) return false;
+    return scheduler->live_capacity && nest_is_live(nest);
+}
 
 static bool add_launch(Scheduler *scheduler, Program *program, LibraryCall *library) {
     Launch launch = {scheduler->kernel, scheduler->phase++, program, library};
@@ -55,6 +64,7 @@ static bool schedule_phase(Scheduler *scheduler, Nest *nest, const Target *targe
     if (!program) return false;
     program->nest = *nest;
     program->tiling = *tiling;
+    if (is_live(scheduler, nest)) set_live_scale(program, scheduler->live_capacity);
     if (!target->buffer_is_cache && !clone_steps(cx, nest, &program->nest)) return false;
     if (!tiling->simt.threads) choose_tasks(program, target);
     if (!assign_layouts(cx, target, scheduler->disabled, program)) return false;
@@ -64,8 +74,10 @@ static bool schedule_phase(Scheduler *scheduler, Nest *nest, const Target *targe
         return retry_smaller(scheduler, nest, target);
 
     Nest combine;
+    int first_staged = scheduler->schedule->list.buffers.count;
     bool chunked = program->tiling.chunk_count > 1;
     if (chunked && !split_combine(cx, program, &scheduler->schedule->list, &combine)) return false;
+    if (program->live.step) mark_staged_live(&program->nest, first_staged);
     if (target->loop_rules) plan_traffic(program, target);
     return add_launch(scheduler, program, NULL) && (!chunked || schedule_nest(scheduler, &combine, target));
 }
@@ -78,6 +90,7 @@ static bool choose_tile_or_phases(Scheduler *scheduler, const Nest *nest, const 
         cut = choose_tile(nest, target, tile);
     else if (!choose_product_tile(nest, target, tile, &cut))
         return split_at_products(scheduler->cx, nest, list, phases);
+    if (is_live(scheduler, nest)) cut |= AXIS(0);
     return split_statistics(scheduler->cx, nest, target, cut, list, phases) &&
            (phases->count || split_phases(scheduler->cx, nest, target, cut, list, phases));
 }
@@ -92,7 +105,10 @@ static bool schedule_nest(Scheduler *scheduler, Nest *nest, const Target *target
         return schedule_phase(scheduler, nest, target, &tiling);
     }
     Nests phases = {0};
+    int first_staged = scheduler->schedule->list.buffers.count;
     if (!choose_tile_or_phases(scheduler, nest, target, tiling.tile, &phases)) return false;
+    for (int i = 0; i < phases.count && is_live(scheduler, nest); i++)
+        mark_staged_live(&phases.items[i], first_staged);
     for (int i = 0; i < phases.count; i++)
         if (!schedule_nest(scheduler, &phases.items[i], target)) return false;
     return phases.count || schedule_phase(scheduler, nest, target, &tiling);
@@ -106,7 +122,8 @@ Schedule *schedule_graph(Graph *graph, const Target *target) {
     schedule->kernel_count = schedule->list.kernels.count;
     for (int i = 0; i < schedule->kernel_count; i++) {
         Kernel *kernel = schedule->list.kernels.items[i];
-        Scheduler scheduler = {cx, graph->disabled, schedule, .kernel = i};
+        Scheduler scheduler = {cx, graph->disabled, schedule, .kernel = i,
+                               .live_capacity = graph->live_capacity};
         if (!(kernel->library ? add_launch(&scheduler, NULL, kernel->library)
                               : schedule_nest(&scheduler, &kernel->nest, target)))
             return NULL;

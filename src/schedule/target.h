@@ -48,6 +48,7 @@ struct Target {
     int simt_threads;      /* in a core, which run slice assignments; 0 without SIMT */
 
     int64_t unshared_bytes;       /* a buffer this small is never reused, so launches need not wait for it */
+    bool has_live_extents;        /* its engines can cut a Program short */
     bool calls_on_device;         /* library calls are not left to the host */
     const struct ModelHook *hook; /* its rewrites and limits, for the runtime to apply; or NULL */
 };

@@ -6,7 +6,8 @@
 #include "schedule/schedule.h"
 
 /* Proves each Program; that a library call stays inside its buffers; and that each buffer of the workspace
- * lies inside it, is written before it is read, and shares no byte with another that is live. */
+ * lies inside it, is written before it is read, and shares no byte with another that is live. All of
+ * this holds for every live extent up to the capacity. */
 bool verify_schedule(const Schedule *schedule, Error *error);
 
 /* Proves that each step reads what its producer wrote, that every access stays in its buffer, and that no

@@ -329,7 +329,7 @@ static bool verify_shared_memory(const Verifier *verifier) {
 }
 
 bool verify_program(const Program *program, const Target *target, Error *error) {
-    Verifier verifier = {program, target, error, 0};
+    Verifier verifier = {program, target, error, program->live.step ? AXIS(0) : 0};
     for (int axis = 0; axis < program->nest.axis_count; axis++)
         if (program->tiling.tile[axis] < program->nest.extents[axis]) verifier.cut |= AXIS(axis);
     for (int i = 0; i < program->nest.steps.count; i++) {

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "graph/compose.h"
+#include "schedule/live.h"
 #include "schedule/verify.h"
 
 static bool multiplies_halves(const LibraryCall *call) {
@@ -128,5 +129,6 @@ bool verify_schedule(const Schedule *schedule, Error *error) {
                            .live = NEW_ARRAY(&brief, const Buffer *, count)};
     bool sound = workspace.last_launch && workspace.written && workspace.live && verify_launches(&workspace);
     context_release(&brief);
-    return sound;
+    const Buffer *breach = sound ? live_breach(schedule) : NULL;
+    return breach ? refuse_buffer(breach, "is live, and a launch cannot be cut short on it", error) : sound;
 }

@@ -7,7 +7,7 @@
 #define ANY_CPU                                                                                           \
     .name = "cpu", .fusion = {.max_steps = 400, .max_concat_elements = 4096, .products_are_steps = true}, \
     .boundary = 64, .pad_dtypes = ~0U, .cache_bytes = 16 << 20, .buffer_is_cache = true,                  \
-    .row_elements = 64 << 10, .chunk_tiles = 64, .core_elements = 16 << 10,                               \
+    .has_live_extents = true, .row_elements = 64 << 10, .chunk_tiles = 64, .core_elements = 16 << 10,     \
     .product_work = SMALL_PRODUCT_WORK
 
 /* Generated C */

@@ -14,6 +14,7 @@ static void write_tile_start(CWriter *w, AxisSet axes, const char *name, const c
                 ? emit_product(w->e, name, tile)
                 : emit_format(w->e, "take_start(&%s, %s, %s)", name,
                               emit_number(w->e, program->tiling.tiles[axis], "tiles%d", axis), tile);
+        if (axis == 0) w->e->arguments.outer_extent = w->e->arguments.launch.count;
         emit_line(w->e, "const int64_t t%d = %s, n%d = LESSER(%s, %s - t%d);", axis, start, axis, tile,
                   emit_number(w->e, program->nest.extents[axis], "extent%d", axis), axis);
     }

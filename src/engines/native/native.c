@@ -1,5 +1,7 @@
 #include "engines/native/native.h"
 
+#include <string.h>
+
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "codegen/cache/background.h"
@@ -32,7 +34,7 @@ const char *native_isa_flags(Isa isa) {
     return flags[isa];
 }
 
-/* The pointers follow the kernel's own scratch. */
+/* The pointers follow the kernel's own scratch, and then a copy of a live launch. */
 static int run_tasks(const void *code, const Run *run, char *scratch, int64_t first, int64_t end) {
     const NativePhase *phase = code;
     const CpuKernel *source = &phase->source;
@@ -49,7 +51,13 @@ static int run_tasks(const void *code, const Run *run, char *scratch, int64_t fi
         else /* NOLINTNEXTLINE(performance-no-int-to-ptr): an iota has a number in place of an address */
             pointers[i] = (void *)view_start(&address->view, run->positions);
     }
-    return function(pointers, source->arguments.launch.items, scratch, first, end, phase->routines);
+    int64_t *launch = source->arguments.launch.items;
+    if (phase->program->live.step) {
+        launch = memcpy(pointers + source->arguments.addressed.count, launch,
+                        (size_t)source->arguments.launch.count * sizeof *launch);
+        launch[source->arguments.outer_extent] = program_outer_extent(phase->program, run->live_extent);
+    }
+    return function(pointers, launch, scratch, first, end, phase->routines);
 }
 
 static bool emit_phase(Context *cx, void *compiler, HostPhase *host) {
@@ -66,6 +74,7 @@ static bool emit_phase(Context *cx, void *compiler, HostPhase *host) {
     host->run_tasks = run_tasks;
     host->code = phase;
     host->scratch_bytes = phase->source.scratch_bytes + arguments->addressed.count * (int64_t)sizeof(void *);
+    if (host->program->live.step) host->scratch_bytes += arguments->launch.count * (int64_t)sizeof(int64_t);
     return kernel_arguments_move(cx, arguments) &&
            LIST_PUSH(preparation->brief, preparation->phases, phase) &&
            LIST_PUSH(preparation->brief, preparation->kernels,

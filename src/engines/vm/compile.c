@@ -315,6 +315,7 @@ static void find_cut_axes(VmCompiler *compiler) {
     code->cut = program_cut_axes(program);
     FOR_EACH_AXIS (axis, code->cut)
         if (program->nest.extents[axis] % program->tiling.tile[axis]) compiler->ragged |= AXIS(axis);
+    if (program->live.step) compiler->ragged |= AXIS(0);
     int turn = 0;
     FOR_EACH_AXIS_INNER_FIRST (axis, code->cut & program->swept) code->turns[turn++] = axis;
     FOR_EACH_AXIS_INNER_FIRST (axis, code->cut & ~program->swept) code->turns[turn++] = axis;

@@ -8,6 +8,7 @@
 typedef struct Interpreter {
     const Code *code;
     Tile tile;
+    int64_t outer_extent;       /* in this run */
     char **bases, **next_bases; /* of this tile and the next; see BASE_SCRATCH */
     Plane plane;
     bool first_tile; /* of its task */
@@ -158,6 +159,10 @@ static void aim_ahead(Interpreter *vm, int turn) {
     if (pieces) vm->plane.ahead = (PrefetchQueue){pieces, pieces + code->pieces.count, vm->next_bases};
 }
 
+static void cut_tile_short(Interpreter *vm) {
+    vm->tile.extents[0] = MIN(vm->tile.extents[0], vm->outer_extent - vm->tile.start[0]);
+}
+
 static void move_on(Interpreter *vm, int turn) {
     const Program *program = vm->code->program;
     for (int i = 0; i <= turn; i++) {
@@ -166,6 +171,7 @@ static void move_on(Interpreter *vm, int turn) {
         vm->tile.start[axis] = start;
         vm->tile.extents[axis] = MIN(full, program->nest.extents[axis] - start);
     }
+    cut_tile_short(vm);
     char **bases = vm->next_bases;
     vm->next_bases = vm->bases;
     vm->bases = bases;
@@ -208,7 +214,11 @@ int vm_run_tasks(const void *compiled, const Run *run, char *scratch, int64_t fi
     vm.plane = (Plane){.at = (char **)(scratch + code->operands_offset),
                        .scratch = scratch,
                        .bounce = scratch + code->bounce_offset};
-    if (code->cut) program_tile(code->program, first, 0, &vm.tile);
+    if (code->cut) {
+        vm.outer_extent = program_outer_extent(code->program, run->live_extent);
+        program_tile(code->program, first, 0, &vm.tile);
+        cut_tile_short(&vm);
+    }
     find_bases(&vm, run);
     if (code->sections[SECTION_ONCE].count) {
         Tile first_tile = vm.tile;

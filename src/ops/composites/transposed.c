@@ -33,15 +33,6 @@ typedef struct OutputPhase {
     Convolution convolution;
 } OutputPhase;
 
-static int64_t common_divisor(int64_t a, int64_t b) {
-    while (b) {
-        int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
 static OutputPhase narrowed_to(const Transposed *transposed, OutputPhase phase, int i, int64_t residue) {
     Graph *graph = transposed->graph;
     if (!phase.filter || !phase.x) return phase;

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "lower/division.h"
 #include "ops/control.h"
 #include "runtime/call.h"
 #include "runtime/procedure/course.h"
@@ -119,15 +120,21 @@ static bool survey_segment(Surveyor *surveyor, const Action *action, bool is_las
     if (!plan) return add_entry(surveyor, entry);
     entry.graph = plan->graph;
     entry.schedule = plan->schedule;
-    if (is_last || (may_run(surveyor, action) && try_action(surveyor, action)))
-        return add_entry(surveyor, entry);
+    const Division *division = action->segment->division;
+    if (division && division_applies(division, surveyor->course->tensors))
+        entry.note = context_format(surveyor->cx, "runs divided into %d", division->procedure->segment_count);
+    if (!add_entry(surveyor, entry) ||
+        !outline_feeds(surveyor->cx, surveyor->course->frames[action->segment->segment - 1], plan,
+                       surveyor->depth + 1, surveyor->outline))
+        return false;
+    if (is_last || (may_run(surveyor, action) && try_action(surveyor, action))) return true;
     forgive(surveyor);
     for (int i = 0; context_ok(surveyor->cx) && i < action->output_count; i++) {
         const Node *result = plan->results[slot_numbers(action->segment).outputs + i];
         held_value(surveyor, action->outputs[i])->tensor = (Tensor){result->dtype, result->shape, NULL};
         stand_in(surveyor, held_value(surveyor, action->outputs[i]));
     }
-    return add_entry(surveyor, entry);
+    return context_ok(surveyor->cx);
 }
 
 /* One with no outputs is there for its effect. */
@@ -267,7 +274,7 @@ fusel_status call_survey(Context *cx, fusel_call *call, const fusel_tensor *inpu
     Error *callers_error = cx->error;
     cx->error = &frame->error;
     *outline = (Outline){.target = call->model->options.engine->target()};
-    Course *course = course_begin(frame, call->procedure, &call->cache, &(fusel_host){0});
+    Course *course = course_begin(frame, call_procedure(call, inputs), &call->cache, &(fusel_host){0});
     bool ok = course && survey(&(Surveyor){cx, course, outline, .error = &frame->error}, inputs);
     if (course) course_end(course, false);
     cx->error = callers_error;

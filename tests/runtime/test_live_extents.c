@@ -1,0 +1,202 @@
+/* Random models on changing sizes. A call that has seen many must give the bits of a new one, and about the
+ * values of plans for exact shapes; and it must touch nothing past the end of a tensor. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "runtime/call.h"
+#include "support/calls.h"
+#include "support/text_model.h"
+
+enum { ROWS = 4, COLUMNS = 6, GUARD_BYTES = 64 << 10, MOVES = 4, SIZES = 8, CHANNELS = 16 };
+
+static const char prelude[] = "a = input float32[?,4,6]; w = variable float32[6,6]; i0 = const int32[] 0;"
+                              "i1 = const int32[] 1; i2 = const int32[] 2; whole = const int32[3] -1 4 6";
+
+/* Each makes @ from # and $, of one shape; % starts a name of its own. The last few mix the rows, or use
+ * their number. */
+static const char *const moves[] = {
+    "@ = Tanh(#)",
+    "@ = Mul(#, $)",
+    "@ = Softmax(#)",
+    "%s = Sum(#, i1) keep_dims=1; @ = AddV2($, %s)",
+    "%k = const int32[2] 1 2; %s = Mean(#, %k) keep_dims=1; @ = Sub($, %s)",
+    "@ = BatchMatMulV2(#, w)",
+    "%s = BatchMatMulV2(#, $) adj_y=1; %p = Softmax(%s); @ = BatchMatMulV2(%p, $)",
+    "%k = const int32[2] -1 6; %r = Reshape(#, %k); %m = MatMul(%r, w); @ = Reshape(%m, whole)",
+    "%k = const int32[3] 0 2 1; %t = Transpose(#, %k); @ = Reshape(%t, whole)",
+    "%c = ConcatV2(#, $, i2); %k = const int32[6] 11 0 3 3 7 1; @ = GatherV2(%c, %k, i2)",
+    "%i = ArgMax(#, i2); %g = GatherV2(w, %i, i0); @ = AddV2(%g, $)",
+    "%s = Shape(#); %t = Tanh($); @ = Reshape(%t, %s)",
+    "%s = Shape(#); %v = const float32[] 2; @ = Fill(%s, %v)",
+    "%s = Shape(#); %n = GatherV2(%s, i0, i0); %r = Range(i0, %n, i1); %f = Cast(%r) DstT=float32;"
+    "%k = const int32[3] -1 1 1; %c = Reshape(%f, %k); %x = Sin(%c); @ = AddV2($, %x)",
+    "%k = const int32[2] -1 48; %r = Reshape(#, %k); %p = Softmax(%r); @ = Reshape(%p, whole)",
+    "%s = Mean(#, i0) keep_dims=1; @ = Sub($, %s)",
+    "%k = const int32[1] 0; @ = ReverseV2(#, %k)",
+    "%s = Size(#); %f = Cast(%s) DstT=float32; %l = Log(%f); @ = Mul($, %l)",
+    "%c = Cumsum(#, i0); @ = Tanh(%c)",
+    "%r = GatherV2(#, i1, i0); @ = AddV2($, %r)",
+};
+enum { ROW_MIXING_MOVES = 6 };
+
+static char text[8192];
+
+static void add_move(const char *move, int made, int first, int second) {
+    char *end = text + strlen(text);
+    for (*end++ = ';'; *move; move++) {
+        int value = *move == '#' ? first : *move == '$' ? second : made;
+        *end++ = strchr("@#$%", *move) ? (char)('a' + value) : *move;
+        if (*move == '%') *end++ = '_';
+    }
+    *end = '\0';
+}
+
+/* The tensor ends where memory that may not be touched begins. */
+static fusel_tensor guarded(fusel_tensor tensor, Random *random) {
+    size_t bytes = (size_t)tensor_count(&tensor) * sizeof(float),
+           size = (size_t)round_up((int64_t)bytes, GUARD_BYTES);
+    char *memory = mmap(NULL, size + GUARD_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_true(memory != MAP_FAILED && mprotect(memory + size, GUARD_BYTES, PROT_NONE) == 0);
+    float *values = tensor.data = memory + size - bytes;
+    for (int64_t i = 0; i < tensor_count(&tensor); i++)
+        values[i] = (float)random_between(random, -999, 999) / 1000;
+    return tensor;
+}
+
+static void unguard(fusel_tensor tensor) {
+    size_t bytes = (size_t)tensor_count(&tensor) * sizeof(float),
+           size = (size_t)round_up((int64_t)bytes, GUARD_BYTES);
+    munmap((char *)tensor.data + bytes - size, size + GUARD_BYTES);
+}
+
+static fusel_model *model_of(const char *engine, bool is_live, fusel_tensor weight) {
+    fusel_options *options;
+    assert_ok(fusel_options_new(&options));
+    assert_ok(fusel_options_set(options, "engine", engine));
+    if (!is_live) assert_ok(fusel_options_set(options, "disable-pass", "live-extents"));
+    fusel_model *model = text_model(text, options);
+    fusel_options_free(options);
+    weight = guarded(weight, &(Random){1});
+    assert_ok(fusel_variable_set(model, "w", &weight));
+    unguard(weight);
+    return model;
+}
+
+/* Returns whether a plan for a capacity ran. */
+static bool compare(fusel_call *used, fusel_call *exact, fusel_tensor type, Random *random) {
+    fusel_call *fresh =
+        prepare_call(used->model, NAMES("a"), NAMES(fusel_call_name(used, FUSEL_OUTPUTS, 0)), NULL);
+    fusel_tensor x = guarded(type, random), got = guarded(type, random), again = {0}, wanted = {0};
+    fusel_status status = fusel_run(exact, &x, &wanted, NULL);
+    assert_int_equal(fusel_run(used, &x, &got, NULL), status);
+    assert_int_equal(fusel_run(fresh, &x, &again, NULL), status);
+    if (!status) assert_memory_equal(again.shape, wanted.shape, (size_t)type.rank * sizeof *type.shape);
+    if (!status) assert_memory_equal(got.data, again.data, (size_t)tensor_count(&type) * sizeof(float));
+    for (int64_t i = 0; !status && i < tensor_count(&type); i++) {
+        float a = ((float *)got.data)[i], b = ((float *)wanted.data)[i];
+        if (!(fabsf(a - b) <= 1e-3F * (1 + fabsf(b))))
+            fail_msg("%s\nat %d rows, element %d is %g, not %g", text, (int)type.shape[0], (int)i, a, b);
+    }
+    bool is_live = !status && fresh->idle->current->plan.live.step;
+    fusel_call_free(fresh);
+    fusel_free(again.data), fusel_free(wanted.data), unguard(x), unguard(got);
+    return is_live;
+}
+
+static int compare_on_sizes(const char *engine, const char *output, fusel_tensor weight, fusel_tensor type,
+                            int64_t about, Random *random) {
+    fusel_call *used = prepare_call(model_of(engine, true, weight), NAMES("a"), NAMES(output), NULL);
+    fusel_call *exact = prepare_call(model_of("vm", false, weight), NAMES("a"), NAMES(output), NULL);
+    int live_runs = 0;
+    for (int i = 0; i < SIZES; i++) {
+        type.shape[0] = random_between(random, about, about + about / 3);
+        live_runs += compare(used, exact, type, random);
+    }
+    fusel_call_free(used);
+    fusel_call_free(exact);
+    text_model_release(NULL);
+    return live_runs;
+}
+
+static int compare_random_models(const char *engine, int count) {
+    static const int64_t sizes[] = {14, 20, 50, 170, 700, 1500};
+    int live_runs = 0;
+    for (int seed = 1; seed <= count; seed++) {
+        Random random = {(uint64_t)seed};
+        strcpy(text, prelude);
+        for (int made = 1; made <= MOVES; made++) {
+            int choices = COUNT_OF(moves) - (seed % 3 ? ROW_MIXING_MOVES : 0);
+            add_move(moves[random_between(&random, 0, choices - 1)], made, made - 1,
+                     (int)random_between(&random, 0, made - 1));
+        }
+        live_runs +=
+            compare_on_sizes(engine, "e", TENSOR(NULL, FLOAT32, COLUMNS, COLUMNS),
+                             TENSOR(NULL, FLOAT32, 0, ROWS, COLUMNS), RANDOM_CHOICE(&random, sizes), &random);
+    }
+    return live_runs;
+}
+
+TEST(random_models_hold_on_the_vm) {
+    int count = getenv("FUSEL_TEST_LARGE") ? 3000 : 150;
+    assert_true(compare_random_models("vm", count) > count * SIZES / 3);
+}
+
+TEST(random_models_hold_on_other_engines) {
+    assert_true(compare_random_models("native", getenv("FUSEL_TEST_LARGE") ? 60 : 2) > 0);
+    assert_int_equal(compare_random_models("sim-ascend950", 2), 0);
+}
+
+TEST(a_convolution_takes_a_live_batch) {
+    strcpy(text, "a = input float32[?,5,7,16]; w = variable float32[3,3,16,16];"
+                 "c = Conv2D(a, w) strides=[1,1,1,1] padding='SAME'; y = Relu(c)");
+    assert_true(compare_on_sizes("vm", "y", TENSOR(NULL, FLOAT32, 3, 3, CHANNELS, CHANNELS),
+                                 TENSOR(NULL, FLOAT32, 0, 5, 7, CHANNELS), 33, &(Random){1}) > 0);
+}
+
+TEST(a_thousand_sizes_take_few_plans) {
+    strcpy(text, prelude);
+    add_move("%m = BatchMatMulV2(#, w); @ = Softmax(%m)", 1, 0, 0);
+    fusel_call *call = prepare_call(model_of("vm", true, TENSOR(NULL, FLOAT32, COLUMNS, COLUMNS)), NAMES("a"),
+                                    NAMES("b"), NULL);
+    static float x[1000][ROWS][COLUMNS], y[1000][ROWS][COLUMNS];
+    for (int64_t size = 1; size <= 1000; size++)
+        assert_ok(fusel_run(call, &TENSOR(x, FLOAT32, size, ROWS, COLUMNS),
+                            &TENSOR(y, FLOAT32, size, ROWS, COLUMNS), NULL));
+    assert_in_range(call_plans_made(call), 1, 70);
+    char *report;
+    assert_ok(fusel_explain(call, &TENSOR(NULL, FLOAT32, 100, ROWS, COLUMNS), "text", &report));
+    assert_contains(report, "live extent a (Placeholder): axis 0 has a capacity of 112");
+    fusel_free(report);
+    fusel_call_free(call);
+}
+
+/* Rows past the live extent would index past the table. */
+TEST(only_live_rows_can_fault) {
+    strcpy(text,
+           "a = input int32[?]; w = variable float32[1000]; i0 = const int32[] 0; y = GatherV2(w, a, i0)");
+    fusel_call *call =
+        prepare_call(model_of("vm", true, TENSOR(NULL, FLOAT32, 1000)), NAMES("a"), NAMES("y"), NULL);
+    int32_t ids[1024] = {[999] = 1000};
+    float y[1024];
+    assert_ok(fusel_run(call, &TENSOR(ids, INT32, 999), &TENSOR(y, FLOAT32, 999), NULL));
+    assert_refused(fusel_run(call, &TENSOR(ids, INT32, 1000), &TENSOR(y, FLOAT32, 1000), NULL), FUSEL_INVALID,
+                   "node 'y'");
+    assert_int_equal(call_plans_made(call), 1);
+    fusel_call_free(call);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(random_models_hold_on_the_vm),
+        cmocka_unit_test(random_models_hold_on_other_engines),
+        cmocka_unit_test(a_convolution_takes_a_live_batch),
+        cmocka_unit_test_teardown(a_thousand_sizes_take_few_plans, text_model_release),
+        cmocka_unit_test_teardown(only_live_rows_can_fault, text_model_release),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
