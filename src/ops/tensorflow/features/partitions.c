@@ -44,7 +44,7 @@ bool tf_host_dynamic_stitch(Hosting *hosting) {
     const Tensor **indices = hosting->inputs, **data = indices + count;
     Tensor rows, first;
     int64_t extent = 0;
-    if (attribute_int(hosting, "N", count) * 2 != hosting->input_count ||
+    if (attribute_int(hosting, "N", count) != count || hosting->input_count % 2 ||
         !as_rows(hosting, data[0], indices[0], &first))
         return false;
     for (int part = 0; part < count; part++) {

@@ -212,7 +212,7 @@ bool tf_sparse_reorder(Hosting *hosting) {
 bool tf_sparse_concat(Hosting *hosting) {
     int parts = hosting->input_count / 3, axis;
     SparseTensor all, part;
-    if (attribute_int(hosting, "N", parts) * 3 != hosting->input_count)
+    if (attribute_int(hosting, "N", parts) != parts || hosting->input_count % 3)
         return host_fail(hosting, "attribute 'N' does not suit its inputs");
     if (!read_sparse(hosting, 0, parts, 2 * parts, &all) ||
         !host_axis(hosting, attribute_int(hosting, "concat_dim", 0), all.shape.rank, &axis))
