@@ -97,8 +97,27 @@ TEST(simt_takes_the_split_that_leaves_the_busiest_core_less) {
     }
 }
 
+static int prefetched_loads(GraphCase *test, Node *a, Node *b) {
+    test->graph->outputs.count = 0;
+    graph_output(test->graph, op_add(test->graph, a, b), 1);
+    const Program *program = schedule_graph(test->graph, target_vm())->launches.items[0].program;
+    int count = 0;
+    for (int i = 0; i < program->nest.steps.count; i++)
+        count += program->nest.steps.items[i]->kind == STEP_LOAD && program->values[i].prefetched;
+    return count;
+}
+
+GRAPH_TEST(loads_of_the_same_lines_are_prefetched_once) {
+    Node *x = graph_input(graph, 0, FUSEL_FLOAT32, &SHAPE(20000, 1000));
+    Node *left = op_slice(graph, x, 1, 0, 500), *upper = op_slice(graph, left, 0, 0, 19998);
+    Node *lower = op_slice(graph, op_slice(graph, x, 1, 1, 500), 0, 2, 19998);
+    assert_int_equal(prefetched_loads(test, upper, lower), 1);
+    assert_int_equal(prefetched_loads(test, left, op_slice(graph, x, 1, 500, 500)), 2);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(loads_of_the_same_lines_are_prefetched_once),
         cmocka_unit_test(work_that_fits_one_tile_stays_on_one_core),
         cmocka_unit_test(large_work_divides_evenly_over_many_threads_however_few_the_rows),
         cmocka_unit_test(a_reduced_middle_axis_does_not_cut_rows_into_short_runs),
