@@ -48,7 +48,23 @@ static Node *split_axis(Graph *graph, Node *x, int axis, int64_t inner) {
     return graph_reshape(graph, x, &shape);
 }
 
+/* a (b s) = (a s) b. Attention is often written so, and would copy its whole cache to scale it. A factor near
+ * 1 changes only the rounding. */
+static void move_factor_to_a(Graph *graph, Node **a, Node **b) {
+    enum { LEAST_GAIN = 4, WIDEST_FACTOR = 64 };
+    Scalar factor;
+    if (!*a || !*b || (*b)->prim != PRIM_MUL || (*a)->dtype != (*b)->dtype ||
+        !dtype_is((*b)->dtype, KIND_FLOAT) || (*a)->count > (*b)->count / LEAST_GAIN || !graph_folds(graph) ||
+        !graph_splat((*b)->inputs[1], &factor))
+        return;
+    double size = scalar_to_double((*b)->dtype, factor);
+    if (!(size <= 1 && size * WIDEST_FACTOR >= 1)) return;
+    *a = graph_binary(graph, PRIM_MUL, *a, graph_scalar(graph, (*b)->dtype, factor));
+    *b = (*b)->inputs[0];
+}
+
 Node *graph_matmul(Graph *graph, Node *a, Node *b) {
+    move_factor_to_a(graph, &a, &b);
     if (!a || !b || !graph_check_same_dtype(graph, "matmul", a, b) ||
         !graph_check_kind(graph, PRIM_MATMUL, a->dtype))
         return NULL;

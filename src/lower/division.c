@@ -12,8 +12,9 @@ enum {
     NO_BRANCH = -1,
 };
 
-/* Cut for growth, the odd levels take turns. */
-enum { LEVEL_CYCLE = 4, TRUNK_LEVEL = 1, GROWTH_LEVEL = 3 };
+/* Cut for growth, the odd levels take turns. What several layers read, such as a mask, has a level of its
+ * own, which leaves the first layer like the others. */
+enum { LEVEL_CYCLE = 6, TRUNK_LEVEL = 1, SHARED_LEVEL = 3, GROWTH_LEVEL = 5 };
 
 typedef struct StepRole {
     bool holds_weight; /* it is a weight, or is made from one without the run's data */
@@ -192,20 +193,40 @@ static bool level_for_branches(Divider *divider, Context *cx) {
 
 /* Both */
 
-/* Cut for growth, work leaves the trunk only to be fused with what follows the growth. */
+/* The levels of a step's first and last readers. */
+typedef struct Readers {
+    int first, last;
+} Readers;
+
+/* Cut for growth, work leaves the trunk only for the sake of what follows the growth. */
+static int level_near_readers(const Divider *divider, int step, Readers readers) {
+    const Placing *placing = &divider->levels.steps[step];
+    if (!readers.last || placing->duty == DUTY_HOST ||
+        (placing->duty == DUTY_SEGMENT && divider->roles[step].stays))
+        return placing->level;
+    int level = (readers.first - 1) | 1;
+    if (placing->duty == DUTY_SEGMENT && !divider->division.branch_feeds.count) {
+        if (level % LEVEL_CYCLE == TRUNK_LEVEL) return placing->level;
+        if (level % LEVEL_CYCLE == GROWTH_LEVEL && readers.last >= level + LEVEL_CYCLE)
+            level -= GROWTH_LEVEL - SHARED_LEVEL;
+    }
+    return MAX(placing->level, level);
+}
+
 static bool move_to_readers(Divider *divider) {
-    int *latest = NEW_ARRAY(divider->scratch, int, divider->step_count);
-    if (!latest) return false;
-    for (int i = 0; i < divider->step_count; i++) latest[i] = INT_MAX;
+    Readers *readers = NEW_ARRAY(divider->scratch, Readers, divider->step_count);
+    if (!readers) return false;
+    for (int i = 0; i < divider->step_count; i++) readers[i].first = INT_MAX;
     for (int i = divider->step_count - 1; i >= 0; i--) {
         Placing *placing = &divider->levels.steps[i];
-        bool is_wanted = divider->division.branch_feeds.count || latest[i] % LEVEL_CYCLE == GROWTH_LEVEL;
-        bool moves = placing->duty == DUTY_SEGMENT ? !divider->roles[i].stays && is_wanted
-                                                   : placing->duty != DUTY_HOST;
-        if (moves && latest[i] != INT_MAX) placing->level = MAX(placing->level, (latest[i] - 1) | 1);
-        int bound = placing->duty == DUTY_NONE ? latest[i] : placing->level;
-        for (int k = 0; k < placing->before.count; k++)
-            latest[placing->before.items[k]] = MIN(latest[placing->before.items[k]], bound);
+        placing->level = level_near_readers(divider, i, readers[i]);
+        Readers own = {placing->level, placing->level};
+        if (placing->duty == DUTY_NONE) own = readers[i];
+        if (placing->duty == DUTY_REPEATED) own.last = MAX(own.last, readers[i].last);
+        for (int k = 0; k < placing->before.count; k++) {
+            Readers *earlier = &readers[placing->before.items[k]];
+            *earlier = (Readers){MIN(earlier->first, own.first), MAX(earlier->last, own.last)};
+        }
     }
     return true;
 }
@@ -260,6 +281,7 @@ static bool find_division(Divider *divider, Context *cx) {
     if (!find_roles(divider)) return false;
     if (has_growth(divider)) {
         for (int i = 0; i < divider->step_count; i++) level_for_growth(divider, i);
+        divider->levels.measures_apart = true;
     } else {
         if (divider->levels.is_cut) return true;
         if (!level_for_branches(divider, cx)) return false;

@@ -357,9 +357,9 @@ static const NodeStep *find_feed_writer(const Selection *selection) {
 bool find_levels(Context *cx, const Selection *selection, CutRule rule, Levels *levels) {
     const Wiring *wiring = selection->wiring;
     const NodeStep *feed_writer = find_feed_writer(selection);
-    *levels =
-        (Levels){selection, NEW_ARRAY(cx, Placing, wiring->steps.count),
-                 NEW_ARRAY(cx, int, wiring->wires.count), NEW_ARRAY(cx, int, wiring->wires.count), false};
+    *levels = (Levels){selection, NEW_ARRAY(cx, Placing, wiring->steps.count),
+                       NEW_ARRAY(cx, int, wiring->wires.count), NEW_ARRAY(cx, int, wiring->wires.count),
+                       .is_cut = false};
     Leveller leveller = {.cx = cx,
                          .levels = levels,
                          .steps = wiring->steps.items,

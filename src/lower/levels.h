@@ -28,9 +28,10 @@ typedef struct Levels {
     const Selection *selection;
     Placing *steps;
     /* By value: */
-    int *makers;  /* a step, or NO_STEP for a feed */
-    int *sources; /* the value that it only passes on, or itself */
-    bool is_cut;  /* one plan cannot run the call */
+    int *makers;         /* a step, or NO_STEP for a feed */
+    int *sources;        /* the value that it only passes on, or itself */
+    bool is_cut;         /* one plan cannot run the call */
+    bool measures_apart; /* a feed whose shape is taken is fed once more for that, so that layers are alike */
 } Levels;
 
 bool find_levels(Context *cx, const Selection *selection, CutRule rule, Levels *levels);
@@ -52,7 +53,8 @@ typedef struct SegmentMaker {
     int *step_stamps;  /* by step: the last segment that had it */
     int *value_stamps; /* by value: the last segment for which `local_values` was set */
     int *local_values;
-    int *cell_stamps, *local_cells; /* the same by cell */
+    int *cell_stamps, *local_cells;       /* the same by cell */
+    int *measure_stamps, *local_measures; /* and by feed */
 } SegmentMaker;
 
 bool segment_maker_start(SegmentMaker *maker, Context *cx, Context *scratch, const Levels *levels);

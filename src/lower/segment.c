@@ -13,7 +13,9 @@ bool segment_maker_start(SegmentMaker *maker, Context *cx, Context *scratch, con
                             .value_stamps = NEW_ARRAY(scratch, int, values),
                             .local_values = NEW_ARRAY(scratch, int, values),
                             .cell_stamps = NEW_ARRAY(scratch, int, cells),
-                            .local_cells = NEW_ARRAY(scratch, int, cells)};
+                            .local_cells = NEW_ARRAY(scratch, int, cells),
+                            .measure_stamps = NEW_ARRAY(scratch, int, call->feeds.count),
+                            .local_measures = NEW_ARRAY(scratch, int, call->feeds.count)};
     return context_ok(scratch);
 }
 
@@ -49,6 +51,46 @@ static bool find_origin(SegmentMaker *maker, int value, StepList *steps, StepLis
     return LIST_PUSH(maker->scratch, *feeds, value);
 }
 
+/* The feed that the step measures apart, or NO_VALUE. */
+static int measured_feed(const SegmentMaker *maker, const NodeStep *step) {
+    if (!maker->levels->measures_apart || !node_has_flag(step->node, OP_MEASURES) || step->operand_count != 1)
+        return NO_VALUE;
+    int value = maker->levels->sources[step->operands[0]];
+    return value < maker->levels->selection->feeds.count ? value : NO_VALUE;
+}
+
+static bool add_measured_feed(SegmentMaker *maker, int feed, StepList *feeds) {
+    if (maker->measure_stamps[feed] == maker->number) return true;
+    maker->measure_stamps[feed] = maker->number;
+    maker->local_measures[feed] = feeds->count;
+    return LIST_PUSH(maker->scratch, *feeds, feed);
+}
+
+/* Puts first the repeated steps that need no other kind here, since only the first layer has them among its
+ * own. Their stamps are negative meanwhile. */
+static bool order_repeated_first(SegmentMaker *maker, StepList *steps) {
+    const Levels *levels = maker->levels;
+    StepList ordered = {0};
+    for (int i = 0; i < steps->count; i++) {
+        const NodeStep *step = &whole_wiring(maker)->steps.items[steps->items[i]];
+        bool is_first = levels->steps[steps->items[i]].duty == DUTY_REPEATED;
+        for (int k = 0; is_first && k < step->operand_count; k++) {
+            int from =
+                step->operands[k] == NO_VALUE ? NO_STEP : levels->makers[levels->sources[step->operands[k]]];
+            is_first = from == NO_STEP || maker->step_stamps[from] != maker->number;
+        }
+        if (is_first) maker->step_stamps[steps->items[i]] = -maker->number;
+        if (is_first && !LIST_PUSH(maker->scratch, ordered, steps->items[i])) return false;
+    }
+    for (int i = 0; i < steps->count; i++) {
+        int *stamp = &maker->step_stamps[steps->items[i]];
+        if (*stamp > 0 && !LIST_PUSH(maker->scratch, ordered, steps->items[i])) return false;
+        *stamp = maker->number;
+    }
+    *steps = ordered;
+    return true;
+}
+
 static bool is_repeated_literal(const SegmentMaker *maker, int step) {
     bool is_splat;
     return step != NO_STEP && maker->levels->steps[step].duty == DUTY_REPEATED &&
@@ -79,14 +121,17 @@ static bool find_origins(SegmentMaker *maker, StepList *steps, StepList *feeds, 
     for (int i = 0; i < steps->count; i++) maker->step_stamps[steps->items[i]] = maker->number;
     for (int i = 0; i < steps->count; i++) {
         const NodeStep *step = &whole_wiring(maker)->steps.items[steps->items[i]];
-        for (int k = 0; k < step->operand_count; k++)
+        int measured = measured_feed(maker, step);
+        if (measured != NO_VALUE && !add_measured_feed(maker, measured, feeds)) return false;
+        for (int k = 0; measured == NO_VALUE && k < step->operand_count; k++)
             if (step->operands[k] != NO_VALUE &&
                 !find_origin(maker, maker->levels->sources[step->operands[k]], steps, feeds, cells))
                 return false;
     }
     sort_numbers(*steps);
     sort_numbers(*cells);
-    return order_literals(maker, steps);
+    return (!maker->levels->measures_apart || order_repeated_first(maker, steps)) &&
+           order_literals(maker, steps);
 }
 
 static NamedPort named_port(const SegmentMaker *maker, int value) {
@@ -128,6 +173,8 @@ static bool add_step(SegmentMaker *maker, Selection *segment, NodeStep step) {
     int *operands = NEW_ARRAY(maker->cx, int, step.operand_count), first_output = wiring->wires.count;
     if (!operands) return false;
     for (int i = 0; i < step.operand_count; i++) operands[i] = local_value(maker, step.operands[i]);
+    if (measured_feed(maker, &step) != NO_VALUE)
+        operands[0] = maker->local_measures[measured_feed(maker, &step)];
     for (int i = 0; i < step.node->facts->output_room; i++) {
         maker->local_values[step.first_output + i] = first_output + i;
         if (!LIST_PUSH(maker->cx, wiring->wires, (Wire){{(ModelNode *)step.node, i}, NO_CELL, false}))

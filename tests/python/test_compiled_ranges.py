@@ -40,7 +40,9 @@ DOUBLED = """
 
 
 def command(folder, text, *shapes, verb="compile"):
-    onnx.save(onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 17]> main ' + text), folder / "m.onnx")
+    onnx.save(
+        onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 17]> main ' + text), folder / "m.onnx"
+    )
     words = [FUSEL, verb, "m.onnx", *(f"--shape={shape}" for shape in shapes)]
     words += ["--output-dir", "."] * (verb == "compile")
     return subprocess.run(words, cwd=folder, capture_output=True, text=True, check=False)
@@ -52,7 +54,9 @@ class Compiled:
         self.model, self.header = fusel.load(folder / "m.onnx"), (folder / "model.h").read_text()
         self.library = ctypes.CDLL(folder / "libmodel.so")
         self.library.model_run.restype = ctypes.c_char_p
-        self.workspace = np.empty(int(self.header.split("#define MODEL_WORKSPACE_BYTES ")[1].split()[0]), "u1")
+        self.workspace = np.empty(
+            int(self.header.split("#define MODEL_WORKSPACE_BYTES ")[1].split()[0]), "u1"
+        )
 
     def shape(self, tensor, sizes):
         shape = (ctypes.c_int64 * 16)()

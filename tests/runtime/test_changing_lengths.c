@@ -28,10 +28,12 @@ static void fill(float *values, int count, int seed) {
 
 static fusel_call *decoder(const char *key, const char *value) {
     strcpy(text, "h0 = input float32[2,?,8]; w = variable float32[8,8]; axis = const int32[] 1");
+    APPEND("; size = Size(past0); wide = Cast(size) DstT=float32; scale = Rsqrt(wide)");
     for (int i = 0; i < LAYERS; i++) {
         APPEND("; past%d = input float32[2,?,8]; q%d = BatchMatMulV2(h%d, w)", i, i, i);
         APPEND("; present%d = ConcatV2(past%d, q%d, axis)", i, i, i);
-        APPEND("; s%d = BatchMatMulV2(q%d, present%d) adj_y=1; p%d = Softmax(s%d)", i, i, i, i, i);
+        APPEND("; s%d = BatchMatMulV2(q%d, present%d) adj_y=1; t%d = Mul(s%d, scale)", i, i, i, i, i);
+        APPEND("; p%d = Softmax(t%d)", i, i);
         APPEND("; a%d = BatchMatMulV2(p%d, present%d); o%d = BatchMatMulV2(a%d, w)", i, i, i, i, i);
         APPEND("; h%d = AddV2(h%d, o%d)", i + 1, i, i);
     }
@@ -89,7 +91,8 @@ TEST(a_cache_grows_in_place_with_the_bits_of_a_copy) {
         assert_memory_equal(grown, copied, sizeof grown);
         if (i == 0) memcpy(first, grown, sizeof first);
         for (int k = 0; k < TOKENS * ROW; k++)
-            assert_float_equal(grown[k / ROW][k % ROW], first[k / ROW][k % ROW], 1e-2);
+            assert_float_equal(grown[k / ROW][k % ROW], first[k / ROW][k % ROW],
+                               1e-2 + 1e-4 * fabsf(first[k / ROW][k % ROW]));
     }
 }
 
@@ -97,7 +100,24 @@ TEST(a_token_plans_the_attention_of_one_layer) {
     float results[TOKENS][ROW];
     fusel_call *call = decoder("engine", "vm");
     decode(call, CAPACITY, results);
-    assert_int_equal(call_plans_made(call), 3 + TOKENS); /* before, between and after the layers */
+    /* And before, between and after the layers; and once more where the room runs out. */
+    assert_int_equal(call_plans_made(call), TOKENS + 4);
+    fusel_call_free(call);
+}
+
+TEST(a_scaled_cache_is_not_copied) {
+    strcpy(text, "q = input float32[1,2]; k = input float32[?,2]; half = const float32[] 0.5; turn = const "
+                 "int32[2] 1 0;"
+                 "turned = Transpose(k, turn); scaled = Mul(turned, half); y = MatMul(q, scaled)");
+    fusel_model *model = model_with("engine", "vm");
+    assert_runs(model, "q = float32[1,2] 2 4; k = float32[4,2] 1 2 3 4 5 6 7 8",
+                "y = float32[1,4] 5 11 17 23");
+    fusel_call *call = prepare_call(model, NAMES("q", "k"), NAMES("y"), NULL);
+    Plan plan;
+    assert_ok(call_plan(call, (fusel_tensor[]){TENSOR(NULL, FLOAT32, 1, 2), TENSOR(NULL, FLOAT32, 4096, 2)},
+                        &plan));
+    assert_in_range(plan.schedule->workspace_bytes, 0, 1024);
+    plan_release(&plan);
     fusel_call_free(call);
 }
 
@@ -163,6 +183,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(a_cache_grows_in_place_with_the_bits_of_a_copy, text_model_release),
         cmocka_unit_test_teardown(a_token_plans_the_attention_of_one_layer, text_model_release),
+        cmocka_unit_test_teardown(a_scaled_cache_is_not_copied, text_model_release),
         cmocka_unit_test_teardown(room_that_cannot_be_is_refused, text_model_release),
         cmocka_unit_test_teardown(features_of_independent_lengths_share_a_plan_for_each_length,
                                   text_model_release),

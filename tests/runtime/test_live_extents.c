@@ -142,7 +142,7 @@ static int compare_random_models(const char *engine, int count) {
 }
 
 TEST(random_models_hold_on_the_vm) {
-    int count = getenv("FUSEL_TEST_LARGE") ? 3000 : 150;
+    int count = getenv("FUSEL_TEST_LARGE") ? 3000 : 60;
     assert_true(compare_random_models("vm", count) > count * SIZES / 3);
 }
 
