@@ -56,6 +56,19 @@ typedef enum fusel_dtype {
     FUSEL_FLOAT32,
     FUSEL_FLOAT64,
     FUSEL_STRING, /* a fusel_string */
+    /* The types of quantised models. An element has a byte to itself, and lies in its lowest bits. */
+    FUSEL_FLOAT8_E4M3FN,
+    FUSEL_FLOAT8_E4M3FNUZ,
+    FUSEL_FLOAT8_E5M2,
+    FUSEL_FLOAT8_E5M2FNUZ,
+    FUSEL_FLOAT8_E8M0FNU,
+    FUSEL_FLOAT6_E2M3FN,
+    FUSEL_FLOAT6_E3M2FN,
+    FUSEL_FLOAT4_E2M1FN,
+    FUSEL_INT4,
+    FUSEL_UINT4,
+    FUSEL_INT2,
+    FUSEL_UINT2,
     /* For inputs and outputs that are no tensors: */
     FUSEL_SEQUENCE = 126, /* `data` is an array of shape[0] fusel_tensors; an output is one piece of memory */
     FUSEL_NOTHING = 127,  /* an optional that is empty; any other is given as what it holds */

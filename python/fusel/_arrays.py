@@ -70,7 +70,7 @@ def convert(model: _native.Model, role: int, name: str, value: object) -> NDArra
     if given_kind != wanted_kind and not adaptable:
         raise InvalidError(f"'{name}' is {declared}, but is given {array.dtype}")
     if wanted_kind == "integer" and array.size and not np.can_cast(array.dtype, wanted):
-        limits = np.iinfo(wanted)
+        limits = importlib.import_module(wanted.type.__module__).iinfo(wanted)
         for extreme in (int(array.min()), int(array.max())):
             if not limits.min <= extreme <= limits.max:
                 raise InvalidError(f"'{name}' is {declared}, which cannot hold {extreme}")

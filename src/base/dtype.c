@@ -15,6 +15,20 @@ DType dtype_numbered(Numbering numbering, int64_t number) {
     return FUSEL_NO_DTYPE;
 }
 
+int dtype_bits(DType dtype) {
+#define AS_BITS(context, id, name, kind, computed, onnx, dlpack, bits) [FUSEL_##id] = (bits),
+    static const int tiny_bits[DTYPE_COUNT] = {TINY_DTYPE_ROWS(AS_BITS, )};
+    return dtype_is_tiny(dtype) ? tiny_bits[dtype] : 8 * dtype_size(dtype);
+}
+
+DType dtype_between(DType from, DType to) {
+    if (!dtype_is_tiny(from) && !dtype_is_tiny(to)) return FUSEL_NO_DTYPE;
+    DType between = dtype_info[dtype_is_tiny(from) ? from : to].computed_as;
+    /* A float32 would round a wider number before the tiny float does. */
+    if (between == FUSEL_FLOAT32 && from != FUSEL_FLOAT32 && dtype_size(from) >= 4) between = FUSEL_FLOAT64;
+    return between == from || between == to ? FUSEL_NO_DTYPE : between;
+}
+
 static DType known_or_none(DType dtype) {
     return (unsigned)dtype < DTYPE_COUNT ? dtype : FUSEL_NO_DTYPE;
 }

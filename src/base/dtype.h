@@ -50,6 +50,16 @@ static inline int dtype_size(DType dtype) {
     return dtype_info[dtype].size;
 }
 
+/* See dtype_table.h. */
+static inline bool dtype_is_tiny(DType dtype) {
+    return dtype > FUSEL_STRING;
+}
+
+/* That an element takes in a file. */
+int dtype_bits(DType dtype);
+/* The dtype by way of which a cast goes, or FUSEL_NO_DTYPE if it is one step. */
+DType dtype_between(DType from, DType to);
+
 static inline bool dtype_is(DType dtype, unsigned kinds) {
     return (dtype_info[dtype].kind & kinds) != 0;
 }

@@ -88,6 +88,8 @@ Node *graph_cast(Graph *graph, Node *x, DType dtype) {
                           dtype_name(dtype));
     if (x->prim == PRIM_CAST && x->inputs[0]->dtype == dtype && x->dtype == dtype_info[dtype].computed_as)
         return x->inputs[0];
+    DType between = dtype_between(x->dtype, dtype);
+    if (between) return graph_cast(graph, graph_cast(graph, x, between), dtype);
     return elementwise(graph, PRIM_CAST, dtype, &x);
 }
 

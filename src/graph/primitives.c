@@ -70,10 +70,13 @@ Scalar prim_apply(Prim prim, DType from, DType to, const Scalar *operands, bool 
 }
 
 Scalar scalar_cast(Scalar value, DType from, DType to) {
-#define AS_CASE(From, from_kind, To, to_kind) \
+    if (from == to) return value;
+    DType between = dtype_between(from, to);
+    if (between) return scalar_cast(scalar_cast(value, from, between), between, to);
+#define AS_CASE(From, To, ...) \
     case PAIR(FUSEL_##To, FUSEL_##From): return AS_SCALAR(CAST_##From##_##To(value.as_##From));
     switch (PAIR(to, from)) {
-        DTYPE_PAIRS(AS_CASE)
+        DTYPE_CASTS(AS_CASE)
     default: return (Scalar){0};
     }
 #undef AS_CASE
@@ -81,10 +84,22 @@ Scalar scalar_cast(Scalar value, DType from, DType to) {
 
 Scalar prim_identity(Prim combine, DType dtype) {
     if (combine == PRIM_MUL) return scalar_from_int(dtype, 1);
+    if (dtype_is_tiny(dtype) && (combine == PRIM_MIN || combine == PRIM_MAX))
+        return scalar_from_double(dtype, dtype_extreme(dtype, combine == PRIM_MIN ? 1 : -1));
     if (combine == PRIM_AND) return scalar_from_int(dtype, -1);
     if (combine == PRIM_MIN) return scalar_from_double(dtype, INFINITY);
     if (combine == PRIM_MAX) return scalar_from_double(dtype, dtype == FUSEL_BOOL ? 0 : -INFINITY);
     return (Scalar){0};
+}
+
+double dtype_extreme(DType dtype, int sign) {
+    if (!dtype_is_tiny(dtype)) return scalar_to_double(dtype, scalar_from_double(dtype, sign * INFINITY));
+    double most = -INFINITY;
+    for (uint64_t code = 0; code < 1U << dtype_bits(dtype); code++) {
+        double value = sign * scalar_to_double(dtype, (Scalar){code});
+        if (value > most && value < INFINITY) most = value;
+    }
+    return sign * most;
 }
 
 Scalar scalar_from_double(DType dtype, double value) {

@@ -162,8 +162,10 @@ static inline DType prim_total_dtype(Prim combine, DType dtype) {
 }
 
 /* As `cast` does it: floats round to even, integers wrap, a float too large for an integer saturates,
- * NaN becomes the integer 0, and anything but zero is true. */
+ * NaN becomes the integer 0, and anything but zero is true. A tiny integer is reached by way of int32. */
 Scalar scalar_cast(Scalar value, DType from, DType to);
+/* The highest (1) or lowest (-1) value of an integer type, or finite value of a tiny one. */
+double dtype_extreme(DType dtype, int sign);
 Scalar scalar_from_double(DType dtype, double value);
 Scalar scalar_from_int(DType dtype, int64_t value);
 double scalar_to_double(DType dtype, Scalar value);

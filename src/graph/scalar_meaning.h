@@ -238,9 +238,76 @@ enum { DTYPES(DEFINE_ID) };
 #define TO_KIND_CODED_FLOAT(From, kind, To) \
     ID_OF_##From == ID_OF_##To ? (TYPE_##To)a : narrow_##To(ODD_##kind(From))
 
-#define DEFINE_CAST_MEANING(From, from_kind, To, to_kind) \
+#define DEFINE_CAST_MEANING(From, To, from_kind, to_kind) \
     SCALAR_FUNCTION TYPE_##To CAST_##From##_##To(TYPE_##From a) { return (TYPE_##To)(TO_##to_kind(From, from_kind, To)); }
 DTYPE_PAIRS(DEFINE_CAST_MEANING) // NOLINT(misc-redundant-expression)
+// clang-format on
+
+/* Tiny types */
+
+/* Which codes of a tiny float are not numbers. What is too large becomes the first of these, if any. */
+enum {
+    SPECIAL_LAST_EXPONENT, /* infinity and NaNs, as in IEEE 754 */
+    SPECIAL_LAST_CODE,     /* NaN */
+    SPECIAL_MINUS_ZERO,    /* NaN */
+    SPECIAL_NONE,          /* it saturates, and NaN becomes 0 */
+};
+
+SCALAR_FUNCTION float widen_tiny(uint32_t code, int bits, int fraction, uint32_t bias, int special) {
+    uint32_t last = (1U << (bits - 1)) - 1, size = code & last, sign = (code >> (bits - 1) & 1) << 31;
+    uint32_t infinity = last >> fraction << fraction, wide = (size << (23 - fraction)) + ((127 - bias) << 23);
+    if (size >> fraction == 0)
+        wide = bits_of_float((float)size * float_of_bits((128 - bias - fraction) << 23));
+    if (special == SPECIAL_LAST_EXPONENT && size >= infinity)
+        wide = size > infinity ? 0x7fc00000 : 0x7f800000;
+    if (special == SPECIAL_LAST_CODE ? size == last : special == SPECIAL_MINUS_ZERO && sign && !size)
+        wide = 0x7fc00000;
+    return float_of_bits(sign | wide);
+}
+
+SCALAR_FUNCTION uint32_t narrow_tiny(float value, int bits, int fraction, uint32_t bias, int special) {
+    uint32_t last = (1U << (bits - 1)) - 1, sign = bits_of_float(value) >> 31 << (bits - 1);
+    uint32_t size = bits_of_float(value) & 0x7fffffff, lost = 23 - fraction;
+    float rounder = float_of_bits((128 - bias + lost) << 23); /* its last place is that of a subnormal */
+    uint32_t code = size < (128 - bias) << 23
+                        ? bits_of_float(float_of_bits(size) + rounder) - bits_of_float(rounder)
+                        : (size - ((127 - bias) << 23) + (1U << (lost - 1)) - 1 + (size >> lost & 1)) >> lost;
+    if (special == SPECIAL_MINUS_ZERO) return code > last ? last + 1 : code ? sign | code : 0;
+    if (value != value)
+        return special == SPECIAL_NONE ? 0 : sign | (last - (special == SPECIAL_LAST_EXPONENT));
+    uint32_t limit = special == SPECIAL_LAST_EXPONENT ? last >> fraction << fraction : last;
+    return sign | (code < limit ? code : limit);
+}
+
+/* The nearest power of two, with halves going up. It has no sign and no zero, and its last code is NaN. */
+SCALAR_FUNCTION uint32_t narrow_to_power(float value) {
+    uint32_t bits = bits_of_float(value), code = bits < 0x600000 ? 0 : (bits + 0x400000) >> 23;
+    return value > 0 && code < 0xff ? code : 0xff;
+}
+
+// clang-format off
+#define TINY_FLOAT_MEANINGS(T, widened, narrowed)                                       \
+    SCALAR_FUNCTION float CAST_##T##_FLOAT32(uint8_t a) { return widened; }             \
+    SCALAR_FUNCTION uint8_t CAST_FLOAT32_##T(float a) { return (uint8_t)(narrowed); }   \
+    SCALAR_FUNCTION uint8_t CAST_FLOAT64_##T(double a) { return CAST_FLOAT32_##T(odd_float_of_double(a)); }
+#define TINY_FLOAT(T, ...) TINY_FLOAT_MEANINGS(T, widen_tiny(a, __VA_ARGS__), narrow_tiny(a, __VA_ARGS__))
+#define TINY_INTEGER(T, mask, sign)                                                                  \
+    SCALAR_FUNCTION int32_t CAST_##T##_INT32(uint8_t a) { return ((a & (mask)) ^ (sign)) - (sign); } \
+    SCALAR_FUNCTION uint8_t CAST_INT32_##T(int32_t a) { return (uint8_t)(a & (mask)); }
+
+/*                          bits, of the fraction, bias */
+TINY_FLOAT(FLOAT8_E4M3FN,   8,    3,                7, SPECIAL_LAST_CODE)
+TINY_FLOAT(FLOAT8_E4M3FNUZ, 8,    3,                8, SPECIAL_MINUS_ZERO)
+TINY_FLOAT(FLOAT8_E5M2,     8,    2,               15, SPECIAL_LAST_EXPONENT)
+TINY_FLOAT(FLOAT8_E5M2FNUZ, 8,    2,               16, SPECIAL_MINUS_ZERO)
+TINY_FLOAT(FLOAT6_E2M3FN,   6,    3,                1, SPECIAL_NONE)
+TINY_FLOAT(FLOAT6_E3M2FN,   6,    2,                3, SPECIAL_NONE)
+TINY_FLOAT(FLOAT4_E2M1FN,   4,    1,                1, SPECIAL_NONE)
+TINY_FLOAT_MEANINGS(FLOAT8_E8M0FNU, float_of_bits((uint32_t)a << 23 | (a == 0 || a == 0xff ? 0x400000U : 0)), narrow_to_power(a))
+TINY_INTEGER(INT4, 15, 8)
+TINY_INTEGER(UINT4, 15, 0)
+TINY_INTEGER(INT2, 3, 2)
+TINY_INTEGER(UINT2, 3, 0)
 // clang-format on
 
 #endif

@@ -23,7 +23,7 @@ typedef struct Header {
 static void type_code(DType dtype, char code[3]) {
     static const char letters[] = {
         [KIND_BOOL] = 'b', [KIND_SIGNED] = 'i', [KIND_UNSIGNED] = 'u', [KIND_FLOAT] = 'f'};
-    code[0] = dtype == FUSEL_BFLOAT16 ? 'V' : letters[dtype_info[dtype].kind];
+    code[0] = dtype == FUSEL_BFLOAT16 || dtype_is_tiny(dtype) ? 'V' : letters[dtype_info[dtype].kind];
     code[1] = (char)('0' + dtype_size(dtype));
     code[2] = '\0';
 }

@@ -1,4 +1,5 @@
-/* NumPy's .npy format, versions 1 to 3. bfloat16 is the two-byte void type, as ml_dtypes saves it. */
+/* NumPy's .npy format, versions 1 to 3. bfloat16 is the two-byte void type, as ml_dtypes saves it. A tiny
+ * type is written as the one-byte void type, which cannot be read back: it does not say which it is. */
 #ifndef FUSEL_IMPORT_NPY_H
 #define FUSEL_IMPORT_NPY_H
 

@@ -8,6 +8,8 @@
 
 /* Constants up to this size are left to the graph's constructors, at little cost to each plan. */
 enum { SMALL_CONSTANT = 16 };
+/* A quantised weight with more elements stays at its own width. */
+enum { MOST_WIDENED_CODES = 4096 };
 
 typedef struct Candidate {
     bool constant; /* it depends on constants alone */
@@ -106,6 +108,11 @@ static bool stays_small(const Graph *graph, int first, int64_t limit) {
     return true;
 }
 
+static bool widens_codes(const Node *input, const Node *output) {
+    return input && output && dtype_size(input->dtype) == 1 && dtype_is(input->dtype, KIND_NUMBER) &&
+           base_of(input)->count > MOST_WIDENED_CODES && node_bytes(base_of(output)) > base_of(input)->count;
+}
+
 static Node *lowered_input(const Folder *folder, Port port) {
     Node **outputs = folder->candidates[port.node->index].outputs;
     return outputs ? outputs[port.index] : NULL;
@@ -137,6 +144,7 @@ static bool lower_candidate(Folder *folder, const ModelNode *node) {
     bool small = stays_small(graph, first, stored);
     for (int i = 0; i < node->output_count; i++) /* a shared subexpression may be older than `first` */
         small &= !outputs[i] || !is_computed(outputs[i]) || outputs[i]->count <= stored;
+    small &= !node->input_count || !widens_codes(inputs[0], outputs[0]);
     if (small) folder->candidates[node->index].outputs = outputs;
     return true;
 }

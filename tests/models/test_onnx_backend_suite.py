@@ -10,7 +10,7 @@ from fusel import onnx_backend
 # docs/operators.md says what is refused.
 REFUSED = [
     "image_decoder|test_gradient_of",
-    "quantize|qlinear|convinteger|matmulinteger|FLOAT8|FLOAT4|INT4|INT2",
+    "dequantize_?packed",
 ]
 NOT_COMPARABLE = [
     # Their values are those of NumPy's generator.

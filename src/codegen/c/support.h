@@ -3,6 +3,7 @@
 #ifndef FUSEL_CODEGEN_C_SUPPORT_H
 #define FUSEL_CODEGEN_C_SUPPORT_H
 
+#include "base/dtype_table.h"
 #include "codegen/c/routines.h"
 #include "kernels/vectors/vector_math.h"
 #include "kernels/vectors/vector_math_wide.h"
@@ -32,6 +33,8 @@ VECTOR_TYPES(INT8, int8_t, int8_t, uint8_t)
 VECTOR_TYPES(INT16, int16_t, int16_t, uint16_t)
 VECTOR_TYPES(UINT8, uint8_t, uint8_t, uint8_t)
 VECTOR_TYPES(UINT16, uint16_t, uint16_t, uint16_t)
+#define TINY_VECTOR_TYPES(context, T, ...) VECTOR_TYPES(T, uint8_t, uint8_t, uint8_t)
+TINY_DTYPE_ROWS(TINY_VECTOR_TYPES, )
 LARGER_VECTOR_TYPES
 
 /* Begins a block that computes in 64 bits, so that there too a vector is one register. */

@@ -115,6 +115,7 @@ static const char *saturated(CWriter *w, DType to, const char *x) {
 
 static const char *cast(CWriter *w, DType from, DType to, const char *x) {
     if (from == to) return x;
+    if (dtype_is_tiny(from) || dtype_is_tiny(to)) return NULL;
     if (from == FUSEL_BOOL) x = emit_format(w->e, "(%s & 1)", x), from = FUSEL_INT32;
     if (from == FUSEL_BFLOAT16) x = emit_format(w->e, "(vfloat)%s", x), from = FUSEL_FLOAT32;
     if (from == FUSEL_FLOAT16) x = emit_format(w->e, "vector_widen_FLOAT16(%s)", x), from = FUSEL_FLOAT32;

@@ -8,10 +8,11 @@
 
 /* TensorProto.DataType, by number. */
 static const char *const data_types[] = {
-    "undefined", "float",      "uint8",      "int8",         "uint16",         "int16",      "int32",
-    "int64",     "string",     "bool",       "float16",      "double",         "uint32",     "uint64",
-    "complex64", "complex128", "bfloat16",   "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz",
-    "uint4",     "int4",       "float4e2m1", "float8e8m0",   "uint2",          "int2"};
+    "undefined",      "float",      "uint8",          "int8",       "uint16",    "int16",
+    "int32",          "int64",      "string",         "bool",       "float16",   "double",
+    "uint32",         "uint64",     "complex64",      "complex128", "bfloat16",  "float8e4m3fn",
+    "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4",      "int4",      "float4e2m1",
+    "float8e8m0",     "uint2",      "int2",           "float6e2m3", "float6e3m2"};
 
 /* An empty list or tensor still has an address. */
 static const int64_t no_elements;
@@ -113,6 +114,31 @@ static const void *typed_elements(Context *cx, const OnnxTensor *source, DType d
     return has_count(cx, values.count, count) ? narrowed(cx, values, dtype) : NULL;
 }
 
+/* The bits of the elements follow each other, the lowest first. */
+static const void *unpacked(Context *cx, const uint8_t *bytes, int bits, int64_t count) {
+    uint8_t *elements = bytes ? context_alloc(cx, (size_t)count, 1) : NULL;
+    for (int64_t i = 0, at = 0; elements && i < count; i++, at += bits) {
+        unsigned both = bytes[at / 8] | (unsigned)bytes[(at + bits - 1) / 8] << 8;
+        elements[i] = (uint8_t)(both >> at % 8 & ((1U << bits) - 1));
+    }
+    return elements;
+}
+
+static bool is_raw(const OnnxTensor *source) {
+    return source->data_location == ONNX_EXTERNAL || source->raw_data.size > 0;
+}
+
+/* In a list of integers too the types below a byte are packed, if they divide one. */
+static const void *elements_of(OnnxStorage *storage, const OnnxTensor *source, DType dtype, int64_t count) {
+    bool raw = is_raw(source);
+    int bits = dtype_bits(dtype);
+    bool packed = bits < 8 && count > 0 && (raw || 8 % bits == 0);
+    int64_t held = packed ? count / 8 * bits + (count % 8 * bits + 7) / 8 : count;
+    const void *elements = raw ? onnx_raw_elements(storage, source, dtype, held)
+                               : typed_elements(storage->cx, source, dtype, held);
+    return packed ? unpacked(storage->cx, elements, bits, count) : elements;
+}
+
 bool onnx_tensor(OnnxStorage *storage, const OnnxTensor *source, Attribute *attribute) {
     Context *cx = storage->cx;
     if (!convert_dtype(cx, source->data_type, attribute)) return false;
@@ -124,11 +150,9 @@ bool onnx_tensor(OnnxStorage *storage, const OnnxTensor *source, Attribute *attr
     for (int axis = 0; axis < tensor.shape.rank; axis++) tensor.shape.dims[axis] = source->dims.items[axis];
     int64_t count = shape_count(&tensor.shape);
     if (count < 0) return error_set(cx->error, FUSEL_INVALID, "its shape is negative or too large");
-    bool raw = source->data_location == ONNX_EXTERNAL || source->raw_data.size > 0;
-    if (raw && tensor.dtype == FUSEL_STRING)
+    if (is_raw(source) && tensor.dtype == FUSEL_STRING)
         return error_set(cx->error, FUSEL_INVALID, "has strings as raw data");
-    tensor.data = raw ? onnx_raw_elements(storage, source, tensor.dtype, count)
-                      : typed_elements(cx, source, tensor.dtype, count);
+    tensor.data = elements_of(storage, source, tensor.dtype, count);
     return tensor.data && set_list(cx, ATTRIBUTE_TENSOR, &tensor, 1, sizeof tensor, attribute);
 }
 
@@ -185,7 +209,8 @@ static bool convert_attribute(OnnxStorage *storage, const OnnxAttribute *source,
 /* By number, or in Cast's first version by name; else 0. */
 static int64_t named_data_type(const Attribute *attribute) {
     static const char *const keys[] = {
-        "to", "dtype", "stash_type", "softmax_precision", "output_datatype", "output_type"};
+        "to",          "dtype",        "stash_type", "softmax_precision", "output_datatype",
+        "output_type", "output_dtype", "precision"};
     bool names_type = false;
     for (int i = 0; i < COUNT_OF(keys); i++) names_type |= strcmp(attribute->name, keys[i]) == 0;
     if (!names_type || attribute->count != 1) return 0;

@@ -49,7 +49,7 @@ bool onnx_bit_cast(Hosting *hosting) {
     DType dtype = attribute_dtype(hosting, "to", FUSEL_NO_DTYPE);
     if (!dtype) return host_fail(hosting, "needs the attribute 'to'");
     if (!dtype_is(x->dtype, KIND_ANY) || !dtype_is(dtype, KIND_ANY) ||
-        dtype_size(dtype) != dtype_size(x->dtype))
+        dtype_bits(dtype) != dtype_bits(x->dtype))
         return host_fail(hosting, "cannot take the bits of %s as %s", dtype_name(x->dtype),
                          dtype_name(dtype));
     uint8_t *bytes = host_output(hosting, 0, dtype, &x->shape);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "ops/onnx/onnx.h"
+#include "ops/quantisation.h"
 
 /* Before opset 7, the attribute "axis" could line the second operand up with any axis of the first. */
 static Node *second_operand(Lowering *lowering) {
@@ -181,20 +182,21 @@ Node *onnx_clip(Lowering *lowering) {
                    op_constant_like(graph, x, attribute_float(lowering, "max", FLT_MAX)));
 }
 
-/* These say how to reach the 8-bit floats, and apply to no other type. */
-static void ignore_rounding(Lowering *lowering) {
-    ignore_attribute(lowering, "saturate");
-    ignore_attribute(lowering, "round_mode");
+/* The attributes say how to reach the 8-bit floats, and apply to no other type. */
+static Node *cast_to(Lowering *lowering, DType dtype) {
+    Node *x = lowering->inputs[0];
+    bool saturate = attribute_int(lowering, "saturate", 1);
+    int rounding = ONNX_CHOICE(lowering, "round_mode", "up", "down", "nearest");
+    if (rounding < 0) return NULL;
+    if (dtype == FUSEL_FLOAT8_E8M0FNU) return op_power_of_two(lowering->graph, x, rounding, saturate);
+    return op_cast_within(lowering->graph, x, dtype, saturate);
 }
 
 Node *onnx_cast(Lowering *lowering) {
-    ignore_rounding(lowering);
     DType dtype = attribute_dtype(lowering, "to", FUSEL_NO_DTYPE);
-    if (!REQUIRE(lowering, dtype, "needs the attribute 'to'")) return NULL;
-    return graph_cast(lowering->graph, lowering->inputs[0], dtype);
+    return REQUIRE(lowering, dtype, "needs the attribute 'to'") ? cast_to(lowering, dtype) : NULL;
 }
 
 Node *onnx_cast_like(Lowering *lowering) {
-    ignore_rounding(lowering);
-    return op_cast_like(lowering->graph, lowering->inputs[0], lowering->inputs[1]);
+    return cast_to(lowering, lowering->inputs[1]->dtype);
 }

@@ -7,6 +7,7 @@
 #include "ops/onnx/ml/ml.h"
 #include "ops/onnx/on_host.h"
 #include "ops/onnx/onnx.h"
+#include "ops/onnx/quantised/quantised.h"
 #include "ops/onnx/recurrent.h"
 
 // clang-format off
@@ -21,6 +22,7 @@
 #define RECURRENT(name, most, cell, loop, count) \
     {name, 3, most, onnx_recurrent, onnx_check_recurrent, cell, OP_BULK, .outputs = (count), .recurrence = &(loop)}
 #define RANDOM(name, inputs, lower)  {name, inputs, inputs, lower, .prelude = &onnx_draw}
+#define LINEAR(name, least, most, function, ...) {"com.microsoft.QLinear" name, least, most, .lower = function, __VA_ARGS__}
 #define ML(name, ...)                {"ai.onnx.ml." name, __VA_ARGS__}
 #define REGRESSOR(name, lower, ...)  ML(name, 1, 1, lower, ml_check_regressor, .flags = OP_BULK, __VA_ARGS__)
 #define CLASSIFIER(name, lower, ...) ML(name, 1, 1, lower, ml_check_classifier, .flags = OP_BULK, .outputs = 2, __VA_ARGS__)
@@ -236,6 +238,36 @@ static const Operator rows[] = {
     {"ParametricSoftplus", 1, 1, onnx_named_activation, .check = check_same},
     {"Scale", 1, 1, onnx_scale, .check = check_same},
     {"ScaledTanh", 1, 1, onnx_named_activation, .check = check_same},
+
+    /* Quantised models */
+    {"ConvInteger", 2, 4, onnx_conv_integer, .flags = OP_BULK},
+    {"DequantizeLinear", 2, 3, onnx_dequantise, .check = onnx_check_dequantise},
+    {"DynamicQuantizeLinear", 1, 1, onnx_quantise_by_range, onnx_check_quantise_by_range, .outputs = 3,
+     .flags = OP_BULK},
+    {"MatMulInteger", 2, 4, onnx_matmul_integer, .flags = OP_BULK},
+    {"QLinearConv", 8, 9, onnx_linear_conv, .flags = OP_BULK},
+    {"QLinearMatMul", 8, 8, onnx_linear_matmul, .flags = OP_BULK},
+    {"QuantizeLinear", 2, 3, onnx_quantise, .check = onnx_check_quantise},
+    {"com.microsoft.DequantizeLinear", 2, 3, onnx_dequantise, .check = onnx_check_dequantise},
+    {"com.microsoft.DynamicQuantizeMatMul", 3, 5, microsoft_dynamic_matmul, check_same_dtype,
+     .flags = OP_BULK},
+    {"com.microsoft.GatherBlockQuantized", 3, 4, microsoft_gather_blocks, .check = NULL},
+    {"com.microsoft.MatMulIntegerToFloat", 4, 7, microsoft_matmul_to_float, .flags = OP_BULK},
+    {"com.microsoft.MatMulNBits", 3, 6, microsoft_matmul_blocks, check_same_rank, .flags = OP_BULK},
+    {"com.microsoft.QAttention", 5, 9, microsoft_quantised_attention, .outputs = 2, .flags = OP_BULK},
+    {"com.microsoft.QGemm", 6, 9, microsoft_linear_gemm, .flags = OP_BULK},
+    LINEAR("Add", 2, 8, microsoft_linear_binary, .variant = PRIM_ADD),
+    LINEAR("AveragePool", 2, 5, microsoft_linear_unary, .variant = LINEAR_AVERAGE_POOL, .flags = OP_BULK),
+    LINEAR("Concat", 5, ANY_NUMBER, microsoft_linear_concat, ),
+    LINEAR("Conv", 8, 9, onnx_linear_conv, .flags = OP_BULK),
+    LINEAR("GlobalAveragePool", 2, 5, microsoft_linear_unary, .variant = LINEAR_GLOBAL_POOL,
+           .flags = OP_BULK),
+    LINEAR("LeakyRelu", 2, 5, microsoft_linear_unary, .variant = LINEAR_LEAKY_RELU),
+    LINEAR("Mul", 2, 8, microsoft_linear_binary, .variant = PRIM_MUL),
+    LINEAR("Sigmoid", 2, 5, microsoft_linear_unary, .variant = LINEAR_SIGMOID),
+    LINEAR("Softmax", 2, 5, microsoft_linear_unary, .variant = LINEAR_SOFTMAX, .flags = OP_BULK),
+    LINEAR("Where", 9, 9, microsoft_linear_where, ),
+    {"com.microsoft.QuantizeLinear", 2, 3, onnx_quantise, .check = onnx_check_quantise},
 
     /* Classical models */
     ML("ArrayFeatureExtractor", 2, 2, ml_array_feature_extractor, .check = check_same_dtype),

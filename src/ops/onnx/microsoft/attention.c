@@ -1,8 +1,9 @@
-/* Attention, which includes its projections, MultiHeadAttention and RotaryEmbedding. */
+/* Attention and QAttention, which include their projections, MultiHeadAttention and RotaryEmbedding. */
 #include <inttypes.h>
 #include <math.h>
 
 #include "ops/onnx/microsoft/microsoft.h"
+#include "ops/onnx/quantised/quantised.h"
 
 enum { QUERY, KEY, VALUE, PARTS };
 
@@ -40,6 +41,12 @@ static Node *allowed_keys(Lowering *lowering, Node *mask, const Attention *atten
     return op_scalar_with(graph, PRIM_LESS, 0, mask);
 }
 
+/* What has the dtype of the result: the input, or the bias where that is quantised. */
+static const Node *first_float(const Lowering *lowering) {
+    bool quantised = lowering->node->op->lower == microsoft_quantised_attention;
+    return lowering->inputs[quantised ? 2 : 0];
+}
+
 /* The mask and the bias are optional. */
 static Node *attend(Lowering *lowering, Attention *attention, Node *mask, Node *bias, int64_t past_length) {
     Graph *graph = lowering->graph;
@@ -50,20 +57,20 @@ static Node *attend(Lowering *lowering, Attention *attention, Node *mask, Node *
     if (mask) op_mask_keys(graph, attention, allowed_keys(lowering, mask, attention), masked);
     if (attribute_int(lowering, "unidirectional", 0) && attention->query->shape.dims[ATTENTION_SEQUENCE] > 1)
         op_mask_window(graph, attention, graph_int(graph, FUSEL_INT64, past_length), -1, 0);
-    return op_join_heads(graph, op_cast_like(graph, op_attend(graph, attention), lowering->inputs[0]));
+    return op_join_heads(graph, op_cast_like(graph, op_attend(graph, attention), first_float(lowering)));
 }
 
-static bool project(Lowering *lowering, Node *parts[PARTS]) {
+/* Input 2 is the bias of the projection, which is wide. */
+static bool split_projection(Lowering *lowering, Node *all, Node *parts[PARTS]) {
     Graph *graph = lowering->graph;
-    Node *x = lowering->inputs[0], *weights = lowering->inputs[1], *bias = optional_input(lowering, 2);
+    Node *bias = optional_input(lowering, 2);
     Ints sizes = attribute_ints(lowering, "qkv_hidden_sizes");
-    if (!onnx_require_rank(lowering, 0, 3, 3) || !onnx_require_rank(lowering, 1, 2, 2) ||
-        (bias && !onnx_require_shape(lowering, 2, &(Shape){1, {weights->shape.dims[1]}})) ||
+    if (!all || !onnx_require_rank(lowering, 0, 3, 3) || !onnx_require_rank(lowering, 1, 2, 2) ||
+        (bias && !onnx_require_shape(lowering, 2, &(Shape){1, {all->shape.dims[2]}})) ||
         !REQUIRE(lowering, sizes.count == 0 || sizes.count == PARTS, "'qkv_hidden_sizes' has %d entries",
                  sizes.count))
         return false;
-    Node *all = op_matmul(graph, op_widen(graph, x), op_widen(graph, weights));
-    all = op_cast_like(graph, bias ? op_add(graph, all, op_widen(graph, bias)) : all, x);
+    all = op_cast_like(graph, bias ? op_add(graph, all, op_widen(graph, bias)) : all, first_float(lowering));
     if (!op_split(graph, all, 2, sizes.count ? sizes.items : NULL, PARTS, parts)) return false;
     for (int i = 0; i < PARTS; i++)
         parts[i] = op_split_heads(graph, parts[i], attribute_int(lowering, "num_heads", 0));
@@ -71,21 +78,38 @@ static bool project(Lowering *lowering, Node *parts[PARTS]) {
 }
 
 /* The past and the present are the keys and the values, stacked. */
-Node *microsoft_attention(Lowering *lowering) {
-    enum { MASK = 3, PAST, BIAS };
+static Node *attend_projected(Lowering *lowering, Node *projected, Node *mask, int past_input, Node *bias) {
     Graph *graph = lowering->graph;
-    Node *parts[PARTS], *past = optional_input(lowering, PAST);
+    Node *parts[PARTS], *past = optional_input(lowering, past_input);
     ignore_attribute(lowering, "rotary_embedding_dim");
     if (!onnx_require_default(lowering, "do_rotary", 0) ||
         !onnx_require_default(lowering, "past_present_share_buffer", 0) ||
-        (past && !onnx_require_rank(lowering, PAST, 5, 5)) || !project(lowering, parts))
+        (past && !onnx_require_rank(lowering, past_input, 5, 5)) ||
+        !split_projection(lowering, projected, parts))
         return NULL;
     Attention attention = {parts[QUERY], onnx_after_past(lowering, op_index(graph, past, 0, 0), parts[KEY]),
                            .value = onnx_after_past(lowering, op_index(graph, past, 0, 1), parts[VALUE])};
     if (lowering->output_count > 1)
         lowering->outputs[1] = op_stack(graph, (Node *[]){attention.key, attention.value}, 2, 0);
-    return attend(lowering, &attention, optional_input(lowering, MASK), optional_input(lowering, BIAS),
-                  past ? past->shape.dims[1 + ATTENTION_SEQUENCE] : 0);
+    return attend(lowering, &attention, mask, bias, past ? past->shape.dims[1 + ATTENTION_SEQUENCE] : 0);
+}
+
+Node *microsoft_attention(Lowering *lowering) {
+    enum { MASK = 3, PAST, BIAS };
+    Graph *graph = lowering->graph;
+    Node *projected =
+        op_matmul(graph, op_widen(graph, lowering->inputs[0]), op_widen(graph, lowering->inputs[1]));
+    return attend_projected(lowering, projected, optional_input(lowering, MASK), PAST,
+                            optional_input(lowering, BIAS));
+}
+
+Node *microsoft_quantised_attention(Lowering *lowering) {
+    enum { INPUT_SCALE = 3, WEIGHT_SCALE, MASK, INPUT_ZERO, WEIGHT_ZERO, PAST };
+    Node **in = lowering->inputs;
+    Node *projected = onnx_scaled_matmul(
+        lowering, in[0], (Quantisation){in[INPUT_SCALE], optional_input(lowering, INPUT_ZERO)}, in[1],
+        (Quantisation){in[WEIGHT_SCALE], optional_input(lowering, WEIGHT_ZERO)});
+    return attend_projected(lowering, projected, optional_input(lowering, MASK), PAST, NULL);
 }
 
 /* An input of rank 5 is [batch, sequence, heads, parts, head size], and holds the parts from its own on. */

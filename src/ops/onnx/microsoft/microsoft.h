@@ -13,7 +13,8 @@ enum { NORM_ABOUT_MEAN, NORM_ABOUT_ZERO };
 Lower microsoft_simplified_norm, microsoft_skip_norm, microsoft_embed_norm;
 
 /* attention.c */
-Lower microsoft_attention, microsoft_multi_head_attention, microsoft_rotary_embedding;
+Lower microsoft_attention, microsoft_quantised_attention, microsoft_multi_head_attention,
+    microsoft_rotary_embedding;
 /* The attribute "scale", for which 0 stands for the usual one. */
 double microsoft_scale(Lowering *lowering, const Node *query);
 
