@@ -50,6 +50,10 @@ static inline int dtype_size(DType dtype) {
     return dtype_info[dtype].size;
 }
 
+static inline bool dtype_is_byte(DType dtype) {
+    return dtype == FUSEL_INT8 || dtype == FUSEL_UINT8;
+}
+
 /* See dtype_table.h. */
 static inline bool dtype_is_tiny(DType dtype) {
     return dtype > FUSEL_STRING;

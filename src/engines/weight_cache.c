@@ -224,7 +224,7 @@ static bool read_packed(Context *cx, const Step *step, const PackedWeight *weigh
 static const PackedWeight *packed_form(WeightCache *cache, const Product *product, const Address *b) {
     const Buffer *buffer = b->buffer;
     if (buffer->kind != BUFFER_CONSTANT || !buffer->lasting || b->view.term_count ||
-        product->method == PRODUCT_BY_DOTS)
+        product->method == PRODUCT_BY_DOTS || product->b_format == PRODUCT_FORMAT_NIBBLES)
         return NULL;
     PackedWeight wanted = {.form = form_of(product, b), .source_start = (uintptr_t)buffer->data};
     int64_t matrices = matrix_count(&wanted.form),

@@ -149,15 +149,18 @@ int64_t product_packed_elements(const Product *product) {
     return terms * round_up(product->columns, PANEL_COLUMNS);
 }
 
-static const DType format_dtypes[PRODUCT_FORMAT_COUNT] = {
-    [PRODUCT_FORMAT_FLOAT16] = FUSEL_FLOAT16, [PRODUCT_FORMAT_BFLOAT16] = FUSEL_BFLOAT16};
+static const DType format_dtypes[PRODUCT_FORMAT_COUNT] = {[PRODUCT_FORMAT_FLOAT16] = FUSEL_FLOAT16,
+                                                          [PRODUCT_FORMAT_BFLOAT16] = FUSEL_BFLOAT16,
+                                                          [PRODUCT_FORMAT_INT8] = FUSEL_INT8,
+                                                          [PRODUCT_FORMAT_UINT8] = FUSEL_UINT8,
+                                                          [PRODUCT_FORMAT_NIBBLES] = FUSEL_UINT8};
 
 DType product_format_dtype(int64_t format, DType result) {
     return format == PRODUCT_FORMAT_PLAIN ? result : format_dtypes[format];
 }
 
 int product_format_of(DType stored) {
-    int format = PRODUCT_FORMAT_COUNT - 1;
+    int format = PRODUCT_FORMAT_INT8 - 1;
     while (format != PRODUCT_FORMAT_PLAIN && format_dtypes[format] != stored) format--;
     return format;
 }
@@ -178,6 +181,7 @@ static bool suits_winograd(const Product *product) {
 }
 
 void product_expect_weight(Product *product, DType dtype) {
+    if (product->b_format == PRODUCT_FORMAT_NIBBLES) return;
     if (product->method == PRODUCT_BY_DOTS && product->columns > MOST_DOT_COLUMNS)
         product->method = PRODUCT_BY_TILES;
     if (dtype == FUSEL_FLOAT32 && suits_winograd(product)) product->method = PRODUCT_BY_WINOGRAD;

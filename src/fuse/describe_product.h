@@ -10,7 +10,7 @@ Product product_describe(const Node *node, const View *a, const View *b);
 int64_t product_operand_count(const Product *product, int operand);
 /* Of one matrix of `b`, packed. */
 int64_t product_packed_elements(const Product *product);
-/* What `b` is stored as in a format, for a result of this dtype; and the format of such a `b`. */
+/* What `b` is stored as in a format, for a result of this dtype; and the format of a `b` of narrow floats. */
 DType product_format_dtype(int64_t format, DType result);
 int product_format_of(DType stored);
 /* Chooses the method for a `b` that will be packed once. */

@@ -18,11 +18,31 @@ enum {
     PRODUCT_BY_WINOGRAD, /* 3 by 3 patches, four at a time */
 };
 
-/* How the elements of `b` are stored. Any but the first is widened to float32 as it is multiplied. */
+/* How the elements of `b` are stored. Any of these but the first is widened to float32 as it is multiplied.
+ */
 #define PRODUCT_FORMATS(X) X(PLAIN) X(FLOAT16) X(BFLOAT16)
 
 #define AS_PRODUCT_FORMAT(id) PRODUCT_FORMAT_##id,
-enum { PRODUCT_FORMATS(AS_PRODUCT_FORMAT) PRODUCT_FORMAT_COUNT };
+enum {
+    PRODUCT_FORMATS(AS_PRODUCT_FORMAT)
+    /* Codes, less a zero, for an int32 result. Then `a` has one of these too. */
+    PRODUCT_FORMAT_INT8,
+    PRODUCT_FORMAT_UINT8,
+    /* Two codes in a byte, less a zero and times a scale for each block of terms. Never packed. */
+    PRODUCT_FORMAT_NIBBLES,
+    PRODUCT_FORMAT_COUNT
+};
+
+/* After `a` and `b` come the zeros and scales of their formats, or the filter as it was, where `b` is in
+ * Winograd's form. */
+enum { MOST_PRODUCT_OPERANDS = 4 };
+
+/* Zeros or scales: one for all, or for each column one, or a list by blocks. */
+typedef struct ProductExtra {
+    int64_t operand; /* 0 if there is none */
+    int64_t column_stride;
+    int64_t size; /* of one */
+} ProductExtra;
 
 /* A packed `b` is cut into panels of so many columns, each the whole depth long. */
 enum { PANEL_COLUMNS = 16 };
@@ -47,6 +67,8 @@ typedef struct Product {
         int64_t places, step, dilation, pad; /* of the filter on it */
     } spatial[PRODUCT_SPATIAL_RANK];
     int64_t columns_per_channel; /* depthwise */
+    int64_t a_format, block_terms;
+    ProductExtra a_zero, b_zero, b_scale;
     int64_t batch_rank;
     struct {
         int64_t extent, a_stride, b_stride;
@@ -55,6 +77,11 @@ typedef struct Product {
 
 static inline bool product_reads_image(const Product *product) {
     return product->method != PRODUCT_BY_TILES && product->method != PRODUCT_BY_DOTS;
+}
+
+static inline int product_factor_count(const Product *product) {
+    return 2 + (product->method == PRODUCT_BY_WINOGRAD) + !!product->a_zero.operand +
+           !!product->b_zero.operand + !!product->b_scale.operand;
 }
 
 static inline int64_t product_batch_count(const Product *product) {

@@ -1,56 +1,14 @@
 /* Matmul and convolution as steps. Whatever reads one is its epilogue. Its `b` is in memory; so is its `a`,
  * unless the group can compute whole rows of that on the way, which is what chains products. */
-#include <string.h>
-
 #include "base/numbers.h"
 #include "fuse/describe_product.h"
+#include "fuse/formats.h"
 #include "fuse/fusion.h"
 
 enum {
     LONGEST_HELD_ROW = 4096, /* of a chain's result */
-    FEW_CHANNELS = 7,        /* that are read well from planes of their own */
     SIBLING_CANDIDATES = 4,
 };
-
-/* An operand as memory will hold it. */
-typedef struct Factor {
-    const Node *node;
-    View view;
-} Factor;
-
-static Factor factor_of(const Node *node) {
-    if (node->prim != PRIM_VIEW) return (Factor){node, view_dense(&node->shape)};
-    return (Factor){without_reshapes(node->inputs[0]), *node->view};
-}
-
-/* A convolution reads an image by runs of channels, so one that is channels first is turned beforehand. */
-static Factor factor_for_a(const Node *product) {
-    const Node *a = product->inputs[0];
-    Factor factor = factor_of(a);
-    int last = a->shape.rank - 1;
-    bool turned = product->prim == PRIM_CONVOLVE && a->shape.dims[last] > FEW_CHANNELS &&
-                  factor.view.strides[last] != 1 && a->count <= factor.node->count;
-    return turned ? (Factor){a, view_dense(&a->shape)} : factor;
-}
-
-/* Looks through what a format decodes, so that `b` stays at its own width. */
-static Factor factor_for_b(const Node *product) {
-    const Node *b = product->inputs[1];
-    Factor factor = factor_of(b);
-    bool depthwise = product->prim == PRIM_CONVOLVE && b->shape.dims[b->shape.rank - 2] == 1;
-    if (depthwise || factor.node->prim != PRIM_CAST || b->dtype != FUSEL_FLOAT32) return factor;
-    const Node *narrow = factor.node->inputs[0];
-    if (product_format_of(narrow->dtype) == PRODUCT_FORMAT_PLAIN) return factor;
-    HeldView deeper;
-    if (narrow->prim == PRIM_VIEW &&
-        view_compose(&factor.view, &b->shape, narrow->view, &narrow->shape, &deeper) &&
-        !deeper.view.term_count) {
-        View view = {.offset = deeper.view.offset};
-        memcpy(view.strides, deeper.view.strides, (size_t)b->shape.rank * sizeof *view.strides);
-        return (Factor){without_reshapes(narrow->inputs[0]), view};
-    }
-    return (Factor){without_reshapes(narrow), factor.view};
-}
 
 static bool is_weight(const Factor *factor) {
     return factor->node->prim == PRIM_CONSTANT && factor->node->constant.lasting && !factor->view.term_count;
@@ -66,7 +24,7 @@ static AxisSet axes_along(const Demand *demand, const Coordinates *at, int dim) 
 
 /* If the demand asks once for each row of a range of columns, narrows the product and the map to those. */
 static bool take_columns(Demand *demand, const Coordinates *at, int64_t matrices, Product *product,
-                         Factor *b) {
+                         Factor *factors) {
     int64_t width = axes_volume(demand->step.extents, axes_along(demand, at, COLUMNS));
     bool narrows = width < product->c_row_stride;
     if (narrows && (product->method == PRODUCT_DEPTHWISE || product->columns < product->c_row_stride))
@@ -84,7 +42,9 @@ static bool take_columns(Demand *demand, const Coordinates *at, int64_t matrices
     if (!narrows) return true;
     product->columns = product->c_row_stride = width;
     product->c_batch_stride = strides[MATRICES];
-    b->view.offset += at->start[COLUMNS] * product->b_column_stride;
+    factors[1].view.offset += at->start[COLUMNS] * product->b_column_stride;
+    factors[product->b_zero.operand].view.offset += at->start[COLUMNS] * product->b_zero.column_stride;
+    factors[product->b_scale.operand].view.offset += at->start[COLUMNS] * product->b_scale.column_stride;
     return true;
 }
 
@@ -94,7 +54,7 @@ static bool worth_chaining(const Fusion *fusion, const Demand *demand, const Nod
     const Group *group = demand->group;
     const Node *a = node->inputs[0], *source = without_reshapes(a);
     const NodeFusion *value = value_of(fusion, source);
-    if (product_reads_image(product) || product->depth == 1 || group->sealed ||
+    if (product_reads_image(product) || product->a_format || product->depth == 1 || group->sealed ||
         group->axis_count == MAX_AXES || product->columns < node->shape.dims[node->shape.rank - 1])
         return false;
     /* A filter of one place may skip pixels. */
@@ -150,26 +110,27 @@ static bool fits_group(const Demand *demand, const Coordinates *at, const Produc
 }
 
 bool settle_product(Fusion *fusion, Demand *demand, const Node *node) {
-    Factor a = factor_for_a(node), b = factor_for_b(node);
-    Product product = product_describe(node, &a.view, &b.view);
-    product.b_format = product_format_of(b.node->dtype);
+    Factor factors[MOST_PRODUCT_OPERANDS], *a = &factors[0], *b = &factors[1];
+    Product product = product_find_factors(node, factors);
     int64_t matrices = node->count / (product.rows * product.c_row_stride);
     Coordinates at;
     if (step_is_partial(&demand->step, demand->group->extents) ||
         !demand_coordinates(demand, &(Shape){3, {matrices, product.rows, product.c_row_stride}}, &at) ||
-        !fits_group(demand, &at, &product) || !take_columns(demand, &at, matrices, &product, &b))
+        !fits_group(demand, &at, &product) || !take_columns(demand, &at, matrices, &product, factors))
         return false;
-    if (is_weight(&b)) product_expect_weight(&product, node->dtype);
-    bool keeps_filter = product.method == PRODUCT_BY_WINOGRAD;
+    if (is_weight(b)) product_expect_weight(&product, node->dtype);
+    if (product.method == PRODUCT_BY_WINOGRAD) factors[2] = *b;
     demand->step.prim = node->prim;
     demand->step.product = context_copy(fusion->graph->cx, &product, 1, sizeof product);
-    if (!demand->step.product || !demand_become(fusion, demand, STEP_PRODUCT, node, 2 + keeps_filter) ||
-        !set_factor(fusion, demand, 1, &b) || (keeps_filter && !set_factor(fusion, demand, 2, &b)))
+    if (!demand->step.product ||
+        !demand_become(fusion, demand, STEP_PRODUCT, node, product_factor_count(&product)))
         return false;
+    for (int i = 1; i < product_factor_count(&product); i++)
+        if (!set_factor(fusion, demand, i, &factors[i])) return false;
     if (worth_chaining(fusion, demand, node, &product)) return chain(fusion, demand, node);
-    if (!set_factor(fusion, demand, 0, &a)) return false;
-    demand->sibling = value_of(fusion, a.node)->products;
-    value_of(fusion, a.node)->products = demand;
+    if (!set_factor(fusion, demand, 0, a)) return false;
+    demand->sibling = value_of(fusion, a->node)->products;
+    value_of(fusion, a->node)->products = demand;
     return true;
 }
 

@@ -7,6 +7,7 @@
 
 #include "graph/compose.h"
 #include "graph/draft.h"
+#include "graph/quantised.h"
 
 /* The call on operands in the dtype that has their arithmetic. With nothing to add up, it is zeros. */
 static Node *finish_product(Graph *graph, Node *draft, Node *a, Node *b) {
@@ -15,7 +16,7 @@ static Node *finish_product(Graph *graph, Node *draft, Node *a, Node *b) {
     draft->dtype = a->dtype;
     draft->input_count = 2;
     draft->inputs = (Node *[]){a, b};
-    return graph_finish(graph, draft);
+    return graph_finish_product(graph, draft);
 }
 
 static Shape with_matrix(Shape batch, int64_t rows, int64_t columns) {

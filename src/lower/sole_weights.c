@@ -13,9 +13,12 @@ static bool is_one_of(const ModelNode *node, const char *const *operators, int c
 
 /* Whether the operator only multiplies by this input, or passes it on to those that do. */
 static bool only_multiplies(const ModelNode *node, int input, const bool *read_otherwise) {
-    static const char *const products[] = {"MatMul", "Gemm",        "Conv",          "Conv2D",
-                                           "Conv3D", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"};
-    static const char *const relays[] = {"Identity", "Transpose", "Cast", OP_INPUT};
+    static const char *const products[] = {"MatMul",        "Gemm",        "Conv",          "Conv2D",
+                                           "Conv3D",        "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3",
+                                           "MatMulInteger", "ConvInteger"};
+    static const char *const relays[] = {"Identity", "Transpose", "Cast", "DequantizeLinear", OP_INPUT};
+    static const char *const linear[] = {"QLinearMatMul", "QLinearConv"};
+    if (input == 3) return is_one_of(node, linear, COUNT_OF(linear));
     if (input == 1) return is_one_of(node, products, COUNT_OF(products));
     return input == 0 && is_one_of(node, relays, COUNT_OF(relays)) && !read_otherwise[node->index];
 }

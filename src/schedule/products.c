@@ -79,7 +79,8 @@ static void note_product(ProductTiler *tiler, const Step *step) {
     tiler->in_order &= !columns || (first_axis(columns) > last_axis(step->span & ~columns) &&
                                     step->address.view.strides[last_axis(columns)] == 1);
     tiler->b_is_small &= product_b_is_small(product);
-    tiler->packs_b |= !step->operands[1]->address.buffer->lasting;
+    tiler->packs_b |=
+        !step->operands[1]->address.buffer->lasting || product->b_format == PRODUCT_FORMAT_NIBBLES;
     tiler->least_rows = MAX(tiler->least_rows, product_least_tile_rows(product));
     if (product->method == PRODUCT_BY_WINOGRAD)
         tiler->row_multiple = 2 * product->spatial[PRODUCT_SPATIAL_RANK - 1].places;
@@ -196,6 +197,7 @@ static void choose_kept(const Nest *nest, AxisSet cut) {
         product->keeps_b = !(product_column_axes(step) & cut) && (product_matrix_axes(step) & cut) &&
                            product->columns == product->c_row_stride && product->method != PRODUCT_BY_DOTS &&
                            product->method != PRODUCT_BY_WINOGRAD &&
+                           product->b_format != PRODUCT_FORMAT_NIBBLES &&
                            product->depth <= MOST_KEPT_ELEMENTS / round_up(product->columns, PANEL_COLUMNS);
     }
 }

@@ -41,8 +41,10 @@ static Reach reach_of_a(const Product *product) {
 static Reach reach_of_b(const Product *product, bool packed) {
     Reach reach = {0, packed ? product_packed_elements(product) - 1 : 0};
     if (!packed) extend(&reach, product->columns, product->b_column_stride);
+    int terms_per_element = product->b_format == PRODUCT_FORMAT_NIBBLES ? 2 : 1;
     for (int axis = 0; axis < PRODUCT_DEPTH_RANK && !packed; axis++)
-        extend(&reach, product->depth_axes[axis].extent, product->depth_axes[axis].b_stride);
+        extend(&reach, ceil_div(product->depth_axes[axis].extent, terms_per_element),
+               product->depth_axes[axis].b_stride);
     for (int axis = 0; axis < product->batch_rank; axis++)
         extend(&reach, product->batch[axis].extent, product->batch[axis].b_stride);
     return reach;
@@ -69,24 +71,41 @@ static const char *breach_of_a(const Step *step, AxisSet cut) {
     const Step *a = step->operands[0];
     const Product *product = step->product;
     if (a->kind == STEP_FACTOR) {
-        if (product->a_is_tile || step->axes || a->dtype != step->dtype)
+        if (product->a_is_tile || step->axes ||
+            a->dtype != product_format_dtype(product->a_format, step->dtype))
             return "has its first operand's kind wrong";
         return stays_inside(a, reach_of_a(product)) ? NULL
                                                     : "reaches outside the buffer of its first operand";
     }
-    if (!product->a_is_tile || product_reads_image(product) || __builtin_popcount(step->axes) != 1)
+    if (!product->a_is_tile || product->a_format || product_reads_image(product) ||
+        __builtin_popcount(step->axes) != 1)
         return "has its first operand's kind wrong";
     if ((step->axes & cut) || a->extents[first_axis(step->axes)] != product->depth)
         return "would see only part of its terms";
     return NULL;
 }
 
+static bool holds_extra(const Step *step, const ProductExtra *extra) {
+    const Product *product = step->product;
+    if (!extra->operand) return true;
+    if (extra->operand < 2 || extra->operand >= step->operand_count) return false;
+    const Step *factor = step->operands[extra->operand];
+    Reach reach = {
+        0, product->block_terms && extra->column_stride ? (product->depth - 1) / product->block_terms : 0};
+    extend(&reach, product->columns, extra->column_stride);
+    return factor->kind == STEP_FACTOR && dtype_size(factor->dtype) == extra->size &&
+           stays_inside(factor, reach);
+}
+
 const char *product_breach(const Step *step, AxisSet cut) {
     const Product *product = step->product;
     if (cut & ~step->span) return "would be computed again by other tiles";
     if (!numbers_each_element(step)) return "does not make each of its elements once";
-    if (step->operand_count != 2 + (product->method == PRODUCT_BY_WINOGRAD)) return "lacks an operand";
-    for (int k = 1; k < step->operand_count; k++) {
+    if (step->operand_count != product_factor_count(product)) return "lacks an operand";
+    if (!holds_extra(step, &product->a_zero) || !holds_extra(step, &product->b_zero) ||
+        !holds_extra(step, &product->b_scale))
+        return "reaches outside the buffer of its zeros or scales";
+    for (int k = 1; k < 2 + (product->method == PRODUCT_BY_WINOGRAD); k++) {
         const Step *b = step->operands[k];
         if (b->kind != STEP_FACTOR || b->dtype != product_format_dtype(product->b_format, step->dtype))
             return "has its second operand's format wrong";

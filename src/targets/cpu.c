@@ -42,12 +42,15 @@ static bool is_half(DType dtype) {
     return dtype == FUSEL_FLOAT16 || dtype == FUSEL_BFLOAT16;
 }
 
-/* A chain holds its values in lanes of 32 bits: a half as a float32, and a bool as a mask. */
+/* A chain holds its values in lanes of 32 bits: a half as a float32, a byte as an int32, and a bool as a
+ * mask. */
 static bool joins_chain(const Step *step) {
     if (step->kind != STEP_COMPUTE) return false;
     DType from = step->operands[step->operand_count - 1]->dtype, to = step->dtype;
     if (step->prim == PRIM_SELECT) return to == FUSEL_FLOAT32 || to == FUSEL_INT32;
     if (step->prim != PRIM_CAST) return prim_has_vector_form(step->prim, from);
+    if (dtype_is_byte(from)) return to == FUSEL_FLOAT32 || to == FUSEL_INT32;
+    if (dtype_is_byte(to)) return from == FUSEL_FLOAT32;
     if (to == FUSEL_FLOAT32) return is_half(from) || from == FUSEL_BOOL || from == FUSEL_INT32;
     return to == FUSEL_INT32 ? from == FUSEL_BOOL : from == FUSEL_FLOAT32 && is_half(to);
 }

@@ -16,8 +16,9 @@ typedef struct MicroOpPair {
     MicroOpFunction first, second, both;
 } MicroOpPair;
 
-/* In registers, float16 and bfloat16 are the float32 of the same value, and a bool is a mask. A store of
- * float16 rounds, but one of bfloat16 does not. An entry is NULL where there is no such micro-op. */
+/* In registers, float16 and bfloat16 are the float32 of the same value, a byte the int32, and a bool a mask.
+ * A store of float16 rounds, but one of bfloat16 does not. An entry is NULL where there is no such micro-op.
+ */
 typedef struct ChainLoops {
     int lanes;
     PlaneFunction *run;

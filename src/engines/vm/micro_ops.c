@@ -187,8 +187,9 @@ static bool add_unary(MicroOpWriter *w, const Step *step) {
     DType from = step->operands[0]->dtype;
     MicroOpFunction function = step->prim != PRIM_CAST ? loops->unary[step->prim]
                                : from == FUSEL_BOOL    ? loops->from_bool[lane_type(step->dtype)]
-                               : from == FUSEL_INT32   ? loops->float_from_integer
-                                                       : loops->round_to[step->dtype];
+                               : step->dtype == FUSEL_FLOAT32 && dtype_is(from, KIND_INTEGER)
+                                   ? loops->float_from_integer
+                                   : loops->round_to[step->dtype];
     if (step->dtype == FUSEL_FLOAT16 && !note_of(w->compiler, step)->readers)
         function = NULL; /* its stores round */
     return take(w, step->operands[0]) && (!function || add_micro_op(w, function, 0));

@@ -17,8 +17,9 @@ typedef struct ProductBlock {
     const Product *product;
     const char *a; /* the first of the rows, or the whole image */
     int64_t a_row_stride, a_depth_stride;
-    const char *b, *filter;
-    char *c; /* the first of the rows and columns */
+    const char *b;
+    const void *const *operands; /* of the tile */
+    char *c;                     /* the first of the rows and columns */
     int64_t c_stride;
     int64_t row, rows, column, columns;
     int64_t term, terms; /* in hand */
@@ -50,7 +51,8 @@ static inline void product_enter_matrix(ProductBlock *block, int64_t matrix, int
     const Product *product = block->product;
     for (int64_t axis = product->batch_rank - 1; axis >= 0; matrix /= product->batch[axis--].extent) {
         int64_t index = matrix % product->batch[axis].extent;
-        if (!product->a_is_tile) block->a += index * product->batch[axis].a_stride * size;
+        if (!product->a_is_tile)
+            block->a += index * product->batch[axis].a_stride * product_format_size(product->a_format, size);
         block->b += index * product->batch[axis].b_stride * product_format_size(product->b_format, size);
     }
 }
@@ -63,7 +65,7 @@ static inline void product_run_block(ProductBlock block, int64_t first, int size
     block.row = row % product->rows;
     block.column = column % product->columns;
     if (!product->a_is_tile && !product_reads_image(product))
-        block.a += block.row * block.a_row_stride * size;
+        block.a += block.row * block.a_row_stride * product_format_size(product->a_format, size);
     for (; block.columns > 0; block.column = 0) {
         ProductBlock part = block;
         part.columns = product_least(block.columns, product->columns - block.column);
@@ -99,7 +101,7 @@ static inline void product_run_tile(const Product *product, const ProductTile *t
                               .a_depth_stride =
                                   product->a_is_tile ? tile->a_depth_stride : product->a_depth_stride,
                               .b = tile->operands[1],
-                              .filter = tile->operands[2],
+                              .operands = tile->operands,
                               .c = (char *)tile->to + to * size,
                               .c_stride = rows.to_stride,
                               .rows = rows.extent,
@@ -279,7 +281,9 @@ VECTOR_FUNCTION void product_pack_sized(char *to, int64_t panel_stride, Unpacked
 /* Columns past the end of the last panel are zeros. */
 static __attribute__((noinline, unused)) void product_pack_matrix(char *to, int64_t panel_stride,
                                                                   Unpacked from, int size) {
-    if (size == 2)
+    if (size == 1)
+        product_pack_sized(to, panel_stride, from, 1);
+    else if (size == 2)
         product_pack_sized(to, panel_stride, from, 2);
     else if (size == 4)
         product_pack_sized(to, panel_stride, from, 4);

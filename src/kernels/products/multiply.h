@@ -7,7 +7,9 @@
  *
  * A strip of `b`, a few vectors wide, stays in the first-level cache while it passes over a list of rows of
  * `a`. Those are read where they lie, through a list of offsets, so an image needs no copy. */
+#include "kernels/products/bytes.h"
 #include "kernels/products/masked.h"
+#include "kernels/products/nibbles.h"
 #include "kernels/products/registers.h"
 
 typedef ELEMENT TYPED(Vector) __attribute__((vector_size(VECTOR_BYTES)));
@@ -143,6 +145,7 @@ static void TYPED(multiply_panels)(const ProductBlock *block, const Panels *pane
     static void (*const by_format[])(Strip *, const RowList *) = {FOR_EACH_FORMAT(AS_FUNCTION)};
 #undef AS_FUNCTION
     int64_t format = block->product->b_format, end = block->column + block->columns;
+    if (format == PRODUCT_FORMAT_NIBBLES) format = PRODUCT_FORMAT_PLAIN; /* by now */
     int64_t rows = first->count + (second ? second->count : 0);
     for (int64_t column = block->column; column < end;) {
         Strip strip =
@@ -310,7 +313,9 @@ static void TYPED(multiply_listed)(ProductBlock block) {
         for (ProductBlock part = block; part.column < end; part.column += part.columns) {
             part.columns = end - part.column;
             part.terms = block.terms;
-            Panels panels = product_find_panels(&part, product_format_size(product->b_format, SIZE));
+            Panels panels = IS_FLOAT32 && product->b_format == PRODUCT_FORMAT_NIBBLES
+                                ? product_decode_panels(&part)
+                                : product_find_panels(&part, product_format_size(product->b_format, SIZE));
             /* One such term gives the same bits as all of them. */
             if (IS_FLOAT32 && product_terms_are_zero(&part) && product_panels_are_finite(&part, &panels))
                 part.terms = 1;
@@ -333,6 +338,16 @@ static void TYPED(multiply_block)(ProductBlock block) {
         winograd_block(&block);
         return;
     }
+    if (product->method == PRODUCT_BY_DOTS && product->b_format == PRODUCT_FORMAT_NIBBLES) {
+        for (int64_t i = 0; i < block.rows; i++) {
+            ProductBlock row = block;
+            row.rows = 1;
+            row.a += i * block.a_row_stride * SIZE;
+            row.c += i * block.c_stride * SIZE;
+            if (!product_dot_nibbles(&row)) TYPED(multiply_listed)(row);
+        }
+        return;
+    }
 #endif
     if (product->method == PRODUCT_BY_DOTS && block.a_depth_stride == 1) {
         TYPED(multiply_by_dots)(&block);
@@ -340,9 +355,13 @@ static void TYPED(multiply_block)(ProductBlock block) {
     }
     for (int64_t left = block.rows; left > 0; left -= block.rows) {
         block.rows = product_least(left, BLOCK_ROWS);
-        TYPED(multiply_listed)(block);
+        if (!IS_FLOAT32 && SIZE == sizeof(int32_t) && product->a_format)
+            (PRODUCT_HAS_BYTE_DOTS() ? product_multiply_quads : product_multiply_pairs)(block);
+        else
+            TYPED(multiply_listed)(block);
         if (left == block.rows) break;
-        if (!product_reads_image(product)) block.a += block.rows * block.a_row_stride * SIZE;
+        if (!product_reads_image(product))
+            block.a += block.rows * block.a_row_stride * product_format_size(product->a_format, SIZE);
         block.c += block.rows * block.c_stride * SIZE;
         block.row += block.rows;
     }

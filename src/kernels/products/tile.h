@@ -13,9 +13,6 @@ typedef struct ProductAxis {
     int64_t a_stride; /* if `a` is a tile */
 } ProductAxis;
 
-/* The third operand is the filter as it was, where `b` is in Winograd's form. */
-enum { MOST_PRODUCT_OPERANDS = 3 };
-
 typedef struct ProductTile {
     const void *operands[MOST_PRODUCT_OPERANDS];
     void *to;
@@ -43,9 +40,9 @@ static inline int64_t product_round_up(int64_t x, int64_t step) {
     return (x + step - 1) / step * step;
 }
 
-/* Of one element of `b`. `size` is that of an element of the result. */
+/* Of one element of an operand in memory. `size` is that of an element of the result. */
 static inline int product_format_size(int64_t format, int size) {
-    return format == PRODUCT_FORMAT_PLAIN ? size : 2;
+    return format == PRODUCT_FORMAT_PLAIN ? size : format < PRODUCT_FORMAT_INT8 ? 2 : 1;
 }
 
 /* In bytes from the start of the scratch, where the address of the `b` that is kept lies. */
@@ -59,9 +56,12 @@ static inline ProductScratch product_scratch(const Product *product, int size) {
     if (product->keeps_b) b = product->depth * product_round_up(product->columns, PANEL_COLUMNS);
     if (product->method == PRODUCT_DEPTHWISE)
         a = product->columns;
-    else if (product_reads_image(product) || product->a_is_tile || product->a_depth_stride != 1)
+    else if (product_reads_image(product) || product->a_is_tile || product->a_depth_stride != 1 ||
+             product->a_format)
         a = product_round_up(product_least(product->rows, BLOCK_ROWS), PANEL_COLUMNS) *
             (terms + PACKED_ROW_PAD);
+    if (product->b_format == PRODUCT_FORMAT_NIBBLES && product->method == PRODUCT_BY_DOTS)
+        a += product_round_up(product->depth, 128) / 8 * 9; /* see lay_out_row */
     int64_t points = product->method == PRODUCT_BY_WINOGRAD ? WINOGRAD_POINTS : 0;
     ProductScratch at = {.b = LINE};
     at.a = at.b + product_round_up(b * size, LINE);

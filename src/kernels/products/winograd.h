@@ -132,7 +132,7 @@ static void winograd_mend(const ProductBlock *block) {
     product.b_is_packed = false;
     ProductBlock part = *block;
     part.product = &product;
-    part.b = block->filter;
+    part.b = block->operands[2];
     part.c = block->scratch + block->rooms.sums;
     part.c_stride = WINOGRAD_COLUMNS;
     for (int64_t i = 0; i < block->rows; i += BLOCK_ROWS)

@@ -9,6 +9,7 @@
 
 static pthread_once_t detection = PTHREAD_ONCE_INIT;
 static Isa best = ISA_baseline;
+static bool has_byte_dots[ISA_COUNT];
 
 /* Run once, since cpuid takes tens of microseconds under a hypervisor. */
 static void detect(void) {
@@ -19,15 +20,39 @@ static void detect(void) {
     bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
     best = has_avx512 ? ISA_avx512 : ISA_avx2;
+    enum { FEATURES = 7, AVX512_VNNI = 1 << 11, AVX_VNNI = 1 << 4 };
+    if (!__get_cpuid_count(FEATURES, 0, &eax, &ebx, &ecx, &edx)) return;
+    has_byte_dots[ISA_avx512] = has_avx512 && (ecx & AVX512_VNNI);
+    has_byte_dots[ISA_avx2] =
+        eax >= 1 && __get_cpuid_count(FEATURES, 1, &eax, &ebx, &ecx, &edx) && (eax & AVX_VNNI);
 }
 
 static Isa best_isa(void) {
     pthread_once(&detection, detect);
     return best;
 }
+
+bool isa_has_byte_dots(Isa isa) {
+    return isa <= best_isa() && has_byte_dots[isa];
+}
 #else
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
 static Isa best_isa(void) {
     return ISA_COUNT - 1;
+}
+
+bool isa_has_byte_dots(Isa isa) {
+    (void)isa;
+#if defined(__ARM_FEATURE_DOTPROD)
+    return true;
+#elif defined(HWCAP_ASIMDDP)
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+#else
+    return false;
+#endif
 }
 #endif
 

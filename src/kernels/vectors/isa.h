@@ -34,6 +34,8 @@ typedef enum Isa { ISAS(AS_ENUM, ) ISA_COUNT } Isa;
 
 const char *isa_name(Isa isa);
 bool isa_available(Isa isa);
+/* Whether this machine also has a dot product of bytes, on vectors of that set's width: VNNI, or Arm's. */
+bool isa_has_byte_dots(Isa isa);
 /* The set that the environment variable FUSEL_ISA names, or else the best that this machine has. */
 bool isa_choose(Isa *isa, Error *error);
 

@@ -181,14 +181,38 @@ VECTOR_FUNCTION vfloat vector_join_halves(vhalves low, vhalves high) {
     return joined;
 }
 
-VECTOR_FUNCTION vint vector_widen_BOOL(vbytes bools) {
+VECTOR_FUNCTION vint vector_widen_UINT8(vbytes bytes) {
 #if VECTOR_AVX == 256
     typedef uint64_t pair __attribute__((vector_size(16)));
     vint wide;
-    __asm__("vpmovzxbd %1, %0" : "=x"(wide) : "x"((pair){(uint64_t)bools, 0}));
-    return wide > 0;
+    __asm__("vpmovzxbd %1, %0" : "=x"(wide) : "x"((pair){(uint64_t)bytes, 0}));
+    return wide;
 #else
-    return __builtin_convertvector(__builtin_convertvector(bools, vhalves), vint) > 0;
+    return __builtin_convertvector(__builtin_convertvector(bytes, vhalves), vint);
+#endif
+}
+
+VECTOR_FUNCTION vint vector_widen_BOOL(vbytes bools) {
+    return vector_widen_UINT8(bools) > 0;
+}
+
+/* As a cast does, for bounds that a float holds exactly. */
+VECTOR_FUNCTION vint vector_clamp_to_integer(vfloat x, float lowest, float highest) {
+    x = vector_greater((vfloat)((vint)x & ~vector_is_nan(x)), vector_splat(lowest));
+    return __builtin_convertvector(vector_lesser(x, vector_splat(highest)), vint);
+}
+
+/* The lowest byte of each lane of four vectors. */
+VECTOR_FUNCTION void vector_store_bytes(void *to, const vfloat lanes[4]) {
+#if VECTOR_AVX == 256
+    vint low, high, in_order = {0, 4, 1, 5, 2, 6, 3, 7};
+    __asm__("vpackusdw %2, %1, %0" : "=x"(low) : "x"((vint)lanes[0] & 0xff), "x"((vint)lanes[1] & 0xff));
+    __asm__("vpackusdw %2, %1, %0" : "=x"(high) : "x"((vint)lanes[2] & 0xff), "x"((vint)lanes[3] & 0xff));
+    __asm__("vpackuswb %1, %0, %0; vpermd %0, %2, %0" : "+&x"(low) : "x"(high), "x"(in_order));
+    vector_store(to, (vfloat)low);
+#else
+    UNROLLED for (int i = 0; i < 4; i++)((vbytes *)to)[i] =
+        __builtin_convertvector(__builtin_convertvector((vbits)lanes[i], vhalves), vbytes);
 #endif
 }
 

@@ -66,6 +66,11 @@ SIMPLE_MICRO_OP(load_BFLOAT16, SIZED_AT(micro_op, 2), vector_widen_BFLOAT16(((co
 SIMPLE_MICRO_OP(load_BOOL, SIZED_AT(micro_op, 1), vector_widen_BOOL(((const vbytes *)operand)[i]))
 WRITING_MICRO_OP(store_BOOL, char *to = SIZED_AT(micro_op, 1); vector_store_bools(to, v);
                  vector_store_bools(to + VECTOR_BYTES, v + 4))
+SIMPLE_MICRO_OP(load_UINT8, SIZED_AT(micro_op, 1), vector_widen_UINT8(((const vbytes *)operand)[i]))
+SIMPLE_MICRO_OP(load_INT8, SIZED_AT(micro_op, 1),
+                (vector_widen_UINT8(((const vbytes *)operand)[i]) ^ 0x80) - 0x80)
+WRITING_MICRO_OP(store_bytes, char *to = SIZED_AT(micro_op, 1); vector_store_bytes(to, v);
+                 vector_store_bytes(to + VECTOR_BYTES, v + 4))
 
 /* Vector i of the block as it lies in memory. */
 #define PACKED_FLOAT32 v[i]
@@ -138,6 +143,8 @@ SIMPLE_MICRO_OP(round_FLOAT16, NULL, vector_round_FLOAT16(v[i]))
 SIMPLE_MICRO_OP(round_with_nans, NULL, vector_round_BFLOAT16(v[i]))
 MICRO_OP(round_BFLOAT16, DIVERT_IF(vector_any(vectors_nan_lanes(v, BLOCK_VECTORS)), round_with_nans);
          EACH_VECTOR v[i] = vector_round_number_BFLOAT16(v[i]))
+SIMPLE_MICRO_OP(round_INT8, NULL, vector_clamp_to_integer(v[i], INT8_MIN, INT8_MAX))
+SIMPLE_MICRO_OP(round_UINT8, NULL, vector_clamp_to_integer(v[i], 0, UINT8_MAX))
 SIMPLE_MICRO_OP(float_from_bool, NULL, (vbits)v[i] & (vbits)vector_splat(1.0F))
 SIMPLE_MICRO_OP(integer_from_bool, NULL, (vbits)v[i] >> 31)
 SIMPLE_MICRO_OP(float_from_integer, NULL, __builtin_convertvector((vint)v[i], vfloat))
@@ -249,10 +256,14 @@ const ChainLoops PER_ISA(chain_loops) = {
              [FUSEL_INT32] = BY_FORM(load),
              [FUSEL_FLOAT16] = {F(load_FLOAT16)},
              [FUSEL_BFLOAT16] = {F(load_BFLOAT16)},
+             [FUSEL_INT8] = {F(load_INT8)},
+             [FUSEL_UINT8] = {F(load_UINT8)},
              [FUSEL_BOOL] = {F(load_BOOL)}},
     .store = {[FUSEL_FLOAT32] = F(store_FLOAT32),
               [FUSEL_INT32] = F(store_FLOAT32),
               BY_HALF_TYPE(store),
+              [FUSEL_INT8] = F(store_bytes),
+              [FUSEL_UINT8] = F(store_bytes),
               [FUSEL_BOOL] = F(store_BOOL)},
     .stream = {[FUSEL_FLOAT32] = F(stream_FLOAT32), [FUSEL_INT32] = F(stream_FLOAT32), BY_HALF_TYPE(stream)},
     .unary = {VECTOR_UNARIES(AS_UNARY) VECTOR_POLYNOMIALS(AS_UNARY) AS_UNARY(SQRT) AS_UNARY(NOT)},
@@ -265,7 +276,7 @@ const ChainLoops PER_ISA(chain_loops) = {
     .subtract_from_product = BY_FORM(subtract_from_product_BLOCK),
     .square = F(square),
     .select = {BY_FORM(select_BLOCK), BY_FORM(select_SCALAR)},
-    .round_to = {BY_HALF_TYPE(round)},
+    .round_to = {BY_HALF_TYPE(round), [FUSEL_INT8] = F(round_INT8), [FUSEL_UINT8] = F(round_UINT8)},
     .from_bool = {F(float_from_bool), F(integer_from_bool)},
     .float_from_integer = F(float_from_integer),
     .fold = {{VECTOR_COMBINING(AS_FOLD)}, {VECTOR_INT32_COMBINING(AS_INT32_FOLD)}},

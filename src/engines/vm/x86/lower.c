@@ -68,6 +68,8 @@ static int read_input(BodyBuilder *b, const Step *input) {
     int read =
         add(b->body, (Operation){OPERATION_READ, .access = add_access(b, value), .dtype = input->dtype});
     if (input->dtype == FUSEL_BOOL) return with_constant(b->body, VPCMPGTD, read, 0);
+    if (input->dtype == FUSEL_INT8)
+        return with_constant(b->body, VPSUBD, with_constant(b->body, VXORPS, read, 0x80), 0x80);
     return input->dtype == FUSEL_BFLOAT16 ? shift(b->body, read, 16) : read;
 }
 
@@ -109,6 +111,16 @@ static int carry_to_bfloat16(BodyBuilder *b, const Step *operand) {
     return binary(b->body, VPADDD, x, carry);
 }
 
+/* A maximum gives its second operand for a NaN, which suits a lowest value of 0. */
+static int clamp_to_byte(BodyBuilder *b, int x, DType dtype) {
+    if (dtype == FUSEL_INT8) x = binary(b->body, VANDPS, x, compare(b->body, COMPARE_ORDERED, x, x));
+    x = with_constant(b->body, VMAXPS, x,
+                      (uint32_t)scalar_from_double(FUSEL_FLOAT32, dtype_extreme(dtype, -1)).bits);
+    x = with_constant(b->body, VMINPS, x,
+                      (uint32_t)scalar_from_double(FUSEL_FLOAT32, dtype_extreme(dtype, 1)).bits);
+    return unary(b->body, VCVTTPS2DQ, x, 0);
+}
+
 static void lower_cast(BodyBuilder *b, const Step *step) {
     const Step *operand = step->operands[0];
     struct Lowered *lowered = &b->by_step[step->index];
@@ -117,10 +129,14 @@ static void lower_cast(BodyBuilder *b, const Step *step) {
         lowered->unrounded = add(b->body, (Operation){OPERATION_NARROW, .operand_count = 1, .operands = {x}});
     else if (step->dtype == FUSEL_BFLOAT16)
         lowered->unrounded = carry_to_bfloat16(b, operand);
+    else if (dtype_is_byte(step->dtype))
+        lowered->value = clamp_to_byte(b, x, step->dtype);
     else if (operand->dtype == FUSEL_BOOL)
         lowered->value = with_constant(b->body, VANDPS, x, step->dtype == FUSEL_INT32 ? 1 : 0x3f800000);
     else
-        lowered->value = operand->dtype == FUSEL_INT32 ? unary(b->body, VCVTDQ2PS, x, 0) : x;
+        lowered->value = step->dtype == FUSEL_FLOAT32 && dtype_is(operand->dtype, KIND_INTEGER)
+                             ? unary(b->body, VCVTDQ2PS, x, 0)
+                             : x;
 }
 
 /* By primitive, for those that are one instruction. */
@@ -179,6 +195,7 @@ static void lower_step(BodyBuilder *b, const Step *step) {
 /* As a write takes it: a narrow element in the low bits of its lane. */
 static int stored_form(BodyBuilder *b, const Step *step) {
     const struct Lowered *lowered = &b->by_step[step->index];
+    if (step->dtype == FUSEL_INT8) return with_constant(b->body, VANDPS, lowered->value, 0xff);
     if (step->dtype == FUSEL_FLOAT16) return lowered->unrounded;
     if (step->dtype == FUSEL_BFLOAT16) return shift(b->body, lowered->unrounded, -16);
     return step->dtype == FUSEL_BOOL ? shift(b->body, lowered->value, -31) : lowered->value;

@@ -1,0 +1,17 @@
+/* A product's operands as memory holds them. What a format decodes is looked through, so that they stay at
+ * their own width. */
+#ifndef FUSEL_FUSE_FORMATS_H
+#define FUSEL_FUSE_FORMATS_H
+
+#include "fuse/kernel.h"
+
+/* The view has the shape of the product's input. */
+typedef struct Factor {
+    const Node *node;
+    View view;
+} Factor;
+
+/* Describes the product, and gives the factors that the description names. */
+Product product_find_factors(const Node *node, Factor factors[MOST_PRODUCT_OPERANDS]);
+
+#endif

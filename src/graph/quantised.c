@@ -1,0 +1,91 @@
+#include "graph/quantised.h"
+
+#include "graph/draft.h"
+
+/* Longer sums might not fit an int32. */
+enum { MOST_EXACT_TERMS = INT32_MAX / (UINT8_MAX * UINT8_MAX) };
+
+static const Node *under_views(const Node *x) {
+    while (x->prim == PRIM_VIEW) x = x->inputs[0];
+    return x;
+}
+
+static bool is_in_range(const Node *zero, DType codes) {
+    if (zero->prim == PRIM_CAST) return zero->inputs[0]->dtype == codes;
+    if (zero->prim != PRIM_CONSTANT || zero->count > FOLD_LIMIT) return false;
+    const int32_t *values = zero->constant.data, lowest = codes == FUSEL_INT8 ? INT8_MIN : 0;
+    for (int64_t i = 0; i < zero->count; i++)
+        if (values[i] < lowest || values[i] > lowest + UINT8_MAX) return false;
+    return true;
+}
+
+bool is_centred_bytes(const Node *x) {
+    x = under_views(x);
+    const Node *cast = x->prim == PRIM_SUB ? under_views(x->inputs[0]) : x;
+    if (cast->prim != PRIM_CAST || cast->dtype != FUSEL_INT32) return false;
+    DType codes = cast->inputs[0]->dtype;
+    return dtype_is_byte(codes) && (x == cast || is_in_range(under_views(x->inputs[1]), codes));
+}
+
+static bool is_dequantised(const Node *x) {
+    x = under_views(x);
+    if (x->prim != PRIM_MUL || x->dtype != FUSEL_FLOAT32) return false;
+    x = under_views(x->inputs[0]);
+    return x->prim == PRIM_CAST && is_centred_bytes(x->inputs[0]);
+}
+
+/* An operand of the elementwise node under x, through the same views. */
+static Node *operand_of(Graph *graph, Node *x, int input) {
+    if (!x) return NULL;
+    if (x->prim != PRIM_VIEW) return x->inputs[input];
+    return graph_view(graph, operand_of(graph, x->inputs[0], input), &x->shape, x->view);
+}
+
+/* The same values, with the views moved onto the codes, so that what has to be rearranged is bytes. */
+static Node *centred_last(Graph *graph, Node *x) {
+    if (!x || !is_centred_bytes(x)) return x;
+    if (under_views(x)->prim == PRIM_CAST) return graph_cast(graph, operand_of(graph, x, 0), FUSEL_INT32);
+    return graph_binary(graph, PRIM_SUB, centred_last(graph, operand_of(graph, x, 0)),
+                        operand_of(graph, x, 1));
+}
+
+/* The scale with extent 1 on these axes, or NULL if it may vary along them. */
+static Node *same_along(Graph *graph, Node *scale, AxisSet axes) {
+    if (!scale) return NULL;
+    Slice slice = slice_whole(&scale->shape);
+    FOR_EACH_AXIS (axis, axes) {
+        if (slice.axes[axis].count > 1 && (scale->prim != PRIM_VIEW || scale->view->strides[axis]))
+            return NULL;
+        slice.axes[axis].count = 1;
+    }
+    return graph_slice(graph, scale, &slice);
+}
+
+static Node *finish_integers(Graph *graph, Node *draft) {
+    if (draft->prim == PRIM_CONVOLVE) draft->inputs[0] = centred_last(graph, draft->inputs[0]);
+    return draft->inputs[0] && draft->inputs[1] ? graph_finish(graph, draft) : NULL;
+}
+
+Node *graph_finish_product(Graph *graph, Node *draft) {
+    Node *a = draft->inputs[0], *b = draft->inputs[1];
+    if (!graph_folds(graph) || !is_dequantised(a) || !is_dequantised(b)) return finish_integers(graph, draft);
+    int last = b->shape.rank - 1;
+    bool convolves = draft->prim == PRIM_CONVOLVE;
+    int64_t depth = convolves ? b->count / b->shape.dims[last] : b->shape.dims[last - 1];
+    /* A depthwise convolution gains nothing from narrow terms. */
+    if (depth > MOST_EXACT_TERMS ||
+        (convolves && draft->convolution->groups > 1 && b->shape.dims[last - 1] == 1))
+        return graph_finish(graph, draft);
+    Node *a_scale = same_along(graph, operand_of(graph, a, 1), axes_between(convolves ? 1 : last, last + 1));
+    Node *b_scale = same_along(graph, operand_of(graph, b, 1), axes_between(convolves ? 0 : last - 1, last));
+    Node *a_cast = operand_of(graph, a, 0), *b_cast = operand_of(graph, b, 0);
+    /* A few elements of a constant are folded into one of their own. */
+    if (!a_scale || !b_scale || !a_cast || !b_cast || under_views(a_cast)->prim != PRIM_CAST ||
+        under_views(b_cast)->prim != PRIM_CAST)
+        return graph_finish(graph, draft);
+    draft->dtype = FUSEL_INT32;
+    draft->inputs[0] = operand_of(graph, a_cast, 0);
+    draft->inputs[1] = operand_of(graph, b_cast, 0);
+    return graph_binary(graph, PRIM_MUL, graph_cast(graph, finish_integers(graph, draft), FUSEL_FLOAT32),
+                        graph_binary(graph, PRIM_MUL, a_scale, b_scale));
+}

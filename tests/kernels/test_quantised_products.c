@@ -1,0 +1,172 @@
+/* Products of codes, held to the plain evaluator on each instruction set. The loops for a dot product of
+ * bytes also run with that instruction in plain C, as x86 and as Arm define it. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/numbers.h"
+#include "fuse/formats.h"
+#include "kernels/vectors/isa.h"
+#include "ops/quantisation.h"
+#include "support/values.h"
+
+static uint8_t row_flip;
+#define LANES 4
+#define DOT_ROW_FLIP row_flip
+#include "kernels/products/bytes.h"
+
+/* Many are at the ends of their range, where a pair of products overflows an int16. */
+static Node *random_codes(GraphCase *test, DType dtype, Shape shape) {
+    static const uint8_t extremes[] = {0x7f, 0x80, 0xff};
+    int64_t count = shape_count(&shape);
+    uint8_t *codes = NEW_ARRAY(&test->cx, uint8_t, count);
+    for (int64_t i = 0; i < count; i++)
+        codes[i] = random_one_in(&test->random, 2) ? RANDOM_CHOICE(&test->random, extremes)
+                                                   : (uint8_t)random_between(&test->random, 0, 0xff);
+    if (count == 1 || random_one_in(&test->random, 2))
+        return graph_weight(test->graph, &(Tensor){dtype, shape, codes});
+    Node *input = case_input(test, dtype, shape);
+    memcpy(test->data[input->slot], codes, (size_t)count);
+    return input;
+}
+
+/* `axis` may have a zero for each index, unless it is -1. */
+static Node *random_centred(GraphCase *test, Shape shape, int axis) {
+    Random *random = &test->random;
+    DType dtype = random_one_in(random, 2) ? FUSEL_INT8 : FUSEL_UINT8;
+    int last = shape.rank - 1, moved = (int)random_between(random, 0, last);
+    Shape stored = shape, zeros = shape;
+    stored.dims[moved] = shape.dims[last];
+    stored.dims[last] = shape.dims[moved];
+    for (int i = 0; i <= last; i++) zeros.dims[i] = i == axis && random_one_in(random, 2) ? shape.dims[i] : 1;
+    Node *codes = op_swap_axes(test->graph, random_codes(test, dtype, stored), moved, last);
+    return op_centre(test->graph, codes, random_one_in(random, 3) ? NULL : random_codes(test, dtype, zeros));
+}
+
+static Node *random_matmul(GraphCase *test) {
+    static const int64_t sizes[][3] = {{1, 401, 70}, {7, 67, 33}, {250, 18, 17}, {13, 770, 5}, {20, 30, 130}};
+    const int64_t *size = RANDOM_CHOICE(&test->random, sizes);
+    int64_t batch = random_between(&test->random, 1, 2);
+    Node *a = random_centred(test, SHAPE(batch, size[0], size[1]), -1);
+    return graph_matmul(
+        test->graph, a,
+        random_centred(test, SHAPE(random_between(&test->random, 1, batch), size[1], size[2]), 2));
+}
+
+static Node *random_convolution(GraphCase *test) {
+    static const int64_t channels[][3] = {{1, 3, 20}, {1, 50, 6}, {2, 17, 9}}; /* groups, channels, filters */
+    Random *random = &test->random;
+    const int64_t *choice = RANDOM_CHOICE(random, channels);
+    Convolution convolution = {.groups = choice[0]};
+    for (int axis = 0; axis < 2; axis++) {
+        convolution.strides[axis] = random_between(random, 1, 2);
+        convolution.dilations[axis] = random_between(random, 1, 2);
+        convolution.pad_before[axis] = random_between(random, 0, 2);
+        convolution.pad_after[axis] = random_between(random, 0, 1);
+    }
+    Node *x = random_centred(test, SHAPE(1, choice[0] * choice[1], 8, 13), -1);
+    Shape filter = SHAPE(choice[0] * choice[2], choice[1], 3, random_between(random, 2, 6));
+    return graph_convolve(test->graph, x, random_centred(test, filter, choice[0] == 1 ? 0 : -1),
+                          &convolution);
+}
+
+static Node *whole_floats(GraphCase *test, Shape shape) {
+    return graph_cast(test->graph,
+                      op_with_scalar(test->graph, PRIM_REM, case_input(test, FUSEL_INT32, shape), 4),
+                      FUSEL_FLOAT32);
+}
+
+/* All are small whole numbers, so that the sums are exact in any order. A part of the columns may be read. */
+static Node *random_nibbles(GraphCase *test) {
+    static const int64_t row_counts[] = {1, 1, 3, 9}, block_sizes[] = {16, 32, 64, 256};
+    Graph *graph = test->graph;
+    Random *random = &test->random;
+    int64_t block = RANDOM_CHOICE(random, block_sizes), blocks = random_between(random, 2, 1 + 512 / block);
+    int64_t columns = random_between(random, 17, 90), first = random_one_in(random, 3) ? 3 : 0;
+    Node *codes =
+        op_split_bytes(graph, random_codes(test, FUSEL_UINT8, SHAPE(columns, blocks, block / 2)), 4);
+    Node *zeros = random_one_in(random, 2) ? graph_float(graph, FUSEL_FLOAT32, 8)
+                                           : whole_floats(test, SHAPE(columns, blocks, 1, 1));
+    Node *b = op_mul(graph, op_sub(graph, graph_cast(graph, codes, FUSEL_FLOAT32), zeros),
+                     whole_floats(test, SHAPE(columns, blocks, 1, 1)));
+    Node *a = whole_floats(test, SHAPE(RANDOM_CHOICE(random, row_counts), blocks * block));
+    Node *y = graph_matmul(graph, a, op_swap_axes(graph, op_flatten(graph, b, 1, 4), 0, 1));
+    return op_with_scalar(graph, PRIM_ADD, op_slice(graph, y, 1, first, columns - first), 0);
+}
+
+static int64_t format_of_product(const Schedule *schedule) {
+    for (int i = 0; i < schedule->launches.count; i++) {
+        const Nest *nest = &schedule->launches.items[i].program->nest;
+        for (int k = 0; k < nest->steps.count; k++)
+            if (nest->steps.items[k]->kind == STEP_PRODUCT) return nest->steps.items[k]->product->b_format;
+    }
+    return PRODUCT_FORMAT_PLAIN;
+}
+
+static void check_quads(GraphCase *test, const Node *node) {
+    while (node->prim == PRIM_VIEW) node = node->inputs[0];
+    Factor factors[MOST_PRODUCT_OPERANDS];
+    Product product = product_find_factors(node, factors);
+    int64_t width = product.c_row_stride, matrix = product.rows * width;
+    ProductAxis axes[] = {
+        {node->count / matrix, matrix, matrix, 0}, {product.rows, width, width, 0}, {width, 1, 1, 0}};
+    ProductTile tile = {.axes = axes, .rank = COUNT_OF(axes), .scratch_is_new = true};
+    tile.scratch = context_alloc(&test->cx, (size_t)product_scratch(&product, sizeof(int32_t)).bytes, 1);
+    for (int i = 0; i < product_factor_count(&product); i++)
+        tile.operands[i] = (const char *)values_of(test, (Node *)factors[i].node) +
+                           factors[i].view.offset * dtype_size(factors[i].node->dtype);
+    const void *expected = values_of(test, (Node *)node);
+    for (int flips = 0; flips < 2 && product.rows <= BLOCK_ROWS; flips++) {
+        row_flip = flips ? 0x80 : 0;
+        tile.to = NEW_ARRAY(&test->cx, int32_t, node->count);
+        product_run_tile(&product, &tile, sizeof(int32_t), product_multiply_quads);
+        assert_memory_equal(tile.to, expected, (size_t)node_bytes(node));
+    }
+}
+
+static void check_products(int count, Node *(*make)(GraphCase *test)) {
+    const Engine *const *vm = engines;
+    while (strcmp((*vm)->name, "vm") != 0) vm++;
+    for (int seed = 0; seed < count; seed++) {
+        GraphCase test;
+        case_start(&test, (uint64_t)seed, 0);
+        Node *node = make(&test);
+        int slot = case_output(&test, node);
+        const void *expected = values_of(&test, node);
+        if (node->dtype == FUSEL_INT32) check_quads(&test, node);
+        Target target = *(*vm)->target();
+        if (seed % 2) target.product_work = 0, target.core_elements = 1;
+        const Schedule *schedule = schedule_graph(test.graph, &target);
+        assert_no_error(&test.error);
+        assert_true(format_of_product(schedule) >= PRODUCT_FORMAT_INT8);
+        for (Isa isa = 0; isa < ISA_COUNT && isa_available(isa); isa++) {
+            setenv("FUSEL_ISA", isa_name(isa), true);
+            void *results[MAX_CASE_SLOTS];
+            if (!case_run(&test, schedule, *vm, 1 + seed % 3, results))
+                fail_msg("seed %d: %s", seed, test.error.message);
+            if (memcmp(results[slot], expected, (size_t)node_bytes(node)) != 0)
+                fail_msg("seed %d on %s: %s", seed, isa_name(isa), case_difference(&test, results));
+        }
+        case_end(&test);
+    }
+}
+
+TEST(matmuls_of_bytes_are_exact) {
+    check_products(50, random_matmul);
+}
+
+TEST(convolutions_of_bytes_are_exact) {
+    check_products(30, random_convolution);
+}
+
+TEST(blocks_of_nibbles_are_decoded_in_the_product) {
+    check_products(30, random_nibbles);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(matmuls_of_bytes_are_exact),
+        cmocka_unit_test(convolutions_of_bytes_are_exact),
+        cmocka_unit_test(blocks_of_nibbles_are_decoded_in_the_product),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
