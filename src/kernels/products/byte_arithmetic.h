@@ -51,8 +51,10 @@ VECTOR_FUNCTION vbits add_quad_products(vbits total, vbits a, vbits b) {
     __asm__("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
 #elif VECTOR_AVX
     __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(total) : "x"(a), "x"(b));
+#elif VECTOR_NEON && defined(__ARM_FEATURE_DOTPROD)
+    __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(total) : "w"(a), "w"(b));
 #elif VECTOR_NEON
-    __asm__(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(total) : "w"(a), "w"(b));
+    __asm__(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(total) : "w"(a), "w"(b));
 #else
     UNROLLED for (int i = 0; i < 4; i++) total +=
         (DOT_ROW_FLIP ? signed_field(a, i, 8) : a >> 8 * i & 0xff) * signed_field(b, i, 8);

@@ -132,6 +132,9 @@ bool onnx_cast_strings(Hosting *hosting) {
     DType dtype =
         hosting->input_count > 1 ? hosting->inputs[1]->dtype : attribute_dtype(hosting, "to", FUSEL_NO_DTYPE);
     if (!dtype || (dtype == FUSEL_STRING) == (x->dtype == FUSEL_STRING)) return false;
+    if (dtype_is_tiny(dtype))
+        return error_set(hosting->cx->error, FUSEL_UNSUPPORTED,
+                         "cannot cast a string to %s; cast it to float32 first", dtype_name(dtype));
     ignore_attribute(hosting, "saturate");
     ignore_attribute(hosting, "round_mode");
     void *to = host_output(hosting, 0, dtype, &x->shape);
