@@ -51,10 +51,13 @@ VECTOR_FUNCTION vbits add_quad_products(vbits total, vbits a, vbits b) {
     __asm__("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
 #elif VECTOR_AVX
     __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(total) : "x"(a), "x"(b));
-#elif VECTOR_NEON && defined(__ARM_FEATURE_DOTPROD)
-    __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(total) : "w"(a), "w"(b));
 #elif VECTOR_NEON
-    __asm__(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(total) : "w"(a), "w"(b));
+    /* sdot, by its number: an assembler knows the name only if the whole build may use it. */
+    __asm__(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
+            ".set .Lnumber_v\\n, \\n\n.endr\n"
+            ".inst 0x4e809400 + .Lnumber_%0 + 32 * .Lnumber_%1 + 65536 * .Lnumber_%2"
+            : "+w"(total)
+            : "w"(a), "w"(b));
 #else
     UNROLLED for (int i = 0; i < 4; i++) total +=
         (DOT_ROW_FLIP ? signed_field(a, i, 8) : a >> 8 * i & 0xff) * signed_field(b, i, 8);

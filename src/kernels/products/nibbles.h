@@ -173,9 +173,11 @@ static __attribute__((noinline, unused)) bool product_dot_nibbles(const ProductB
             dot_nibbles(block, row, count, false);  \
     }
     PARTS_CASE(1)
-    PARTS_CASE(2) PARTS_CASE(4) PARTS_CASE(8)
+    PARTS_CASE(2)
+    PARTS_CASE(4)
+    PARTS_CASE(8)
 #undef PARTS_CASE
-        return true;
+    return true;
 }
 
 #endif
