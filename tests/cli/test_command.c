@@ -204,8 +204,9 @@ TEST(a_signal_stops_a_long_run) {
     const char *printed = run_script(
         128 + SIGINT,
         "ulimit -t 20; env --default-signal=INT fusel run m --threads 1 --output-dir out &"
-        "while grep -qx 'SigCgt:.*[014589cd]' /proc/$!/status && ! grep -q '^State:.Z' /proc/$!/status ||"
-        "      grep -qE '^Name:.(sh|env)$' /proc/$!/status; do sleep 0.02; done; sleep 0.1; kill -INT $!; "
+        "while grep -qE '^Name:.(sh|env)$' /proc/$!/status || grep -qx 'SigCgt:.*[014589cd]' /proc/$!/status "
+        "&&"
+        "      ! grep -q '^State:.Z' /proc/$!/status; do sleep 0.02; done; sleep 0.1; kill -INT $!; "
         "wait $!");
     assert_contains(printed, "fusel: m: interrupted");
     assert_string_equal(list_folder("out"), "");

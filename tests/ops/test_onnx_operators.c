@@ -400,8 +400,7 @@ static const Refusal unsupported[] = {
     {13, "y, z = Relu(a)", {ONE}, "output 1 is not supported"},
     {15, "y, z, w = BatchNormalization(a, a, a, a, a)", {ONE}, "output 1 is not supported"},
 
-    {13, "y = Cast(a) to=8", {ONE}, "string"},
-    {13, "y = Constant() value_string='text'", {0}, "string"},
+    {13, "y = Cast(a) to=14", {ONE}, "complex64"},
     {13, "p = Unheard(a); y = vendor.Fast(p)", {ONE}, "Unheard"},
     {13, "q = Unheard(a); y = vendor.Fast(q)", {ONE}, "vendor.Fast"},
     {99, "y = Relu(a)", {ONE}, "Relu of opset 99"},
