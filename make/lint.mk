@@ -7,6 +7,7 @@ lint: lint-c lint-python ## check the format, run the linters and check Python's
 lint-c: build-tests
 	@$(NEED) lint
 	tools/check_includes.sh
+	tools/check_type_names.sh
 	git ls-files '*.c' '*.h' | xargs clang-format --dry-run --Werror
 	@echo run-clang-tidy
 	@run-clang-tidy -p build-asan -j $(JOBS) -quiet >build-asan/tidy.log 2>&1 || \

@@ -54,15 +54,15 @@ static bool describe_input(const RegionObject *self, PyObject *value, fusel_tens
 
 /* The framework lends large workspaces, so that a model's many regions do not each keep one */
 
-typedef struct Workspace {
+typedef struct LentWorkspace {
     const RegionObject *region;
     PyObject
         *held; /* a list, or NULL. A GPU's allocator follows the stream, so queued work keeps its memory */
-} Workspace;
+} LentWorkspace;
 
 static void *allocate_workspace(void *user, int Py_UNUSED(output), const fusel_tensor *Py_UNUSED(type),
                                 size_t bytes) {
-    Workspace *workspace = user;
+    LentWorkspace *workspace = user;
     PyGILState_STATE state = PyGILState_Ensure();
     fusel_tensor memory;
     if (!workspace->held) workspace->held = PyList_New(0);
@@ -99,7 +99,7 @@ static bool run(const RegionObject *self, int threads, PyObject *const *values,
         else if (i >= self->input_count)
             prefer_huge_pages(tensor);
     }
-    Workspace workspace = {.region = self};
+    LentWorkspace workspace = {.region = self};
     fusel_host host = {.size = sizeof host,
                        .user = &workspace,
                        .allocate = allocate_workspace,

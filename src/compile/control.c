@@ -61,7 +61,7 @@ bool write_branch(ProcedureWriter *writer, const Action *action) {
 
 /* Loops */
 
-typedef struct LoopWriter {
+typedef struct ControlLoopWriter {
     ProcedureWriter *writer;
     const Action *action;
     const Subgraph *form;
@@ -69,9 +69,9 @@ typedef struct LoopWriter {
     int64_t capacity;          /* of its stacks, or -1 if that is not known */
     bool is_exact;             /* it always has that many rounds */
     Spot *states, *nexts;      /* two places for each state, which change roles after each round */
-} LoopWriter;
+} ControlLoopWriter;
 
-static Spot *parameter_spot(const LoopWriter *loop, int at) {
+static Spot *parameter_spot(const ControlLoopWriter *loop, int at) {
     int held = loop->action->bodies->parameters[at];
     return held == NOT_HELD ? NULL : &loop->writer->spots[held];
 }
@@ -83,7 +83,7 @@ static const char *declare_pointer(ProcedureWriter *writer, const char *role, co
 }
 
 /* A list is changed where it is, so nothing else may still need it. */
-static bool start_states(LoopWriter *loop) {
+static bool start_states(ControlLoopWriter *loop) {
     ProcedureWriter *writer = loop->writer;
     for (int i = 0; i < loop->form->carried_count; i++) {
         const Spot *first = operand_spot(writer, &loop->action->operands, LOOP_STATE + i);
@@ -106,7 +106,7 @@ static bool start_states(LoopWriter *loop) {
     return true;
 }
 
-static bool start_slices(LoopWriter *loop) {
+static bool start_slices(ControlLoopWriter *loop) {
     ProcedureWriter *writer = loop->writer;
     for (int i = 0, at = LOOP_STATE + loop->form->carried_count; i < loop->form->sliced_count; i++, at++) {
         const Spot *whole = operand_spot(writer, &loop->action->operands, at);
@@ -129,14 +129,14 @@ static bool is_always_true(const Spot *spot) {
     return !spot || (!spot->is_example && known_number(spot, &number) && number);
 }
 
-static bool may_stop_early(const LoopWriter *loop, const Spot *condition) {
+static bool may_stop_early(const ControlLoopWriter *loop, const Spot *condition) {
     int result = loop->action->bodies->results.held[RESULT_CONDITION];
     return !is_always_true(condition) ||
            (result != NOT_HELD && result != loop->action->bodies->parameters[LOOP_CONDITION] &&
             !is_always_true(&loop->writer->spots[result]));
 }
 
-static bool open_loop(LoopWriter *loop) {
+static bool open_loop(ControlLoopWriter *loop) {
     ProcedureWriter *writer = loop->writer;
     const ModelNode *node = loop->action->node;
     const Spot *limit = operand_spot(writer, &loop->action->operands, LOOP_LIMIT);
@@ -160,7 +160,7 @@ static bool open_loop(LoopWriter *loop) {
     return true;
 }
 
-static bool write_stacking(const LoopWriter *loop, const Spot *row, Spot *stack) {
+static bool write_stacking(const ControlLoopWriter *loop, const Spot *row, Spot *stack) {
     ProcedureWriter *writer = loop->writer;
     const ModelNode *node = loop->action->node;
     if (!require_same(writer, node, row, &(Spot){.type = row->type})) return false;
@@ -185,7 +185,7 @@ static bool write_stacking(const LoopWriter *loop, const Spot *row, Spot *stack)
     return true;
 }
 
-static bool close_loop(const LoopWriter *loop) {
+static bool close_loop(const ControlLoopWriter *loop) {
     ProcedureWriter *writer = loop->writer;
     const Action *action = loop->action;
     const Operands *results = &action->bodies->results;
@@ -216,14 +216,14 @@ bool write_loop(ProcedureWriter *writer, const Action *action) {
     Context *cx = writer->module->cx;
     const Subgraph *form = action->node->subgraphs;
     int number = writer->names++;
-    LoopWriter loop = {writer,
-                       action,
-                       form,
-                       emit_format(writer->e, "round%d", number),
-                       emit_format(writer->e, "going%d", number),
-                       .capacity = -1,
-                       .states = NEW_ARRAY(cx, Spot, form->carried_count),
-                       .nexts = NEW_ARRAY(cx, Spot, form->carried_count)};
+    ControlLoopWriter loop = {writer,
+                              action,
+                              form,
+                              emit_format(writer->e, "round%d", number),
+                              emit_format(writer->e, "going%d", number),
+                              .capacity = -1,
+                              .states = NEW_ARRAY(cx, Spot, form->carried_count),
+                              .nexts = NEW_ARRAY(cx, Spot, form->carried_count)};
     if (action->node->op->variant == LOOP_OVER_SEQUENCES)
         return cannot_compile(writer, action->node, "it goes through sequences");
     return context_ok(cx) && open_loop(&loop) && write_body(writer, action->bodies) && close_loop(&loop);

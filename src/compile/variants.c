@@ -100,21 +100,21 @@ static void write_word(Text *source, Hole hole, int64_t value) {
 }
 
 /* The kind of hole, and then its value in each row. Holes that vary alike share one. */
-typedef struct Column {
+typedef struct NumberColumn {
     int number;
     int64_t words[];
-} Column;
+} NumberColumn;
 
-typedef struct Table {
+typedef struct NumberTable {
     Context *cx;
     const Variant *variant;
     Map by_words;
-    LIST(const Column *) columns;
+    LIST(const NumberColumn *) columns;
     int64_t *words; /* room for one column's */
-} Table;
+} NumberTable;
 
 /* NULL if it is the same in every row. */
-static const Column *column_for(Table *table, Hole hole, int at) {
+static const NumberColumn *column_for(NumberTable *table, Hole hole, int at) {
     const Variant *variant = table->variant;
     size_t size = (size_t)(variant->rows.count + 1) * sizeof(int64_t);
     bool varies = false;
@@ -123,7 +123,7 @@ static const Column *column_for(Table *table, Hole hole, int at) {
         table->words[row + 1] = variant->rows.items[row][at];
         varies |= table->words[row + 1] != table->words[1];
     }
-    Column *column = varies ? map_get(&table->by_words, table->words, size) : NULL;
+    NumberColumn *column = varies ? map_get(&table->by_words, table->words, size) : NULL;
     if (column || !varies || !(column = context_alloc(table->cx, 1, sizeof *column + size))) return column;
     column->number = table->columns.count;
     memcpy(column->words, table->words, size);
@@ -134,7 +134,7 @@ static const Column *column_for(Table *table, Hole hole, int at) {
 }
 
 /* A list with an entry that varies can no longer be static. */
-static void fill_line(Table *table, Text *body, const char *form, const char *end, int *at) {
+static void fill_line(NumberTable *table, Text *body, const char *form, const char *end, int *at) {
     static const char keyword[] = "static ";
     Text line = {.cx = table->cx};
     bool varies = false;
@@ -144,7 +144,7 @@ static void fill_line(Table *table, Text *body, const char *form, const char *en
         text_append(&line, form, plain - (hole < HOLE_END));
         form += plain;
         if (hole >= HOLE_END) continue;
-        const Column *column = column_for(table, hole, *at);
+        const NumberColumn *column = column_for(table, hole, *at);
         if (column) text_print(&line, "varying[%d].%s", column->number, holes[hole].member);
         if (!column) write_word(&line, hole, table->variant->rows.items[0][*at]);
         varies |= column != NULL;
@@ -157,7 +157,7 @@ static void fill_line(Table *table, Text *body, const char *form, const char *en
     text_put(body, line.data + indent + (drops_keyword ? strlen(keyword) : 0));
 }
 
-static void write_table(Text *source, const Table *table, const char *name) {
+static void write_table(Text *source, const NumberTable *table, const char *name) {
     text_print(source, "static const Varying %s_%d_table[][%d] = {\n", name, table->variant->number,
                MAX(table->columns.count, 1));
     for (int row = 0; row < table->variant->rows.count; row++) {
@@ -176,7 +176,7 @@ static void write_table(Text *source, const Table *table, const char *name) {
 
 static void write_variant(Text *source, const Variant *variant, const FunctionForm *form) {
     Context scratch = {.error = source->cx->error};
-    Table table = {&scratch, variant, .words = NEW_ARRAY(&scratch, int64_t, variant->rows.count + 1)};
+    NumberTable table = {&scratch, variant, .words = NEW_ARRAY(&scratch, int64_t, variant->rows.count + 1)};
     Text body = {.cx = &scratch};
     int at = 0;
     for (const char *line = variant->form, *end; context_ok(&scratch) && *line; line = end) {

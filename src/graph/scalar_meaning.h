@@ -232,7 +232,7 @@ enum { DTYPES(DEFINE_ID) };
 
 /* By the kind of the result. */
 #define TO_KIND_BOOL(From, kind, To) EXACT_##kind(From) != 0
-#define TO_KIND_SIGNED(From, kind, To) WHOLE_##kind(From, To, -(int64_t)(ALL_BITS(To) / 2) - 1, ALL_BITS(To) / 2)
+#define TO_KIND_SIGNED(From, kind, To) WHOLE_##kind(From, To, -(int64_t)(ALL_BITS(To) >> 1) - 1, ALL_BITS(To) >> 1)
 #define TO_KIND_UNSIGNED(From, kind, To) WHOLE_##kind(From, To, 0, ALL_BITS(To))
 #define TO_KIND_FLOAT(From, kind, To) EXACT_##kind(From)
 #define TO_KIND_CODED_FLOAT(From, kind, To) \

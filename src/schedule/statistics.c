@@ -15,11 +15,11 @@ typedef struct StatisticsPair {
 } StatisticsPair;
 
 /* A block is `length` along `axis`, by all of the reduced axes inside that. The last may be shorter. */
-typedef struct Blocks {
+typedef struct StatisticBlocks {
     int axis;
     AxisSet inside;
     int64_t length, count;
-} Blocks;
+} StatisticBlocks;
 
 /* What each block leaves. `residue` is the sum of its terms about their rounded mean, which keeps the merged
  * squares as exact as those of two passes. A maximum has none. */
@@ -30,7 +30,7 @@ typedef struct NestBuilder {
     KernelList *list;
     const Nest *original;
     StatisticsPair pair;
-    Blocks blocks;
+    StatisticBlocks blocks;
     Address partials[BLOCK_RESULTS], totals[2];
     Nest nest; /* in hand */
 } NestBuilder;
@@ -88,9 +88,9 @@ static bool is_elementwise(const Nest *nest, const Step *x) {
 }
 
 /* False if one block would hold it all. */
-static bool choose_blocks(const StatisticsPair *pair, Blocks *blocks) {
+static bool choose_blocks(const StatisticsPair *pair, StatisticBlocks *blocks) {
     const Step *x = pair->x;
-    *blocks = (Blocks){0};
+    *blocks = (StatisticBlocks){0};
     for (AxisSet left = pair->second->axes; left; left &= ~AXIS(blocks->axis)) {
         int axis = blocks->axis = last_axis(left);
         int64_t extent = x->extents[axis], terms = axes_volume(x->extents, blocks->inside);
@@ -289,7 +289,7 @@ static bool build_rest(NestBuilder *b, Nests *phases) {
 }
 
 static bool build(NestBuilder *b, Nests *phases) {
-    const Blocks *blocks = &b->blocks;
+    const StatisticBlocks *blocks = &b->blocks;
     int axis_count = b->original->axis_count;
     Step by_block = *b->pair.x;
     FOR_EACH_AXIS (axis, blocks->inside) step_set_extent(&by_block, axis, 1);
@@ -310,7 +310,7 @@ bool split_statistics(Context *cx, const Nest *nest, const Target *target, AxisS
     for (int i = 0; i < nest->steps.count; i++) {
         const Step *step = nest->steps.items[i];
         StatisticsPair pair;
-        Blocks blocks;
+        StatisticBlocks blocks;
         if ((step->axes & cut) && match_pair(step, &pair) &&
             step_count(pair.x, nest->axis_count) * dtype_size(step->dtype) >= target->cache_bytes / 2 &&
             is_elementwise(nest, pair.x) && choose_blocks(&pair, &blocks))

@@ -24,7 +24,7 @@ typedef struct Batch {
 
 typedef LIST(Batch) Batches;
 
-typedef struct Replay Replay;
+typedef struct GraphReplay GraphReplay;
 
 typedef struct LoadedPlan {
     int device;
@@ -32,7 +32,7 @@ typedef struct LoadedPlan {
     /* By batch. One with neither is left out. */
     void **functions, **vendors_started;
     char **constants; /* by buffer */
-    _Atomic(Replay *) replays;
+    _Atomic(GraphReplay *) replays;
     struct LoadedPlan *next;
 } LoadedPlan;
 

@@ -21,7 +21,7 @@ typedef struct Stretch {
 } Stretch;
 
 /* A graph runs after its own earlier launches, so each queue has its own. */
-struct Replay {
+struct GraphReplay {
     int device;
     void *stream;
     uint64_t thread;
@@ -30,11 +30,11 @@ struct Replay {
     LIST(Stretch) stretches;
     void **nodes;     /* by batch, as is the next */
     char ***pointers; /* that its node has */
-    Replay *next;
+    GraphReplay *next;
 };
 
 static void release(void *resource) {
-    Replay *replay = resource;
+    GraphReplay *replay = resource;
     pthread_mutex_destroy(&replay->lock);
     if (!replay->stretches.count || !gpu_enter(replay->device, &(Error){0})) return;
     for (const Stretch *each = replay->stretches.items;
@@ -45,15 +45,15 @@ static void release(void *resource) {
     gpu_leave();
 }
 
-static Replay *find_replay(const LoadedPlan *loaded, const DeviceQueue *queue, int *passed) {
-    Replay *replay = loaded->replays;
+static GraphReplay *find_replay(const LoadedPlan *loaded, const DeviceQueue *queue, int *passed) {
+    GraphReplay *replay = loaded->replays;
     for (*passed = 0; replay && (replay->stream != queue->stream || replay->thread != queue->thread);
          ++*passed)
         replay = replay->next;
     return replay;
 }
 
-static bool list_stretches(Context *cx, const GpuPlan *plan, const LoadedPlan *loaded, Replay *replay) {
+static bool list_stretches(Context *cx, const GpuPlan *plan, const LoadedPlan *loaded, GraphReplay *replay) {
     for (int first = 0, end = 0; first < plan->batches.count; first = ++end) {
         while (end < plan->batches.count && loaded->functions[end]) end++;
         if (end - first < SHORTEST_GRAPH) continue;
@@ -64,17 +64,17 @@ static bool list_stretches(Context *cx, const GpuPlan *plan, const LoadedPlan *l
     return context_ok(cx);
 }
 
-static Replay *add_replay(GpuPlan *plan, LoadedPlan *loaded, const DeviceQueue *queue) {
+static GraphReplay *add_replay(GpuPlan *plan, LoadedPlan *loaded, const DeviceQueue *queue) {
     Context *cx = &plan->cx;
-    Replay *replay = NEW(cx, Replay);
+    GraphReplay *replay = NEW(cx, GraphReplay);
     if (!replay) return NULL;
-    *replay = (Replay){queue->index,
-                       queue->stream,
-                       queue->thread,
-                       PTHREAD_MUTEX_INITIALIZER,
-                       .nodes = NEW_ARRAY(cx, void *, plan->batches.count),
-                       .pointers = NEW_ARRAY(cx, char **, plan->batches.count),
-                       .next = loaded->replays};
+    *replay = (GraphReplay){queue->index,
+                            queue->stream,
+                            queue->thread,
+                            PTHREAD_MUTEX_INITIALIZER,
+                            .nodes = NEW_ARRAY(cx, void *, plan->batches.count),
+                            .pointers = NEW_ARRAY(cx, char **, plan->batches.count),
+                            .next = loaded->replays};
     if (!context_ok(cx) || !list_stretches(cx, plan, loaded, replay) || !context_defer(cx, release, replay))
         return NULL;
     loaded->replays = replay;
@@ -82,9 +82,9 @@ static Replay *add_replay(GpuPlan *plan, LoadedPlan *loaded, const DeviceQueue *
 }
 
 /* NULL, with no error, if there are too many queues. */
-static Replay *replay_for(GpuPlan *plan, LoadedPlan *loaded, const Run *run) {
+static GraphReplay *replay_for(GpuPlan *plan, LoadedPlan *loaded, const Run *run) {
     int count = 0;
-    Replay *replay = find_replay(loaded, run->queue, &count);
+    GraphReplay *replay = find_replay(loaded, run->queue, &count);
     if (replay || count >= MOST_QUEUES) return replay;
     pthread_mutex_lock(&plan->lock);
     plan->cx.error = run->error;
@@ -98,7 +98,7 @@ typedef struct Replaying {
     const GpuPlan *plan;
     const LoadedPlan *loaded;
     const Run *run;
-    Replay *replay;
+    GraphReplay *replay;
 } Replaying;
 
 /* Adds the batch's node to a graph that has no instance yet, and else brings it up to date. */
@@ -140,7 +140,7 @@ static void make_graph(const Replaying *replaying, Stretch *stretch) {
 
 /* A stretch whose graph the driver will not make or change is launched as usual. */
 static bool replay_stretches(const Replaying *replaying) {
-    Replay *replay = replaying->replay;
+    GraphReplay *replay = replaying->replay;
     const Run *run = replaying->run;
     bool turns_warm = replay->runs < WARM_RUN && ++replay->runs == WARM_RUN;
     int queued = 0;
@@ -159,7 +159,7 @@ static bool replay_stretches(const Replaying *replaying) {
 
 /* A graph cannot be launched into the caller's capture. */
 bool replay_batches(GpuPlan *plan, LoadedPlan *loaded, const Run *run) {
-    Replay *replay =
+    GraphReplay *replay =
         run->queue->recording || plan->batches.count < SHORTEST_GRAPH ? NULL : replay_for(plan, loaded, run);
     if (!replay) return !run->error->status && launch_batches(plan, loaded, run, 0, plan->batches.count);
     pthread_mutex_lock(&replay->lock);

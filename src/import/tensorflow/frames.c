@@ -19,12 +19,12 @@ typedef enum FlowRole {
 } FlowRole;
 
 /* What becomes one branch or loop. Groups that turn out to be connected are joined. */
-typedef struct Group {
-    struct Group *joined; /* or NULL */
+typedef struct PredicateGroup {
+    struct PredicateGroup *joined; /* or NULL */
     ModelNode *node;
     bool has_read_exit;
     LIST(struct FlowNode *) merges;
-} Group;
+} PredicateGroup;
 
 typedef struct Zone {
     struct ZoneKey {
@@ -33,8 +33,8 @@ typedef struct Zone {
         int output, side;  /* the side is FRAME for a frame */
     } key;
     int depth;
-    Port predicate; /* of a frame: its LoopCond, once that is found */
-    Group *whole;   /* for a frame, and for the body within it, which are never split */
+    Port predicate;        /* of a frame: its LoopCond, once that is found */
+    PredicateGroup *whole; /* for a frame, and for the body within it, which are never split */
 } Zone;
 
 enum { FRAME = 2 };
@@ -42,13 +42,13 @@ enum { FRAME = 2 };
 typedef struct FlowNode {
     ModelNode *node;
     FlowRole role;
-    Zone *reads_in; /* the innermost zone of its inputs; NULL outside all */
-    Zone *gives[2]; /* of its first output, and of the others */
-    Zone *home;     /* in whose subgraph it will be */
-    Group **groups; /* for each depth of `reads_in`, from 1 */
-    Port next;      /* for a state */
-    int state;      /* the number of a state in its loop */
-    bool is_pivot;  /* it only tells its readers their zone, and so can stay outside */
+    Zone *reads_in;          /* the innermost zone of its inputs; NULL outside all */
+    Zone *gives[2];          /* of its first output, and of the others */
+    Zone *home;              /* in whose subgraph it will be */
+    PredicateGroup **groups; /* for each depth of `reads_in`, from 1 */
+    Port next;               /* for a state */
+    int state;               /* the number of a state in its loop */
+    bool is_pivot;           /* it only tells its readers their zone, and so can stay outside */
     bool is_read, has_index_read;
 } FlowNode;
 
@@ -122,7 +122,7 @@ static Zone *find_zone(Structurer *structurer, struct ZoneKey key, Port predicat
     bool is_whole = key.side == FRAME || flow_of(structurer, key.cause)->role == FLOW_CONDITION;
     zone =
         context_copy(structurer->cx, &(Zone){key, depth_of(key.outer) + 1, predicate, NULL}, 1, sizeof *zone);
-    if (zone && is_whole) zone->whole = NEW(structurer->cx, Group);
+    if (zone && is_whole) zone->whole = NEW(structurer->cx, PredicateGroup);
     return zone && map_put(structurer->cx, &structurer->zones, &zone->key, sizeof key, zone) ? zone : NULL;
 }
 
@@ -239,7 +239,7 @@ static bool place(Structurer *structurer, FlowNode *flow) {
 
 /* Groups */
 
-static Group *root_of(Group *group) {
+static PredicateGroup *root_of(PredicateGroup *group) {
     for (; group->joined; group = group->joined)
         if (group->joined->joined) group->joined = group->joined->joined;
     return group;
@@ -247,16 +247,16 @@ static Group *root_of(Group *group) {
 
 static void join(const FlowNode *source, const FlowNode *reader) {
     for (int i = 0; i < MIN(depth_of(source->home), depth_of(reader->reads_in)); i++) {
-        Group *a = root_of(source->groups[i]), *b = root_of(reader->groups[i]);
+        PredicateGroup *a = root_of(source->groups[i]), *b = root_of(reader->groups[i]);
         const Zone *from = zone_at(source->home, i + 1), *to = zone_at(reader->reads_in, i + 1);
         if (a != b && (from == to || are_opposite(from, to))) a->joined = b;
     }
 }
 
 static bool start_groups(Structurer *structurer, FlowNode *flow) {
-    flow->groups = NEW_ARRAY(structurer->cx, Group *, depth_of(flow->reads_in));
+    flow->groups = NEW_ARRAY(structurer->cx, PredicateGroup *, depth_of(flow->reads_in));
     for (Zone *zone = flow->reads_in; flow->groups && zone; zone = zone->key.outer)
-        flow->groups[zone->depth - 1] = zone->whole ? zone->whole : NEW(structurer->cx, Group);
+        flow->groups[zone->depth - 1] = zone->whole ? zone->whole : NEW(structurer->cx, PredicateGroup);
     return context_ok(structurer->cx);
 }
 
@@ -276,7 +276,7 @@ static void join_inputs(const Structurer *structurer, FlowNode *flow) {
 static bool find_subgraph(Structurer *structurer, const FlowNode *flow, Zone *zone, Subgraph **subgraph) {
     *subgraph = NULL;
     if (!zone) return true;
-    Group *group = zone->whole ? zone->whole : root_of(flow->groups[zone->depth - 1]);
+    PredicateGroup *group = zone->whole ? zone->whole : root_of(flow->groups[zone->depth - 1]);
     if (!group->node) {
         Subgraph *within;
         if (!find_subgraph(structurer, flow, zone->key.outer, &within)) return false;
@@ -305,7 +305,7 @@ static Port index_constant(Structurer *structurer, const ModelNode *merge, int i
 
 typedef LIST(Port) Ports;
 
-static bool finish_branch(Structurer *structurer, const Group *group) {
+static bool finish_branch(Structurer *structurer, const PredicateGroup *group) {
     Ports results[2] = {0};
     for (int i = 0; i < group->merges.count; i++) {
         const FlowNode *flow = group->merges.items[i];
@@ -367,7 +367,7 @@ static bool settle(Structurer *structurer, FlowNode *flow) {
     if (!find_subgraph(structurer, flow, flow->home, &flow->node->within)) return false;
     if (flow->role == FLOW_EXIT) flow->reads_in->key.outer->whole->has_read_exit |= flow->is_read;
     if (flow->role != FLOW_MERGE && flow->role != FLOW_STATE) return true;
-    Group *group = root_of(flow->groups[flow->reads_in->depth - 1]);
+    PredicateGroup *group = root_of(flow->groups[flow->reads_in->depth - 1]);
     flow->state = group->merges.count;
     return find_subgraph(structurer, flow, flow->reads_in, &within) &&
            LIST_PUSH(structurer->cx, group->merges, flow);
@@ -378,7 +378,7 @@ static bool rewrite(Structurer *structurer, FlowNode *flow) {
     ModelNode *node = flow->node;
     if (flow->role == FLOW_PLAIN || flow->role == FLOW_STATE) return true;
     if (flow->role == FLOW_MERGE) {
-        const Group *group = root_of(flow->groups[flow->reads_in->depth - 1]);
+        const PredicateGroup *group = root_of(flow->groups[flow->reads_in->depth - 1]);
         return group->merges.items[0] != flow || finish_branch(structurer, group);
     }
     if (flow->role == FLOW_EXIT) {

@@ -14,10 +14,10 @@ typedef struct BoxGroup {
     Floats low[2], high[2], area;
 } BoxGroup;
 
-typedef struct Candidate {
+typedef struct ScoredBox {
     float score;
     int64_t box;
-} Candidate;
+} ScoredBox;
 
 static int64_t group_count(int64_t boxes) {
     return round_up(ceil_div(boxes, LANES), GROUPS_BETWEEN_LOOKS);
@@ -25,17 +25,17 @@ static int64_t group_count(int64_t boxes) {
 
 void *host_suppression_room(Hosting *hosting, int64_t count) {
     return host_scratch(
-        hosting, group_count(count) * (int64_t)sizeof(BoxGroup) + count * (int64_t)sizeof(Candidate), 1);
+        hosting, group_count(count) * (int64_t)sizeof(BoxGroup) + count * (int64_t)sizeof(ScoredBox), 1);
 }
 
 /* A heap, since few of the candidates may ever be needed. Of equal scores, the earlier box is the better. */
 
-static bool is_better(Candidate a, Candidate b) {
+static bool is_better(ScoredBox a, ScoredBox b) {
     return a.score > b.score || (a.score == b.score && a.box < b.box);
 }
 
-static void sift_down(Candidate *heap, int64_t count, int64_t at) {
-    Candidate moving = heap[at];
+static void sift_down(ScoredBox *heap, int64_t count, int64_t at) {
+    ScoredBox moving = heap[at];
     for (int64_t child; (child = 2 * at + 1) < count; at = child) {
         child += child + 1 < count && is_better(heap[child + 1], heap[child]);
         if (!is_better(heap[child], moving)) break;
@@ -44,11 +44,11 @@ static void sift_down(Candidate *heap, int64_t count, int64_t at) {
     heap[at] = moving;
 }
 
-static int64_t make_heap(const Suppression *suppression, Candidate *heap) {
+static int64_t make_heap(const Suppression *suppression, ScoredBox *heap) {
     int64_t count = 0;
     for (int64_t box = 0; box < suppression->count; box++)
         if (!suppression->has_least_score || suppression->scores[box] > suppression->least_score)
-            heap[count++] = (Candidate){suppression->scores[box], box};
+            heap[count++] = (ScoredBox){suppression->scores[box], box};
     for (int64_t at = count / 2 - 1; at >= 0; at--) sift_down(heap, count, at);
     return count;
 }
@@ -106,7 +106,7 @@ static void keep_box(const BoxGroup *box, BoxGroup *kept, int64_t number) {
 
 int64_t host_suppress(Hosting *hosting, const Suppression *suppression, void *room, int64_t *kept) {
     BoxGroup *groups = room;
-    Candidate *heap = (Candidate *)(groups + group_count(suppression->count));
+    ScoredBox *heap = (ScoredBox *)(groups + group_count(suppression->count));
     int64_t count = 0;
     for (int64_t left = make_heap(suppression, heap); left > 0 && count < suppression->most;) {
         if (left % BOXES_BETWEEN_INTERRUPTS == 0 && host_interrupted(hosting)) return -1;

@@ -56,7 +56,7 @@ typedef struct Operation {
     int constant_at; /* in the code, once it is written */
 } Operation;
 
-typedef struct Body {
+typedef struct X86Body {
     int count;
     bool too_large;
     /* A long function ends a section. Each section is done for a whole block of vectors before the next, and
@@ -67,7 +67,7 @@ typedef struct Body {
      * values lie that many registers apart. */
     int abreast, registers_apart;
     Operation operations[MOST_OPERATIONS];
-} Body;
+} X86Body;
 
 /* Of a minimum or maximum of floats, whose instruction would lose them. */
 static inline bool fold_tracks_nans(const Operation *fold) {
@@ -87,9 +87,9 @@ typedef struct Sweep {
 /* registers.c */
 
 /* False if there are too few. */
-bool fits_registers(Body *body);
+bool fits_registers(X86Body *body);
 /* Gives those that are left to values that stay the same along a row, and to sums. */
-void assign_registers(Body *body, const Sweep *sweep);
+void assign_registers(X86Body *body, const Sweep *sweep);
 
 /* operations.c */
 
@@ -100,13 +100,13 @@ typedef enum Lanes {
 } Lanes;
 
 /* Which vector of a row the body is written for. */
-typedef struct Spot {
+typedef struct X86Memory {
     bool indexed; /* the column counts from the one in COLUMN */
     int64_t column;
     Lanes lanes;
     bool opens_block; /* of a fold */
     bool seeks_nans;  /* a fold looks for them in this term and the one before */
-} Spot;
+} X86Memory;
 
 /* What the general registers hold. RAX and RDX are temporaries. */
 #define PLANE RSI
@@ -118,7 +118,7 @@ typedef struct Spot {
 
 typedef struct FunctionWriter {
     Assembler *as;
-    Body *body;
+    X86Body *body;
     const Sweep *sweep;
     X86Operand rows[MOST_BODY_ACCESSES]; /* where the start of each access's row is kept */
     int masks_at, prefetcher_at;         /* in the code */
@@ -129,12 +129,12 @@ void write_pool(FunctionWriter *w);
 /* Sets the values that stay the same along a row, or in a plane. */
 void write_invariants(FunctionWriter *w, Scope scope);
 /* Runs the body on each of these vectors. */
-void write_vectors(FunctionWriter *w, const Spot *spots, int count);
-X86Operand access_address(FunctionWriter *w, int access, Spot spot, int64_t beyond);
+void write_vectors(FunctionWriter *w, const X86Memory *spots, int count);
+X86Operand access_address(FunctionWriter *w, int access, X86Memory spot, int64_t beyond);
 
 /* function.c */
 
 /* Writes a PlaneFunction, and returns where it begins. */
-int write_function(Assembler *as, Body *body, const Sweep *sweep);
+int write_function(Assembler *as, X86Body *body, const Sweep *sweep);
 
 #endif

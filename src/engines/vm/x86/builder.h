@@ -5,7 +5,7 @@
 
 #include "engines/vm/x86/body.h"
 
-static inline int append(Body *body, Operation operation) {
+static inline int append(X86Body *body, Operation operation) {
     body->too_large |= body->count == MOST_OPERATIONS;
     if (body->too_large) return 0;
     operation.section = body->section, operation.latest = body->count;
@@ -13,7 +13,7 @@ static inline int append(Body *body, Operation operation) {
     return body->count++;
 }
 
-static inline int in_this_section(Body *body, int value) {
+static inline int in_this_section(X86Body *body, int value) {
     Operation *source = &body->operations[value];
     if (source->kind == OPERATION_CONSTANT || body->operations[source->latest].section == body->section)
         return source->latest;
@@ -21,52 +21,52 @@ static inline int in_this_section(Body *body, int value) {
     return source->latest = append(body, (Operation){OPERATION_RELOAD, .spill = source->spill});
 }
 
-static inline int add(Body *body, Operation operation) {
+static inline int add(X86Body *body, Operation operation) {
     for (int k = 0; k < operation.operand_count && !body->too_large; k++)
         operation.operands[k] = in_this_section(body, operation.operands[k]);
     return append(body, operation);
 }
 
-static inline int constant(Body *body, uint32_t bits) {
+static inline int constant(X86Body *body, uint32_t bits) {
     for (int i = 0; i < body->count; i++)
         if (body->operations[i].kind == OPERATION_CONSTANT && body->operations[i].bits == bits) return i;
     return add(body, (Operation){.kind = OPERATION_CONSTANT, .bits = bits});
 }
 
-static inline int number(Body *body, float value) {
+static inline int number(X86Body *body, float value) {
     return constant(body, (uint32_t)(Scalar){.as_FLOAT32 = value}.as_UINT32);
 }
 
-static inline int unary(Body *body, VectorOpcode opcode, int x, int immediate) {
+static inline int unary(X86Body *body, VectorOpcode opcode, int x, int immediate) {
     return add(body, (Operation){OPERATION_UNARY, opcode, immediate, .operand_count = 1, .operands = {x}});
 }
 
-static inline int binary(Body *body, VectorOpcode opcode, int x, int y) {
+static inline int binary(X86Body *body, VectorOpcode opcode, int x, int y) {
     return add(body, (Operation){OPERATION_BINARY, opcode, .operand_count = 2, .operands = {x, y}});
 }
 
-static inline int with_constant(Body *body, VectorOpcode opcode, int x, uint32_t bits) {
+static inline int with_constant(X86Body *body, VectorOpcode opcode, int x, uint32_t bits) {
     return binary(body, opcode, x, constant(body, bits));
 }
 
-static inline int compare(Body *body, int how, int x, int y) {
+static inline int compare(X86Body *body, int how, int x, int y) {
     return add(body, (Operation){OPERATION_BINARY, VCMPPS, how, .operand_count = 2, .operands = {x, y}});
 }
 
-static inline int shift(Body *body, int x, int count) {
+static inline int shift(X86Body *body, int x, int count) {
     return add(body, (Operation){OPERATION_SHIFT, .immediate = count, .operand_count = 1, .operands = {x}});
 }
 
-static inline int blend(Body *body, int mask, int if_true, int if_false) {
+static inline int blend(X86Body *body, int mask, int if_true, int if_false) {
     return add(body, (Operation){OPERATION_BLEND, .operand_count = 3, .operands = {if_false, if_true, mask}});
 }
 
-static inline int multiply_add(Body *body, int x, int y, int z) {
+static inline int multiply_add(X86Body *body, int x, int y, int z) {
     return add(body, (Operation){OPERATION_MULTIPLY_ADD, .operand_count = 3, .operands = {x, y, z}});
 }
 
 /* polynomials.c */
 bool polynomial_has_machine_code(Prim prim);
-int add_polynomial(Body *body, Prim prim, int x);
+int add_polynomial(X86Body *body, Prim prim, int x);
 
 #endif

@@ -15,7 +15,7 @@ enum {
 
 typedef struct BodyBuilder {
     Chain *chain;
-    Body *body;
+    X86Body *body;
     int access_count;
     const VmValue *accesses[MOST_BODY_ACCESSES];
     /* By step: its value in a register, and for a half-precision one the float32 that it rounds. */
@@ -307,7 +307,7 @@ static bool emit_body(BodyBuilder *b) {
 
 bool emit_machine_code(Chain *chain, bool *emitted) {
     struct Lowered by_step[chain->compiler->program->nest.steps.count];
-    Body body; /* too large to clear */
+    X86Body body; /* too large to clear */
     body.count = body.section = body.spill_count = 0, body.too_large = false;
     BodyBuilder b = {chain, &body, .by_step = by_step};
     build_body(&b);

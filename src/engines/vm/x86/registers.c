@@ -7,7 +7,7 @@ static bool has_result(const Operation *operation) {
 }
 
 /* Those that live within one vector take the lowest registers. Returns how many. */
-static int assign_brief_registers(Body *body) {
+static int assign_brief_registers(X86Body *body) {
     int last_reader[MOST_OPERATIONS], count = 0;
     for (int i = 0; i < body->count; i++) {
         last_reader[i] = i;
@@ -35,7 +35,7 @@ static int least_registers(const Operation *operation) {
     return operation->kind == OPERATION_ACCUMULATE;
 }
 
-static int spare_registers(Body *body) {
+static int spare_registers(X86Body *body) {
     for (int i = 0; i < body->count; i++) {
         body->operations[i].scope = body->operations[i].kind == OPERATION_CONSTANT ? SCOPE_USE : SCOPE_VECTOR;
         body->operations[i].register_count = least_registers(&body->operations[i]);
@@ -46,7 +46,7 @@ static int spare_registers(Body *body) {
     return spare;
 }
 
-bool fits_registers(Body *body) {
+bool fits_registers(X86Body *body) {
     return spare_registers(body) >= 0;
 }
 
@@ -58,7 +58,7 @@ static Scope widest_scope(const Operation *operation, const Sweep *sweep) {
 }
 
 /* A sum in memory waits for its own store, which shows in a short row. So those come first. */
-void assign_registers(Body *body, const Sweep *sweep) {
+void assign_registers(X86Body *body, const Sweep *sweep) {
     enum { MOST_VECTORS_HELD = 6, SHORT_BODY = 12 };
     int spare = spare_registers(body), vectors = (int)(MIN(sweep->columns, INT16_MAX) / X86_LANES);
     Operation *operations = body->operations, *end = operations + body->count;

@@ -148,11 +148,11 @@ static bool read_contents(Checkpoint *checkpoint, const char *name, const Bundle
 /* Tensors */
 
 /* One stored block, and the part of it that is asked for. */
-typedef struct Block {
+typedef struct IndexBlock {
     Indexed *indexed;
     Partition stored, common;
     int64_t common_count;
-} Block;
+} IndexBlock;
 
 typedef struct TensorReader {
     Checkpoint *checkpoint;
@@ -207,7 +207,7 @@ static int64_t intersect(const Partition *a, const Partition *b, Partition *comm
     return count;
 }
 
-static bool find_block(const TensorReader *reader, int number, Block *block) {
+static bool find_block(const TensorReader *reader, int number, IndexBlock *block) {
     const BundleEntry *whole = reader->whole->entry;
     const BundleSlice *slice = whole->slices.count ? whole->slices.items[number] : NULL;
     Partition keyed = {.rank = slice ? MIN(slice->extent.count, MAX_RANK) : 0};
@@ -216,7 +216,7 @@ static bool find_block(const TensorReader *reader, int number, Block *block) {
         keyed.starts[axis] = extent->start;
         keyed.lengths[axis] = PROTO_HAS(extent, EXTENT_LENGTH) ? extent->length : WHOLE_AXIS;
     }
-    *block = (Block){.indexed = reader->whole, .stored = keyed};
+    *block = (IndexBlock){.indexed = reader->whole, .stored = keyed};
     if (!partition_resolve(&block->stored, &reader->whole_shape))
         return malformed(reader, "has a partition outside it");
     block->common_count = intersect(&block->stored, &reader->wanted, &block->common);
@@ -237,7 +237,7 @@ static bool check_blocks(const TensorReader *reader, int64_t count) {
     LIST(Partition) seen = {0};
     if (block_count(reader) > MOST_PARTITIONS) return malformed(reader, "has too many partitions");
     for (int i = 0; i < block_count(reader); i++) {
-        Block block;
+        IndexBlock block;
         if (!find_block(reader, i, &block)) return false;
         if (!block.common_count) continue;
         for (int k = 0; k < seen.count; k++)
@@ -269,7 +269,7 @@ static int64_t place_in(const Partition *holder, const Partition *part, int64_t 
     return place;
 }
 
-static bool read_block(const TensorReader *reader, const Block *block, char *elements) {
+static bool read_block(const TensorReader *reader, const IndexBlock *block, char *elements) {
     const BundleEntry *entry = block->indexed->entry;
     const Partition *common = &block->common;
     int64_t size = dtype_size(reader->dtype), count = block->common_count;
@@ -292,7 +292,7 @@ bool checkpoint_read(Checkpoint *checkpoint, const StoredAs *stored, const Tenso
     if (!begin_tensor(&reader, checkpoint, stored)) return false;
     reader.whole->read = true;
     for (int i = 0; i < block_count(&reader); i++) {
-        Block block;
+        IndexBlock block;
         if (!find_block(&reader, i, &block)) return false;
         if (!block.common_count) continue;
         block.indexed->read = true;

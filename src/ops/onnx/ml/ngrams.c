@@ -13,19 +13,19 @@ typedef struct Gram {
     float weight;
 } Gram;
 
-typedef struct Vocabulary {
+typedef struct NgramPool {
     KeyIndex tokens;
     Map grams;
     int64_t shortest, longest, most_skipped, columns;
     bool counts;    /* or else only marks those that it finds */
     Tensor weights; /* by n-gram of the pool; empty for ones */
-} Vocabulary;
+} NgramPool;
 
-static Gram *find_gram(const Vocabulary *vocabulary, const Gram *parent, int64_t token) {
+static Gram *find_gram(const NgramPool *vocabulary, const Gram *parent, int64_t token) {
     return map_get(&vocabulary->grams, &(struct GramEdge){parent, token}, sizeof(struct GramEdge));
 }
 
-static bool add_gram(Context *cx, Vocabulary *vocabulary, const Tensor *pool, int64_t first, int length,
+static bool add_gram(Context *cx, NgramPool *vocabulary, const Tensor *pool, int64_t first, int length,
                      Gram whole) {
     Gram *gram = NULL;
     for (int64_t at = first; at < first + length; at++) {
@@ -40,7 +40,7 @@ static bool add_gram(Context *cx, Vocabulary *vocabulary, const Tensor *pool, in
 }
 
 /* "ngram_counts" holds where the n-grams of each length start in the pool. */
-static bool add_pool(Checking *checking, Vocabulary *vocabulary) {
+static bool add_pool(Checking *checking, NgramPool *vocabulary) {
     Tensor pool = ML_LIST(checking, "pool_int64s", "pool_strings");
     Ints starts = attribute_ints(checking, "ngram_counts"),
          columns = attribute_ints(checking, "ngram_indexes");
@@ -71,13 +71,13 @@ static bool add_pool(Checking *checking, Vocabulary *vocabulary) {
 
 bool ml_check_ngrams(Checking *checking) {
     const char *mode = attribute_string(checking, "mode", "");
-    Vocabulary *vocabulary = NEW(checking->cx, Vocabulary);
+    NgramPool *vocabulary = NEW(checking->cx, NgramPool);
     if (!vocabulary) return false;
-    *vocabulary = (Vocabulary){.shortest = attribute_int(checking, "min_gram_length", 0),
-                               .longest = attribute_int(checking, "max_gram_length", 0),
-                               .most_skipped = attribute_int(checking, "max_skip_count", 0),
-                               .counts = strcmp(mode, "IDF") != 0,
-                               .weights = ML_LIST(checking, "weights")};
+    *vocabulary = (NgramPool){.shortest = attribute_int(checking, "min_gram_length", 0),
+                              .longest = attribute_int(checking, "max_gram_length", 0),
+                              .most_skipped = attribute_int(checking, "max_skip_count", 0),
+                              .counts = strcmp(mode, "IDF") != 0,
+                              .weights = ML_LIST(checking, "weights")};
     checking->node->prepared = vocabulary;
     checking->node->types[0] =
         (PartialType){.dtype = FUSEL_FLOAT32, .shape = unknown_dims(input_type(checking, 0)->shape.rank)};
@@ -91,7 +91,7 @@ bool ml_check_ngrams(Checking *checking) {
 }
 
 /* A single token has nothing to skip, so it is counted once. */
-static void count_spaced(const Vocabulary *vocabulary, const int64_t *tokens, int64_t count, int64_t step,
+static void count_spaced(const NgramPool *vocabulary, const int64_t *tokens, int64_t count, int64_t step,
                          float *row) {
     int64_t shortest = MAX(vocabulary->shortest, step > 1 ? 2 : 1);
     for (int64_t start = 0; start < count; start++) {
@@ -107,7 +107,7 @@ static void count_spaced(const Vocabulary *vocabulary, const int64_t *tokens, in
 }
 
 bool ml_count_ngrams(Hosting *hosting) {
-    const Vocabulary *vocabulary = hosting->node->prepared;
+    const NgramPool *vocabulary = hosting->node->prepared;
     Shape shape = hosting->inputs[0]->shape;
     if (shape.rank != 1 && shape.rank != 2)
         return host_fail(hosting, "its input is %s, but must have 1 or 2 axes", shape_text(&shape).text);
