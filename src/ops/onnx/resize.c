@@ -156,13 +156,13 @@ static bool read_geometry(Lowering *lowering, Resize *resize) {
 /* Places */
 
 /* Element i of the result lies at (i + lead) * rise / run + shift in the input. */
-typedef struct Sampling {
+typedef struct CoordinateRule {
     double lead, rise, run, shift;
-} Sampling;
+} CoordinateRule;
 
-static Sampling find_placing(Mapping mapping, const ResizedAxis *axis) {
+static CoordinateRule find_placing(Mapping mapping, const ResizedAxis *axis) {
     double last = (double)(axis->from - 1), steps = (double)(axis->to - 1);
-    Sampling centres = {0.5, axis->denominator, axis->numerator, -0.5}, first = {.run = 1};
+    CoordinateRule centres = {0.5, axis->denominator, axis->numerator, -0.5}, first = {.run = 1};
     switch (mapping) {
     case HALF_PIXEL: break;
     case HALF_PIXEL_SYMMETRIC:
@@ -170,18 +170,19 @@ static Sampling find_placing(Mapping mapping, const ResizedAxis *axis) {
             centres.shift += (double)axis->from * (1 - (double)axis->to / unrounded_size(axis)) / 2;
         break;
     case PYTORCH_HALF_PIXEL: return steps > 0 ? centres : first;
-    case ALIGN_CORNERS: return steps > 0 ? (Sampling){0, last, steps, 0} : first;
-    case ASYMMETRIC: return (Sampling){0, centres.rise, centres.run, 0};
-    case TF_HALF_PIXEL: return (Sampling){0.5, centres.rise, centres.run, 0};
+    case ALIGN_CORNERS: return steps > 0 ? (CoordinateRule){0, last, steps, 0} : first;
+    case ASYMMETRIC: return (CoordinateRule){0, centres.rise, centres.run, 0};
+    case TF_HALF_PIXEL: return (CoordinateRule){0.5, centres.rise, centres.run, 0};
     case CROP:
-        if (steps > 0) return (Sampling){0, (axis->end - axis->start) * last, steps, axis->start * last};
-        return (Sampling){.run = 1, .shift = (axis->start + axis->end) * last / 2};
+        if (steps > 0)
+            return (CoordinateRule){0, (axis->end - axis->start) * last, steps, axis->start * last};
+        return (CoordinateRule){.run = 1, .shift = (axis->start + axis->end) * last / 2};
     }
     return centres;
 }
 
 static Node *find_places(Graph *graph, const Resize *resize, const ResizedAxis *axis) {
-    Sampling placing = find_placing(resize->mapping, axis);
+    CoordinateRule placing = find_placing(resize->mapping, axis);
     Node *places = op_with_scalar(graph, PRIM_ADD, graph_iota(graph, FUSEL_FLOAT64, axis->to), placing.lead);
     places =
         op_with_scalar(graph, PRIM_DIV, op_with_scalar(graph, PRIM_MUL, places, placing.rise), placing.run);
@@ -214,7 +215,7 @@ static bool only_repeats(const Resize *resize, const ResizedAxis *axis) {
 }
 
 static bool keeps_axis(const Resize *resize, const ResizedAxis *axis) {
-    Sampling placing = find_placing(resize->mapping, axis);
+    CoordinateRule placing = find_placing(resize->mapping, axis);
     return axis->from == axis->to && axis->numerator == axis->denominator &&
            (resize->mapping != CROP || (placing.rise == placing.run && placing.shift == 0) ||
             axis->from == 1);

@@ -100,13 +100,13 @@ typedef enum Lanes {
 } Lanes;
 
 /* Which vector of a row the body is written for. */
-typedef struct X86Memory {
+typedef struct RowVector {
     bool indexed; /* the column counts from the one in COLUMN */
     int64_t column;
     Lanes lanes;
     bool opens_block; /* of a fold */
     bool seeks_nans;  /* a fold looks for them in this term and the one before */
-} X86Memory;
+} RowVector;
 
 /* What the general registers hold. RAX and RDX are temporaries. */
 #define PLANE RSI
@@ -129,8 +129,8 @@ void write_pool(FunctionWriter *w);
 /* Sets the values that stay the same along a row, or in a plane. */
 void write_invariants(FunctionWriter *w, Scope scope);
 /* Runs the body on each of these vectors. */
-void write_vectors(FunctionWriter *w, const X86Memory *spots, int count);
-X86Operand access_address(FunctionWriter *w, int access, X86Memory spot, int64_t beyond);
+void write_vectors(FunctionWriter *w, const RowVector *spots, int count);
+X86Operand access_address(FunctionWriter *w, int access, RowVector spot, int64_t beyond);
 
 /* function.c */
 

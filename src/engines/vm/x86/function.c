@@ -88,7 +88,7 @@ static void end_folds(FunctionWriter *w) {
     FOR_EACH_OF_KIND (fold, w, OPERATION_FOLD) {
         int total = fold->reg + 1;
         if (fold_tracks_nans(fold)) x86_vector(w->as, VORPS, total, total, x86_register(total + 1), 0);
-        x86_vector(w->as, VMOVUPS_STORE, total, 0, access_address(w, fold->access, (X86Memory){0}, 0), 0);
+        x86_vector(w->as, VMOVUPS_STORE, total, 0, access_address(w, fold->access, (RowVector){0}, 0), 0);
     }
 }
 
@@ -108,9 +108,9 @@ static int vectors_in_a_turn(const FunctionWriter *w) {
 /* One turn of the loop over a row's columns. */
 static void write_turn(FunctionWriter *w, int vectors) {
     count_towards_prefetch(w, vectors);
-    X86Memory spots[BLOCK_VECTORS];
+    RowVector spots[BLOCK_VECTORS];
     for (int i = 0; i < vectors; i++)
-        spots[i] = (X86Memory){true, (int64_t)i * X86_LANES, LANES_ALL, i == 0, i % 2};
+        spots[i] = (RowVector){true, (int64_t)i * X86_LANES, LANES_ALL, i == 0, i % 2};
     write_vectors(w, spots, vectors);
     close_blocks(w, false);
     x86_immediate(w->as, X86_ADD_NUMBER, x86_register(COLUMN), (int64_t)vectors * X86_LANES);
@@ -119,14 +119,14 @@ static void write_turn(FunctionWriter *w, int vectors) {
 /* Up to a block of terms from `column` on, the last of which may end the row. */
 static void write_block(FunctionWriter *w, int64_t column) {
     int64_t columns = w->sweep->columns, end = MIN(column + BLOCK_VECTORS * X86_LANES, columns);
-    X86Memory spots[MOST_SPOTS];
+    RowVector spots[MOST_SPOTS];
     int count = 0;
     for (; column < end; count++) {
         Lanes lanes = column + X86_LANES <= end   ? LANES_ALL
                       : ends_by_overlap(w->sweep) ? LANES_LAST
                                                   : LANES_ONE;
         int64_t next = column + (lanes == LANES_ONE ? 1 : X86_LANES);
-        spots[count] = (X86Memory){false, lanes == LANES_LAST ? columns - X86_LANES : column, lanes,
+        spots[count] = (RowVector){false, lanes == LANES_LAST ? columns - X86_LANES : column, lanes,
                                    count == 0, count % 2 || next >= end};
         column = next;
     }
@@ -168,7 +168,7 @@ static void write_turn_of(FunctionWriter *w, int columns) {
 }
 
 static void write_one_term(FunctionWriter *w, int columns) {
-    X86Memory spot = {.indexed = true, .lanes = columns == 1 ? LANES_ONE : LANES_ALL, .seeks_nans = true};
+    RowVector spot = {.indexed = true, .lanes = columns == 1 ? LANES_ONE : LANES_ALL, .seeks_nans = true};
     write_vectors(w, &spot, 1);
     x86_immediate(w->as, X86_ADD_NUMBER, x86_register(COLUMN), columns);
 }
@@ -187,7 +187,7 @@ static void write_row_of_any_length(FunctionWriter *w) {
         x86_immediate(as, X86_CMP_NUMBER, x86_register(COLUMN_COUNT), X86_LANES);
         int too_short = x86_jump_forward(as, JUMP_IF_LESS);
         x86_integer(as, X86_LOAD, COLUMN, x86_register(COLUMN_COUNT));
-        write_vectors(w, &(X86Memory){true, -X86_LANES, LANES_LAST, false, true}, 1);
+        write_vectors(w, &(RowVector){true, -X86_LANES, LANES_LAST, false, true}, 1);
         x86_land(as, nothing_left);
         x86_land(as, too_short);
     }
@@ -223,7 +223,7 @@ static void move_held_sums(FunctionWriter *w, VectorOpcode move) {
     int64_t columns = w->sweep->columns;
     FOR_EACH_OF_KIND (sum, w, OPERATION_ACCUMULATE) {
         for (int i = columns % X86_LANES && ends_by_overlap(w->sweep) ? 0 : 1; i < sum->register_count; i++) {
-            X86Memory spot = {.column = i ? (int64_t)(i - 1) * X86_LANES : columns - X86_LANES};
+            RowVector spot = {.column = i ? (int64_t)(i - 1) * X86_LANES : columns - X86_LANES};
             x86_vector(w->as, move, sum->reg + i, 0, access_address(w, sum->access, spot, 0), 0);
         }
     }

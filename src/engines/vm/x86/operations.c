@@ -18,7 +18,7 @@ void write_pool(FunctionWriter *w) {
             operation->constant_at = x86_word(w->as, operation->bits);
 }
 
-X86Operand access_address(FunctionWriter *w, int access, X86Memory spot, int64_t beyond) {
+X86Operand access_address(FunctionWriter *w, int access, RowVector spot, int64_t beyond) {
     int64_t stride = w->sweep->instruction->accesses[access].column_stride;
     X86Operand row = w->rows[access];
     if (row.kind != IN_REGISTER) x86_integer(w->as, X86_LOAD, RAX, row);
@@ -58,7 +58,7 @@ static void read_strided(Assembler *as, int reg, X86Operand first, int64_t strid
 }
 
 /* A narrow element ends in the low bits of its lane, but a float16 as the float32 of the same value. */
-static void write_read(FunctionWriter *w, const Operation *read, int reg, X86Memory spot) {
+static void write_read(FunctionWriter *w, const Operation *read, int reg, RowVector spot) {
     int64_t stride = w->sweep->instruction->accesses[read->access].column_stride;
     int size = dtype_size(read->dtype);
     X86Operand from = access_address(w, read->access, spot, 0);
@@ -89,7 +89,7 @@ static int pack_lanes(Assembler *as, int reg, DType dtype) {
     return packed;
 }
 
-static void write_write(FunctionWriter *w, const Operation *write, int reg, X86Memory spot) {
+static void write_write(FunctionWriter *w, const Operation *write, int reg, RowVector spot) {
     int size = dtype_size(write->dtype);
     bool streams = w->sweep->streams && w->sweep->instruction->accesses[write->access].streams;
     unsigned opcode = streams && spot.lanes == LANES_ALL ? VMOVNTPS : VMOVUPS_STORE;
@@ -103,7 +103,7 @@ static void write_write(FunctionWriter *w, const Operation *write, int reg, X86M
 }
 
 /* The lanes that hold terms, at the end of a row. */
-static X86Operand mask_of_terms(FunctionWriter *w, X86Memory spot) {
+static X86Operand mask_of_terms(FunctionWriter *w, RowVector spot) {
     int64_t columns = w->sweep->columns;
     int table = w->masks_at + 4 * (spot.lanes == LANES_LAST ? LAST_LANES : LANE_FROM_END);
     if (columns)
@@ -119,7 +119,7 @@ static X86Operand mask_of_terms(FunctionWriter *w, X86Memory spot) {
 }
 
 /* Puts the identity in the other lanes, and returns the register. */
-static int masked_terms(FunctionWriter *w, const Operation *fold, int terms, X86Memory spot) {
+static int masked_terms(FunctionWriter *w, const Operation *fold, int terms, RowVector spot) {
     if (spot.lanes == LANES_ALL) return terms;
     X86Operand mask = mask_of_terms(w, spot);
     if (fold->bits == 0) {
@@ -134,7 +134,7 @@ static int masked_terms(FunctionWriter *w, const Operation *fold, int terms, X86
 }
 
 /* A minimum or maximum gives its second operand if either is NaN, so the block shows the last term's. */
-static void write_fold(FunctionWriter *w, const Operation *fold, int terms, X86Memory spot) {
+static void write_fold(FunctionWriter *w, const Operation *fold, int terms, RowVector spot) {
     int block = fold->reg, nans = fold->reg + 2;
     terms = masked_terms(w, fold, terms, spot);
     if (fold_tracks_nans(fold) && spot.seeks_nans) {
@@ -148,7 +148,7 @@ static void write_fold(FunctionWriter *w, const Operation *fold, int terms, X86M
         x86_vector(w->as, fold->opcode, block, block, x86_register(terms), 0);
 }
 
-static void write_accumulation(FunctionWriter *w, const Operation *sum, int terms, X86Memory spot) {
+static void write_accumulation(FunctionWriter *w, const Operation *sum, int terms, RowVector spot) {
     int64_t held = spot.lanes == LANES_LAST ? 0 : 1 + spot.column / X86_LANES;
     if (spot.lanes != LANES_ONE && !spot.indexed && held < sum->register_count) {
         x86_vector(w->as, VADDPS, sum->reg + (int)held, sum->reg + (int)held, x86_register(terms), 0);
@@ -171,7 +171,7 @@ static void write_multiply_add(Assembler *as, int reg, const int from[3]) {
 }
 
 static void write_operation(FunctionWriter *w, const Operation *operation, int reg, const int from[3],
-                            X86Memory spot) {
+                            RowVector spot) {
     Assembler *as = w->as;
     switch (operation->kind) {
     case OPERATION_CONSTANT: x86_vector(as, VBROADCASTSS, reg, 0, x86_code(operation->constant_at), 0); break;
@@ -197,11 +197,11 @@ void write_invariants(FunctionWriter *w, Scope scope) {
     for (const Operation *operation = w->body->operations; operation < w->body->operations + w->body->count;
          operation++)
         if (operation->scope == scope)
-            write_operation(w, operation, operation->reg, (int[3]){0}, (X86Memory){0});
+            write_operation(w, operation, operation->reg, (int[3]){0}, (RowVector){0});
 }
 
 /* No operation has more than two constants, and one that has any needs no temporary of its own. */
-static void write_abreast(FunctionWriter *w, const Operation *operation, const X86Memory *spots, int first,
+static void write_abreast(FunctionWriter *w, const Operation *operation, const RowVector *spots, int first,
                           int count) {
     const X86Body *body = w->body;
     int from[3] = {0}, apart[3] = {0}, temporary = FIRST_TEMPORARY;
@@ -218,12 +218,12 @@ static void write_abreast(FunctionWriter *w, const Operation *operation, const X
         write_operation(w, operation, reg, from, spots[first + i]);
         if (operation->spill)
             x86_vector(w->as, operation->kind == OPERATION_RELOAD ? VMOVUPS : VMOVUPS_STORE, reg, 0,
-                       access_address(w, body->spill_access, (X86Memory){0}, spilled), 0);
+                       access_address(w, body->spill_access, (RowVector){0}, spilled), 0);
         for (int k = 0; k < operation->operand_count; k++) from[k] += apart[k];
     }
 }
 
-void write_vectors(FunctionWriter *w, const X86Memory *spots, int count) {
+void write_vectors(FunctionWriter *w, const RowVector *spots, int count) {
     const Operation *operations = w->body->operations;
     for (int start = 0, end; start < w->body->count; start = end) {
         for (end = start; end < w->body->count && operations[end].section == operations[start].section;)
