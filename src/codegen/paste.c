@@ -4,6 +4,13 @@
 
 #define QUOTED_INCLUDE "\n#include \""
 
+/* What a file includes under an `#if` may have been left out the last time that it was pasted. */
+static bool follows_condition(const char *text, const char *include) {
+    const char *line = include;
+    while (line > text && line[-1] != '\n') line--;
+    return strncmp(line, "#if ", strlen("#if ")) == 0;
+}
+
 /* It recurses no deeper than there are files. */
 static void paste_named(Unit *unit, const char *path, size_t length, bool again) {
     int index = 0;
@@ -20,7 +27,7 @@ static void paste_named(Unit *unit, const char *path, size_t length, bool again)
     for (const char *include; (include = strstr(rest, QUOTED_INCLUDE));) {
         text_append(&unit->text, rest, (size_t)(include - rest) + 1);
         const char *name = include + strlen(QUOTED_INCLUDE);
-        paste_named(unit, name, strcspn(name, "\""), false);
+        paste_named(unit, name, strcspn(name, "\""), again && follows_condition(rest, include));
         rest = name + strcspn(name, "\n");
     }
     text_put(&unit->text, rest);

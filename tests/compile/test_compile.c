@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "codegen/paste.h"
 #include "compile/compile.h"
 #include "support/calls.h"
 #include "support/scratch_folder.h"
@@ -362,6 +363,19 @@ TEST(a_failure_writes_nothing) {
     assert_scratch_error(FUSEL_INVALID, "out/model.h: cannot write it");
 }
 
+TEST(the_float32_product_is_whole_after_one_of_another_dtype) {
+    Unit unit = {.text.cx = scratch};
+    for (int is_float = 0; is_float < 2; is_float++) {
+        text_print(&unit.text, "#define ELEMENT %s\n#define TYPED(name) name##_%s\n",
+                   is_float ? "float" : "uint32_t", is_float ? "float32" : "uint32");
+        text_print(&unit.text, "#define MULTIPLY_ADD MULTIPLY_ADD_INTEGERS\n#define IS_FLOAT32 %d\n",
+                   is_float);
+        paste_again(&unit, "kernels/products/multiply.h");
+    }
+    write_text("products.c", unit.text.data);
+    shell("cc -fsyntax-only -Werror=implicit-function-declaration products.c");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(compiled_code_does_not_depend_on_its_caller),
@@ -372,6 +386,7 @@ int main(void) {
         SCRATCH_TEST(names_stay_text_and_constants_keep_their_bits),
         SCRATCH_TEST(two_models_link_into_one_program),
         SCRATCH_TEST(a_failure_writes_nothing),
+        SCRATCH_TEST(the_float32_product_is_whole_after_one_of_another_dtype),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
