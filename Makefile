@@ -39,7 +39,7 @@ clean: ## remove all that was built
 	rm -rf build build-* dist
 
 help:
-	@sed -n 's/^\([a-z0-9-]*\):.*## /\1:/p' $(MAKEFILE_LIST) | awk -F: '{ printf "%-15s%s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1:/p' $(MAKEFILE_LIST) | awk -F: '{ printf "%-20s%s\n", $$1, $$2 }'
 
 comma := ,
 include $(wildcard make/*.mk)

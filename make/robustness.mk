@@ -29,4 +29,5 @@ $(ARM_CMOCKA)/usr:
 test-aarch64: $(ARM_CMOCKA)/usr ## cross-compile the vm's tests, and run them under qemu-user (Debian)
 	@$(NEED) build aarch64
 	@$(call build_and_test,build-aarch64,--no-warn-unused-cli -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake, \
-		test_vm_loops test_vm_numerics test_library test_scalar_meaning test_random_graphs,_vm_|library|scalar_meaning)
+		test_vm_loops test_vm_numerics test_library test_products test_quantised_products test_scalar_meaning \
+		test_random_graphs,_vm_|library|products|scalar_meaning)
