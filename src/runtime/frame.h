@@ -52,6 +52,7 @@ typedef struct Frame {
         DeviceQueue queue;
         bool holds_tensors; /* some of this run's inputs and outputs */
         DeviceBlock *blocks;
+        CachedPlan *recorded_plans;
         Reserve *fetched; /* by slot: host copies for bind */
     } device;
     struct Course *course; /* for a call that has segments; NULL until it first runs */

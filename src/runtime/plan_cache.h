@@ -28,6 +28,8 @@ struct CachedPlan {
     Plan plan;
     PlanKey key;
     atomic_int holders;
+    atomic_bool recorded;      /* a frame holds it, for work that the caller may replay */
+    CachedPlan *next_recorded; /* of that frame */
     /* Under the cache's lock: */
     uint64_t hash;
     bool cached;

@@ -264,6 +264,15 @@ static bool run_entered(const Transfer *transfer, bool *changed) {
     return queued && (!transfer->waits || collect(transfer, changed));
 }
 
+/* The recording has the addresses of the plan's constants, so the plan must outlive its time in the cache. */
+static void keep_recorded_plan(Frame *frame) {
+    CachedPlan *plan = frame->current;
+    if (atomic_exchange(&plan->recorded, true)) return;
+    plan->holders++;
+    plan->next_recorded = frame->device.recorded_plans;
+    frame->device.recorded_plans = plan;
+}
+
 bool queued_run_plan(Frame *frame, const fusel_host *host, bool *changed) {
     Transfer transfer = {frame,
                          &frame->current->plan,
@@ -273,6 +282,7 @@ bool queued_run_plan(Frame *frame, const fusel_host *host, bool *changed) {
                          .waits = !host->has_stream};
     transfer.waits = transfer.waits || has_to_wait(&transfer);
     if (!transfer.queues->enter(transfer.queue, &frame->error)) return false;
+    if (transfer.queue->recording) keep_recorded_plan(frame);
     bool done = run_entered(&transfer, changed);
     transfer.queues->leave();
     return done;
@@ -281,5 +291,9 @@ bool queued_run_plan(Frame *frame, const fusel_host *host, bool *changed) {
 void queued_run_release(Frame *frame) {
     for (const DeviceBlock *block = frame->device.blocks; block; block = block->next)
         device_of_frame(frame)->free(block->index, block->memory);
+    for (CachedPlan *plan = frame->device.recorded_plans, *next; plan; plan = next) {
+        next = plan->next_recorded;
+        cached_plan_drop(plan);
+    }
     queues_of(frame)->release(&frame->device.queue);
 }

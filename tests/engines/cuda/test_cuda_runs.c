@@ -5,6 +5,7 @@
 #include "base/thread_state.h"
 #include "engines/cuda/compiler.h"
 #include "engines/cuda/gpu.h"
+#include "runtime/call.h"
 #include "support/calls.h"
 #include "support/gpu_case.h"
 #include "support/random_program.h"
@@ -185,6 +186,7 @@ TEST(a_warm_call_on_a_stream_can_be_captured) {
     assert_ok(fusel_run(call, inputs, &y, &host));
     assert_on_gpu(y, "float32[2,2] 6 8 2 4");
 
+    int holders = call->idle->current->holders;
     factor = 10;
     stand_in->capturing = host.stream;
     memory_fail_after(0);
@@ -194,6 +196,8 @@ TEST(a_warm_call_on_a_stream_can_be_captured) {
     assert_ok(status);
     assert_ptr_equal(stand_in->last_stream, host.stream);
     assert_on_gpu(y, "float32[2,2] 6 8 2 4");
+    /* So the cache cannot free the constants that a replay reads. */
+    assert_int_equal(call->idle->current->holders, holders + 1);
     factor = 0;
     stand_in->replay();
     assert_on_gpu(y, "float32[2,2] 30 40 10 20");
