@@ -162,8 +162,9 @@ TEST(parts_that_overlap_all_have_their_bytes) {
 TEST(a_file_that_changes_while_it_is_read_is_refused) {
     write_large();
     pid_t writer = fork();
-    for (off_t size = LARGE; writer == 0;)
-        if (truncate("large", ++size)) _exit(1);
+    if (writer == 0)
+        for (off_t size = LARGE;;)
+            if (truncate("large", ++size)) _exit(1);
     for (int attempt = 0; attempt < 5000 && context_ok(scratch); attempt++) {
         Context cx = {.error = scratch->error};
         file_read(&cx, "large", &(File){0});

@@ -99,13 +99,14 @@ TEST(a_kill_leaves_one_checkpoint_whole) {
         int started[2];
         assert_int_equal(pipe(started), 0);
         pid_t child = fork();
-        for (int32_t n = 0; child == 0; n++) {
-            Context cx = {.error = &(Error){0}};
-            StoredTensor tensor = {stored, {FUSEL_INT32, {1, {2}}, (int32_t[]){n, n + round}}};
-            if (!checkpoint_write(&cx, "c", &tensor, 1, (RawEntries){0})) _exit(1);
-            if (n == 0 && write(started[1], "", 1) != 1) _exit(1);
-            context_release(&cx);
-        }
+        if (child == 0)
+            for (int32_t n = 0;; n++) {
+                Context cx = {.error = &(Error){0}};
+                StoredTensor tensor = {stored, {FUSEL_INT32, {1, {2}}, (int32_t[]){n, n + round}}};
+                if (!checkpoint_write(&cx, "c", &tensor, 1, (RawEntries){0})) _exit(1);
+                if (n == 0 && write(started[1], "", 1) != 1) _exit(1);
+                context_release(&cx);
+            }
         close(started[1]);
         assert_int_equal(read(started[0], &(char){0}, 1), 1);
         close(started[0]);

@@ -157,7 +157,7 @@ TEST(what_is_out_of_scope_is_refused_only_where_needed) {
              onnx_write_initialiser(onnx_write_header("deep", "int8[0,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1]")));
     assert_gives(model_of(sources, "y = Constant() value_int=1; z = Unheard(y)"), NO_FEEDS, "int64[] 1");
     assert_refused(model_of(sources, "y = Neg(sparse)"), FUSEL_UNSUPPORTED, "a sparse tensor");
-    assert_refused(model_of(sources, "y = Cast(text) to=1"), FUSEL_UNSUPPORTED, "string");
+    assert_gives(model_of(sources, "y = Cast(text) to=1"), NO_FEEDS, "float32[0]");
     assert_refused(model_of(sources, "y = Neg(deep)"), FUSEL_UNSUPPORTED, "a rank of 17");
 }
 

@@ -33,8 +33,8 @@ static const char *const moves[] = {
     "%i = ArgMax(#, i2); %g = GatherV2(w, %i, i0); @ = AddV2(%g, $)",
     "%s = Shape(#); %t = Tanh($); @ = Reshape(%t, %s)",
     "%s = Shape(#); %v = const float32[] 2; @ = Fill(%s, %v)",
-    "%s = Shape(#); %n = GatherV2(%s, i0, i0); %r = Range(i0, %n, i1); %f = Cast(%r) DstT=float32;"
-    "%k = const int32[3] -1 1 1; %c = Reshape(%f, %k); %x = Sin(%c); @ = AddV2($, %x)",
+    ("%s = Shape(#); %n = GatherV2(%s, i0, i0); %r = Range(i0, %n, i1); %f = Cast(%r) DstT=float32;"
+     "%k = const int32[3] -1 1 1; %c = Reshape(%f, %k); %x = Sin(%c); @ = AddV2($, %x)"),
     "%k = const int32[2] -1 48; %r = Reshape(#, %k); %p = Softmax(%r); @ = Reshape(%p, whole)",
     "%s = Mean(#, i0) keep_dims=1; @ = Sub($, %s)",
     "%k = const int32[1] 0; @ = ReverseV2(#, %k)",
