@@ -2,7 +2,8 @@
  * with room after it, and from then on each run writes only what is new.
  *
  * The arrays over such memory differ only in length. The room is offered only after the longest that is
- * alive, so none ever changes; and while there are several, they are read-only. */
+ * alive, so none ever changes. They are read-only from the start, since a writable view of one could not be
+ * taken back. */
 #include "native.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
@@ -25,23 +26,11 @@ typedef struct Store {
 typedef struct Holder {
     Store *store;
     int64_t length;
-    PyObject *array; /* a weak reference */
-    bool is_locked;  /* it was writable */
     struct Holder *next;
 } Holder;
 
 bool growth_start(void) {
     return _import_array() == 0;
-}
-
-static void set_locked(Holder *holder, bool locked) {
-    PyObject *array =
-        holder->array && holder->is_locked != locked ? PyObject_CallNoArgs(holder->array) : NULL;
-    if (array && array != Py_None && PyArray_ISWRITEABLE((PyArrayObject *)array) == locked) {
-        (locked ? PyArray_CLEARFLAGS : PyArray_ENABLEFLAGS)((PyArrayObject *)array, NPY_ARRAY_WRITEABLE);
-        holder->is_locked = locked;
-    }
-    Py_XDECREF(array);
 }
 
 static void free_if_unheld(Store *store) {
@@ -50,24 +39,16 @@ static void free_if_unheld(Store *store) {
     PyMem_Free(store);
 }
 
-/* An array may die while an exception is on its way. */
 static void drop_holder(PyObject *capsule) {
-    PyObject *type, *value, *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
     Holder *holder = PyCapsule_GetPointer(capsule, HOLDER_NAME), **link = &holder->store->holders;
     Store *store = holder->store;
     while (*link != holder) link = &(*link)->next;
     *link = holder->next;
-    Py_XDECREF(holder->array);
     PyMem_Free(holder);
-    if (store->holders && !store->holders->next)
-        set_locked(store->holders, false);
-    else
-        free_if_unheld(store);
-    PyErr_Restore(type, value, traceback);
+    free_if_unheld(store);
 }
 
-static PyObject *array_in(Store *store, int64_t length) {
+static PyObject *array_in(Store *store, int64_t length, int flags) {
     Holder *holder = PyMem_Malloc(sizeof *holder);
     PyObject *capsule = holder ? PyCapsule_New(holder, HOLDER_NAME, drop_holder) : PyErr_NoMemory();
     if (!capsule) {
@@ -79,14 +60,7 @@ static PyObject *array_in(Store *store, int64_t length) {
     store->holders = holder;
     fusel_tensor tensor = store->room;
     tensor.shape[store->axis] = length;
-    PyObject *array = array_over(&tensor, capsule, NPY_ARRAY_WRITEABLE);
-    if (array && !(holder->array = PyWeakref_NewRef(array, NULL))) Py_CLEAR(array);
-    /* All after the second have been locked before. */
-    if (array && holder->next) {
-        set_locked(holder, true);
-        set_locked(holder->next, true);
-    }
-    return array;
+    return array_over(&tensor, capsule, flags);
 }
 
 /* With no memory yet. */
@@ -139,7 +113,7 @@ static Holder *move_to_room(PyObject **owner, const fusel_tensor *feed, const Ho
         free_if_unheld(store);
         return (Holder *)PyErr_NoMemory();
     }
-    PyObject *copy = array_in(store, old->length);
+    PyObject *copy = array_in(store, old->length, NPY_ARRAY_WRITEABLE);
     if (!copy || PyArray_CopyInto((PyArrayObject *)copy, (PyArrayObject *)*owner) < 0) {
         Py_XDECREF(copy);
         return NULL;
@@ -173,9 +147,9 @@ void growth_take_back(PyObject *owner, const fusel_growth *growth) {
 PyObject *growth_adopt(PyObject *owner, const fusel_tensor *output, Continuation from,
                        const fusel_growth *growth) {
     int64_t length = output->shape[growth->axis];
-    if (output->strided) return array_in(lent_store(owner), length);
+    if (output->strided) return array_in(lent_store(owner), length, 0);
     size_t bytes;
     Store *store = store_new(output, growth->axis, length, from, &bytes);
     if (!store) fusel_free(output->data);
-    return store ? array_in(store, length) : NULL;
+    return store ? array_in(store, length, NPY_ARRAY_WRITEABLE) : NULL;
 }

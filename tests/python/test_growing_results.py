@@ -65,16 +65,17 @@ def test_any_array_may_be_held_dropped_or_fed_again(model):
             assert_array_equal(array, values)
 
 
-def test_arrays_are_read_only_while_they_share_memory(model):
+def test_nothing_can_write_to_memory_that_a_later_result_shares(model):
     past = grown(model)
-    past[0, 0, 0] = 5
+    earlier_view = past[0]
     present = step(model, past, rows(3))["present"]
-    for array in (past, present):
+    assert np.shares_memory(earlier_view, present)
+    for array in (past, earlier_view, present):
         with pytest.raises(ValueError, match="read-only"):
             array[...] = 0
-    del array, past
-    present[1, 0, 0] = 6
-    assert list(step(model, present, rows(4))["present"][:, 0, 0]) == [5, 6]
+    edited = present.copy()
+    edited[:, 0, 0] = 5, 6
+    assert list(step(model, edited, rows(4))["present"][:, 0, 0]) == [5, 6]
 
 
 def test_a_refused_run_leaves_the_room_free(model):
