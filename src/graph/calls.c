@@ -58,6 +58,7 @@ static void move_factor_to_a(Graph *graph, Node **a, Node **b) {
         !dtype_is((*b)->dtype, KIND_FLOAT) || (*a)->count > (*b)->count / LEAST_GAIN || !graph_folds(graph) ||
         !graph_splat((*b)->inputs[1], &factor))
         return;
+    if (is_dequantised(*a) && is_dequantised(*b)) return; /* their integers are summed exactly */
     double size = scalar_to_double((*b)->dtype, factor);
     if (!(size <= 1 && size * WIDEST_FACTOR >= 1)) return;
     *a = graph_binary(graph, PRIM_MUL, *a, graph_scalar(graph, (*b)->dtype, factor));

@@ -1,5 +1,7 @@
 #include "graph/quantised.h"
 
+#include <math.h>
+
 #include "graph/draft.h"
 
 /* Longer sums might not fit an int32. */
@@ -27,7 +29,7 @@ bool is_centred_bytes(const Node *x) {
     return dtype_is_byte(codes) && (x == cast || is_in_range(under_views(x->inputs[1]), codes));
 }
 
-static bool is_dequantised(const Node *x) {
+bool is_dequantised(const Node *x) {
     x = under_views(x);
     if (x->prim != PRIM_MUL || x->dtype != FUSEL_FLOAT32) return false;
     x = under_views(x->inputs[0]);
@@ -61,6 +63,17 @@ static Node *same_along(Graph *graph, Node *scale, AxisSet axes) {
     return graph_slice(graph, scale, &slice);
 }
 
+/* Whether a constant scale could make the product of two scales, or that times a sum, overflow or underflow.
+ */
+static bool is_extreme(const Node *scale) {
+    scale = under_views(scale);
+    for (int64_t i = 0; scale->prim == PRIM_CONSTANT && i < scale->count; i++) {
+        float size = fabsf(((const float *)scale->constant.data)[i]);
+        if (size != 0 && !(size >= 0x1p-60F && size <= 0x1p40F)) return true;
+    }
+    return false;
+}
+
 static Node *finish_integers(Graph *graph, Node *draft) {
     if (draft->prim == PRIM_CONVOLVE) draft->inputs[0] = centred_last(graph, draft->inputs[0]);
     return draft->inputs[0] && draft->inputs[1] ? graph_finish(graph, draft) : NULL;
@@ -81,7 +94,7 @@ Node *graph_finish_product(Graph *graph, Node *draft) {
     Node *a_cast = operand_of(graph, a, 0), *b_cast = operand_of(graph, b, 0);
     /* A few elements of a constant are folded into one of their own. */
     if (!a_scale || !b_scale || !a_cast || !b_cast || under_views(a_cast)->prim != PRIM_CAST ||
-        under_views(b_cast)->prim != PRIM_CAST)
+        under_views(b_cast)->prim != PRIM_CAST || is_extreme(a_scale) || is_extreme(b_scale))
         return graph_finish(graph, draft);
     draft->dtype = FUSEL_INT32;
     draft->inputs[0] = operand_of(graph, a_cast, 0);

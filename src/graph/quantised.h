@@ -7,6 +7,8 @@
 /* Whether x, under any views, is int32(codes) or that less a zero, where the codes are int8 or uint8 and the
  * zero is known to be in their range. */
 bool is_centred_bytes(const Node *x);
+/* Whether it is such a value as a float32, times a scale. */
+bool is_dequantised(const Node *x);
 
 /* For the draft of a float32 product of two such, each times a scale that is the same for all the terms of a
  * sum: the product of the integers, which is exact, times the scales. Otherwise the draft as it is. */

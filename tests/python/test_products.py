@@ -90,3 +90,23 @@ def test_a_weight_can_be_fetched_after_it_was_packed(also):
     y = model.run(feeds, ["y"])["y"]
     np.testing.assert_array_equal(model.run(feeds, [also, "w"])["w"], w)
     np.testing.assert_array_equal(model.run(feeds, ["y"])["y"], y)
+
+
+def dequantised_product(a, b, a_scale, b_scale):
+    text = """g (int8[1,K] a) => (float[1,N] y) {
+        left = DequantizeLinear(a, a_scale)
+        right = DequantizeLinear(b, b_scale)
+        y = MatMul(left, right)
+    }"""
+    return load(text, b=b, a_scale=np.float32(a_scale), b_scale=np.float32(b_scale)).run({"a": a})["y"]
+
+
+@pytest.mark.parametrize("scale", [0.015, 0.016, 0.9])
+def test_dequantised_bytes_are_summed_exactly_at_any_scale(scale):
+    a, b = (np.random.default_rng(0).integers(-128, 128, shape, "i1") for shape in [(1, 4096), (4096, 64)])
+    wanted = (a.astype("i8") @ b).astype("f4") * (np.float32(0.5) * np.float32(scale))
+    np.testing.assert_array_equal(dequantised_product(a, b, 0.5, scale), wanted)
+
+
+def test_scales_that_overflow_together_make_no_nan():
+    assert not dequantised_product(np.zeros((1, 64), "i1"), np.ones((64, 64), "i1"), 1e20, 1e20).any()
