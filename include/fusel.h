@@ -239,7 +239,7 @@ typedef struct fusel_host {
 /* One tensor for each feed and each fetch, in their order. An output with a dtype is written where it is
  * and must have the result's dtype and shape; it may be one of the inputs. A zeroed output is filled in,
  * with memory from the host's `allocate`, or else with host memory to give to fusel_free. `host` may be NULL.
- * A refused run leaves every variable as it was. */
+ * A failed run leaves every variable as it was, unless its message says otherwise. */
 FUSEL_API fusel_status fusel_run(fusel_call *call, const fusel_tensor *inputs, fusel_tensor *outputs,
                                  const fusel_host *host);
 /* Describes the plan for these inputs as "text", "json", "dot" or "html", in a string to give to
