@@ -8,6 +8,7 @@
 #include "base/numbers.h"
 #include "cli/job.h"
 #include "explain/report.h"
+#include "explain/timings.h"
 #include "runtime/call.h"
 
 /* Each figure is the median of some rounds, and a round repeats the work until it has taken long enough. */
@@ -32,15 +33,6 @@ static double time_round(Bench *bench, Work *work, double seconds) {
     for (; ok && elapsed < seconds; elapsed = clock_seconds() - start)
         for (int64_t end = done + done / 4 + 1; ok && done < end; done++) ok = work(bench);
     return elapsed / (double)MAX(done, 1);
-}
-
-static int compare_times(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double times[ROUNDS]) {
-    qsort(times, ROUNDS, sizeof *times, compare_times);
-    return times[ROUNDS / 2];
 }
 
 /* Segments can be planned only in the course of a run, so the survey has its own clock. */
@@ -168,6 +160,7 @@ bool command_bench(Context *cx, const CommandLine *line) {
         copy[round] = time_round(&bench, copy_once, ROUND_SECONDS);
         if (!context_ok(cx)) return false;
     }
-    report(&bench, median(planning), first, median(run), median(copy));
+    report(&bench, median_seconds(planning, ROUNDS), first, median_seconds(run, ROUNDS),
+           median_seconds(copy, ROUNDS));
     return true;
 }

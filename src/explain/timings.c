@@ -33,6 +33,11 @@ static int compare_durations(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
+double median_seconds(double *durations, int count) {
+    qsort(durations, (size_t)count, sizeof *durations, compare_durations);
+    return durations[count / 2];
+}
+
 static int compare_slowness(const void *a, const void *b) {
     const TimedKernel *first = *(TimedKernel *const *)a, *second = *(TimedKernel *const *)b;
     int order = compare_durations(&(double){total_seconds(second)}, &(double){total_seconds(first)});
@@ -72,8 +77,7 @@ static bool analyse(Context *cx, Analysis *analysis) {
     }
     for (int i = 0; i < analysis->slowest_first.count; i++) {
         TimedKernel *kernel = analysis->slowest_first.items[i];
-        qsort(kernel->durations.items, (size_t)kernel->durations.count, sizeof(double), compare_durations);
-        kernel->report->seconds = kernel->durations.items[kernel->durations.count / 2];
+        kernel->report->seconds = median_seconds(kernel->durations.items, kernel->durations.count);
         analysis->reports[kernel->plan].seconds += total_seconds(kernel);
         analysis->seconds += total_seconds(kernel);
     }

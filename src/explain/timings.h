@@ -21,6 +21,9 @@ typedef struct Timings {
     LIST(KernelTime) times;
 } Timings;
 
+/* Sorts the durations, of which there is at least one. */
+double median_seconds(double *durations, int count);
+
 /* `format` is "text", "trace" for Chrome's trace viewer, or "html" for the plan that took longest. NULL on
  * failure. */
 const char *explain_timings(Context *cx, const Timings *timings, const char *format);
