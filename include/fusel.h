@@ -110,7 +110,7 @@ typedef void fusel_work(void *argument, int worker, int workers);
 typedef void fusel_parallel_for(void *host, int wanted, fusel_work *work, void *argument);
 
 FUSEL_API fusel_status fusel_options_new(fusel_options **options);
-/* Keys: "signature", "engine", "threads", "disable-pass" (adds one), "memory-limit" (bytes), "weights". */
+/* Such as "engine", "threads" or "signature". The error for an unknown key lists them all. */
 FUSEL_API fusel_status fusel_options_set(fusel_options *options, const char *key, const char *value);
 /* Runs all parallel work on the host's threads in place of fusel's own. */
 FUSEL_API fusel_status fusel_options_set_parallel_for(fusel_options *options, fusel_parallel_for *parallel,
@@ -143,6 +143,35 @@ FUSEL_API fusel_status fusel_model_describe_as(const fusel_model *model, fusel_r
 /* The model with another signature's inputs and outputs. It shares the variables, and is freed with `model`.
  */
 FUSEL_API fusel_status fusel_model_signature(fusel_model *model, const char *name, fusel_model **signature);
+
+/* What an ONNX file says about itself. Each function gives NULL past the last one, and for another kind of
+ * model. What it gives lives as long as the model. */
+
+typedef struct fusel_declaration {
+    const char *name;
+    const char *type; /* as ONNX writes it, such as "tensor(float)"; "" if the file has none */
+    bool has_default; /* an input that need not be fed, and that FUSEL_INPUTS does not count */
+    int rank;
+    int64_t shape[FUSEL_MAX_RANK];
+    const char *axis_names[FUSEL_MAX_RANK]; /* such as "batch", or NULL */
+} fusel_declaration;
+
+typedef struct fusel_metadata {
+    fusel_string key, value;
+    /* If not, the key is "producer_name", "producer_version", "domain", "model_version", "doc_string",
+     * "graph.name" or "graph.doc_string". */
+    bool is_custom;
+} fusel_metadata;
+
+/* An input or output as it is declared, which for an output may not be true. */
+FUSEL_API const fusel_declaration *fusel_model_declaration(const fusel_model *model, fusel_role role,
+                                                           int index);
+FUSEL_API const fusel_metadata *fusel_model_metadata(const fusel_model *model, int index);
+/* A file of external data, by its path from the model's folder. */
+FUSEL_API const char *fusel_model_data_file(const fusel_model *model, int index);
+
+/* Fails if the model's file or its external data has been changed, replaced or removed since it was read. */
+FUSEL_API fusel_status fusel_model_check_files(const fusel_model *model);
 
 /* Variables keep their value between runs. Runs that touch the same variable take turns, unless it is a
  * SavedModel's and no call writes it. */

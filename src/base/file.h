@@ -45,6 +45,8 @@ void file_release_spent(Context *cx, const File *file);
 /* Refuses the files read since `cx->files` was `before` if there are several, and any has changed or been
  * replaced: they may then be of two versions. */
 bool files_check_consistent(Context *cx, const struct FileRecord *before);
+/* The same for all the files that have been read into `reader`. */
+bool files_check_unchanged(const Context *reader, Error *error);
 /* Refuses the path of an output if it leads to a file that was read into `reader`, under whatever name. */
 bool file_check_not_read(const Context *reader, const char *path, Error *error);
 /* Sets the error from errno, as "path: cannot action: cause". */

@@ -125,10 +125,13 @@ static bool is_same_file(const struct stat *a, const struct stat *b) {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
+static bool is_same_version(const struct stat *then, const struct stat *now) {
+    return is_same_file(then, now) && then->st_size == now->st_size &&
+           then->st_mtim.tv_sec == now->st_mtim.tv_sec && then->st_mtim.tv_nsec == now->st_mtim.tv_nsec;
+}
+
 static bool check_unchanged(Context *cx, const FileRecord *record, const struct stat *now) {
-    const struct stat *then = &record->status;
-    return (is_same_file(then, now) && then->st_size == now->st_size &&
-            then->st_mtim.tv_sec == now->st_mtim.tv_sec && then->st_mtim.tv_nsec == now->st_mtim.tv_nsec) ||
+    return is_same_version(&record->status, now) ||
            error_set(cx->error, FUSEL_INVALID, "%s: it changed while it was being read; try again",
                      record->path);
 }
@@ -172,6 +175,15 @@ bool files_check_consistent(Context *cx, const FileRecord *before) {
         struct stat now = {0};
         stat(record->path, &now);
         if (!check_unchanged(cx, record, &now)) return false;
+    }
+    return true;
+}
+
+bool files_check_unchanged(const Context *reader, Error *error) {
+    for (const FileRecord *record = reader->files; record; record = record->next) {
+        struct stat now;
+        if (stat(record->path, &now) || !is_same_version(&record->status, &now))
+            return error_set(error, FUSEL_INVALID, "%s: it has changed since it was read", record->path);
     }
     return true;
 }

@@ -128,6 +128,13 @@ typedef struct NamedPort {
 
 typedef LIST(NamedPort) NamedPorts;
 
+/* What an ONNX file says about itself. No run depends on it. */
+typedef struct Preface {
+    LIST(fusel_declaration) inputs, outputs;
+    LIST(fusel_metadata) metadata;
+    LIST(const char *) data_files;
+} Preface;
+
 typedef struct Model {
     Context *cx;      /* owns all of it */
     const char *path; /* NULL if it came from memory */
@@ -139,7 +146,8 @@ typedef struct Model {
     LIST(struct Signature *) signatures; /* by name */
     const struct Signature *signature;   /* whose keys are the inputs and outputs, or NULL */
     const struct SavedModel *saved;      /* NULL unless it is one */
-    bool unfolded;                       /* in a copy, whose calls are to ignore what has been folded */
+    Preface preface;
+    bool unfolded; /* in a copy, whose calls are to ignore what has been folded */
 } Model;
 
 /* Building, for the importers. Strings are not copied. */

@@ -118,6 +118,29 @@ const char *fusel_model_name(const fusel_model *model, fusel_role role, int inde
                                     : ports_in_role(model, role).items[index].name;
 }
 
+const fusel_declaration *fusel_model_declaration(const fusel_model *model, fusel_role role, int index) {
+    if (!model || index < 0) return NULL;
+    const Preface *preface = &model->source->preface;
+    if (role == FUSEL_INPUTS && index < preface->inputs.count) return &preface->inputs.items[index];
+    return role == FUSEL_OUTPUTS && index < preface->outputs.count ? &preface->outputs.items[index] : NULL;
+}
+
+const fusel_metadata *fusel_model_metadata(const fusel_model *model, int index) {
+    bool exists = model && index >= 0 && index < model->source->preface.metadata.count;
+    return exists ? &model->source->preface.metadata.items[index] : NULL;
+}
+
+const char *fusel_model_data_file(const fusel_model *model, int index) {
+    bool exists = model && index >= 0 && index < model->source->preface.data_files.count;
+    return exists ? model->source->preface.data_files.items[index] : NULL;
+}
+
+fusel_status fusel_model_check_files(const fusel_model *model) {
+    if (!model) return NULL_ARGUMENT();
+    Error error = {0};
+    return files_check_unchanged(&model->cx, &error) ? FUSEL_OK : status_report(&error, NULL);
+}
+
 fusel_status fusel_model_signature(fusel_model *model, const char *name, fusel_model **signature) {
     if (signature) *signature = NULL;
     if (!model || !name || !signature) return NULL_ARGUMENT();

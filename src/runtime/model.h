@@ -14,6 +14,7 @@ typedef struct Variable {
     Region value;         /* with no dtype until it has one */
     bool bound;           /* the memory is the caller's */
     bool restored;        /* it is part of the block that a checkpoint was read into */
+    bool stored;          /* a checkpoint has a place for it */
     bool steady;          /* see steady.h, whose lock guards this */
 } Variable;
 

@@ -45,7 +45,7 @@ static bool restore_variables(Context *scratch, fusel_model *model, Checkpoint *
             return false;
         Variable *variable = &model->variables[model_variable_index(source->node)];
         region_dense(&variable->value, memory, types[i].dtype, &types[i].shape);
-        variable->restored = true;
+        variable->restored = variable->stored = true;
     }
     return true;
 }

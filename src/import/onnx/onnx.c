@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "import/onnx/nodes.h"
+#include "import/onnx/preface.h"
 #include "import/onnx/values.h"
 
 /* A node with one result, no operands yet, and attributes that have only their names. */
@@ -94,10 +95,11 @@ Model *import_onnx(Context *cx, const File *file) {
     const OnnxModel *source = onnx_decode(cx, file->bytes);
     if (source && !source->graph) error_set(cx->error, FUSEL_INVALID, "the ONNX model has no graph");
     if (!source || !source->graph) return NULL;
-    OnnxStorage storage = {.cx = cx, .model_file = file};
     Model *model = model_new(cx, DIALECT_ONNX, file->path);
-    bool ok = model && add_sources(model, source->graph, &storage) &&
-              onnx_add_nodes(model, source, &storage) && list_inputs(model, source->graph) &&
-              list_outputs(model, source->graph) && model_sort(model);
+    if (!model) return NULL;
+    OnnxStorage storage = {.cx = cx, .model_file = file, .preface = &model->preface};
+    bool ok = add_sources(model, source->graph, &storage) && onnx_add_nodes(model, source, &storage) &&
+              list_inputs(model, source->graph) && list_outputs(model, source->graph) &&
+              onnx_read_preface(model, source) && model_sort(model);
     return ok ? model : NULL;
 }

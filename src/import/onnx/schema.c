@@ -27,7 +27,8 @@ PROTO_SCHEMA(OnnxNode, PROTO_FIELD(OnnxNode, input, 1), PROTO_FIELD(OnnxNode, ou
              PROTO_MESSAGES(OnnxNode, attribute, 5, OnnxAttribute), PROTO_FIELD(OnnxNode, domain, 7),
              PROTO_FIELD(OnnxNode, overload, 8));
 
-PROTO_SCHEMA(OnnxDimension, PROTO_FIELD(OnnxDimension, dim_value, ONNX_DIM_VALUE_FIELD));
+PROTO_SCHEMA(OnnxDimension, PROTO_FIELD(OnnxDimension, dim_value, ONNX_DIM_VALUE_FIELD),
+             PROTO_FIELD(OnnxDimension, dim_param, 2));
 
 PROTO_SCHEMA(OnnxShape, PROTO_MESSAGES(OnnxShape, dim, 1, OnnxDimension));
 
@@ -36,15 +37,19 @@ PROTO_SCHEMA(OnnxTensorType, PROTO_FIELD(OnnxTensorType, elem_type, 1),
 
 PROTO_SCHEMA(OnnxContainerType, PROTO_ONE_MESSAGE(OnnxContainerType, elem_type, 1, OnnxType));
 
+PROTO_SCHEMA(OnnxMapType, PROTO_FIELD(OnnxMapType, key_type, 1),
+             PROTO_ONE_MESSAGE(OnnxMapType, value_type, 2, OnnxType));
+
 PROTO_SCHEMA(OnnxType, PROTO_ONE_MESSAGE(OnnxType, tensor_type, 1, OnnxTensorType),
              PROTO_ONE_MESSAGE(OnnxType, sequence_type, 4, OnnxContainerType),
+             PROTO_ONE_MESSAGE(OnnxType, map_type, 5, OnnxMapType),
              PROTO_ONE_MESSAGE(OnnxType, optional_type, 9, OnnxContainerType));
 
 PROTO_SCHEMA(OnnxValueInfo, PROTO_FIELD(OnnxValueInfo, name, 1),
              PROTO_ONE_MESSAGE(OnnxValueInfo, type, 2, OnnxType));
 
-PROTO_SCHEMA(OnnxGraph, PROTO_MESSAGES(OnnxGraph, node, 1, OnnxNode),
-             PROTO_MESSAGES(OnnxGraph, initializer, 5, OnnxTensor),
+PROTO_SCHEMA(OnnxGraph, PROTO_MESSAGES(OnnxGraph, node, 1, OnnxNode), PROTO_FIELD(OnnxGraph, name, 2),
+             PROTO_MESSAGES(OnnxGraph, initializer, 5, OnnxTensor), PROTO_FIELD(OnnxGraph, doc_string, 10),
              PROTO_MESSAGES(OnnxGraph, input, 11, OnnxValueInfo),
              PROTO_MESSAGES(OnnxGraph, output, 12, OnnxValueInfo),
              PROTO_MESSAGES(OnnxGraph, sparse_initializer, 15, OnnxSparseTensor));
@@ -58,9 +63,14 @@ PROTO_SCHEMA(OnnxFunction, PROTO_FIELD(OnnxFunction, name, 1), PROTO_FIELD(OnnxF
              PROTO_MESSAGES(OnnxFunction, attribute_proto, 11, OnnxAttribute),
              PROTO_FIELD(OnnxFunction, overload, 13));
 
-PROTO_SCHEMA(OnnxModel, PROTO_FIELD(OnnxModel, ir_version, 1),
+PROTO_SCHEMA(OnnxProperty, PROTO_FIELD(OnnxProperty, key, 1), PROTO_FIELD(OnnxProperty, value, 2));
+
+PROTO_SCHEMA(OnnxModel, PROTO_FIELD(OnnxModel, ir_version, 1), PROTO_FIELD(OnnxModel, producer_name, 2),
+             PROTO_FIELD(OnnxModel, producer_version, 3), PROTO_FIELD(OnnxModel, domain, 4),
+             PROTO_FIELD(OnnxModel, model_version, 5), PROTO_FIELD(OnnxModel, doc_string, 6),
              PROTO_ONE_MESSAGE(OnnxModel, graph, 7, OnnxGraph),
              PROTO_MESSAGES(OnnxModel, opset_import, 8, OnnxOpset),
+             PROTO_MESSAGES(OnnxModel, metadata_props, 14, OnnxProperty),
              PROTO_MESSAGES(OnnxModel, functions, 25, OnnxFunction));
 
 OnnxModel *onnx_decode(Context *cx, Bytes source) {

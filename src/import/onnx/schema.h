@@ -76,6 +76,7 @@ enum { ONNX_DIM_VALUE_FIELD = 1 };
 typedef struct OnnxDimension {
     ProtoSeen seen;
     int64_t dim_value;
+    Bytes dim_param;
 } OnnxDimension;
 
 typedef struct OnnxShape {
@@ -94,9 +95,16 @@ typedef struct OnnxContainerType {
     struct OnnxType *elem_type;
 } OnnxContainerType;
 
+typedef struct OnnxMapType {
+    ProtoSeen seen;
+    int64_t key_type;
+    struct OnnxType *value_type;
+} OnnxMapType;
+
 typedef struct OnnxType {
     ProtoSeen seen;
     OnnxTensorType *tensor_type;
+    OnnxMapType *map_type;
     OnnxContainerType *sequence_type, *optional_type;
 } OnnxType;
 
@@ -108,6 +116,7 @@ typedef struct OnnxValueInfo {
 
 struct OnnxGraph {
     ProtoSeen seen;
+    Bytes name, doc_string;
     OnnxNodes node;
     LIST(OnnxTensor *) initializer;
     LIST(OnnxSparseTensor *) sparse_initializer;
@@ -131,9 +140,17 @@ typedef struct OnnxFunction {
     OnnxOpsets opset_import;
 } OnnxFunction;
 
+/* As OnnxEntry, but it may hold any bytes. */
+typedef struct OnnxProperty {
+    ProtoSeen seen;
+    Bytes key, value;
+} OnnxProperty;
+
 typedef struct OnnxModel {
     ProtoSeen seen;
-    int64_t ir_version;
+    int64_t ir_version, model_version;
+    Bytes producer_name, producer_version, domain, doc_string;
+    LIST(OnnxProperty *) metadata_props;
     OnnxGraph *graph;
     OnnxOpsets opset_import;
     LIST(OnnxFunction *) functions;

@@ -70,6 +70,13 @@ static const char *resolve_location(const char *model_path, const char *location
     return S_ISREG(status.st_mode) ? NULL : "it is not a plain file";
 }
 
+static bool list_location(OnnxStorage *storage, const char *location) {
+    size_t length = strlen(location);
+    return map_get(&storage->listed, location, length) ||
+           (map_put(storage->cx, &storage->listed, location, length, storage) &&
+            LIST_PUSH(storage->cx, storage->preface->data_files, location));
+}
+
 static const File *external_file(OnnxStorage *storage, const char *location) {
     Context *cx = storage->cx;
     char real[PATH_MAX];
@@ -102,7 +109,7 @@ static const File *external_part(OnnxStorage *storage, const OnnxTensor *tensor,
         !external_number(error, tensor, "length", &part->size))
         return NULL;
     const File *file = external_file(storage, location);
-    if (!file) return NULL;
+    if (!file || !list_location(storage, location)) return NULL;
     if (offset > file->bytes.size || part->size > file->bytes.size - offset) {
         error_set(error, FUSEL_INVALID, "needs %zu bytes from offset %zu, but '%.300s' has only %zu",
                   part->size, offset, location, file->bytes.size);

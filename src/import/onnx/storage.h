@@ -4,11 +4,13 @@
 
 #include "import/onnx/schema.h"
 
-/* Starts as `(OnnxStorage){.cx = cx, .model_file = file}`. */
+/* Starts as `(OnnxStorage){.cx = cx, .model_file = file, .preface = preface}`. */
 typedef struct OnnxStorage {
     Context *cx;
     const File *model_file;
     Map files;           /* real path -> File * */
+    Preface *preface;    /* lists them as the model names them */
+    Map listed;          /* those names */
     size_t held, copied; /* bytes in those files, and bytes that tensors have copied out of them */
 } OnnxStorage;
 

@@ -14,6 +14,10 @@ static const char *const data_types[] = {
     "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4",      "int4",      "float4e2m1",
     "float8e8m0",     "uint2",      "int2",           "float6e2m3", "float6e3m2"};
 
+const char *onnx_data_type_name(int64_t number) {
+    return data_types[number > 0 && number < COUNT_OF(data_types) ? number : 0];
+}
+
 /* An empty list or tensor still has an address. */
 static const int64_t no_elements;
 

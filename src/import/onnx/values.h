@@ -5,6 +5,9 @@
 
 #include "import/onnx/storage.h"
 
+/* As ONNX writes a TensorProto.DataType; "undefined" for a number that is none. */
+const char *onnx_data_type_name(int64_t number);
+
 /* These set all of the attribute but its name. */
 bool onnx_unsupported(Context *cx, const char *what, Attribute *attribute);
 bool onnx_tensor(OnnxStorage *storage, const OnnxTensor *source, Attribute *attribute);
