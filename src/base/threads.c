@@ -7,8 +7,8 @@
 #include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/machine.h"
 #include "base/memory.h"
 #include "base/numbers.h"
@@ -46,20 +46,14 @@ static void relax(void) {
 #endif
 }
 
-static int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-}
-
 static bool spin_until(Helper *helper, HelperState state) {
-    for (int64_t start = 0;;) {
+    for (double start = 0;;) {
         for (int i = 0; i < SPINS_PER_CLOCK_READ; i++) {
             if (atomic_load_explicit(&helper->state, memory_order_acquire) == state) return true;
             relax();
         }
-        int64_t now = nanoseconds();
-        if (!start) start = now;
+        double now = clock_seconds() * 1e9;
+        if (start == 0) start = now;
         if (now - start > SLEEP_AFTER_NS) return false;
         if (now - start > YIELD_AFTER_NS) sched_yield();
     }

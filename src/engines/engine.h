@@ -16,10 +16,11 @@ void weight_cache_free(WeightCache *cache);
 /* A Schedule as one engine has prepared it. It does not change, so many runs can share it. */
 typedef struct Executable {
     const Schedule *schedule;
-    bool is_urgent;        /* its call has run before, so it should not wait for a compiler */
-    void *state;           /* the engine's own */
-    int64_t scratch_bytes; /* that each thread needs; or on a device with queues, the run */
-    bool reports_faults;   /* so its queue must watch for them */
+    bool is_urgent;              /* it is not for a first run, so it should not wait for a compiler */
+    void *state;                 /* the engine's own */
+    int64_t scratch_bytes;       /* that each thread needs; or on a device with queues, the run */
+    bool reports_faults;         /* so its queue must watch for them */
+    struct Promotion *promotion; /* the engine's way to a faster form, with the same bits; or NULL */
 } Executable;
 
 /* One run. All of its memory is there already: running allocates nothing. */
@@ -47,6 +48,8 @@ typedef struct Engine {
     bool (*prepare)(Context *cx, Executable *executable, WeightCache *weights);
     /* A fault stops the run after its launch, with an error that names the node. */
     bool (*run)(const Executable *executable, Run *run);
+    /* Before each run of an executable that has a promotion: the form of it to run. It cannot fail. */
+    const Executable *(*promote)(const Executable *executable);
 } Engine;
 
 /* Verifies the executable's schedule, and has the engine prepare it. */

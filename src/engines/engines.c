@@ -3,9 +3,8 @@
 #include "engines/engine.h"
 #include "engines/native/native.h"
 #include "engines/sim/sim.h"
+#include "engines/vm/vm.h"
 #include "schedule/verify.h"
-
-extern const Engine vm_engine;
 
 const Engine *const engines[] = {
     &vm_engine, &native_engine, &cuda_engine, &sim_ascend950_engine, &sim_ascend_a2_engine, NULL};

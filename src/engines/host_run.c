@@ -59,6 +59,18 @@ bool host_prepare(Context *cx, Executable *executable, WeightCache *weights, Hos
     return prepared;
 }
 
+bool host_recompile(Context *cx, Executable *executable, HostCompile *compile, void *compiler) {
+    int count = executable->schedule->launches.count;
+    HostLaunch *launches = executable->state =
+        context_copy(cx, executable->state, (size_t)count, sizeof *launches);
+    for (int i = 0; launches && i < count; i++) {
+        if (launches[i].library) continue;
+        if (!compile(cx, compiler, &launches[i].phase)) return false;
+        executable->scratch_bytes = MAX(executable->scratch_bytes, launches[i].phase.scratch_bytes);
+    }
+    return launches;
+}
+
 static void run_tasks(PhaseJob *job, int worker, int64_t first, int64_t end) {
     if (run_interrupted(job->run)) {
         job->interrupted = true;

@@ -25,6 +25,9 @@ typedef bool HostCompile(Context *cx, void *compiler, HostPhase *phase);
 /* An engine's `prepare`: compiles each Program in order, and prepares the library calls. */
 bool host_prepare(Context *cx, Executable *executable, WeightCache *weights, HostCompile *compile,
                   void *compiler);
+/* Makes `executable`, a copy of one that is prepared, run other code. `compile` finds each phase as it was.
+ */
+bool host_recompile(Context *cx, Executable *executable, HostCompile *compile, void *compiler);
 /* An engine's `run`. */
 bool host_run(const Executable *executable, Run *run);
 

@@ -44,6 +44,7 @@ typedef struct PlanCache {
     uint32_t *evicted; /* the hashes of some keys that were let go; NULL until one is */
     size_t remade_count, remade_bytes;
     _Atomic int64_t plans_made;
+    atomic_bool has_served; /* a run of its call is complete */
 } PlanCache;
 
 bool plan_key_equal(PlanKey a, PlanKey b);

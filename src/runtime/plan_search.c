@@ -104,7 +104,7 @@ static CachedPlan *find_live_plan(Frame *frame, PlanCache *cache, const Plan *ex
 
 static CachedPlan *make_plan(Frame *frame, PlanCache *cache) {
     CachedPlan *exact = cached_plan_new(key_for(frame, false), &frame->error);
-    frame->arguments.is_urgent = cache->plans_made > 0;
+    frame->arguments.is_urgent = cache->has_served || frame->current;
     bool lowered = exact && plan_lower(&exact->plan, &frame->arguments, &frame->error);
     CachedPlan *live = lowered && frame->live.extent ? find_live_plan(frame, cache, &exact->plan) : NULL;
     exact = keep_if_made(frame, cache, exact,

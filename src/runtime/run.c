@@ -113,13 +113,13 @@ static void admit_changes(Error *error) {
     memcpy(error->message + length, note, sizeof note);
 }
 
-static bool run_profiled(const Running *running, Run *run) {
+static bool run_profiled(const Running *running, const Executable *executable, Run *run) {
     Frame *frame = running->frame;
     int launches = running->plan->schedule->launches.count;
     if (!reserve_at_least(&frame->launch_times, (launches + 1) * (int64_t)sizeof(double), &frame->error))
         return false;
     run->launch_times = (double *)frame->launch_times.memory;
-    if (!frame->arguments.model->options.engine->run(&running->plan->executable, run)) return false;
+    if (!frame->arguments.model->options.engine->run(executable, run)) return false;
     run->launch_times[launches] = clock_seconds();
     profile_add_run(running->host->profile, frame->current, run->launch_times);
     return true;
@@ -129,6 +129,7 @@ static bool run_on_host(const Running *running, int64_t snapshot_bytes, bool *ch
     Frame *frame = running->frame;
     const fusel_options *options = &frame->arguments.model->options;
     const Executable *executable = &running->plan->executable;
+    if (executable->promotion) executable = options->engine->promote(executable);
     Run run = {frame->arguments.slots,      frame->positions,
                .threads = options->threads, .interrupt = running->host->interrupt,
                .error = &frame->error,      .live_extent = frame->live.extent};
@@ -138,7 +139,8 @@ static bool run_on_host(const Running *running, int64_t snapshot_bytes, bool *ch
         !reserve_at_least(&frame->scratch, scratch_bytes, &frame->error))
         return false;
     run.scratch = frame->scratch.memory;
-    bool done = running->host->profile ? run_profiled(running, &run) : options->engine->run(executable, &run);
+    bool done = running->host->profile ? run_profiled(running, executable, &run)
+                                       : options->engine->run(executable, &run);
     *changed = run.launches_started > running->plan->first_update;
     return done;
 }
@@ -217,6 +219,7 @@ static fusel_status run_call(fusel_call *call, const fusel_tensor *inputs, fusel
     bool done = call->procedure
                     ? run_procedure(frame, call->procedure, &call->cache, inputs, outputs, host, &changed)
                     : frame_run(frame, &call->cache, inputs, outputs, host, &changed);
+    if (done && !call->cache.has_served) call->cache.has_served = true;
     if (!done && changed) admit_changes(&frame->error);
     return call_leave(call, frame, done);
 }

@@ -25,7 +25,7 @@
 #define FOLDER "cache/kernels"
 #define CACHE_TEST(name) cmocka_unit_test_setup_teardown(name, enter, scratch_leave)
 
-enum { NOTHING_FAILED = 98, WRONG_RESULT = 99, MOST_ROWS = 300 };
+enum { NOTHING_FAILED = 98, WRONG_RESULT = 99, MOST_ROWS = 300, RUNS_WORTH_A_BUILD = 5000 };
 
 /* A compiler that counts its runs, and then does `afterwards`. */
 static void install_compiler(const char *afterwards) {
@@ -252,6 +252,10 @@ static fusel_call *serve_until_a_build_is_held_up(float sums[3]) {
     if (!sum_rows(call, MOST_ROWS, sums) || builds() != 1) return NULL;
     for (int length = 2; length < 30; length++)
         if (!sum_rows(call, length, sums)) return NULL;
+    wait_for_background_loads();
+    if (builds() != 1) return NULL; /* none of those plans has been used enough */
+    for (int i = 0; i < RUNS_WORTH_A_BUILD; i++)
+        if (!sum_rows(call, 29, sums)) return NULL;
     while (builds() < 2) nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
     return call;
 }
@@ -276,12 +280,16 @@ static int exit_during_a_build(void) {
 }
 
 TEST(only_a_calls_first_run_waits_for_the_compiler) {
-    install_compiler("while [ $(cat $TOP/builds) != x -a ! -e $TOP/go ]; do sleep 0.01; done");
+    install_compiler("while [ $(cat $TOP/builds) != x -a ! -e $TOP/go ]; do sleep 0.01; done\n"
+                     "cut -d' ' -f41 /proc/$$/stat >>$TOP/classes");
     assert_child(exit_during_a_build, FUSEL_OK);
     assert_int_equal(find(FOLDER "/*", NULL), 1);
     setenv("FUSEL_CACHE_DIR", "other", 1);
     write_text("builds", "");
+    write_text("classes", "");
     assert_child(serve_before_and_after_a_build, FUSEL_OK);
+    assert_string_equal(read_text("classes"),
+                        context_format(scratch, "%d\n%d\n", sched_getscheduler(0), SCHED_IDLE));
     assert_int_equal(builds(), 2);
     assert_int_equal(find("other/kernels/*", NULL), 2);
 }

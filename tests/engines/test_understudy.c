@@ -14,19 +14,8 @@
 
 static uint64_t first_seed = 1, seed_count = 3;
 
-static bool compile_phase(Context *cx, void *isa, HostPhase *phase) {
-    const Code *code = phase->code = understudy_compile(cx, phase->program, *(Isa *)isa);
-    phase->run_tasks = vm_run_tasks;
-    phase->scratch_bytes = code ? code->scratch_bytes : 0;
-    return code != NULL;
-}
-
-static bool prepare(Context *cx, Executable *executable, WeightCache *weights) {
-    Isa isa;
-    return isa_choose(&isa, cx->error) && host_prepare(cx, executable, weights, compile_phase, &isa);
-}
-
-static const Engine understudy_engine = {.name = "understudy", .prepare = prepare, .run = host_run};
+static const Engine understudy_engine = {
+    .name = "understudy", .prepare = understudy_prepare, .run = host_run};
 
 /* So that every order of a sum rounds differently, and a product neither overflows nor vanishes. */
 static Node *fractions(GraphCase *test, DType dtype, Shape shape, Prim combine) {

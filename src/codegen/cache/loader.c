@@ -112,22 +112,24 @@ static bool find_on_disk(Loader *loader, const WantedKernels *kernels) {
     return context_ok(loader->cx);
 }
 
-/* Loads the kernels that no other thread is at work on. */
+/* Loads the kernels that no other thread is at work on. A build in the background claims none, since on a
+ * busy machine it may take any time. */
 static bool load_unclaimed(Loader *loader, bool may_build) {
     WantedKernels *taken = &loader->taken;
     pid_t own = getpid();
+    bool claims = !loader->toolchain->is_background;
     taken->count = 0;
     for (int i = 0; i < loader->count; i++) {
         KnownKernel *known = loader->known[i];
-        if (loader->kernels[i].function || atomic_exchange(&known->builder, own) == own) continue;
+        if (loader->kernels[i].function || (claims && atomic_exchange(&known->builder, own) == own)) continue;
         loader->kernels[i].function = known->function;
         taken->items[taken->count++] = &loader->kernels[i];
     }
     bool loaded = find_on_disk(loader, taken) && (!may_build || build(loader, taken));
     for (int i = 0; i < taken->count; i++) {
         KnownKernel *known = loader->known[taken->items[i] - loader->kernels];
-        known->function = taken->items[i]->function;
-        known->builder = 0;
+        if (taken->items[i]->function) known->function = taken->items[i]->function;
+        if (claims) known->builder = 0;
     }
     return loaded;
 }
@@ -168,6 +170,7 @@ bool loader_finish(Loader *loader) {
 bool loader_promise(Loader *loader) {
     pid_t own = getpid();
     bool needed = false;
+    loader->toolchain->is_background = true;
     for (int i = 0; i < loader->count; i++)
         if (!loader->kernels[i].function) needed |= atomic_exchange(&loader->known[i]->promiser, own) != own;
     return needed;

@@ -32,6 +32,7 @@ struct Toolchain {
     void (*open)(Toolchain *toolchain, const CacheEntry *entry, const WantedKernels *kernels);
     /* Sets all the functions, from one new image. */
     bool (*build)(Toolchain *toolchain, const DiskCache *cache, const WantedKernels *kernels, Bytes *image);
+    bool is_background; /* set by the loader: a build should take only processors that are idle */
 };
 
 /* The kernels must last as long as the toolchain's context, which holds this. */
@@ -41,7 +42,8 @@ typedef struct Loader Loader;
 Loader *loader_start(Toolchain *toolchain, WantedKernel *kernels, int count);
 /* Sets the rest. It reads no environment variable, and may run on another thread. An interrupt stops it. */
 bool loader_finish(Loader *loader);
-/* Says that loader_finish will come. False if there is no need: each missing kernel has been promised. */
+/* Says that loader_finish will come in the background, where nobody waits for it. False if there is no need:
+ * each missing kernel has been promised. */
 bool loader_promise(Loader *loader);
 
 #endif

@@ -51,7 +51,8 @@ static bool build_module(Toolchain *base, const DiskCache *cache __attribute__((
 }
 
 bool gpu_load(Context *cx, int device, const GpuVariant *variants, int count, void **functions) {
-    CudaToolchain toolchain = {{cx, context_format(cx, "GPU %d", device), identify, open_entry, build_module},
+    CudaToolchain toolchain = {{cx, context_format(cx, "GPU %d", device), .identify = identify,
+                                .open = open_entry, .build = build_module},
                                .device = device};
     LIST(WantedKernel) wanted = {0};
     for (const GpuVariant *variant = variants; variant < variants + count; variant++) {

@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -18,7 +20,7 @@
 #define WHITE_SPACE " \t\r\n"
 #define LOG_NAME "compiler.log"
 
-enum { QUOTED_BYTES = 1200, POLL_NANOSECONDS = 500000 };
+enum { QUOTED_BYTES = 1200, POLL_NANOSECONDS = 500000, YIELDING_POLL_NANOSECONDS = 20000000, NICEST = 19 };
 
 const char *compiler_command(void) {
     const char *command = getenv("CC");
@@ -141,12 +143,19 @@ static int start(pid_t *child, const char *program, char *const *words, char *co
     return failure;
 }
 
+/* A run waits for the slowest of its threads, so a compiler that shares a processor with one slows them all.
+ * Its own children inherit the class, but for any that it has started by now. */
+static void make_yield(pid_t child) {
+    sched_setscheduler(child, SCHED_IDLE, &(struct sched_param){0});
+    setpriority(PRIO_PGRP, (id_t)child, NICEST);
+}
+
 /* A host that reaps every child takes the status; the output file then tells how it went. */
-static int wait_for(pid_t child) {
+static int wait_for(pid_t child, long poll_nanoseconds) {
     int status = 0;
     while (interrupt_flag() && !interrupt_pending()) {
         if (waitpid(child, &status, WNOHANG)) return status;
-        nanosleep(&(struct timespec){.tv_nsec = POLL_NANOSECONDS}, NULL);
+        nanosleep(&(struct timespec){.tv_nsec = poll_nanoseconds}, NULL);
     }
     if (interrupt_flag()) kill(-child, SIGKILL);
     while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
@@ -179,6 +188,7 @@ bool compiler_run(Context *cx, const Compiler *compiler, const char *folder, con
         return error_set(cx->error, failure == ENOMEM ? FUSEL_NO_MEMORY : FUSEL_UNSUPPORTED,
                          "cannot start the C compiler '%s': %s; the engine vm needs none", compiler->program,
                          strerror(failure));
-    int status = wait_for(child);
+    if (compiler->yields) make_yield(child);
+    int status = wait_for(child, compiler->yields ? YIELDING_POLL_NANOSECONDS : POLL_NANOSECONDS);
     return (status == 0 && access(output_path, F_OK) == 0) || fail_with_log(cx, compiler, folder, status);
 }

@@ -11,6 +11,7 @@ typedef struct Compiler {
     CommandWords command, settings; /* its environment, as it was when the compiler was found */
     const char *program;            /* the path of the first word */
     Text identity;                  /* changes when the command or an executable in it does */
+    bool yields;                    /* it runs only on processors that have nothing else to do */
 } Compiler;
 
 /* $CC, or else "cc". */

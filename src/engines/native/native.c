@@ -1,8 +1,8 @@
 #include "engines/native/native.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
-#include "base/memory.h"
 #include "base/numbers.h"
 #include "codegen/cache/background.h"
 #include "engines/host_run.h"
@@ -12,6 +12,10 @@
 #include "targets/targets.h"
 
 _Static_assert(NO_STEP == NO_FAULT, "kernels report faults as the host expects them");
+
+/* A plan is worth building once it has done this much for each launch: a few milliseconds, beside which the
+ * writing of its text does not show. A launch costs as much as some elements. */
+enum { ELEMENTS_WORTH_BUILDING = 1 << 22, ELEMENTS_IN_A_LAUNCH = 1 << 10 };
 
 typedef struct NativePhase {
     const Program *program;
@@ -28,6 +32,14 @@ typedef struct NativePreparation {
     LIST(NativePhase *) phases;
     LIST(WantedKernel) kernels;
 } NativePreparation;
+
+/* Of a plan that the understudy runs. */
+typedef struct Promotion {
+    _Atomic int64_t runs_left;
+    _Atomic(const Executable *) built;
+    Context cx; /* that holds it */
+    Error error;
+} Promotion;
 
 const char *native_isa_flags(Isa isa) {
     static const char *const flags[ISA_COUNT] = {ISA_FLAGS};
@@ -67,6 +79,7 @@ static bool emit_phase(Context *cx, void *compiler, HostPhase *host) {
     CpuKernel *source = NEW(preparation->brief, CpuKernel);
     if (!phase || !source || !cpu_emit(preparation->brief, host->program, source)) return false;
     phase->program = host->program;
+    phase->understudy = host->code;
     phase->source = (CpuKernel){.arguments = source->arguments, .scratch_bytes = source->scratch_bytes};
     KernelArguments *arguments = &phase->source.arguments;
     phase->routines = routines[preparation->isa];
@@ -81,34 +94,74 @@ static bool emit_phase(Context *cx, void *compiler, HostPhase *host) {
                      (WantedKernel){source->body, .source = source});
 }
 
-/* Gives each phase its function, or else an understudy. */
-static bool cast_phases(Context *cx, const NativePreparation *preparation, Executable *executable) {
-    for (int i = 0; i < preparation->phases.count; i++) {
-        NativePhase *phase = preparation->phases.items[i];
-        phase->function = preparation->kernels.items[i].latest;
-        if (preparation->kernels.items[i].function) continue;
-        if (!(phase->understudy = understudy_compile(cx, phase->program, preparation->isa))) return false;
-        executable->scratch_bytes = MAX(executable->scratch_bytes, phase->understudy->scratch_bytes);
-    }
-    return true;
+/* Finds the kernels that need no build. */
+static bool start_loading(LoadJob *job, const NativePreparation *preparation) {
+    Toolchain *toolchain = native_toolchain(&job->cx, preparation->isa);
+    job->loader =
+        toolchain ? loader_start(toolchain, preparation->kernels.items, preparation->kernels.count) : NULL;
+    for (int i = 0; job->loader && i < preparation->phases.count; i++)
+        preparation->phases.items[i]->function = preparation->kernels.items[i].latest;
+    return job->loader != NULL;
 }
 
-static bool prepare(Context *cx, Executable *executable, WeightCache *weights) {
+static bool build_now(Context *cx, Executable *executable, WeightCache *weights) {
     LoadJob *job = load_job_new(cx->error);
     if (!job) return false;
     NativePreparation preparation = {.brief = &job->cx};
-    Toolchain *toolchain = NULL;
     bool ok = isa_choose(&preparation.isa, cx->error) &&
               host_prepare(cx, executable, weights, emit_phase, &preparation) &&
-              (toolchain = native_toolchain(&job->cx, preparation.isa)) &&
-              (job->loader = loader_start(toolchain, preparation.kernels.items, preparation.kernels.count)) &&
-              (executable->is_urgent || loader_finish(job->loader)) &&
-              cast_phases(cx, &preparation, executable);
-    if (ok)
-        load_in_background(job);
-    else
-        load_job_free(job);
+              start_loading(job, &preparation) && loader_finish(job->loader);
+    load_job_free(job);
     return ok;
 }
 
-const Engine native_engine = {.name = "native", .target = target_cpu, .prepare = prepare, .run = host_run};
+/* A form of the executable in which each kernel takes over from its understudy when it is there. */
+static const Executable *build_in_background(Context *cx, const Executable *understudy) {
+    Executable *executable = context_copy(cx, understudy, 1, sizeof *executable);
+    LoadJob *job = executable ? load_job_new(cx->error) : NULL;
+    if (!job) return NULL;
+    NativePreparation preparation = {.brief = &job->cx};
+    bool ok = isa_choose(&preparation.isa, cx->error) &&
+              host_recompile(cx, executable, emit_phase, &preparation) && start_loading(job, &preparation);
+    (ok ? load_in_background : load_job_free)(job);
+    return ok ? executable : NULL;
+}
+
+static const Executable *promote(const Executable *executable) {
+    Promotion *promotion = executable->promotion;
+    if (promotion->runs_left > 0 && atomic_fetch_sub(&promotion->runs_left, 1) == 1)
+        promotion->built = build_in_background(&promotion->cx, executable);
+    const Executable *built = promotion->built;
+    return built ? built : executable;
+}
+
+/* The products' own work does not count, since their routines are prebuilt. */
+static int64_t runs_worth_building(const Schedule *schedule) {
+    double elements = 1;
+    for (int i = 0; i < schedule->launches.count; i++) {
+        const Program *program = schedule->launches.items[i].program;
+        int64_t most = 0;
+        for (int k = 0; program && k < program->nest.steps.count; k++)
+            most = MAX(most, step_count(program->nest.steps.items[k], program->nest.axis_count));
+        elements += (double)most + ELEMENTS_IN_A_LAUNCH;
+    }
+    return (int64_t)(schedule->launches.count * (ELEMENTS_WORTH_BUILDING / elements)) + 1;
+}
+
+static void release_promotion(void *promotion) {
+    context_release(&((Promotion *)promotion)->cx);
+}
+
+/* A plan for a later run waits for no compiler, and many such plans are soon gone. So no text is written for
+ * one until it has shown that it stays. */
+static bool prepare(Context *cx, Executable *executable, WeightCache *weights) {
+    if (!executable->is_urgent) return build_now(cx, executable, weights);
+    Promotion *promotion = executable->promotion = NEW(cx, Promotion);
+    if (!promotion) return false;
+    promotion->runs_left = runs_worth_building(executable->schedule);
+    promotion->cx.error = &promotion->error;
+    return context_defer(cx, release_promotion, promotion) && understudy_prepare(cx, executable, weights);
+}
+
+const Engine native_engine = {
+    .name = "native", .target = target_cpu, .prepare = prepare, .run = host_run, .promote = promote};

@@ -94,7 +94,9 @@ static bool build_in(Context *cx, const char *folder, void *argument) {
 
 static bool build_library(Toolchain *base, const DiskCache *cache, const WantedKernels *kernels,
                           Bytes *image) {
-    NativeBuild build = {(NativeToolchain *)base, .kernels = kernels};
+    NativeToolchain *toolchain = (NativeToolchain *)base;
+    NativeBuild build = {toolchain, .kernels = kernels};
+    toolchain->compiler.yields = base->is_background;
     if (!write_source(base->cx, &build) || !disk_cache_work(base->cx, cache, build_in, &build)) return false;
     *image = build.library.bytes;
     return true;
@@ -102,7 +104,7 @@ static bool build_library(Toolchain *base, const DiskCache *cache, const WantedK
 
 Toolchain *native_toolchain(Context *cx, Isa isa) {
     NativeToolchain toolchain = {{cx, context_format(cx, "%s\n%s", compiler_command(), isa_name(isa)),
-                                  identify, open_entry, build_library},
+                                  .identify = identify, .open = open_entry, .build = build_library},
                                  .flags = context_format(cx, BUILD_FLAGS " %s", native_isa_flags(isa))};
     return context_ok(cx) ? context_copy(cx, &toolchain, 1, sizeof toolchain) : NULL;
 }

@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "codegen/c/cpu.h"
 #include "engines/vm/compiler.h"
+#include "engines/vm/vm.h"
 #include "schedule/places.h"
 #include "schedule/verify.h"
 #include "targets/targets.h"
@@ -56,20 +57,25 @@ static bool compile_reduction(VmCompiler *compiler, const Step *step, const VmVa
             emit_on_tile(compiler, SECTION_TASK_END, understudy->loops->settle, reduction, values, 2));
 }
 
-const Code *understudy_compile(Context *cx, const Program *program, Isa isa) {
+static const Code *compile_phase(Context *cx, const Program *program, const Loops *vm_loops,
+                                 MachineCode *machine_code) {
     static const OrderedLoops *const ordered[ISA_COUNT] = {EACH_ISA(ordered_loops)};
     const Target *target = target_vm();
     Understudy *understudy = NEW(cx, Understudy);
     TileValue *values = context_copy(cx, program->values, (size_t)program->nest.steps.count, sizeof *values);
     if (!understudy || !values) return NULL;
-    *understudy = (Understudy){*program, program, ordered[isa]};
+    *understudy = (Understudy){*program, program, ordered[vm_loops->instruction_set]};
     Program *own = &understudy->program;
     for (int i = 0; i < program->nest.steps.count; i++) values[i].place = values[i].bytes = 0;
     own->values = values;
     own->loops = (LoopList){0};
     if (!group_loops(cx, own, target->loop_rules)) return NULL;
     place_values(own, target);
-    Loops loops = *vm_loops(isa);
+    Loops loops = *vm_loops;
     loops.compile_float_reduction = compile_reduction;
-    return verify_program(own, target, cx->error) ? vm_compile(cx, own, target, &loops, NULL) : NULL;
+    return verify_program(own, target, cx->error) ? vm_compile(cx, own, target, &loops, machine_code) : NULL;
+}
+
+bool understudy_prepare(Context *cx, Executable *executable, WeightCache *weights) {
+    return vm_prepare(cx, executable, weights, compile_phase);
 }

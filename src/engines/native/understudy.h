@@ -1,4 +1,4 @@
-/* The vm stands in for a kernel that is still being built, and gives the same bits.
+/* The vm stands in for a kernel that is not built, and gives the same bits.
  *
  * It takes the kernel's own Program, so tiles and chunks are the same, and elementwise steps give the same
  * bits in any engine. That leaves the order within a reduction of floats, in which it follows
@@ -10,8 +10,8 @@
 #include "engines/vm/code.h"
 #include "kernels/vectors/isa.h"
 
-/* For vm_run_tasks. NULL on failure. */
-const Code *understudy_compile(Context *cx, const Program *program, Isa isa);
+/* As vm_prepare. */
+bool understudy_prepare(Context *cx, Executable *executable, WeightCache *weights);
 
 /* What an instruction needs to reduce a tile as generated code does. Its accesses are the terms, and the
  * totals, after which come their recent terms and how many of those there are. Strides are in elements. */

@@ -78,8 +78,6 @@ typedef struct Loops {
     Isa instruction_set;
 } Loops;
 
-const Loops *vm_loops(Isa isa);
-
 /* By the operand's dtype, then the result's. There are too many to build for each instruction set. */
 extern RowFunction *const cast_loops[DTYPE_COUNT][DTYPE_COUNT];
 

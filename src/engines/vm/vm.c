@@ -1,5 +1,7 @@
 /* The default engine. It needs no compiler: it interprets each Program over tiles, with prebuilt loops
  * and with machine code that it writes itself. */
+#include "engines/vm/vm.h"
+
 #include "engines/host_run.h"
 #include "engines/vm/compiler.h"
 #include "engines/vm/machine_code.h"
@@ -16,19 +18,15 @@
      &reduction_loops_##isa, .moving = &moving_loops_##isa, .instruction_set = ISA_##isa},
 static const Loops loops_by_isa[ISA_COUNT] = {ISAS(AS_LOOPS, )};
 
-const Loops *vm_loops(Isa isa) {
-    return &loops_by_isa[isa];
-}
-
 typedef struct Machine {
-    const Target *target;
+    VmCompile *compile;
     const Loops *loops;
     MachineCode *code;
 } Machine;
 
 static bool compile_phase(Context *cx, void *argument, HostPhase *phase) {
     const Machine *machine = argument;
-    const Code *code = vm_compile(cx, phase->program, machine->target, machine->loops, machine->code);
+    const Code *code = machine->compile(cx, phase->program, machine->loops, machine->code);
     if (!code) return false;
     phase->run_tasks = vm_run_tasks;
     phase->code = code;
@@ -48,16 +46,25 @@ static bool prepare_with_machine_code(Context *cx, Executable *executable, Weigh
     return done;
 }
 
-static bool prepare(Context *cx, Executable *executable, WeightCache *weights) {
+bool vm_prepare(Context *cx, Executable *executable, WeightCache *weights, VmCompile *compile) {
     Isa isa;
-    if (executable->schedule->target->loop_rules != target_vm()->loop_rules)
-        return error_set(cx->error, FUSEL_INTERNAL, "the plan was made for another engine than the vm");
     if (!isa_choose(&isa, cx->error)) return false;
-    Machine machine = {.target = executable->schedule->target, .loops = vm_loops(isa)};
+    Machine machine = {.compile = compile, .loops = &loops_by_isa[isa]};
     if (machine.loops->like_machine_code && machine_code_allowed() &&
         prepare_with_machine_code(cx, executable, weights, machine))
         return true;
     return context_ok(cx) && host_prepare(cx, executable, weights, compile_phase, &machine);
+}
+
+static const Code *compile_as_planned(Context *cx, const Program *program, const Loops *loops,
+                                      MachineCode *machine_code) {
+    return vm_compile(cx, program, target_vm(), loops, machine_code);
+}
+
+static bool prepare(Context *cx, Executable *executable, WeightCache *weights) {
+    if (executable->schedule->target->loop_rules != target_vm()->loop_rules)
+        return error_set(cx->error, FUSEL_INTERNAL, "the plan was made for another engine than the vm");
+    return vm_prepare(cx, executable, weights, compile_as_planned);
 }
 
 const Engine vm_engine = {.name = "vm", .target = target_vm, .prepare = prepare, .run = host_run};

@@ -51,11 +51,10 @@ static double combine_doubles(Combine how, double a, double b) {
 /* write_reduction_start */
 static void clear(const Reducing *r) {
     float identity = vector_identity(r->how)[0];
-    for (int64_t i = 0; i < 2 * r->reduction->room / r->size; i++)
-        if (r->wide)
-            ((double *)r->totals)[i] = identity;
-        else
-            ((float *)r->totals)[i] = identity;
+    int64_t count = (1 + r->reduction->blocked) * r->reduction->room / r->size;
+    for (int64_t i = 0; r->wide && i < count; i++) ((double *)r->totals)[i] = identity;
+    for (int64_t i = 0; !r->wide && i < count; i += LANES)
+        vector_store(r->totals + 4 * i, vector_splat(identity));
     *r->unsettled = 0;
 }
 
@@ -77,8 +76,12 @@ static void count_terms(const Reducing *r, int64_t count) {
 
 /* write_terms and write_run_end, for terms that lie along the vectors */
 
-static void total_floats(Combine how, float *total, const char *from, int64_t count) {
+VECTOR_FUNCTION void total_floats(Combine how, float *total, const char *from, int64_t count) {
     vfloat a = vector_identity(how), b = a;
+    for (; count >= 2 * LANES; count -= 2 * LANES, from += 2 * VECTOR_BYTES) {
+        a = vector_combine(how, a, vector_load(from));
+        b = vector_combine(how, b, vector_load(from + VECTOR_BYTES));
+    }
     for (; count > 0; count -= LANES, from += VECTOR_BYTES) {
         vfloat terms = count >= LANES ? vector_load(from) : vector_load_terms(how, from, (int)count);
         vfloat newest = vector_combine(how, a, terms);
@@ -104,6 +107,10 @@ static void total_runs(const Reducing *r, char *to, const char *from, int64_t le
         if (r->wide)
             total_doubles(r->how, (double *)to, (const double *)from, MIN(length, RUN_LENGTH),
                           r->reduction->half_width ? LANES / 2 : LANES);
+        else if (r->how == COMBINE_ADD) /* the usual two get loops of their own */
+            total_floats(COMBINE_ADD, (float *)to, from, MIN(length, RUN_LENGTH));
+        else if (r->how == COMBINE_MAX)
+            total_floats(COMBINE_MAX, (float *)to, from, MIN(length, RUN_LENGTH));
         else
             total_floats(r->how, (float *)to, from, MIN(length, RUN_LENGTH));
         count_terms(r, 1);
