@@ -8,6 +8,8 @@ lint-c: build-tests
 	@$(NEED) lint
 	tools/check_includes.sh
 	tools/check_type_names.sh
+	@! git grep -nE "pthread_(mutex|rwlock)_[a-z]*lock" -- src ":!src/base" ":!src/engines/cuda" || \
+		{ echo "take locks through base/lock.h, or a forked child may find them held"; exit 1; }
 	git ls-files '*.c' '*.h' | xargs clang-format --dry-run --Werror
 	@echo run-clang-tidy
 	@run-clang-tidy -p build-asan -j $(JOBS) -quiet >build-asan/tidy.log 2>&1 || \

@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 
 #include "base/clock.h"
+#include "base/lock.h"
 #include "base/machine.h"
 #include "base/memory.h"
 #include "base/numbers.h"
@@ -162,12 +163,15 @@ typedef struct SharedWork {
     fusel_work *work;
     void *argument;
     const volatile int *interrupt;
+    bool caller_holds_lock;
 } SharedWork;
 
 static void work_in_own_state(void *argument, int worker, int workers) {
     const SharedWork *shared = argument;
     OWN_THREAD_STATE(shared->interrupt);
+    if (shared->caller_holds_lock) lock_join_holder();
     shared->work(shared->argument, worker, workers);
+    if (shared->caller_holds_lock) lock_leave_holder();
 }
 
 void parallel_for(const Threads *threads, int wanted, fusel_work *work, void *argument) {
@@ -176,7 +180,7 @@ void parallel_for(const Threads *threads, int wanted, fusel_work *work, void *ar
         work(argument, 0, 1);
         return;
     }
-    SharedWork shared = {work, argument, interrupt_flag()};
+    SharedWork shared = {work, argument, interrupt_flag(), lock_any_held()};
     if (threads->parallel_for)
         threads->parallel_for(threads->host, wanted, work_in_own_state, &shared);
     else

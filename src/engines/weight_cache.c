@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "base/lock.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/numbers.h"
@@ -145,9 +146,9 @@ static void keep_original(WeightCache *cache, const void *data) {
 
 static void recall(WeightKeeper *keeper, const void *data) {
     WeightCache *cache = (WeightCache *)keeper;
-    pthread_mutex_lock(&cache->lock);
+    lock_take(&cache->lock);
     keep_original(cache, data);
-    pthread_mutex_unlock(&cache->lock);
+    lock_give(&cache->lock);
 }
 
 /* Whether its strides count through all the elements of its source, each once. */
@@ -258,10 +259,10 @@ static void pack_launch(Context *cx, WeightCache *cache, const Launch *launch) {
 
 bool weight_cache_pack(Context *cx, WeightCache *cache, const Schedule *schedule) {
     if (!cache) return true;
-    pthread_mutex_lock(&cache->lock);
+    lock_take(&cache->lock);
     cache->cx.error = cx->error;
     for (int i = 0; i < schedule->launches.count; i++) pack_launch(cx, cache, &schedule->launches.items[i]);
-    pthread_mutex_unlock(&cache->lock);
+    lock_give(&cache->lock);
     return context_ok(cx);
 }
 

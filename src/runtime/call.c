@@ -1,5 +1,6 @@
 #include "runtime/call.h"
 
+#include "base/lock.h"
 #include "base/memory.h"
 #include "lower/division.h"
 #include "runtime/status.h"
@@ -68,20 +69,20 @@ const char *fusel_call_name(const fusel_call *call, fusel_role role, int index) 
 }
 
 static void make_idle(fusel_call *call, Frame *frame) {
-    pthread_mutex_lock(&call->idle_lock);
+    lock_take(&call->idle_lock);
     frame->next_idle = call->idle;
     call->idle = frame;
     /* Those further down may not run again until the next burst. */
     if (++call->runs % RUNS_BETWEEN_TRIMS == 0)
         for (Frame *spare = frame->next_idle; spare; spare = spare->next_idle) frame_trim(spare);
-    pthread_mutex_unlock(&call->idle_lock);
+    lock_give(&call->idle_lock);
 }
 
 Frame *call_enter(fusel_call *call) {
-    pthread_mutex_lock(&call->idle_lock);
+    lock_take(&call->idle_lock);
     Frame *frame = call->idle;
     if (frame) call->idle = frame->next_idle;
-    pthread_mutex_unlock(&call->idle_lock);
+    lock_give(&call->idle_lock);
     if (!frame) frame = frame_new(call->model, call->selection);
     if (!frame) return NULL;
     error_clear(&frame->error);

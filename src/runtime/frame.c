@@ -1,15 +1,14 @@
 /* From a run's arguments to its plan. */
 #include "runtime/frame.h"
 
-#include <time.h>
-
+#include "base/lock.h"
 #include "base/memory.h"
 #include "base/thread_state.h"
 #include "runtime/booleans.h"
 #include "runtime/procedure/course.h"
 #include "runtime/queued_run.h"
 
-enum { MAX_KEY_WORDS_PER_SLOT = 2 + 2 * MAX_RANK, PATIENCE_NS = 50000000, SECOND_NS = 1000000000 };
+enum { MAX_KEY_WORDS_PER_SLOT = 2 + 2 * MAX_RANK };
 
 /* Bind runs on the host, so it can read a device's memory only by waiting for a copy. */
 static bool fetch_slot(void *source, int slot) {
@@ -71,27 +70,14 @@ void frame_free(Frame *frame) {
     memory_free(frame);
 }
 
-static bool lock_unless_interrupted(pthread_mutex_t *lock) {
-    if (!interrupt_flag()) return pthread_mutex_lock(lock) == 0;
-    for (bool held = pthread_mutex_trylock(lock) == 0; !held;) {
-        if (interrupt_pending()) return false;
-        struct timespec until;
-        clock_gettime(CLOCK_REALTIME, &until);
-        until.tv_nsec += PATIENCE_NS;
-        until = (struct timespec){until.tv_sec + until.tv_nsec / SECOND_NS, until.tv_nsec % SECOND_NS};
-        held = pthread_mutex_timedlock(lock, &until) == 0;
-    }
-    return true;
-}
-
 static void unlock_variables_before(const Frame *frame, int end) {
     for (int slot = frame->arguments.first.variables; slot < end; slot++)
-        pthread_mutex_unlock(&slot_variable(&frame->arguments, slot)->lock);
+        lock_give(&slot_variable(&frame->arguments, slot)->lock);
 }
 
 bool frame_lock_variables(const Frame *frame) {
     for (int slot = frame->arguments.first.variables; slot < frame->arguments.first.outputs; slot++) {
-        if (lock_unless_interrupted(&slot_variable(&frame->arguments, slot)->lock)) continue;
+        if (lock_take_unless_interrupted(&slot_variable(&frame->arguments, slot)->lock)) continue;
         unlock_variables_before(frame, slot);
         return false;
     }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/lock.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 
@@ -132,7 +133,7 @@ CachedPlan *cached_plan_new(PlanKey key, Error *error) {
 
 bool plan_cache_add(PlanCache *cache, CachedPlan *entry, Error *error) {
     cache->plans_made++;
-    pthread_mutex_lock(&cache->lock);
+    lock_take(&cache->lock);
     bool fits = have_buckets(cache);
     if (fits) {
         entry->holders++;
@@ -141,29 +142,29 @@ bool plan_cache_add(PlanCache *cache, CachedPlan *entry, Error *error) {
         limit_plans_like(cache, entry);
         while (is_full(cache)) evict_oldest(cache);
     }
-    pthread_mutex_unlock(&cache->lock);
+    lock_give(&cache->lock);
     return fits || error_set(error, FUSEL_NO_MEMORY, "out of memory for a plan");
 }
 
 CachedPlan *plan_cache_next(PlanCache *cache, PlanKey key, CachedPlan *previous) {
     uint64_t hash = previous ? previous->hash : hash_key(key);
-    pthread_mutex_lock(&cache->lock);
+    lock_take(&cache->lock);
     CachedPlan *entry = cache->buckets ? cache->buckets[hash & (cache->bucket_count - 1)] : NULL;
     if (previous) entry = previous->cached ? previous->next_in_bucket : NULL;
     while (entry && (entry->hash != hash || !plan_key_equal(entry->key, key))) entry = entry->next_in_bucket;
     if (entry) entry->holders++;
-    pthread_mutex_unlock(&cache->lock);
+    lock_give(&cache->lock);
     cached_plan_drop(previous);
     return entry;
 }
 
 void plan_cache_touch(PlanCache *cache, CachedPlan *entry) {
-    pthread_mutex_lock(&cache->lock);
+    lock_take(&cache->lock);
     if (entry->cached) {
         unlink_entry(cache, entry);
         link_as_newest(cache, entry);
     }
-    pthread_mutex_unlock(&cache->lock);
+    lock_give(&cache->lock);
 }
 
 void plan_cache_release(PlanCache *cache) {

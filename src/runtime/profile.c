@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/lock.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "explain/timings.h"
@@ -79,11 +80,11 @@ static void add_kernels(fusel_profile *profile, const HeldPlan *held, const doub
 }
 
 void profile_add_run(fusel_profile *profile, CachedPlan *plan, const double *launch_times) {
-    pthread_mutex_lock(&profile->lock);
+    lock_take(&profile->lock);
     bool has_room = context_ok(&profile->cx) && profile->timings.times.count < MOST_TIMES;
     const HeldPlan *held = has_room ? hold(profile, plan) : NULL;
     if (held) add_kernels(profile, held, launch_times);
-    pthread_mutex_unlock(&profile->lock);
+    lock_give(&profile->lock);
 }
 
 /* The operator's number among the plans, or NULL. */
@@ -100,23 +101,23 @@ static const int *number_operator(fusel_profile *profile, const Origin *origin) 
 void profile_add_operator(fusel_profile *profile, const Origin *origin, double start) {
     KernelTime time = {.start = start - profile->start, .duration = clock_seconds() - start};
     time.thread = gettid();
-    pthread_mutex_lock(&profile->lock);
+    lock_take(&profile->lock);
     bool has_room = context_ok(&profile->cx) && profile->timings.times.count < MOST_TIMES;
     const int *number = has_room ? number_operator(profile, origin) : NULL;
     if (number) time.plan = *number;
     if (number) (void)LIST_PUSH(&profile->cx, profile->timings.times, time);
-    pthread_mutex_unlock(&profile->lock);
+    lock_give(&profile->lock);
 }
 
 fusel_status fusel_profile_report(fusel_profile *profile, const char *format, char **text) {
     if (text) *text = NULL;
     if (!profile || !format || !text) return NULL_ARGUMENT();
     OWN_THREAD_STATE(NULL);
-    pthread_mutex_lock(&profile->lock);
+    lock_take(&profile->lock);
     Error error = profile->error;
     Context cx = {.error = &error};
     const char *report = error.status ? NULL : explain_timings(&cx, &profile->timings, format);
-    pthread_mutex_unlock(&profile->lock);
+    lock_give(&profile->lock);
     fusel_status status = status_give_text(report, &error, text);
     context_release(&cx);
     return status;

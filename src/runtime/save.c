@@ -1,6 +1,7 @@
 /* Saving a model's variables as a checkpoint. */
 #include <sys/stat.h>
 
+#include "base/lock.h"
 #include "base/thread_state.h"
 #include "import/tensorflow/saved_model.h"
 #include "runtime/status.h"
@@ -62,9 +63,9 @@ fusel_status fusel_model_save(fusel_model *model, const char *path) {
     int count = model->source->variables.count;
     /* All locks are held, so that no run is saved half done. */
     steady_hold(model);
-    for (int i = 0; i < count; i++) pthread_mutex_lock(&model->variables[i].lock);
+    for (int i = 0; i < count; i++) lock_take(&model->variables[i].lock);
     bool saved = prefix && write_variables(&cx, model, prefix);
-    for (int i = 0; i < count; i++) pthread_mutex_unlock(&model->variables[i].lock);
+    for (int i = 0; i < count; i++) lock_give(&model->variables[i].lock);
     steady_leave(model);
     context_release(&cx);
     return saved ? FUSEL_OK : status_report(&error, NULL);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/lock.h"
 #include "import/signature.h"
 #include "runtime/status.h"
 
@@ -75,20 +76,20 @@ void steady_free(Steadiness *steadiness) {
 }
 
 void steady_hold(const fusel_model *model) {
-    if (model->steadiness) pthread_rwlock_rdlock(&model->steadiness->lock);
+    if (model->steadiness) rwlock_take_to_read(&model->steadiness->lock);
 }
 
 void steady_hold_to_replace(const fusel_model *model, Variable *variable, bool unsettled) {
     steady_hold(model);
     if (!variable->steady) return;
     steady_leave(model);
-    pthread_rwlock_wrlock(&model->steadiness->lock);
+    rwlock_take_to_write(&model->steadiness->lock);
     model->steadiness->stale = true;
     if (unsettled) variable->steady = false;
 }
 
 void steady_leave(const fusel_model *model) {
-    if (model->steadiness) pthread_rwlock_unlock(&model->steadiness->lock);
+    if (model->steadiness) rwlock_give(&model->steadiness->lock);
 }
 
 /* Calls */
@@ -138,7 +139,7 @@ fusel_status steady_prepare(fusel_model *model, CallNames names, fusel_call **ca
     steady_leave(model);
     if (!*call && error.status != FUSEL_NO_MEMORY) {
         error_clear(&error);
-        pthread_rwlock_wrlock(&steadiness->lock);
+        rwlock_take_to_write(&steadiness->lock);
         if (unsettle_written(steadiness, model->source, names, &error) && settle(steadiness, &error))
             *call = new_current_call(model, names, &error);
         steady_leave(model);
@@ -172,7 +173,7 @@ fusel_status steady_enter(fusel_call **call) {
     if (!is_current(steadiness, *call)) {
         /* This run keeps the lock to itself, so that it gets done however often values are replaced. */
         steady_leave(model);
-        pthread_rwlock_wrlock(&steadiness->lock);
+        rwlock_take_to_write(&steadiness->lock);
         Error error = {0};
         if (!renew(steadiness, *call, &error)) {
             steady_leave(model);

@@ -1,4 +1,5 @@
 /* Setting, reading and binding variables from outside a run. */
+#include "base/lock.h"
 #include "base/memory.h"
 #include "lower/lower.h"
 #include "runtime/booleans.h"
@@ -59,9 +60,9 @@ static bool make_dense_copy(const VariableAccess *access, const Region *value, L
 
 static void replace(const VariableAccess *access, const Region *value, bool bound) {
     steady_hold_to_replace(access->model, access->variable, bound || !value->start || !region_on_host(value));
-    pthread_mutex_lock(&access->variable->lock);
+    lock_take(&access->variable->lock);
     variable_replace(access->variable, value, bound);
-    pthread_mutex_unlock(&access->variable->lock);
+    lock_give(&access->variable->lock);
     steady_leave(access->model);
 }
 
@@ -117,9 +118,9 @@ static bool get_locked(const VariableAccess *access) {
 
 static bool get(const VariableAccess *access) {
     steady_hold(access->model);
-    pthread_mutex_lock(&access->variable->lock);
+    lock_take(&access->variable->lock);
     bool done = get_locked(access);
-    pthread_mutex_unlock(&access->variable->lock);
+    lock_give(&access->variable->lock);
     steady_leave(access->model);
     return done;
 }

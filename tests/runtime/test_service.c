@@ -98,6 +98,36 @@ TEST(a_forked_child_runs_old_plans_and_makes_new_ones) {
     assert_int_equal(status, 0);
 }
 
+static atomic_bool forks_are_over;
+
+static void *run_until_forks_are_over(void *argument) {
+    Client *client = argument;
+    while (!forks_are_over)
+        client->failures += !totals(9, 9) + !gives(transfer, NULL, 2) + !gives(transfer_back, NULL, 2);
+    return NULL;
+}
+
+/* The child neither waits for a thread that it does not have, nor sees half of a transfer. */
+TEST(a_fork_may_come_while_other_threads_run) {
+    Client clients[THREADS] = {0};
+    assert_true(totals(9, 9) && gives(transfer, NULL, 2) && gives(transfer_back, NULL, 2));
+    for (int i = 0; i < THREADS; i++)
+        assert_int_equal(pthread_create(&clients[i].thread, NULL, run_until_forks_are_over, &clients[i]), 0);
+    int status = 0;
+    for (int i = 0; i < 20 && !status; i++) {
+        pid_t child = fork();
+        if (child == 0) {
+            alarm(20);
+            _exit(totals(9, 9) && gives(transfer, NULL, 2) && gives(transfer_back, NULL, 2) ? 0 : 1);
+        }
+        if (waitpid(child, &status, 0) != child) status = -1;
+    }
+    forks_are_over = true;
+    for (int i = 0; i < THREADS; i++) pthread_join(clients[i].thread, NULL);
+    assert_int_equal(status, 0);
+    for (int i = 0; i < THREADS; i++) assert_int_equal(clients[i].failures, 0);
+}
+
 TEST(recent_plans_are_found_again_by_shape_and_by_value) {
     for (int round = 0; round < 3; round++)
         for (int32_t size = 20; size < 30; size++)
@@ -180,6 +210,7 @@ TEST(many_calls_share_one_budget_for_plans) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(many_threads_share_one_model_and_its_calls, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_fork_may_come_while_other_threads_run, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_forked_child_runs_old_plans_and_makes_new_ones, set_up, tear_down),
         cmocka_unit_test_setup_teardown(recent_plans_are_found_again_by_shape_and_by_value, set_up,
                                         tear_down),

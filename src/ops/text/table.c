@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "base/lock.h"
 #include "base/map.h"
 #include "graph/primitives.h"
 
@@ -130,17 +131,17 @@ bool table_fill(Table *table, const Tensor *keys, const Tensor *values, const Or
         return error_at(error, FUSEL_INVALID, origin, "keys of %s%s and values of %s%s do not suit the table",
                         dtype_name(keys->dtype), shape_text(&keys->shape).text, dtype_name(values->dtype),
                         shape_text(&values->shape).text);
-    pthread_rwlock_wrlock(&table->lock);
+    rwlock_take_to_write(&table->lock);
     bool ok = fill_locked(table, keys, values, origin, error);
-    pthread_rwlock_unlock(&table->lock);
+    rwlock_give(&table->lock);
     return ok;
 }
 
 /* With the lock held on success. */
 static bool begin_reading(Hosting *hosting, Table *table) {
-    pthread_rwlock_rdlock(&table->lock);
+    rwlock_take_to_read(&table->lock);
     if (table->contents.slots || table->may_be_empty) return true;
-    pthread_rwlock_unlock(&table->lock);
+    rwlock_give(&table->lock);
     return host_fail(hosting, "its table has not been initialised, or not in a way that fusel supports");
 }
 
@@ -163,13 +164,13 @@ bool table_find(Hosting *hosting, Table *table, const Tensor *keys, const Tensor
         copy_run(to + i * bytes,
                  row ? contents->values + (row - 1) * bytes : (const char *)fallback->data + i * step, bytes);
     }
-    pthread_rwlock_unlock(&table->lock);
+    rwlock_give(&table->lock);
     return true;
 }
 
 bool table_size(Hosting *hosting, Table *table, int64_t *size) {
     if (!begin_reading(hosting, table)) return false;
     *size = table->contents.count;
-    pthread_rwlock_unlock(&table->lock);
+    rwlock_give(&table->lock);
     return true;
 }
