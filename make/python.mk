@@ -4,6 +4,9 @@ WHEEL_ENV := .venv-wheel
 # PyTorch takes gigabytes, so the targets that need it share an environment.
 PYTHON_ENV := .venv-python
 PYTHON := PYTHONPATH=$(CURDIR)/build-python/python $(PYTHON_ENV)/bin/python
+# The peers would report their use.
+export ORT_DISABLE_TELEMETRY = 1
+export OPENVINO_TELEMETRY_OPTOUT = 1
 
 # $(PYTHON_ENV)/has/FOLDER: the environment holds what FOLDER/requirements.txt lists.
 $(PYTHON_ENV)/has/%: %/requirements.txt

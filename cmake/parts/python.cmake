@@ -15,6 +15,14 @@ target_link_libraries(fusel_python PRIVATE fusel_static Python::NumPy)
 # The module keeps its copy of fusel to itself, beside any libfusel.so in the process.
 target_link_options(fusel_python PRIVATE LINKER:--exclude-libs,ALL)
 
+# scikit-build-core names no stable ABI for an interpreter that has none, such as a free-threaded one.
+if(NOT SKBUILD OR SKBUILD_SABI_COMPONENT)
+  target_compile_definitions(fusel_python PRIVATE Py_LIMITED_API=0x030A0000)
+endif()
+if(SKBUILD_SABI_COMPONENT)
+  set_target_properties(fusel_python PROPERTIES SUFFIX .abi3.so)
+endif()
+
 if(SKBUILD)
   install(TARGETS fusel_python DESTINATION fusel)
   install(TARGETS fusel_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
@@ -24,7 +32,7 @@ endif()
 set(site ${PROJECT_BINARY_DIR}/python)
 set_target_properties(fusel_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${site}/fusel)
 file(MAKE_DIRECTORY ${site}/fusel)
-file(GLOB package_files CONFIGURE_DEPENDS python/fusel/*.py* python/fusel/torch)
+file(GLOB package_files CONFIGURE_DEPENDS python/fusel/*.py* python/fusel/onnxruntime python/fusel/torch)
 foreach(path ${package_files})
   get_filename_component(name ${path} NAME)
   file(CREATE_LINK ${path} ${site}/fusel/${name} SYMBOLIC)

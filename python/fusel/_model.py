@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from fusel import _native, _tensorflow
 from fusel._arrays import convert, is_on_gpu
+from fusel._source import Loaded, Options
 
 Names = str | Iterable[str]
-Options = tuple[tuple[str, str], ...]
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
-_CALLS_KEPT = 256
+CALLS_KEPT = 256
 
 
 class TensorType(NamedTuple):
@@ -69,20 +69,28 @@ class Variables(Mapping[str, NDArray[Any]]):
 
 
 class Model:
-    """A model from `load`. Many threads may run it at once.
+    """A model from `load`. Many threads may run it at once, and it can be pickled.
 
     `inputs` and `outputs` map names to their types, and `variables` names to their values.
     """
 
     def __init__(
-        self, model: _native.Model, inputs: tuple[str, ...] = (), outputs: tuple[str, ...] = ()
+        self,
+        loaded: Loaded,
+        signature: str | None = None,
+        inputs: tuple[str, ...] = (),
+        outputs: tuple[str, ...] = (),
     ) -> None:
-        self._model = model
+        self._loaded, self._signature_name = loaded, signature
+        self._model = model = loaded.model if signature is None else loaded.model.signature(signature)
         self._outputs = outputs or model.names(_native.OUTPUTS)
-        self._call = lru_cache(_CALLS_KEPT)(partial(_prepare, model))
+        self._call = lru_cache(CALLS_KEPT)(partial(_prepare, model))
         self.inputs = _types(model, _native.INPUTS, inputs or model.names(_native.INPUTS))
         self.outputs = _types(model, _native.OUTPUTS, self._outputs)
         self.variables = Variables(model)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self._loaded, self._signature_name, tuple(self.inputs), self._outputs)
 
     def __repr__(self) -> str:
         return f"<fusel.Model from {list(self.inputs)} to {list(self.outputs)}>"
@@ -96,10 +104,10 @@ class Model:
     def signatures(self) -> Mapping[str, "Model"]:
         """The model as each of its signatures shows it. They all share its variables."""
         names = self._model.names(_native.SIGNATURES)
-        return MappingProxyType({name: Model(self._model.signature(name)) for name in names})
+        return MappingProxyType({name: Model(self._loaded, name) for name in names})
 
     def _signature(self, name: str) -> "Model":
-        return self.signatures.get(name) or Model(self._model.signature(name))
+        return self.signatures.get(name) or Model(self._loaded, name)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the variables as a TensorFlow checkpoint, and replaces an older one atomically.
@@ -190,11 +198,11 @@ def make_options(
 
 def _load_function(function: object, options: Options) -> Model:
     saved = _tensorflow.save_function(function)
-    native = _native.load(saved.graph, False, options)
-    model = Model(native, saved.inputs, saved.outputs)
+    loaded = Loaded.from_bytes(saved.graph, options)
+    model = Model(loaded, None, saved.inputs, saved.outputs)
     for name, value in saved.variables.items():
         # One that fusel cannot hold is held against only the calls that need it.
-        if native.describe(_native.VARIABLES, name)[0] not in (None, "string"):
+        if loaded.model.describe(_native.VARIABLES, name)[0] not in (None, "string"):
             model.variables[name] = value
     return model
 
@@ -216,11 +224,11 @@ def load(
     """
     options = make_options(engine, threads, memory_limit, disable_passes, weights, signature)
     if isinstance(source, (bytes, bytearray, memoryview)):
-        return Model(_native.load(bytes(source), False, options))
+        return Model(Loaded.from_bytes(bytes(source), options))
     if isinstance(source, (str, os.PathLike)):
-        return Model(_native.load(os.fsencode(source), True, options))
+        return Model(Loaded.from_path(os.fsencode(source), options))
     if hasattr(source, "SerializeToString"):
-        return Model(_native.load(source.SerializeToString(), False, options))
+        return Model(Loaded.from_bytes(source.SerializeToString(), options))
     if hasattr(source, "structured_outputs"):
         return _load_function(source, options)
     hint = ": call its get_concrete_function()" * hasattr(source, "get_concrete_function")

@@ -65,7 +65,7 @@ bool type_from_python(PyObject *type, fusel_tensor *tensor) {
     if (rank > FUSEL_MAX_RANK) return refuse_unsupported("a shape has too many axes");
     tensor->rank = (int)rank;
     for (int axis = 0; axis < rank && !PyErr_Occurred(); axis++) {
-        PyObject *extent = PyTuple_GET_ITEM(shape, axis);
+        PyObject *extent = PyTuple_GetItem(shape, axis);
         tensor->shape[axis] = extent == Py_None ? FUSEL_UNKNOWN : PyLong_AsLongLong(extent);
     }
     return !PyErr_Occurred();
@@ -77,7 +77,7 @@ PyObject *type_to_python(const fusel_tensor *tensor) {
         int64_t known = tensor->shape[axis];
         PyObject *extent = known == FUSEL_UNKNOWN ? Py_NewRef(Py_None) : PyLong_FromLongLong(known);
         if (extent)
-            PyTuple_SET_ITEM(shape, axis, extent);
+            PyTuple_SetItem(shape, axis, extent);
         else
             Py_CLEAR(shape);
     }
@@ -88,7 +88,7 @@ PyObject *type_to_python(const fusel_tensor *tensor) {
 
 static PyObject *borrow_numpy(PyArrayObject *array, fusel_tensor *tensor) {
     fusel_dtype dtype = dtype_of(array);
-    if (!dtype || !PyArray_ISALIGNED(array) || !PyArray_ISNOTSWAPPED(array)) Py_RETURN_NONE;
+    if (!dtype || !PyArray_ISALIGNED(array) || !PyArray_ISNOTSWAPPED(array)) return Py_NewRef(Py_None);
     if (PyArray_NDIM(array) > FUSEL_MAX_RANK) {
         refuse_unsupported("an array has too many axes");
         return NULL;
@@ -111,12 +111,15 @@ PyObject *array_borrow(PyObject *value, fusel_tensor *tensor) {
     return PyObject_HasAttrString(value, "__dlpack__") ? dlpack_borrow(value, tensor) : Py_NewRef(Py_None);
 }
 
+bool array_is_masked(PyObject *value) {
+    return PyArray_Check(value) && !PyArray_CheckExact(value) && PyObject_HasAttrString(value, "filled");
+}
+
 PyObject *array_require(PyObject *value, fusel_tensor *tensor) {
     PyObject *owner = array_borrow(value, tensor);
     if (owner != Py_None) return owner;
     Py_DECREF(owner);
-    return PyErr_Format(PyExc_TypeError, "expected an aligned array of numbers, not this %s",
-                        Py_TYPE(value)->tp_name);
+    return PyErr_Format(PyExc_TypeError, "expected an aligned array of numbers, not %R", Py_TYPE(value));
 }
 
 static void free_items(PyObject *capsule) {
@@ -136,8 +139,7 @@ static PyObject *borrow_item(PyObject *value, fusel_tensor *tensor) {
 /* The owner is a list of the items' owners, and of the array that describes them. */
 PyObject *sequence_borrow(PyObject *value, fusel_tensor *tensor) {
     if (!PyList_Check(value) && !PyTuple_Check(value))
-        return PyErr_Format(PyExc_TypeError, "a sequence must be a list of arrays, not a %s",
-                            Py_TYPE(value)->tp_name);
+        return PyErr_Format(PyExc_TypeError, "a sequence must be a list of arrays, not %R", Py_TYPE(value));
     PyObject *owners = PySequence_List(value);
     if (!owners) return NULL;
     Py_ssize_t count = PyList_Size(owners);
@@ -181,8 +183,7 @@ PyObject *strings_borrow(PyObject *listed, fusel_tensor *tensor) {
 
 PyObject *array_require_writable(PyObject *value, fusel_tensor *tensor) {
     if (!PyArray_Check(value))
-        return PyErr_Format(PyExc_TypeError, "an output must be a NumPy array, not a %s",
-                            Py_TYPE(value)->tp_name);
+        return PyErr_Format(PyExc_TypeError, "an output must be a NumPy array, not %R", Py_TYPE(value));
     return PyArray_FailUnlessWriteable((PyArrayObject *)value, "an output") ? NULL
                                                                             : array_require(value, tensor);
 }
@@ -254,7 +255,7 @@ PyObject *strings_adopt(const fusel_tensor *tensor, bool as_text) {
 }
 
 PyObject *array_adopt(const fusel_tensor *tensor) {
-    if (tensor->dtype == FUSEL_NOTHING) Py_RETURN_NONE;
+    if (tensor->dtype == FUSEL_NOTHING) return Py_NewRef(Py_None);
     PyObject *owner = tensor->data ? PyCapsule_New(tensor->data, NULL, free_result) : Py_NewRef(Py_None);
     if (owner && tensor->dtype == FUSEL_SEQUENCE) return list_over(tensor, owner);
     if (owner) return array_over(tensor, owner, NPY_ARRAY_WRITEABLE);

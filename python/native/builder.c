@@ -7,7 +7,7 @@ typedef struct BuilderObject {
 } BuilderObject;
 
 static PyObject *builder_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(keywords)) {
-    BuilderObject *self = (BuilderObject *)type->tp_alloc(type, 0);
+    BuilderObject *self = (BuilderObject *)PyType_GenericAlloc(type, 0);
     fusel_status status = self ? fusel_builder_new(&self->builder) : FUSEL_OK;
     if (!status) return (PyObject *)self;
     Py_DECREF(self);
@@ -20,7 +20,7 @@ static fusel_builder *builder_of(PyObject *self) {
 
 static void builder_dealloc(PyObject *self) {
     fusel_builder_free(builder_of(self));
-    Py_TYPE(self)->tp_free(self);
+    object_free(self);
 }
 
 static PyObject *builder_input(PyObject *self, PyObject *args) {
@@ -29,7 +29,7 @@ static PyObject *builder_input(PyObject *self, PyObject *args) {
     fusel_tensor tensor;
     if (!PyArg_ParseTuple(args, "sO", &name, &type) || !type_from_python(type, &tensor)) return NULL;
     fusel_build_input(builder_of(self), name, &tensor);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *builder_constant(PyObject *self, PyObject *args) {
@@ -41,27 +41,27 @@ static PyObject *builder_constant(PyObject *self, PyObject *args) {
     if (!owner) return NULL;
     fusel_build_constant(builder_of(self), name, &value);
     Py_DECREF(owner);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static void set_ints(fusel_builder *builder, const char *key, PyObject *tuple) {
     int64_t values[FUSEL_MAX_RANK];
-    Py_ssize_t count = PyTuple_GET_SIZE(tuple);
+    Py_ssize_t count = PyTuple_Size(tuple);
     if (count > FUSEL_MAX_RANK) refuse_unsupported("an attribute has more entries than a tensor has axes");
     for (int i = 0; i < count && !PyErr_Occurred(); i++)
-        values[i] = PyLong_AsLongLong(PyTuple_GET_ITEM(tuple, i));
+        values[i] = PyLong_AsLongLong(PyTuple_GetItem(tuple, i));
     if (!PyErr_Occurred()) fusel_build_ints(builder, key, values, (int)count);
 }
 
 /* A string is the name of a dtype: no operator of the builder takes other text. */
 static bool set_attribute(fusel_builder *builder, PyObject *name, PyObject *value) {
-    const char *key = PyUnicode_AsUTF8(name);
+    const char *key = utf8_of(name);
     fusel_dtype dtype;
     if (!key) return false;
     if (PyTuple_Check(value))
         set_ints(builder, key, value);
     else if (PyFloat_Check(value))
-        fusel_build_float(builder, key, PyFloat_AS_DOUBLE(value));
+        fusel_build_float(builder, key, PyFloat_AsDouble(value));
     else if (PyLong_Check(value))
         fusel_build_int(builder, key, PyLong_AsLongLong(value));
     else if (dtype_from_python(value, &dtype))
@@ -79,7 +79,7 @@ static PyObject *builder_node(PyObject *self, PyObject *args) {
     PyMem_Free(input_names);
     for (Py_ssize_t at = 0; PyDict_Next(attributes, &at, &key, &value);)
         if (!set_attribute(builder_of(self), key, value)) return NULL;
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *builder_finish(PyObject *self, PyObject *args) {
@@ -106,11 +106,12 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-PyTypeObject builder_type = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "fusel._native.Builder",
-    .tp_basicsize = sizeof(BuilderObject),
-    .tp_new = builder_new,
-    .tp_dealloc = builder_dealloc,
-    .tp_methods = methods,
+static PyType_Slot slots[] = {
+    {Py_tp_new, builder_new},
+    {Py_tp_dealloc, builder_dealloc},
+    {Py_tp_methods, methods},
+    {0},
 };
+
+PyType_Spec builder_spec = {"fusel._native.Builder", sizeof(BuilderObject), .flags = Py_TPFLAGS_DEFAULT,
+                            .slots = slots};

@@ -38,11 +38,11 @@ static bool is_open(const fusel_tensor *type) {
 
 static bool describe_feeds(CallObject *self) {
     static uint64_t calls_numbered;
-    self->feed_dtypes = PyMem_Calloc((size_t)PyTuple_GET_SIZE(self->feeds), sizeof *self->feed_dtypes);
+    self->feed_dtypes = PyMem_Calloc((size_t)PyTuple_Size(self->feeds), sizeof *self->feed_dtypes);
     if (!self->feed_dtypes) return PyErr_NoMemory();
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(self->feeds); i++) {
+    for (Py_ssize_t i = 0; i < PyTuple_Size(self->feeds); i++) {
         fusel_tensor type = {0};
-        const char *name = PyUnicode_AsUTF8(PyTuple_GET_ITEM(self->feeds, i));
+        const char *name = utf8_of(PyTuple_GetItem(self->feeds, i));
         fusel_status status = fusel_model_describe_as(self->model->model, FUSEL_INPUTS, name, &type);
         if (status) return raise_status(status);
         self->feed_dtypes[i] = type.dtype;
@@ -53,9 +53,9 @@ static bool describe_feeds(CallObject *self) {
 
 static PyObject *call_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     PyObject *model, *feeds, *fetches, *targets, *convert;
-    if (!PyArg_ParseTuple(args, "O!OOOO", &model_type, &model, &feeds, &fetches, &targets, &convert))
+    if (!PyArg_ParseTuple(args, "O!OOOO", model_type, &model, &feeds, &fetches, &targets, &convert))
         return NULL;
-    CallObject *self = (CallObject *)type->tp_alloc(type, 0);
+    CallObject *self = (CallObject *)PyType_GenericAlloc(type, 0);
     if (!self) return NULL;
     self->model = (ModelObject *)Py_NewRef(model);
     self->feeds = Py_NewRef(feeds);
@@ -74,7 +74,7 @@ static void call_dealloc(PyObject *object) {
     Py_DECREF(self->fetches);
     Py_DECREF(self->feeds);
     Py_DECREF(self->model);
-    Py_TYPE(object)->tp_free(object);
+    object_free(object);
 }
 
 /* The tensors of one run: the inputs, then the outputs */
@@ -91,7 +91,7 @@ typedef struct CallTensors {
 } CallTensors;
 
 static bool operands_start(CallTensors *operands, const CallObject *self) {
-    size_t count = (size_t)(PyTuple_GET_SIZE(self->feeds) + PyTuple_GET_SIZE(self->fetches));
+    size_t count = (size_t)(PyTuple_Size(self->feeds) + PyTuple_Size(self->fetches));
     bool few = count <= FEW_TENSORS;
     operands->borrowed = operands->offered = 0;
     operands->tensors = few ? operands->few_tensors : PyMem_Calloc(count, sizeof(fusel_tensor));
@@ -114,16 +114,14 @@ static PyObject *borrow_feed(const CallObject *self, Py_ssize_t feed, PyObject *
     fusel_dtype declared = self->feed_dtypes[feed];
     if (value == Py_None) {
         *tensor = (fusel_tensor){.dtype = FUSEL_NOTHING};
-        Py_RETURN_NONE;
+        return Py_NewRef(Py_None);
     }
     if (declared == FUSEL_SEQUENCE) return sequence_borrow(value, tensor);
-    /* A masked array's memory is not all of it. */
-    bool is_masked = strcmp(Py_TYPE(value)->tp_name, "MaskedArray") == 0;
     PyObject *owner =
-        is_masked || declared == FUSEL_STRING ? Py_NewRef(Py_None) : array_borrow(value, tensor);
+        array_is_masked(value) || declared == FUSEL_STRING ? Py_NewRef(Py_None) : array_borrow(value, tensor);
     if (!owner || (owner != Py_None && (!declared || tensor->dtype == declared))) return owner;
     Py_DECREF(owner);
-    PyObject *name = PyTuple_GET_ITEM(self->feeds, feed);
+    PyObject *name = PyTuple_GetItem(self->feeds, feed);
     PyObject *converted = PyObject_CallFunctionObjArgs(self->convert, name, value, NULL);
     owner = converted ? (declared == FUSEL_STRING ? strings_borrow : array_require)(converted, tensor) : NULL;
     Py_XDECREF(converted);
@@ -132,8 +130,8 @@ static PyObject *borrow_feed(const CallObject *self, Py_ssize_t feed, PyObject *
 
 /* A feed named in `types`, which is a dict or NULL, has that type and no data. */
 static bool borrow_feeds(const CallObject *self, PyObject *values, PyObject *types, CallTensors *operands) {
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(self->feeds); i++) {
-        PyObject *name = PyTuple_GET_ITEM(self->feeds, i), *owner;
+    for (Py_ssize_t i = 0; i < PyTuple_Size(self->feeds); i++) {
+        PyObject *name = PyTuple_GetItem(self->feeds, i), *owner;
         PyObject *type = types ? PyDict_GetItem(types, name) : NULL;
         if (type) {
             owner = type_from_python(type, &operands->tensors[i]) ? Py_NewRef(Py_None) : NULL;
@@ -152,9 +150,9 @@ static bool borrow_feeds(const CallObject *self, PyObject *values, PyObject *typ
 
 /* What is not in `given`, a dict or None, is left for the run to allocate. */
 static bool borrow_outputs(const CallObject *self, PyObject *given, CallTensors *operands) {
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(self->fetches); i++) {
+    for (Py_ssize_t i = 0; i < PyTuple_Size(self->fetches); i++) {
         fusel_tensor *output = memset(&operands->tensors[operands->borrowed], 0, sizeof *output);
-        PyObject *value = given == Py_None ? NULL : PyDict_GetItem(given, PyTuple_GET_ITEM(self->fetches, i));
+        PyObject *value = given == Py_None ? NULL : PyDict_GetItem(given, PyTuple_GetItem(self->fetches, i));
         PyObject *owner = value ? array_require_writable(value, output) : Py_NewRef(Py_None);
         if (!owner) return false;
         operands->owners[operands->borrowed++] = owner;
@@ -170,7 +168,7 @@ static PyObject *adopt_output(const CallObject *self, const fusel_tensor *output
 }
 
 static bool offer_room(const CallObject *self, CallTensors *operands, fusel_host *host) {
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(self->feeds); i++, operands->offered++)
+    for (Py_ssize_t i = 0; i < PyTuple_Size(self->feeds); i++, operands->offered++)
         if (!growth_offer(&operands->owners[i], &operands->tensors[i], (Continuation){self->number, i},
                           &operands->growth[i]))
             return false;
@@ -200,7 +198,7 @@ static bool adopt_continued(const CallObject *self, CallTensors *operands) {
 
 static PyObject *collect_outputs(const CallObject *self, CallTensors *operands) {
     PyObject *results = adopt_continued(self, operands) ? PyDict_New() : NULL;
-    for (Py_ssize_t i = 0, at = PyTuple_GET_SIZE(self->feeds); at < operands->borrowed; i++, at++) {
+    for (Py_ssize_t i = 0, at = PyTuple_Size(self->feeds); at < operands->borrowed; i++, at++) {
         bool is_new = operands->owners[at] == Py_None;
         if (!results) {
             if (is_new) fusel_free(operands->tensors[at].data);
@@ -208,28 +206,41 @@ static PyObject *collect_outputs(const CallObject *self, CallTensors *operands) 
         }
         PyObject *array =
             is_new ? adopt_output(self, &operands->tensors[at]) : Py_NewRef(operands->owners[at]);
-        if (!array || PyDict_SetItem(results, PyTuple_GET_ITEM(self->fetches, i), array) < 0)
+        if (!array || PyDict_SetItem(results, PyTuple_GetItem(self->fetches, i), array) < 0)
             Py_CLEAR(results);
         Py_XDECREF(array);
     }
     return results;
 }
 
+/* `flag` is an array of one int32. With None, Ctrl-C stops the run. */
+static bool choose_interrupt(PyObject *flag, fusel_host *host) {
+    if (flag == Py_None) return interrupt_arm(&host->interrupt);
+    fusel_tensor tensor;
+    PyObject *owner = array_require_writable(flag, &tensor);
+    if (!owner) return false;
+    Py_DECREF(owner); /* the caller holds it */
+    host->interrupt = tensor.data;
+    return (tensor.dtype == FUSEL_INT32 && tensor.rank == 0) ||
+           PyErr_Format(PyExc_TypeError, "a flag is one int32");
+}
+
 static PyObject *call_run(PyObject *object, PyObject *const *args, Py_ssize_t count) {
     CallObject *self = (CallObject *)object;
-    bool profiled =
-        count == 3 && Py_IS_TYPE(args[2], &profile_type) && ((ProfileObject *)args[2])->model == self->model;
-    if (count != 2 + profiled || (args[1] != Py_None && !PyDict_Check(args[1])))
-        return PyErr_Format(PyExc_TypeError,
-                            "run takes the feeds, a dict of outputs or None, and perhaps a profile");
+    PyObject *profile = count > 2 ? args[2] : Py_None, *flag = count > 3 ? args[3] : Py_None;
+    bool profiled = Py_IS_TYPE(profile, profile_type) && ((ProfileObject *)profile)->model == self->model;
+    if (count < 2 || (args[1] != Py_None && !PyDict_Check(args[1])) || (profile != Py_None && !profiled))
+        return PyErr_Format(
+            PyExc_TypeError,
+            "run takes the feeds, a dict of outputs or None, and perhaps a profile and a flag");
     CallTensors operands;
     PyObject *results = NULL;
-    fusel_host host = {.size = sizeof host, .profile = profiled ? ((ProfileObject *)args[2])->profile : NULL};
+    fusel_host host = {.size = sizeof host, .profile = profiled ? ((ProfileObject *)profile)->profile : NULL};
     if (operands_start(&operands, self) && borrow_feeds(self, args[0], NULL, &operands) &&
         borrow_outputs(self, args[1], &operands) &&
         (!self->number || args[1] != Py_None || offer_room(self, &operands, &host)) &&
-        interrupt_arm(&host.interrupt)) {
-        fusel_tensor *outputs = operands.tensors + PyTuple_GET_SIZE(self->feeds);
+        choose_interrupt(flag, &host)) {
+        fusel_tensor *outputs = operands.tensors + PyTuple_Size(self->feeds);
         PyThreadState *released = PyEval_SaveThread();
         fusel_status status = fusel_run(self->call, operands.tensors, outputs, &host);
         PyEval_RestoreThread(released);
@@ -263,11 +274,12 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-PyTypeObject call_type = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "fusel._native.Call",
-    .tp_basicsize = sizeof(CallObject),
-    .tp_new = call_new,
-    .tp_dealloc = call_dealloc,
-    .tp_methods = methods,
+static PyType_Slot slots[] = {
+    {Py_tp_new, call_new},
+    {Py_tp_dealloc, call_dealloc},
+    {Py_tp_methods, methods},
+    {0},
 };
+
+PyType_Spec call_spec = {"fusel._native.Call", sizeof(CallObject), .flags = Py_TPFLAGS_DEFAULT,
+                         .slots = slots};

@@ -51,19 +51,21 @@ static PyObject *stream_keywords(PyObject *value) {
 
 /* Producers from before DLPack 1 take no version, and cannot export read-only memory. */
 static PyObject *export_dlpack(PyObject *value) {
-    PyObject *method = PyObject_GetAttrString(value, "__dlpack__");
+    PyObject *no_arguments = PyTuple_New(0);
+    PyObject *method = no_arguments ? PyObject_GetAttrString(value, "__dlpack__") : NULL;
     PyObject *stream = method ? stream_keywords(value) : NULL;
     PyObject *keywords =
         stream ? Py_BuildValue("{s(ii)}", "max_version", DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION) : NULL;
     bool asked = keywords && PyDict_Update(keywords, stream) == 0;
-    PyObject *capsule = asked ? PyObject_VectorcallDict(method, NULL, 0, keywords) : NULL;
+    PyObject *capsule = asked ? PyObject_Call(method, no_arguments, keywords) : NULL;
     if (asked && !capsule && PyErr_ExceptionMatches(PyExc_TypeError)) {
         PyErr_Clear();
-        capsule = PyObject_VectorcallDict(method, NULL, 0, stream);
+        capsule = PyObject_Call(method, no_arguments, stream);
     }
     Py_XDECREF(keywords);
     Py_XDECREF(stream);
     Py_XDECREF(method);
+    Py_XDECREF(no_arguments);
     return capsule;
 }
 

@@ -4,9 +4,9 @@
 fusel_options *options_from_python(PyObject *pairs) {
     fusel_options *options = NULL;
     fusel_status status = fusel_options_new(&options);
-    for (Py_ssize_t i = 0; !status && i < PyTuple_GET_SIZE(pairs); i++) {
+    for (Py_ssize_t i = 0; !status && i < PyTuple_Size(pairs); i++) {
         const char *key, *value;
-        if (!PyArg_Parse(PyTuple_GET_ITEM(pairs, i), "(ss)", &key, &value)) break;
+        if (!PyArg_Parse(PyTuple_GetItem(pairs, i), "(ss)", &key, &value)) break;
         status = fusel_options_set(options, key, value);
     }
     if (status) raise_status(status);
@@ -16,7 +16,7 @@ fusel_options *options_from_python(PyObject *pairs) {
 }
 
 PyObject *model_wrap(fusel_model *model) {
-    ModelObject *self = PyObject_New(ModelObject, &model_type);
+    ModelObject *self = PyObject_New(ModelObject, model_type);
     if (!self) {
         fusel_model_free(model);
         return NULL;
@@ -47,14 +47,10 @@ PyObject *module_load(PyObject *Py_UNUSED(module), PyObject *args) {
     return status ? raise_status(status) : model_wrap(model);
 }
 
-static fusel_model *model_of(PyObject *self) {
-    return ((ModelObject *)self)->model;
-}
-
 static void model_dealloc(PyObject *self) {
     fusel_model_free(model_of(self));
     Py_XDECREF(((ModelObject *)self)->owner);
-    PyObject_Free(self);
+    object_free(self);
 }
 
 static PyObject *model_names(PyObject *self, PyObject *args) {
@@ -65,7 +61,7 @@ static PyObject *model_names(PyObject *self, PyObject *args) {
     for (int i = 0; names && i < count; i++) {
         PyObject *name = PyUnicode_FromString(fusel_model_name(model_of(self), (fusel_role)role, i));
         if (name)
-            PyTuple_SET_ITEM(names, i, name);
+            PyTuple_SetItem(names, i, name);
         else
             Py_CLEAR(names);
     }
@@ -129,6 +125,10 @@ static PyObject *model_set_variable(PyObject *self, PyObject *args) {
 static PyMethodDef methods[] = {
     {"names", model_names, METH_VARARGS, NULL},
     {"describe", model_describe, METH_VARARGS, NULL},
+    {"declarations", model_declarations, METH_VARARGS, NULL},
+    {"metadata", model_metadata, METH_NOARGS, NULL},
+    {"files", model_files, METH_NOARGS, NULL},
+    {"check_files", model_check_files, METH_NOARGS, NULL},
     {"signature", model_signature, METH_VARARGS, NULL},
     {"save", model_save, METH_VARARGS, NULL},
     {"get_variable", model_get_variable, METH_VARARGS, NULL},
@@ -136,10 +136,11 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-PyTypeObject model_type = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "fusel._native.Model",
-    .tp_basicsize = sizeof(ModelObject),
-    .tp_dealloc = model_dealloc,
-    .tp_methods = methods,
+static PyType_Slot slots[] = {
+    {Py_tp_dealloc, model_dealloc},
+    {Py_tp_methods, methods},
+    {0},
 };
+
+PyType_Spec model_spec = {"fusel._native.Model", sizeof(ModelObject),
+                          .flags = Py_TPFLAGS_DISALLOW_INSTANTIATION, .slots = slots};

@@ -7,7 +7,6 @@
 
 typedef struct FinderObject {
     PyObject ob_base;
-    vectorcallfunc entry;
     PyTypeObject *tensor_class;
     const DLPackExchangeAPI *exchange;
     PyObject *written; /* a tuple of indices */
@@ -59,8 +58,8 @@ static PyObject *list_pairs(InputRange *ranges, Py_ssize_t count) {
 }
 
 static bool mark_written(const FinderObject *self, InputRange *ranges, Py_ssize_t count) {
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(self->written); i++) {
-        Py_ssize_t index = PyLong_AsSsize_t(PyTuple_GET_ITEM(self->written, i));
+    for (Py_ssize_t i = 0; i < PyTuple_Size(self->written); i++) {
+        Py_ssize_t index = PyLong_AsSsize_t(PyTuple_GetItem(self->written, i));
         if (index < 0 || index >= count)
             return PyErr_Format(PyExc_IndexError, "there is no input %zd", index);
         ranges[index].written = true;
@@ -68,15 +67,15 @@ static bool mark_written(const FinderObject *self, InputRange *ranges, Py_ssize_
     return true;
 }
 
-static PyObject *finder_call(PyObject *object, PyObject *const *args, size_t flagged_count,
-                             PyObject *keywords) {
+static PyObject *finder_call(PyObject *object, PyObject *args, PyObject *keywords) {
     const FinderObject *self = (FinderObject *)object;
-    if (keywords || PyVectorcall_NARGS(flagged_count) != 1 || !PyTuple_Check(args[0]))
+    PyObject *inputs = PyTuple_Size(args) == 1 ? PyTuple_GetItem(args, 0) : NULL;
+    if (keywords || !inputs || !PyTuple_Check(inputs))
         return PyErr_Format(PyExc_TypeError, "the finder takes a tuple of inputs");
-    Py_ssize_t count = PyTuple_GET_SIZE(args[0]);
+    Py_ssize_t count = PyTuple_Size(inputs);
     InputRange *ranges = PyMem_New(InputRange, count);
     if (!ranges) return PyErr_NoMemory();
-    for (Py_ssize_t i = 0; i < count; i++) ranges[i] = range_of(self, PyTuple_GET_ITEM(args[0], i), i);
+    for (Py_ssize_t i = 0; i < count; i++) ranges[i] = range_of(self, PyTuple_GetItem(inputs, i), i);
     PyObject *pairs = mark_written(self, ranges, count) ? list_pairs(ranges, count) : NULL;
     PyMem_Free(ranges);
     return pairs;
@@ -86,9 +85,8 @@ static PyObject *finder_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
     PyObject *tensor_class, *written;
     if (!PyArg_ParseTuple(args, "O!O!", &PyType_Type, &tensor_class, &PyTuple_Type, &written)) return NULL;
     const DLPackExchangeAPI *exchange = dlpack_exchange_of(tensor_class);
-    FinderObject *self = exchange ? (FinderObject *)type->tp_alloc(type, 0) : NULL;
+    FinderObject *self = exchange ? (FinderObject *)PyType_GenericAlloc(type, 0) : NULL;
     if (!self) return NULL;
-    self->entry = finder_call;
     self->tensor_class = (PyTypeObject *)Py_NewRef(tensor_class);
     self->exchange = exchange;
     self->written = Py_NewRef(written);
@@ -99,16 +97,15 @@ static void finder_dealloc(PyObject *object) {
     FinderObject *self = (FinderObject *)object;
     Py_DECREF(self->written);
     Py_DECREF(self->tensor_class);
-    Py_TYPE(object)->tp_free(object);
+    object_free(object);
 }
 
-PyTypeObject neighbour_finder_type = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "fusel._native.NeighbourFinder",
-    .tp_basicsize = sizeof(FinderObject),
-    .tp_flags = Py_TPFLAGS_HAVE_VECTORCALL,
-    .tp_vectorcall_offset = offsetof(FinderObject, entry),
-    .tp_call = PyVectorcall_Call,
-    .tp_new = finder_new,
-    .tp_dealloc = finder_dealloc,
+static PyType_Slot slots[] = {
+    {Py_tp_new, finder_new},
+    {Py_tp_call, finder_call},
+    {Py_tp_dealloc, finder_dealloc},
+    {0},
 };
+
+PyType_Spec neighbour_finder_spec = {"fusel._native.NeighbourFinder", sizeof(FinderObject),
+                                     .flags = Py_TPFLAGS_DEFAULT, .slots = slots};

@@ -3,8 +3,8 @@
 
 static PyObject *profile_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     PyObject *model;
-    if (!PyArg_ParseTuple(args, "O!", &model_type, &model)) return NULL;
-    ProfileObject *self = (ProfileObject *)type->tp_alloc(type, 0);
+    if (!PyArg_ParseTuple(args, "O!", model_type, &model)) return NULL;
+    ProfileObject *self = (ProfileObject *)PyType_GenericAlloc(type, 0);
     if (!self) return NULL;
     self->model = (ModelObject *)Py_NewRef(model);
     fusel_status status = fusel_profile_new(&self->profile);
@@ -17,7 +17,7 @@ static void profile_dealloc(PyObject *object) {
     ProfileObject *self = (ProfileObject *)object;
     fusel_profile_free(self->profile);
     Py_DECREF(self->model);
-    Py_TYPE(object)->tp_free(object);
+    object_free(object);
 }
 
 static PyObject *profile_report(PyObject *object, PyObject *args) {
@@ -32,11 +32,12 @@ static PyObject *profile_report(PyObject *object, PyObject *args) {
 
 static PyMethodDef methods[] = {{"report", profile_report, METH_VARARGS, NULL}, {0}};
 
-PyTypeObject profile_type = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "fusel._native.Profile",
-    .tp_basicsize = sizeof(ProfileObject),
-    .tp_new = profile_new,
-    .tp_dealloc = profile_dealloc,
-    .tp_methods = methods,
+static PyType_Slot slots[] = {
+    {Py_tp_new, profile_new},
+    {Py_tp_dealloc, profile_dealloc},
+    {Py_tp_methods, methods},
+    {0},
 };
+
+PyType_Spec profile_spec = {"fusel._native.Profile", sizeof(ProfileObject), .flags = Py_TPFLAGS_DEFAULT,
+                            .slots = slots};

@@ -8,7 +8,6 @@
 
 typedef struct RegionObject {
     PyObject ob_base;
-    vectorcallfunc entry;
     fusel_call *call;
     PyObject *model;
     Py_ssize_t input_count, output_count;
@@ -29,7 +28,7 @@ static bool describe_number(PyObject *value, fusel_tensor *tensor, int64_t *stor
         *(uint8_t *)storage = value == Py_True;
     } else if (PyFloat_Check(value)) {
         tensor->dtype = FUSEL_FLOAT64;
-        memcpy(storage, &(double){PyFloat_AS_DOUBLE(value)}, sizeof *storage);
+        memcpy(storage, &(double){PyFloat_AsDouble(value)}, sizeof *storage);
     } else {
         tensor->dtype = FUSEL_INT64;
         *storage = PyLong_AsLongLong(value);
@@ -86,13 +85,13 @@ static void prefer_huge_pages(const fusel_tensor *output) {
         madvise((char *)output->data + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
 }
 
-static bool run(const RegionObject *self, int threads, PyObject *const *values,
-                const RegionTensors *operands) {
+static bool run(const RegionObject *self, int threads, PyObject *args, const RegionTensors *operands) {
     const fusel_tensor *on_device = NULL;
     for (Py_ssize_t i = 0; i < self->input_count + self->output_count; i++) {
+        PyObject *value = PyTuple_GetItem(args, 1 + i);
         fusel_tensor *tensor = &operands->tensors[i];
-        if (i < self->input_count ? !describe_input(self, values[i], tensor, &operands->numbers[i])
-                                  : !describe_tensor(self, values[i], tensor))
+        if (i < self->input_count ? !describe_input(self, value, tensor, &operands->numbers[i])
+                                  : !describe_tensor(self, value, tensor))
             return false;
         if (tensor->device != FUSEL_HOST)
             on_device = tensor;
@@ -117,23 +116,22 @@ static bool run(const RegionObject *self, int threads, PyObject *const *values,
     return !status;
 }
 
-static PyObject *region_call(PyObject *object, PyObject *const *args, size_t flagged_count,
-                             PyObject *keywords) {
+static PyObject *region_call(PyObject *object, PyObject *args, PyObject *keywords) {
     const RegionObject *self = (RegionObject *)object;
     Py_ssize_t count = self->input_count + self->output_count;
-    if (keywords || PyVectorcall_NARGS(flagged_count) != 1 + count)
+    if (keywords || PyTuple_Size(args) != 1 + count)
         return PyErr_Format(PyExc_TypeError, "the region takes a number of threads and %zd operands", count);
-    long threads = PyLong_AsLong(args[0]);
+    long threads = PyLong_AsLong(PyTuple_GetItem(args, 0));
     if (threads == -1 && PyErr_Occurred()) return NULL;
 
     bool done;
     if (count <= FEW_TENSORS) {
         fusel_tensor tensors[FEW_TENSORS];
         int64_t numbers[FEW_TENSORS];
-        done = run(self, (int)threads, args + 1, &(RegionTensors){tensors, numbers});
+        done = run(self, (int)threads, args, &(RegionTensors){tensors, numbers});
     } else {
         RegionTensors many = {PyMem_New(fusel_tensor, count), PyMem_New(int64_t, count)};
-        done = many.tensors && many.numbers ? run(self, (int)threads, args + 1, &many) : !!PyErr_NoMemory();
+        done = many.tensors && many.numbers ? run(self, (int)threads, args, &many) : !!PyErr_NoMemory();
         PyMem_Free(many.tensors);
         PyMem_Free(many.numbers);
     }
@@ -142,12 +140,11 @@ static PyObject *region_call(PyObject *object, PyObject *const *args, size_t fla
 
 static PyObject *region_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     PyObject *model, *feeds, *fetches, *targets, *tensor_class, *allocate;
-    if (!PyArg_ParseTuple(args, "O!OOOO!O", &model_type, &model, &feeds, &fetches, &targets, &PyType_Type,
+    if (!PyArg_ParseTuple(args, "O!OOOO!O", model_type, &model, &feeds, &fetches, &targets, &PyType_Type,
                           &tensor_class, &allocate))
         return NULL;
-    RegionObject *self = (RegionObject *)type->tp_alloc(type, 0);
+    RegionObject *self = (RegionObject *)PyType_GenericAlloc(type, 0);
     if (!self) return NULL;
-    self->entry = region_call;
     self->model = Py_NewRef(model);
     self->tensor_class = (PyTypeObject *)Py_NewRef(tensor_class);
     self->allocate = Py_NewRef(allocate);
@@ -157,8 +154,8 @@ static PyObject *region_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
         Py_DECREF(self);
         return NULL;
     }
-    self->input_count = PyTuple_GET_SIZE(feeds);
-    self->output_count = PyTuple_GET_SIZE(fetches);
+    self->input_count = PyTuple_Size(feeds);
+    self->output_count = PyTuple_Size(fetches);
     return (PyObject *)self;
 }
 
@@ -168,16 +165,15 @@ static void region_dealloc(PyObject *object) {
     Py_DECREF(self->allocate);
     Py_DECREF(self->tensor_class);
     Py_DECREF(self->model);
-    Py_TYPE(object)->tp_free(object);
+    object_free(object);
 }
 
-PyTypeObject region_type = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "fusel._native.Region",
-    .tp_basicsize = sizeof(RegionObject),
-    .tp_flags = Py_TPFLAGS_HAVE_VECTORCALL,
-    .tp_vectorcall_offset = offsetof(RegionObject, entry),
-    .tp_call = PyVectorcall_Call,
-    .tp_new = region_new,
-    .tp_dealloc = region_dealloc,
+static PyType_Slot slots[] = {
+    {Py_tp_new, region_new},
+    {Py_tp_call, region_call},
+    {Py_tp_dealloc, region_dealloc},
+    {0},
 };
+
+PyType_Spec region_spec = {"fusel._native.Region", sizeof(RegionObject), .flags = Py_TPFLAGS_DEFAULT,
+                           .slots = slots};

@@ -1,5 +1,8 @@
 """TensorFlow's functions and SavedModels: their names, their variables and their checkpoints."""
 
+import pickle
+import shutil
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -94,6 +97,21 @@ def test_signatures_share_variables_that_tensorflow_restores(tmp_path):
     check(fusel.load(restored.signatures["serving_default"]), (3, 0, 1))
     with pytest.raises(fusel.InvalidError, match="choose one of 'count', 'serving_default'"):
         model.run(signature="sum")
+
+
+def test_a_pickle_has_the_variables_as_they_are_now(tmp_path):
+    scale = Scale()
+    model = fusel.load(scale.save(tmp_path / "scale"))
+    function = fusel.load(scale.__call__.get_concrete_function())
+    model.variables["weight"] = function.variables["weight"] = [3, 0, 1]
+    model.run(signature="count")
+    shutil.rmtree(tmp_path / "scale")
+    for _ in range(2):
+        model, count, function = pickle.loads(pickle.dumps((model, model.signatures["count"], function)))
+    check(model, (3, 0, 1))
+    check(function, (3, 0, 1))
+    assert list(function.outputs) == ["total", "Rows"]
+    assert count.run()["calls"] == model.variables["calls"] == 2
 
 
 def test_shards_that_split_a_tensor(tmp_path):

@@ -1,7 +1,9 @@
 """Strings, tables, sparse and ragged tensors, optimisers and random numbers, held to TensorFlow."""
 
+import copy
 import functools
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -344,7 +346,10 @@ def test_tables_from_assets_and_checkpoints(tmp_path):
     vocabulary.unlink()
     folder = (tmp_path / "saved").rename(tmp_path / "moved")
     fusel.load(folder).save(folder)
-    assert_same(fusel.load(folder).run({"x": WORDS[0].astype("S")}).values(), wanted)
+    model = fusel.load(folder)
+    shutil.rmtree(folder)
+    for each in (model, copy.deepcopy(model)):
+        assert_same(each.run({"x": WORDS[0].astype("S")}).values(), wanted)
 
 
 # The slots, and the other operands in their order. G is the gradient.

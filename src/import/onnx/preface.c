@@ -62,7 +62,9 @@ static bool add_metadata(Model *model, Bytes key, Bytes value, bool is_custom) {
 }
 
 bool onnx_read_preface(Model *model, const OnnxModel *source) {
-    const char *version = context_format(model->cx, "%" PRId64, source->model_version);
+    const char *version = PROTO_HAS(source, ONNX_MODEL_VERSION_FIELD)
+                              ? context_format(model->cx, "%" PRId64, source->model_version)
+                              : "";
     if (!version) return false;
     const struct {
         const char *key;

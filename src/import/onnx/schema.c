@@ -67,8 +67,8 @@ PROTO_SCHEMA(OnnxProperty, PROTO_FIELD(OnnxProperty, key, 1), PROTO_FIELD(OnnxPr
 
 PROTO_SCHEMA(OnnxModel, PROTO_FIELD(OnnxModel, ir_version, 1), PROTO_FIELD(OnnxModel, producer_name, 2),
              PROTO_FIELD(OnnxModel, producer_version, 3), PROTO_FIELD(OnnxModel, domain, 4),
-             PROTO_FIELD(OnnxModel, model_version, 5), PROTO_FIELD(OnnxModel, doc_string, 6),
-             PROTO_ONE_MESSAGE(OnnxModel, graph, 7, OnnxGraph),
+             PROTO_FIELD(OnnxModel, model_version, ONNX_MODEL_VERSION_FIELD),
+             PROTO_FIELD(OnnxModel, doc_string, 6), PROTO_ONE_MESSAGE(OnnxModel, graph, 7, OnnxGraph),
              PROTO_MESSAGES(OnnxModel, opset_import, 8, OnnxOpset),
              PROTO_MESSAGES(OnnxModel, metadata_props, 14, OnnxProperty),
              PROTO_MESSAGES(OnnxModel, functions, 25, OnnxFunction));

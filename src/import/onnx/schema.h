@@ -146,6 +146,8 @@ typedef struct OnnxProperty {
     Bytes key, value;
 } OnnxProperty;
 
+enum { ONNX_MODEL_VERSION_FIELD = 5 };
+
 typedef struct OnnxModel {
     ProtoSeen seen;
     int64_t ir_version, model_version;
