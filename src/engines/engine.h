@@ -17,6 +17,7 @@ void weight_cache_free(WeightCache *cache);
 typedef struct Executable {
     const Schedule *schedule;
     bool is_urgent;              /* it is not for a first run, so it should not wait for a compiler */
+    bool is_brief;               /* its shapes will seldom come again */
     void *state;                 /* the engine's own */
     int64_t scratch_bytes;       /* that each thread needs; or on a device with queues, the run */
     bool reports_faults;         /* so its queue must watch for them */

@@ -71,6 +71,18 @@ bool host_recompile(Context *cx, Executable *executable, HostCompile *compile, v
     return launches;
 }
 
+double host_loop_elements(const Schedule *schedule) {
+    double elements = 0;
+    for (int i = 0; i < schedule->launches.count; i++) {
+        const Program *program = schedule->launches.items[i].program;
+        int64_t most = 0;
+        for (int k = 0; program && k < program->nest.steps.count; k++)
+            most = MAX(most, step_count(program->nest.steps.items[k], program->nest.axis_count));
+        elements += (double)most;
+    }
+    return elements;
+}
+
 static void run_tasks(PhaseJob *job, int worker, int64_t first, int64_t end) {
     if (run_interrupted(job->run)) {
         job->interrupted = true;

@@ -28,6 +28,8 @@ bool host_prepare(Context *cx, Executable *executable, WeightCache *weights, Hos
 /* Makes `executable`, a copy of one that is prepared, run other code. `compile` finds each phase as it was.
  */
 bool host_recompile(Context *cx, Executable *executable, HostCompile *compile, void *compiler);
+/* Roughly how many elements one run's loops go over. The products' own work does not count. */
+double host_loop_elements(const Schedule *schedule);
 /* An engine's `run`. */
 bool host_run(const Executable *executable, Run *run);
 

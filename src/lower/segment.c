@@ -66,53 +66,58 @@ static bool add_measured_feed(SegmentMaker *maker, int feed, StepList *feeds) {
     return LIST_PUSH(maker->scratch, *feeds, feed);
 }
 
-/* Puts first the repeated steps that need no other kind here, since only the first layer has them among its
- * own. Their stamps are negative meanwhile. */
-static bool order_repeated_first(SegmentMaker *maker, StepList *steps) {
-    const Levels *levels = maker->levels;
-    StepList ordered = {0};
-    for (int i = 0; i < steps->count; i++) {
-        const NodeStep *step = &whole_wiring(maker)->steps.items[steps->items[i]];
-        bool is_first = levels->steps[steps->items[i]].duty == DUTY_REPEATED;
-        for (int k = 0; is_first && k < step->operand_count; k++) {
-            int from =
-                step->operands[k] == NO_VALUE ? NO_STEP : levels->makers[levels->sources[step->operands[k]]];
-            is_first = from == NO_STEP || maker->step_stamps[from] != maker->number;
+/* Where layers are to be alike, that is any repeated step: the first layer has among its own those that the
+ * others repeat. No variable is written there, so nothing but its operands must come before it. */
+static bool follows_its_reader(const SegmentMaker *maker, int step) {
+    bool is_splat;
+    return maker->levels->steps[step].duty == DUTY_REPEATED &&
+           (maker->levels->measures_apart ||
+            step_literal(&whole_wiring(maker)->steps.items[step], &is_splat));
+}
+
+/* The step of this segment that makes an operand, if it has no place in the order yet; else NO_STEP. */
+static int unplaced_maker(const SegmentMaker *maker, int value) {
+    int step = value == NO_VALUE ? NO_STEP : maker->levels->makers[maker->levels->sources[value]];
+    return step != NO_STEP && maker->step_stamps[step] == maker->number && follows_its_reader(maker, step)
+               ? step
+               : NO_STEP;
+}
+
+typedef struct Visit {
+    int step, operand;
+} Visit;
+
+typedef LIST(Visit) Visits;
+
+static bool place_with_operands(SegmentMaker *maker, int root, Visits *visits, StepList *ordered) {
+    if (!LIST_PUSH(maker->scratch, *visits, (Visit){root, 0})) return false;
+    while (visits->count) {
+        Visit *visit = &visits->items[visits->count - 1];
+        const NodeStep *step = &whole_wiring(maker)->steps.items[visit->step];
+        if (visit->operand == step->operand_count) {
+            maker->step_stamps[visit->step] = 0;
+            visits->count--;
+            if (!LIST_PUSH(maker->scratch, *ordered, visit->step)) return false;
+            continue;
         }
-        if (is_first) maker->step_stamps[steps->items[i]] = -maker->number;
-        if (is_first && !LIST_PUSH(maker->scratch, ordered, steps->items[i])) return false;
+        int next = unplaced_maker(maker, step->operands[visit->operand++]);
+        if (next != NO_STEP && !LIST_PUSH(maker->scratch, *visits, (Visit){next, 0})) return false;
     }
-    for (int i = 0; i < steps->count; i++) {
-        int *stamp = &maker->step_stamps[steps->items[i]];
-        if (*stamp > 0 && !LIST_PUSH(maker->scratch, ordered, steps->items[i])) return false;
-        *stamp = maker->number;
-    }
-    *steps = ordered;
     return true;
 }
 
-static bool is_repeated_literal(const SegmentMaker *maker, int step) {
-    bool is_splat;
-    return step != NO_STEP && maker->levels->steps[step].duty == DUTY_REPEATED &&
-           step_literal(&whole_wiring(maker)->steps.items[step], &is_splat);
-}
-
-/* Puts each constant just before its first reader here, so that like segments have one order. */
-static bool order_literals(SegmentMaker *maker, StepList *steps) {
+/* Puts each constant just before its first reader here, so that like segments have one order. One with no
+ * reader is there to be fetched. */
+static bool order_by_readers(SegmentMaker *maker, StepList *steps) {
     StepList ordered = {0};
-    for (int i = 0; i < steps->count; i++) {
-        const NodeStep *step = &whole_wiring(maker)->steps.items[steps->items[i]];
-        if (is_repeated_literal(maker, steps->items[i])) continue;
-        for (int k = 0; k < step->operand_count; k++) {
-            if (step->operands[k] == NO_VALUE) continue;
-            int literal = maker->levels->makers[maker->levels->sources[step->operands[k]]];
-            if (!is_repeated_literal(maker, literal) || maker->step_stamps[literal] != maker->number)
-                continue;
-            maker->step_stamps[literal] = 0;
-            if (!LIST_PUSH(maker->scratch, ordered, literal)) return false;
+    Visits visits = {0};
+    for (int pass = 0; pass < 2; pass++)
+        for (int i = 0; i < steps->count; i++) {
+            int step = steps->items[i];
+            if (maker->step_stamps[step] == maker->number && (pass || !follows_its_reader(maker, step)) &&
+                !place_with_operands(maker, step, &visits, &ordered))
+                return false;
         }
-        if (!LIST_PUSH(maker->scratch, ordered, steps->items[i])) return false;
-    }
     *steps = ordered;
     return true;
 }
@@ -130,8 +135,7 @@ static bool find_origins(SegmentMaker *maker, StepList *steps, StepList *feeds, 
     }
     sort_numbers(*steps);
     sort_numbers(*cells);
-    return (!maker->levels->measures_apart || order_repeated_first(maker, steps)) &&
-           order_literals(maker, steps);
+    return order_by_readers(maker, steps);
 }
 
 static NamedPort named_port(const SegmentMaker *maker, int value) {

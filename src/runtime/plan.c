@@ -234,6 +234,16 @@ static bool build_graph(Plan *plan, const Arguments *arguments) {
            write_results(&planner);
 }
 
+/* A tensor that grows along an axis which the model leaves open has another length in the next run. */
+static bool is_brief(const Plan *plan) {
+    for (int i = 0; i < plan->growths.count; i++) {
+        const Growth *growth = &plan->growths.items[i];
+        const Shape *declared = &port_type(plan->selection->feeds.items[growth->input].port)->shape;
+        if (declared->rank <= growth->axis || declared->dims[growth->axis] == FUSEL_UNKNOWN) return true;
+    }
+    return false;
+}
+
 bool plan_make(Plan *plan, const Arguments *arguments, Error *error) {
     return plan_lower(plan, arguments, error) && plan_finish(plan, arguments);
 }
@@ -248,6 +258,7 @@ bool plan_lower(Plan *plan, const Arguments *arguments, Error *error) {
 bool plan_finish(Plan *plan, const Arguments *arguments) {
     const Engine *engine = arguments->model->options.engine;
     Error *error = plan->cx.error;
+    plan->executable.is_brief = is_brief(plan);
     plan->schedule = plan->executable.schedule = schedule_graph(plan->graph, engine->target());
     if (!plan->schedule || !find_accessed(plan, arguments->first.count) ||
         !engine_prepare(engine, &plan->cx, &plan->executable, arguments->model->weights))

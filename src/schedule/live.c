@@ -57,7 +57,9 @@ static bool step_may_be_cut_short(const Program *program, const Step *step) {
 const Buffer *live_breach(const Schedule *schedule) {
     for (int i = 0; i < schedule->launches.count; i++) {
         const Program *program = schedule->launches.items[i].program;
-        bool holds = program && program->live.step;
+        bool holds = program && program->live.step > 0 &&
+                     (__int128_t)program->live.extent * schedule->live_capacity ==
+                         (__int128_t)program->live.step * program->nest.extents[0];
         for (int k = 0; holds && k < program->nest.steps.count; k++)
             holds = step_may_be_cut_short(program, program->nest.steps.items[k]);
         for (BufferAccess access = {0}; !holds && launch_next_access(&schedule->launches.items[i], &access);)

@@ -119,6 +119,7 @@ Schedule *schedule_graph(Graph *graph, const Target *target) {
     Schedule *schedule = NEW(cx, Schedule);
     if (!schedule || !fuse_graph(graph, &target->fusion, &schedule->list)) return NULL;
     schedule->target = target;
+    schedule->live_capacity = graph->live_capacity;
     schedule->kernel_count = schedule->list.kernels.count;
     for (int i = 0; i < schedule->kernel_count; i++) {
         Kernel *kernel = schedule->list.kernels.items[i];

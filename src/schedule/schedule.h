@@ -18,6 +18,7 @@ typedef struct Schedule {
     int kernel_count;
     LIST(Launch) launches;   /* in the order in which they run, one after another */
     int64_t workspace_bytes; /* workspace buffers share it by lifetime, each on a cache line */
+    int64_t live_capacity;   /* or 0 */
 } Schedule;
 
 /* Use as `for (BufferAccess access = {0}; launch_next_access(launch, &access);)`. */

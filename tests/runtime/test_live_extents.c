@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "runtime/call.h"
+#include "schedule/verify.h"
 #include "support/calls.h"
 #include "support/text_model.h"
 
@@ -190,12 +191,56 @@ TEST(only_live_rows_can_fault) {
     fusel_call_free(call);
 }
 
+static void assert_verified(const Plan *plan, bool holds) {
+    Error error = {0};
+    assert_int_equal(verify_schedule(plan->schedule, &error), holds);
+    if (!holds) assert_contains(error.message, "cannot be cut short");
+}
+
+/* Each of these would be sound at the capacity, and wrong at a shorter extent. */
+TEST(the_verifier_refuses_a_corrupt_live_plan) {
+    strcpy(text, prelude);
+    add_move("@ = Softmax(#)", 1, 0, 0);
+    fusel_call *call = prepare_call(model_of("vm", true, TENSOR(NULL, FLOAT32, COLUMNS, COLUMNS)), NAMES("a"),
+                                    NAMES("b"), NULL);
+    static float x[100][ROWS][COLUMNS], y[100][ROWS][COLUMNS];
+    assert_ok(fusel_run(call, &TENSOR(x, FLOAT32, 100, ROWS, COLUMNS),
+                        &TENSOR(y, FLOAT32, 100, ROWS, COLUMNS), NULL));
+    const Plan *plan = &call->idle->current->plan;
+    Program *program = plan->schedule->launches.items[0].program;
+    Step *load = program->nest.steps.items[0],
+         *store = program->nest.steps.items[program->nest.steps.count - 1];
+    assert_true(plan->live.step && load->kind == STEP_LOAD && store->kind == STEP_STORE);
+    assert_verified(plan, true);
+
+    Step *accesses[] = {load, store};
+    for (int i = 0; i < 2; i++) { /* the rows in reverse */
+        View *view = &accesses[i]->address.view, original = *view;
+        view->offset += view->strides[0] * (program->nest.extents[0] - 1);
+        view->strides[0] *= -1;
+        assert_verified(plan, false);
+        *view = original;
+    }
+    store->address.buffer->is_live = false; /* its last rows would not be written */
+    assert_verified(plan, false);
+    store->address.buffer->is_live = true;
+    LiveScale scale = program->live;
+    program->live = (LiveScale){0}; /* it would run to the capacity */
+    assert_verified(plan, false);
+    program->live = (LiveScale){scale.step, 2 * scale.extent}; /* it would run twice as far as the extent */
+    assert_verified(plan, false);
+    program->live = scale;
+    assert_verified(plan, true);
+    fusel_call_free(call);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_models_hold_on_the_vm),
         cmocka_unit_test(random_models_hold_on_other_engines),
         cmocka_unit_test(a_convolution_takes_a_live_batch),
         cmocka_unit_test_teardown(a_thousand_sizes_take_few_plans, text_model_release),
+        cmocka_unit_test_teardown(the_verifier_refuses_a_corrupt_live_plan, text_model_release),
         cmocka_unit_test_teardown(only_live_rows_can_fault, text_model_release),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

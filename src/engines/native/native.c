@@ -135,17 +135,11 @@ static const Executable *promote(const Executable *executable) {
     return built ? built : executable;
 }
 
-/* The products' own work does not count, since their routines are prebuilt. */
 static int64_t runs_worth_building(const Schedule *schedule) {
-    double elements = 1;
-    for (int i = 0; i < schedule->launches.count; i++) {
-        const Program *program = schedule->launches.items[i].program;
-        int64_t most = 0;
-        for (int k = 0; program && k < program->nest.steps.count; k++)
-            most = MAX(most, step_count(program->nest.steps.items[k], program->nest.axis_count));
-        elements += (double)most + ELEMENTS_IN_A_LAUNCH;
-    }
-    return (int64_t)(schedule->launches.count * (ELEMENTS_WORTH_BUILDING / elements)) + 1;
+    double launches = schedule->launches.count;
+    return (int64_t)(launches * ELEMENTS_WORTH_BUILDING /
+                     (host_loop_elements(schedule) + launches * ELEMENTS_IN_A_LAUNCH + 1)) +
+           1;
 }
 
 static void release_promotion(void *promotion) {

@@ -46,11 +46,18 @@ static bool prepare_with_machine_code(Context *cx, Executable *executable, Weigh
     return done;
 }
 
+/* It takes a third of the time of planning. This goes by the plan alone, and not by how often it has run,
+ * since even the bits of a NaN must not depend on that. */
+static bool repays_machine_code(const Executable *executable) {
+    enum { FEWEST_ELEMENTS_IF_BRIEF = 1 << 17 };
+    return !executable->is_brief || host_loop_elements(executable->schedule) >= FEWEST_ELEMENTS_IF_BRIEF;
+}
+
 bool vm_prepare(Context *cx, Executable *executable, WeightCache *weights, VmCompile *compile) {
     Isa isa;
     if (!isa_choose(&isa, cx->error)) return false;
     Machine machine = {.compile = compile, .loops = &loops_by_isa[isa]};
-    if (machine.loops->like_machine_code && machine_code_allowed() &&
+    if (machine.loops->like_machine_code && repays_machine_code(executable) && machine_code_allowed() &&
         prepare_with_machine_code(cx, executable, weights, machine))
         return true;
     return context_ok(cx) && host_prepare(cx, executable, weights, compile_phase, &machine);
