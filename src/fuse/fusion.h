@@ -30,7 +30,8 @@ typedef enum Epoch { EPOCH_CHECKS, EPOCH_CHECKS_AFTER_WRITES, EPOCH_REST, EPOCH_
 /* What fusion knows of one node. */
 typedef struct NodeFusion {
     bool live;
-    bool after_reduction; /* only arithmetic and views lie between a reduction and it */
+    /* A reduction between which and it lie only arithmetic and views: the one with the most results. */
+    const Node *after_reduction;
     bool after_product;   /* and so for a product, of whose elements it has as many */
     bool joins_products; /* a concat with such a part, which no tile can join but which can be stored in place
                           */

@@ -13,6 +13,7 @@ struct Demand {
      * step's operands are the steps of other demands. */
     Step step;
     Group *group;
+    const Node *awaited; /* the node that it asks for, until it is settled */
     Demand *next_in_group, *next_on_node;
     Demand *peer;    /* an earlier demand of its group on the node being visited */
     Demand *sibling; /* of a product: another that has the same `a` in memory */

@@ -7,6 +7,7 @@ enum { USEFUL_RUN = 64 };
 
 void demand_location(Fusion *fusion, Demand *demand, const Node *node) {
     NodeFusion *value = value_of(fusion, node);
+    demand->awaited = node;
     demand->next_on_node = value->demands;
     value->demands = demand;
 }
@@ -30,6 +31,7 @@ bool require_operand(Fusion *fusion, const Node *node, int turn, const char *rea
 
 bool demand_become(Fusion *fusion, Demand *demand, StepKind kind, const Node *node, int operand_count) {
     Step *step = &demand->step;
+    demand->awaited = NULL;
     step->kind = kind;
     step->dtype = node->dtype;
     step->origin = node->origin;
@@ -191,6 +193,27 @@ static bool reuse_free_axes(Fusion *fusion, Demand *operand, const Shape *reduce
     return true;
 }
 
+/* Whether a reduction of as many terms is still to come for every element of the group. It will then find
+ * its axes there: so a weighted sum and the sum of its weights are one nest, whichever is visited first. */
+static bool awaits_reduction(const Fusion *fusion, const Group *group, int64_t terms) {
+    int64_t elements = axes_volume(group->extents, ALL_AXES(group->axis_count));
+    for (const Demand *demand = group->demands; demand; demand = demand->next_in_group) {
+        const Node *next = demand->awaited ? value_of(fusion, demand->awaited)->after_reduction : NULL;
+        if (next && !demand->same && !demand_free_axes(demand) && next->count == elements &&
+            next->inputs[0]->count / elements == terms && !value_of(fusion, next)->needs_memory)
+            return true;
+    }
+    return false;
+}
+
+static bool find_reduced_axes(Fusion *fusion, Demand *operand, const Shape *reduced, const View *dense) {
+    const Group *group = operand->group;
+    AxisSet free_axes = demand_free_axes(operand);
+    int64_t terms = shape_count(reduced);
+    bool adds = !free_axes || (!run_of_axes(group, free_axes, terms) && awaits_reduction(fusion, group, terms));
+    return adds ? add_reduced_axes(operand, reduced, dense) : reuse_free_axes(fusion, operand, reduced, dense);
+}
+
 static bool settle_reduce(Fusion *fusion, Demand *demand, const Node *node) {
     const Node *input = node->inputs[0];
     Shape kept = shape_on_axes(input, ~node->reduce.axes), reduced = shape_on_axes(input, node->reduce.axes);
@@ -199,9 +222,7 @@ static bool settle_reduce(Fusion *fusion, Demand *demand, const Node *node) {
         !demand_through_view(demand, &kept, &dense, &map))
         return false;
     Demand *operand = demand_mapped(fusion, demand, &map);
-    if (!operand || !(demand_free_axes(demand) ? reuse_free_axes(fusion, operand, &reduced, &dense)
-                                               : add_reduced_axes(operand, &reduced, &dense)))
-        return false;
+    if (!operand || !find_reduced_axes(fusion, operand, &reduced, &dense)) return false;
     demand->step.prim = node->reduce.combine;
     demand->step.axes = operand->step.span & ~demand->step.span;
     return demand_become(fusion, demand, STEP_REDUCE, node, 1) &&

@@ -15,7 +15,7 @@ enum { LEAST_STORED_PART = 4096 };
 
 static void estimate_cost(Fusion *fusion, const Node *node) {
     NodeFusion *value = value_of(fusion, node);
-    value->after_reduction = node->prim == PRIM_REDUCE;
+    value->after_reduction = node->prim == PRIM_REDUCE ? node : NULL;
     value->after_product = prim_is_product(node->prim) && fusion->limits->products_are_steps;
     for (int i = 0; node->prim == PRIM_CONCAT && i < node->input_count; i++) {
         const NodeFusion *part = value_of(fusion, node->inputs[i]);
@@ -35,7 +35,9 @@ static void estimate_cost(Fusion *fusion, const Node *node) {
         if (node->inputs[i]->count == node->count)
             value->full_work = MIN(value->full_work + input->full_work, MASK_WORK + 1);
         value->bytes_read = MIN(value->bytes_read + input->bytes_read, INT64_MAX / 4);
-        value->after_reduction |= input->after_reduction;
+        const Node *reduction = input->after_reduction;
+        if (reduction && (!value->after_reduction || reduction->count > value->after_reduction->count))
+            value->after_reduction = reduction;
         value->after_product |= input->after_product && node->inputs[i]->count == node->count;
     }
     if (node->prim == PRIM_VIEW && !value->work) value->bytes_read = MIN(value->bytes_read, node_bytes(node));
