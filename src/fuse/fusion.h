@@ -32,7 +32,7 @@ typedef struct NodeFusion {
     bool live;
     /* A reduction between which and it lie only arithmetic and views: the one with the most results. */
     const Node *after_reduction;
-    bool after_product;   /* and so for a product, of whose elements it has as many */
+    bool after_product;  /* and so for a product, of whose elements it has as many */
     bool joins_products; /* a concat with such a part, which no tile can join but which can be stored in place
                           */
     int readers;

@@ -210,8 +210,10 @@ static bool find_reduced_axes(Fusion *fusion, Demand *operand, const Shape *redu
     const Group *group = operand->group;
     AxisSet free_axes = demand_free_axes(operand);
     int64_t terms = shape_count(reduced);
-    bool adds = !free_axes || (!run_of_axes(group, free_axes, terms) && awaits_reduction(fusion, group, terms));
-    return adds ? add_reduced_axes(operand, reduced, dense) : reuse_free_axes(fusion, operand, reduced, dense);
+    bool adds =
+        !free_axes || (!run_of_axes(group, free_axes, terms) && awaits_reduction(fusion, group, terms));
+    return adds ? add_reduced_axes(operand, reduced, dense)
+                : reuse_free_axes(fusion, operand, reduced, dense);
 }
 
 static bool settle_reduce(Fusion *fusion, Demand *demand, const Node *node) {

@@ -86,8 +86,9 @@ Node *graph_cast(Graph *graph, Node *x, DType dtype) {
     if (x->dtype == FUSEL_STRING || dtype == FUSEL_STRING)
         return graph_fail(graph, FUSEL_UNSUPPORTED, "cannot convert %s to %s", dtype_name(x->dtype),
                           dtype_name(dtype));
-    if (x->prim == PRIM_CAST && x->inputs[0]->dtype == dtype && x->dtype == dtype_info[dtype].computed_as)
-        return x->inputs[0];
+    bool widened =
+        x->dtype == dtype_info[dtype].computed_as || (x->dtype == FUSEL_INT64 && dtype == FUSEL_INT32);
+    if (x->prim == PRIM_CAST && x->inputs[0]->dtype == dtype && widened) return x->inputs[0];
     DType between = dtype_between(x->dtype, dtype);
     if (between) return graph_cast(graph, graph_cast(graph, x, between), dtype);
     return elementwise(graph, PRIM_CAST, dtype, &x);

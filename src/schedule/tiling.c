@@ -13,6 +13,7 @@ enum {
     FEWEST_SLABS = 16,
     PART_ELEMENTS = 384,   /* of a tile, for each part of a concat */
     TERMS_FOR_A_COPY = 16, /* that a product takes in while a plain copy moves an element */
+    FEWEST_TASKS = 8,      /* that tiles and chunks leave of a small nest, when they grow to save work */
     WANTED_TASKS = 256,    /* enough to divide evenly over many cores */
 };
 
@@ -69,8 +70,10 @@ static AxisSet whole_axes(const Nest *nest, const Target *target, bool transpose
     whole = keep_reductions_whole(nest, whole, again, target->row_elements / 4);
     AxisSet outside = ALL_AXES(MAX(first_axis(again), 0)), slab = ALL_AXES(nest->axis_count) & ~outside;
     int64_t largest_slab = largest_whole_slab(nest, target, again, whole, outside);
-    if (again && axes_volume(nest->extents, whole | slab) <= largest_slab &&
-        axes_volume(nest->extents, outside) >= FEWEST_SLABS)
+    int64_t slab_elements = axes_volume(nest->extents, whole | slab);
+    bool small = target->buffer_is_cache && slab_elements <= target->row_elements / 2;
+    if (again && slab_elements <= largest_slab &&
+        axes_volume(nest->extents, outside) >= (small ? 2 : FEWEST_SLABS))
         whole |= slab;
     if (transposes) return keep_reductions_whole(nest, whole, ALL_AXES(nest->axis_count), 2 * SHORTEST_RUN);
     whole = keep_reductions_whole(nest, whole, innermost, 2 * target->tile_elements);
@@ -140,7 +143,8 @@ static int64_t elements_for_parts(const Nest *nest) {
 static int64_t tile_budget(const Nest *nest, const Target *target) {
     int64_t elements = target->tile_elements, bytes = live_bytes_per_element(nest);
     double wanted_growth = target->most_growth ? MIN(0.5 / mean_step_size(nest), target->most_growth) : 1;
-    for (int growth = 1; growth < wanted_growth; growth *= 2) elements *= 2;
+    int64_t share = axes_volume(nest->extents, ALL_AXES(nest->axis_count)) / FEWEST_TASKS;
+    for (int growth = 1; growth < wanted_growth && 2 * elements <= share; growth *= 2) elements *= 2;
     while (elements * bytes > target->buffer_bytes && elements > target->tile_elements / 4) elements /= 2;
     if (target->buffer_is_cache)
         elements = MAX(elements, MIN(elements_for_parts(nest), 4 * target->tile_elements));
@@ -205,7 +209,9 @@ static int64_t estimate_work(const Nest *nest) {
 /* Each chunk leaves a partial result to be stored and combined, so it takes in several tiles. */
 static int64_t tiles_in_chunk(int64_t all_tiles, const Target *target) {
     if (target->tiler) return target->tiler->tiles_in_chunk(all_tiles, target);
-    return CLAMP(all_tiles / WANTED_TASKS, MAX(target->chunk_tiles / 8, 2), target->chunk_tiles);
+    int64_t fewest = target->chunk_tiles / 8;
+    if (target->buffer_is_cache) fewest = MIN(fewest, ceil_div(all_tiles, FEWEST_TASKS));
+    return CLAMP(all_tiles / WANTED_TASKS, MAX(fewest, 2), target->chunk_tiles);
 }
 
 void choose_tasks(Program *program, const Target *target) {

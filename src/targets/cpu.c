@@ -1,6 +1,7 @@
 /* The host's processor as a target. */
 #include "fuse/describe_product.h"
 #include "graph/vector_forms.h"
+#include "schedule/loops.h"
 #include "targets/targets.h"
 
 /* The boundary is the widest vector, and a cache line. */
@@ -45,6 +46,10 @@ static bool is_half(DType dtype) {
 /* A chain holds its values in lanes of 32 bits: a half as a float32, a byte as an int32, and a bool as a
  * mask. */
 static bool joins_chain(const Step *step) {
+    enum { SHORTEST_GATHERED_RUN = 8 };
+    if (step->kind == STEP_GATHER)
+        return step->dtype == FUSEL_FLOAT32 && gather_reads_runs(step) &&
+               step->extents[last_axis(step->span)] >= SHORTEST_GATHERED_RUN;
     if (step->kind != STEP_COMPUTE) return false;
     DType from = step->operands[step->operand_count - 1]->dtype, to = step->dtype;
     if (step->prim == PRIM_SELECT) return to == FUSEL_FLOAT32 || to == FUSEL_INT32;

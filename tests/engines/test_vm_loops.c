@@ -436,6 +436,38 @@ TEST(machine_code_has_the_same_functions) {
     }
 }
 
+/* Rows are summed, weighted, stored or joined as they are read from their table. */
+static void gather_bags(GraphCase *test, int64_t width, int64_t bag, int how, bool exact) {
+    Graph *graph = test->graph;
+    Shape table_shape = {2, {29, width}}, bags = {2, {width > 200 ? 1 : 9, bag}};
+    Node *table =
+        exact ? case_input(test, FUSEL_FLOAT32, table_shape) : inexact_input(test, table_shape, false);
+    Node *indices = case_input(test, FUSEL_INT64, bags);
+    for (int64_t i = 0; i < indices->count; i++)
+        ((int64_t *)test->data[indices->slot])[i] = random_between(&test->random, -29, 28);
+    Node *rows = op_gather(graph, table, indices, 0, 0, true);
+    if (how & 1) rows = op_mul(graph, rows, case_input(test, FUSEL_FLOAT32, (Shape){2, {bag, 1}}));
+    if (how & 2) case_output(test, rows);
+    case_output(test, how < 4   ? graph_reduce(graph, PRIM_ADD, rows, AXIS(1), false)
+                      : how < 8 ? op_sub(graph, rows, graph_reduce(graph, PRIM_ADD, rows, AXIS(2), true))
+                                : graph_concat(graph, (Node *[]){rows, rows}, 2, 2));
+}
+
+TEST(chains_read_gathered_rows) {
+    static const int64_t widths[] = {7, 8, 13, 24, 70, 150, 701}, bags[] = {1, 5, 20, 130};
+    for (int w = 0; w < COUNT_OF(widths); w++)
+        for (int how = 0; how < 10; how++) {
+            GraphCase test;
+            int64_t bag = bags[(w + how) % (widths[w] < 100 ? 4 : 3)];
+            start(&test, "gathered rows");
+            gather_bags(&test, widths[w], bag, how, true);
+            check(&test);
+            start(&test, "bits of gathered rows");
+            gather_bags(&test, widths[w], bag, how, false);
+            check_same_bits(&test);
+        }
+}
+
 TEST(parts_of_one_element_are_interleaved) {
     for (int count = 2; count <= 9; count++)
         for (int64_t rows = 5; rows < 4000; rows = rows * 5 + 2) {
@@ -510,6 +542,7 @@ int main(void) {
         cmocka_unit_test(random_chains_agree_with_the_evaluator),
         cmocka_unit_test(machine_code_gives_the_bits_of_the_interpreter),
         cmocka_unit_test(machine_code_has_the_same_functions),
+        cmocka_unit_test(chains_read_gathered_rows),
         cmocka_unit_test(parts_of_one_element_are_interleaved),
         cmocka_unit_test(long_rows_stream_from_any_alignment),
         cmocka_unit_test(rows_of_every_width_move),

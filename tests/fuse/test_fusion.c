@@ -73,6 +73,21 @@ TEST(normalisations_are_one_kernel_for_rows_of_any_length) {
         }
 }
 
+TEST(a_weighted_sum_and_the_sum_of_its_weights_are_one_kernel) {
+    for (int weights_first = 0; weights_first < 2; weights_first++) {
+        GraphCase test;
+        case_start(&test, 1, 0);
+        Graph *graph = test.graph;
+        Node *keys = case_input(&test, FUSEL_FLOAT32, SHAPE(40, 30, 17));
+        Node *weights = op_with_scalar(graph, PRIM_MAX, sum(graph, keys, 2), 1);
+        Node *total = weights_first ? sum(graph, weights, 1) : NULL;
+        Node *weighted = sum(graph, op_mul(graph, keys, weights), 1);
+        case_output(&test, op_div(graph, weighted, total ? total : sum(graph, weights, 1)));
+        assert_int_equal(checked(&test)->launches.count, 1);
+        case_end(&test);
+    }
+}
+
 GRAPH_TEST(a_result_that_a_later_phase_reads_is_stored_once) {
     Node *x = INPUT(300, 100), *weights = graph_unary(graph, PRIM_ABS, INPUT(100));
     case_output(test, weights);
@@ -271,6 +286,7 @@ GRAPH_TEST(pools_and_concats_between_convolutions_stay_channels_last) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(normalisations_are_one_kernel_for_rows_of_any_length),
+        cmocka_unit_test(a_weighted_sum_and_the_sum_of_its_weights_are_one_kernel),
         cmocka_unit_test(a_result_that_a_later_phase_reads_is_stored_once),
         cmocka_unit_test(row_and_column_sums_share_one_pass),
         cmocka_unit_test(a_product_takes_a_residual_a_row_reduction_and_a_transposed_store),

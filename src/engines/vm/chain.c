@@ -5,7 +5,7 @@
 #include "graph/vector_forms.h"
 
 /* A chain adds terms one after another, so these bound the error of its sums. */
-enum { MOST_BLOCKS_FOLDED = 128, MOST_ROWS_ACCUMULATED = 64 };
+enum { MOST_BLOCKS_FOLDED = 128, MOST_ROWS_ACCUMULATED = 128 };
 
 /* `shortest` is the fewest elements of a row for which reducing within the chain pays. */
 static bool can_fold(const Chain *chain, const Step *taker, int64_t shortest) {
@@ -24,11 +24,14 @@ static int accumulated_axis(const Chain *chain, const Step *taker, int64_t short
     if (taker->kind != STEP_REDUCE || taker->dtype != FUSEL_FLOAT32 || taker->prim != PRIM_ADD) return -1;
     if (keeps_order(chain->compiler, taker)) return -1;
     if (shape->ragged & chain->run || value_count(shape, chain->run) < shortest) return -1;
-    return axis >= 0 && taker->axes & AXIS(axis) && shape->extents[axis] <= MOST_ROWS_ACCUMULATED ? axis : -1;
+    int most = MOST_ROWS_ACCUMULATED / (step_accumulates(chain->compiler->program, taker) ? 2 : 1);
+    return axis >= 0 && taker->axes & AXIS(axis) && shape->extents[axis] <= most ? axis : -1;
 }
 
 /* The choice of a run for machine code. A short one wastes lanes, and a long one may need dense copies. Costs
  * are in cycles for a tile, roughly. */
+
+#define OPERATION_CYCLES 0.35
 
 /* Of a pass by a prebuilt loop over this many of the tile's elements. */
 static double pass_cost(const Chain *chain, double elements) {
@@ -40,7 +43,18 @@ static double input_cost(const Chain *chain, const VmValue *value, double vector
     if (value_is_dense_on(value, chain->run) || value_is_constant_on(value, chain->run)) return 0;
     if (machine_code_reads(value, chain->run)) return 3 * vectors;
     AxisSet copied = value->span & ~value_repeated_axes(value, chain->run);
-    return pass_cost(chain, (double)value_count(value, copied)) * (value->varies ? 1 : 0.1);
+    double elements = (double)value_count(value, copied);
+    /* A copy that serves every tile still takes their room in the nearest cache. */
+    return pass_cost(chain, elements) * (value->varies ? 1 : 0.1) + 0.5 * elements / chain->loops->lanes;
+}
+
+static double step_cost(const Chain *chain, const Step *step, double vectors) {
+    if (step->kind == STEP_GATHER && !machine_code_gathers(chain, step))
+        return 2 * pass_cost(chain, (double)value_count(chain->shape, chain->shape->span));
+    return vectors * OPERATION_CYCLES *
+           (prim_is_polynomial(step->prim) ? 22
+            : step->prim == PRIM_DIV       ? 8
+                                           : 1);
 }
 
 static double result_cost(const Chain *chain, const LoopResult *result, double rows) {
@@ -62,12 +76,8 @@ static double run_cost(const Chain *chain) {
     int64_t turns = overlaps ? ceil_div(length, lanes) : length / lanes + length % lanes;
     double vectors = rows * (double)turns;
     int accesses = loop->inputs.count + loop->results.count;
-    int operations = accesses;
-    for (int i = 0; i < loop->computed.count; i++)
-        operations += prim_is_polynomial(loop->computed.items[i]->prim) ? 22
-                      : loop->computed.items[i]->prim == PRIM_DIV       ? 8
-                                                                        : 1;
-    double cost = vectors * 0.35 * operations + rows * (1 + 0.25 * accesses);
+    double cost = vectors * OPERATION_CYCLES * accesses + rows * (1 + 0.25 * accesses);
+    for (int i = 0; i < loop->computed.count; i++) cost += step_cost(chain, loop->computed.items[i], vectors);
     for (int i = 0; i < loop->inputs.count; i++)
         cost += input_cost(chain, note_of(chain->compiler, loop->inputs.items[i])->value, vectors);
     for (int i = 0; i < loop->results.count; i++)
@@ -113,12 +123,19 @@ static const VmValue *add_fold(Chain *chain, const LoopResult *result) {
     return folded;
 }
 
-static const VmValue *add_accumulation(Chain *chain, const Step *value, int axis) {
-    VmValue *totals = value_of_step(chain->compiler, value);
-    if (!totals) return NULL;
+/* Where the rows are all that the taker sums, it is left nothing to do. */
+static bool add_accumulation(Chain *chain, const LoopResult *result, int axis, const VmValue **left) {
+    VmCompiler *compiler = chain->compiler;
+    const Step *taker = result->taker;
+    bool completes = taker->axes == AXIS(axis) && !step_accumulates(compiler->program, taker);
+    VmValue *totals = value_of_step(compiler, completes ? taker : result->value);
+    if (!totals) return false;
     value_drop_axes(totals, AXIS(axis));
-    totals = value_make_room(chain->compiler, totals);
-    return add_output(chain, (ChainOutput){value, OUTPUT_ACCUMULATE, PRIM_ADD, totals});
+    if (completes)
+        note_of(compiler, taker)->value = value_at_place(compiler, totals, taker);
+    else
+        *left = value_make_room(compiler, totals);
+    return add_output(chain, (ChainOutput){result->value, OUTPUT_ACCUMULATE, PRIM_ADD, totals});
 }
 
 /* Where the chain stores the value whole, for the instructions that follow. */
@@ -145,7 +162,7 @@ static bool hand_on(Chain *chain, const LoopResult *result, int64_t shortest, co
     const Step *taker = result->taker;
     int axis = accumulated_axis(chain, taker, shortest);
     if (can_fold(chain, taker, shortest)) return (*left = add_fold(chain, result));
-    if (axis >= 0) return (*left = add_accumulation(chain, result->value, axis));
+    if (axis >= 0) return add_accumulation(chain, result, axis, left);
     if (taker->kind != STEP_REDUCE) {
         const VmValue *to = sink_value(chain->compiler, result);
         if (!to || to == note_of(chain->compiler, result->value)->value) return to != NULL;
@@ -193,14 +210,39 @@ static bool shape_for_machine_code(Chain *chain) {
     return true;
 }
 
+const VmValue *gathered_copy(VmCompiler *compiler, const Step *gather) {
+    const VmValue *copy = value_make_room(compiler, value_of_step(compiler, gather));
+    return emit_addressed(compiler, gather, copy) ? copy : NULL;
+}
+
+/* A gather that is only to be copied needs no chain, and goes straight to its one taker if it can. */
+static bool gather_alone(VmCompiler *compiler, const Step *gather, const VmValue **left) {
+    const Loop *loop = compiler->loop;
+    const LoopResult *only = loop->results.count == 1 ? loop->results.items : NULL;
+    if (only && only->taker && only->taker->kind != STEP_REDUCE) {
+        const VmValue *sink = sink_value(compiler, only);
+        if (!sink || (!sink->streams && value_is_dense_on(sink, choose_run(sink, 1))))
+            return emit_addressed(compiler, gather, sink);
+    }
+    const VmValue *to = compiler->program->values[gather->index].bytes
+                            ? kept_value(compiler, gather)
+                            : value_make_room(compiler, value_of_step(compiler, gather));
+    for (int i = 0; i < loop->results.count; i++)
+        if (loop->results.items[i].value == gather && loop->results.items[i].taker) left[i] = to;
+    return emit_addressed(compiler, gather, to);
+}
+
 bool compile_chain(VmCompiler *compiler, const VmValue **left) {
-    Chain chain = {.compiler = compiler,
-                   .loops = compiler->loops->chain,
-                   .shape = value_of_step(compiler, compiler->loop->computed.items[0])};
+    const Step *first = compiler->loop->computed.items[0];
+    Chain chain = {
+        .compiler = compiler, .loops = compiler->loops->chain, .shape = value_of_step(compiler, first)};
     if (!chain.shape) return false;
     chain.overwrites = has_taker(&chain, STEP_STORE);
     chain.run = choose_run(chain.shape, block_length(compiler));
     bool shaped = shape_for_machine_code(&chain), emitted = false;
+    if (compiler->loop->computed.count == 1 && first->kind == STEP_GATHER &&
+        !(shaped && has_taker(&chain, STEP_REDUCE)))
+        return gather_alone(compiler, first, left);
     if (!plan_outputs(&chain, shaped ? chain.loops->lanes : block_length(compiler), left)) return false;
     if (shaped && compiler->machine_code && !emit_machine_code(&chain, &emitted)) return false;
     return emitted || emit_micro_ops(&chain);

@@ -35,6 +35,10 @@ static inline bool chain_computes(const Chain *chain, const Step *step) {
     return note_of(chain->compiler, step)->chain == chain->compiler->loop;
 }
 
+/* chain.c */
+/* The gather's elements in memory, for a chain that cannot read them in the table. */
+const VmValue *gathered_copy(VmCompiler *compiler, const Step *gather);
+
 /* micro_ops.c */
 bool emit_micro_ops(Chain *chain);
 
@@ -43,6 +47,8 @@ bool emit_micro_ops(Chain *chain);
 bool loop_suits_machine_code(const VmCompiler *compiler);
 /* Whether machine code reads the value where it lies, by shuffles if its elements are not adjacent. */
 bool machine_code_reads(const VmValue *value, AxisSet run);
+/* Whether it reads the gather's rows where they lie in the table. */
+bool machine_code_gathers(const Chain *chain, const Step *gather);
 /* Sets `*emitted`, unless the loop needs more registers than there are. */
 bool emit_machine_code(Chain *chain, bool *emitted);
 

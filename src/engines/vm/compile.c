@@ -8,16 +8,6 @@
 #include "kernels/products/product_routines.h"
 #include "schedule/traffic.h"
 
-static const VmValue *store_value(VmCompiler *compiler, const Step *store) {
-    Note *note = note_of(compiler, store);
-    if (note->value) return note->value;
-    VmValue *value = value_in_tensor(compiler, store);
-    if (!value) return NULL;
-    value->streams = compiler->program->values[store->index].streams;
-    if (value->streams) compiler->code->fence = compiler->loops->moving->fence;
-    return note->value = value;
-}
-
 /* Straight in a tensor that stores it, if that is as good as its place. */
 const VmValue *kept_value(VmCompiler *compiler, const Step *step) {
     Note *note = note_of(compiler, step);
@@ -30,7 +20,7 @@ const VmValue *kept_value(VmCompiler *compiler, const Step *step) {
         return note->value = parts;
     }
     if (note->store && !step_accumulates(compiler->program, step)) {
-        const VmValue *tensor = store_value(compiler, note->store);
+        const VmValue *tensor = value_in_tensor(compiler, note->store);
         if (!tensor) return NULL;
         if (!tensor->streams && value_is_dense_on(tensor, choose_run(tensor, GROUP)))
             return note->value = tensor;
@@ -40,7 +30,7 @@ const VmValue *kept_value(VmCompiler *compiler, const Step *step) {
 
 const VmValue *sink_value(VmCompiler *compiler, const LoopResult *result) {
     const Step *taker = result->taker;
-    if (taker->kind == STEP_STORE) return store_value(compiler, taker);
+    if (taker->kind == STEP_STORE) return value_in_tensor(compiler, taker);
     VmValue *part = value_clone(compiler, kept_value(compiler, taker));
     if (!part) return NULL;
     int axis = first_axis(taker->axes);
@@ -97,10 +87,15 @@ static bool compile_broadcast(VmCompiler *compiler, const Step *step) {
     return true;
 }
 
-/* A gather or an iota. */
-static bool compile_addressed(VmCompiler *compiler, const Step *step, PlaneFunction *function) {
-    const VmValue *values[3] = {kept_value(compiler, step), value_in_tensor(compiler, step)};
+bool gather_misses_cache(const VmCompiler *compiler, const Step *gather) {
+    return buffer_size(gather->address.buffer) > compiler->target->cache_bytes / 32;
+}
+
+bool emit_addressed(VmCompiler *compiler, const Step *step, const VmValue *to) {
+    const VmValue *values[3] = {to, value_in_tensor(compiler, step)};
     if (!values[0] || !values[1]) return false;
+    const MovingLoops *moving = compiler->loops->moving;
+    PlaneFunction *function = step->kind == STEP_IOTA ? moving->iota : moving->gather;
     if (step->operand_count) values[2] = note_of(compiler, step->operands[0])->value;
     LoopOrder walk;
     walk_values(&walk, values[0], values, 2 + step->operand_count);
@@ -110,9 +105,7 @@ static bool compile_addressed(VmCompiler *compiler, const Step *step, PlaneFunct
     instruction->step = step;
     instruction->element_size = values[0]->size;
     instruction->cost = 0; /* slices would break up a gather's own prefetches */
-    const Buffer *table = step->address.buffer;
-    instruction->table_is_large =
-        table && table->count * values[0]->size > compiler->target->cache_bytes / 32;
+    instruction->table_is_large = step->kind == STEP_GATHER && gather_misses_cache(compiler, step);
     return true;
 }
 
@@ -238,10 +231,9 @@ static bool compile_product(VmCompiler *compiler, const Step *step) {
 }
 
 static bool compile_lone_step(VmCompiler *compiler, const Step *step) {
-    const MovingLoops *moving = compiler->loops->moving;
     if (step->kind == STEP_COMPUTE) return compile_elementwise(compiler, step);
     if (step->kind == STEP_PRODUCT) return compile_product(compiler, step);
-    return compile_addressed(compiler, step, step->kind == STEP_IOTA ? moving->iota : moving->gather);
+    return emit_addressed(compiler, step, kept_value(compiler, step));
 }
 
 /* A result that is an input is copied or reduced after the chain, which may have overwritten its tensor. */
@@ -258,7 +250,13 @@ static bool compile_loop(VmCompiler *compiler, const Loop *loop) {
     for (int i = 0; i < loop->inputs.count; i++)
         if (!find_input(compiler, loop->inputs.items[i])) return false;
     if (loop->form == LOOP_ALONE) return compile_lone_step(compiler, loop->domain);
-    for (int i = 0; i < loop->computed.count; i++) note_of(compiler, loop->computed.items[i])->chain = loop;
+    for (int i = 0; i < loop->computed.count; i++) {
+        const Step *step = loop->computed.items[i];
+        note_of(compiler, step)->chain = loop;
+        if (step->kind == STEP_GATHER &&
+            !(find_input(compiler, step->operands[0]) && value_in_tensor(compiler, step)))
+            return false;
+    }
     const VmValue *left[loop->results.count];
     for (int i = 0; i < loop->results.count; i++) {
         const Step *value = loop->results.items[i].value;

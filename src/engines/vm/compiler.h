@@ -95,6 +95,9 @@ const Code *vm_compile(Context *cx, const Program *program, const Target *target
 const VmValue *kept_value(VmCompiler *compiler, const Step *step);
 /* Where a store or a concat wants the result. */
 const VmValue *sink_value(VmCompiler *compiler, const LoopResult *result);
+/* Of a gather or an iota, as an instruction of its own. */
+bool emit_addressed(VmCompiler *compiler, const Step *step, const VmValue *to);
+bool gather_misses_cache(const VmCompiler *compiler, const Step *gather);
 
 /* chain.c */
 /* Computes the steps of the loop in hand. Sets `left[i]` to what is still to be copied or reduced for result
@@ -104,7 +107,7 @@ bool compile_chain(VmCompiler *compiler, const VmValue **left);
 /* values.c. Given a NULL value, these return NULL or false. */
 /* A value with the step's extents, and no memory yet. */
 VmValue *value_of_step(VmCompiler *compiler, const Step *step);
-VmValue *value_in_tensor(VmCompiler *compiler, const Step *step);
+const VmValue *value_in_tensor(VmCompiler *compiler, const Step *step);
 VmValue *value_clone(VmCompiler *compiler, const VmValue *value);
 void value_drop_axes(VmValue *value, AxisSet axes);
 /* These lay the value out in row-major order: at the step's place, or in memory of the vm's own, which lasts

@@ -313,9 +313,17 @@ static bool emit_chain(MicroOpWriter *w) {
     return true;
 }
 
+static bool add_gather(MicroOpWriter *w, const Step *step) {
+    return spill(w) && add_micro_op(w, w->loops->load[step->dtype][FORM_BLOCK],
+                                    add_access(w, gathered_copy(w->compiler, step), false));
+}
+
 static bool add_step(MicroOpWriter *w, const Step *step) {
     if (note_of(w->compiler, step)->merged) return true;
-    if (!(step->operand_count == 1 ? add_unary : step->operand_count == 2 ? add_binary : add_select)(w, step))
+    if (!(step->kind == STEP_GATHER  ? add_gather
+          : step->operand_count == 1 ? add_unary
+          : step->operand_count == 2 ? add_binary
+                                     : add_select)(w, step))
         return false;
     w->held = step;
     if (prim_info[step->prim].traits & TRAIT_COSTLY)

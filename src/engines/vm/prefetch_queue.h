@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/memory.h"
+#include "base/numbers.h"
 
 enum { PIECE_LINES = 4 };
 
@@ -19,6 +20,13 @@ typedef struct PrefetchQueue {
     const Piece *next, *end; /* those still to ask for */
     char *const *bases;      /* of the next tile */
 } PrefetchQueue;
+
+/* A gather asks for the first lines of a row, some rows ahead. The processor finds the rest by itself. */
+enum { MOST_GATHERED_BYTES = 8 * CACHE_LINE };
+
+static inline int rows_to_prefetch(int64_t row_bytes) {
+    return (int)(32 * CACHE_LINE / CLAMP(row_bytes, CACHE_LINE, MOST_GATHERED_BYTES));
+}
 
 /* Asking twice for each line, from a loop that is not unrolled, is measurably faster on AMD's Zen. */
 static inline __attribute__((always_inline)) void prefetch_pieces(PrefetchQueue *ahead, int pieces) {

@@ -37,12 +37,15 @@ static bool add_track(VmCompiler *compiler, const Step *step, int element_size) 
     return track.jumps && LIST_PUSH(compiler->cx, compiler->code->tracks, track);
 }
 
-VmValue *value_in_tensor(VmCompiler *compiler, const Step *step) {
+const VmValue *value_in_tensor(VmCompiler *compiler, const Step *step) {
+    if (note_of(compiler, step)->tensor) return note_of(compiler, step)->tensor;
     VmValue *value = value_of_step(compiler, step);
     if (!value) return NULL;
     int element_size = step->kind == STEP_IOTA ? 1 : value->size;
     value->base = FIRST_TRACK + compiler->code->tracks.count;
     FOR_EACH_AXIS (axis, value->span) value->strides[axis] = step->address.view.strides[axis] * element_size;
+    value->streams = compiler->program->values[step->index].streams;
+    if (value->streams) compiler->code->fence = compiler->loops->moving->fence;
     note_of(compiler, step)->tensor = value;
     return add_track(compiler, step, element_size) ? value : NULL;
 }

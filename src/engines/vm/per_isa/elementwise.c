@@ -49,13 +49,13 @@ ARITHMETIC_PRIMITIVES(DEFINE_LOOPS)
     }
 VECTOR_WIDE_FUNCTIONS(DEFINE_WIDE_FUNCTION)
 
-#define DEFINE_FAULT_TEST(T, id, arity)                                              \
-    static bool faults_##id##_##T(char *const *at, int64_t count) {                  \
-        const TYPE_##T *a = (void *)at[1], *b = (void *)at[arity];                   \
-        int faults = 0;                                                              \
-        (void)b;                                                                     \
-        for (int64_t i = 0; i < count; i++) faults |= CALL_##arity(id##_FAULTS_##T); \
-        return faults;                                                               \
+#define DEFINE_FAULT_TEST(T, id, arity)                                                                      \
+    static bool faults_##id##_##T(char *const *at, int64_t count) {                                          \
+        const TYPE_##T *a = (void *)at[1], *b = (void *)at[arity];                                           \
+        __typeof__(__builtin_choose_expr(sizeof *a == 8, INT64_C(0), 0)) faults = 0; /* as wide as a lane */ \
+        (void)b;                                                                                             \
+        for (int64_t i = 0; i < count; i++) faults |= CALL_##arity(id##_FAULTS_##T);                         \
+        return faults;                                                                                       \
     }
 #define FAULTING_PRIMITIVES(X)         \
     FOR_KIND_FLOAT(X, CHECK_FINITE, 1) \

@@ -4,9 +4,6 @@
 #include "engines/vm/bounce_driver.h"
 #include "kernels/vectors/vector_copy.h"
 
-/* A gather asks for the start of a row this many rows ahead. The processor finds the rest by itself. */
-enum { PREFETCH_DISTANCE = 24 };
-
 static PlaneCopy plane_copy(const Instruction *instruction, const Plane *plane) {
     const Access *to = &instruction->accesses[0], *from = &instruction->accesses[1];
     return (PlaneCopy){plane->at[0],
@@ -30,8 +27,9 @@ static void stream(const Instruction *instruction, Plane *plane) {
     FOR_EACH_ROW (whole) stream_bytes(whole.to, whole.from, whole.columns * whole.size);
 }
 
-/* One index serves each whole row. */
-static void gather_rows(const Instruction *instruction, const Plane *plane) {
+/* One index serves each whole row. Unless `width` is 0, a row has between that many bytes and twice as many.
+ */
+VECTOR_FUNCTION void gather_rows(const Instruction *instruction, const Plane *plane, int width) {
     const Access *accesses = instruction->accesses;
     char *to = plane->at[0];
     const char *table = plane->at[1], *indices = plane->at[2];
@@ -40,13 +38,28 @@ static void gather_rows(const Instruction *instruction, const Plane *plane) {
     int64_t index_stride = instruction->step->index_stride * instruction->element_size;
     int64_t rows = plane->rows, bytes = plane->columns * instruction->element_size;
 #define GATHERED(row) (table + (row)*table_row + *(const int64_t *)(indices + (row)*index_row) * index_stride)
+    int64_t lead = rows_to_prefetch(bytes), last = MIN(bytes, MOST_GATHERED_BYTES) - 1;
     for (int64_t row = 0, ahead = instruction->table_is_large ? 0 : rows; row < rows; row++) {
-        for (; ahead < MIN(row + PREFETCH_DISTANCE, rows); ahead++) {
-            prefetch(GATHERED(ahead));
-            prefetch(GATHERED(ahead) + MIN(bytes, 2 * CACHE_LINE) - 1);
+        for (; ahead < MIN(row + lead, rows); ahead++) {
+            const char *start = GATHERED(ahead);
+            for (int64_t at = 0; at < last; at += CACHE_LINE) prefetch(start + at);
+            prefetch(start + last);
         }
-        copy_bytes(to + row * to_row, GATHERED(row), bytes);
+        if (width)
+            copy_ends(to + row * to_row, GATHERED(row), bytes, width);
+        else
+            copy_bytes(to + row * to_row, GATHERED(row), bytes);
     }
+}
+
+static void gather_rows_of_any_width(const Instruction *instruction, const Plane *plane) {
+    int64_t bytes = plane->columns * instruction->element_size;
+    if (bytes >= 16 && bytes <= 32)
+        gather_rows(instruction, plane, 16);
+    else if (bytes > 32 && bytes <= 64)
+        gather_rows(instruction, plane, 32);
+    else
+        gather_rows(instruction, plane, 0);
 }
 
 VECTOR_FUNCTION void gather_elements(const Instruction *instruction, const Plane *plane, int size) {
@@ -69,7 +82,7 @@ static void gather(const Instruction *instruction, Plane *plane) {
     int size = instruction->element_size;
     if (accesses[0].column_stride == size && accesses[1].column_stride == size &&
         accesses[2].column_stride == 0) {
-        gather_rows(instruction, plane);
+        gather_rows_of_any_width(instruction, plane);
         return;
     }
     switch (size) {

@@ -28,6 +28,7 @@ typedef enum OperationKind {
     OPERATION_SHIFT, /* by `immediate`, as x86_shift_lanes */
     OPERATION_BLEND, /* if false, if true, mask */
     OPERATION_MULTIPLY_ADD,
+    OPERATION_CURVE,  /* x + x * x * y, whose square needs no register of its own */
     OPERATION_NARROW, /* to float16, in the lower half of the register */
     OPERATION_WRITE,
     OPERATION_FOLD,
@@ -44,7 +45,14 @@ typedef struct Operation {
     uint32_t bits; /* of a constant, or a fold's identity */
     int operand_count, operands[3];
     int access;
-    DType dtype; /* in memory */
+    DType dtype;     /* in memory */
+    bool repeatable; /* a read that a later section can do again for no more than a reload */
+    /* Of a read that gathers: each row starts `stride` bytes further on for each of its index. */
+    struct {
+        int64_t stride;
+        int indices; /* their access */
+        int ahead;   /* the row of the index that many further on is prefetched; or 0 */
+    } gather;
     int section;
     int spill;  /* counted from 1: where it waits for later sections, or is reloaded from; or 0 */
     int latest; /* the operation that has last brought it into a section */

@@ -17,6 +17,7 @@ static inline int in_this_section(X86Body *body, int value) {
     Operation *source = &body->operations[value];
     if (source->kind == OPERATION_CONSTANT || body->operations[source->latest].section == body->section)
         return source->latest;
+    if (source->repeatable) return source->latest = append(body, *source);
     if (!source->spill) source->spill = ++body->spill_count;
     return source->latest = append(body, (Operation){OPERATION_RELOAD, .spill = source->spill});
 }

@@ -205,17 +205,41 @@ static X86Operand plane_start(int access) {
     return x86_memory(PLANE_STARTS, access * (int64_t)sizeof(char *));
 }
 
-/* Accesses that move along a row get registers first, and then those that move from row to row. */
+/* Spills get a register first, then accesses that move along a row, and those that move from row to row. */
 static void find_room_for_rows(FunctionWriter *w) {
     const Instruction *instruction = w->sweep->instruction;
     int taken = 0;
-    for (int need = 2; need >= 0; need--)
+    for (int need = 3; need >= 0; need--)
         for (int i = 0; i < instruction->access_count; i++) {
             const Access *access = &instruction->accesses[i];
-            if ((access->column_stride ? 2 : access->row_stride != 0) != need) continue;
+            bool spills = w->body->spill_count && i == w->body->spill_access;
+            if ((spills ? 3 : access->column_stride ? 2 : access->row_stride != 0) != need) continue;
             w->rows[i] = taken < COUNT_OF(row_registers) ? x86_register((int)row_registers[taken++])
                                                          : x86_memory(RSP, FRAME_ROWS + 8 * i);
         }
+}
+
+/* Leaves in RDX where the row of that index starts, `ahead` indices further on. */
+static void find_gathered_row(FunctionWriter *w, const Operation *read, int ahead) {
+    X86Operand index =
+        access_address(w, read->gather.indices, (RowVector){0}, ahead * (int64_t)sizeof(int64_t));
+    x86_multiply(w->as, RDX, index, read->gather.stride);
+    x86_integer(w->as, X86_ADD, RDX, plane_start(read->access));
+}
+
+static void start_gathers(FunctionWriter *w) {
+    FOR_EACH_OF_KIND (read, w, OPERATION_READ) {
+        if (read->gather.ahead) {
+            int64_t bytes = w->sweep->columns ? w->sweep->columns * dtype_size(read->dtype) : INT32_MAX;
+            bytes = MIN(bytes, MOST_GATHERED_BYTES);
+            find_gathered_row(w, read, read->gather.ahead);
+            for (int64_t at = 0; at < bytes + CACHE_LINE - 1; at += CACHE_LINE)
+                x86_prefetch(w->as, x86_memory(RDX, MIN(at, bytes - 1)));
+        }
+        if (!read->gather.stride) continue;
+        find_gathered_row(w, read, 0);
+        x86_integer(w->as, X86_STORE, RDX, w->rows[read->access]);
+    }
 }
 
 /* Loads or stores the sums that stay in registers for a whole plane. */
@@ -241,6 +265,7 @@ static void write_plane(FunctionWriter *w) {
     move_held_sums(w, VMOVUPS);
     x86_integer(as, X86_LOAD, ROWS_LEFT, IN_PLANE(rows));
     int next_row = x86_here(as);
+    start_gathers(w);
     write_invariants(w, SCOPE_ROW);
     start_folds(w);
     (w->sweep->columns ? write_row_of_known_length : write_row_of_any_length)(w);

@@ -49,6 +49,13 @@ bool machine_code_reads(const VmValue *value, AxisSet run) {
     return true;
 }
 
+bool machine_code_gathers(const Chain *chain, const Step *gather) {
+    const VmValue *table = note_of(chain->compiler, gather)->tensor;
+    return value_is_dense_on(table, chain->run) && value_is_constant_on(table, table->span & ~chain->run) &&
+           value_is_constant_on(note_of(chain->compiler, gather->operands[0])->value, chain->run) &&
+           magnitude(gather->index_stride) <= FARTHEST_STRIDE / table->size;
+}
+
 static int add_access(BodyBuilder *b, const VmValue *value) {
     b->body->too_large |= !value || b->access_count == MOST_BODY_ACCESSES;
     if (b->body->too_large) return 0;
@@ -65,12 +72,33 @@ static int read_input(BodyBuilder *b, const Step *input) {
         return constant(b->body, (uint32_t)source->scalar.bits);
     const VmValue *value = note_of(compiler, input)->value;
     if (!machine_code_reads(value, b->chain->run)) value = input_dense_on(compiler, input, b->chain->run);
-    int read =
-        add(b->body, (Operation){OPERATION_READ, .access = add_access(b, value), .dtype = input->dtype});
+    bool repeatable = value && value_is_dense_on(value, b->chain->run) && !b->chain->overwrites;
+    int read = add(b->body, (Operation){OPERATION_READ, .access = add_access(b, value), .dtype = input->dtype,
+                                        .repeatable = repeatable});
     if (input->dtype == FUSEL_BOOL) return with_constant(b->body, VPCMPGTD, read, 0);
     if (input->dtype == FUSEL_INT8)
         return with_constant(b->body, VPSUBD, with_constant(b->body, VXORPS, read, 0x80), 0x80);
     return input->dtype == FUSEL_BFLOAT16 ? shift(b->body, read, 16) : read;
+}
+
+/* Looking ahead reads past the last index. So they must lie in the scratch, with more of it after them. */
+static int read_gathered(BodyBuilder *b, const Step *gather) {
+    VmCompiler *compiler = b->chain->compiler;
+    Operation read = {OPERATION_READ, .dtype = gather->dtype};
+    if (!machine_code_gathers(b->chain, gather)) {
+        read.access = add_access(b, gathered_copy(compiler, gather));
+        return add(b->body, read);
+    }
+    const VmValue *table = note_of(compiler, gather)->tensor;
+    const VmValue *indices = note_of(compiler, gather->operands[0])->value;
+    if (indices->base == BASE_SCRATCH && gather_misses_cache(compiler, gather)) {
+        read.gather.ahead = rows_to_prefetch(value_count(table, b->chain->run) * table->size);
+        value_for_rows(compiler, b->chain->shape, table->span, read.gather.ahead * (int)sizeof(int64_t));
+    }
+    read.access = add_access(b, table);
+    read.gather.indices = add_access(b, indices);
+    read.gather.stride = gather->index_stride * table->size;
+    return add(b->body, read);
 }
 
 /* What is rounded to half precision is made exact only for a step that reads it. */
@@ -180,6 +208,10 @@ static int lower_integers(BodyBuilder *b, Prim prim, int x, int y) {
 }
 
 static void lower_step(BodyBuilder *b, const Step *step) {
+    if (step->kind == STEP_GATHER) {
+        b->by_step[step->index].value = read_gathered(b, step);
+        return;
+    }
     if (step->prim == PRIM_CAST) {
         lower_cast(b, step);
         return;
@@ -275,6 +307,12 @@ static void write_functions(BodyBuilder *b, Instruction *instruction, bool strea
     instruction->entry = write_function(as, b->body, &sweep);
 }
 
+/* The ends of a row that is cut go a vector at a time, and a long function then waits on its own latency. */
+static bool may_cut_rows(const BodyBuilder *b, int64_t columns) {
+    enum { LONGEST_ROW_OF_FUNCTIONS = 1536 };
+    return !b->chain->reduces && (!b->body->section || columns > LONGEST_ROW_OF_FUNCTIONS);
+}
+
 static bool emit_body(BodyBuilder *b) {
     const Chain *chain = b->chain;
     VmCompiler *compiler = chain->compiler;
@@ -295,9 +333,9 @@ static bool emit_body(BodyBuilder *b) {
     }
     instruction->machine_code = compiler->machine_code;
     instruction->prefetch_interval = INT32_MAX;
-    instruction->layered = !streams && walk.count > LAYERS;
-    if (streams) plan_bounce(compiler, instruction, call_machine_code, !chain->reduces);
     int64_t columns = full_length(compiler, walk.loops[COLUMNS].extent);
+    instruction->layered = !streams && walk.count > LAYERS;
+    if (streams) plan_bounce(compiler, instruction, call_machine_code, may_cut_rows(b, columns));
     instruction->vectors =
         value_count(chain->shape, chain->shape->span) / columns * ceil_div(columns, X86_LANES);
     instruction->cost = instruction->vectors * (b->body->count + (streams ? 9 : 0)) / 3;

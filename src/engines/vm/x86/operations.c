@@ -186,6 +186,10 @@ static void write_operation(FunctionWriter *w, const Operation *operation, int r
     case OPERATION_SHIFT: x86_shift_lanes(as, reg, from[0], operation->immediate); break;
     case OPERATION_BLEND: x86_vector(as, VBLENDVPS, reg, from[0], x86_register(from[1]), from[2] << 4); break;
     case OPERATION_MULTIPLY_ADD: write_multiply_add(as, reg, from); break;
+    case OPERATION_CURVE:
+        x86_vector(as, VMULPS, FIRST_TEMPORARY, from[0], x86_register(from[0]), 0);
+        write_multiply_add(as, reg, (int[]){FIRST_TEMPORARY, from[1], from[0]});
+        break;
     case OPERATION_NARROW: x86_vector(as, VCVTPS2PH, from[0], 0, x86_register(reg), 0); break;
     case OPERATION_WRITE: write_write(w, operation, from[0], spot); break;
     case OPERATION_FOLD: write_fold(w, operation, from[0], spot); break;

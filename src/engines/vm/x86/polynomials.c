@@ -36,7 +36,7 @@ static int split_exp(X86Body *body, int x, float bias, bool pauses, int *biased)
     x = multiply_add(body, n, number(body, -LN2_REST), x);
     body->section += pauses;
     int curve = HORNER(body, x, EXP_CURVE);
-    return multiply_add(body, binary(body, VMULPS, x, x), curve, x);
+    return add(body, (Operation){OPERATION_CURVE, .operand_count = 2, .operands = {x, curve}});
 }
 
 static int add_exp(X86Body *body, int x) {
