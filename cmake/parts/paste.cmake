@@ -4,7 +4,8 @@ set(pasted_files
     codegen/cuda/call_sizes.h codegen/cuda/call_support.h codegen/cuda/device_support.h codegen/cuda/line_kernels.h
     codegen/cuda/product_kernels.h codegen/cuda/support.h
     fuse/product.h kernels/lines/lines.h
-    kernels/products/byte_arithmetic.h kernels/products/bytes.h kernels/products/nibbles.h
+    kernels/products/byte_arithmetic.h kernels/products/byte_rows.h kernels/products/byte_winograd.h
+    kernels/products/bytes.h kernels/products/nibbles.h kernels/products/quads.h
     kernels/products/blocks.h kernels/products/multiply.h kernels/products/product.h kernels/products/registers.h
     kernels/products/tile.h kernels/products/winograd.h
     kernels/vectors/vector.h kernels/vectors/vector_copy.h kernels/vectors/vector_math.h kernels/vectors/vector_memory.h

@@ -21,7 +21,7 @@ enum { LARGEST_SLAB = 32 << 20 };
 /* All that a packed form depends on. It has no padding, so its bytes are a key. */
 typedef struct Form {
     const char *data;
-    int64_t element_size, by_winograd, columns, column_stride;
+    int64_t element_size, format, by_winograd, columns, column_stride;
     struct FormAxis {
         int64_t extent, stride;
     } depth[PRODUCT_DEPTH_RANK], matrices[PRODUCT_BATCH_RANK];
@@ -59,6 +59,7 @@ static Form form_of(const Product *product, const Address *b) {
     int64_t size = dtype_size(b->buffer->dtype);
     Form form = {.data = (const char *)b->buffer->data + b->view.offset * size,
                  .element_size = size,
+                 .format = product->b_format,
                  .by_winograd = product->method == PRODUCT_BY_WINOGRAD,
                  .columns = product->columns,
                  .column_stride = product->b_column_stride};

@@ -145,7 +145,8 @@ int64_t product_operand_count(const Product *product, int operand) {
 int64_t product_packed_elements(const Product *product) {
     int64_t terms = product->method == PRODUCT_BY_WINOGRAD
                         ? WINOGRAD_POINTS * product->depth_axes[PRODUCT_SPATIAL_RANK].extent
-                        : product->depth;
+                    : product->a_format ? product_quad_terms(product->depth)
+                                        : product->depth;
     return terms * round_up(product->columns, PANEL_COLUMNS);
 }
 
@@ -188,9 +189,10 @@ void product_expect_weight(Product *product, DType dtype) {
 }
 
 double product_work(const Product *product, int64_t rows, int64_t columns) {
-    double terms = (double)product->depth * (product->method == PRODUCT_BY_WINOGRAD ? 0.5
-                                             : product->method == PRODUCT_DEPTHWISE ? 2
-                                                                                    : 1);
+    double terms = (double)product->depth * (product->a_format                        ? 0.3
+                                             : product->method == PRODUCT_BY_WINOGRAD ? 0.5
+                                             : product->method == PRODUCT_DEPTHWISE   ? 2
+                                                                                      : 1);
     return (double)(rows + ceil_div(rows, product->rows) * ROWS_TO_READ_B) *
            (double)round_up(columns, PANEL_COLUMNS / 2) * (terms + TERMS_TO_FINISH);
 }

@@ -79,6 +79,25 @@ static inline bool product_reads_image(const Product *product) {
     return product->method != PRODUCT_BY_TILES && product->method != PRODUCT_BY_DOTS;
 }
 
+/* A packed panel of bytes has four terms of a column side by side, and ends with each column's sum as an
+ * int32. It is as long as so many terms. */
+static inline int64_t product_quad_terms(int64_t terms) {
+    return (terms + 3) / 4 * 4 + 4;
+}
+
+/* Sums of bytes are exact by any method, so the loops may choose this one as they see fit. */
+static inline bool product_suits_byte_winograd(const Product *product) {
+    bool suits = product->a_format && product->method == PRODUCT_OF_PATCHES && product->a_depth_stride == 1 &&
+                 product->depth_axes[PRODUCT_SPATIAL_RANK].extent % 16 == 0 &&
+                 product->columns >= PANEL_COLUMNS && product->depth_axes[0].extent == 1 &&
+                 product->spatial[0].extent == 1 && product->spatial[0].places == 1 &&
+                 !product->spatial[0].pad;
+    for (int axis = 1; axis < PRODUCT_SPATIAL_RANK; axis++)
+        suits &= product->depth_axes[axis].extent == 3 && product->spatial[axis].step == 1 &&
+                 product->spatial[axis].dilation == 1 && product->spatial[axis].places >= 6;
+    return suits;
+}
+
 static inline int product_factor_count(const Product *product) {
     return 2 + (product->method == PRODUCT_BY_WINOGRAD) + !!product->a_zero.operand +
            !!product->b_zero.operand + !!product->b_scale.operand;

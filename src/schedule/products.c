@@ -60,7 +60,7 @@ typedef struct ProductTiler {
     AxisSet held;          /* whole, for the sake of a chain */
     AxisSet whole;         /* those, and what the other steps need whole */
     bool in_order;         /* each product has its columns innermost, and together they span every axis */
-    bool b_is_small, packs_b;
+    bool b_is_small, packs_b, forms_a;
     int64_t least_rows, row_multiple;
     double small_work;
     int64_t *tile;
@@ -81,9 +81,14 @@ static void note_product(ProductTiler *tiler, const Step *step) {
     tiler->b_is_small &= product_b_is_small(product);
     tiler->packs_b |=
         !step->operands[1]->address.buffer->lasting || product->b_format == PRODUCT_FORMAT_NIBBLES;
+    tiler->forms_a |= product->a_format;
     tiler->least_rows = MAX(tiler->least_rows, product_least_tile_rows(product));
     if (product->method == PRODUCT_BY_WINOGRAD)
         tiler->row_multiple = 2 * product->spatial[PRODUCT_SPATIAL_RANK - 1].places;
+    if (product_suits_byte_winograd(product)) {
+        tiler->row_multiple = 4 * product->spatial[PRODUCT_SPATIAL_RANK - 1].places;
+        tiler->least_rows = MAX(tiler->least_rows, ROWS_FOR_PACKING / 2);
+    }
 }
 
 static ProductTiler tiler_for(const Nest *nest, int64_t *tile) {
@@ -156,6 +161,8 @@ static void shape_tile(const ProductTiler *tiler) {
         columns = NEAR_ELEMENTS / 4;
     else if (all_rows * WIDE_COLUMNS < NEAR_ELEMENTS / 4)
         columns = 4 * WIDE_COLUMNS;
+    else if (tiler->forms_a) /* in each tile again */
+        columns = 2 * WIDE_COLUMNS;
     fill(tiler, tiler->columns, columns, WIDE_COLUMNS);
     int64_t rows = MAX(NEAR_ELEMENTS / most_elements(tiler, ~tiler->rows), tiler->least_rows);
     if (!tiler->b_is_small && (tiler->columns & ~tiler->whole))

@@ -1,5 +1,5 @@
-/* Products of codes, held to the plain evaluator on each instruction set. The loops for a dot product of
- * bytes also run with that instruction in plain C, as x86 and as Arm define it. */
+/* Products of codes, held to the plain evaluator on each instruction set. The loops for bytes also run in
+ * plain C at the width of AVX-512: with a dot product as x86 and as Arm define it, and without. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,18 +10,30 @@
 #include "support/values.h"
 
 static uint8_t row_flip;
-#define LANES 4
+static bool has_byte_dots;
+#pragma GCC diagnostic ignored "-Wpsabi" /* no vector crosses into another file */
+#define LANES 16
 #define DOT_ROW_FLIP row_flip
-#include "kernels/products/bytes.h"
+#define PRODUCT_HAS_BYTE_DOTS() has_byte_dots
+#define PRODUCT_CLIPS_BYTES true
+#include "kernels/products/byte_winograd.h"
 
-/* Many are at the ends of their range, where a pair of products overflows an int16. */
-static Node *random_codes(GraphCase *test, DType dtype, Shape shape) {
-    static const uint8_t extremes[] = {0x7f, 0x80, 0xff};
+/* One in so many is at an end of its range, where a pair of products overflows an int16. The others are
+ * within `spread` of `middle`. */
+typedef struct CodeSpread {
+    int extreme, middle, spread;
+} CodeSpread;
+
+static const CodeSpread anywhere = {2, 0, 128};
+
+static Node *random_codes(GraphCase *test, DType dtype, Shape shape, CodeSpread how) {
+    static const uint8_t extremes[] = {0, 0x7f, 0x80, 0xff};
     int64_t count = shape_count(&shape);
     uint8_t *codes = NEW_ARRAY(&test->cx, uint8_t, count);
     for (int64_t i = 0; i < count; i++)
-        codes[i] = random_one_in(&test->random, 2) ? RANDOM_CHOICE(&test->random, extremes)
-                                                   : (uint8_t)random_between(&test->random, 0, 0xff);
+        codes[i] = how.extreme && random_one_in(&test->random, how.extreme)
+                       ? RANDOM_CHOICE(&test->random, extremes)
+                       : (uint8_t)(how.middle + random_between(&test->random, -how.spread, how.spread));
     if (count == 1 || random_one_in(&test->random, 2))
         return graph_weight(test->graph, &(Tensor){dtype, shape, codes});
     Node *input = case_input(test, dtype, shape);
@@ -38,12 +50,20 @@ static Node *random_centred(GraphCase *test, Shape shape, int axis) {
     stored.dims[moved] = shape.dims[last];
     stored.dims[last] = shape.dims[moved];
     for (int i = 0; i <= last; i++) zeros.dims[i] = i == axis && random_one_in(random, 2) ? shape.dims[i] : 1;
-    Node *codes = op_swap_axes(test->graph, random_codes(test, dtype, stored), moved, last);
-    return op_centre(test->graph, codes, random_one_in(random, 3) ? NULL : random_codes(test, dtype, zeros));
+    if (axis < 0 && random_one_in(random, 2)) { /* as activations are */
+        int zero = (int)random_between(random, 0, 0xff) ^ (dtype == FUSEL_INT8 ? 0x80 : 0);
+        Node *near = random_codes(test, dtype, stored, (CodeSpread){40, zero, 2});
+        return op_centre(test->graph, op_swap_axes(test->graph, near, moved, last),
+                         random_codes(test, dtype, zeros, (CodeSpread){0, zero, 0}));
+    }
+    Node *codes = op_swap_axes(test->graph, random_codes(test, dtype, stored, anywhere), moved, last);
+    return op_centre(test->graph, codes,
+                     random_one_in(random, 3) ? NULL : random_codes(test, dtype, zeros, anywhere));
 }
 
 static Node *random_matmul(GraphCase *test) {
-    static const int64_t sizes[][3] = {{1, 401, 70}, {7, 67, 33}, {250, 18, 17}, {13, 770, 5}, {20, 30, 130}};
+    static const int64_t sizes[][3] = {
+        {1, 401, 70}, {7, 67, 33}, {250, 18, 17}, {13, 1550, 5}, {20, 30, 130}};
     const int64_t *size = RANDOM_CHOICE(&test->random, sizes);
     int64_t batch = random_between(&test->random, 1, 2);
     Node *a = random_centred(test, SHAPE(batch, size[0], size[1]), -1);
@@ -69,6 +89,38 @@ static Node *random_convolution(GraphCase *test) {
                           &convolution);
 }
 
+/* Channels last, which Winograd's method needs. */
+static Node *convolve_squares(GraphCase *test, Node *x, Node *filter, int64_t pad) {
+    Convolution convolution = {.groups = 1};
+    for (int axis = 0; axis < 2; axis++) {
+        convolution.strides[axis] = convolution.dilations[axis] = 1;
+        convolution.pad_before[axis] = convolution.pad_after[axis] = pad;
+    }
+    return graph_convolve(test->graph, op_move_axis(test->graph, x, 3, 1), filter, &convolution);
+}
+
+static Node *random_squares(GraphCase *test) {
+    static const int64_t sizes[][5] = {{2, 9, 8, 16, 40}, {1, 8, 8, 128, 17}, {1, 23, 22, 16, 16}};
+    const int64_t *size = RANDOM_CHOICE(&test->random, sizes);
+    DType dtype = random_one_in(&test->random, 2) ? FUSEL_INT8 : FUSEL_UINT8;
+    Node *x =
+        op_centre(test->graph, random_codes(test, dtype, SHAPE(size[0], size[1], size[2], size[3]), anywhere),
+                  random_codes(test, dtype, SHAPE(1, 1, 1, 1), anywhere));
+    return convolve_squares(test, x, random_centred(test, SHAPE(size[4], size[3], 3, 3), 0),
+                            random_between(&test->random, 0, 1));
+}
+
+/* Every term is as large as it can be, and all have one sign. */
+static Node *largest_squares(GraphCase *test) {
+    CodeSpread ends[] = {{0, 0, 0}, {0, 0xff, 0}, {0, 0x80, 0}};
+    int low = (int)random_between(&test->random, 0, 1), zero = (int)random_between(&test->random, 1, 2);
+    Node *x = op_centre(test->graph, random_codes(test, FUSEL_UINT8, SHAPE(1, 6, 6, 224), ends[low]),
+                        random_codes(test, FUSEL_UINT8, SHAPE(1, 1, 1, 1), ends[!low]));
+    Node *filter = op_centre(test->graph, random_codes(test, FUSEL_UINT8, SHAPE(16, 224, 3, 3), ends[0]),
+                             random_codes(test, FUSEL_UINT8, SHAPE(1, 1, 1, 1), ends[zero]));
+    return convolve_squares(test, x, filter, 1);
+}
+
 static Node *whole_floats(GraphCase *test, Shape shape) {
     return graph_cast(test->graph,
                       op_with_scalar(test->graph, PRIM_REM, case_input(test, FUSEL_INT32, shape), 4),
@@ -82,8 +134,8 @@ static Node *random_nibbles(GraphCase *test) {
     Random *random = &test->random;
     int64_t block = RANDOM_CHOICE(random, block_sizes), blocks = random_between(random, 2, 1 + 512 / block);
     int64_t columns = random_between(random, 17, 90), first = random_one_in(random, 3) ? 3 : 0;
-    Node *codes =
-        op_split_bytes(graph, random_codes(test, FUSEL_UINT8, SHAPE(columns, blocks, block / 2)), 4);
+    Node *codes = op_split_bytes(
+        graph, random_codes(test, FUSEL_UINT8, SHAPE(columns, blocks, block / 2), anywhere), 4);
     Node *zeros = random_one_in(random, 2) ? graph_float(graph, FUSEL_FLOAT32, 8)
                                            : whole_floats(test, SHAPE(columns, blocks, 1, 1));
     Node *b = op_mul(graph, op_sub(graph, graph_cast(graph, codes, FUSEL_FLOAT32), zeros),
@@ -102,10 +154,11 @@ static int64_t format_of_product(const Schedule *schedule) {
     return PRODUCT_FORMAT_PLAIN;
 }
 
-static void check_quads(GraphCase *test, const Node *node) {
+static void check_in_plain_c(GraphCase *test, const Node *node) {
     while (node->prim == PRIM_VIEW) node = node->inputs[0];
     Factor factors[MOST_PRODUCT_OPERANDS];
     Product product = product_find_factors(node, factors);
+    product.keeps_b = product_suits_byte_winograd(&product) || random_one_in(&test->random, 2);
     int64_t width = product.c_row_stride, matrix = product.rows * width;
     ProductAxis axes[] = {
         {node->count / matrix, matrix, matrix, 0}, {product.rows, width, width, 0}, {width, 1, 1, 0}};
@@ -115,10 +168,11 @@ static void check_quads(GraphCase *test, const Node *node) {
         tile.operands[i] = (const char *)values_of(test, (Node *)factors[i].node) +
                            factors[i].view.offset * dtype_size(factors[i].node->dtype);
     const void *expected = values_of(test, (Node *)node);
-    for (int flips = 0; flips < 2 && product.rows <= BLOCK_ROWS; flips++) {
-        row_flip = flips ? 0x80 : 0;
+    for (int machine = 0; machine < 3; machine++) {
+        has_byte_dots = machine > 0;
+        row_flip = machine == 2 ? 0x80 : 0;
         tile.to = NEW_ARRAY(&test->cx, int32_t, node->count);
-        product_run_tile(&product, &tile, sizeof(int32_t), product_multiply_quads);
+        product_run_tile(&product, &tile, sizeof(int32_t), product_multiply_bytes);
         assert_memory_equal(tile.to, expected, (size_t)node_bytes(node));
     }
 }
@@ -132,7 +186,7 @@ static void check_products(int count, Node *(*make)(GraphCase *test)) {
         Node *node = make(&test);
         int slot = case_output(&test, node);
         const void *expected = values_of(&test, node);
-        if (node->dtype == FUSEL_INT32) check_quads(&test, node);
+        if (node->dtype == FUSEL_INT32) check_in_plain_c(&test, node);
         Target target = *(*vm)->target();
         if (seed % 2) target.product_work = 0, target.core_elements = 1;
         const Schedule *schedule = schedule_graph(test.graph, &target);
@@ -158,6 +212,11 @@ TEST(convolutions_of_bytes_are_exact) {
     check_products(30, random_convolution);
 }
 
+TEST(winograd_on_bytes_is_exact) {
+    check_products(12, random_squares);
+    check_products(6, largest_squares);
+}
+
 TEST(blocks_of_nibbles_are_decoded_in_the_product) {
     check_products(30, random_nibbles);
 }
@@ -166,6 +225,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(matmuls_of_bytes_are_exact),
         cmocka_unit_test(convolutions_of_bytes_are_exact),
+        cmocka_unit_test(winograd_on_bytes_is_exact),
         cmocka_unit_test(blocks_of_nibbles_are_decoded_in_the_product),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

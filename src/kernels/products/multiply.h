@@ -7,7 +7,7 @@
  *
  * A strip of `b`, a few vectors wide, stays in the first-level cache while it passes over a list of rows of
  * `a`. Those are read where they lie, through a list of offsets, so an image needs no copy. */
-#include "kernels/products/bytes.h"
+#include "kernels/products/byte_winograd.h"
 #include "kernels/products/masked.h"
 #include "kernels/products/nibbles.h"
 #include "kernels/products/registers.h"
@@ -355,20 +355,17 @@ static void TYPED(multiply_block)(ProductBlock block) {
     }
     for (int64_t left = block.rows; left > 0; left -= block.rows) {
         block.rows = product_least(left, BLOCK_ROWS);
-        if (!IS_FLOAT32 && SIZE == sizeof(int32_t) && product->a_format)
-            (PRODUCT_HAS_BYTE_DOTS() ? product_multiply_quads : product_multiply_pairs)(block);
-        else
-            TYPED(multiply_listed)(block);
+        TYPED(multiply_listed)(block);
         if (left == block.rows) break;
-        if (!product_reads_image(product))
-            block.a += block.rows * block.a_row_stride * product_format_size(product->a_format, SIZE);
+        if (!product_reads_image(product)) block.a += block.rows * block.a_row_stride * SIZE;
         block.c += block.rows * block.c_stride * SIZE;
         block.row += block.rows;
     }
 }
 
 static void TYPED(product_tile)(const Product *product, const ProductTile *tile) {
-    product_run_tile(product, tile, SIZE, TYPED(multiply_block));
+    bool of_bytes = !IS_FLOAT32 && SIZE == sizeof(int32_t) && product->a_format;
+    product_run_tile(product, tile, SIZE, of_bytes ? product_multiply_bytes : TYPED(multiply_block));
 }
 
 #undef Vector

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "kernels/products/blocks.h"
+#include "kernels/products/quads.h"
 
 /* Three taps in a line, as the four points that Winograd's method multiplies by. */
 VECTOR_FUNCTION void spread_taps(vfloat first, vfloat middle, vfloat last, vfloat points[4]) {
@@ -39,7 +39,10 @@ static void transform_filters(const Product *product, const float *b, float *pac
 void product_pack(const Product *product, int size, const char *b, char *packed) {
     if (product->method != PRODUCT_BY_WINOGRAD) {
         ProductBlock whole = {product, .b = b, .terms = product->depth, .columns = product->columns};
-        product_pack_b(&whole, size, packed);
+        if (product->a_format)
+            product_pack_quads(&whole, packed);
+        else
+            product_pack_b(&whole, size, packed);
         return;
     }
     int64_t channels = product->depth_axes[PRODUCT_SPATIAL_RANK].extent;
@@ -53,13 +56,20 @@ void product_pack(const Product *product, int size, const char *b, char *packed)
 }
 
 void product_unpack(const Product *product, int size, const char *packed, char *b) {
+    int64_t terms = product->a_format ? product_quad_terms(product->depth) : product->depth;
     for (int64_t first = 0; first < product->columns; first += PANEL_COLUMNS)
-        for (int64_t term = 0; term < product->depth; term++, packed += (int64_t)PANEL_COLUMNS * size) {
+        for (int64_t term = 0; term < product->depth; term++) {
             int64_t index[PRODUCT_DEPTH_RANK], offset = first * product->b_column_stride;
             product_split_term(product, term, index);
             for (int axis = 0; axis < PRODUCT_DEPTH_RANK; axis++)
                 offset += index[axis] * product->depth_axes[axis].b_stride;
-            for (int64_t j = 0; j < product_least(product->columns - first, PANEL_COLUMNS); j++)
-                memcpy(b + (offset + j * product->b_column_stride) * size, packed + j * size, (size_t)size);
+            const char *panel = packed + first * terms * size;
+            for (int64_t j = 0; j < product_least(product->columns - first, PANEL_COLUMNS); j++) {
+                char *to = b + (offset + j * product->b_column_stride) * size;
+                if (product->a_format)
+                    *to = (char)(panel[term / 4 * QUAD_LINE + 4 * j + term % 4] ^ quad_flip(product));
+                else
+                    memcpy(to, panel + (term * PANEL_COLUMNS + j) * size, (size_t)size);
+            }
         }
 }

@@ -36,6 +36,11 @@ enum {
 /* Winograd's method takes so many 2 by 2 squares of the result, channels and columns at a time. */
 enum { WINOGRAD_SQUARES = 56, WINOGRAD_CHANNELS = 128, WINOGRAD_COLUMNS = 64 };
 
+/* Products of bytes take so many terms at a time, and one in so many of those of `a` may have an excess.
+ * Their Winograd's method takes so many 4 by 4 squares, channels and columns. */
+enum { CODE_DEPTH = 768, TERMS_FOR_AN_EXCESS = 32, SPARE_EXCESSES = 64, EXCESS_BYTES = 8 };
+enum { CODE_POINTS = 36, CODE_SQUARES = 24, CODE_CHANNELS = 112, WIDEST_CODE_STRIP = 32 };
+
 static inline int64_t product_round_up(int64_t x, int64_t step) {
     return (x + step - 1) / step * step;
 }
@@ -50,14 +55,31 @@ typedef struct ProductScratch {
     int64_t b, a, squares, sums, bytes;
 } ProductScratch;
 
+/* A row of `a` is copied, then brought into a form of up to twice the size, and then come the excesses. */
+static inline ProductScratch product_scratch_for_bytes(const Product *product) {
+    enum { LINE = 64 };
+    int64_t terms = product_round_up(product_least(product->depth, CODE_DEPTH), LINE);
+    int64_t rows = product_round_up(product_least(product->rows, BLOCK_ROWS), 16);
+    int64_t points = product_suits_byte_winograd(product) ? CODE_POINTS : 0;
+    ProductScratch at = {.b = LINE};
+    at.a = at.b + (product->keeps_b ? product_round_up(product->columns, PANEL_COLUMNS) *
+                                          product_quad_terms(product->depth)
+                                    : PACKED_COLUMNS * product_quad_terms(terms));
+    at.squares = at.a + rows * 3 * (terms + LINE) +
+                 (rows * terms / TERMS_FOR_AN_EXCESS + 2 * SPARE_EXCESSES) * EXCESS_BYTES;
+    at.sums = at.squares + points * (2 * CODE_CHANNELS * (CODE_SQUARES + WIDEST_CODE_STRIP) + 2 * LINE);
+    at.bytes = at.sums + points * (4 * CODE_SQUARES * WIDEST_CODE_STRIP + LINE);
+    return at;
+}
+
 static inline ProductScratch product_scratch(const Product *product, int size) {
     enum { LINE = 64 };
+    if (product->a_format) return product_scratch_for_bytes(product);
     int64_t terms = product_least(product->depth, BLOCK_DEPTH), b = terms * PACKED_COLUMNS, a = 0;
     if (product->keeps_b) b = product->depth * product_round_up(product->columns, PANEL_COLUMNS);
     if (product->method == PRODUCT_DEPTHWISE)
         a = product->columns;
-    else if (product_reads_image(product) || product->a_is_tile || product->a_depth_stride != 1 ||
-             product->a_format)
+    else if (product_reads_image(product) || product->a_is_tile || product->a_depth_stride != 1)
         a = product_round_up(product_least(product->rows, BLOCK_ROWS), PANEL_COLUMNS) *
             (terms + PACKED_ROW_PAD);
     if (product->b_format == PRODUCT_FORMAT_NIBBLES && product->method == PRODUCT_BY_DOTS)
