@@ -17,8 +17,15 @@ uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t length) {
         memcpy(&word, at, sizeof word);
         hash = hash_word(hash, word);
     }
-    word = 0;
-    if (length) memcpy(&word, at, length);
+    /* The rest, by loads of fixed sizes that may overlap. */
+    uint32_t halves[2] = {0};
+    if (length >= sizeof *halves) {
+        memcpy(&halves[0], at, sizeof *halves);
+        memcpy(&halves[1], at + length - sizeof *halves, sizeof *halves);
+    } else if (length) {
+        halves[0] = (uint8_t)at[0] | (uint8_t)at[length / 2] << 8 | (uint8_t)at[length - 1] << 16;
+    }
+    word = halves[0] | (uint64_t)halves[1] << 32;
     return hash_word(hash_word(hash, word), 0);
 }
 

@@ -4,11 +4,14 @@
 #include "base/numbers.h"
 #include "explain/report.h"
 
-static const char *const kind_names[] = {
-    [OUTLINE_SEGMENT] = "segment",     [OUTLINE_HOST] = "host operator",
-    [OUTLINE_LOOP] = "loop",           [OUTLINE_BRANCH] = "branch",
-    [OUTLINE_CASE] = "case",           [OUTLINE_LIVE_EXTENT] = "live extent",
-    [OUTLINE_GROWTH] = "growing input"};
+static const char *const kind_names[] = {[OUTLINE_SEGMENT] = "segment",
+                                         [OUTLINE_HOST] = "host operator",
+                                         [OUTLINE_LOOP] = "loop",
+                                         [OUTLINE_BRANCH] = "branch",
+                                         [OUTLINE_CASE] = "case",
+                                         [OUTLINE_LIVE_EXTENT] = "live extent",
+                                         [OUTLINE_GROWTH] = "growing input",
+                                         [OUTLINE_WAVE] = "wave"};
 
 static void add_report(Report *joint, const Report *part) {
     for (int i = 0; i < part->kernel_count; i++) {

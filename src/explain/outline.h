@@ -8,6 +8,7 @@
 typedef enum OutlineKind {
     OUTLINE_SEGMENT,
     OUTLINE_HOST,
+    OUTLINE_WAVE, /* of columns, of which the first is shown */
     OUTLINE_LOOP,
     OUTLINE_BRANCH,
     OUTLINE_CASE,
@@ -18,7 +19,7 @@ typedef enum OutlineKind {
 typedef struct OutlineEntry {
     OutlineKind kind;
     int depth;
-    int number;           /* of a segment, or of a case within its branch */
+    int number;           /* of a segment or a wave, or of a case within its branch */
     const Origin *origin; /* of a host operator, a loop or a branch */
     const char *note;     /* or NULL */
     int64_t capacity;     /* of a live extent */

@@ -77,6 +77,8 @@ Node *graph_matmul(Graph *graph, Node *a, Node *b) {
         a->shape.dims[a_batch.rank + 1] != b->shape.dims[b_batch.rank])
         return graph_fail(graph, FUSEL_INVALID, "cannot multiply matrices of shapes %s and %s",
                           shape_text(&a->shape).text, shape_text(&b->shape).text);
+    Node *split = graph_split_matmul(graph, a, b);
+    if (split || !context_ok(graph->cx)) return split;
     if (!graph_common_shape(graph, &a_batch, &b_batch, &batch)) return NULL;
     int64_t m = a->shape.dims[a_batch.rank], k = b->shape.dims[b_batch.rank],
             n = b->shape.dims[b_batch.rank + 1];

@@ -12,6 +12,8 @@ enum { FOLD_LIMIT = 256 };
 Node *graph_finish(Graph *graph, Node *draft);
 /* The same for a concat, whose parts may have arithmetic in common. */
 Node *graph_finish_concat(Graph *graph, Node *draft);
+/* The product of operands that suit each other, as a sum of smaller ones; NULL with no error if none is. */
+Node *graph_split_matmul(Graph *graph, Node *a, Node *b);
 /* The number of elements, or -1 with the error set if no tensor can have this shape. */
 int64_t graph_count(Graph *graph, const Shape *shape);
 Node *graph_filled(Graph *graph, DType dtype, const Shape *shape, Scalar value);

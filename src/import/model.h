@@ -94,7 +94,7 @@ typedef struct Subgraph {
 typedef struct Shortcut {
     const ModelNode *from;
     ModelNode *to;
-    const ModelNode *constant; /* if not NULL, a variable that must also be steady */
+    const ModelNode *constant; /* if not NULL, a variable that the call must not write */
 } Shortcut;
 
 struct ModelNode {

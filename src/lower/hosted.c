@@ -38,6 +38,7 @@ static bool touches(const Wiring *wiring, const NodeStep *step, unsigned kinds) 
 /* Whether the `run` of an ordinary operator is likely to take its operands, and to be quick on them. */
 static bool suits_host(const Operator *op, const PartialType *first) {
     if (!op->run || op->flags & OP_RUNS_STRINGS) return false;
+    if (op->flags & OP_HOSTED_IF_WHOLE) return dtype_is(first->dtype, KIND_INTEGER);
     if (op->flags & OP_BULK && !(op->flags & OP_FOLLOWS_HOST))
         return first->shape.rank == 1 && !dtype_is(first->dtype, KIND_FLOAT);
     Shape row = first->shape;
@@ -66,9 +67,10 @@ static Provenance place_step(const Wiring *wiring, const NodeStep *step, const P
     if (from[FROM_HOST] && (op->flags & OP_FOLLOWS_HOST || !(from[FROM_KERNEL] + from[FROM_EITHER])))
         return FROM_HOST;
     if (from[FROM_KERNEL]) return FROM_KERNEL;
-    return from[FROM_EITHER] || (touches(wiring, step, KIND_FLOAT) && !(op->flags & OP_MEASURES))
-               ? FROM_EITHER
-               : FROM_NO_KERNEL;
+    int64_t count = shape_count(&step->node->types[0].shape);
+    bool is_light =
+        op->flags & OP_MEASURES || (count >= 0 && count <= NARROW_ROW) || !touches(wiring, step, KIND_FLOAT);
+    return from[FROM_EITHER] || !is_light ? FROM_EITHER : FROM_NO_KERNEL;
 }
 
 /* What only host operators read is done there too, which may spare the segment before them. */

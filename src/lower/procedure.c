@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "lower/columns.h"
 #include "lower/levels.h"
 #include "ops/control.h"
 
@@ -303,7 +304,8 @@ bool arrange_procedure(Context *cx, Context *scratch, const Levels *levels, cons
                          .wires = wiring->wires.items,
                          .procedure = NEW(cx, Procedure),
                          .held = NEW_ARRAY(scratch, int, wiring->wires.count)};
-    if (!arranger.procedure || !arrange_call(&arranger)) return false;
+    if (!arranger.procedure || !arrange_call(&arranger) || !add_fans(cx, scratch, arranger.procedure))
+        return false;
     *procedure = arranger.procedure;
     return true;
 }

@@ -29,9 +29,10 @@ typedef struct Action {
     Operands operands;     /* of a branch or a loop: those before its subgraphs' results */
     int output_count;
     int *outputs;
-    bool *wanted;        /* by output: whether anything reads it */
-    struct Body *bodies; /* one for each of the node's subgraphs */
-    HeldList drops;      /* what is dead afterwards */
+    bool *wanted;          /* by output: whether anything reads it */
+    struct Body *bodies;   /* one for each of the node's subgraphs */
+    HeldList drops;        /* what is dead afterwards */
+    const struct Fan *fan; /* that starts here, or NULL; see columns.h */
 } Action;
 
 typedef struct Body {
@@ -49,7 +50,7 @@ typedef struct HeldConstant {
 typedef struct Procedure {
     Body main; /* its parameters are the call's feeds, and its results the fetches */
     LIST(HeldConstant) constants;
-    int held_count, segment_count;
+    int held_count, segment_count, wave_count;
     int most_operands; /* and outputs, of a segment or an operator */
     bool needs_dense;  /* it has loops or host operators, which take no strided value */
 } Procedure;

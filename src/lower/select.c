@@ -28,6 +28,7 @@ typedef struct Selector {
     int *cell_of_variable;   /* by variable: its cell plus one, or 0 */
     const ModelNode **stack; /* of the open nodes */
     const ModelNode *on_cycle;
+    bool writes_constants; /* a first try has found that the call writes what a shortcut takes for constant */
 } Selector;
 
 static Mark *mark_of(const Selector *selector, const ModelNode *node) {
@@ -54,7 +55,8 @@ static bool takes_shortcut(const Selector *selector, const ModelNode *node) {
     const Shortcut *shortcut = node ? node->shortcut : NULL;
     return shortcut && !mark_of(selector, shortcut->from)->below_feed &&
            !folded_value(selector, shortcut->from) && !shortcut->to->facts->status &&
-           (!shortcut->constant || folded_value(selector, shortcut->constant));
+           (!shortcut->constant || folded_value(selector, shortcut->constant) ||
+            (!selector->writes_constants && model_variable_index(shortcut->constant) >= 0));
 }
 
 /* The tensor that is computed in place of this one. */
@@ -383,8 +385,20 @@ static bool wire_call(Selector *selector) {
     return true;
 }
 
-Selection *select_call(Context *cx, const Model *model, const char *const *feeds, const char *const *fetches,
-                       const char *const *targets) {
+static bool has_written_constant(const Selector *selector) {
+    const Selection *selection = selector->selection;
+    for (int i = 0; i < selector->model->nodes.count; i++) {
+        const Shortcut *shortcut = selector->model->nodes.items[i]->shortcut;
+        int variable = shortcut && shortcut->constant ? model_variable_index(shortcut->constant) : -1;
+        int selected = variable < 0 ? -1 : selector->cell_of_variable[variable] - 1 - selection->feeds.count;
+        if (selected >= 0 && selection->variables.items[selected].written) return true;
+    }
+    return false;
+}
+
+static Selection *try_selecting(Context *cx, const Model *model, const char *const *feeds,
+                                const char *const *fetches, const char *const *targets,
+                                bool *writes_constants) {
     Context scratch = {.error = cx->error};
     Selector selector = {.cx = cx,
                          .scratch = &scratch,
@@ -392,7 +406,8 @@ Selection *select_call(Context *cx, const Model *model, const char *const *feeds
                          .selection = NEW(cx, Selection),
                          .marks = NEW_ARRAY(&scratch, Mark, model->nodes.count),
                          .cell_of_variable = NEW_ARRAY(&scratch, int, model->variables.count),
-                         .stack = NEW_ARRAY(&scratch, const ModelNode *, model->nodes.count)};
+                         .stack = NEW_ARRAY(&scratch, const ModelNode *, model->nodes.count),
+                         .writes_constants = *writes_constants};
     bool ok = context_ok(cx) && add_feeds(&selector, feeds) && add_fetches(&selector, fetches, targets);
     if (ok) {
         selector.selection->model = model;
@@ -400,6 +415,14 @@ Selection *select_call(Context *cx, const Model *model, const char *const *feeds
     }
     ok = ok && walk(&selector, targets) && refuse_unsupported(&selector) && refuse_invalid(&selector) &&
          (feeds || feed_needed_inputs(&selector)) && refuse_missing_feeds(&selector) && wire_call(&selector);
+    *writes_constants = ok && has_written_constant(&selector);
     context_release(&scratch);
     return ok ? selector.selection : NULL;
+}
+
+Selection *select_call(Context *cx, const Model *model, const char *const *feeds, const char *const *fetches,
+                       const char *const *targets) {
+    bool again = false;
+    Selection *selection = try_selecting(cx, model, feeds, fetches, targets, &again);
+    return again ? try_selecting(cx, model, feeds, fetches, targets, &again) : selection;
 }

@@ -2,10 +2,12 @@
 
 #include "base/numbers.h"
 #include "import/tensorflow/bags.h"
+#include "import/tensorflow/hoisting.h"
 #include "ops/composites.h"
 #include "ops/host/value.h"
 #include "ops/onnx/onnx.h"
 #include "ops/tensorflow/features/features.h"
+#include "ops/tensorflow/tensorflow.h"
 
 bool choose_branch(const ModelNode *node, const Tensor *selector, int *which, Error *error) {
     BranchRule rule = (BranchRule)node->op->variant;
@@ -135,6 +137,7 @@ static const Operator rows[] = {
     {OP_ATTENTION_SCORES, 2, 2, onnx_flex_scores, .flags = OP_BULK},
     {OP_EMBEDDING_BAGS, 5, 5, .check = tf_gives_like_rows, .run = tf_embedding_bags},
     {OP_COUNT_IDS, 3, 3, .check = tf_gives_counts, .run = tf_count_ids},
+    {OP_PRODUCT_OF_STEPS, 2, 2, tf_product_of_steps, check_same_rank, .flags = OP_BULK},
     LOOP_ROW(OP_LOOP, LOOP_OVER_ROWS),
     BRANCH_ROW(OP_BRANCH, BRANCH_ON_ELEMENT),
 };

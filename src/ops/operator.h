@@ -62,7 +62,9 @@ enum {
         1 << 24, /* with a host operator's result it runs on the host, whatever its other operands */
     OP_RUNS_STRINGS = 1 << 26,     /* its `run` is only for strings */
     OP_HOSTED_IF_NARROW = 1 << 27, /* its `run` is slow, and only for a few elements in each row */
+    OP_HOSTED_IF_WHOLE = 1 << 29,  /* or only for integers, such as indices */
     OP_FILLS_TABLE = 1 << 25,      /* it runs when the model is loaded */
+    OP_CHANGES_TABLE = 1 << 28,    /* its effect shows in later lookups */
 };
 
 typedef struct Operator {

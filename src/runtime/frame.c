@@ -48,7 +48,7 @@ Frame *frame_new(const fusel_model *model, const Selection *selection) {
 }
 
 void frame_trim(Frame *frame) {
-    if (frame->course) pool_trim(&frame->course->pool);
+    if (frame->course) course_trim(frame->course);
     reserve_trim(&frame->workspace);
     reserve_trim(&frame->scratch);
     reserve_trim(&frame->snapshots);

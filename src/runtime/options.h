@@ -16,4 +16,11 @@ struct fusel_options {
 
 fusel_options options_default(void);
 
+/* Those of one run, whose host may ask for another number. */
+static inline Threads run_threads(const fusel_options *options, const fusel_host *host) {
+    Threads threads = options->threads;
+    if (host->threads > 0) threads.count = host->threads < MAX_THREADS ? host->threads : MAX_THREADS;
+    return threads;
+}
+
 #endif

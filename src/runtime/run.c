@@ -130,10 +130,12 @@ static bool run_on_host(const Running *running, int64_t snapshot_bytes, bool *ch
     const fusel_options *options = &frame->arguments.model->options;
     const Executable *executable = &running->plan->executable;
     if (executable->promotion) executable = options->engine->promote(executable);
-    Run run = {frame->arguments.slots,      frame->positions,
-               .threads = options->threads, .interrupt = running->host->interrupt,
-               .error = &frame->error,      .live_extent = frame->live.extent};
-    if (running->host->threads > 0) run.threads.count = MIN(running->host->threads, MAX_THREADS);
+    Run run = {frame->arguments.slots,
+               frame->positions,
+               .threads = run_threads(options, running->host),
+               .interrupt = running->host->interrupt,
+               .error = &frame->error,
+               .live_extent = frame->live.extent};
     int64_t scratch_bytes = round_up(executable->scratch_bytes, CACHE_LINE) * run.threads.count;
     if (!frame_take_snapshots(frame, snapshot_bytes) || !find_workspace(running, &run.workspace) ||
         !reserve_at_least(&frame->scratch, scratch_bytes, &frame->error))

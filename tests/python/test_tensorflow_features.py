@@ -21,12 +21,12 @@ WORDS = np.array([[b"to be", b"", b" or  not, to BE! "], ["Straße ΟΔΟΣ".enc
 SEED = np.int32([-3, 17])
 
 
-def load(function, *arrays):
+def load(function, *arrays, **options):
     specs = [tf.TensorSpec([None] * np.ndim(a), tf.constant(a).dtype) for a in arrays]
     flat = tf.function(
         lambda *inputs: tf.nest.flatten(function(*inputs), expand_composites=True), autograph=False
     )
-    model = fusel.load(flat.get_concrete_function(*specs))
+    model = fusel.load(flat.get_concrete_function(*specs), **options)
     return model, dict(zip(model.inputs, arrays, strict=True))
 
 
@@ -40,8 +40,8 @@ def assert_same(got, wanted):
             assert_array_equal(ours, theirs)
 
 
-def check(function, *arrays):
-    model, feeds = load(function, *arrays)
+def check(function, *arrays, **options):
+    model, feeds = load(function, *arrays, **options)
     wanted = tf.nest.flatten(function(*map(tf.constant, arrays)), expand_composites=True)
     assert_same(model.run(feeds).values(), wanted)
 

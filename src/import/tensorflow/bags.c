@@ -1,37 +1,8 @@
 #include "import/tensorflow/bags.h"
 
 #include "base/numbers.h"
+#include "import/tensorflow/hoisting.h"
 #include "import/tensorflow/links.h"
-
-/* Whether it does no more than its name says: it waits for nothing, and no attribute changes it. */
-static bool is_plain(const ModelNode *node, const char *op, int input_count) {
-    if (!tf_is_op(node, op) || node->input_count != input_count) return false;
-    for (int i = 0; i < node->control_count; i++)
-        if (!node->controls[i]->is_gate) return false;
-    for (const Attribute *attribute = node->attributes; attribute < node->attributes + node->attribute_count;
-         attribute++) {
-        bool is_type = attribute->kind == ATTRIBUTE_DTYPES || attribute->kind == ATTRIBUTE_UNSUPPORTED;
-        bool is_zero = attribute->kind == ATTRIBUTE_INTS && attribute->count == 1 && !attribute->ints[0];
-        if (!is_type && !is_zero && !tf_is_op(node, "OneHot") &&
-            !strstr("validate_indices sparse_gradient begin_mask end_mask shrink_axis_mask", attribute->name))
-            return false;
-    }
-    return true;
-}
-
-/* What an input is, past plain identities. */
-static Port operand(const ModelNode *node, int input) {
-    Port port = node ? node->inputs[input] : (Port){0};
-    for (; is_plain(port.node, "Identity", 1) && port.node->index < node->index; port = node->inputs[0])
-        node = port.node;
-    return port;
-}
-
-/* The node that an input is this result of, if it is a plain one of this kind; else NULL. */
-static ModelNode *maker(const ModelNode *node, int input, const char *op, int input_count, int result) {
-    Port port = operand(node, input);
-    return port.index == result && is_plain(port.node, op, input_count) ? port.node : NULL;
-}
 
 static bool is_same(Port a, Port b) {
     return a.node && a.node == b.node && a.index == b.index;
@@ -39,7 +10,7 @@ static bool is_same(Port a, Port b) {
 
 /* Whether an input is a constant of these integers. A count of 0 stands for a scalar. */
 static bool holds(const ModelNode *node, int input, int count, const int64_t *values) {
-    const ModelNode *source = operand(node, input).node;
+    const ModelNode *source = tf_operand(node, input).node;
     const Attribute *value = tf_is_op(source, OP_CONSTANT) ? model_attribute(source, "value") : NULL;
     const Tensor *tensor = value && value->kind == ATTRIBUTE_TENSOR ? value->tensor : NULL;
     if (!tensor || !shape_equal(&tensor->shape, &(Shape){count > 0, {count}}) ||
@@ -59,9 +30,9 @@ static bool has_int(const ModelNode *node, const char *name, int64_t value) {
 }
 
 static ModelNode *gather_of_rows(const ModelNode *node, int input) {
-    ModelNode *gather = maker(node, input, "GatherV2", 3, 0);
+    ModelNode *gather = tf_maker(node, input, "GatherV2", 3, 0);
     if (gather) return holds(gather, 2, 0, (int64_t[]){0}) ? gather : NULL;
-    return maker(node, input, "ResourceGather", 2, 0) ?: maker(node, input, "Gather", 2, 0);
+    return tf_maker(node, input, "ResourceGather", 2, 0) ?: tf_maker(node, input, "Gather", 2, 0);
 }
 
 /* reduction(gather(table, unique(ids).y), unique(ids).idx, segments) */
@@ -73,23 +44,23 @@ typedef struct Lookup {
 static bool find_lookup(const ModelNode *node, Lookup *lookup) {
     static const char *const reductions[] = {"SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN"};
     bool reduces = false;
-    for (int i = 0; i < COUNT_OF(reductions); i++) reduces |= is_plain(node, reductions[i], 3);
+    for (int i = 0; i < COUNT_OF(reductions); i++) reduces |= tf_is_plain(node, reductions[i], 3);
     if (!reduces) return false;
-    *lookup = (Lookup){node, gather_of_rows(node, 0), maker(node, 1, "Unique", 1, 1)};
+    *lookup = (Lookup){node, gather_of_rows(node, 0), tf_maker(node, 1, "Unique", 1, 1)};
     return lookup->gather && lookup->gather->within == node->within &&
-           is_same(operand(lookup->gather, 1), (Port){lookup->unique, 0});
+           is_same(tf_operand(lookup->gather, 1), (Port){lookup->unique, 0});
 }
 
 /* The SparseFillEmptyRows whose values are the ids, and whose first column of indices is the segments. */
 static ModelNode *find_filling(const Lookup *lookup) {
-    ModelNode *fill = maker(lookup->unique, 0, "SparseFillEmptyRows", 4, 1);
-    const ModelNode *cast = maker(lookup->reduction, 2, "Cast", 1, 0);
+    ModelNode *fill = tf_maker(lookup->unique, 0, "SparseFillEmptyRows", 4, 1);
+    const ModelNode *cast = tf_maker(lookup->reduction, 2, "Cast", 1, 0);
     const Attribute *dtype = cast ? model_attribute(cast, "DstT") : NULL;
     bool narrows =
         dtype && dtype->kind == ATTRIBUTE_DTYPES && dtype->count == 1 && dtype->dtypes[0] == FUSEL_INT32;
-    const ModelNode *column =
-        narrows ? maker(cast, 0, "StridedSlice", 4, 0) : maker(lookup->reduction, 2, "StridedSlice", 4, 0);
-    return is_same(operand(column, 0), (Port){fill, 0}) && holds(column, 1, 2, (int64_t[]){0, 0}) &&
+    const ModelNode *column = narrows ? tf_maker(cast, 0, "StridedSlice", 4, 0)
+                                      : tf_maker(lookup->reduction, 2, "StridedSlice", 4, 0);
+    return is_same(tf_operand(column, 0), (Port){fill, 0}) && holds(column, 1, 2, (int64_t[]){0, 0}) &&
                    holds(column, 2, 2, (int64_t[]){0, 1}) && holds(column, 3, 2, (int64_t[]){1, 1}) &&
                    has_int(column, "begin_mask", 1) && has_int(column, "end_mask", 1) &&
                    has_int(column, "shrink_axis_mask", 2)
@@ -100,10 +71,10 @@ static ModelNode *find_filling(const Lookup *lookup) {
 /* Whether the indices and values are what is left of others, where those values are not negative. */
 static bool find_pruning(const ModelNode *fill, Port *indices, Port *values) {
     const ModelNode *of_indices = gather_of_rows(fill, 0), *of_values = gather_of_rows(fill, 1);
-    const ModelNode *flat = maker(of_values, 1, "Reshape", 2, 0);
-    const ModelNode *test = maker(maker(flat, 0, "Where", 1, 0), 0, "GreaterEqual", 2, 0);
-    if (!is_same(operand(of_indices, 1), operand(of_values, 1)) ||
-        !is_same(operand(test, 0), operand(of_values, 0)) || !holds(flat, 1, 1, (int64_t[]){-1}) ||
+    const ModelNode *flat = tf_maker(of_values, 1, "Reshape", 2, 0);
+    const ModelNode *test = tf_maker(tf_maker(flat, 0, "Where", 1, 0), 0, "GreaterEqual", 2, 0);
+    if (!is_same(tf_operand(of_indices, 1), tf_operand(of_values, 1)) ||
+        !is_same(tf_operand(test, 0), tf_operand(of_values, 0)) || !holds(flat, 1, 1, (int64_t[]){-1}) ||
         !holds(test, 1, 0, (int64_t[]){0}))
         return false;
     *indices = of_indices->inputs[0];
@@ -113,26 +84,24 @@ static bool find_pruning(const ModelNode *fill, Port *indices, Port *values) {
 
 /* select(tile(reshape(empty, [-1, 1]), [1, shape(bags)[1]]), zeros_like(bags), bags) */
 static bool zeros_empty_rows(const ModelNode *node, const ModelNode *fill) {
-    Port bags = operand(node, 2);
-    const ModelNode *tile = maker(node, 0, "Tile", 2, 0), *column = maker(tile, 0, "Reshape", 2, 0);
-    const ModelNode *multiples = tile ? operand(tile, 1).node : NULL;
+    Port bags = tf_operand(node, 2);
+    const ModelNode *tile = tf_maker(node, 0, "Tile", 2, 0), *column = tf_maker(tile, 0, "Reshape", 2, 0);
+    const ModelNode *multiples = tile ? tf_operand(tile, 1).node : NULL;
     if (!tf_is_op(multiples, "Pack") || multiples->input_count != 2 ||
         !holds(multiples, 0, 0, (int64_t[]){1}))
         return false;
-    const ModelNode *width = maker(multiples, 1, "StridedSlice", 4, 0);
-    return is_same(operand(column, 0), (Port){(ModelNode *)fill, 2}) &&
+    const ModelNode *width = tf_maker(multiples, 1, "StridedSlice", 4, 0);
+    return is_same(tf_operand(column, 0), (Port){(ModelNode *)fill, 2}) &&
            holds(column, 1, 2, (int64_t[]){-1, 1}) &&
-           is_same(operand(maker(node, 1, "ZerosLike", 1, 0), 0), bags) &&
-           is_same(operand(maker(width, 0, "Shape", 1, 0), 0), bags) && holds(width, 1, 1, (int64_t[]){1}) &&
-           has_int(width, "shrink_axis_mask", 1);
+           is_same(tf_operand(tf_maker(node, 1, "ZerosLike", 1, 0), 0), bags) &&
+           is_same(tf_operand(tf_maker(width, 0, "Shape", 1, 0), 0), bags) &&
+           holds(width, 1, 1, (int64_t[]){1}) && has_int(width, "shrink_axis_mask", 1);
 }
 
 static bool add_shortcut(Model *model, ModelNode *node, const Lookup *lookup, ModelNode *fused) {
     const ModelNode *table = tf_origin_of(lookup->gather, 0).node;
-    bool may_change = tf_is_op(lookup->gather, "ResourceGather") || !table || table->parameter ||
-                      strncmp(table->origin.op, "Var", 3) == 0 || strstr(table->origin.op, "Assign") ||
-                      strstr(table->origin.op, "Scatter") || strstr(table->origin.op, "Apply");
     if (!fused || !table) return fused != NULL;
+    bool may_change = tf_is_op(lookup->gather, "ResourceGather") || tf_may_be_variable(table);
     node->shortcut = lookup->gather->shortcut =
         context_copy(model->cx, &(Shortcut){node, fused, may_change ? table : NULL}, 1, sizeof(Shortcut));
     return node->shortcut != NULL;
@@ -155,7 +124,7 @@ static ModelNode *add_bags(Model *model, const ModelNode *like, const Lookup *lo
 }
 
 static bool is_float(const ModelNode *node, int input, float number) {
-    const ModelNode *source = operand(node, input).node;
+    const ModelNode *source = tf_operand(node, input).node;
     const Attribute *value = tf_is_op(source, OP_CONSTANT) ? model_attribute(source, "value") : NULL;
     const Tensor *tensor = value && value->kind == ATTRIBUTE_TENSOR ? value->tensor : NULL;
     return tensor && tensor->dtype == FUSEL_FLOAT32 && !tensor->shape.rank &&
@@ -164,8 +133,8 @@ static bool is_float(const ModelNode *node, int input, float number) {
 
 /* sum(one_hot(sparse_to_dense(...), depth, 1.0, 0.0), [-2]) */
 static bool consider_counting(Model *model, ModelNode *sum) {
-    const ModelNode *hot = maker(sum, 0, "OneHot", 4, 0);
-    if (!tf_is_op(operand(hot, 0).node, "SparseToDense") || hot->within != sum->within ||
+    const ModelNode *hot = tf_maker(sum, 0, "OneHot", 4, 0);
+    if (!tf_is_op(tf_operand(hot, 0).node, "SparseToDense") || hot->within != sum->within ||
         (model_attribute(hot, "axis") && !has_int(hot, "axis", -1)) || !is_float(hot, 2, 1) ||
         !is_float(hot, 3, 0) || !(holds(sum, 1, 1, (int64_t[]){-2}) || holds(sum, 1, 0, (int64_t[]){-2})))
         return true;
@@ -175,10 +144,11 @@ static bool consider_counting(Model *model, ModelNode *sum) {
 }
 
 static bool consider(Model *model, ModelNode *node) {
-    if (is_plain(node, "Sum", 2)) return consider_counting(model, node);
-    bool selects = is_plain(node, "Select", 3) || is_plain(node, "SelectV2", 3);
+    if (tf_is_plain(node, "MatMul", 2)) return tf_hoist_product(model, node);
+    if (tf_is_plain(node, "Sum", 2)) return consider_counting(model, node);
+    bool selects = tf_is_plain(node, "Select", 3) || tf_is_plain(node, "SelectV2", 3);
     Lookup lookup;
-    if (!find_lookup(selects ? operand(node, 2).node : node, &lookup) ||
+    if (!find_lookup(selects ? tf_operand(node, 2).node : node, &lookup) ||
         lookup.reduction->within != node->within)
         return true;
     const ModelNode *fill = find_filling(&lookup);

@@ -10,6 +10,39 @@ Port tf_origin_of(const ModelNode *node, int input) {
     return port;
 }
 
+bool tf_is_plain(const ModelNode *node, const char *op, int input_count) {
+    if (!tf_is_op(node, op) || node->input_count != input_count) return false;
+    for (int i = 0; i < node->control_count; i++)
+        if (!node->controls[i]->is_gate) return false;
+    for (const Attribute *attribute = node->attributes; attribute < node->attributes + node->attribute_count;
+         attribute++) {
+        bool is_type = attribute->kind == ATTRIBUTE_DTYPES || attribute->kind == ATTRIBUTE_UNSUPPORTED;
+        bool is_zero = attribute->kind == ATTRIBUTE_INTS && attribute->count == 1 && !attribute->ints[0];
+        if (!is_type && !is_zero && !tf_is_op(node, "OneHot") &&
+            !strstr("validate_indices sparse_gradient begin_mask end_mask shrink_axis_mask", attribute->name))
+            return false;
+    }
+    return true;
+}
+
+Port tf_operand(const ModelNode *node, int input) {
+    Port port = node ? node->inputs[input] : (Port){0};
+    for (; tf_is_plain(port.node, "Identity", 1) && port.node->index < node->index; port = node->inputs[0])
+        node = port.node;
+    return port;
+}
+
+ModelNode *tf_maker(const ModelNode *node, int input, const char *op, int input_count, int result) {
+    Port port = tf_operand(node, input);
+    return port.index == result && tf_is_plain(port.node, op, input_count) ? port.node : NULL;
+}
+
+bool tf_may_be_variable(const ModelNode *node) {
+    const char *op = node->origin.op;
+    return node->parameter || strncmp(op, "Var", 3) == 0 || strstr(op, "Assign") || strstr(op, "Scatter") ||
+           strstr(op, "Apply");
+}
+
 static const char *string_attribute(const ModelNode *node, const char *name) {
     const Attribute *attribute = model_attribute(node, name);
     return attribute && attribute->kind == ATTRIBUTE_STRINGS && attribute->count == 1 ? attribute->strings[0]

@@ -15,6 +15,14 @@ static inline bool tf_is_op(const ModelNode *node, const char *op) {
 
 /* The tensor that an input is, past the nodes that only pass it on. For a sorted model. */
 Port tf_origin_of(const ModelNode *node, int input);
+/* Whether it does no more than its name says: it waits for nothing, and no attribute changes it. */
+bool tf_is_plain(const ModelNode *node, const char *op, int input_count);
+/* What an input is, past plain identities. The node may be NULL. */
+Port tf_operand(const ModelNode *node, int input);
+/* The node that an input is this result of, if it is a plain one of this kind; else NULL. */
+ModelNode *tf_maker(const ModelNode *node, int input, const char *op, int input_count, int result);
+/* Whether those who read the node's result may get what a variable holds when they run. */
+bool tf_may_be_variable(const ModelNode *node);
 /* Tables with one shared name are one table, so the later nodes are made to pass on the first. */
 bool tf_link_tables(Model *model);
 

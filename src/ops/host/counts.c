@@ -5,7 +5,7 @@
 
 #include "base/map.h"
 #include "base/numbers.h"
-#include "base/string_tensor.h"
+#include "ops/host/dense.h"
 
 /* Skips eight zeros at a time, and has no branch on a single element. */
 static int64_t list_set_bytes(const uint8_t *bytes, int64_t total, int64_t *places) {
@@ -28,7 +28,7 @@ static int64_t list_set_bytes(const uint8_t *bytes, int64_t total, int64_t *plac
         *count += ((const Type *)tensor->data)[at] != 0; \
     }
 
-const int64_t *host_nonzero(Hosting *hosting, int input, int64_t *count) {
+int64_t *host_nonzero(Hosting *hosting, int input, int64_t *count) {
     const Tensor *tensor = hosting->inputs[input];
     int64_t total = tensor_count(tensor), *places = HOST_SCRATCH(hosting, int64_t, total + 1);
     *count = 0;
@@ -47,23 +47,30 @@ const int64_t *host_nonzero(Hosting *hosting, int input, int64_t *count) {
     return places;
 }
 
+/* Replaces each number by its quotient, and stores its remainder. Below 2^32, a product with the reciprocal
+ * gives the quotient exactly. */
+static void divide_all(int64_t *numbers, int64_t count, int64_t divisor, int64_t *remainders, int64_t step) {
+    bool is_small = divisor > 1 && divisor <= UINT32_MAX && numbers[count - 1] <= UINT32_MAX;
+    uint64_t reciprocal = UINT64_MAX / (uint64_t)divisor + 1;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t quotient = is_small ? (int64_t)((unsigned __int128)reciprocal * (uint64_t)numbers[i] >> 64)
+                                    : numbers[i] / divisor;
+        remainders[i * step] = numbers[i] - quotient * divisor;
+        numbers[i] = quotient;
+    }
+}
+
 bool host_coordinates(Hosting *hosting, int input, bool by_axis) {
     const Shape *shape = &hosting->inputs[input]->shape;
-    int64_t count, rank = shape->rank, index[MAX_RANK] = {0}, previous = 0;
-    const int64_t *places = host_nonzero(hosting, input, &count);
+    int64_t count, rank = shape->rank, *places = host_nonzero(hosting, input, &count);
     Shape listed = by_axis ? (Shape){2, {rank, count}} : (Shape){2, {count, rank}};
     int64_t *coordinates = places ? host_output(hosting, 0, FUSEL_INT64, &listed) : NULL;
+    if (!coordinates || !count || !rank) return coordinates != NULL;
     int64_t element_step = by_axis ? 1 : rank, axis_step = by_axis ? count : 1;
-    for (int64_t i = 0; coordinates && rank && i < count; previous = places[i++]) {
-        index[rank - 1] += places[i] - previous;
-        for (int64_t axis = rank - 1; axis > 0 && index[axis] >= shape->dims[axis]; axis--) {
-            index[axis - 1] += index[axis] / shape->dims[axis];
-            index[axis] %= shape->dims[axis];
-        }
-        for (int axis = 0; axis < rank; axis++)
-            coordinates[i * element_step + axis * axis_step] = index[axis];
-    }
-    return coordinates != NULL;
+    for (int64_t axis = rank - 1; axis > 0; axis--)
+        divide_all(places, count, shape->dims[axis], coordinates + axis * axis_step, element_step);
+    for (int64_t i = 0; i < count; i++) coordinates[i * element_step] = places[i];
+    return true;
 }
 
 /* A tensor as [outer, extent, a run of bytes]. */
@@ -80,26 +87,41 @@ static Slices slices_along(const Tensor *tensor, int axis) {
                     shape->dims[axis], inner,         inner * dtype_size(tensor->dtype)};
 }
 
+typedef struct Picking {
+    Slices slices;
+    const int64_t *picks;
+    int64_t count;
+    char *to;
+} Picking;
+
 #define PICK_RUNS(bytes) \
-    for (int64_t i = 0; i < count; i++) memcpy(to + i * (bytes), from + picks[i] * (bytes), (size_t)(bytes))
+    for (int64_t i = first; i < end; i++) memcpy(to + i * (bytes), from + picks[i] * (bytes), bytes)
+
+static void pick_range(void *argument, int64_t first, int64_t end) {
+    const Picking *picking = argument;
+    const int64_t *picks = picking->picks, bytes = picking->slices.run_bytes;
+    for (int64_t row = 0; row < picking->slices.outer; row++) {
+        const char *from = picking->slices.data + row * picking->slices.extent * bytes;
+        char *to = picking->to + row * picking->count * bytes;
+        if (bytes == 4) PICK_RUNS(4);
+        if (bytes == 8) PICK_RUNS(8);
+        for (int64_t i = first; bytes != 4 && bytes != 8 && i < end; i++) {
+            prefetch_row(from + picks[MIN(i + ROWS_AHEAD, end - 1)] * bytes, bytes);
+            copy_run(to + i * bytes, from + picks[i] * bytes, bytes);
+        }
+    }
+}
 
 bool host_pick(Hosting *hosting, int output, const Tensor *tensor, int axis, const int64_t *picks,
                int64_t count) {
-    Slices slices = slices_along(tensor, axis);
     Shape shape = tensor->shape;
     shape.dims[axis] = count;
-    char *to = host_output(hosting, output, tensor->dtype, &shape);
-    if (!to) return false;
-    for (int64_t row = 0; count && row < slices.outer; row++, to += count * slices.run_bytes) {
-        const char *from = slices.data + row * slices.extent * slices.run_bytes;
-        if (slices.run_bytes == 4)
-            PICK_RUNS(4);
-        else if (slices.run_bytes == 8)
-            PICK_RUNS(8);
-        else
-            PICK_RUNS(slices.run_bytes);
-    }
-    return true;
+    Picking picking = {slices_along(tensor, axis), picks, count,
+                       host_output(hosting, output, tensor->dtype, &shape)};
+    if (picking.to && count)
+        host_share(hosting, count, picking.slices.outer * count * (1 + picking.slices.run_bytes / 8),
+                   pick_range, &picking);
+    return picking.to != NULL;
 }
 
 bool host_put_list(Hosting *hosting, int output, DType dtype, const int64_t *items, int64_t count) {
@@ -119,7 +141,7 @@ bool host_put_list(Hosting *hosting, int output, DType dtype, const int64_t *ite
 #define SIGN_BIT (UINT64_C(1) << 63)
 
 /* Keys are equal, and ordered, as the numbers are. */
-static uint64_t key_of(DType dtype, const void *data, int64_t at) {
+static inline uint64_t key_of(DType dtype, const void *data, int64_t at) {
     if (dtype == FUSEL_INT64) return (uint64_t)((const int64_t *)data)[at] ^ SIGN_BIT;
     if (dtype == FUSEL_INT32) return (uint64_t)(int64_t)((const int32_t *)data)[at] ^ SIGN_BIT;
     Scalar element = scalar_load(dtype, data, at);
@@ -160,12 +182,18 @@ static bool rank_strings(Hosting *hosting, uint64_t *keys, int64_t count) {
 static bool find_keys(Hosting *hosting, const Slices *slices, SliceKeys *found) {
     found->length = slices->outer * slices->inner;
     uint64_t *key = found->keys = HOST_SCRATCH(hosting, uint64_t, slices->extent * found->length);
-    for (int64_t slice = 0; key && slice < slices->extent; slice++)
-        for (int64_t row = 0; row < slices->outer; row++)
-            for (int64_t i = 0; i < slices->inner; i++)
-                *key++ =
-                    key_of(slices->dtype, slices->data, (row * slices->extent + slice) * slices->inner + i);
-    return key && (slices->dtype != FUSEL_STRING || rank_strings(hosting, found->keys, key - found->keys));
+    if (!key) return false;
+    if (found->length == 1) {
+        for (int64_t slice = 0; slice < slices->extent; slice++)
+            *key++ = key_of(slices->dtype, slices->data, slice);
+    } else {
+        for (int64_t slice = 0; slice < slices->extent; slice++)
+            for (int64_t row = 0; row < slices->outer; row++)
+                for (int64_t i = 0; i < slices->inner; i++)
+                    *key++ = key_of(slices->dtype, slices->data,
+                                    (row * slices->extent + slice) * slices->inner + i);
+    }
+    return slices->dtype != FUSEL_STRING || rank_strings(hosting, found->keys, key - found->keys);
 }
 
 static int compare_slices(const void *a, const void *b, void *context) {
@@ -207,6 +235,29 @@ static bool group_slices(Hosting *hosting, SliceKeys *all, int64_t extent, bool 
     return true;
 }
 
+/* The same for single keys, as ids are. Whether a key is new cannot be foreseen, so no branch asks that. */
+static bool group_keys(Hosting *hosting, const uint64_t *keys, int64_t extent, Distinct *distinct) {
+    int64_t room = 16, count = 0;
+    while (room < 4 * extent) room *= 2;
+    uint32_t *table = HOST_SCRATCH(hosting, uint32_t, room);       /* a group's number plus one, or 0 */
+    uint64_t *known = HOST_SCRATCH(hosting, uint64_t, extent + 1); /* by that; the first is the key at hand */
+    if (!table || !known) return false;
+    memset(table, 0, (size_t)room * sizeof *table);
+    memset(distinct->sizes, 0, (size_t)extent * sizeof *distinct->sizes);
+    for (int64_t slice = 0; slice < extent; slice++) {
+        uint64_t key = known[0] = known[count + 1] = keys[slice], at = hash_word(hash_word(0, key), 0);
+        while (known[table[at &= (uint64_t)room - 1]] != key) at++;
+        int64_t is_new = table[at] == 0;
+        distinct->firsts[count] = slice;
+        count += is_new;
+        table[at] |= (uint32_t)(count & -is_new);
+        distinct->groups[slice] = table[at] - 1;
+        distinct->sizes[table[at] - 1]++;
+    }
+    distinct->count = count;
+    return true;
+}
+
 static bool sort_groups(Hosting *hosting, SliceKeys *all, int64_t extent, Distinct *distinct) {
     int64_t *ranks = HOST_SCRATCH(hosting, int64_t, distinct->count);
     if (!ranks) return false;
@@ -229,6 +280,8 @@ bool host_distinct(Hosting *hosting, const Tensor *tensor, int axis, unsigned ru
     if (!lists || !find_keys(hosting, &slices, &all)) return false;
     *distinct = (Distinct){0, lists, lists + slices.extent, lists + 2 * slices.extent};
     bool nan_is_alone = rules & DISTINCT_EVERY_NAN && dtype_is(tensor->dtype, KIND_FLOAT);
-    return group_slices(hosting, &all, slices.extent, nan_is_alone, distinct) &&
+    bool is_simple = all.length == 1 && !nan_is_alone && slices.extent < UINT32_MAX;
+    return (is_simple ? group_keys(hosting, all.keys, slices.extent, distinct)
+                      : group_slices(hosting, &all, slices.extent, nan_is_alone, distinct)) &&
            (!(rules & DISTINCT_SORTED) || sort_groups(hosting, &all, slices.extent, distinct));
 }

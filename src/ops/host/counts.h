@@ -6,7 +6,7 @@
 #include "ops/host/hosting.h"
 
 /* The numbers of an input's elements that are not zero, in scratch. */
-const int64_t *host_nonzero(Hosting *hosting, int input, int64_t *count);
+int64_t *host_nonzero(Hosting *hosting, int input, int64_t *count);
 /* Their coordinates, as output 0: a row for each element, or with `by_axis` a row for each axis. */
 bool host_coordinates(Hosting *hosting, int input, bool by_axis);
 /* An output of the slices of `tensor` that are listed, along the axis. */

@@ -120,6 +120,57 @@ void copy_strided(void *to, const void *from, int64_t size, const Shape *shape, 
     copy_from_axis(to, from, size, &merged, steps, 0);
 }
 
+typedef struct Weave {
+    char *whole;
+    int64_t row_bytes;
+    const Strand *parts;
+    int count;
+    bool splits;
+} Weave;
+
+#define COPY_ROWS(bytes) \
+    for (int64_t i = 0; i < rows; i++) memcpy(to + i * to_pitch, from + i * from_pitch, bytes)
+
+static inline void copy_rows(char *to, int64_t to_pitch, const char *from, int64_t from_pitch, int64_t bytes,
+                             int64_t rows) {
+    if (bytes == 4)
+        COPY_ROWS(4);
+    else if (bytes == 8)
+        COPY_ROWS(8);
+    else if (bytes == 32)
+        COPY_ROWS(32);
+    else if (bytes == 64)
+        COPY_ROWS(64);
+    else
+        for (int64_t i = 0; i < rows; i++) copy_run(to + i * to_pitch, from + i * from_pitch, bytes);
+}
+
+/* A few rows at a time, so that the whole is passed through once, and nearly in order. */
+static void weave_rows(void *argument, int64_t first, int64_t end) {
+    enum { ROWS_AT_ONCE = 16 };
+    const Weave *weave = argument;
+    for (; first < end; first += ROWS_AT_ONCE) {
+        int64_t rows = MIN(ROWS_AT_ONCE, end - first);
+        char *whole = weave->whole + first * weave->row_bytes;
+        for (const Strand *part = weave->parts; part < weave->parts + weave->count;
+             whole += part++->row_bytes) {
+            if (!part->data) continue;
+            char *own = part->data + first * part->row_bytes;
+            if (weave->splits)
+                copy_rows(own, part->row_bytes, whole, weave->row_bytes, part->row_bytes, rows);
+            else
+                copy_rows(whole, weave->row_bytes, own, part->row_bytes, part->row_bytes, rows);
+        }
+    }
+}
+
+void host_interleave(const Hosting *hosting, void *whole, int64_t rows, const Strand *parts, int count,
+                     bool splits) {
+    Weave weave = {whole, 0, parts, count, splits};
+    for (int i = 0; i < count; i++) weave.row_bytes += parts[i].row_bytes;
+    if (weave.row_bytes) host_share(hosting, rows, rows * (count + weave.row_bytes / 8), weave_rows, &weave);
+}
+
 const void *host_broadcast(Hosting *hosting, const Tensor *tensor, const Shape *shape) {
     int64_t count = shape_count(shape), strides[MAX_RANK] = {0}, stride = 1;
     if (count && count == tensor_count(tensor)) return tensor->data;

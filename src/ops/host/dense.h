@@ -3,6 +3,7 @@
 #ifndef FUSEL_OPS_HOST_DENSE_H
 #define FUSEL_OPS_HOST_DENSE_H
 
+#include "base/memory.h"
 #include "base/numbers.h"
 #include "base/string_tensor.h"
 #include "ops/host/hosting.h"
@@ -46,8 +47,25 @@ static inline void copy_run(void *to, const void *from, int64_t bytes) {
         memcpy(to, from, (size_t)bytes);
 }
 
+/* A table's rows are seldom in the cache, so this many are asked for early. */
+enum { ROWS_AHEAD = 24 };
+
+/* The processor finds the rest of a longer row by itself. */
+static inline void prefetch_row(const void *row, int64_t bytes) {
+    prefetch(row);
+    for (int64_t i = CACHE_LINE; i < bytes && i < 4 * CACHE_LINE; i += CACHE_LINE)
+        prefetch((const char *)row + i);
+}
+
 /* Makes dense the elements that lie `strides` elements apart from `from` on. */
 void copy_strided(void *to, const void *from, int64_t size, const Shape *shape, const int64_t *strides);
+/* Each row of `whole` is a row of each part in turn. Copies the parts into it, or with `splits` out of it. */
+typedef struct Strand {
+    char *data; /* or NULL to pass it over */
+    int64_t row_bytes;
+} Strand;
+void host_interleave(const Hosting *hosting, void *whole, int64_t rows, const Strand *parts, int count,
+                     bool splits);
 /* The elements of a tensor, broadcast to a shape that it fits: its own, or a copy in scratch. */
 const void *host_broadcast(Hosting *hosting, const Tensor *tensor, const Shape *shape);
 /* Widens `shape` so that `other` broadcasts to it too. False, with no error, if that cannot be. */

@@ -113,6 +113,22 @@ bool host_interrupted(Hosting *hosting) {
            !error_set(hosting->cx->error, FUSEL_INTERRUPTED, "interrupted");
 }
 
+typedef struct SharedRange {
+    int64_t count;
+    RangeWork *work;
+    void *argument;
+} SharedRange;
+
+static void work_on_range(void *argument, int worker, int workers) {
+    const SharedRange *range = argument;
+    range->work(range->argument, range->count * worker / workers, range->count * (worker + 1) / workers);
+}
+
+void host_share(const Hosting *hosting, int64_t count, int64_t nanoseconds, RangeWork *work, void *argument) {
+    int64_t workers = MIN(MIN(nanoseconds / NANOSECONDS_PER_WORKER, count), MAX_THREADS);
+    parallel_for(hosting->threads, (int)workers, work_on_range, &(SharedRange){count, work, argument});
+}
+
 void host_take(Hosting *hosting, int input, Value *value) {
     if (hosting->last_use[input])
         value_move(value, hosting->operands[input]);

@@ -3,6 +3,7 @@
 #ifndef FUSEL_OPS_HOST_HOSTING_H
 #define FUSEL_OPS_HOST_HOSTING_H
 
+#include "base/threads.h"
 #include "ops/host/value.h"
 #include "ops/operator.h"
 
@@ -15,6 +16,7 @@ struct Hosting {
     /* Dense, in host memory. NULL for an optional input that is absent, up to the operator's max_inputs. */
     const Tensor **inputs;
     const volatile int *interrupt; /* or NULL */
+    const Threads *threads;        /* for host_share, whose work may only read this struct */
     /* For the macros and the functions below: */
     NodeReads *reads;
     Pool *pool;
@@ -23,6 +25,9 @@ struct Hosting {
     const bool *wanted;   /* by output */
     Value *scratch;       /* a sequence of what host_scratch gave, or none */
 };
+
+/* Less work than this does not pay for moving its data to another core. */
+enum { NANOSECONDS_PER_WORKER = 20000 };
 
 /* Those that give a pointer give NULL, with the error set, on failure. */
 
@@ -58,6 +63,11 @@ const void *host_elements_as(Hosting *hosting, int input, DType dtype);
 bool host_axis(Hosting *hosting, int64_t axis, int rank, int *resolved);
 /* For an operator that may take long. True, with the error set, if the run is to stop. */
 bool host_interrupted(Hosting *hosting);
+
+/* Calls `work` for ranges that cover 0 to `count`, on as many threads as the time that all of it is likely to
+ * take makes worthwhile. */
+typedef void RangeWork(void *argument, int64_t first, int64_t end);
+void host_share(const Hosting *hosting, int64_t count, int64_t nanoseconds, RangeWork *work, void *argument);
 
 /* With OP_TAKES_CONTAINERS */
 

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdalign.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -12,7 +13,8 @@ enum { SMALLEST_CLASS = 6, ALWAYS_KEPT = 4 << 20, MOST_ROOM_AHEAD = 32 << 20 };
 
 struct Block {
     Block *next_idle;
-    int64_t holders;
+    Pool *home; /* which gets it back, though another may have taken over its bytes */
+    _Atomic int64_t holders;
     int64_t bytes; /* that were asked for, and count towards the limit */
     int size_class;
     bool is_sequence;
@@ -47,17 +49,18 @@ static Block *block_new(Pool *pool, int64_t bytes, int64_t room) {
         error_set(pool->error, FUSEL_NO_MEMORY, "out of memory for %" PRId64 " bytes", room);
         return NULL;
     }
-    *block = (Block){.holders = 1, .bytes = bytes, .size_class = size_class};
+    *block = (Block){.home = pool, .holders = 1, .bytes = bytes, .size_class = size_class};
     return block;
 }
 
 static void block_drop(Pool *pool, Block *block) {
-    if (!block || --block->holders) return;
+    if (!block || (block->holders > 1 && --block->holders)) return;
     if (block->is_sequence) {
         Sequence *sequence = (Sequence *)block->data;
         for (int64_t i = 0; i < sequence->count; i++) value_drop(pool, &sequence->items[i]);
     }
     pool->held_bytes -= block->bytes;
+    pool = block->home;
     if (pool->idle_bytes + block_room(block) > ALWAYS_KEPT + 3 * pool->most_held) {
         memory_free(block);
         return;

@@ -1,5 +1,6 @@
 /* The values that the host holds between segments: tensors, sequences of them, and optionals. They share
- * blocks of memory by count, so passing one on, or a part of one, copies nothing. One thread uses a pool. */
+ * blocks of memory by count, so passing one on, or a part of one, copies nothing. One thread uses a pool at a
+ * time, but several may share and drop a value while another holder keeps it. */
 #ifndef FUSEL_OPS_HOST_VALUE_H
 #define FUSEL_OPS_HOST_VALUE_H
 

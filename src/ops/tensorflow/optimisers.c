@@ -2,47 +2,56 @@
 
 #include <float.h>
 #include <inttypes.h>
-#include <math.h>
+#include <tgmath.h>
 
-#include "base/memory.h"
 #include "ops/host/dense.h"
 #include "ops/tensorflow/tensorflow.h"
 
 enum { MOST_OPERANDS = 11, MOST_TERMS = 48, BLOCK_LENGTH = 128, MOST_BLOCK_ROWS = 32 };
 
+typedef union Elements {
+    float floats[BLOCK_LENGTH];
+    double doubles[BLOCK_LENGTH];
+} Elements;
+
 /* A value in a rule: a node, or a block of elements. */
 typedef union Term {
     Node *node;
-    double *block;
+    Elements *block;
 } Term;
 
 typedef struct Update {
-    Graph *graph;           /* NULL on the host, */
-    double *next_block;     /* which takes its terms from here */
+    Graph *graph;         /* NULL on the host, */
+    Elements *next_block; /* which takes its terms from here */
+    bool is_double;
     Term in[MOST_OPERANDS]; /* without the indices. A rule replaces those that it writes */
     int count;
     bool option; /* the operator's one attribute that changes its rule */
 } Update;
 
-static void combine_blocks(Prim prim, double *restrict to, const double *restrict a,
-                           const double *restrict b) {
 #define BLOCK_LOOP(id, value) \
     if (prim == PRIM_##id)    \
         for (int i = 0; i < BLOCK_LENGTH; i++) to[i] = (value)
-    BLOCK_LOOP(ADD, a[i] + b[i]);
-    BLOCK_LOOP(SUB, a[i] - b[i]);
-    BLOCK_LOOP(MUL, a[i] * b[i]);
-    BLOCK_LOOP(DIV, a[i] / b[i]);
-    BLOCK_LOOP(MIN, a[i] < b[i] || isnan(a[i]) ? a[i] : b[i]);
-    BLOCK_LOOP(MAX, a[i] > b[i] || isnan(a[i]) ? a[i] : b[i]);
-    BLOCK_LOOP(POW, b[i] == 0.5 ? sqrt(a[i]) : pow(a[i], b[i]));
-    BLOCK_LOOP(SQRT, sqrt(a[i]));
-    BLOCK_LOOP(NEG, -a[i]);
-}
+#define DEFINE_COMBINE(name, Type)                                                                   \
+    static void name(Prim prim, Type to[restrict], const Type a[restrict], const Type b[restrict]) { \
+        BLOCK_LOOP(ADD, a[i] + b[i]);                                                                \
+        BLOCK_LOOP(SUB, a[i] - b[i]);                                                                \
+        BLOCK_LOOP(MUL, a[i] * b[i]);                                                                \
+        BLOCK_LOOP(DIV, a[i] / b[i]);                                                                \
+        BLOCK_LOOP(MIN, a[i] < b[i] || isnan(a[i]) ? a[i] : b[i]);                                   \
+        BLOCK_LOOP(MAX, a[i] > b[i] || isnan(a[i]) ? a[i] : b[i]);                                   \
+        BLOCK_LOOP(POW, 2 * b[i] == 1 ? sqrt(a[i]) : pow(a[i], b[i]));                               \
+        BLOCK_LOOP(SQRT, sqrt(a[i]));                                                                \
+        BLOCK_LOOP(NEG, -a[i]);                                                                      \
+    }
+DEFINE_COMBINE(combine_floats, float)
+DEFINE_COMBINE(combine_doubles, double)
 
-static Term new_block(Update *u) {
-    u->next_block += BLOCK_LENGTH;
-    return (Term){.block = u->next_block - BLOCK_LENGTH};
+static Term filled_block(Update *u, double value) {
+    Elements *block = u->next_block++;
+    for (int i = 0; u->is_double && i < BLOCK_LENGTH; i++) block->doubles[i] = value;
+    for (int i = 0; !u->is_double && i < BLOCK_LENGTH; i++) block->floats[i] = (float)value;
+    return (Term){.block = block};
 }
 
 /* A unary primitive ignores `b`. */
@@ -50,16 +59,21 @@ static Term combine(Update *u, Prim prim, Term a, Term b) {
     if (u->graph)
         return (Term){prim_info[prim].arity == 1 ? graph_unary(u->graph, prim, a.node)
                                                  : graph_binary(u->graph, prim, a.node, b.node)};
-    Term result = new_block(u);
-    combine_blocks(prim, result.block, a.block, b.block);
-    return result;
+    Elements *to = u->next_block++;
+    if (u->is_double)
+        combine_doubles(prim, to->doubles, a.block->doubles, b.block->doubles);
+    else
+        combine_floats(prim, to->floats, a.block->floats, b.block->floats);
+    return (Term){.block = to};
+}
+
+static Term transform(Update *u, Prim prim, Term x) {
+    return combine(u, prim, x, x);
 }
 
 static Term number(Update *u, double value) {
     if (u->graph) return (Term){u->in[0].node ? graph_float(u->graph, u->in[0].node->dtype, value) : NULL};
-    Term result = new_block(u);
-    for (int i = 0; i < BLOCK_LENGTH; i++) result.block[i] = value;
-    return result;
+    return filled_block(u, value);
 }
 
 static Term complement(Update *u, Term x) {
@@ -72,8 +86,8 @@ static Term complement(Update *u, Term x) {
 #define SUB(a, b) combine(u, PRIM_SUB, a, b)
 #define MUL(a, b) combine(u, PRIM_MUL, a, b)
 #define DIV(a, b) combine(u, PRIM_DIV, a, b)
-#define ROOT(a) combine(u, PRIM_SQRT, a, (Term){0})
-#define NEGATIVE(a) combine(u, PRIM_NEG, a, (Term){0})
+#define ROOT(a) transform(u, PRIM_SQRT, a)
+#define NEGATIVE(a) transform(u, PRIM_NEG, a)
 
 enum { VARIABLE };
 
@@ -247,100 +261,120 @@ Node *tf_apply(Lowering *lowering) {
 
 /* Sparse */
 
+typedef struct SparseUpdate {
+    const Hosting *hosting;
+    const struct UpdateRule *rule;
+    const int64_t *rows; /* by entry of the gradient */
+    int64_t count, width;
+    bool option;
+    double scalars[MOST_OPERANDS];
+} SparseUpdate;
+
 /* The same columns of several rows, which fill at most one block. */
 typedef struct RowBlock {
-    const int64_t *rows;
-    int64_t first_entry, count, width, column, length;
+    int64_t entries[MOST_BLOCK_ROWS], rows[MOST_BLOCK_ROWS];
+    int64_t count, column, length;
 } RowBlock;
 
-static void load_block(const Tensor *tensor, const RowBlock *part, bool by_entry, double *block) {
-    for (int64_t k = 0; k < part->count; k++, block += part->length) {
-        int64_t at = (by_entry ? part->first_entry + k : part->rows[k]) * part->width + part->column;
-        for (int64_t i = 0; tensor->dtype == FUSEL_FLOAT32 && i < part->length; i++)
-            block[i] = ((const float *)tensor->data)[at + i];
-        for (int64_t i = 0; tensor->dtype != FUSEL_FLOAT32 && i < part->length; i++)
-            block[i] = scalar_to_double(tensor->dtype, scalar_load(tensor->dtype, tensor->data, at + i));
+/* Narrow floats are worked on as float32. */
+static void move_block(const Tensor *tensor, const int64_t *rows, const RowBlock *part, Elements *block,
+                       bool stores) {
+    DType dtype = tensor->dtype;
+    int64_t size = dtype_size(dtype), width = row_length(&tensor->shape), bytes = part->length * size;
+    for (int64_t k = 0; k < part->count; k++) {
+        char *row = (char *)tensor->data + (rows[k] * width + part->column) * size,
+             *own = (char *)block + k * bytes;
+        if (size >= (int64_t)sizeof(float)) {
+            copy_run(stores ? row : own, stores ? own : row, bytes);
+            continue;
+        }
+        float *floats = block->floats + k * part->length;
+        for (int64_t i = 0; stores && i < part->length; i++)
+            scalar_store(dtype, row, i, scalar_from_double(dtype, floats[i]));
+        for (int64_t i = 0; !stores && i < part->length; i++)
+            floats[i] = (float)scalar_to_double(dtype, scalar_load(dtype, row, i));
     }
 }
 
-static void store_block(DType dtype, void *elements, const RowBlock *part, const double *block) {
-    for (int64_t k = 0; k < part->count; k++, block += part->length) {
-        int64_t at = part->rows[k] * part->width + part->column;
-        for (int64_t i = 0; dtype == FUSEL_FLOAT32 && i < part->length; i++)
-            ((float *)elements)[at + i] = (float)block[i];
-        for (int64_t i = 0; dtype != FUSEL_FLOAT32 && i < part->length; i++)
-            scalar_store(dtype, elements, at + i, scalar_from_double(dtype, block[i]));
+static void update_rows(const SparseUpdate *job, const Update *start, RowBlock *part) {
+    const Tensor *const *inputs = job->hosting->inputs;
+    const ModelNode *node = job->hosting->node;
+    for (part->column = 0; part->count && part->column < job->width; part->column += BLOCK_LENGTH) {
+        Update update = *start;
+        part->length = MIN(BLOCK_LENGTH, job->width - part->column);
+        move_block(inputs[job->rule->gradient], part->entries, part, update.in[job->rule->gradient].block,
+                   false);
+        for (int i = 0; is_written(node, i); i++)
+            move_block(inputs[i], part->rows, part, update.in[i].block, false);
+        job->rule->apply(&update, update.in);
+        for (int i = 0; is_written(node, i); i++)
+            move_block(inputs[i], part->rows, part, update.in[i].block, true);
     }
+    part->count = 0;
 }
 
-/* A row that is named twice is updated twice, so a block ends before a row that it has. */
-static int64_t count_distinct(const int64_t *rows, int64_t most) {
-    for (int64_t count = 1; count < most; count++)
-        for (int64_t k = 0; k < count; k++)
-            if (rows[k] == rows[count]) return count;
-    return most;
+/* A row that is named twice is updated twice. So the threads share the rows by classes of their numbers, and
+ * a block ends before a row that it has. */
+enum { ROW_CLASSES = 64 };
+
+static void update_classes(void *argument, int64_t first, int64_t end) {
+    const SparseUpdate *job = argument;
+    const Hosting *hosting = job->hosting;
+    DType dtype = hosting->inputs[VARIABLE]->dtype;
+    Elements blocks[MOST_TERMS];
+    Update start = {.next_block = blocks,
+                    .is_double = dtype == FUSEL_FLOAT64,
+                    .count = hosting->input_count - 1,
+                    .option = job->option};
+    for (int i = 0; i < start.count; i++) start.in[i] = filled_block(&start, job->scalars[i]);
+    int64_t most = CLAMP(BLOCK_LENGTH / job->width, 1, MOST_BLOCK_ROWS),
+            bytes = job->width * dtype_size(dtype);
+    RowBlock part = {0};
+    for (int64_t entry = 0; entry < job->count; entry++) {
+        int64_t row = job->rows[entry], ahead = job->rows[MIN(entry + ROWS_AHEAD, job->count - 1)];
+        bool is_ours = ahead % ROW_CLASSES >= first && ahead % ROW_CLASSES < end, repeats = false;
+        for (int i = 0; is_written(hosting->node, i); i++)
+            prefetch_row((const char *)hosting->inputs[i]->data + is_ours * ahead * bytes, bytes);
+        for (int64_t k = 0; k < part.count; k++) repeats |= part.rows[k] == row;
+        if (repeats || part.count == most) update_rows(job, &start, &part);
+        part.entries[part.count] = entry;
+        part.rows[part.count] = row;
+        part.count += row % ROW_CLASSES >= first && row % ROW_CLASSES < end;
+    }
+    update_rows(job, &start, &part);
 }
 
-static void update_block(Hosting *hosting, const struct UpdateRule *rule, Update update,
-                         const RowBlock *part) {
-    for (int i = 0; i < update.count; i++)
-        if (is_written(hosting->node, i) || i == rule->gradient)
-            load_block(hosting->inputs[i], part, i == rule->gradient, update.in[i].block);
-    rule->apply(&update, update.in);
-    for (int i = 0; is_written(hosting->node, i); i++)
-        store_block(hosting->inputs[i]->dtype, host_variable(hosting, i), part, update.in[i].block);
-}
-
-/* Checks all before anything is written, and gives each operand its block. */
-static bool begin_update(Hosting *hosting, const struct UpdateRule *rule, const int64_t *rows,
-                         Update *update) {
+/* Checks all before anything is written. */
+static bool begin_update(Hosting *hosting, SparseUpdate *job) {
     const Tensor *variable = hosting->inputs[VARIABLE];
     Shape gradient = variable->shape;
     if (!dtype_is(variable->dtype, KIND_FLOAT) || !gradient.rank)
         return host_fail(hosting, "its variable has no rows of floats");
-    gradient.dims[0] = tensor_count(hosting->inputs[rule->gradient + 1]);
-    for (int64_t i = 0; i < gradient.dims[0]; i++)
-        if (rows[i] < 0 || rows[i] >= variable->shape.dims[0])
-            return host_fail(hosting, "index %" PRId64 " is out of range for %" PRId64 " rows", rows[i],
+    job->count = gradient.dims[0] = tensor_count(hosting->inputs[job->rule->gradient + 1]);
+    job->width = row_length(&gradient);
+    for (int64_t i = 0; i < job->count; i++)
+        if (job->rows[i] < 0 || job->rows[i] >= variable->shape.dims[0])
+            return host_fail(hosting, "index %" PRId64 " is out of range for %" PRId64 " rows", job->rows[i],
                              variable->shape.dims[0]);
-    for (int i = 0; i < update->count; i++) {
-        int input = i + (i > rule->gradient);
+    for (int i = 0; i < hosting->input_count - 1; i++) {
+        int input = i + (i > job->rule->gradient);
         const Shape *shape = is_written(hosting->node, i) ? &variable->shape
-                             : i == rule->gradient        ? &gradient
+                             : i == job->rule->gradient   ? &gradient
                                                           : &(Shape){0};
-        double value = 1;
+        job->scalars[i] = 1;
         if (!host_expect_like(hosting, input, variable->dtype, shape) ||
-            (!shape->rank && !host_float(hosting, input, &value)))
+            (!shape->rank && !host_float(hosting, input, &job->scalars[i])))
             return false;
-        update->in[i] = new_block(update);
-        fill_elements(update->in[i].block, &value, sizeof value, BLOCK_LENGTH);
     }
     return true;
 }
 
 bool tf_apply_to_rows(Hosting *hosting) {
     const struct UpdateRule *rule = &rules[hosting->node->op->variant];
-    const int64_t *rows = host_indices(hosting, rule->gradient + 1, 1);
-    Update update = {.next_block = HOST_SCRATCH(hosting, double, (int64_t)MOST_TERMS *BLOCK_LENGTH),
-                     .count = hosting->input_count - 1,
-                     .option = read_option(READER(hosting), rule)};
-    if (!rows || !update.next_block || !begin_update(hosting, rule, rows, &update)) return false;
-    const Tensor *variable = hosting->inputs[VARIABLE];
-    int64_t count = tensor_count(hosting->inputs[rule->gradient + 1]), width = row_length(&variable->shape);
-    for (RowBlock part = {rows, .width = width}; width && part.first_entry < count;
-         part.first_entry += part.count) {
-        part.rows = rows + part.first_entry;
-        part.count = count_distinct(
-            part.rows, MIN(CLAMP(BLOCK_LENGTH / width, 1, MOST_BLOCK_ROWS), count - part.first_entry));
-        for (int64_t k = part.count; k < MIN(2 * part.count, count - part.first_entry); k++)
-            for (int i = 0; is_written(hosting->node, i); i++)
-                prefetch((const char *)hosting->inputs[i]->data +
-                         part.rows[k] * width * dtype_size(variable->dtype));
-        for (part.column = 0; part.column < width; part.column += BLOCK_LENGTH) {
-            part.length = MIN(BLOCK_LENGTH, width - part.column);
-            update_block(hosting, rule, update, &part);
-        }
-    }
-    if (hosting->output_count) host_forward(hosting, 0, VARIABLE, 0, &variable->shape);
+    SparseUpdate job = {hosting, rule, host_indices(hosting, rule->gradient + 1, 1),
+                        .option = read_option(READER(hosting), rule)};
+    if (!job.rows || !begin_update(hosting, &job)) return false;
+    if (job.width) host_share(hosting, ROW_CLASSES, job.count * job.width, update_classes, &job);
+    if (hosting->output_count) host_forward(hosting, 0, VARIABLE, 0, &hosting->inputs[VARIABLE]->shape);
     return true;
 }

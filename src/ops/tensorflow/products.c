@@ -20,6 +20,17 @@ Node *tf_matmul(Lowering *lowering) {
     return graph_matmul(lowering->graph, a, matrices(lowering, 1, "transpose_b"));
 }
 
+Node *tf_product_of_steps(Lowering *lowering) {
+    if (!tf_expect_rank(lowering, lowering->inputs[0], 3, "the list of its operands") ||
+        !tf_expect_rank(lowering, lowering->inputs[1], 2, "b"))
+        return NULL;
+    Node *a = lowering->inputs[0], *b = lowering->inputs[1];
+    const int64_t *dims = a->shape.dims;
+    Node *rows = graph_reshape(lowering->graph, a, &(Shape){2, {dims[0] * dims[1], dims[2]}});
+    return graph_reshape(lowering->graph, graph_matmul(lowering->graph, rows, b),
+                         &(Shape){3, {dims[0], dims[1], b->shape.dims[1]}});
+}
+
 Node *tf_batch_matmul(Lowering *lowering) {
     Node *a = matrices(lowering, 0, "adj_x");
     return graph_matmul(lowering->graph, a, matrices(lowering, 1, "adj_y"));

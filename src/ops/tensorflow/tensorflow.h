@@ -78,7 +78,7 @@ Lower tf_is_initialized, tf_assign, tf_assign_combined;
 Check tf_check_is_initialized, tf_check_assign;
 
 /* products.c */
-Lower tf_matmul, tf_batch_matmul, tf_einsum;
+Lower tf_matmul, tf_product_of_steps, tf_batch_matmul, tf_einsum;
 Check tf_check_matmul;
 
 /* windows.c */

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "lower/columns.h"
 #include "lower/hosted.h"
 #include "ops/control.h"
 #include "runtime/procedure/course.h"
@@ -40,7 +41,7 @@ bool load_operands(Course *course, const Operands *operands, bool to_keep) {
         Value *value = operand_value(course, operands, i);
         if (!region->dtype || (!region->start && region->count))
             return subject_fail(slot_subject(&course->frame->arguments, variable_slot(course, variable)),
-                                &course->frame->error, FUSEL_INVALID, "has no value yet");
+                                course->cx.error, FUSEL_INVALID, "has no value yet");
         if (!hold_region(course, region, value)) return false;
         if (to_keep && is_written(course, variable) && !make_own(course, value)) return false;
     }
@@ -57,7 +58,7 @@ static bool settle_variables(Course *course, const Action *action) {
         Region copy;
         region_dense(&copy, (void *)value->tensor.data, region->dtype, &region->shape);
         if (operator_writes(action->node->op, i) && value->block &&
-            !storage_transfer(region, &copy, &course->frame->error))
+            !storage_transfer(region, &copy, course->cx.error))
             return false;
         for (int k = 0; k < action->output_count; k++) {
             uintptr_t offset = (uintptr_t)course->outputs[k]->tensor.data - (uintptr_t)region->start;
@@ -136,7 +137,7 @@ static bool run_segment(Course *course, const Action *action) {
 static bool check_results(Course *course, Hosting *hosting, const Action *action) {
     for (int i = 0; i < action->output_count; i++)
         if (action->wanted[i] && !course->outputs[i]->tensor.dtype)
-            return error_at(&course->frame->error, FUSEL_UNSUPPORTED, &action->node->origin,
+            return error_at(course->cx.error, FUSEL_UNSUPPORTED, &action->node->origin,
                             "output %d is not supported", i);
     bool *proven = &course->proven[action->outputs[0]];
     if (!*proven) *proven = require_read_on_host(hosting->cx, action->node, hosting->reads->attributes);
@@ -147,19 +148,13 @@ static bool run_operator(Course *course, const Action *action) {
     const ModelNode *node = action->node;
     bool takes_containers = node->op->flags & OP_TAKES_CONTAINERS;
     NodeReads reads = {0};
-    Hosting hosting = {&course->cx,
-                       node,
-                       node->input_count,
-                       node->output_count,
-                       course->inputs,
-                       course->caller.interrupt,
-                       &reads,
-                       &course->pool,
-                       course->operands,
-                       course->outputs,
-                       action->operands.last_use,
-                       action->wanted,
-                       &course->workspace};
+    Hosting hosting = {&course->cx,       node,
+                       node->input_count, node->output_count,
+                       course->inputs,    course->caller.interrupt,
+                       &course->threads,  &reads,
+                       &course->pool,     course->operands,
+                       course->outputs,   action->operands.last_use,
+                       action->wanted,    &course->workspace};
     if (!load_operands(course, &action->operands, takes_containers)) return false;
     for (int i = 0; i < node->input_count; i++) {
         Value *value = course->operands[i] = operand_value(course, &action->operands, i);
@@ -175,7 +170,7 @@ static bool run_operator(Course *course, const Action *action) {
     if (course->workspace.block) value_drop(&course->pool, &course->workspace);
     return done && check_results(course, &hosting, action) && settle_variables(course, action) &&
            (!course->cx.bytes || storage_check_limit((int64_t)course->cx.bytes + course->pool.held_bytes,
-                                                     course->pool.limit, &course->frame->error));
+                                                     course->pool.limit, course->cx.error));
 }
 
 /* Branches */
@@ -206,8 +201,13 @@ bool run_action(Course *course, const Action *action) {
 
 bool run_body(Course *course, const Body *body) {
     for (int i = 0; i < body->actions.count; i++) {
-        if (!run_action(course, &body->actions.items[i])) return false;
-        drop_values(course, body->actions.items[i].drops);
+        const Action *action = &body->actions.items[i];
+        if (action->fan && try_fan(course, action)) {
+            i += action->fan->action_count - 1;
+            continue;
+        }
+        if (!run_action(course, action)) return false;
+        drop_values(course, action->drops);
     }
     return load_operands(course, &body->results, true);
 }

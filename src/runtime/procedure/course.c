@@ -13,6 +13,7 @@ static Course *course_new(Frame *frame, const Procedure *procedure) {
                      .studied = NEW_ARRAY(cx, const Plan *, procedure->segment_count),
                      .proven = NEW_ARRAY(cx, bool, procedure->held_count),
                      .fetch_of = NEW_ARRAY(cx, int, procedure->held_count),
+                     .wave_seconds = NEW_ARRAY(cx, double, procedure->wave_count),
                      .tensors = NEW_ARRAY(cx, fusel_tensor, 2 * room),
                      .inputs = NEW_ARRAY(cx, const Tensor *, room),
                      .operands = NEW_ARRAY(cx, Value *, room),
@@ -27,6 +28,21 @@ static Course *course_new(Frame *frame, const Procedure *procedure) {
     return context_copy(cx, &course, 1, sizeof course);
 }
 
+Course *course_new_helper(const Course *course, Error *error) {
+    Context *cx = &course->frame->cx;
+    int room = course->procedure->most_operands;
+    Course helper = {.frame = course->frame,
+                     .procedure = course->procedure,
+                     .pool = {.error = error},
+                     .values = course->values,
+                     .proven = course->proven,
+                     .inputs = NEW_ARRAY(cx, const Tensor *, room),
+                     .operands = NEW_ARRAY(cx, Value *, room),
+                     .outputs = NEW_ARRAY(cx, Value *, room),
+                     .cx = {.error = error}};
+    return context_ok(cx) ? context_copy(cx, &helper, 1, sizeof helper) : NULL;
+}
+
 Course *course_begin(Frame *frame, const Procedure *procedure, PlanCache *cache, const fusel_host *host) {
     if (!frame->course) frame->course = course_new(frame, procedure);
     Course *course = frame->course;
@@ -38,6 +54,7 @@ Course *course_begin(Frame *frame, const Procedure *procedure, PlanCache *cache,
     course->lender.has_stream = false; /* the host must wait for each segment's results */
     if (procedure->needs_dense) course->caller.growth = NULL;
     course->lender.growth = course->caller.growth ? course->growths : NULL;
+    course->threads = run_threads(&frame->arguments.model->options, host);
     course->changed = false;
     course->results = NULL;
     for (int i = 0; i < procedure->constants.count; i++) {
@@ -56,12 +73,19 @@ void course_end(Course *course, bool complete) {
     for (int i = 0; i < main->results.count; i++) course->delivered[i] = NULL;
     if (++course->frame->runs % RUNS_BETWEEN_TRIMS == 0) frame_trim(course->frame);
     if (course->cx.blocks || course->cx.cleanups) context_release(&course->cx);
+    for (int i = 0; course_helper(course, i); i++) context_release(&course_helper(course, i)->cx);
+}
+
+void course_trim(Course *course) {
+    pool_trim(&course->pool);
+    for (int i = 0; course_helper(course, i); i++) pool_trim(&course_helper(course, i)->pool);
 }
 
 void course_free(Course *course) {
     for (int i = 0; i < course->procedure->segment_count; i++)
         if (course->frames[i]) frame_free(course->frames[i]);
     pool_empty(&course->pool);
+    for (int i = 0; course_helper(course, i); i++) pool_empty(&course_helper(course, i)->pool);
 }
 
 bool course_run(Course *course, const fusel_tensor *inputs, fusel_tensor *outputs) {

@@ -7,6 +7,8 @@
 #include "ops/host/hosting.h"
 #include "runtime/frame.h"
 
+typedef struct ColumnWorker ColumnWorker;
+
 typedef struct Course {
     Frame *frame; /* the call's, which has the error and has locked the variables */
     const Procedure *procedure;
@@ -18,6 +20,8 @@ typedef struct Course {
     int *fetch_of;  /* by held number: the first of the call's outputs that it is, plus one; or 0 */
     int *bases;     /* by held number: the operand that it was last seen to be an update of, plus one; or 0 */
     const Plan **studied; /* by segment: the plan that `bases` were taken from */
+    double *wave_seconds; /* by wave: the work that it last was */
+    LIST(ColumnWorker *) workers;
 
     /* Room for the action at hand. */
     const Action *action;
@@ -29,6 +33,7 @@ typedef struct Course {
 
     /* For the run at hand. */
     Context cx;
+    Threads threads;
     fusel_host caller, lender; /* what the caller lends the run, and what the run lends its segments */
     const fusel_tensor *feeds;
     bool *unused_rooms;    /* by feed */
@@ -44,7 +49,10 @@ typedef struct Course {
 Course *course_begin(Frame *frame, const Procedure *procedure, PlanCache *cache, const fusel_host *host);
 /* Drops all that the run held. One that is `complete` has dropped all but its results. */
 void course_end(Course *course, bool complete);
+void course_trim(Course *course);
 void course_free(Course *course);
+/* One that can run host operators on another thread, with the same values. NULL on failure. */
+Course *course_new_helper(const Course *course, Error *error);
 /* Runs the procedure, as fusel_run describes. */
 bool course_run(Course *course, const fusel_tensor *inputs, fusel_tensor *outputs);
 
@@ -77,6 +85,13 @@ static inline void take_operand(const Course *course, const Operands *operands, 
     else
         value_share(value, operand_value(course, operands, at));
 }
+
+/* columns.c */
+
+/* Runs the actions of the fan that starts at this one. If it is false, they are yet to be run. */
+bool try_fan(Course *course, const Action *first);
+/* NULL past the last. */
+Course *course_helper(const Course *course, int number);
 
 /* in_place.c */
 

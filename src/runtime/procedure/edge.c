@@ -20,7 +20,7 @@ bool hold_region(Course *course, const Region *region, Value *value) {
     if (!copy.start) return false;
     bool is_queued = region->dense && region->count && !region_on_host(region);
     if (!(is_queued ? queued_run_fetch(course->frame, region, copy.start)
-                    : storage_transfer(&copy, region, &course->frame->error)))
+                    : storage_transfer(&copy, region, course->cx.error)))
         return false;
     booleans_mend_in_place(&copy);
     return true;

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "lower/columns.h"
 #include "lower/division.h"
 #include "ops/control.h"
 #include "runtime/call.h"
@@ -150,6 +151,30 @@ static bool survey_operator(Surveyor *surveyor, const Action *action) {
     return add_entry(surveyor, entry);
 }
 
+/* Shows the operators of the first column, and those of the others that fail. */
+static bool survey_wave(Surveyor *surveyor, const Wave *wave) {
+    int operators = 0, count = wave->columns.count;
+    bool is_wide = count >= FEWEST_COLUMNS;
+    for (int i = 0; i < count; i++) operators += wave->columns.items[i].actions.count;
+    OutlineEntry entry = {OUTLINE_WAVE, .number = wave->number,
+                          .note = context_format(surveyor->cx,
+                                                 "%d host operators in %d columns side by side, such as",
+                                                 operators, count)};
+    if (is_wide && !add_entry(surveyor, entry)) return false;
+    surveyor->depth += is_wide;
+    for (int i = 0; i < count; i++) {
+        const Body *column = &wave->columns.items[i];
+        for (int k = 0; k < column->actions.count; k++) {
+            if (!survey_operator(surveyor, &column->actions.items[k])) return false;
+            int last = surveyor->outline->entries.count - 1;
+            surveyor->outline->entries.count -=
+                is_wide && i > 0 && !surveyor->outline->entries.items[last].note;
+        }
+    }
+    surveyor->depth -= is_wide;
+    return true;
+}
+
 /* Branches and loops */
 
 static void share_known(Value *value, const Value *other) {
@@ -248,9 +273,15 @@ static bool survey_action(Surveyor *surveyor, const Action *action, bool is_last
 
 /* With `is_last`, nothing needs the values of its results. */
 static bool survey_body(Surveyor *surveyor, const Body *body, bool is_last) {
-    for (int i = 0; i < body->actions.count; i++)
-        if (!survey_action(surveyor, &body->actions.items[i], is_last && i == body->actions.count - 1))
+    for (int i = 0; i < body->actions.count; i++) {
+        const Fan *fan = body->actions.items[i].fan;
+        for (int k = 0; fan && k < fan->waves.count; k++)
+            if (!survey_wave(surveyor, &fan->waves.items[k])) return false;
+        if (fan)
+            i += fan->action_count - 1;
+        else if (!survey_action(surveyor, &body->actions.items[i], is_last && i == body->actions.count - 1))
             return false;
+    }
     load_operands(surveyor->course, &body->results, false);
     forgive(surveyor);
     return context_ok(surveyor->cx);

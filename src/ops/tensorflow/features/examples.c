@@ -1,5 +1,5 @@
-/* Parsing serialised tf.Example messages. One pass finds each wanted feature of each example, and then each
- * feature is decoded for the whole batch. */
+/* Parsing serialised tf.Example messages. One pass finds and counts each wanted feature of each example. Then
+ * the outputs are made, and each feature is decoded for the whole batch. Both passes use the threads. */
 #include <inttypes.h>
 
 #include "base/map.h"
@@ -22,6 +22,7 @@ static const DType list_dtypes[] = {FUSEL_NO_DTYPE, FUSEL_STRING, FUSEL_FLOAT32,
 typedef struct FoundList {
     Bytes message;
     int kind;
+    int64_t count; /* of its values, or -1 if it is malformed */
 } FoundList;
 
 typedef struct Feature {
@@ -31,6 +32,12 @@ typedef struct Feature {
     FoundList *found; /* by example */
     int64_t *starts;  /* of each example's values, and the end of the last */
     int64_t longest;
+    /* Where it is decoded to. Each example's values follow the last one's, or with a `pitch` start that many
+     * elements after them. */
+    char *values;
+    int64_t pitch;
+    Bytes *strings;
+    int64_t *indices; /* of a sparse one */
 } Feature;
 
 typedef struct ExampleParser {
@@ -39,6 +46,9 @@ typedef struct ExampleParser {
     int64_t batch;
     bool batched; /* else there is one example, and no output has an axis for it */
     Map by_key;   /* of FoundList arrays */
+    const StringHandle *examples;
+    bool *malformed; /* by example */
+    Feature *features;
 } ExampleParser;
 
 /* The layout */
@@ -149,6 +159,31 @@ static inline bool take_field(Bytes *rest, WireField *field) {
     return true;
 }
 
+/* Stores the values as `dtype`, but strings as their Bytes, unless `to` is NULL. Gives their number, or -1.
+ */
+static inline __attribute__((always_inline)) int64_t decode_list(FoundList list, void *to) {
+    int64_t count = 0;
+    for (WireField field; list.message.size;) {
+        if (!take_field(&list.message, &field)) return -1;
+        if (field.number != 1) continue;
+        WireType single = list.kind == FLOAT_LIST   ? WIRE_FIXED32
+                          : list.kind == INT64_LIST ? WIRE_VARINT
+                                                    : WIRE_DELIMITED;
+        if (field.type != single && field.type != WIRE_DELIMITED) return -1;
+        if (list.kind == BYTES_LIST) {
+            if (to) ((Bytes *)to)[count] = field.value;
+            count++;
+        } else if (list.kind == FLOAT_LIST) {
+            if (field.value.size % sizeof(float)) return -1;
+            if (to) copy_run((float *)to + count, field.value.data, (int64_t)field.value.size);
+            count += (int64_t)(field.value.size / sizeof(float));
+        }
+        for (uint64_t unused; list.kind == INT64_LIST && field.value.size; count++)
+            if (!wire_take_varint(&field.value, to ? (uint64_t *)to + count : &unused)) return -1;
+    }
+    return count;
+}
+
 /* The last field of a oneof counts. */
 static bool find_list(Bytes feature, FoundList *found) {
     *found = (FoundList){0};
@@ -156,8 +191,9 @@ static bool find_list(Bytes feature, FoundList *found) {
         if (!take_field(&feature, &field)) return false;
         if (field.number > INT64_LIST) continue;
         if (field.type != WIRE_DELIMITED) return false;
-        *found = (FoundList){field.value, (int)field.number};
+        *found = (FoundList){field.value, (int)field.number, 0};
     }
+    found->count = decode_list(*found, NULL);
     return true;
 }
 
@@ -183,32 +219,16 @@ static bool find_entries(const ExampleParser *parser, Bytes message, int64_t exa
     return true;
 }
 
-/* Decoding them */
-
-/* Stores the values as `dtype`, but strings as their Bytes, unless `to` is NULL. Gives their number, or -1.
- */
-static int64_t decode_list(FoundList list, void *to) {
-    int64_t count = 0;
-    for (WireField field; list.message.size;) {
-        if (!take_field(&list.message, &field)) return -1;
-        if (field.number != 1) continue;
-        WireType single = list.kind == FLOAT_LIST   ? WIRE_FIXED32
-                          : list.kind == INT64_LIST ? WIRE_VARINT
-                                                    : WIRE_DELIMITED;
-        if (field.type != single && field.type != WIRE_DELIMITED) return -1;
-        if (list.kind == BYTES_LIST) {
-            if (to) ((Bytes *)to)[count] = field.value;
-            count++;
-        } else if (list.kind == FLOAT_LIST) {
-            if (field.value.size % sizeof(float)) return -1;
-            if (to) copy_run((float *)to + count, field.value.data, (int64_t)field.value.size);
-            count += (int64_t)(field.value.size / sizeof(float));
-        }
-        for (uint64_t unused; list.kind == INT64_LIST && field.value.size; count++)
-            if (!wire_take_varint(&field.value, to ? (uint64_t *)to + count : &unused)) return -1;
+static void find_in_examples(void *argument, int64_t first, int64_t end) {
+    const ExampleParser *parser = argument;
+    for (int64_t i = first; i < end; i++) {
+        Bytes next = string_of(parser->examples[MIN(i + 1, end - 1)]);
+        for (size_t at = 0; at < MIN(next.size, SMALL_PAGE); at += CACHE_LINE) prefetch(next.data + at);
+        parser->malformed[i] = !find_entries(parser, string_of(parser->examples[i]), i, false);
     }
-    return count;
 }
+
+/* Decoding them */
 
 PRINTF_LIKE(4)
 static bool refuse(const ExampleParser *parser, const Feature *feature, int64_t example, const char *format,
@@ -228,7 +248,7 @@ static bool count_values(const ExampleParser *parser, Feature *feature) {
         if (list.kind && list_dtypes[list.kind] != feature->dtype)
             return refuse(parser, feature, i, "is %s, and must be %s", dtype_name(list_dtypes[list.kind]),
                           dtype_name(feature->dtype));
-        int64_t count = decode_list(list, NULL);
+        int64_t count = list.count;
         if (count < 0) return refuse(parser, feature, i, "is malformed");
         feature->starts[i + 1] = feature->starts[i] + count;
         feature->longest = MAX(feature->longest, count);
@@ -236,50 +256,52 @@ static bool count_values(const ExampleParser *parser, Feature *feature) {
     return true;
 }
 
-/* Each example's values follow the last one's, or with a `pitch` start that many elements after them. */
-static bool decode_values(const ExampleParser *parser, const Feature *feature, char *to, int64_t pitch) {
-    Bytes *strings = NULL;
-    if (feature->dtype == FUSEL_STRING &&
-        !(strings = NEW_ARRAY(parser->hosting->cx, Bytes, feature->starts[parser->batch])))
-        return false;
-    for (int64_t i = 0; to && i < parser->batch; i++) {
-        int64_t first = feature->starts[i], count = feature->starts[i + 1] - first;
-        char *row = to + (pitch ? i * pitch : first) * dtype_size(feature->dtype);
-        if (count) decode_list(feature->found[i], strings ? (void *)(strings + first) : row);
-        for (int64_t k = 0; strings && k < count; k++) ((StringHandle *)row)[k] = &strings[first + k];
+static void decode_features(void *argument, int64_t first, int64_t end) {
+    const ExampleParser *parser = argument;
+    int rank = 1 + parser->batched;
+    for (const Feature *feature = parser->features + first; feature < parser->features + end; feature++) {
+        int64_t size = dtype_size(feature->dtype);
+        for (int64_t i = 0; i < parser->batch; i++) {
+            int64_t start = feature->starts[i], count = feature->starts[i + 1] - start;
+            char *row = feature->values + (feature->pitch ? i * feature->pitch : start) * size;
+            decode_list(feature->found[i], feature->strings ? (void *)(feature->strings + start) : row);
+            for (int64_t k = 0; k < count; k++) {
+                if (feature->strings) ((StringHandle *)row)[k] = &feature->strings[start + k];
+                if (!feature->indices) continue;
+                feature->indices[(start + k) * rank] = i;
+                feature->indices[(start + k + 1) * rank - 1] = k;
+            }
+        }
     }
-    return to != NULL;
 }
 
-static bool put_sparse(const ExampleParser *parser, const Feature *feature) {
+static bool make_values(const ExampleParser *parser, Feature *feature, int output, const Shape *shape) {
+    if (feature->dtype == FUSEL_STRING)
+        feature->strings = NEW_ARRAY(parser->hosting->cx, Bytes, feature->starts[parser->batch]);
+    feature->values = host_output(parser->hosting, output, feature->dtype, shape);
+    return context_ok(parser->hosting->cx);
+}
+
+static bool put_sparse(const ExampleParser *parser, Feature *feature) {
     Hosting *hosting = parser->hosting;
     int all = parser->layout->dtypes[FEATURE_SPARSE].count, rank = 1 + parser->batched;
     int64_t count = feature->starts[parser->batch], dims[] = {parser->batch, feature->longest};
-    int64_t *index = host_output(hosting, feature->number, FUSEL_INT64, MATRIX_OF(count, rank));
-    for (int64_t i = 0; index && i < parser->batch; i++)
-        for (int64_t k = 0; k < feature->starts[i + 1] - feature->starts[i]; k++, index += rank) {
-            index[0] = i;
-            index[rank - 1] = k;
-        }
-    return index &&
-           decode_values(parser, feature,
-                         host_output(hosting, all + feature->number, feature->dtype, LIST_OF(count)), 0) &&
+    feature->indices = host_output(hosting, feature->number, FUSEL_INT64, MATRIX_OF(count, rank));
+    return make_values(parser, feature, all + feature->number, LIST_OF(count)) &&
            host_put_list(hosting, 2 * all + feature->number, FUSEL_INT64, dims + !parser->batched, rank);
 }
 
-static bool put_ragged(const ExampleParser *parser, const Feature *feature) {
+static bool put_ragged(const ExampleParser *parser, Feature *feature) {
     Hosting *hosting = parser->hosting;
     int all = parser->layout->dtypes[FEATURE_RAGGED].count,
         output = hosting->output_count - 2 * all + feature->number;
-    return decode_values(
-               parser, feature,
-               host_output(hosting, output, feature->dtype, LIST_OF(feature->starts[parser->batch])), 0) &&
+    return make_values(parser, feature, output, LIST_OF(feature->starts[parser->batch])) &&
            host_put_list(hosting, output + all, parser->layout->split_dtypes.dtypes[feature->number],
                          feature->starts, parser->batch + 1);
 }
 
 /* One of fixed length has a whole default, or none. Any other is padded with a single one. */
-static bool put_dense(const ExampleParser *parser, const Feature *feature) {
+static bool put_dense(const ExampleParser *parser, Feature *feature) {
     Hosting *hosting = parser->hosting;
     const Tensor *fallback = hosting->inputs[parser->layout->first_default + feature->number];
     Shape own = parser->layout->shapes.shapes[feature->number], shape;
@@ -297,20 +319,30 @@ static bool put_dense(const ExampleParser *parser, const Feature *feature) {
                           shape_text(&parser->layout->shapes.shapes[feature->number]).text);
     }
     host_join_shapes(hosting, &(Shape){parser->batched, {parser->batch}}, &own, 0, &shape);
-    char *to = host_output(hosting, 3 * parser->layout->dtypes[FEATURE_SPARSE].count + feature->number,
-                           feature->dtype, &shape);
-    if (to && given) fill_elements(to, fallback->data, tensor_bytes(fallback), shape_count(&shape) / given);
-    return decode_values(parser, feature, to, shape_count(&own));
+    feature->pitch = shape_count(&own);
+    if (!make_values(parser, feature, 3 * parser->layout->dtypes[FEATURE_SPARSE].count + feature->number,
+                     &shape))
+        return false;
+    if (given)
+        fill_elements(feature->values, fallback->data, tensor_bytes(fallback), shape_count(&shape) / given);
+    return true;
 }
 
-static bool list_features(ExampleParser *parser, Feature *features, FoundList *room) {
+static bool list_features(ExampleParser *parser, int64_t count) {
+    Hosting *hosting = parser->hosting;
+    Feature *feature = parser->features = HOST_SCRATCH(hosting, Feature, count);
+    FoundList *room = host_scratch(hosting, parser->batch, (size_t)count * sizeof *room);
+    int64_t *starts = host_scratch(hosting, parser->batch + 1, (size_t)count * sizeof *starts);
+    if (!context_ok(hosting->cx)) return false;
+    memset(room, 0, (size_t)(count * parser->batch) * sizeof *room);
     for (int form = 0; form < FEATURE_FORMS; form++) {
-        for (int i = 0; i < parser->layout->dtypes[form].count; i++, features++, room += parser->batch) {
-            *features = (Feature){.dtype = parser->layout->dtypes[form].dtypes[i], .number = i};
-            if (!read_key(parser, (FeatureForm)form, i, &features->key)) return false;
-            features->found = map_get(&parser->by_key, features->key.data, features->key.size) ?: room;
-            if (!map_put(parser->hosting->cx, &parser->by_key, features->key.data, features->key.size,
-                         features->found))
+        for (int i = 0; i < parser->layout->dtypes[form].count; i++, feature++, room += parser->batch) {
+            *feature =
+                (Feature){.dtype = parser->layout->dtypes[form].dtypes[i], .number = i, .starts = starts};
+            starts += parser->batch + 1;
+            if (!read_key(parser, (FeatureForm)form, i, &feature->key)) return false;
+            feature->found = map_get(&parser->by_key, feature->key.data, feature->key.size) ?: room;
+            if (!map_put(hosting->cx, &parser->by_key, feature->key.data, feature->key.size, feature->found))
                 return false;
         }
     }
@@ -318,28 +350,27 @@ static bool list_features(ExampleParser *parser, Feature *features, FoundList *r
 }
 
 bool tf_parse_example(Hosting *hosting) {
-    static bool (*const put[])(const ExampleParser *, const Feature *) = {put_sparse, put_dense, put_ragged};
+    static bool (*const put[])(const ExampleParser *, Feature *) = {put_sparse, put_dense, put_ragged};
     const Shape *shape = &hosting->inputs[0]->shape;
-    ExampleParser parser = {hosting, hosting->node->prepared, shape_count(shape), shape->rank > 0, {0}};
+    ExampleParser parser = {hosting, hosting->node->prepared, shape_count(shape), shape->rank > 0,
+                            .examples = host_strings(hosting, 0)};
     const Attribute *dtypes = parser.layout->dtypes;
-    int64_t count = dtypes[FEATURE_SPARSE].count + dtypes[FEATURE_DENSE].count + dtypes[FEATURE_RAGGED].count;
-    const StringHandle *examples = host_strings(hosting, 0);
-    Feature *feature = HOST_SCRATCH(hosting, Feature, count);
-    FoundList *room = host_scratch(hosting, parser.batch, (size_t)count * sizeof *room);
-    int64_t *starts = HOST_SCRATCH(hosting, int64_t, parser.batch + 1);
+    int64_t count = dtypes[FEATURE_SPARSE].count + dtypes[FEATURE_DENSE].count + dtypes[FEATURE_RAGGED].count,
+            bytes = 0;
+    parser.malformed = HOST_SCRATCH(hosting, bool, parser.batch);
     if (!context_ok(hosting->cx) || !host_expect_rank(hosting, 0, parser.batched) ||
-        !list_features(&parser, feature, room))
+        !list_features(&parser, count))
         return false;
-    memset(room, 0, (size_t)(count * parser.batch) * sizeof *room);
+    for (int64_t i = 0; i < parser.batch; i++) bytes += (int64_t)string_of(parser.examples[i]).size;
+    host_share(hosting, parser.batch, 2 * bytes, find_in_examples, &parser);
     for (int64_t i = 0; i < parser.batch; i++)
-        if (!find_entries(&parser, string_of(examples[i]), i, false))
+        if (parser.malformed[i])
             return host_fail(hosting, "example %" PRId64 " is not a serialised tf.Example, or is cut short",
                              i);
-    for (int form = 0; form < FEATURE_FORMS; form++) {
-        for (int i = 0; i < dtypes[form].count; i++, feature++) {
-            feature->starts = starts;
+    Feature *feature = parser.features;
+    for (int form = 0; form < FEATURE_FORMS; form++)
+        for (int i = 0; i < dtypes[form].count; i++, feature++)
             if (!count_values(&parser, feature) || !put[form](&parser, feature)) return false;
-        }
-    }
+    host_share(hosting, count, 20 * count * parser.batch, decode_features, &parser);
     return true;
 }

@@ -9,8 +9,8 @@
 /* light.c: the `run` of ordinary operators, for where they stand between host operators */
 HostRun tf_host_reshape, tf_host_expand_dims, tf_host_squeeze, tf_host_shape, tf_host_size, tf_host_cast,
     tf_host_equality, tf_host_floor_divide, tf_host_slice, tf_host_strided_slice, tf_host_unpack,
-    tf_host_tile, tf_host_pack, tf_host_concat, tf_host_gather, tf_host_gather_nd, tf_host_reduce,
-    tf_host_range, tf_host_fill, tf_host_bucketize, tf_host_one_hot;
+    tf_host_tile, tf_host_transpose, tf_host_pack, tf_host_concat, tf_host_gather, tf_host_gather_nd,
+    tf_host_reduce, tf_host_range, tf_host_fill, tf_host_bucketize, tf_host_one_hot;
 
 /* segments.c. The variant is a Prim, or one of these. */
 enum { SEGMENT_MEAN = PRIM_COUNT, SEGMENT_SQRT_N };

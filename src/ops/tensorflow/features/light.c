@@ -262,12 +262,19 @@ bool tf_host_unpack(Hosting *hosting) {
     if (!wrap_axis(attribute_int(hosting, "axis", 0), whole->rank, &axis) ||
         whole->dims[axis] != hosting->output_count)
         return false;
-    Slice slice = slice_whole(whole);
     Shape shape = without_axes(whole, AXIS(axis));
-    for (int i = 0; i < hosting->output_count; i++) {
-        slice.axes[axis] = (struct SliceAxis){i, 1, 1, NO_POSITION};
-        if (host_wants(hosting, i) && !put_slice(hosting, i, &slice, &shape)) return false;
+    int64_t rows = axes_volume(whole->dims, ALL_AXES(axis)), count = shape_count(&shape);
+    DType dtype = hosting->inputs[0]->dtype;
+    if (rows <= 1 || !count) {
+        for (int i = 0; i < hosting->output_count; i++) host_forward(hosting, i, 0, i * count, &shape);
+        return true;
     }
+    Strand *parts = HOST_SCRATCH(hosting, Strand, hosting->output_count);
+    for (int i = 0; parts && i < hosting->output_count; i++)
+        parts[i] = (Strand){host_wants(hosting, i) ? host_output(hosting, i, dtype, &shape) : NULL,
+                            count / rows * dtype_size(dtype)};
+    if (!context_ok(hosting->cx)) return false;
+    host_interleave(hosting, (void *)hosting->inputs[0]->data, rows, parts, hosting->output_count, true);
     return true;
 }
 
@@ -290,20 +297,35 @@ bool tf_host_tile(Hosting *hosting) {
     return to != NULL;
 }
 
+bool tf_host_transpose(Hosting *hosting) {
+    const Tensor *x = hosting->inputs[0];
+    Shape shape;
+    int64_t strides[MAX_RANK];
+    AxisSet seen = 0;
+    if (!read_list(hosting->inputs[1], &shape) || shape.rank != x->shape.rank) return false;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        int64_t source = shape.dims[axis];
+        if (source < 0 || source >= shape.rank || seen & AXIS(source)) return false;
+        seen |= AXIS(source);
+        shape.dims[axis] = x->shape.dims[source];
+        strides[axis] = axes_volume(x->shape.dims, axes_between((int)source + 1, shape.rank));
+    }
+    void *to = host_output(hosting, 0, x->dtype, &shape);
+    if (to) copy_strided(to, x->data, dtype_size(x->dtype), &shape, strides);
+    return to != NULL;
+}
+
 /* Each of the parts gives a run to each index before the axis. */
 static bool put_joined(Hosting *hosting, const Tensor *const *parts, int count, int axis,
                        const Shape *shape) {
     char *to = host_output(hosting, 0, parts[0]->dtype, shape);
     int64_t rows = axes_volume(shape->dims, ALL_AXES(axis));
     if (!to || !rows) return to != NULL;
-    int64_t row_bytes = shape_count(shape) * dtype_size(parts[0]->dtype) / rows;
-    for (int i = 0; i < count; i++) {
-        int64_t bytes = tensor_bytes(parts[i]) / rows;
-        for (int64_t row = 0; bytes && row < rows; row++)
-            copy_run(to + row * row_bytes, (const char *)parts[i]->data + row * bytes, bytes);
-        to += bytes;
-    }
-    return true;
+    Strand few[MAX_RANK], *strands = count <= COUNT_OF(few) ? few : HOST_SCRATCH(hosting, Strand, count);
+    for (int i = 0; strands && i < count; i++)
+        strands[i] = (Strand){(char *)parts[i]->data, tensor_bytes(parts[i]) / rows};
+    if (strands) host_interleave(hosting, to, rows, strands, count, false);
+    return strands != NULL;
 }
 
 bool tf_host_pack(Hosting *hosting) {
@@ -381,12 +403,15 @@ bool tf_host_gather_nd(Hosting *hosting) {
     const int64_t *indices = host_elements_as(hosting, 1, FUSEL_INT64);
     int64_t *picks = HOST_SCRATCH(hosting, int64_t, count);
     if (!indices || !picks) return false;
-    for (int64_t i = 0; i < count; i++) {
-        picks[i] = 0;
-        for (int axis = 0; axis < depth; axis++, indices++) {
-            if ((uint64_t)*indices >= (uint64_t)whole->dims[axis]) return false;
-            picks[i] = picks[i] * whole->dims[axis] + *indices;
+    bool outside = false;
+    memset(picks, 0, (size_t)count * sizeof *picks);
+    for (int axis = 0; axis < depth; axis++) {
+        uint64_t extent = (uint64_t)whole->dims[axis];
+        for (int64_t i = 0; i < count; i++) {
+            uint64_t index = (uint64_t)indices[i * depth + axis];
+            outside |= index >= extent;
+            picks[i] = (int64_t)((uint64_t)picks[i] * extent + index);
         }
     }
-    return put_slices(hosting, picks, &leading, 0, (int)depth);
+    return !outside && put_slices(hosting, picks, &leading, 0, (int)depth);
 }

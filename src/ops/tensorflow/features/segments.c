@@ -1,6 +1,5 @@
 /* Reductions over segments of rows, and their gradients. */
 #include <inttypes.h>
-#include <math.h>
 
 #include "ops/tensorflow/features/features.h"
 #include "ops/tensorflow/features/rows.h"
@@ -19,46 +18,35 @@ static int64_t source_of(const Segments *segments, int64_t entry) {
     return segments->sources ? segments->sources[entry] : entry;
 }
 
-static double divisor_for(int how, int64_t size) {
-    return size == 0               ? 1
-           : how == SEGMENT_MEAN   ? (double)size
-           : how == SEGMENT_SQRT_N ? sqrt((double)size)
-                                   : 1;
-}
-
-/* A long segment is summed in float64, as a kernel would. Gives those sums by row, or NULL on failure. */
-static double **make_wide_sums(Hosting *hosting, const Segments *segments, int64_t width,
-                               const int64_t *sizes) {
-    enum { LONGEST_IN_FLOAT32 = 64 };
-    double **wide = HOST_SCRATCH(hosting, double *, segments->target_count);
-    for (int64_t row = 0; wide && row < segments->target_count; row++) {
-        wide[row] = NULL;
-        if (sizes[row] > LONGEST_IN_FLOAT32 && !(wide[row] = NEW_ARRAY(hosting->cx, double, width)))
-            return NULL;
-    }
-    return wide;
-}
-
+/* Sorts the entries by their targets, unless they are so already. */
 static bool add_floats(Hosting *hosting, const Segments *segments, int64_t width, const int64_t *sizes,
                        float *sums) {
-    const float *data = hosting->inputs[0]->data;
-    double **wide = make_wide_sums(hosting, segments, width, sizes);
-    for (int64_t i = -ROWS_AHEAD; wide && i < segments->count; i++) {
-        if (i + ROWS_AHEAD < segments->count && segments->targets[i + ROWS_AHEAD] >= 0)
-            prefetch_row(data + source_of(segments, i + ROWS_AHEAD) * width, width);
-        if (i < 0 || segments->targets[i] < 0) continue;
-        int64_t source = source_of(segments, i), target = segments->targets[i];
-        float weight = segments->divisors ? (float)(1 / segments->divisors[source]) : 1;
-        if (!wide[target]) add_row(sums + target * width, data + source * width, weight, width);
-        for (int64_t k = 0; wide[target] && k < width; k++)
-            wide[target][k] += data[source * width + k] * weight;
+    int64_t *starts = HOST_SCRATCH(hosting, int64_t, segments->target_count + 1);
+    RowSums job = {hosting->inputs[0]->data,
+                   width,
+                   segments->sources,
+                   starts,
+                   segments->target_count,
+                   segments->divisors,
+                   segments->how,
+                   sums};
+    if (!starts) return false;
+    bool is_sorted = segments->sources && (!segments->count || segments->targets[0] >= 0);
+    for (int64_t i = 1; i < segments->count; i++)
+        is_sorted &= segments->targets[i] >= segments->targets[i - 1];
+    starts[0] = 0;
+    for (int64_t row = 0; row < segments->target_count; row++) starts[row + 1] = starts[row] + sizes[row];
+    if (!is_sorted) {
+        int64_t *sorted = HOST_SCRATCH(hosting, int64_t, segments->count);
+        if (!sorted) return false;
+        memmove(starts + 1, starts, (size_t)segments->target_count * sizeof *starts);
+        for (int64_t i = 0; i < segments->count; i++)
+            if (segments->targets[i] >= 0)
+                sorted[starts[segments->targets[i] + 1]++] = source_of(segments, i);
+        job.sources = sorted;
     }
-    for (int64_t row = 0; wide && row < segments->target_count; row++) {
-        for (int64_t k = 0; wide[row] && k < width; k++) sums[row * width + k] = (float)wide[row][k];
-        if (segments->how != PRIM_ADD && sizes[row] > 1)
-            divide_row(sums + row * width, (float)divisor_for(segments->how, sizes[row]), width);
-    }
-    return wide != NULL;
+    sum_rows(hosting, &job);
+    return true;
 }
 
 static Scalar apply(Prim prim, DType dtype, Scalar a, Scalar b) {
@@ -87,7 +75,8 @@ static bool combine_any(Hosting *hosting, const Segments *segments, int64_t widt
         int64_t size = sizes[i / width];
         Scalar total =
             apply(PRIM_DIV, wide, totals[i], scalar_from_double(wide, divisor_for(segments->how, size)));
-        if (size || combine == PRIM_MUL) scalar_store(dtype, result, i, scalar_cast(total, wide, dtype));
+        scalar_store(dtype, result, i,
+                     size || combine == PRIM_MUL ? scalar_cast(total, wide, dtype) : (Scalar){0});
     }
     return true;
 }
@@ -110,7 +99,7 @@ static bool reduce_segments(Hosting *hosting, const Segments *segments, int firs
         return host_fail(hosting, "cannot reduce %s", dtype_name(data->dtype));
     if (!host_join_shapes(hosting, LIST_OF(segments->target_count), &data->shape, first_axis, &shape))
         return false;
-    void *result = host_zeros(hosting, 0, data->dtype, &shape);
+    void *result = host_output(hosting, 0, data->dtype, &shape);
     if (!result || !shape_count(&shape)) return result != NULL;
     const int64_t *sizes = count_entries(hosting, segments->targets, segments->count, segments->target_count);
     if (!sizes) return false;
@@ -228,12 +217,13 @@ static bool list_bags(Hosting *hosting, const SparseTensor *x, Segments *segment
     if (!check_rows(hosting, targets, count, rows, "row")) return false;
     memset(has_id, false, (size_t)rows);
     for (int64_t i = 0; i < count; i++) has_id[targets[i]] = true;
+    *segments = (Segments){count, sources, targets, rows, .how = segments->how};
     for (int64_t row = 0; row < rows; row++) {
         sources[count] = default_id;
-        targets[count] = zeros ? -1 : row;
+        targets[count] = row;
         count += !has_id[row];
     }
-    *segments = (Segments){count, sources, targets, rows, .how = segments->how};
+    if (!zeros) segments->count = count;
     return check_rows(hosting, sources, count, rows_of(hosting->inputs[0]), "index");
 }
 
