@@ -217,10 +217,11 @@ def load(
     weights: Literal["copy", "map"] = "copy",
     signature: str | None = None,
 ) -> Model:
-    """Loads a model from a path, from bytes, or from an object of TensorFlow or ONNX.
+    """Loads a model from a path, from bytes, or from an object of TensorFlow, ONNX or PyTorch.
 
     A path leads to a SavedModel's folder, a GraphDef, a MetaGraphDef or an ONNX model. An object
-    is one of their messages, or a concrete `tf.function`. `signature` chooses among a SavedModel's.
+    is one of their messages, a concrete `tf.function`, or a program from `torch.export`.
+    `signature` chooses among a SavedModel's.
     """
     options = make_options(engine, threads, memory_limit, disable_passes, weights, signature)
     if isinstance(source, (bytes, bytearray, memoryview)):
@@ -231,5 +232,9 @@ def load(
         return Model(Loaded.from_bytes(source.SerializeToString(), options))
     if hasattr(source, "structured_outputs"):
         return _load_function(source, options)
+    if hasattr(source, "graph_signature"):
+        from fusel.torch._export import load_program
+
+        return load_program(source, options)
     hint = ": call its get_concrete_function()" * hasattr(source, "get_concrete_function")
     raise TypeError(f"cannot load a model from a {type(source).__name__}{hint}")

@@ -23,12 +23,27 @@ static void builder_dealloc(PyObject *self) {
     object_free(self);
 }
 
-static PyObject *builder_input(PyObject *self, PyObject *args) {
+static PyObject *declare(PyObject *self, PyObject *args, __typeof__(fusel_build_input) *build) {
     const char *name;
     PyObject *type;
     fusel_tensor tensor;
     if (!PyArg_ParseTuple(args, "sO", &name, &type) || !type_from_python(type, &tensor)) return NULL;
-    fusel_build_input(builder_of(self), name, &tensor);
+    build(builder_of(self), name, &tensor);
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *builder_input(PyObject *self, PyObject *args) {
+    return declare(self, args, fusel_build_input);
+}
+
+static PyObject *builder_variable(PyObject *self, PyObject *args) {
+    return declare(self, args, fusel_build_variable);
+}
+
+static PyObject *builder_output(PyObject *self, PyObject *args) {
+    const char *name;
+    if (!PyArg_ParseTuple(args, "s", &name)) return NULL;
+    fusel_build_output(builder_of(self), name);
     return Py_NewRef(Py_None);
 }
 
@@ -53,7 +68,6 @@ static void set_ints(fusel_builder *builder, const char *key, PyObject *tuple) {
     if (!PyErr_Occurred()) fusel_build_ints(builder, key, values, (int)count);
 }
 
-/* A string is the name of a dtype: no operator of the builder takes other text. */
 static bool set_attribute(fusel_builder *builder, PyObject *name, PyObject *value) {
     const char *key = utf8_of(name);
     fusel_dtype dtype;
@@ -64,6 +78,8 @@ static bool set_attribute(fusel_builder *builder, PyObject *name, PyObject *valu
         fusel_build_float(builder, key, PyFloat_AsDouble(value));
     else if (PyLong_Check(value))
         fusel_build_int(builder, key, PyLong_AsLongLong(value));
+    else if (strcmp(key, "dtype") != 0)
+        fusel_build_string(builder, key, utf8_of(value));
     else if (dtype_from_python(value, &dtype))
         fusel_build_dtype(builder, key, dtype);
     return !PyErr_Occurred();
@@ -85,11 +101,11 @@ static PyObject *builder_node(PyObject *self, PyObject *args) {
 static PyObject *builder_finish(PyObject *self, PyObject *args) {
     PyObject *pairs;
     const char *openmp_library;
-    if (!PyArg_ParseTuple(args, "O!s", &PyTuple_Type, &pairs, &openmp_library)) return NULL;
+    if (!PyArg_ParseTuple(args, "O!z", &PyTuple_Type, &pairs, &openmp_library)) return NULL;
     fusel_options *options = options_from_python(pairs);
     if (!options) return NULL;
     fusel_model *model = NULL;
-    fusel_status status = use_openmp_of(openmp_library, options);
+    fusel_status status = openmp_library ? use_openmp_of(openmp_library, options) : FUSEL_OK;
     if (!status) {
         status = fusel_builder_finish(builder_of(self), options, &model);
         ((BuilderObject *)self)->builder = NULL;
@@ -100,6 +116,8 @@ static PyObject *builder_finish(PyObject *self, PyObject *args) {
 
 static PyMethodDef methods[] = {
     {"input", builder_input, METH_VARARGS, NULL},
+    {"variable", builder_variable, METH_VARARGS, NULL},
+    {"output", builder_output, METH_VARARGS, NULL},
     {"constant", builder_constant, METH_VARARGS, NULL},
     {"node", builder_node, METH_VARARGS, NULL},
     {"finish", builder_finish, METH_VARARGS, NULL},

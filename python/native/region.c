@@ -1,5 +1,6 @@
-/* A prepared call on a framework's own tensors: region(threads, *inputs, *outputs). The framework allocates
- * the outputs, and an input may also be a Python number. An input tensor of bools is passed as its bytes. */
+/* A prepared call on a framework's own tensors: region(threads, *inputs, *outputs, [profile]). The framework
+ * allocates the outputs, and an input may also be a Python number. An input tensor of bools is passed as its
+ * bytes. */
 #include "native.h"
 
 #include <sys/mman.h>
@@ -85,7 +86,7 @@ static void prefer_huge_pages(const fusel_tensor *output) {
         madvise((char *)output->data + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
 }
 
-static bool run(const RegionObject *self, int threads, PyObject *args, const RegionTensors *operands) {
+static bool run(const RegionObject *self, fusel_host host, PyObject *args, const RegionTensors *operands) {
     const fusel_tensor *on_device = NULL;
     for (Py_ssize_t i = 0; i < self->input_count + self->output_count; i++) {
         PyObject *value = PyTuple_GetItem(args, 1 + i);
@@ -99,11 +100,8 @@ static bool run(const RegionObject *self, int threads, PyObject *args, const Reg
             prefer_huge_pages(tensor);
     }
     LentWorkspace workspace = {.region = self};
-    fusel_host host = {.size = sizeof host,
-                       .user = &workspace,
-                       .allocate = allocate_workspace,
-                       .has_stream = on_device != NULL,
-                       .threads = threads};
+    host.user = &workspace;
+    host.has_stream = on_device != NULL;
     if (on_device && self->exchange->current_work_stream(kDLCUDA, on_device->device_index, &host.stream))
         return false;
 
@@ -119,19 +117,28 @@ static bool run(const RegionObject *self, int threads, PyObject *args, const Reg
 static PyObject *region_call(PyObject *object, PyObject *args, PyObject *keywords) {
     const RegionObject *self = (RegionObject *)object;
     Py_ssize_t count = self->input_count + self->output_count;
-    if (keywords || PyTuple_Size(args) != 1 + count)
+    Py_ssize_t given = PyTuple_Size(args);
+    const ProfileObject *profile =
+        given == 2 + count ? (ProfileObject *)PyTuple_GetItem(args, 1 + count) : NULL;
+    bool profiled =
+        profile && Py_IS_TYPE((PyObject *)profile, profile_type) && (PyObject *)profile->model == self->model;
+    if (keywords || given != 1 + count + profiled)
         return PyErr_Format(PyExc_TypeError, "the region takes a number of threads and %zd operands", count);
     long threads = PyLong_AsLong(PyTuple_GetItem(args, 0));
     if (threads == -1 && PyErr_Occurred()) return NULL;
+    fusel_host host = {.size = sizeof host,
+                       .allocate = allocate_workspace,
+                       .threads = (int)threads,
+                       .profile = profiled ? profile->profile : NULL};
 
     bool done;
     if (count <= FEW_TENSORS) {
         fusel_tensor tensors[FEW_TENSORS];
         int64_t numbers[FEW_TENSORS];
-        done = run(self, (int)threads, args, &(RegionTensors){tensors, numbers});
+        done = run(self, host, args, &(RegionTensors){tensors, numbers});
     } else {
         RegionTensors many = {PyMem_New(fusel_tensor, count), PyMem_New(int64_t, count)};
-        done = many.tensors && many.numbers ? run(self, (int)threads, args, &many) : !!PyErr_NoMemory();
+        done = many.tensors && many.numbers ? run(self, host, args, &many) : !!PyErr_NoMemory();
         PyMem_Free(many.tensors);
         PyMem_Free(many.numbers);
     }

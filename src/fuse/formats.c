@@ -156,9 +156,38 @@ static bool find_nibbles(const Node *node, Factor *factors, Product *product) {
     return true;
 }
 
+/* A matmul whose rows lie side by side, and whose terms run over several axes of a view, as those of a
+ * filter's gradient do. It is described as a filter with one place, so that the view needs no copy. */
+static bool find_windows(const Node *node, Factor *factors, Product *product) {
+    const Node *a = node->inputs[0], *windows = without_reshapes(a);
+    int first = a->shape.rank - 1, last = windows->shape.rank - 1;
+    if (node->prim != PRIM_MATMUL || windows->prim != PRIM_VIEW || last <= first ||
+        last - first > PRODUCT_SPATIAL_RANK || windows->view->strides[first - 1] != 1 ||
+        memcmp(a->shape.dims, windows->shape.dims, (size_t)first * sizeof *a->shape.dims) != 0)
+        return false;
+    factors[0] = factor_of(windows);
+    factors[1] = factor_of(node->inputs[1]);
+    *product = product_describe(node, &factors[0].view, &factors[1].view);
+    product->method = PRODUCT_OF_PATCHES;
+    product->a_depth_stride = windows->view->strides[last];
+    int64_t b_stride = product->depth_axes[PRODUCT_SPATIAL_RANK].b_stride;
+    for (int dim = last, axis = PRODUCT_SPATIAL_RANK; dim >= first;
+         b_stride *= windows->shape.dims[dim--], axis--) {
+        product->depth_axes[axis].extent = windows->shape.dims[dim];
+        product->depth_axes[axis].b_stride = b_stride;
+        if (dim == last) continue;
+        product->spatial[axis].extent = windows->shape.dims[dim];
+        product->spatial[axis].a_stride = windows->view->strides[dim];
+        product->spatial[axis].step = product->spatial[axis].dilation = 1;
+    }
+    return true;
+}
+
 Product product_find_factors(const Node *node, Factor factors[MOST_PRODUCT_OPERANDS]) {
     Product product;
-    if (find_bytes(node, factors, &product) || find_nibbles(node, factors, &product)) return product;
+    if (find_bytes(node, factors, &product) || find_nibbles(node, factors, &product) ||
+        find_windows(node, factors, &product))
+        return product;
     factors[0] = factor_for_a(node);
     factors[1] = factor_for_b(node);
     product = product_describe(node, &factors[0].view, &factors[1].view);

@@ -19,8 +19,8 @@ int64_t graph_count(Graph *graph, const Shape *shape);
 Node *graph_filled(Graph *graph, DType dtype, const Shape *shape, Scalar value);
 /* Both axes are in range. */
 Node *graph_move_axis(Graph *graph, Node *x, int from, int to);
-/* Whether x shows on its axis 1 the channels of a node of this rank that has them last, and has several
- * places. What is computed from it is then better kept in that order. */
+/* Whether x shows on its axis 1 the channels of a node of this rank, or of a strided feed, that has them
+ * last, and has several places. What is computed from it is then better kept in that order. */
 bool turns_channels_first(const Node *x, int rank);
 /* A constant whose data already lives as long as the graph. */
 Node *graph_constant_at(Graph *graph, DType dtype, const Shape *shape, const void *data, bool lasting);

@@ -155,8 +155,9 @@ static Node *gather_as_view(Graph *graph, Node *table, int axis, const View *lin
     return graph_view(graph, table, shape, &view);
 }
 
-Node *graph_gather(Graph *graph, Node *table, Node *indices, int axis, bool wrap) {
-    Node draft = {.prim = PRIM_GATHER, .input_count = 2, .along.axis = axis};
+static Node *gather_in_order(Graph *graph, Node *table, Node *indices, int axis, bool wrap,
+                             bool channels_last) {
+    Node draft = {.prim = PRIM_GATHER, .input_count = 2, .channels_last = channels_last, .along.axis = axis};
     if (!table || !indices || !indexed_shape(graph, table, indices, axis, &draft.shape)) return NULL;
     indices = graph_check_indices(graph, indices, table->shape.dims[axis], wrap);
     if (!indices) return NULL;
@@ -170,6 +171,18 @@ Node *graph_gather(Graph *graph, Node *table, Node *indices, int axis, bool wrap
     draft.inputs = (Node *[]){graph_broadcast(graph, table, &table_shape),
                               graph_broadcast(graph, indices, &draft.shape)};
     return draft.inputs[0] && draft.inputs[1] ? graph_finish(graph, &draft) : NULL;
+}
+
+/* Picking places of an image, as a resize does, keeps its channels last. */
+Node *graph_gather(Graph *graph, Node *table, Node *indices, int axis, bool wrap) {
+    if (!table || !indices) return NULL;
+    int last = table->shape.rank - 1;
+    if (axis < 2 || axis > last || indices->shape.rank != last + 1 ||
+        indices->count != indices->shape.dims[axis] || !turns_channels_first(table, last + 1))
+        return gather_in_order(graph, table, indices, axis, wrap, false);
+    Node *picked = gather_in_order(graph, graph_move_axis(graph, table, 1, last),
+                                   graph_move_axis(graph, indices, 1, last), axis - 1, wrap, true);
+    return graph_move_axis(graph, picked, last, 1);
 }
 
 Node *graph_scatter(Graph *graph, Node *base, Node *indices, Node *updates, int axis, bool wrap,

@@ -104,9 +104,10 @@ Node *graph_move_axis(Graph *graph, Node *x, int from, int to) {
 }
 
 bool turns_channels_first(const Node *x, int rank) {
-    if (x->prim != PRIM_VIEW || !x->inputs[0]->channels_last || x->inputs[0]->shape.rank != rank ||
-        x->shape.rank < rank || x->view->strides[1] != 1)
-        return false;
+    if (x->prim != PRIM_VIEW || x->shape.rank < rank || x->view->strides[1] != 1) return false;
+    const Node *base = x->inputs[0];
+    bool is_strided_feed = base->prim == PRIM_INPUT && base->shape.rank == 1;
+    if (!is_strided_feed && !(base->channels_last && base->shape.rank == rank)) return false;
     for (int axis = 2; axis < rank; axis++)
         if (x->view->strides[axis]) return true;
     return false;

@@ -223,6 +223,12 @@ Node *op_overlap_add(Graph *graph, Node *x, int axis, int64_t stride, int64_t di
 /* The transpose of a convolution, whose pads now crop and may be negative. x is [batch, channels, spatial...]
  * and the filter [channels, filters / groups, spatial...]. */
 Node *op_convolve_transposed(Graph *graph, Node *x, Node *filter, const Convolution *convolution);
+/* The gradient of graph_convolve's filter, which has this shape, from that of its result. */
+Node *op_filter_gradient(Graph *graph, Node *x, Node *gradient, const Shape *filter,
+                         const Convolution *convolution);
+/* The gradient of op_max_pool's input, which has this shape. The window slides along the last axes. */
+Node *op_max_pool_gradient(Graph *graph, Node *gradient, Node *places, const Shape *shape,
+                           const Window *window);
 
 /* Sampling between elements */
 

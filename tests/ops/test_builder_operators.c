@@ -159,6 +159,57 @@ TEST(matmul) {
     EXPECT(builder, "float32[2,2]", 14, -14, -14, 52);
 }
 
+TEST(scans_sorts_and_other_ways_to_accumulate) {
+    EXPECT(with_int(start_with("cumprod", NAMES("x")), "axis", 1), "float32[2,3]", 1, -2, -6, 4, 0, 0);
+    EXPECT(with_int(with_int(start_with("argsort", NAMES("x")), "axis", 1), "descending", 1), "int64[2,3]", 2,
+           0, 1, 0, 1, 2);
+    const char *ways[] = {"mul", "pow"};
+    for (int i = 0; i < 2; i++) {
+        fusel_builder *builder = with_int(start_with("scatter", NAMES("x", "column", "two")), "axis", 1);
+        fusel_build_string(with_int(builder, "accumulate", 1), "by", ways[i]);
+        if (i == 0) EXPECT(builder, "float32[2,3]", 2, -2, 6, 8, 0, -12);
+        if (i == 1) expect_refusal(builder, "'pow'");
+    }
+}
+
+/* Adds x as an image of one channel, its convolution with [[1, 2]], and its maxima over 2 by 2. */
+static fusel_builder *start_with_window(const char *op, const char *const *inputs) {
+    fusel_builder *builder = start();
+    fusel_build_constant(builder, "filter", &TENSOR(((float[]){1, 2}), FLOAT32, 1, 1, 1, 2));
+    fusel_build_node(builder, "image", "reshape", NAMES("x"));
+    BUILD_INTS(builder, "shape", 1, 1, 2, 3);
+    fusel_build_node(builder, "convolved", "convolve", NAMES("image", "filter"));
+    fusel_build_node(builder, "pooled", "max_pool", NAMES("image"));
+    BUILD_INTS(builder, "sizes", 2, 2);
+    fusel_build_node(builder, "y", op, inputs);
+    return builder;
+}
+
+TEST(convolutions_and_their_gradients) {
+    EXPECT(start_with_window("abs", NAMES("convolved")), "float32[1,1,2,2]", 3, 4, 4, 12);
+    fusel_builder *builder = start_with_window("convolve_transposed", NAMES("convolved", "filter"));
+    BUILD_INTS(builder, "shape", 1, 1, 2, 3);
+    EXPECT(builder, "float32[1,1,2,3]", -3, -2, 8, 4, -4, -24);
+    builder = start_with_window("filter_gradient", NAMES("image", "convolved"));
+    BUILD_INTS(builder, "shape", 1, 1, 1, 2);
+    EXPECT(builder, "float32[1,1,1,2]", 5, 90);
+    builder = start_with_window("filter_gradient", NAMES("image", "convolved"));
+    BUILD_INTS(builder, "shape", 1, 1, 2, 2);
+    expect_refusal(builder, "but the gradient is [1,1,2,2]");
+    expect_refusal(with_int(start_with_window("convolve", NAMES("image", "filter")), "strides", 1), "2 axes");
+}
+
+TEST(pools_and_their_gradients) {
+    EXPECT(start_with_window("abs", NAMES("pooled:1")), "int64[1,1,1,2]", 3, 2);
+    fusel_builder *builder = with_int(start_with_window("average_pool", NAMES("x")), "sizes", 2);
+    EXPECT(with_int(with_int(builder, "padding", 1), "strides", 2), "float32[2,2]", 1, 0.5, 4, -3);
+    builder = start_with_window("max_pool_gradient", NAMES("pooled", "pooled:1"));
+    BUILD_INTS(builder, "shape", 1, 1, 2, 3);
+    BUILD_INTS(builder, "sizes", 2, 2);
+    EXPECT(builder, "float32[1,1,2,3]", 0, 0, 3, 4, 0, 0);
+    expect_refusal(start_with_window("max_pool", NAMES("x")), "sizes");
+}
+
 TEST(assign_updates_an_input_at_a_moving_position_with_one_plan) {
     fusel_builder *builder = start();
     fusel_build_input(builder, "row", &SCALAR(NULL, INT64));
@@ -203,6 +254,9 @@ int main(void) {
         cmocka_unit_test(slices_follow_pythons_rules),
         cmocka_unit_test(gathers_and_scatters),
         cmocka_unit_test(matmul),
+        cmocka_unit_test(scans_sorts_and_other_ways_to_accumulate),
+        cmocka_unit_test(convolutions_and_their_gradients),
+        cmocka_unit_test(pools_and_their_gradients),
         cmocka_unit_test(assign_updates_an_input_at_a_moving_position_with_one_plan),
         cmocka_unit_test(assign_gives_a_variable_its_first_value),
     };

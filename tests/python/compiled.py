@@ -63,3 +63,8 @@ def left_to_torch(log):
     """The operators that the log says stayed with PyTorch."""
     assert "  in all: " in log, "nothing was compiled"
     return [line.split(" = ")[1].split(":")[0] for line in log.splitlines() if line.startswith("  torch: ")]
+
+
+def regions_in(log):
+    assert "  in all: " in log, "nothing was compiled"
+    return log.count("  fusel: ")

@@ -138,17 +138,20 @@ def samples(options):
                 yield f"{op.full_name} {dtype} #{i}", Operator(op, sample)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse_options(description):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--only", type=re.compile, default="", help="operators whose name matches")
     parser.add_argument("--dtypes", default="float32,int64,bool")
     parser.add_argument("--most", type=int, help="samples of an operator in a dtype, chosen at random")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--permuted", action="store_true", help="give the operands in another layout")
     parser.add_argument("--verbose", action="store_true", help="also list what is not counted")
-    options = parser.parse_args()
     warnings.simplefilter("ignore")
-    verdicts = Counter()
+    return parser.parse_args()
+
+
+def main():
+    options, verdicts = parse_options(__doc__), Counter()
     for name, operator in samples(options):
         verdict, reason = judge(operator, options.permuted)
         verdicts[verdict] += 1

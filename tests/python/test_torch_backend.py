@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from compiled import comparer, left_to_torch, randn
+from compiled import comparer, left_to_torch, randn, regions_in
 from torch import nn
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
@@ -17,11 +17,6 @@ from torch.utils.checkpoint import checkpoint
 import fusel
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-def regions_in(log):
-    assert "  in all: " in log, "nothing was compiled"
-    return log.count("  fusel: ")
 
 
 @pytest.mark.parametrize("engine", ["vm", "native", "sim-ascend950", "sim-ascend-a2"])
@@ -34,20 +29,20 @@ def test_normalized_rows_are_exact(engine):
 # Regions
 
 
-def test_matmul_stays_between_regions(capsys):
-    comparer(lambda x, w: (x.sin() @ w.t()).relu() + x.cos(), log=True)(randn(4, 4), randn(4, 4))
+def test_an_operator_with_no_translation_stays_between_regions(capsys):
+    comparer(lambda x, w: x.sin().atan2(w.t()).relu() + x.cos(), log=True)(randn(4, 4), randn(4, 4))
     log = capsys.readouterr().err
-    assert left_to_torch(log) == ["aten.mm.default"]
+    assert left_to_torch(log) == ["aten.atan2.default"]
     assert regions_in(log) == 2
 
 
 def test_work_waits_for_the_region_that_uses_it(capsys):
-    comparer(lambda x, y, w: x.exp() * 2 + y @ w, log=True)(randn(4, 4), randn(4, 4), randn(4, 4))
+    comparer(lambda x, y, w: x.exp() * 2 + y.atan2(w), log=True)(randn(4, 4), randn(4, 4), randn(4, 4))
     assert regions_in(capsys.readouterr().err) == 1
 
 
 def test_views_alone_make_no_region(capsys):
-    comparer(lambda x: (x.t()[1:] @ x, x[0]), log=True)(randn(4, 4))
+    comparer(lambda x: (x.t()[1:].atan2(x[1:]), x[0]), log=True)(randn(4, 4))
     log = capsys.readouterr().err
     assert regions_in(log) == 0
     assert "nothing to fuse" in log
@@ -57,21 +52,21 @@ def test_a_chain_of_views_may_be_long():
     def peel(x):
         for _ in range(sys.getrecursionlimit() // 2):
             x = x[1:]
-        return x + 1, x @ x.T
+        return x + 1, x.atan2(x)
 
     comparer(peel)(randn(sys.getrecursionlimit() // 2 + 3, 2))
 
 
 def test_the_log_gives_source_lines_and_a_summary(capsys):
     def layer(x, w):
-        product = x @ w
-        return product.relu() + 1
+        angle = x.atan2(w)
+        return angle.relu() + 1
 
     comparer(layer, log=True)(randn(4, 4), randn(4, 4))
-    product, _, fused, summary = capsys.readouterr().err.splitlines()[-4:]
-    assert product.endswith(f"[test_torch_backend.py:{layer.__code__.co_firstlineno + 1}]")
+    angle, _, fused, summary = capsys.readouterr().err.splitlines()[-4:]
+    assert angle.endswith(f"[test_torch_backend.py:{layer.__code__.co_firstlineno + 1}]")
     assert fused.endswith(f"[test_torch_backend.py:{layer.__code__.co_firstlineno + 2}]")
-    assert summary == "  in all: 2 operators in 1 region; left to PyTorch: 1 aten.mm.default"
+    assert summary == "  in all: 2 operators in 1 region; left to PyTorch: 1 aten.atan2.default"
 
 
 def test_regions_appear_in_the_profiler():
@@ -122,10 +117,10 @@ def test_as_strided_sees_eagers_storage():
 
 def test_writes_come_after_reads_of_the_old_contents():
     def swap(a, b, w):
-        doubled, product = a * 2, a @ w
+        doubled, angle = a * 2, a.atan2(w)
         a.copy_(b)
         b.copy_(doubled)
-        return product + a
+        return angle + a
 
     comparer(swap)(randn(4, 4), randn(4, 4), randn(4, 4))
 
@@ -213,9 +208,9 @@ def test_rows_written_in_a_loop_cost_a_row_each():
 
 def test_a_running_sum_lets_go_of_its_terms():
     def total(a, b):
-        return sum(part @ b for part in a)
+        return sum(part.atan2(b) for part in a)
 
-    a, b, compiled = randn(16, 512, 2), randn(2, 256), torch.compile(total, backend="fusel")
+    a, b, compiled = randn(16, 512, 1), randn(256), torch.compile(total, backend="fusel")
     assert_close(compiled(a, b), total(a, b))
     with torch.profiler.profile(profile_memory=True) as profile:
         result = compiled(a, b)
@@ -294,11 +289,11 @@ def test_autocast():
 def test_torchs_operators_follow_the_modes_that_were_traced():
     def frozen(x, w):
         with torch.no_grad():
-            return x.sin() @ w
+            return x.sin().atan2(w)
 
     def exact(x, w):
         with torch.autocast(x.device.type, enabled=False):
-            return x.sin() @ w
+            return x.sin().addbmm(w[None], w[None])
 
     x, w = randn(4, 4), randn(4, 4)
     assert not torch.compile(frozen, backend="fusel", fullgraph=True)(x, randn(4, 4, grad=True)).requires_grad

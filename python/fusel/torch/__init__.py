@@ -6,5 +6,6 @@ if __version__ < "2.11.0.dev0":
     raise ImportError(f"fusel's backend needs PyTorch 2.11 or later, not {__version__}")
 
 from fusel.torch._backend import backend
+from fusel.torch._profile import profile
 
-__all__ = ["backend"]
+__all__ = ["backend", "profile"]

@@ -20,14 +20,19 @@ from torch._functorch._aot_autograd.descriptors import (
 from torch._functorch._aot_autograd.schemas import ViewAndMutationMeta
 from torch._guards import TracingContext
 
-from fusel._model import Options, make_options
+from fusel._model import make_options
+from fusel._source import Options
 from fusel.torch import _random
 from fusel.torch._decompositions import decompositions, keeping_whole
+from fusel.torch._freezing import Weights, for_each_owner, is_worth_freezing
 from fusel.torch._log import describe
 from fusel.torch._overlap import guarded
 from fusel.torch._partition import Region
 from fusel.torch._program import Program
+from fusel.torch._saving import split_passes
 from fusel.torch._strides import EagerStrides
+from fusel.torch._survey import Survey
+from fusel.torch._table import example
 from fusel.torch._writer import boxed_function, plain_function
 from fusel.torch._writes import write_in_place
 
@@ -40,18 +45,18 @@ def backend(
 ) -> Callable[..., Any]:
     """Compiles one graph from Dynamo. A `mode` is accepted and ignored.
 
-    The options are "engine", "disable_passes" and "memory_limit", as in `fusel.load`, and "log".
+    The options are "engine", "disable_passes" and "memory_limit", as in `fusel.load`, "freezing" and "log".
     """
     settings = dict(options or {})
-    log = bool(settings.pop("log", False))
+    log, freezing = (bool(settings.pop(name, False)) for name in ("log", "freezing"))
     if unknown := settings.keys() - {"engine", "disable_passes", "memory_limit"}:
         raise ValueError(f"fusel has no options {sorted(unknown)}")
-    compiler = _Compiler(make_options(**settings), log, example_inputs)
+    compiler = _Compiler(make_options(**settings), log, freezing, example_inputs)
     trace = aot_autograd(
         fw_compiler=partial(compiler.compile, "forward"),
         bw_compiler=partial(compiler.compile, "backward"),
         inference_compiler=partial(compiler.compile, "inference"),
-        partition_fn=_random.split_passes,
+        partition_fn=split_passes,
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
     )
@@ -81,8 +86,8 @@ def _is_built_in(node: fx.Node) -> bool:
 
 
 class _Compiler:
-    def __init__(self, options: Options, log: bool, example_inputs: Sequence[Any]) -> None:
-        self._options, self._log = options, log
+    def __init__(self, options: Options, log: bool, freezing: bool, example_inputs: Sequence[Any]) -> None:
+        self._options, self._log, self._freezing = options, log, freezing
         self._input_types = [type(x) for x in example_inputs]
         self.direct: Callable[..., Any] | None = None  # stands in for AOTAutograd's wrappers
         self.written: list[int] = []  # inputs that must be apart from the others
@@ -93,18 +98,46 @@ class _Compiler:
         )
 
     def compile(self, role: str, module: fx.GraphModule, inputs: object) -> Callable[..., Any]:
-        program = Program(module, self._options)
-        if self._log:
-            print(f"fusel: {role} graph\n{describe(program)}", file=sys.stderr)
         context = TracingContext.try_get()
         facts = context.fw_metadata if context and role != "backward" else None
+        frozen = self._find_frozen(module.graph, facts) if facts and role == "inference" else {}
+        weights = Weights(module.graph, frozen, Survey(module.graph)) if frozen else None
+        program = Program(module, self._options, {})
+        if self._log:
+            print(f"fusel: {role} graph\n{describe(program)}", file=sys.stderr)
         if facts:
             self._note_writes(module.graph, facts)
         if facts and not program.regions:
             self.reason_to_decline = "it has nothing to fuse"
-        if facts and role == "inference" and self._needs_no_wrappers(program, facts):
-            self.direct = plain_function(program, facts.mutated_graph_handled_indices_seen_by_autograd)
-        return boxed_function(program)
+        direct = facts and role == "inference" and self._needs_no_wrappers(program, facts)
+        written = facts.mutated_graph_handled_indices_seen_by_autograd if facts else []
+        write = partial(plain_function, written=written) if direct else boxed_function
+
+        def freeze(inputs: Sequence[Any]) -> Callable[..., Any]:
+            constants = weights.constants({node: inputs[i] for node, i in frozen.items()}) if weights else {}
+            return write(Program(module, self._options, constants))
+
+        function = for_each_owner(list(frozen.values()), freeze, not direct) if frozen else write(program)
+        if direct:
+            self.direct = function
+        return function
+
+    def _find_frozen(self, graph: fx.Graph, facts: ViewAndMutationMeta) -> dict[fx.Node, int]:
+        """With the position of each among the graph's inputs."""
+        frozen = {}
+        for i, node in enumerate(graph.find_nodes(op="placeholder") if self._freezing else ()):
+            origin = node.meta.get("desc")
+            if not isinstance(origin, PlainAOTInput) or facts.tokens or list in self._input_types:
+                continue
+            is_parameter = self._input_types[origin.idx] is torch.nn.Parameter
+            if (
+                (is_parameter or i in facts.static_input_indices)
+                and not facts.input_info[i].mutates_data
+                and example(node).is_cpu
+                and is_worth_freezing(node, is_parameter)
+            ):
+                frozen[node] = i
+        return frozen
 
     def _note_writes(self, graph: fx.Graph, facts: ViewAndMutationMeta) -> None:
         described = (node.meta.get("desc") for node in graph.find_nodes(op="placeholder"))

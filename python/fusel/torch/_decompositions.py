@@ -18,17 +18,15 @@ aten = torch.ops.aten
 DECOMPOSED = """
     _fused_rms_norm _fused_rms_norm_backward _prelu_kernel _prelu_kernel_backward
     binary_cross_entropy binary_cross_entropy_backward binary_cross_entropy_with_logits celu elu
-    elu_backward glu glu_backward hardsigmoid hardsigmoid_backward hardswish hardswish_backward
-    hardtanh hardtanh_backward huber_loss huber_loss_backward leaky_relu leaky_relu_backward
-    linalg_vector_norm log_sigmoid_backward log_sigmoid_forward logsumexp mish_backward mse_loss
-    mse_loss_backward nan_to_num native_group_norm native_group_norm_backward smooth_l1_loss
-    smooth_l1_loss_backward softplus softplus_backward threshold
+    elu_backward glu glu_backward huber_loss huber_loss_backward linalg_vector_norm log_sigmoid_backward
+    log_sigmoid_forward logsumexp mish_backward mse_loss mse_loss_backward nan_to_num smooth_l1_loss
+    smooth_l1_loss_backward soft_margin_loss soft_margin_loss_backward softplus softplus_backward threshold
 """
 # Given these whole, the partitioner would save their operands from the forward pass and not recompute them.
 DECOMPOSED += "sigmoid_backward tanh_backward"
 
-# Tracing would turn these into gathers, and their gradients into scatters: several times slower than
-# PyTorch's own kernels, and with other strides.
+# Tracing would turn these into gathers, and their gradients into scatters: several times slower, and
+# with other strides.
 WHOLE = """
     _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d upsample_bicubic2d
     upsample_bilinear2d upsample_linear1d upsample_nearest1d upsample_nearest2d upsample_nearest3d

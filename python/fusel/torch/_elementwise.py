@@ -34,10 +34,15 @@ def promoted(x: Any, dtype: torch.dtype) -> Any:
     return as_value(x, wide(dtype)) if isinstance(x, (Value, int, float)) else x
 
 
+ELEMENTWISE: set[str] = set()  # the names given to `pointwise`
+
+
 def pointwise(names: str) -> Callable[[Build], Build]:
     """For a function whose positional operands all take the dtype of the result, widened."""
 
     def register(function: Build) -> Build:
+        ELEMENTWISE.update(names.split())
+
         @translates(names)
         def build(out: Tensor, *args: Any, **kwargs: Any) -> Any:
             return function(*(promoted(x, out.dtype) for x in args), **kwargs)
@@ -242,6 +247,27 @@ def silu_backward(grad: Value, x: Value) -> Value:
     return grad * sigmoid * (x * (1 - sigmoid) + 1)
 
 
+@pointwise("hardsigmoid")
+def hard_sigmoid(x: Value) -> Value:
+    return (x + 3).apply("max", 0).apply("min", 6) * (1 / 6)
+
+
+@pointwise("hardswish_backward")
+def hard_swish_backward(grad: Value, x: Value) -> Value:
+    return (x <= -3).select(0, (x < 3).select(grad * (x * (1 / 3) + 0.5), grad))
+
+
+@pointwise("hardtanh")
+def hard_tanh(x: Value, low: Operand = -1, high: Operand = 1) -> Value:
+    return x.apply("max", low).apply("min", high)
+
+
+pointwise("hardsigmoid_backward")(lambda grad, x: ((x > -3) * (x < 3)).select(grad * (1 / 6), 0))
+pointwise("hardswish")(lambda x: x * hard_sigmoid(x))
+pointwise("hardtanh_backward")(lambda grad, x, low, high: ((x <= low) + (x >= high)).select(0, grad))
+pointwise("leaky_relu")(lambda x, slope=0.01: (x > 0).select(x, x * slope))
+pointwise("leaky_relu_backward")(lambda grad, x, slope, is_result: (x > 0).select(grad, grad * slope))
+pointwise("xlogy")(lambda x, y: (x.test("equal", 0) * y.test("equal", y)).select(0, x * y.apply("log")))
 pointwise("threshold_backward")(lambda grad, x, threshold: (x <= threshold).select(0, grad))
 pointwise("native_dropout_backward")(lambda grad, mask, scale: grad * mask * scale)
 

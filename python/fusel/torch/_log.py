@@ -20,7 +20,7 @@ def describe(program: Program) -> str:
     lines, fused, left = [], 0, Counter[str]()
     for step in program.partition.steps:
         if isinstance(step, Region) and step in program.regions:
-            _, feeds, outputs = program.regions[step]
+            *_, feeds, outputs = program.regions[step]
             lines.append(f"  fusel: ({_listed(feeds)}) -> ({_listed(outputs)})")
             lines.append(f"         {_listed(sorted(step.nodes))}{_places(sorted(step.nodes))}")
             fused += len(step.nodes)
@@ -45,12 +45,12 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _places(nodes: Iterable[fx.Node]) -> str:
-    places = list(dict.fromkeys(filter(None, map(_place, nodes))))
+    places = list(dict.fromkeys(filter(None, map(place_of, nodes))))
     more = ", ..." if len(places) > MOST_PLACES else ""
     return f"  [{_listed(places[:MOST_PLACES])}{more}]" if places else ""
 
 
-def _place(node: fx.Node) -> str | None:
+def place_of(node: fx.Node) -> str | None:
     """The innermost line that is the user's. A backward node has that of its forward one."""
     frames = re.findall(r'File "(.*)", line (\d+)', node.stack_trace or "")
     frames = [frame for frame in frames if not frame[0].startswith(INSIDE_PYTORCH)] or frames

@@ -1,5 +1,6 @@
-"""Translations of operators that make, view, join or pick elements."""
+"""Translations of operators that make, view, join or reorder elements."""
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor, fx
 from torch._prims_common import is_contiguous_or_false
 
-from fusel.torch._table import Kind, example, translates
+from fusel.torch._table import Kind, are_fixed, example, translates
 from fusel.torch._values import (
     Operand,
     Value,
@@ -93,12 +94,12 @@ def transpose(out: Tensor, x: Value, a: int = 0, b: int = -1) -> Value:
     return permute(out, x, order)
 
 
-def _part(
+def part(
     x: Value, new: Value | None, axis: int, begin: Any, end: Any, step: int = 1, index: bool = False
 ) -> Value:
     """A slice of x, or else x with `new` in its place. Bounds that change are fed on each run."""
     if has_bytes(x):  # so that a write to a part of an input touches no more
-        return bools_in(_part(bytes_of(x), new and bytes_of(new), axis, begin, end, step, index))
+        return bools_in(part(bytes_of(x), new and bytes_of(new), axis, begin, end, step, index))
     begin = 0 if begin is None else begin
     end = torch.iinfo(torch.int64).max if end is None else end
     bounds = (as_value(begin, torch.int64), None if index else as_value(end, torch.int64))
@@ -112,18 +113,18 @@ def _step_is_fixed(position: int) -> Any:
 
 @translates("slice.Tensor", Kind.VIEW, _step_is_fixed(4))
 def slice_(out: Tensor, x: Value, dim: int = 0, start: Any = None, end: Any = None, step: int = 1) -> Value:
-    return _part(x, None, dim, start, end, step)
+    return part(x, None, dim, start, end, step)
 
 
 @translates("select.int", Kind.VIEW)
 def select(out: Tensor, x: Value, dim: int, index: Operand) -> Value:
-    return _part(x, None, dim, index, None, index=True)
+    return part(x, None, dim, index, None, index=True)
 
 
 @translates("split split_with_sizes unsafe_split unsafe_split_with_sizes", Kind.VIEW)
 def split(outs: list[Tensor], x: Value, sizes: object, dim: int = 0) -> list[Value]:
     ends = list(accumulate(shape_of(out)[dim] for out in outs))
-    return [_part(x, None, dim, begin, end) for begin, end in zip([0, *ends], ends, strict=False)]
+    return [part(x, None, dim, begin, end) for begin, end in zip([0, *ends], ends, strict=False)]
 
 
 @translates("unbind.int", Kind.VIEW)
@@ -138,17 +139,17 @@ def unbind(outs: list[Tensor], x: Value, dim: int = 0) -> list[Value]:
 def slice_scatter(
     out: Tensor, x: Value, new: Value, dim: int = 0, start: Any = None, end: Any = None, step: int = 1
 ) -> Value:
-    return _part(x, new, dim, start, end, step)
+    return part(x, new, dim, start, end, step)
 
 
 @translates("select_scatter")
 def select_scatter(out: Tensor, x: Value, new: Value, dim: int, index: Operand) -> Value:
-    return _part(x, new, dim, index, None, index=True)
+    return part(x, new, dim, index, None, index=True)
 
 
 @translates("slice_backward", accepts=_step_is_fixed(5))
-def slice_backward(out: Tensor, grad: Value, sizes: object, *part: Any) -> Value:
-    return slice_scatter(out, filled(out, 0), grad, *part)
+def slice_backward(out: Tensor, grad: Value, sizes: object, *where: Any) -> Value:
+    return slice_scatter(out, filled(out, 0), grad, *where)
 
 
 @translates("select_backward")
@@ -174,22 +175,22 @@ def _diagonals(x: Value) -> Value:
 # Joining and reordering
 
 
-def _concat(parts: Sequence[Value], axis: int, dtype: torch.dtype) -> Value:
-    return Value("concat", dtype, *(part.cast(dtype) for part in parts), axis=axis)
+def concat(parts: Sequence[Value], axis: int, dtype: torch.dtype) -> Value:
+    return Value("concat", dtype, *(each.cast(dtype) for each in parts), axis=axis)
 
 
 @translates("cat")
 def cat(out: Tensor, parts: list[Value], dim: int = 0) -> Value:
     """An empty list may stand among parts of any rank."""
-    parts = [part for part in parts if part.shape != (0,)]
-    return _concat(parts, dim, out.dtype) if parts else filled(out, 0)
+    parts = [each for each in parts if each.shape != (0,)]
+    return concat(parts, dim, out.dtype) if parts else filled(out, 0)
 
 
 @translates("stack")
 def stack(out: Tensor, parts: list[Value], dim: int = 0) -> Value:
     layer = list(shape_of(out))
     layer[dim] = 1
-    return _concat([part.reshape(layer) for part in parts], dim, out.dtype)
+    return concat([each.reshape(layer) for each in parts], dim, out.dtype)
 
 
 def _amounts_are_fixed(node: fx.Node) -> bool:
@@ -202,8 +203,8 @@ def pad(out: Tensor, x: Value, amounts: list[int], number: Operand = 0) -> Value
     for i, sides in enumerate(zip(amounts[::2], amounts[1::2], strict=True)):
         axis = len(shape) - 1 - i
         before, after = (fill.broadcast([*shape[:axis], max(n, 0), *shape[axis + 1 :]]) for n in sides)
-        cropped = _part(x, None, axis, max(-sides[0], 0), sides[1] if sides[1] < 0 else None)
-        x = _concat([before, cropped, after], axis, x.dtype)
+        cropped = part(x, None, axis, max(-sides[0], 0), sides[1] if sides[1] < 0 else None)
+        x = concat([before, cropped, after], axis, x.dtype)
         shape[axis] += sum(sides)
     return x
 
@@ -224,47 +225,30 @@ def flip(out: Tensor, x: Value, dims: list[int]) -> Value:
     return x.apply("reverse", axes=tuple(dims)) if x.rank else x
 
 
-# Gathers
+def _has_fixed_shifts(node: fx.Node) -> bool:
+    extents = shape_of(example(node))
+    return len(node.args) > 2 and bool(node.args[2]) and are_fixed(node.args[1]) and 0 not in extents
 
 
-def _has_axes(node: fx.Node) -> bool:
-    return all(x.dim() for x in map(example, node.args) if isinstance(x, Tensor))
+@translates("roll", accepts=_has_fixed_shifts)
+def roll(out: Tensor, x: Value, shifts: list[int], dims: list[int]) -> Value:
+    for shift, dim in zip(shifts, dims, strict=True):
+        cut = -shift % shape_of(out)[dim]
+        x = concat([part(x, None, dim, cut, None), part(x, None, dim, 0, cut)], dim, x.dtype)
+    return x
 
 
-@translates("embedding")
-def embedding(out: Tensor, table: Value, ids: Value, *for_backward: object) -> Value:
-    return Value("gather", table.dtype, table, ids)
+def _reorder_pixels(x: Value, split: Sequence[Any], order: Sequence[int], out: Tensor) -> Value:
+    parts = x.reshape([math.prod(x.shape[:-3]), *split])
+    return parts.apply("transpose", axes=tuple(order)).reshape(shape_of(out))
 
 
-@translates("embedding_dense_backward", accepts=lambda node: not node.args[4])
-def embedding_backward(
-    out: Tensor, grad: Value, ids: Value, rows: object, padding: Operand, _: bool
-) -> Value:
-    grad = grad.wide()
-    if literal(padding) != -1:
-        grad = ids.test("equal", padding).reshape([*ids.shape, 1]).select(0, grad)
-    return Value(
-        "scatter", grad.dtype, as_value(0, grad.dtype).broadcast(shape_of(out)), ids, grad, accumulate=True
-    )
+@translates("pixel_shuffle")
+def pixel_shuffle(out: Tensor, x: Value, factor: int) -> Value:
+    return _reorder_pixels(x, [shape_of(out)[-3], factor, factor, *x.shape[-2:]], (0, 1, 4, 2, 5, 3), out)
 
 
-@translates("index_select", accepts=_has_axes)
-def index_select(out: Tensor, x: Value, dim: int, index: Value) -> Value:
-    return Value("gather", x.dtype, x, index, axis=dim)
-
-
-@translates("gather", accepts=_has_axes)
-def gather(out: Tensor, x: Value, dim: int, index: Value, sparse_grad: bool = False) -> Value:
-    """An empty index may have any rank and dtype."""
-    return filled(out, 0) if 0 in index.shape else Value("gather_elements", x.dtype, x, index, axis=dim)
-
-
-def _has_one_integer_index(node: fx.Node) -> bool:
-    given = [example(index) for index in example(node.args[1]) if index is not None]
-    return len(given) == 1 and given[0].dtype in (torch.int32, torch.int64)
-
-
-@translates("index.Tensor", accepts=_has_one_integer_index)
-def index(out: Tensor, x: Value, by_axis: list[Value | None]) -> Value:
-    axis = next(axis for axis, index in enumerate(by_axis) if index is not None)
-    return Value("gather", x.dtype, x, by_axis[axis], axis=axis, wrap=True)
+@translates("pixel_unshuffle")
+def pixel_unshuffle(out: Tensor, x: Value, factor: int) -> Value:
+    height, width = shape_of(out)[-2:]
+    return _reorder_pixels(x, [x.shape[-3], height, factor, width, factor], (0, 1, 3, 5, 2, 4), out)

@@ -7,7 +7,7 @@ their order.
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 import torch
@@ -21,6 +21,13 @@ from fusel.torch._writes import write_in_place
 # A group stops waiting once it alone keeps alive more than so many times the memory of its results,
 HOARDING_FACTOR = 3
 HOARDING_BYTES = 1 << 20  # and at least this much.
+
+# A region holds all its operands until it ends. So a backward pass is cut into about so many, and each lets
+# go of what was saved for it, unless that is less than so much. It is cut before a product, which reads from
+# memory anyway.
+BACKWARD_REGIONS = 8
+LEAST_RELEASED_BYTES = 4 << 20
+PRODUCTS = ("mm", "bmm", "convolution_backward")
 
 
 @dataclass(eq=False)
@@ -45,9 +52,17 @@ class Partition:
         results = graph.output_node().all_input_nodes
         self._returned = {survey.storage[node] for node in results}
         self._urgent = {parent_of(node) for node in self._returned}
+        cuts = _cuts_that_release(graph, survey)
         for node in graph.nodes:
+            if node in cuts:
+                self._end_regions()
             if node.op in ("call_function", "output") and node not in survey.formulas:
                 self._visit(node)
+
+    def _end_regions(self) -> None:
+        for node in list(self._waiting):
+            self._place(node)
+        self._barrier = len(self.steps)
 
     def _visit(self, node: fx.Node) -> None:
         kind = self._survey.kind(node)
@@ -157,9 +172,28 @@ class Partition:
         self._step_of[target] = self._step_of[node] + 1  # a later read must see the new contents
 
 
-def _bytes_of(node: fx.Node) -> int:
-    """A size that may change counts as large."""
-    return sum(
-        x.element_size() * math.prod(n if isinstance(n, int) else HOARDING_BYTES for n in x.shape)
-        for x in tensors_of(node)
-    )
+def _cuts_that_release(graph: fx.Graph, survey: Survey) -> set[fx.Node]:
+    inputs = graph.find_nodes(op="placeholder")
+    if not any(node.name.startswith("tangents") for node in inputs):
+        return set()
+    released_by = Counter[fx.Node]()
+    for node in inputs:
+        if survey.readers[node] and not node.name.startswith("primals"):
+            released_by[survey.readers[node][-1]] += _bytes_of(node, as_traced=True)
+    enough = max(released_by.total() // BACKWARD_REGIONS, LEAST_RELEASED_BYTES)
+    cuts, held = set(), 0
+    for node in graph.nodes:
+        if held >= enough and node in survey.translations and getattr(node.target, "_opname", "") in PRODUCTS:
+            cuts.add(node)
+            held = 0
+        held += released_by[node]
+    return cuts
+
+
+def _bytes_of(node: fx.Node, as_traced: bool = False) -> int:
+    """A size that may change counts as large, unless the traced call is to stand for the others."""
+
+    def extent(size: int | torch.SymInt) -> int:
+        return size if isinstance(size, int) else (as_traced and size.node.hint) or HOARDING_BYTES
+
+    return sum(x.element_size() * math.prod(map(extent, x.shape)) for x in tensors_of(node))

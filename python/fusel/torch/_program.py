@@ -1,21 +1,22 @@
 """An ATen graph made ready to run: its steps in order, with each region built."""
 
-from torch import fx
+from collections.abc import Mapping
 
-from fusel import _native
-from fusel._model import Options
+from torch import Tensor, fx
+
+from fusel._source import Options
+from fusel.torch._layouts import SAVED_IN_ANY_LAYOUT, find_images
 from fusel.torch._movement import uninitialised
 from fusel.torch._partition import Partition, Region
-from fusel.torch._region import Feed, build_region
+from fusel.torch._region import BuiltRegion, Feed, build_region
 from fusel.torch._survey import Survey, parent_of, results_of
 from fusel.torch._table import Kind, example
 from fusel.torch._writes import restore_writes
 
-BuiltRegion = tuple[_native.Region, list[Feed], list[fx.Node]]  # with its inputs and outputs
-
 
 class Program:
-    def __init__(self, module: fx.GraphModule, options: Options) -> None:
+    def __init__(self, module: fx.GraphModule, options: Options, constants: Mapping[fx.Node, Tensor]) -> None:
+        """`constants` has the values of the inputs that are frozen."""
         self.module = module
         self.survey = Survey(module.graph)
         if restore_writes(module.graph, self.survey):
@@ -26,9 +27,17 @@ class Program:
         self._needed: set[fx.Node] = set()  # as real tensors
         for step in reversed(self.partition.steps):
             if isinstance(step, Region):
-                self._build(step, options)
+                self._build(step, options, constants)
             else:
                 self._need(*step.all_input_nodes)
+        self.channels_last = set(filter(self._is_hidden, find_images(module.graph, self.survey)))
+
+    def _is_hidden(self, node: fx.Node) -> bool:
+        """Whether only regions read it."""
+        return all(
+            self.survey.kind(reader) or (reader.op == "output" and node.meta.get(SAVED_IN_ANY_LAYOUT))
+            for reader in self.survey.readers[node]
+        ) and not any(x in self._needed and self.survey.kind(x) is Kind.VIEW for x in node.users)
 
     def _need(self, *nodes: Feed) -> None:
         pending = list(nodes)
@@ -39,7 +48,7 @@ class Program:
                 if self.survey.kind(node) is Kind.VIEW:
                     pending += node.all_input_nodes
 
-    def _build(self, region: Region, options: Options) -> None:
+    def _build(self, region: Region, options: Options, constants: Mapping[fx.Node, Tensor]) -> None:
         made = (result for node in sorted(region.nodes) for result in results_of(node))
         outputs = [
             node
@@ -49,9 +58,8 @@ class Program:
         self.unfilled[region] = [node for node in outputs if self._is_uninitialised(node)]
         outputs = [node for node in outputs if not self._is_uninitialised(node)]
         if outputs or any(self.survey.kind(node) is Kind.ASSIGN for node in region.nodes):
-            call, feeds = build_region(region, outputs, self.survey, options)
-            self.regions[region] = call, feeds, outputs
-            self._need(*feeds)
+            self.regions[region] = build_region(region, outputs, self.survey, options, constants)
+            self._need(*self.regions[region].feeds)
 
     def _is_uninitialised(self, node: fx.Node) -> bool:
         return self.survey.translations[parent_of(node)].build is uninitialised

@@ -8,7 +8,7 @@ import torch
 import torch._inductor.config
 from torch import Tensor, fx
 from torch._functorch import config as aot_config
-from torch._functorch.partitioners import min_cut_rematerialization_partition, must_recompute
+from torch._functorch.partitioners import must_recompute
 from torch._guards import detect_fake_mode
 from torch._prims.rng_prims import run_with_rng_state
 from torch._prims_common import is_contiguous_or_false
@@ -31,24 +31,21 @@ def keeping_every_draw() -> Iterator[None]:
         yield
 
 
-def split_passes(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> tuple[fx.GraphModule, fx.GraphModule]:
-    """The forward and backward graphs. A draw stays in its own, unless a checkpoint repeats it."""
-    for node in joint.graph.nodes:
+def pin_draws(joint: fx.Graph) -> None:
+    """A draw stays in its own pass, unless a checkpoint repeats it."""
+    for node in joint.nodes:
         if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()) and not must_recompute(node):
             in_backward = "backward" in node.meta.get("partitioner_tag", "")
             node.meta["partitioner_tag"] = "must_be_in_backward" if in_backward else "must_be_in_forward"
-    forward, backward = min_cut_rematerialization_partition(joint, *args, **kwargs)
-    for node in backward.graph.find_nodes(op="call_function", target=run_with_rng_state):
-        _describe_repeated_draw(node)
-    return forward, backward
 
 
-def _describe_repeated_draw(node: fx.Node) -> None:
+def describe_repeated_draws(backward: fx.Graph) -> None:
     """The partitioner does not say what such a node gives."""
-    arguments: Any = fx.node.map_arg((node.args, node.kwargs), example)
-    (state, draw, *args), kwargs = arguments
-    with detect_fake_mode([state]) or state.fake_mode:
-        node.meta["val"] = draw(*args, **kwargs)
+    for node in backward.find_nodes(op="call_function", target=run_with_rng_state):
+        arguments: Any = fx.node.map_arg((node.args, node.kwargs), example)
+        (state, draw, *args), kwargs = arguments
+        with detect_fake_mode([state]) or state.fake_mode:
+            node.meta["val"] = draw(*args, **kwargs)
 
 
 def _draw(like: Tensor, operator: str, numbers: Sequence[Any]) -> Tensor:

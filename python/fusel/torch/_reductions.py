@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fusel.torch._table import example, translates
-from fusel.torch._values import Operand, Value, as_value, count_over, filled, indices, wide
+from fusel.torch._table import are_fixed, example, on_cpu, translates
+from fusel.torch._values import Operand, Size, Value, as_value, count_over, filled, indices, shape_of, wide
 
 Dims = int | Sequence[int] | None
 
@@ -86,6 +86,59 @@ def variance(*args: Any, **kwargs: Any) -> Value:
 @translates("std.correction", accepts=_has_fixed_correction)
 def deviation(*args: Any, **kwargs: Any) -> Value:
     return variance(*args, **kwargs).apply("sqrt")
+
+
+def _is_usual_norm(node: torch.fx.Node) -> bool:
+    return node.args[1:2] in ((), (1,), (2,), (torch.inf,)) and node.kwargs.keys() <= {"dtype"}
+
+
+@translates("_foreach_norm", accepts=_is_usual_norm)
+def norms(outs: list[Tensor], tensors: list[Value], order: float = 2, dtype: object = None) -> list[Value]:
+    def norm(x: Value) -> Value:
+        if order == 2:
+            return (x * x).apply("reduce_sum").apply("sqrt")
+        return x.apply("abs").apply("reduce_sum" if order == 1 else "reduce_max")
+
+    return [norm(x.cast(out.dtype).wide()) for out, x in zip(outs, tensors, strict=True)]
+
+
+# Scans and sorts
+
+MOST_SORTED = 64  # of each line: a heap is quick only for a few
+
+
+def _scanning(op: str) -> Callable[..., Value]:
+    return lambda out, x, dim, dtype=None: x.cast(out.dtype).apply(op, axis=dim) if x.rank else x
+
+
+for _op in ("cumsum", "cumprod"):
+    translates(_op, accepts=lambda node: example(node).dtype != torch.bool, pays=on_cpu)(_scanning(_op))
+
+
+def _has_lines(node: torch.fx.Node) -> bool:
+    return bool(example(node.args[0]).dim()) and are_fixed(node.args[2:])
+
+
+def _keeps_few(position: int) -> Callable[[torch.fx.Node], bool]:
+    def pays(node: torch.fx.Node) -> bool:
+        dim: Any = node.args[position] if len(node.args) > position else node.kwargs.get("dim", -1)
+        kept = shape_of(example(node)[0])[dim]
+        return on_cpu(node) and isinstance(kept, int) and kept <= MOST_SORTED
+
+    return pays
+
+
+@translates("topk", accepts=_has_lines, pays=_keeps_few(2))
+def top_k(
+    outs: object, x: Value, k: Operand, dim: int = -1, largest: bool = True, in_order: bool = True
+) -> tuple[Value, Value]:
+    places = Value("argsort", torch.int64, x, as_value(k, torch.int64), axis=dim, descending=largest)
+    return Value("gather_elements", x.dtype, x, places, axis=dim), places
+
+
+@translates("sort.default sort.stable", accepts=_has_lines, pays=_keeps_few(1))
+def sort(outs: object, x: Value, dim: int = -1, descending: bool = False, stable: object = None) -> Any:
+    return top_k(outs, x, x.shape[dim], dim, descending)
 
 
 # Softmax
@@ -236,6 +289,80 @@ def batch_norm_backward(
     return centred * _by_channel(x, factor), scale_grad.reshape(channels), bias_grad.reshape(channels)
 
 
+# Group norm. Its sums are first taken for each channel, so that it suits any order of the axes.
+
+
+class _Groups:
+    def __init__(self, x: Value, groups: Size) -> None:
+        self._x = x
+        batch, channels = x.shape[:2]
+        self.spatial = tuple(range(2, x.rank))
+        self._split = [batch, groups, channels // groups]
+        self._by_channel = [batch, channels, *[1] * len(self.spatial)]
+        self._count = count_over(x, self.spatial) * (channels // groups)
+
+    def mean(self, sums: Value) -> Value:
+        """From a sum for each channel, the mean for each group."""
+        return sums.reshape(self._split).sum((2,), False) / self._count
+
+    def spread(self, by_group: Value) -> Value:
+        return by_group.wide().reshape([*self._split[:2], 1]).broadcast(self._split).reshape(self._by_channel)
+
+    def normalized(
+        self, mean: Value, inverse_deviation: Value, scale: Value | None, bias: Value | None
+    ) -> Value:
+        x, factor = self._x, self.spread(inverse_deviation)
+        y = (x.wide() - self.spread(mean)) * (factor if scale is None else factor * _by_channel(x, scale))
+        return y if bias is None else y + _by_channel(x, bias)
+
+
+def _has_fixed_groups(position: int) -> Callable[[torch.fx.Node], bool]:
+    return lambda node: are_fixed(node.args[position]) and example(node.args[0]).dim() > 1
+
+
+@translates("native_group_norm", accepts=_has_fixed_groups(6))
+def group_norm(outs: object, x: Value, scale: Value | None, bias: Value | None, *settings: Any) -> Any:
+    *_, count, epsilon = settings
+    groups = _Groups(x, count)
+    mean = groups.mean(x.wide().sum(groups.spatial))
+    centred = x.wide() - groups.spread(mean)
+    inverse_deviation = (groups.mean((centred * centred).sum(groups.spatial)) + epsilon).apply("rsqrt")
+    return groups.normalized(mean, inverse_deviation, scale, bias), mean, inverse_deviation
+
+
+@translates("native_group_norm_backward.default", accepts=_has_fixed_groups(8))
+def group_norm_backward(
+    outs: object,
+    grad: Value,
+    x: Value,
+    mean: Value,
+    inverse_deviation: Value,
+    scale: Value | None,
+    *settings: Any,
+) -> tuple[Value, Value, Value]:
+    groups, grad = _Groups(x, settings[3]), grad.wide()
+    centred, factor = x.wide() - groups.spread(mean), groups.spread(inverse_deviation)
+    bias_grad, scale_grad = grad.sum(groups.spatial), (grad * centred).sum(groups.spatial) * factor
+    gain = factor if scale is None else factor * _by_channel(x, scale)
+    level, slope = (groups.spread(groups.mean(each * gain)) for each in (bias_grad, scale_grad))
+    others = _all_but_channels(x)
+    x_grad = grad * gain - level - centred * (slope * factor)
+    return x_grad, scale_grad.sum(others, False), bias_grad.sum(others, False)
+
+
+def renormalize(out: Tensor, x: Value, mean: Value, inverse_deviation: Value, *others: Any) -> Value:
+    """The result of a norm from its statistics, in the same steps as the norm itself took."""
+    scale, bias, norm = others
+    if norm == "native_group_norm":
+        return _Groups(x, mean.shape[1]).normalized(mean, inverse_deviation, scale, bias)
+    if norm != "native_layer_norm":
+        per_channel = mean, inverse_deviation, scale, bias
+        mean, inverse_deviation, scale, bias = (each and _by_channel(x, each) for each in per_channel)
+    y = (x.wide() - mean) * inverse_deviation
+    y = y if scale is None else y * scale
+    return y if bias is None else y + bias
+
+
 # The negative log likelihood
 
 NO_REDUCTION, MEAN_REDUCTION = 0, 1
@@ -254,30 +381,34 @@ def _class_weights(weight: Value | None, labels: Value, dtype: torch.dtype) -> V
 
 
 def _is_batched(position: int) -> Callable[[torch.fx.Node], bool]:
-    return lambda node: bool(example(node.args[position]).dim() == 2)
+    return lambda node: bool(example(node.args[position]).dim() >= 2)
 
 
-@translates("nll_loss_forward", accepts=_is_batched(0))
+def _for_all_classes(x: Value, per_target: Value) -> Value:
+    return per_target.reshape([x.shape[0], 1, *x.shape[2:]])
+
+
+@translates("nll_loss_forward nll_loss2d_forward", accepts=_is_batched(0))
 def nll_loss(
     outs: list[Tensor], x: Value, target: Value, weight: Value | None, reduction: int, ignored: int
 ) -> tuple[Value, Value]:
     counted, labels = _counted_labels(target, ignored)
-    picked = Value("gather_elements", x.dtype, x, labels.reshape([x.shape[0], 1]), axis=1)
+    picked = Value("gather_elements", x.dtype, x, _for_all_classes(x, labels), axis=1)
     weights = _class_weights(weight, labels, wide(x.dtype))
-    losses = counted.select(-picked.reshape([x.shape[0]]).wide() * weights, 0)
+    losses = counted.select(-picked.reshape(target.shape).wide() * weights, 0)
     if reduction == NO_REDUCTION:
         return losses, filled(outs[1], 0)
-    total, total_weight = losses.sum((0,), False), counted.select(weights, 0).sum((0,), False)
+    total, total_weight = losses.apply("reduce_sum"), counted.select(weights, 0).apply("reduce_sum")
     return total / total_weight if reduction == MEAN_REDUCTION else total, total_weight
 
 
-@translates("nll_loss_backward", accepts=_is_batched(1))
+@translates("nll_loss_backward nll_loss2d_backward", accepts=_is_batched(1))
 def nll_loss_backward(
     out: Tensor, grad: Value, x: Value, target: Value, weight: Value | None, *settings: Any
 ) -> Value:
     reduction, ignored, total_weight = settings
     counted, labels = _counted_labels(target, ignored)
     grad = grad.wide() / total_weight if reduction == MEAN_REDUCTION else grad.wide()
-    per_row = counted.select(-grad * _class_weights(weight, labels, grad.dtype), 0)
-    column = [x.shape[0], 1]
-    return indices(x.shape, 1).test("equal", labels.reshape(column)).select(per_row.reshape(column), 0)
+    slopes = counted.select(-grad * _class_weights(weight, labels, grad.dtype), 0)
+    is_target = indices(x.shape, 1).test("equal", _for_all_classes(x, labels))
+    return is_target.select(_for_all_classes(x, slopes), 0)

@@ -1,8 +1,8 @@
 """One region, translated and built into a fusel model that serves every size."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import sympy
@@ -10,19 +10,48 @@ import torch
 from torch import Tensor, fx
 
 from fusel import _native
-from fusel._model import Options
+from fusel._source import Options
 from fusel.torch._partition import Region
 from fusel.torch._survey import Survey, parent_of
 from fusel.torch._table import Kind, example
-from fusel.torch._values import DTYPE_NAMES, FEED, LITERAL, RESULT, Value, bools_in, number_dtype, shape_of
+from fusel.torch._values import (
+    DTYPE_NAMES,
+    FEED,
+    LITERAL,
+    RESULT,
+    WEIGHT,
+    Value,
+    as_value,
+    bools_in,
+    number_dtype,
+    shape_of,
+)
 
 Feed: TypeAlias = fx.Node | sympy.Basic
 
 
-class Translator:
-    """Turns a region's nodes into Values, listed in `values` each after its inputs."""
+class BuiltRegion(NamedTuple):
+    call: _native.Region
+    model: _native.Model
+    feeds: list[Feed]  # what the call takes before its outputs
+    outputs: Sequence[fx.Node]
 
-    def __init__(self, region: Region, survey: Survey) -> None:
+
+class Translator:
+    """Turns a region's nodes into Values, listed in `values` each after its inputs.
+
+    `source` gives the Value for a tensor that comes from outside the region, and `size` for a formula of
+    the graph's symbols, unless those are fed.
+    """
+
+    def __init__(
+        self,
+        region: Region,
+        survey: Survey,
+        source: Callable[[fx.Node], Value],
+        size: Callable[[sympy.Basic], Value] | None = None,
+    ) -> None:
+        self._source, self._size = source, size
         self.values: list[Value] = []
         self._survey = survey
         self._members = set(region.nodes)
@@ -50,7 +79,8 @@ class Translator:
     def output(self, node: fx.Node) -> Value:
         """A tensor of its own, even if the node only copies another."""
         value = self.value_of(node)
-        return self._record(Value("cast", value.dtype, value), node.name)
+        value = value if isinstance(value, Value) else as_value(value, number_dtype(value))
+        return self.record(Value("cast", value.dtype, value), node.name)
 
     def _number(self, node: fx.Node) -> Any:
         number = example(node)
@@ -64,24 +94,27 @@ class Translator:
     def _translate(self, node: fx.Node) -> Any:
         parent, fake = parent_of(node), example(node)
         if parent not in self._members and self._survey.kind(node) not in (Kind.VIEW, Kind.CONSTANT):
-            if fake.dtype == torch.bool:
-                return self._finish(bools_in(Value(FEED, torch.uint8, source=node)), node)
-            return self._finish(Value(FEED, fake.dtype, source=node), node)
+            return self._finish(self._source(node), node)
         if parent is not node:
             return self._finish(self.value_of(parent)[node.args[1]], node)
         args, kwargs = fx.node.map_arg((node.args, node.kwargs), self.value_of)  # type: Any, Any
-        built = self._survey.translations[node].build(fake, *args, **kwargs)
+        translation = self._survey.translations[node]
+        built = translation.build(
+            fake, *args, **kwargs, **{k: read(node) for k, read in translation.reads.items()}
+        )
         return self._finish(built, node) if isinstance(fake, Tensor) else built
 
     def _finish(self, value: Value, node: fx.Node) -> Value:
         value = value.cast(example(node).dtype)
         value.example = example(node)
-        return self._record(value, node.name)
+        return self.record(value, node.name)
 
-    def _record(self, value: Value, origin: str) -> Value:
+    def record(self, value: Value, origin: str) -> Value:
         if not value.name:
+            if self._size and value.op == FEED:
+                value.op, value.inputs = "cast", (self._size(value.source),)
             for operand in filter(None, value.inputs):
-                self._record(operand, origin)
+                self.record(operand, origin)
             if value.op == RESULT and value.inputs[0]:
                 value.name = f"{value.inputs[0].name}:{value.source}"
             else:
@@ -90,7 +123,7 @@ class Translator:
         return value
 
 
-def _needed(values: Sequence[Value], roots: Sequence[Value]) -> list[Value]:
+def needed(values: Sequence[Value], roots: Sequence[Value]) -> list[Value]:
     live: set[Value | None] = set(roots)
     for value in reversed(values):
         if value in live:
@@ -120,35 +153,52 @@ def _add_feeds(builder: _native.Builder, values: Sequence[Value]) -> dict[Feed, 
     return feeds
 
 
-def _add_node(builder: _native.Builder, value: Value) -> None:
+def add_node(builder: _native.Builder, value: Value, after: Sequence[Value] = ()) -> None:
     if value.op == LITERAL:
         builder.constant(value.name, np.array(value.source, DTYPE_NAMES[value.dtype]))
+    elif value.op == WEIGHT:
+        builder.constant(value.name, value.source)
     elif value.op not in (FEED, RESULT):
         inputs = tuple(operand.name if operand else "" for operand in value.inputs)
         attributes = {"dtype": DTYPE_NAMES[value.dtype]} if value.op == "cast" else value.attributes
-        builder.node(value.name, value.op, inputs, attributes)
+        builder.node(value.name, value.op, (*inputs, *(f"^{x.name}" for x in after)), attributes)
+
+
+def _fed_unless_among(constants: Mapping[fx.Node, Tensor], node: fx.Node) -> Value:
+    dtype = example(node).dtype
+    if node in constants:
+        return Value(WEIGHT, dtype, source=constants[node])
+    return (
+        bools_in(Value(FEED, torch.uint8, source=node))
+        if dtype == torch.bool
+        else Value(FEED, dtype, source=node)
+    )
 
 
 def build_region(
-    region: Region, outputs: Sequence[fx.Node], survey: Survey, options: Options
-) -> tuple[_native.Region, list[Feed]]:
-    """The callable, and what it takes before its outputs."""
-    translator = Translator(region, survey)
+    region: Region,
+    outputs: Sequence[fx.Node],
+    survey: Survey,
+    options: Options,
+    constants: Mapping[fx.Node, Tensor],
+) -> BuiltRegion:
+    translator = Translator(region, survey, partial(_fed_unless_among, constants))
     fetches = [translator.output(node) for node in outputs]
     writes = [translator.value_of(node) for node in region.nodes if survey.kind(node) is Kind.ASSIGN]
-    values = _needed(translator.values, fetches + writes)
+    values = needed(translator.values, fetches + writes)
     builder = _native.Builder()
     feeds = _add_feeds(builder, values)
     for value in values:
-        _add_node(builder, value)
+        add_node(builder, value)
     if region.device.type == "cuda":
         options = (*options, ("engine", "cuda"))
+    model = builder.finish(options, torch._C.__file__)
     call = _native.Region(
-        builder.finish(options, torch._C.__file__),
+        model,
         tuple(feeds.values()),
         tuple(value.name for value in fetches),
         tuple(value.name for value in writes),
         Tensor,
         partial(torch.empty, dtype=torch.uint8, device=region.device),
     )
-    return call, list(feeds)
+    return BuiltRegion(call, model, list(feeds), outputs)

@@ -2,7 +2,7 @@
 
 import operator
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import sympy
@@ -12,7 +12,7 @@ from torch._prims_common import is_non_overlapping_and_dense_or_false
 from torch._subclasses import FakeTensor
 
 from fusel import _native
-from fusel.torch import _elementwise, _movement, _reductions  # noqa: F401 (they fill the table)
+from fusel.torch import _indexing, _products, _reductions, _windows  # noqa: F401 (they fill the table)
 from fusel.torch._table import Kind, Translation, example, find
 from fusel.torch._values import DTYPE_NAMES
 
@@ -38,7 +38,14 @@ def results_of(node: fx.Node) -> list[fx.Node]:
 
 
 class Survey:
-    def __init__(self, graph: fx.Graph) -> None:
+    def __init__(
+        self, graph: fx.Graph, at_any_cost: bool = False, solved: Iterable[sympy.Symbol] = ()
+    ) -> None:
+        """`at_any_cost` takes even what PyTorch's own kernels do faster.
+
+        `solved` are symbols that the caller can work out, though no input has them as a size.
+        """
+        self._at_any_cost = at_any_cost
         self.symbols: dict[sympy.Symbol, tuple[fx.Node, str]] = {}  # an input, and how to ask it
         self.formulas: dict[fx.Node, sympy.Basic] = {}  # numbers that follow from those symbols
         self.translations: dict[fx.Node, Translation] = {}
@@ -49,6 +56,7 @@ class Survey:
             for size, query in _sizes_in(example(node)):
                 if size.node.expr.is_symbol:
                     self.symbols.setdefault(size.node.expr, (node, query))
+        self._known_symbols = {*self.symbols, *solved}
         for node in graph.nodes:
             self.storage[node] = node
             if node.op == "call_function":
@@ -93,7 +101,7 @@ class Survey:
             self.left_out[parent_of(owner)] = "its storage is read beyond its elements"
 
     def _is_known(self, number: Any) -> bool:
-        return bool(number.node.expr.free_symbols <= self.symbols.keys())
+        return bool(number.node.expr.free_symbols <= self._known_symbols)
 
     def _obstacle(self, node: fx.Node, translation: Translation) -> str | None:
         results = tensors_of(node)
@@ -116,6 +124,8 @@ class Survey:
             return "it pins memory"
         if _has_complex_numbers(node) or (translation.accepts and not translation.accepts(node)):
             return "this form of it has no translation"
+        if translation.pays and not (self._at_any_cost or translation.pays(node)):
+            return "PyTorch's own kernel is faster"
         return None
 
     def _tensor_obstacle(self, tensor: Tensor) -> str | None:

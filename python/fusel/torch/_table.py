@@ -1,7 +1,7 @@
 """The table of translations, by the name of the ATen operator."""
 
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -16,6 +16,9 @@ class Kind(enum.Enum):
     ASSIGN = enum.auto()  # writes to an input of the graph
 
 
+Test = Callable[[fx.Node], bool]
+
+
 @dataclass(frozen=True)
 class Translation:
     """`build(out, *args, **kwargs)` gets the fake result and the operator's own arguments.
@@ -26,7 +29,9 @@ class Translation:
 
     build: Callable[..., Any]
     kind: Kind
-    accepts: Callable[[fx.Node], bool] | None  # for an operator with forms that it lacks
+    accepts: Test | None  # for an operator with forms that it lacks
+    pays: Test | None  # for one whose own kernel in PyTorch is sometimes the faster
+    reads: Mapping[str, Callable[[fx.Node], Any]]  # further keywords for `build`, taken from the graph
 
 
 TABLE: dict[str, Translation] = {}
@@ -35,12 +40,16 @@ Build = TypeVar("Build", bound=Callable[..., Any])
 
 
 def translates(
-    names: str, kind: Kind = Kind.COMPUTE, accepts: Callable[[fx.Node], bool] | None = None
+    names: str,
+    kind: Kind = Kind.COMPUTE,
+    accepts: Test | None = None,
+    pays: Test | None = None,
+    reads: Mapping[str, Callable[[fx.Node], Any]] | None = None,
 ) -> Callable[[Build], Build]:
     """Each name is an overload, as in "max.dim", or stands for all overloads, as "add" does."""
 
     def register(build: Build) -> Build:
-        TABLE.update(dict.fromkeys(names.split(), Translation(build, kind, accepts)))
+        TABLE.update(dict.fromkeys(names.split(), Translation(build, kind, accepts, pays, reads or {})))
         return build
 
     return register
@@ -58,3 +67,14 @@ def find(target: object) -> Translation | None:
 def example(argument: Any) -> Any:
     """What tracing saw for an argument of a node."""
     return argument.meta.get("val") if isinstance(argument, fx.Node) else argument
+
+
+def are_fixed(arguments: Any) -> bool:
+    """Whether these arguments of a node are all known when it is traced."""
+    nodes: list[fx.Node] = []
+    fx.node.map_arg(arguments, nodes.append)
+    return not nodes
+
+
+def on_cpu(node: fx.Node) -> bool:
+    return bool(example(node.all_input_nodes[0]).is_cpu)

@@ -26,7 +26,8 @@ Operand: TypeAlias = "Value | float | sympy.Expr"
 
 # The ops of values that are not nodes of the builder. Their `source` is...
 FEED = "<feed>"  # an FX node, or an expression of the graph's symbols
-LITERAL = "<literal>"  # a Python number
+LITERAL = "<literal>"  # a Python number, or a NumPy array
+WEIGHT = "<weight>"  # a real tensor
 RESULT = "<result>"  # which result of inputs[0] they are
 
 BYTES = "<bytes>"  # the source of a cast that reads a fed tensor of bools
@@ -137,6 +138,11 @@ def as_value(x: Operand, dtype: torch.dtype) -> Value:
         huge = isinstance(x, int) and x > torch.iinfo(torch.int64).max
         x = Value(LITERAL, torch.uint64 if huge else number_dtype(x), source=x)
     return x.cast(dtype)
+
+
+def constant(numbers: Any, dtype: torch.dtype) -> Value:
+    """From a NumPy array."""
+    return Value(LITERAL, dtype, source=numbers)
 
 
 def bools_in(raw: Value) -> Value:

@@ -11,16 +11,16 @@ import sympy
 import torch
 from torch import Tensor, fx
 from torch._C._dynamo.guards import _empty_strided_cpu  # type: ignore[attr-defined]
-from torch._C._profiler import _RecordFunctionFast
 from torch.autograd import profiler
 from torch.utils._sympy.printers import PythonPrinter
 
-from fusel import _native
+from fusel.torch._layouts import channels_last_strides
 from fusel.torch._partition import Region
+from fusel.torch._profile import RECORDINGS, call_profiled
 from fusel.torch._program import Program
 from fusel.torch._survey import parent_of
 from fusel.torch._table import Kind, example
-from fusel.torch._values import size_of
+from fusel.torch._values import shape_of, size_of
 
 
 def boxed_function(program: Program) -> Callable[..., Any]:
@@ -42,11 +42,6 @@ def _as_stored(gradient: Any) -> Any:
     if gradient._is_zerotensor():  # which has no memory
         return torch.zeros(gradient.shape, dtype=gradient.dtype, device=gradient.device)
     return gradient.resolve_conj().resolve_neg() if gradient.is_neg() or gradient.is_conj() else gradient
-
-
-def _profiled(name: str, call: _native.Region, *operands: Any) -> None:
-    with _RecordFunctionFast(name):
-        call(*operands)
 
 
 def _name_of(region: Region) -> str:
@@ -76,7 +71,7 @@ class _Writer:
         placeholders = self._program.module.graph.find_nodes(op="placeholder")
         inputs = _listed(map(self._define, placeholders))
         self._lines.append(f"threads = {self._global(torch.get_num_threads)}()")
-        self._lines.append("profiling = profiler._is_profiler_enabled")
+        self._lines.append(f"profiling = profiler._is_profiler_enabled or {self._global(RECORDINGS)}")
         for name in (self._text(node) for node in placeholders if node.name.startswith("tangents")):
             self._lines.append(f"{name} = {self._global(_as_stored)}({name})")
         if written:
@@ -111,18 +106,22 @@ class _Writer:
         ] + self._lines[-1:]
 
     def _call_region(self, region: Region) -> None:
-        call, feeds, outputs = self._program.regions[region]
+        call, model, feeds, outputs = self._program.regions[region]
         self._allocate(outputs)
-        profiled = partial(_profiled, _name_of(region), call)
+        profiled = partial(call_profiled, _name_of(region), model, call)
         callee = f"({self._global(profiled)} if profiling else {self._global(call)})"
-        self._lines.append(f"{callee}(threads, {_listed(map(self._text, feeds + outputs))})")
+        self._lines.append(f"{callee}(threads, {_listed(map(self._text, [*feeds, *outputs]))})")
 
-    def _allocate(self, nodes: list[fx.Node]) -> None:
+    def _allocate(self, nodes: Sequence[fx.Node]) -> None:
         for node in nodes:
-            self._lines.append(f"{self._define(node)} = {self._allocation(example(node))}")
+            self._lines.append(f"{self._define(node)} = {self._allocation(node)}")
 
-    def _allocation(self, fake: Tensor) -> str:
-        layout = _listed(self._text(tuple(map(size_of, each))) for each in (fake.shape, fake.stride()))
+    def _allocation(self, node: fx.Node) -> str:
+        fake = example(node)
+        shape, strides = shape_of(fake), tuple(map(size_of, fake.stride()))
+        if node in self._program.channels_last:
+            strides = channels_last_strides(shape)
+        layout = _listed(map(self._text, (shape, strides)))
         dtype = self._global(fake.dtype)
         if fake.is_cpu:
             return f"{self._global(_empty_strided_cpu)}({layout}, {dtype})"

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
-from torch._prims_common import is_non_overlapping_and_dense_or_false
+from torch._prims_common import is_contiguous_or_false, is_non_overlapping_and_dense_or_false
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from fusel.torch._survey import Survey, parent_of
@@ -95,6 +95,17 @@ def _is_write(node: fx.Node) -> bool:
     return node.target in IN_PLACE_FORMS or (node.target in VIEW_OF_SCATTER and not node.kwargs)
 
 
+def _scatters_plainly(node: fx.Node) -> bool:
+    """Whether it overwrites whole slices along one axis, and so needs no other form of its base."""
+    if node.target is aten.index_put.default:
+        by_axis: Any = node.args[1]
+        given = [example(index) for index in by_axis if index is not None]
+        plain = len(given) == 1 and given[0].dtype != torch.bool and node.args[3:] in ((), (False,))
+    else:
+        plain = node.target is aten.index_copy.default
+    return plain and example(node).dtype != torch.bool
+
+
 def _place_of(x: Tensor) -> object:
     return layout_of(x), size_of(x.storage_offset())
 
@@ -126,7 +137,17 @@ class _Finder:
         return (
             self._torch_nodes_up_to[first.node] < self._torch_nodes_up_to[last.node]
             or parent_of(self._survey.storage[first.base]) in self._survey.left_out
-            or any(each.innermost.target in IN_PLACE_FORMS for each in chain)
+            or not all(map(self._stays_in_place_in_a_region, chain))
+        )
+
+    def _stays_in_place_in_a_region(self, write: _Write) -> bool:
+        """A scatter does only if it works on all of a row-major tensor, in that tensor's own dtype."""
+        base = example(write.base)
+        return write.innermost.target not in IN_PLACE_FORMS or (
+            write.node is write.innermost
+            and write.node in self._survey.translations
+            and (self._survey.storage[write.base].op == "call_function" or _scatters_plainly(write.node))
+            and is_contiguous_or_false(base)
         )
 
     def store_of(self, chain: list[_Write]) -> fx.Node | None:

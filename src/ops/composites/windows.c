@@ -72,14 +72,16 @@ static Node *places_of_maxima(Graph *graph, Node *x, const Window *window, Node 
     Shape plane = x->shape;
     for (int axis = 0; axis < plane.rank; axis++)
         if (axis < window->first_axis || axis >= window->first_axis + window->rank) plane.dims[axis] = 1;
-    Scalar nowhere = prim_identity(PRIM_MIN, FUSEL_INT64);
-    Node *places = graph_reshape(graph, graph_iota(graph, FUSEL_INT64, shape_count(&plane)), &plane);
+    DType dtype = index_dtype(shape_count(&plane));
+    Scalar nowhere = prim_identity(PRIM_MIN, dtype);
+    Node *places = graph_reshape(graph, graph_iota(graph, dtype, shape_count(&plane)), &plane);
     Node *values = slide(graph, x, window, prim_identity(PRIM_MAX, x->dtype));
     Node *found = graph_binary(graph, PRIM_EQUAL, values, op_expand(graph, maxima, window_axes(x, window)));
     found = graph_binary(graph, PRIM_OR, found, op_activate(graph, ACTIVATION_IS_NAN, values, 0, 0));
     places = graph_select(graph, found, slide(graph, places, window, nowhere),
-                          graph_scalar(graph, FUSEL_INT64, nowhere));
-    return graph_reduce(graph, PRIM_MIN, places, window_axes(x, window), false);
+                          graph_scalar(graph, dtype, nowhere));
+    return graph_cast(graph, graph_reduce(graph, PRIM_MIN, places, window_axes(x, window), false),
+                      FUSEL_INT64);
 }
 
 Node *op_max_pool(Graph *graph, Node *x, const Window *window, Node **indices) {

@@ -1,6 +1,9 @@
 /* The builder's own operators: fusel's primitives and composites by name. docs/builder.md is their manual. */
+#include <string.h>
+
 #include "ops/composites.h"
 #include "ops/fusel/views.h"
+#include "ops/fusel/windows.h"
 
 /* Elementwise */
 
@@ -63,10 +66,19 @@ static Node *lower_arg_extreme(Lowering *lowering) {
                           attribute_int(lowering, "keep_axes", 0), false);
 }
 
-static Node *lower_cumsum(Lowering *lowering) {
+static Node *lower_scan(Lowering *lowering) {
     int axis;
     if (!axis_or_first(lowering, &axis)) return NULL;
-    return graph_scan(lowering->graph, PRIM_ADD, lowering->inputs[0], axis, false);
+    return graph_scan(lowering->graph, (Prim)variant_of(lowering), lowering->inputs[0], axis, false);
+}
+
+static Node *lower_argsort(Lowering *lowering) {
+    Node *x = lowering->inputs[0], *kept = optional_input(lowering, 1);
+    int axis;
+    if (!axis_or_first(lowering, &axis)) return NULL;
+    int64_t count = x->shape.dims[axis];
+    if (kept && !read_int(lowering, kept, &count)) return NULL;
+    return graph_argsort(lowering->graph, x, axis, attribute_int(lowering, "descending", 0), count);
 }
 
 static Node *lower_normalize(Lowering *lowering) {
@@ -97,12 +109,22 @@ static Node *lower_gather(Lowering *lowering) {
                : op_gather(lowering->graph, table, indices, axis, 0, wrap);
 }
 
+static bool read_combine(Lowering *lowering, Prim *combine) {
+    static const Prim known[] = {PRIM_ADD, PRIM_MUL, PRIM_MIN, PRIM_MAX};
+    *combine = PRIM_NONE;
+    if (!attribute_int(lowering, "accumulate", 0)) return true;
+    const char *name = attribute_string(lowering, "by", "add");
+    for (size_t i = 0; i < sizeof known / sizeof *known; i++)
+        if (strcmp(name, prim_info[known[i]].name) == 0) *combine = known[i];
+    return *combine || lower_fail(lowering, "cannot accumulate by '%.100s'", name);
+}
+
 static Node *lower_scatter(Lowering *lowering) {
     Node *base = lowering->inputs[0], *indices = lowering->inputs[1], *updates = lowering->inputs[2];
     int axis;
-    if (!axis_or_first(lowering, &axis)) return NULL;
+    Prim combine;
+    if (!axis_or_first(lowering, &axis) || !read_combine(lowering, &combine)) return NULL;
     bool wrap = attribute_int(lowering, "wrap", 0);
-    Prim combine = attribute_int(lowering, "accumulate", 0) ? PRIM_ADD : PRIM_NONE;
     return variant_of(lowering) == SINGLE_ELEMENTS
                ? op_scatter_elements(lowering->graph, base, indices, updates, axis, wrap, combine)
                : op_scatter(lowering->graph, base, indices, updates, axis, wrap, combine);
@@ -163,7 +185,9 @@ static const Operator rows[] = {
     ROW("normalize", 1, 3, lower_normalize, check_same, .outputs = 4),
     ROW("argmin", 1, 1, lower_arg_extreme, NULL, .variant = PRIM_MIN),
     ROW("argmax", 1, 1, lower_arg_extreme, NULL, .variant = PRIM_MAX),
-    ROW("cumsum", 1, 1, lower_cumsum, check_same, ),
+    ROW("cumsum", 1, 1, lower_scan, check_same, .variant = PRIM_ADD),
+    ROW("cumprod", 1, 1, lower_scan, check_same, .variant = PRIM_MUL),
+    ROW("argsort", 1, 2, lower_argsort, NULL, ),
 
     ROW("shape", 1, 1, builder_shape, NULL, ),
     ROW("iota", 0, ANY_NUMBER, builder_iota, NULL, .flags = OP_OPTIONAL_LIST),
@@ -180,6 +204,12 @@ static const Operator rows[] = {
     ROW("scatter", 3, 3, lower_scatter, check_same, .variant = WHOLE_SLICES),
     ROW("scatter_elements", 3, 3, lower_scatter, check_same, .variant = SINGLE_ELEMENTS),
     ROW("matmul", 2, 2, lower_matmul, check_same_dtype, ),
+    ROW("convolve", 2, 2, builder_convolve, check_same_rank, ),
+    ROW("convolve_transposed", 2, ANY_NUMBER, builder_convolve_transposed, check_same_rank, ),
+    ROW("filter_gradient", 2, ANY_NUMBER, builder_filter_gradient, check_same_rank, ),
+    ROW("max_pool", 1, 1, builder_max_pool, check_same_rank, .outputs = 2),
+    ROW("max_pool_gradient", 2, ANY_NUMBER, builder_max_pool_gradient, check_same_rank, ),
+    ROW("average_pool", 1, 1, builder_average_pool, check_same_rank, ),
     ROW("assign", 2, 2, lower_assign, check_same_dtype, .flags = OP_ACCEPTS_UNSET, .writes = 1),
 };
 

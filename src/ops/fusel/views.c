@@ -35,7 +35,7 @@ static bool given_shape(Lowering *lowering, int first, Shape *shape) {
     return true;
 }
 
-static bool given_whole_shape(Lowering *lowering, int first, Shape *shape) {
+bool given_whole_shape(Lowering *lowering, int first, Shape *shape) {
     if (!given_shape(lowering, first, shape)) return false;
     for (int axis = 0; axis < shape->rank; axis++)
         if (shape->dims[axis] < 0)

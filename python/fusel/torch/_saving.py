@@ -1,0 +1,121 @@
+"""Splits a traced graph into its forward and backward passes, with less to save than eager has.
+
+PyTorch's partitioner makes the choice. These rewrites give it cheaper ones to choose from.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+
+from fusel.torch import _random
+from fusel.torch._elementwise import ELEMENTWISE
+from fusel.torch._layouts import mark_saved_images
+from fusel.torch._reductions import renormalize
+from fusel.torch._survey import Survey
+from fusel.torch._table import example, translates
+from fusel.torch._values import shape_of
+
+aten = torch.ops.aten
+
+# The position of a norm's scale, which its bias follows. Its results 1 and 2 are its statistics.
+NORMS = {
+    aten.native_layer_norm.default: 2,
+    aten.native_group_norm.default: 1,
+    aten._native_batch_norm_legit_functional.default: 1,
+    aten._native_batch_norm_legit.no_stats: 1,
+}
+MAX_POOL_GRADIENTS = {
+    aten.max_pool2d_with_indices_backward.default: 2,
+    aten.max_pool3d_with_indices_backward.default: 3,
+}
+# These need only the shape of their second operand.
+MEASURING_GRADIENTS = """
+    _adaptive_avg_pool2d _adaptive_avg_pool3d adaptive_max_pool2d adaptive_max_pool3d avg_pool2d avg_pool3d
+    max_pool2d_with_indices max_pool3d_with_indices reflection_pad1d reflection_pad2d reflection_pad3d
+    replication_pad1d replication_pad2d replication_pad3d
+"""
+
+# It stands only in graphs whose norm has a translation, so it needs no kernel.
+_library = torch.library.Library("fusel", "FRAGMENT")
+_library.define(
+    "renormalize(Tensor x, Tensor mean, Tensor inverse_deviation, Tensor? scale, Tensor? bias, str norm)"
+    " -> Tensor"
+)
+translates("fusel::renormalize")(renormalize)
+
+
+def split_passes(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> tuple[fx.GraphModule, fx.GraphModule]:
+    measuring = {getattr(aten, f"{name}_backward").default for name in MEASURING_GRADIENTS.split()}
+    for node in Survey(joint.graph).translations:
+        if node.target in NORMS:
+            _recompute_result(node)
+        if node.target in MAX_POOL_GRADIENTS and _is_backward(node):
+            _narrow_places(node)
+        if node.target in measuring and _is_backward(node):
+            _blank_operand(node)
+    _random.pin_draws(joint.graph)
+    forward, backward = min_cut_rematerialization_partition(joint, *args, **kwargs)
+    _random.describe_repeated_draws(backward.graph)
+    mark_saved_images(forward.graph, backward.graph, kwargs["num_fwd_outputs"])
+    return forward, backward
+
+
+def _is_backward(node: fx.Node) -> bool:
+    return "backward" in node.meta.get("partitioner_tag", "")
+
+
+def _insert(op: Any, args: Sequence[Any], value: Tensor, before: fx.Node, **kwargs: Any) -> fx.Node:
+    with before.graph.inserting_before(before):
+        node = before.graph.call_function(op, tuple(args), kwargs)
+    node.meta.update(val=value, partitioner_tag="must_be_in_backward")
+    return node
+
+
+def _is_elementwise(node: fx.Node) -> bool:
+    return getattr(node.target, "_opname", "") in ELEMENTWISE
+
+
+def _recompute_result(norm: fx.Node) -> None:
+    """Where only an activation reads a norm's result, its gradient works that out again from what the norm's
+    own gradient needs."""
+    results = {result.args[1]: result for result in norm.users}
+    if not results.keys() >= {0, 1, 2} or _is_backward(norm):
+        return
+    if example(results[1]).dtype not in (torch.float32, torch.float64) or 0 in shape_of(example(results[1])):
+        return  # the statistics are rounded, or are not given
+    y, position, name = results[0], NORMS[norm.target], getattr(norm.target, "_opname", "")
+    readers = sorted(filter(_is_backward, y.users))
+    if readers and all(map(_is_elementwise, y.users)):
+        operands = norm.args[0], results[1], results[2], *norm.args[position : position + 2], name
+        again = _insert(torch.ops.fusel.renormalize.default, operands, example(y), readers[0])
+        for reader in readers:
+            reader.replace_input_with(y, again)
+
+
+def _narrow_places(gradient: fx.Node) -> None:
+    places: Any = gradient.args[-1]
+    count = math.prod(shape_of(example(gradient))[-MAX_POOL_GRADIENTS[gradient.target] :])
+    if not isinstance(count, int) or count > torch.iinfo(torch.int32).max:
+        return
+    dtype = torch.int16 if count <= torch.iinfo(torch.int16).max else torch.int32
+    wide = example(places)
+    with wide.fake_mode:
+        narrow = _insert(aten._to_copy.default, [places], wide.to(dtype), places.next, dtype=dtype)
+    narrow.meta["partitioner_tag"] = places.meta.get("partitioner_tag", "")
+    gradient.replace_input_with(
+        places, _insert(aten._to_copy.default, [narrow], wide, gradient, dtype=wide.dtype)
+    )
+
+
+def _blank_operand(gradient: fx.Node) -> None:
+    fake = example(gradient.args[1])
+    if all(isinstance(n, int) for n in (*fake.shape, *fake.stride())):
+        layout = list(fake.shape), list(fake.stride())
+        blank = _insert(
+            aten.empty_strided.default, layout, fake, gradient, dtype=fake.dtype, device=fake.device
+        )
+        gradient.update_arg(1, blank)
