@@ -45,11 +45,82 @@ void reader_strides(const Program *program, const Target *target, const Step *re
     derive_strides(value_of(program, reader), reader->tail, target->boundary / dtype_size(dtype), strides);
 }
 
+static AxisSet innermost_active(const Program *program, const Step *step) {
+    AxisSet active = active_axes(value_of(program, step));
+    return active ? AXIS(last_axis(active)) : 0;
+}
+
+/* The axis along which a burst of a load or store runs; none if each is one element. */
+static AxisSet burst_axis(const Program *program, const Step *step) {
+    AxisSet inner = innermost_active(program, step);
+    return inner && step->address.view.strides[first_axis(inner)] == 1 ? inner : 0;
+}
+
+bool moves_one_run(const Program *program, const Step *step) {
+    const TileValue *value = value_of(program, step);
+    AxisSet active = active_axes(value);
+    FOR_EACH_AXIS (axis, active)
+        if (step->address.view.strides[axis] != axes_volume(value->repeats, active & ~ALL_AXES(axis + 1)) ||
+            (axis != first_axis(active) && value->repeats[axis] != step->extents[axis]))
+            return false;
+    return true;
+}
+
+/* `row` is the one axis, if any, along which elements may also follow each other. */
+static bool rows_on_boundary(const Target *target, DType dtype, const int64_t *strides, AxisSet row) {
+    for (int axis = 0; axis < MAX_AXES; axis++)
+        if (strides[axis] * dtype_size(dtype) % target->boundary &&
+            !(row == AXIS(axis) && strides[axis] == 1))
+            return false;
+    return true;
+}
+
+static bool loads_rows(const Program *program, const Target *target, const Step *load) {
+    return target->aligns_broadcasts && burst_axis(program, load) && !moves_one_run(program, load);
+}
+
+bool load_misses_boundary(const Program *program, const Target *target, const Step *load) {
+    return loads_rows(program, target, load) &&
+           !rows_on_boundary(target, load->dtype, value_of(program, load)->strides,
+                             burst_axis(program, load));
+}
+
+static bool reads_rows(const Target *target, const Step *reader) {
+    return target->aligns_broadcasts && (reader->kind == STEP_REDUCE || reader->kind == STEP_STORE);
+}
+
+/* The tail of the rows that an elementwise step, or one that reads rows, looks for. */
+static AxisSet tail_read(const Program *program, const Step *reader) {
+    if (reader->kind == STEP_REDUCE) return innermost_active(program, reader->operands[0]);
+    return reader->kind == STEP_STORE ? burst_axis(program, reader) : reader->tail;
+}
+
+static bool rows_suit(const Program *program, const Target *target, const Step *reader, const Step *operand,
+                      const int64_t *strides) {
+    AxisSet row = tail_read(program, reader);
+    if (reader->kind == STEP_REDUCE && row && strides[first_axis(row)] != 1) return false;
+    if (reader->kind == STEP_STORE && !is_aligned(program, operand) && moves_one_run(program, reader))
+        return true;
+    return rows_on_boundary(target, operand->dtype, strides, row);
+}
+
+void operand_strides(const Program *program, const Target *target, const Step *reader, const Step *operand,
+                     int64_t strides[MAX_AXES]) {
+    reader_strides(program, target, reader->kind == STEP_COMPUTE ? reader : operand, operand->dtype, strides);
+    if (!reads_rows(target, reader) || rows_suit(program, target, reader, operand, strides)) return;
+    TileValue rows = *value_of(program, operand);
+    rows.layout = LAYOUT_ALIGNED;
+    derive_strides(&rows, tail_read(program, reader), target->boundary / dtype_size(operand->dtype), strides);
+}
+
 /* Whether the operand's bytes lie where the reader looks for them. */
 static bool edge_agrees(const Layouts *layouts, const Step *reader, const Step *operand) {
-    if (!is_aligned(layouts->program, reader) && !is_aligned(layouts->program, operand)) return true;
+    if (!reads_rows(layouts->target, reader) &&
+        (reader->kind != STEP_COMPUTE ||
+         (!is_aligned(layouts->program, reader) && !is_aligned(layouts->program, operand))))
+        return true;
     int64_t read[MAX_AXES], written[MAX_AXES];
-    reader_strides(layouts->program, layouts->target, reader, operand->dtype, read);
+    operand_strides(layouts->program, layouts->target, reader, operand, read);
     reader_strides(layouts->program, layouts->target, operand, operand->dtype, written);
     return memcmp(read, written, sizeof read) == 0;
 }
@@ -84,6 +155,36 @@ static Layout own_layout(const Target *target, const Step *step) {
     return LAYOUT_COMPACT;
 }
 
+/* No pad may follow a reduction that accumulates, so it is laid out as all of its stores need. The partial
+ * results of its chunks will lie along the first swept axis. */
+static void suit_stores(Program *program, Step *accumulator) {
+    AxisSet tail = innermost_active(program, accumulator);
+    if (program->tiling.chunk_count > 1 &&
+        first_axis(tail) != last_axis(accumulator->span | AXIS(first_axis(program->swept))))
+        tail = 0;
+    for (int i = accumulator->index + 1; i < program->nest.steps.count; i++) {
+        const Step *store = program->nest.steps.items[i];
+        if (store->kind == STEP_STORE && store->operands[0] == accumulator)
+            tail &= burst_axis(program, store);
+    }
+    accumulator->tail = tail;
+    value_of(program, accumulator)->layout = LAYOUT_ALIGNED;
+}
+
+/* On a chip that aligns, a row lies along one axis. */
+static void start_rows(Program *program, const Target *target) {
+    for (int i = 0; i < program->nest.steps.count; i++) {
+        Step *step = program->nest.steps.items[i];
+        /* That of a store counts the rows of a SIMT kernel. */
+        if (step->kind != STEP_STORE &&
+            (step->tail || (step->kind == STEP_REDUCE && is_aligned(program, step))))
+            step->tail = innermost_active(program, step);
+        if (step->kind == STEP_LOAD && loads_rows(program, target, step))
+            program->values[i].layout = LAYOUT_ALIGNED;
+        if (step_accumulates(program, step)) suit_stores(program, step);
+    }
+}
+
 /* Gives each value its repeats, its tail and the layout that its own kind of step writes. */
 static bool start_layouts(Layouts *layouts) {
     Program *program = layouts->program;
@@ -98,11 +199,13 @@ static bool start_layouts(Layouts *layouts) {
         for (int axis = 0; axis < MAX_AXES; axis++)
             program->values[i].repeats[axis] = MIN(step->extents[axis], program->tiling.tile[axis]);
     }
+    if (layouts->target->aligns_broadcasts) start_rows(program, layouts->target);
     /* A load has no rows of its own, so it brings its data in those of its first reader. */
     for (int i = nest->steps.count - 1; i >= 0; i--) {
         const Step *step = nest->steps.items[i];
-        for (int k = 0; step->kind == STEP_COMPUTE && k < step->operand_count; k++)
-            if (!step->operands[k]->operand_count) step->operands[k]->tail = step->tail;
+        if (step->kind != STEP_COMPUTE && !reads_rows(layouts->target, step)) continue;
+        for (int k = 0; k < step->operand_count; k++)
+            if (!step->operands[k]->operand_count) step->operands[k]->tail = tail_read(program, step);
     }
     return true;
 }
@@ -116,6 +219,12 @@ static bool make_aligned(Program *program, const Step *step) {
 static bool spread_across(Layouts *layouts, const Step *reader) {
     Program *program = layouts->program;
     bool changed = false;
+    if (reads_rows(layouts->target, reader) && !edge_agrees(layouts, reader, reader->operands[0])) {
+        const Step *operand = reader->operands[0];
+        if (value_of(program, operand)->layout == LAYOUT_FIXED_COMPACT)
+            layouts->conflicts[operand->index] = true;
+        return operand->tail == tail_read(program, reader) && make_aligned(program, operand);
+    }
     for (int k = 0; reader->kind == STEP_COMPUTE && k < reader->operand_count; k++) {
         const Step *operand = reader->operands[k];
         if (is_aligned(program, reader) && value_of(program, operand)->layout == LAYOUT_FIXED_COMPACT)
@@ -140,6 +249,11 @@ static bool infer_alignment(Layouts *layouts) {
     return true;
 }
 
+/* Of a reader whose edge does not agree. */
+static bool walks_aligned(const Layouts *layouts, const Step *reader) {
+    return reader->kind != STEP_COMPUTE || is_aligned(layouts->program, reader);
+}
+
 /* A kind of step to put on edges: `reason` says why an edge needs one, or is NULL. */
 typedef struct Adapter {
     StepKind kind;
@@ -148,8 +262,7 @@ typedef struct Adapter {
 
 static const char *reason_for(const Layouts *layouts, const Adapter *adapter, const Step *reader, int k) {
     const Step *operand = reader->operands[k];
-    if (reader->kind != STEP_COMPUTE || edge_agrees(layouts, reader, operand)) return NULL;
-    return adapter->reason(layouts, reader, operand);
+    return edge_agrees(layouts, reader, operand) ? NULL : adapter->reason(layouts, reader, operand);
 }
 
 static Step *adapter_new(Layouts *layouts, StepKind kind, const Step *reader, Step *operand) {
@@ -166,7 +279,7 @@ static Step *adapter_new(Layouts *layouts, StepKind kind, const Step *reader, St
     origin->name = context_format(cx, "%s_%s", operand->origin->name, step_name(step));
     origin->op = kind == STEP_PAD ? "Pad" : "Reshape";
     step->origin = origin;
-    step->tail = reader->tail;
+    step->tail = tail_read(layouts->program, reader);
     return origin->name ? step : NULL;
 }
 
@@ -196,7 +309,8 @@ static bool adapt_edge(Layouts *layouts, StepKind kind, Step *reader, int k, con
         reader->operands[k] = earlier;
         return true;
     }
-    TileValue value = *value_of(layouts->program, reader);
+    TileValue value = *value_of(layouts->program, operand);
+    value.layout = walks_aligned(layouts, reader) ? LAYOUT_ALIGNED : LAYOUT_COMPACT;
     value.reason = reason;
     reader->operands[k] = adapter_new(layouts, kind, reader, operand);
     return reader->operands[k] && insert_step(layouts, reader->index, reader->operands[k], &value);
@@ -235,19 +349,21 @@ static bool is_compact_reduction(const Layouts *layouts, const Step *step) {
 }
 
 static const char *reduction_meets_aligned(const Layouts *layouts, const Step *reader, const Step *operand) {
-    if (!is_compact_reduction(layouts, operand) || !is_aligned(layouts->program, reader)) return NULL;
+    if (!is_compact_reduction(layouts, operand) || !walks_aligned(layouts, reader)) return NULL;
     return "a reduction writes its results packed, and the reader walks aligned rows";
 }
 
 static const char *fixed_meets_aligned(const Layouts *layouts, const Step *reader, const Step *operand) {
-    if (!layouts->conflicts[operand->index] || !is_aligned(layouts->program, reader)) return NULL;
+    if (!layouts->conflicts[operand->index] || !walks_aligned(layouts, reader)) return NULL;
     return "the value can only be written packed, and the reader walks aligned rows";
 }
 
 static const char *tail_changes(const Layouts *layouts, const Step *reader, const Step *operand) {
     bool left_to_pads = is_compact_reduction(layouts, operand) ||
                         value_of(layouts->program, operand)->layout == LAYOUT_FIXED_COMPACT;
-    return left_to_pads || operand->tail == reader->tail ? NULL : "the reader's rows have another length";
+    return left_to_pads || operand->tail == tail_read(layouts->program, reader)
+               ? NULL
+               : "the reader's rows have another length";
 }
 
 /* Pads each edge from a reduction over the innermost axis into a step that reads aligned. */
@@ -272,9 +388,18 @@ static bool assign_strides(Layouts *layouts) {
     return true;
 }
 
+/* A chip has no layouts for what it cannot compute. */
+static bool admit_steps(const Layouts *layouts) {
+    const Nest *nest = &layouts->program->nest;
+    const ChipRules *rules = layouts->target->chip_rules;
+    for (int i = 0; rules && i < nest->steps.count; i++)
+        if (!rules->admits(layouts->target, nest->steps.items[i], layouts->cx->error)) return false;
+    return true;
+}
+
 bool assign_layouts(Context *cx, const Target *target, PassSet disabled, Program *program) {
     Layouts layouts = {.cx = cx, .target = target, .program = program};
-    return start_layouts(&layouts) &&
+    return admit_steps(&layouts) && start_layouts(&layouts) &&
            (!pass_enabled(disabled, PASS_INFER_ALIGNMENT) || infer_alignment(&layouts)) &&
            (!pass_enabled(disabled, PASS_COMPACT_REDUCE_PAD) || pad_compact_reductions(&layouts)) &&
            (!pass_enabled(disabled, PASS_CONFLICT_PAD) || pad_conflicts(&layouts)) &&

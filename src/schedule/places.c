@@ -157,6 +157,7 @@ void place_values(Program *program, const Target *target) {
         place_loop_by_loop(program, target);
     else
         place_step_by_step(program, target);
+    if (target->chip_rules) program->buffer_bytes += target->chip_rules->reserved_bytes(program, target);
 }
 
 typedef struct Lifetimes {

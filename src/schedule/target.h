@@ -20,6 +20,12 @@ typedef struct LoopRules {
     int slack;                              /* in bytes, that a loop may touch past the end of a value */
 } LoopRules;
 
+/* For a chip that lacks some operations, and needs more of its buffer than a tile's values take. */
+typedef struct ChipRules {
+    bool (*admits)(const Target *target, const Step *step, Error *error);
+    int64_t (*reserved_bytes)(const struct Program *program, const Target *target);
+} ChipRules;
+
 struct Target {
     const char *name;
     FusionLimits fusion;
@@ -37,6 +43,7 @@ struct Target {
     int64_t chunk_tiles;   /* the most tiles that one accumulator takes in, which bounds its rounding error */
     bool repeats_cheap_steps;    /* in every tile, since a phase to materialise them would cost more */
     const LoopRules *loop_rules; /* NULL where each step sweeps the tile by itself */
+    const ChipRules *chip_rules; /* or NULL */
     const Tiler *tiler;          /* or NULL */
     /* For a machine that holds a whole tile in registers, or NULL. Its buffer is shared memory, and this
      * gives the bytes of it that each step needs while it runs. */

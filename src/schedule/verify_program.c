@@ -51,7 +51,7 @@ static bool dtype_fits(const Step *step, int k) {
 static bool verify_walk(const Verifier *verifier, const Step *step, const Step *operand) {
     const TileValue *written = &verifier->program->values[operand->index];
     int64_t read[MAX_AXES];
-    reader_strides(verifier->program, verifier->target, step, operand->dtype, read);
+    operand_strides(verifier->program, verifier->target, step, operand, read);
     for (int axis = verifier->program->nest.axis_count - 1; axis >= 0; axis--)
         if (!axis_inactive(written, axis) && read[axis] != written->strides[axis])
             return refuse(verifier, step, operand,
@@ -74,7 +74,8 @@ static bool verify_edge(const Verifier *verifier, const Step *step, int k) {
     if (!dtype_fits(step, k)) return refuse(verifier, step, operand, "the dtypes do not agree");
     if (step_accumulates(program, operand) && step->kind != STEP_STORE)
         return refuse(verifier, step, operand, "the reduction is read before it is complete");
-    return step->kind != STEP_COMPUTE || verify_walk(verifier, step, operand);
+    return (step->kind != STEP_COMPUTE && !verifier->target->aligns_broadcasts) ||
+           verify_walk(verifier, step, operand);
 }
 
 /* Strides must rise outwards, so that no two elements share a byte, and aligned rows must be aligned. */
@@ -94,6 +95,8 @@ static bool verify_layout(const Verifier *verifier, const Step *step) {
                           axis);
         inner = value->strides[axis] * value->repeats[axis];
     }
+    if (step->kind == STEP_LOAD && load_misses_boundary(verifier->program, verifier->target, step))
+        return refuse(verifier, step, NULL, "has bursts off the %d-byte boundary", boundary);
     const LoopRules *rules = verifier->target->loop_rules;
     if (verifier->target->shared_bytes) return true;
     if (rules ? !value->bytes : step_holder(verifier->target, step) != step) return true;

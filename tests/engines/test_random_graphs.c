@@ -11,19 +11,6 @@ static struct {
     uint64_t first_seed, count, seed;
 } hunt = {.first_seed = 1};
 
-/* Tiny tiles give small tensors all the phases, chunks and edges of large ones. */
-static Target with_small_tiles(Target target, Random *random) {
-    target.tile_elements = random_between(random, 4, 200);
-    target.row_elements = target.tile_elements * random_between(random, 1, 8);
-    target.chunk_tiles = random_between(random, 2, 9);
-    target.core_elements = 1;
-    target.product_work = random_one_in(random, 2) ? 0 : target.product_work;
-    target.cache_bytes = random_one_in(random, 2) ? 0 : target.cache_bytes;
-    target.fusion.max_concat_elements = random_one_in(random, 2) ? 24 : target.fusion.max_concat_elements;
-    if (random_one_in(random, 4)) target.fusion.max_steps = 12;
-    return target;
-}
-
 static void check_seed(const Engine *engine, uint64_t seed) {
     static const PassSet passes[] = {
         0, 0, 0, 0, 0, 0, 1 << PASS_FUSE, 1 << PASS_MERGE_AXES, 1 << PASS_FOLD | 1 << PASS_CSE};
@@ -31,6 +18,7 @@ static void check_seed(const Engine *engine, uint64_t seed) {
     bool large = random_one_in(&random, 8);
     GraphCase test;
     case_start(&test, seed, RANDOM_CHOICE(&random, passes));
+    test.no_float64 = engine->target()->chip_rules != NULL;
     case_fill_randomly(&test, large ? 70000 : 1500);
     Target target =
         large || random_one_in(&random, 4) ? *engine->target() : with_small_tiles(*engine->target(), &random);

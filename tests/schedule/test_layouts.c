@@ -206,6 +206,7 @@ TEST(on_random_graphs_every_plan_verifies_and_needs_each_of_its_pads) {
     for (uint64_t seed = 1; seed <= 1500; seed++) {
         GraphCase test;
         case_start(&test, seed, 0);
+        test.no_float64 = true;
         case_fill_randomly(&test, 600);
         const Target *target = (seed % 2 ? &sim_ascend_a2_engine : chip)->target();
         const Schedule *schedule = schedule_graph(test.graph, target);

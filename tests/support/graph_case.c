@@ -12,7 +12,7 @@
 #include "support/gpu_case.h"
 
 void case_start(GraphCase *test, uint64_t seed, PassSet disabled) {
-    *test = (GraphCase){.cx = {.error = &test->error}, .random = {seed}};
+    *test = (GraphCase){.cx = {.error = &test->error}, .random = {seed}, .tolerance = 1e-6};
     test->graph = graph_new(&test->cx, disabled);
     case_name(test, "node");
 }
@@ -92,17 +92,18 @@ bool case_run(GraphCase *test, const Schedule *schedule, const Engine *engine, i
     return engine->run(&executable, &run);
 }
 
-static bool elements_match(DType dtype, Scalar got, Scalar wanted, bool approximate) {
+static bool elements_match(const GraphCase *test, DType dtype, Scalar got, Scalar wanted, bool approximate) {
     if (got.bits == wanted.bits) return true;
     double a = scalar_to_double(dtype, got), b = scalar_to_double(dtype, wanted);
-    return (isnan(a) && isnan(b)) || (approximate && fabs(a - b) <= 1e-6 * fabs(b) + 1e-37);
+    if (isnan(a) && isnan(b)) return !test->keeps_nan_bits;
+    return approximate && isfinite(b) && fabs(a - b) <= test->tolerance * fabs(b) + 1e-37;
 }
 
 static const char *slot_difference(GraphCase *test, int slot, const Node *node, const void *got,
                                    const void *wanted) {
     for (int64_t i = 0; i < node->count; i++) {
         Scalar a = scalar_load(node->dtype, got, i), b = scalar_load(node->dtype, wanted, i);
-        if (!elements_match(node->dtype, a, b, test->approximate[slot]))
+        if (!elements_match(test, node->dtype, a, b, test->approximate[slot]))
             return context_format(&test->cx, "slot %d ('%s', %s%s): element %" PRId64 " is %g, not %g", slot,
                                   node->origin->name, dtype_name(node->dtype), shape_text(&node->shape).text,
                                   i, scalar_to_double(node->dtype, a), scalar_to_double(node->dtype, b));

@@ -16,8 +16,11 @@ typedef struct GraphCase {
     Node *inputs[MAX_CASE_SLOTS]; /* by slot; NULL for a plain output */
     void *data[MAX_CASE_SLOTS];
     bool approximate[MAX_CASE_SLOTS]; /* the output went through the vector maths */
+    double tolerance;                 /* of those, as a part of the result */
+    bool keeps_nan_bits;              /* otherwise any NaN matches any other */
     int64_t positions[MAX_CASE_POSITIONS];
-    bool unverified; /* runs go round the verifier, to show what it guards against */
+    bool no_float64, no_library_calls; /* in a random graph, which is for an Ascend chip */
+    bool unverified;                   /* runs go round the verifier, to show what it guards against */
 } GraphCase;
 
 void case_start(GraphCase *test, uint64_t seed, PassSet disabled);
@@ -34,6 +37,9 @@ int case_output(GraphCase *test, Node *node);
 /* Fills a new case with a random graph: awkward tails, unit axes, every dtype, every kind of step, and
  * updates in place. Its results do not depend on the order of a sum. */
 void case_fill_randomly(GraphCase *test, int64_t max_elements);
+
+/* Tiny tiles give small tensors all the phases, chunks and edges of large ones. */
+Target with_small_tiles(Target target, Random *random);
 
 /* Runs on copies of the inputs, each in memory of exactly its size, and gives what each slot then holds.
  * False, with the case's error set, if the engine refuses. */

@@ -27,7 +27,8 @@ static Node *any_value(Generator *g) {
 }
 
 static DType any_dtype(Generator *g) {
-    return random_one_in(g->random, 2) ? FUSEL_FLOAT32 : (DType)between(g, FUSEL_BOOL, FUSEL_FLOAT64);
+    DType last = g->test->no_float64 ? FUSEL_FLOAT32 : FUSEL_FLOAT64;
+    return random_one_in(g->random, 2) ? FUSEL_FLOAT32 : (DType)between(g, FUSEL_BOOL, last);
 }
 
 static Shape any_shape(Generator *g) {
@@ -296,7 +297,10 @@ static void add_value(Generator *g) {
         move_gather,    move_scatter, move_iota,      move_matmul,    move_matmul,    move_convolve};
     case_name(g->test, context_format(g->graph->cx, "v%d", g->count));
     Node *x = any_value(g);
-    Node *value = RANDOM_CHOICE(g->random, moves)(g, x);
+    Node *(*move)(Generator *, Node *) = RANDOM_CHOICE(g->random, moves);
+    if (g->test->no_library_calls && (move == move_scatter || move == move_matmul || move == move_convolve))
+        return;
+    Node *value = move(g, x);
     assert_no_error(&g->test->error);
     if (value && value->count <= 2 * g->max_elements) g->values[g->count++] = value;
 }
@@ -333,4 +337,16 @@ void case_fill_randomly(GraphCase *test, int64_t max_elements) {
     for (int slot = 0; in_place && slot < input_slots; slot++)
         if (slot < 2 || random_one_in(g.random, 3)) maybe_overwrite(&g, slot);
     assert_no_error(&test->error);
+}
+
+Target with_small_tiles(Target target, Random *random) {
+    target.tile_elements = random_between(random, 4, 200);
+    target.row_elements = target.tile_elements * random_between(random, 1, 8);
+    target.chunk_tiles = random_between(random, 2, 9);
+    target.core_elements = 1;
+    target.product_work = random_one_in(random, 2) ? 0 : target.product_work;
+    target.cache_bytes = random_one_in(random, 2) ? 0 : target.cache_bytes;
+    target.fusion.max_concat_elements = random_one_in(random, 2) ? 24 : target.fusion.max_concat_elements;
+    if (random_one_in(random, 4)) target.fusion.max_steps = 12;
+    return target;
 }

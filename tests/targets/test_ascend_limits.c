@@ -71,7 +71,10 @@ static fusel_status run_on(const Assign *assign, const char *engine, const char 
     fusel_model *model = model_of(assign, engine, disabled);
     fusel_call *call = prepare_call(model, assign->fed_begin ? NAMES("value", "begin") : NAMES("value"),
                                     NO_NAMES, NAMES("assign"));
-    fusel_tensor inputs[] = {assign->value, TENSOR((void *)assign->begin, INT64, 2)};
+    int32_t narrow[] = {(int32_t)assign->begin[0], (int32_t)assign->begin[1]};
+    fusel_tensor inputs[] = {assign->value, assign->int32_spec
+                                                ? TENSOR(narrow, INT32, assign->length)
+                                                : TENSOR((void *)assign->begin, INT64, assign->length)};
     if (plan) assert_ok(fusel_explain(call, inputs, "text", plan));
     fusel_status status = fusel_run(call, inputs, NULL, NULL);
     fusel_call_free(call);
@@ -113,8 +116,9 @@ TEST(each_limit_is_refused_by_name) {
     Assign assign;
     assert_limit(CHANGED(assign.length = assign.variable.rank = assign.value.rank = 0), "\"variable rank\"");
     assert_limit(CHANGED(assign.variable.shape[1] = assign.value.shape[1] = 0), "\"variable not empty\"");
-    assert_limit(CHANGED(assign.fed_begin = true), "\"constant spec\"");
-    assert_limit(CHANGED(assign.int32_spec = true), "\"int64 spec\"");
+    assert_limit((assign = assign_of(FUSEL_INT16), assign.fed_begin = true, assign), "\"constant spec\"");
+    assert_limit((assign = assign_of(FUSEL_INT16), assign.int32_spec = true, assign), "\"int64 spec\"");
+    assert_limit(CHANGED(assign.op = "StridedSliceAssignV2", assign.int32_spec = true), "\"int64 spec\"");
     assert_limit(CHANGED(assign.begin[0] = 3, assign.end[0] = 1, assign.strides[0] = -1),
                  "\"strides above 0\"");
     assert_limit(CHANGED(assign.strides[1] = 9, assign.value.shape[1] = 1), "\"stride 1 on the last axis\"");
@@ -165,10 +169,35 @@ TEST(the_950_uses_simt_and_the_a2_attributes_and_tiles) {
     assert_refused(run_on(&assign, "sim-ascend-a2", "const-to-attr", NULL), FUSEL_UNSUPPORTED, "\"SIMT\"");
 }
 
+/* v[i].assign(value), as TensorFlow writes it. */
+static Assign row_assignment(int64_t row) {
+    Assign assign = assign_of(FUSEL_INT32);
+    assign.value = TENSOR(values, INT32, 4);
+    assign.length = assign.shrink_mask = 1;
+    assign.fed_begin = assign.int32_spec = true;
+    assign.begin[0] = row;
+    assign.end[0] = row + 1;
+    return assign;
+}
+
+TEST(a_fed_int32_index_becomes_v2_and_keeps_its_meaning) {
+    static const int32_t row[] = {1, 2, 3, 4};
+    for (int chip = 0; chip < 2; chip++) {
+        const char *engine = chip ? "sim-ascend950" : "sim-ascend-a2";
+        memset(memory, 0, sizeof memory);
+        memcpy(values, row, sizeof row);
+        assert_plan_has(row_assignment(-1), engine, "assign (StridedSliceAssignV2)");
+        assert_memory_equal(memory, ((int32_t[16]){[12] = 1, 2, 3, 4}), 16 * sizeof *row);
+        Assign outside = row_assignment(4);
+        assert_refused(run_on(&outside, engine, NULL, NULL), FUSEL_INVALID, "out of range");
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(dtypes_differ_between_the_two_operators),
         cmocka_unit_test(each_limit_is_refused_by_name),
+        cmocka_unit_test(a_fed_int32_index_becomes_v2_and_keeps_its_meaning),
         cmocka_unit_test(validity_comes_before_limits),
         cmocka_unit_test(limits_that_need_no_values_are_listed_before_any_run),
         cmocka_unit_test(the_950_uses_simt_and_the_a2_attributes_and_tiles),

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "schedule/layout.h"
+
 PRINTF_LIKE(3) static bool breach(const Core *core, const Step *step, const char *format, ...) {
     char cause[512];
     va_list args;
@@ -33,6 +35,8 @@ bool core_check_boundary(const Core *core, const Step *step) {
     if (value->place % boundary)
         return breach(core, step, "has its buffer at byte %" PRId64 ", off the %d-byte boundary",
                       value->place, boundary);
+    if (step->kind == STEP_LOAD && load_misses_boundary(core->program, core->target, step))
+        return breach(core, step, "has bursts off the %d-byte boundary", boundary);
     FOR_EACH_AXIS (axis, value->layout == LAYOUT_ALIGNED ? step->span & ~step->tail : 0) {
         int64_t pitch = value->strides[axis] * dtype_size(step->dtype);
         if (pitch % boundary)

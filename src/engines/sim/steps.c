@@ -13,8 +13,8 @@ typedef struct Walk {
     const Tile *tile;
     int axis_count;
     int64_t index[MAX_AXES]; /* within the tile */
-    int64_t read_strides[3]
-                        [MAX_AXES]; /* of an elementwise step, which ignores how its operands were written */
+    /* A step ignores how its operands were written. A concat, which may have more, follows their strides. */
+    int64_t read_strides[3][MAX_AXES];
 } Walk;
 
 static int64_t offset_by(const Walk *walk, const int64_t *strides) {
@@ -51,8 +51,10 @@ static int64_t elements_on(const Walk *walk, const Step *step, AxisSet axes) {
 }
 
 static bool read_operand(const Walk *walk, int k, Scalar *value) {
-    const Step *operand = walk->step->operands[k];
-    return core_read(walk->core, walk->step, operand, offset_in(walk, operand), value);
+    const Step *step = walk->step, *operand = step->operands[k];
+    int64_t at =
+        step->kind == STEP_CONCAT ? offset_in(walk, operand) : offset_by(walk, walk->read_strides[k]);
+    return core_read(walk->core, step, operand, at, value);
 }
 
 static Scalar combine(const Step *step, Scalar a, Scalar b) {
@@ -82,9 +84,7 @@ static bool compute(const Walk *walk, Scalar *value) {
     const Step *step = walk->step;
     Scalar operands[3];
     for (int k = 0; k < step->operand_count; k++)
-        if (!core_read(walk->core, step, step->operands[k], offset_by(walk, walk->read_strides[k]),
-                       &operands[k]))
-            return false;
+        if (!read_operand(walk, k, &operands[k])) return false;
     bool faulted = false;
     *value = prim_apply(step->prim, step->operands[step->operand_count - 1]->dtype, step->dtype, operands,
                         &faulted);
@@ -130,8 +130,8 @@ static bool make_element(Walk *walk, Scalar *value) {
 static bool run_step(const Core *core, const Step *step, const Tile *tile, int64_t chunk, bool accumulates) {
     Walk walk = {core, step, tile, core->program->nest.axis_count, {0}, {{0}}};
     if (step->kind != STEP_STORE && !core_check_boundary(core, step)) return false;
-    for (int k = 0; step->kind == STEP_COMPUTE && k < step->operand_count; k++)
-        reader_strides(core->program, core->target, step, step->operands[k]->dtype, walk.read_strides[k]);
+    for (int k = 0; step->kind != STEP_CONCAT && k < step->operand_count; k++)
+        operand_strides(core->program, core->target, step, step->operands[k], walk.read_strides[k]);
     for (int64_t i = 0, count = elements_on(&walk, step, step->span); i < count; i++) {
         Scalar value, before;
         seek(&walk, step, step->span, i);

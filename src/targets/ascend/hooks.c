@@ -30,6 +30,7 @@ static void judge_at_load(Context *cx, const ModelNode *node, Error *limit) {
     }
     if (has_spec_inputs(roles) && roles->spec[SPEC_AXES] == NO_INPUT)
         assignment.strides = known_ints(&checking, roles->spec[SPEC_STRIDES]);
+    recast_as_v2(&assignment);
     judge_assignment(cx, &node->origin, &assignment, limit);
 }
 
@@ -87,12 +88,23 @@ static Node *lower_with_attributes(Lowering *lowering, const SliceRoles *roles) 
     return node->op->lower(&rewritten);
 }
 
+/* V2 has no masks, and clamps an index where TensorFlow refuses it. So the host still applies the source's
+ * own slice rule, in bind, and the kernel gets what that gives: int64 bounds on every axis. */
+static Node *lower_as_v2(Lowering *lowering) {
+    Origin *origin = context_copy(lowering->cx, &lowering->node->origin, 1, sizeof *origin);
+    if (!origin) return NULL;
+    origin->op = "StridedSliceAssignV2";
+    lowering->graph->origin = origin;
+    return lowering->node->op->lower(lowering);
+}
+
 static Node *lower_for_chip(Lowering *lowering, Error *limit, bool has_simt) {
     const ModelNode *node = lowering->node;
     if (!is_assignment(node)) return node->op->lower(lowering);
     Assignment assignment = {0};
     ResolvedSlice slice;
     if (!describe(lowering, &assignment, &slice)) return NULL;
+    bool becomes_v2 = recast_as_v2(&assignment);
     SliceMember member = assignment.roles.member;
     bool needs_rewrite = !has_simt && member != SLICE_ASSIGN_V2 && member != SLICE_ASSIGN_D;
     bool rewrites = needs_rewrite && !assignment.spec_varies &&
@@ -101,8 +113,8 @@ static Node *lower_for_chip(Lowering *lowering, Error *limit, bool has_simt) {
     judge_assignment(lowering->cx, &node->origin, &assignment, limit);
     lowering->graph->keeps_updates = true;
     /* A call that will be refused is not rewritten, so that the message has the model's own operator. */
-    if (!rewrites || limit->status) return node->op->lower(lowering);
-    return lower_with_attributes(lowering, &assignment.roles);
+    if (!(rewrites || becomes_v2) || limit->status) return node->op->lower(lowering);
+    return becomes_v2 ? lower_as_v2(lowering) : lower_with_attributes(lowering, &assignment.roles);
 }
 
 static Node *lower_with_simt(Lowering *lowering, Error *limit) {

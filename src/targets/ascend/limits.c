@@ -12,13 +12,28 @@ static bool is_v2(const Assignment *assignment) {
     return assignment->roles.member == SLICE_ASSIGN_V2;
 }
 
-static const char *limit_dtype(Context *cx, const Assignment *assignment) {
+static DType assigned_dtype(const Assignment *assignment) {
+    return assignment->variable.dtype ? assignment->variable.dtype : assignment->value.dtype;
+}
+
+static bool takes_dtype(const Assignment *assignment, bool v2) {
     unsigned common = DTYPE(FLOAT16) | DTYPE(FLOAT32) | DTYPE(BFLOAT16) | DTYPE(INT32);
-    unsigned allowed =
-        common | (is_v2(assignment) ? DTYPE(INT8) | DTYPE(INT64) | DTYPE(FLOAT64) : DTYPE(INT16));
-    DType dtype = assignment->variable.dtype ? assignment->variable.dtype : assignment->value.dtype;
-    if (!dtype || (allowed >> dtype & 1)) return NULL;
-    return context_format(cx, "%s is not float16, float32, bfloat16, int32%s", dtype_name(dtype),
+    unsigned allowed = common | (v2 ? DTYPE(INT8) | DTYPE(INT64) | DTYPE(FLOAT64) : DTYPE(INT16));
+    return !assigned_dtype(assignment) || (allowed >> assigned_dtype(assignment) & 1);
+}
+
+bool recast_as_v2(Assignment *assignment) {
+    bool past_limit = assignment->spec_varies || assignment->spec_dtype == FUSEL_INT32;
+    if (is_v2(assignment) || !past_limit || !takes_dtype(assignment, true)) return false;
+    assignment->roles.member = SLICE_ASSIGN_V2;
+    assignment->spec_dtype = FUSEL_INT64;
+    return true;
+}
+
+static const char *limit_dtype(Context *cx, const Assignment *assignment) {
+    if (takes_dtype(assignment, is_v2(assignment))) return NULL;
+    return context_format(cx, "%s is not float16, float32, bfloat16, int32%s",
+                          dtype_name(assigned_dtype(assignment)),
                           is_v2(assignment) ? ", int8, int64 or float64" : " or int16");
 }
 

@@ -16,6 +16,9 @@ typedef struct Assignment {
     const ResolvedSlice *slice; /* or NULL */
 } Assignment;
 
+/* If only StridedSliceAssignV2 can take this spec, and it has the dtype, makes the assignment one of those.
+ */
+bool recast_as_v2(Assignment *assignment);
 /* Sets `limit` to a refusal that names each limit that the assignment passes, if there is one. */
 void judge_assignment(Context *cx, const Origin *origin, const Assignment *assignment, Error *limit);
 
