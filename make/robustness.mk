@@ -1,5 +1,5 @@
 # Tests that need a build of their own, an emulator or much memory. .ci/run leaves them out.
-.PHONY: test-threads test-large test-aarch64
+.PHONY: test-threads test-large test-aarch64 test-freestanding
 
 # $(call build_and_test,FOLDER,OPTIONS,PROGRAMS[,PATTERN]) runs the tests that match; by default, the programs.
 build_and_test = $(call cmake_build,$(1),-DFUSEL_TESTS=ON $(2),$(3)) && cd $(1) && \
@@ -31,3 +31,7 @@ test-aarch64: $(ARM_CMOCKA)/usr ## cross-compile the vm's tests, and run them un
 	@$(call build_and_test,build-aarch64,--no-warn-unused-cli -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake, \
 		test_vm_loops test_vm_numerics test_library test_products test_quantised_products test_scalar_meaning \
 		test_random_graphs,_vm_|library|products|scalar_meaning)
+
+test-freestanding: all python-package ## run compiled models on emulated Cortex-Ms and in WebAssembly, and measure their stack
+	@$(NEED) freestanding
+	$(PYTHON) -m pytest tests/freestanding

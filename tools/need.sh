@@ -36,6 +36,13 @@ for job; do
         want libc6-dev-arm64-cross test -e /usr/aarch64-linux-gnu/include/stdio.h
         want qemu-user have qemu-aarch64
         ;;
+    freestanding)
+        want gcc-arm-none-eabi have arm-none-eabi-gcc
+        want picolibc-arm-none-eabi test -e /usr/lib/picolibc/arm-none-eabi
+        want qemu-system-arm have qemu-system-arm
+        want clang have clang; want lld have wasm-ld; want nodejs have node
+        want wasi-libc test -e /usr/lib/wasm32-wasi/libc.a
+        ;;
     fuzz) want clang have clang; want libclang-rt-dev have_libfuzzer ;;
     *) echo "need.sh: there is no job '$job'" >&2; exit 2 ;;
     esac

@@ -52,6 +52,35 @@ static inline void float_mode_restore(FloatMode mode) {
     if (mode) __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory");
 }
 
+#elif defined(__arm__) && defined(__ARM_FP)
+
+typedef uint32_t FloatMode;
+
+enum { FPSCR_MODE = 0x07c09f00 }; /* halves, NaNs, flushing, rounding and traps */
+
+static inline FloatMode float_mode_reset(void) {
+    FloatMode found;
+    __asm__ volatile("vmrs %0, fpscr" : "=r"(found));
+    if (found & FPSCR_MODE) __asm__ volatile("vmsr fpscr, %0" : : "r"(found & ~FPSCR_MODE) : "memory", "cc");
+    return found;
+}
+
+static inline void float_mode_restore(FloatMode mode) {
+    if (mode & FPSCR_MODE) __asm__ volatile("vmsr fpscr, %0" : : "r"(mode) : "memory", "cc");
+}
+
+#elif defined(__wasm__) || defined(__arm__) || (defined(__riscv) && !defined(__riscv_flen))
+
+typedef int FloatMode; /* there is only one */
+
+static inline FloatMode float_mode_reset(void) {
+    return 0;
+}
+
+static inline void float_mode_restore(FloatMode mode) {
+    (void)mode;
+}
+
 #else
 
 #include <fenv.h>

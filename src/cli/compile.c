@@ -11,6 +11,6 @@ bool command_compile(Context *cx, const CommandLine *line) {
     CommandLine planned = *line;
     if (line->engine && strcmp(line->engine, "native") == 0) planned.engine = NULL;
     Job *job = job_new(cx, &planned, STAND_IN_RANGES);
-    return job && compile_ranges(cx, job->call, job->inputs.items, job->ranges,
-                                 line->name ? line->name : "model", line->output_dir);
+    Delivery delivery = {line->name ? line->name : "model", line->output_dir, line->source_only != NULL};
+    return job && compile_call(cx, job->call, job->inputs.items, job->ranges, delivery);
 }

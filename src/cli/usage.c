@@ -51,6 +51,7 @@ static const Option options[] = {
     {"--save", "PATH", SAVE, ONE(save), "save the variables after the run, as a checkpoint"},
     {"--output-dir", "DIR", FILES, ONE(output_dir), "where to write the files"},
     {"--name", "NAME", NAME, ONE(name), "the prefix of files and symbols; by default, model"},
+    {"--source-only", "", NAME, ONE(source_only), "write no library, and so need no compiler"},
     {"--format", "FORMAT", FORMAT, ONE(format), "explain: text, json, dot, html; ops: text, markdown"},
     {"--profile", "", PROFILE, ONE(profile), "time each kernel; the formats are text, trace and html"},
     {"--engine", "ENGINE", MODEL, ONE(engine), "what runs the kernels"},

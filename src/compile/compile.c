@@ -138,46 +138,51 @@ static bool spare_inputs(Context *cx, const fusel_model *model, const char *fold
     return true;
 }
 
-/* The build is done elsewhere, so that the folder gets nothing unless it succeeds. */
-static bool build_and_deliver(Module *module, const fusel_model *model, const Compiler *compiler,
-                              const char *folder) {
+/* It is done elsewhere, so that the folder gets nothing unless it succeeds. The source is the first file. */
+static bool build_library(Module *module, const OutputFile *files, int count, const char *name,
+                          File *library) {
+    Context *cx = module->cx;
+    Compiler compiler;
+    const char *work = compiler_find(cx, &compiler) ? temporary_work_folder(cx) : NULL;
+    const char *arguments =
+        emit_format(&module->entry, "%s %s " MODULE_LIBRARIES, module->flags, files->name);
+    return work && context_ok(cx) && write_products(cx, work, files, count) &&
+           compiler_run(cx, &compiler, work, arguments, name) &&
+           file_read(cx, emit_format(&module->entry, "%s/%s", work, name), library);
+}
+
+static bool deliver(Module *module, const fusel_model *model, Delivery delivery) {
     Context *cx = module->cx;
     Emitter *e = &module->entry;
     const char *source = module_source(module), *header = source ? module_header(module) : NULL;
-    const char *work = header ? temporary_work_folder(cx) : NULL;
-    if (!work) return false;
-    File library;
-    OutputFile products[] = {
-        {emit_format(e, "lib%s.so", module->name), &library.bytes, 1},
+    if (!header) return false;
+    OutputFile files[4] = {
         {emit_format(e, "%s.c", module->name), &(Bytes){source, strlen(source)}, 1},
         {emit_format(e, "%s.h", module->name), &(Bytes){header, strlen(header)}, 1},
         {emit_format(e, "%s.c" WEIGHTS_SUFFIX, module->name), module->weights.items, module->weights.count},
     };
-    int count = COUNT_OF(products) - !module->weights.count;
-    const char *arguments = emit_format(e, "%s %s " MODULE_LIBRARIES, module->flags, products[1].name);
-    return context_ok(cx) && write_products(cx, work, products + 1, count - 1) &&
-           compiler_run(cx, compiler, work, arguments, products[0].name) &&
-           file_read(cx, emit_format(e, "%s/%s", work, products[0].name), &library) &&
-           file_make_folder(cx, folder) && spare_inputs(cx, model, folder, products, count) &&
-           write_products(cx, folder, products, count);
+    int count = module->weights.count ? 3 : 2;
+    File library;
+    if (!delivery.source_only) {
+        files[count] = (OutputFile){emit_format(e, "lib%s.so", module->name), &library.bytes, 1};
+        if (!build_library(module, files, count, files[count].name, &library)) return false;
+        count++;
+    }
+    return context_ok(cx) && file_make_folder(cx, delivery.folder) &&
+           spare_inputs(cx, model, delivery.folder, files, count) &&
+           write_products(cx, delivery.folder, files, count);
 }
 
-bool compile_call(Context *cx, fusel_call *call, const fusel_tensor *inputs, const char *name,
-                  const char *folder) {
-    return compile_ranges(cx, call, inputs, (ExtentRanges){0}, name, folder);
-}
-
-bool compile_ranges(Context *cx, fusel_call *call, const fusel_tensor *inputs, ExtentRanges ranges,
-                    const char *name, const char *folder) {
+bool compile_call(Context *cx, fusel_call *call, const fusel_tensor *inputs, ExtentRanges ranges,
+                  Delivery delivery) {
     Isa isa;
-    Compiler compiler;
-    if (!check_name(cx, name) || !isa_choose(&isa, cx->error)) return false;
+    if (!check_name(cx, delivery.name) || !isa_choose(&isa, cx->error)) return false;
     OWN_THREAD_STATE(interrupt_flag());
-    const char *isa_flags = native_isa_flags(isa);
-    Module module =
-        empty_module(cx, name, context_format(cx, "-O2 %s%s-fPIC -shared", isa_flags, *isa_flags ? " " : ""));
+    const char *isa_flags = delivery.source_only ? "" : native_isa_flags(isa);
+    Module module = empty_module(
+        cx, delivery.name, context_format(cx, "-O2 %s%s-fPIC -shared", isa_flags, *isa_flags ? " " : ""));
     return module.flags &&
            (ranges.count ? write_ranges(&module, call, inputs, ranges)
                          : write_module(&module, call, inputs)) &&
-           compiler_find(cx, &compiler) && build_and_deliver(&module, call->model, &compiler, folder);
+           deliver(&module, call->model, delivery);
 }

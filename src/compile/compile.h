@@ -4,10 +4,12 @@
 
 #include "runtime/call.h"
 
-/* Writes NAME.c, NAME.h and libNAME.so into the folder, and NAME.c.weights if the weights are large: all of
- * them or none. The inputs are as for call_plan. */
-bool compile_call(Context *cx, fusel_call *call, const fusel_tensor *inputs, const char *name,
-                  const char *folder);
+/* NAME.c, NAME.h and libNAME.so go into the folder, and NAME.c.weights if the weights are large: all of them
+ * or none. */
+typedef struct Delivery {
+    const char *name, *folder;
+    bool source_only; /* no library, and so no compiler and nothing of this machine */
+} Delivery;
 
 /* The extents that one axis of a feed may have; `least` is below `most`. */
 typedef struct ExtentRange {
@@ -17,8 +19,9 @@ typedef struct ExtentRange {
 
 typedef LIST(ExtentRange) ExtentRanges;
 
-/* The same for a function that takes these extents, of which the inputs have the greatest. */
-bool compile_ranges(Context *cx, fusel_call *call, const fusel_tensor *inputs, ExtentRanges ranges,
-                    const char *name, const char *folder);
+/* The inputs are as for call_plan. With ranges, the function takes those extents, of which the inputs have
+ * the greatest. */
+bool compile_call(Context *cx, fusel_call *call, const fusel_tensor *inputs, ExtentRanges ranges,
+                  Delivery delivery);
 
 #endif

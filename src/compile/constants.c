@@ -33,7 +33,7 @@ const char *constant_name(Module *module, const Buffer *buffer) {
 static void write_as_text(Text *source, const Constant *constant) {
     const Buffer *buffer = constant->buffer;
     int size = dtype_size(buffer->dtype);
-    text_print(source, "static const uint%d_t %s[] __attribute__((aligned(%d))) = {", 8 * size,
+    text_print(source, "static const uint%d_t %s[] __attribute__((aligned(%d), unused)) = {", 8 * size,
                constant->name, CACHE_LINE);
     for (int64_t i = 0; i < buffer->count; i++)
         text_print(source, "%s0x%0*" PRIx64 ",", i * size % BYTES_IN_A_LINE ? " " : "\n    ", 2 * size,
@@ -53,16 +53,28 @@ static void write_as_weight(Module *module, Text *source, const Constant *consta
 }
 
 /* Past 2 GiB they would push other data out of the reach of x86's addressing, so they get its section for
- * that. */
-static void write_inclusion(const Module *module, Text *source) {
+ * that. WebAssembly's assembler has no stack of sections. */
+static const char weights_section[] = "#if defined(__wasm__)\n"
+                                      "#define WEIGHTS_BEGIN \".section .rodata.weights, \\\"\\\", @\"\n"
+                                      "#define WEIGHTS_END \"\"\n"
+                                      "#else\n"
+                                      "#if defined(__x86_64__)\n"
+                                      "#define WEIGHTS_BEGIN \".pushsection .lrodata, \\\"a\\\"\"\n"
+                                      "#else\n"
+                                      "#define WEIGHTS_BEGIN \".pushsection .rodata, \\\"a\\\"\"\n"
+                                      "#endif\n"
+                                      "#define WEIGHTS_END \".popsection\"\n"
+                                      "#endif\n";
+
+static void write_inclusion(const Module *module, Text *source, size_t size) {
+    const char *name = module->name;
     text_print(source,
-               "#if defined(__x86_64__)\n#define WEIGHTS_SECTION \".lrodata\"\n#else\n#define "
-               "WEIGHTS_SECTION \".rodata\"\n#endif\n"
-               "__asm__(\".pushsection \" WEIGHTS_SECTION \", \\\"a\\\"\\n.balign %d\\n\"\n"
+               "%s__asm__(WEIGHTS_BEGIN \"\\n.balign %d\\n\"\n"
                "        \".globl %s_weights\\n.hidden %s_weights\\n%s_weights:\\n\"\n"
-               "        \".incbin \\\"\" __FILE__ \"" WEIGHTS_SUFFIX "\\\"\\n.popsection\");\n"
+               "        \".incbin \\\"\" __FILE__ \"" WEIGHTS_SUFFIX "\\\"\\n\"\n"
+               "        \".size %s_weights, %zu\\n\" WEIGHTS_END);\n"
                "extern const char %s_weights[] __attribute__((visibility(\"hidden\")));\n\n",
-               CACHE_LINE, module->name, module->name, module->name, module->name);
+               weights_section, CACHE_LINE, name, name, name, name, size, name);
 }
 
 void write_constants(Module *module, Text *source) {
@@ -80,5 +92,5 @@ void write_constants(Module *module, Text *source) {
             write_as_weight(module, source, constant, &offset);
     }
     if (module->constants.count) text_put(source, "\n");
-    if (module->weights.count) write_inclusion(module, source);
+    if (module->weights.count) write_inclusion(module, source, offset);
 }

@@ -53,8 +53,8 @@ static void write_size_list(const Module *module, Text *text) {
 }
 
 /* "MODEL_WORKSPACE_BYTES" */
-static const char *workspace_macro(const Module *module) {
-    char *name = context_format(module->cx, "%s_workspace_bytes", module->name);
+static const char *size_macro(const Module *module, const char *memory) {
+    char *name = context_format(module->cx, "%s_%s_bytes", module->name, memory);
     for (char *letter = name; name && *letter; letter++) *letter = (char)toupper((unsigned char)*letter);
     return name ? name : "";
 }
@@ -78,7 +78,7 @@ static int64_t workspace_bytes(const Module *module) {
 
 const char *module_header(const Module *module) {
     const char *name = module->name;
-    const char *macro = workspace_macro(module);
+    const char *macro = size_macro(module, "workspace"), *stack = size_macro(module, "stack");
     Text text = {.cx = module->cx};
     text_print(&text,
                "/* A model, compiled by fusel " FUSEL_VERSION_TEXT ". It needs no library of fusel's.\n *\n"
@@ -86,21 +86,24 @@ const char *module_header(const Module *module) {
                name);
     write_parameter_list(module, &text);
     if (module->ranges) write_size_list(module, &text);
-    text_print(&text,
-               " *\n * and a workspace of %s, whose contents do not matter. Nothing that it\n"
-               " * writes may overlap anything else. It returns NULL, or else a message that says why it\n"
-               " * refused the inputs. It runs on the calling thread and allocates nothing, so calls with\n"
-               " * their own memory can run at once.\n *\n"
-               " * To build it with gcc or clang%s:\n *\n"
-               " *   cc %s %s.c -o lib%s.so " MODULE_LIBRARIES "\n *\n"
-               " * Any -m flags are those of the machine that wrote this; without them it runs on others\n"
-               " * too, more slowly.\n */\n",
-               macro, module->weights.count ? ", with its " WEIGHTS_SUFFIX " file beside the source" : "",
-               module->flags, name, name);
+    text_print(
+        &text,
+        " *\n * and a workspace of %s, whose contents do not matter. Nothing that it\n"
+        " * writes may overlap anything else. It returns NULL, or else a message that says why it\n"
+        " * refused the inputs. It runs on the calling thread and allocates nothing, so calls with\n"
+        " * their own memory can run at once. Built with optimisation, it takes less than\n"
+        " * %s of the stack.\n *\n"
+        " * To build it with gcc or clang%s:\n *\n"
+        " *   cc %s %s.c -o lib%s.so " MODULE_LIBRARIES "\n *\n"
+        " * Any -m flags are those of the machine that wrote this; without them it runs on others\n"
+        " * too, more slowly. It also builds with -ffreestanding, and then needs only memcpy, memset,\n"
+        " * memmove and the maths functions that the model uses.\n */\n",
+        macro, stack, module->weights.count ? ", with its " WEIGHTS_SUFFIX " file beside the source" : "",
+        module->flags, name, name);
     text_print(&text,
                "#ifndef FUSEL_COMPILED_%s_H\n#define FUSEL_COMPILED_%s_H\n\n#include <stdint.h>\n\n"
-               "#define %s %" PRId64 "\n\n#ifdef __cplusplus\nextern \"C\"\n#endif\n",
-               name, name, macro, workspace_bytes(module));
+               "#define %s %" PRId64 "\n#define %s %" PRId64 "\n\n#ifdef __cplusplus\nextern \"C\"\n#endif\n",
+               name, name, macro, workspace_bytes(module), stack, stack_bytes(module));
     write_signature(module, &text, "run", "");
     if (module->ranges) {
         text_put(&text, ";\n\n/* Sets the shape that the sizes give to one of those tensors, counted from 0, "
@@ -183,7 +186,7 @@ static void write_overlap_check(const Module *module, Text *text) {
                "            if (i != j && spans[i].start < spans[j].start + spans[j].size &&\n"
                "                spans[j].start < spans[i].start + spans[i].size)\n"
                "                return \"memory that the model writes overlaps another argument\";\n",
-               workspace_macro(module));
+               size_macro(module, "workspace"));
 }
 
 static void write_argument_checks(const Module *module, Text *text) {
@@ -200,6 +203,7 @@ const char *module_statements(Module *module) {
     if (module->entry.declarations.data) text_put(&text, module->entry.declarations.data);
     if (module->entry.statements.data) text_put(&text, module->entry.statements.data);
     text_put(&text, "    return 0;\n");
+    stack_note_entry(module, text.data);
     return text.data;
 }
 
@@ -277,6 +281,7 @@ const char *module_source(Module *module) {
         text_put(&text, "static __attribute__((noinline)) ");
         write_signature(module, &text, "compute", "MAYBE_UNUSED ");
         text_print(&text, " %s\n", entry);
+        stack_note_entry(module, entry);
     }
     write_entry_point(module, &text);
     return context_ok(module->cx) ? text.data : NULL;

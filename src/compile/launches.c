@@ -91,6 +91,7 @@ static void write_phase(Module *module, const Program *program) {
     CpuKernel kernel;
     if (!cpu_emit(module->cx, program, &kernel)) return;
     module->scratch_bytes = MAX(module->scratch_bytes, kernel.scratch_bytes);
+    stack_note_kernel(module, &kernel);
     emit_origins(&e->statements, program, "    ");
     emit_line(e, " */");
     emit_open(e, "%s", "");

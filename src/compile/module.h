@@ -3,8 +3,7 @@
 #define FUSEL_COMPILE_MODULE_H
 
 #include "base/file.h"
-#include "codegen/emitter.h"
-#include "codegen/paste.h"
+#include "codegen/c/cpu.h"
 #include "schedule/schedule.h"
 
 #define WEIGHTS_SUFFIX ".weights" /* after the name of the source */
@@ -53,6 +52,11 @@ typedef struct Module {
     int64_t scratch_bytes;      /* for whichever kernel is running */
     int64_t evaluated_bytes;    /* for values that bind reads */
     const char *evaluated_name; /* of the latest, which is the slot after the parameters */
+
+    /* Bounds on the frames of the calls that can be on the stack at once. */
+    struct {
+        int64_t entry, arguments, kernel, routine;
+    } stack;
 } Module;
 
 /* launches.c */
@@ -79,6 +83,13 @@ void write_checks(Module *module);
 const char *constant_name(Module *module, const Buffer *buffer);
 /* Appends their definitions, and lists the parts of the weights file if one is needed. */
 void write_constants(Module *module, Text *source);
+
+/* stack.c */
+void stack_note_kernel(Module *module, const CpuKernel *kernel);
+/* `statements` may be NULL. */
+void stack_note_entry(Module *module, const char *statements);
+/* Once the source is written. */
+int64_t stack_bytes(const Module *module);
 
 /* interface.c */
 const char *module_header(const Module *module);

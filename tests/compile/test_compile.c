@@ -39,9 +39,16 @@ static Bytes bytes_of_tensor(const fusel_tensor *tensor) {
     return (Bytes){tensor->data, (size_t)tensor_count(tensor) * fusel_dtype_size(tensor->dtype)};
 }
 
-/* Reads each tensor from the file of its number, runs, writes them all back, and prints any refusal. */
+/* Reads each tensor from the file of its number, runs, writes them all back, and prints any refusal, or that
+ * the run wrote to more of the stack than the header states. */
 static const char driver[] =
     "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n#include \"out/model.h\"\n"
+    "__attribute__((noinline)) static uintptr_t paint_stack(void) {\n"
+    "    volatile char below[2 * MODEL_STACK_BYTES];\n"
+    "    for (size_t i = 0; i < sizeof below; i++) below[i] = 'p';\n"
+    "    volatile uintptr_t start = (uintptr_t)below;\n"
+    "    return start;\n"
+    "}\n"
     "int main(int count, char **files) {\n"
     "    void *t[32], *workspace = malloc(MODEL_WORKSPACE_BYTES + 1);\n"
     "    size_t sizes[32];\n"
@@ -51,7 +58,9 @@ static const char driver[] =
     "        sizes[i] = fread(t[i] = malloc(1 << 20), 1, 1 << 20, file);\n"
     "        fclose(file);\n"
     "    }\n"
+    "    const char *paint = (char *)paint_stack();\n"
     "    const char *refusal = model_run(ARGUMENTS (char *)workspace + 1);\n"
+    "    for (int i = 0; i < MODEL_STACK_BYTES; i++) if (paint[i] != 'p') refusal = \"too much stack\";\n"
     "    for (int i = 1; i < count; i++) {\n"
     "        FILE *file = fopen(files[i], \"wb\");\n"
     "        fwrite(t[i], 1, sizes[i], file);\n"
@@ -64,11 +73,16 @@ static int count_of(const Compiled *compiled, fusel_role role) {
     return fusel_call_count(compiled->call, role);
 }
 
+static bool compile_as(const Compiled *compiled, const char *name) {
+    Delivery delivery = {name, .folder = "out"};
+    return compile_call(scratch, compiled->call, compiled->inputs, (ExtentRanges){0}, delivery);
+}
+
 /* Three programs: with the library as it was delivered, and from the source by each compiler. */
 static const char *const programs[] = {"./delivered", "./by-gcc", "./by-clang"};
 
 static void compile_and_build(const Compiled *compiled) {
-    compile_call(scratch, compiled->call, compiled->inputs, "model", "out");
+    compile_as(compiled, "model");
     assert_no_error(scratch->error);
     Text source = {.cx = scratch};
     text_put(&source, "#define ARGUMENTS");
@@ -179,7 +193,7 @@ TEST(compiled_code_does_not_depend_on_its_caller) {
     Compiled *compiled = finish(builder, NAMES("x", "keep"), NAMES("y"));
     compiled->inputs[0] = RANDOM(2);
     compiled->inputs[1] = SCALAR(&(bool){true}, BOOL);
-    compile_call(scratch, compiled->call, compiled->inputs, "model", "out");
+    compile_as(compiled, "model");
     assert_no_error(scratch->error);
     write_text("caller.c",
                "#include <fenv.h>\n#include <stdio.h>\n#include \"out/model.h\"\n"
@@ -349,17 +363,27 @@ TEST(two_models_link_into_one_program) {
           "&& ./a.out");
 }
 
+TEST(the_source_alone_needs_no_compiler_and_no_c_library) {
+    shell("CC=absent '" BUILD_DIR "/fusel' compile '" SOURCE_DIR
+          "/examples/layer_norm.pbtxt' --shape x=2x1024 --source-only --output-dir out");
+    assert_string_equal(list_folder("out"), "model.c model.h ");
+    assert_null(strstr(read_text("out/model.h"), "-mavx"));
+    shell("for target in thumbv7em-none-eabihf thumbv6m-none-eabi wasm32; do clang --target=$target -Wall "
+          "-Werror "
+          "-ffreestanding -nostdlibinc -fsyntax-only out/model.c || exit; done");
+}
+
 TEST(a_failure_writes_nothing) {
     Compiled *compiled = row_normalisation();
-    assert_false(compile_call(scratch, compiled->call, compiled->inputs, "../model", "out"));
+    assert_false(compile_as(compiled, "../model"));
     assert_scratch_error(FUSEL_MISUSE, "the name '../model' must be");
     setenv("CC", "false", 1);
-    assert_false(compile_call(scratch, compiled->call, compiled->inputs, "model", "out"));
+    assert_false(compile_as(compiled, "model"));
     unsetenv("CC");
     assert_scratch_error(FUSEL_UNSUPPORTED, "the C compiler 'false' failed");
     assert_string_equal(list_folder("."), "");
     assert_true(file_make_folder(scratch, "out/model.h"));
-    assert_false(compile_call(scratch, compiled->call, compiled->inputs, "model", "out"));
+    assert_false(compile_as(compiled, "model"));
     assert_scratch_error(FUSEL_INVALID, "out/model.h: cannot write it");
 }
 
@@ -385,6 +409,7 @@ int main(void) {
         SCRATCH_TEST(bind_computes_and_guards_what_shapes_depend_on),
         SCRATCH_TEST(names_stay_text_and_constants_keep_their_bits),
         SCRATCH_TEST(two_models_link_into_one_program),
+        SCRATCH_TEST(the_source_alone_needs_no_compiler_and_no_c_library),
         SCRATCH_TEST(a_failure_writes_nothing),
         SCRATCH_TEST(the_float32_product_is_whole_after_one_of_another_dtype),
     };

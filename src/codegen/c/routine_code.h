@@ -115,7 +115,8 @@ static void routine_prefetch(const void *from, int64_t distance, int size, const
     __asm__ volatile(""); /* or gcc finds that this function does nothing */
 }
 
-static void routine_copy_part(void *to, const void *from, int64_t bytes, bool stream) {
+/* Inlined, it would make gcc warn of sizes that it is never given. */
+__attribute__((noinline)) static void routine_copy_part(void *to, const void *from, int64_t bytes, bool stream) {
     if (stream)
         stream_pieces(to, from, bytes);
     else
