@@ -1,5 +1,6 @@
 #include "runtime/profile.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -47,6 +48,11 @@ void fusel_profile_free(fusel_profile *profile) {
     memory_free(profile);
 }
 
+/* glibc 2.17, for which the wheel is built, has no gettid. */
+static int thread_number(void) {
+    return (int)syscall(SYS_gettid);
+}
+
 static void let_go(void *plan) {
     cached_plan_drop(plan);
 }
@@ -70,7 +76,7 @@ static const HeldPlan *hold(fusel_profile *profile, CachedPlan *plan) {
 static void add_kernels(fusel_profile *profile, const HeldPlan *held, const double *launch_times) {
     const Schedule *schedule = held->plan->plan.schedule;
     const Launch *launches = schedule->launches.items;
-    int thread = gettid();
+    int thread = thread_number();
     for (int first = 0, end = 0; first < schedule->launches.count; first = end) {
         while (end < schedule->launches.count && launches[end].kernel == launches[first].kernel) end++;
         KernelTime time = {held->number, launches[first].kernel, thread, launch_times[first] - profile->start,
@@ -100,7 +106,7 @@ static const int *number_operator(fusel_profile *profile, const Origin *origin) 
 
 void profile_add_operator(fusel_profile *profile, const Origin *origin, double start) {
     KernelTime time = {.start = start - profile->start, .duration = clock_seconds() - start};
-    time.thread = gettid();
+    time.thread = thread_number();
     lock_take(&profile->lock);
     bool has_room = context_ok(&profile->cx) && profile->timings.times.count < MOST_TIMES;
     const int *number = has_room ? number_operator(profile, origin) : NULL;

@@ -103,12 +103,11 @@ bool compiler_find(Context *cx, Compiler *compiler) {
 
 /* These return 0 or an error number. */
 
-static int redirect(posix_spawn_file_actions_t *actions, const char *folder) {
-    int failure = posix_spawn_file_actions_addchdir_np(actions, folder);
-    if (!failure) failure = posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+static int redirect(posix_spawn_file_actions_t *actions, const char *log) {
+    int failure = posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     if (!failure)
-        failure = posix_spawn_file_actions_addopen(actions, STDOUT_FILENO, LOG_NAME,
-                                                   O_WRONLY | O_CREAT | O_TRUNC, S_IRUSR | S_IWUSR);
+        failure = posix_spawn_file_actions_addopen(actions, STDOUT_FILENO, log, O_WRONLY | O_CREAT | O_TRUNC,
+                                                   S_IRUSR | S_IWUSR);
     return failure ? failure : posix_spawn_file_actions_adddup2(actions, STDOUT_FILENO, STDERR_FILENO);
 }
 
@@ -126,17 +125,16 @@ static int set_attributes(posix_spawnattr_t *attributes) {
     return failure ? failure : posix_spawnattr_setflags(attributes, flags);
 }
 
-static int start(pid_t *child, const char *program, char *const *words, char *const *settings,
-                 const char *folder) {
+static int start(pid_t *child, char *const *words, char *const *settings, const char *log) {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     int failure = posix_spawn_file_actions_init(&actions);
     if (failure) return failure;
     failure = posix_spawnattr_init(&attributes);
     if (!failure) {
-        failure = redirect(&actions, folder);
+        failure = redirect(&actions, log);
         if (!failure) failure = set_attributes(&attributes);
-        if (!failure) failure = posix_spawn(child, program, &actions, &attributes, words, settings);
+        if (!failure) failure = posix_spawn(child, *words, &actions, &attributes, words, settings);
         posix_spawnattr_destroy(&attributes);
     }
     posix_spawn_file_actions_destroy(&actions);
@@ -162,12 +160,11 @@ static int wait_for(pid_t child, long poll_nanoseconds) {
     return status;
 }
 
-static bool fail_with_log(Context *cx, const Compiler *compiler, const char *folder, int status) {
+static bool fail_with_log(Context *cx, const Compiler *compiler, const char *log_path, int status) {
     if (interrupt_pending() || (WIFSIGNALED(status) && WTERMSIG(status) == SIGINT))
         return error_set(cx->error, FUSEL_INTERRUPTED, "interrupted");
-    const char *path = context_format(cx, "%s/" LOG_NAME, folder);
     File log;
-    if (!path || !file_read(cx, path, &log)) return false;
+    if (!file_read(cx, log_path, &log)) return false;
     return error_set(cx->error, FUSEL_UNSUPPORTED,
                      "the C compiler '%s' failed; the engine vm needs none%s%.*s", compiler->name,
                      log.bytes.size ? ". It said:\n" : "", (int)MIN(log.bytes.size, QUOTED_BYTES),
@@ -176,19 +173,25 @@ static bool fail_with_log(Context *cx, const Compiler *compiler, const char *fol
 
 bool compiler_run(Context *cx, const Compiler *compiler, const char *folder, const char *arguments,
                   const char *output) {
+    /* Before glibc 2.29 a spawn cannot change the folder. The shell does that alone, and reads no word. */
+    const char *first[] = {"/bin/sh", "-c", "CDPATH= cd -P -- \"$0\" && exec \"$@\"", folder,
+                           compiler->program};
     CommandWords words = {0};
-    for (int i = 0; i < compiler->command.count; i++)
+    for (int i = 0; i < COUNT_OF(first); i++)
+        if (!LIST_PUSH(cx, words, (char *)first[i])) return false;
+    for (int i = 1; i < compiler->command.count; i++)
         if (!LIST_PUSH(cx, words, compiler->command.items[i])) return false;
     const char *rest = context_format(cx, "%s -o %s", arguments, output);
     const char *output_path = context_format(cx, "%s/%s", folder, output);
-    if (!rest || !output_path || !words_split(cx, &words, rest) || !LIST_PUSH(cx, words, NULL)) return false;
+    const char *log_path = context_format(cx, "%s/" LOG_NAME, folder);
+    if (!context_ok(cx) || !words_split(cx, &words, rest) || !LIST_PUSH(cx, words, NULL)) return false;
     pid_t child;
-    int failure = start(&child, compiler->program, words.items, compiler->settings.items, folder);
+    int failure = start(&child, words.items, compiler->settings.items, log_path);
     if (failure)
         return error_set(cx->error, failure == ENOMEM ? FUSEL_NO_MEMORY : FUSEL_UNSUPPORTED,
                          "cannot start the C compiler '%s': %s; the engine vm needs none", compiler->program,
                          strerror(failure));
     if (compiler->yields) make_yield(child);
     int status = wait_for(child, compiler->yields ? YIELDING_POLL_NANOSECONDS : POLL_NANOSECONDS);
-    return (status == 0 && access(output_path, F_OK) == 0) || fail_with_log(cx, compiler, folder, status);
+    return (status == 0 && access(output_path, F_OK) == 0) || fail_with_log(cx, compiler, log_path, status);
 }

@@ -1,4 +1,4 @@
-/* The system's C compiler, run without a shell. */
+/* The system's C compiler. No shell reads its command. */
 #ifndef FUSEL_ENGINES_NATIVE_COMPILER_H
 #define FUSEL_ENGINES_NATIVE_COMPILER_H
 

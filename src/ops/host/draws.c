@@ -2,7 +2,8 @@
 
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/random.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum { KEY_WORDS = 2, COUNTER_WORDS = 4 };
 
@@ -24,7 +25,7 @@ bool prepare_draws(Checking *checking, const uint64_t *seed) {
 bool host_draw(Hosting *hosting) {
     SeededDraws *draws = (SeededDraws *)hosting->node->prepared;
     uint64_t stream[] = {draws ? draws->seed : 0, 0, draws ? atomic_fetch_add(&draws->count, 1) : 0};
-    if (!draws && getentropy(stream, sizeof *stream) != 0)
+    if (!draws && syscall(SYS_getrandom, stream, sizeof *stream, 0) < 0) /* glibc 2.17 has no name for it */
         return host_fail(hosting, "the system gives no random seed");
     void *words = host_output(hosting, 0, FUSEL_UINT32, &hosting->node->types[0].shape);
     if (words) memcpy(words, stream, sizeof stream);
