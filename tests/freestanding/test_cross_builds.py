@@ -54,14 +54,16 @@ CASES = {
     ),
     "quantised": (
         """(uint8[1, 8, 9, 9] x) => (y) <float s = {0.01}, float t = {0.0625}, uint8 z = {128}> {
-            a = QLinearConv(x, s, z, filter, s, z, t, z)  b = Flatten(a)  y = MatMulInteger(b, dense, z, z) }""",
+            a = QLinearConv(x, s, z, filter, s, z, t, z)  b = Flatten(a)
+            y = MatMulInteger(b, dense, z, z) }""",
         octets(1, 8, 9, 9),
         {"filter": octets(8, 8, 3, 3), "dense": octets(392, 10)},
         None,
     ),
     "odds and ends": (
         """(float[5, 40] x) => (y) <int64[1] k = {7}, int64 rounds = {30}, int64 axis = {1}> {
-            top, places = TopK(x, k)  taken = GatherElements<axis = 1>(table, places)  sums = CumSum(taken, axis)
+            top, places = TopK(x, k)  taken = GatherElements<axis = 1>(table, places)
+            sums = CumSum(taken, axis)
             wide = Cast<to = 11>(sums)  grown = Exp(wide)  root = Sqrt(grown)  narrow = Cast<to = 1>(root)
             half = Cast<to = 10>(top)  back = Cast<to = 1>(half)
             y = Loop(rounds, "", narrow) <body = step (int64 i, bool on, float[5, 7] v) => (bool still, w)
