@@ -116,7 +116,8 @@ static void routine_prefetch(const void *from, int64_t distance, int size, const
 }
 
 /* Inlined, it would make gcc warn of sizes that it is never given. */
-__attribute__((noinline)) static void routine_copy_part(void *to, const void *from, int64_t bytes, bool stream) {
+__attribute__((noinline)) static void routine_copy_part(void *to, const void *from, int64_t bytes,
+                                                        bool stream) {
     if (stream)
         stream_pieces(to, from, bytes);
     else
