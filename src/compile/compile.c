@@ -53,7 +53,7 @@ static void describe_slot(Module *module, const Arguments *arguments, const fuse
 }
 
 bool write_plan(Module *module, const fusel_model *model, const Plan *plan) {
-    if (plan->schedule->target != target_vm() && plan->schedule->target != target_cpu())
+    if (!plan->schedule->target->loop_rules)
         return error_set(module->cx->error, FUSEL_UNSUPPORTED,
                          "a compiled model runs on the CPU, not on the engine %s",
                          model->options.engine->name);

@@ -96,8 +96,9 @@ typedef struct LiveScale {
 typedef struct Program {
     Nest nest;
     AxisSet swept;
-    TileValue *values;    /* by step index */
-    LoopList loops;       /* for a target with rules for them */
+    TileValue *values; /* by step index */
+    LoopList loops;    /* for a target with rules for them */
+    const LoopRules *loop_rules;
     int64_t buffer_bytes; /* that the places take */
     bool prefetches;      /* any of its values */
     Tiling tiling;

@@ -64,6 +64,7 @@ static bool schedule_phase(Scheduler *scheduler, Nest *nest, const Target *targe
     if (!program) return false;
     program->nest = *nest;
     program->tiling = *tiling;
+    program->loop_rules = target->loop_rules;
     if (is_live(scheduler, nest)) set_live_scale(program, scheduler->live_capacity);
     if (!target->buffer_is_cache && !clone_steps(cx, nest, &program->nest)) return false;
     if (!tiling->simt.threads) choose_tasks(program, target);
@@ -99,6 +100,7 @@ static bool choose_tile_or_phases(Scheduler *scheduler, const Nest *nest, const 
 static bool schedule_nest(Scheduler *scheduler, Nest *nest, const Target *target) {
     order_axes(nest);
     if (pass_enabled(scheduler->disabled, PASS_MERGE_AXES)) merge_axes(nest, target->aligns_broadcasts);
+    if (target->target_for) target = target->target_for(nest);
     Tiling tiling = {0};
     if (target->simt_threads && scheduler->schedule->list.kernels.items[scheduler->kernel]->update) {
         tiling = simt_tiling(nest, target);

@@ -45,6 +45,8 @@ struct Target {
     const LoopRules *loop_rules; /* NULL where each step sweeps the tile by itself */
     const ChipRules *chip_rules; /* or NULL */
     const Tiler *tiler;          /* or NULL */
+    /* For an engine with two ways to run a nest, or NULL: the target that this one is scheduled for. */
+    const Target *(*target_for)(const Nest *nest);
     /* For a machine that holds a whole tile in registers, or NULL. Its buffer is shared memory, and this
      * gives the bytes of it that each step needs while it runs. */
     void (*shared_bytes)(const struct Program *program, const Target *target, int64_t *by_step);

@@ -1,4 +1,5 @@
 /* The host's processor as a target. */
+#include "base/numbers.h"
 #include "fuse/describe_product.h"
 #include "graph/vector_forms.h"
 #include "schedule/loops.h"
@@ -30,10 +31,11 @@ static int64_t short_generated_row(const Nest *nest) {
     return SHORT_ROW;
 }
 
+static const LoopRules generated_rules = {joins_generated_loop, short_generated_row, PLACE_SLACK};
+#define GENERATED_C ANY_CPU, .loop_rules = &generated_rules, .buffer_bytes = 32 << 10, .tile_elements = 2048
+
 const Target *target_cpu(void) {
-    static const LoopRules rules = {joins_generated_loop, short_generated_row, PLACE_SLACK};
-    static const Target cpu = {ANY_CPU, .loop_rules = &rules, .buffer_bytes = 32 << 10,
-                               .tile_elements = 2048};
+    static const Target cpu = {GENERATED_C};
     return &cpu;
 }
 
@@ -66,4 +68,30 @@ const Target *target_vm(void) {
     static const Target vm = {ANY_CPU, .loop_rules = &rules, .buffer_bytes = 512 << 10, .tile_elements = 4096,
                               .most_growth = 4};
     return &vm;
+}
+
+/* Both */
+
+/* Generated C has no sizes in it, so it copies short rows and strided elements before it computes on them.
+ * The vm's machine code walks them where they lie; but a step that joins no chain takes a pass of its own. */
+static const Target *faster_target(const Nest *nest) {
+    enum { SHORT_ROW = 128, WIDEST_STRIDE = 8 };
+    int axis = nest->axis_count - 1;
+    if (axes_volume(nest->extents, ALL_AXES(nest->axis_count)) < target_vm()->core_elements ||
+        nest_has_product(nest))
+        return target_cpu();
+    bool needs_copies = axis > 0 && nest->extents[axis] < SHORT_ROW;
+    for (int i = 0; i < nest->steps.count; i++) {
+        const Step *step = nest->steps.items[i];
+        if (!(step->span & AXIS(axis))) continue;
+        if (step->kind == STEP_COMPUTE && !joins_chain(step)) return target_cpu();
+        int64_t stride = step->kind == STEP_LOAD ? magnitude(step->address.view.strides[axis]) : 0;
+        needs_copies |= stride > 1 && stride <= WIDEST_STRIDE;
+    }
+    return needs_copies ? target_vm() : target_cpu();
+}
+
+const Target *target_cpu_or_vm(void) {
+    static const Target both = {GENERATED_C, .target_for = faster_target};
+    return &both;
 }

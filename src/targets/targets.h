@@ -4,12 +4,13 @@
 
 #include "schedule/target.h"
 
-/* For generated C, and for the interpreter. */
 /* On a CPU this many spare bytes follow each value, so that whole vectors can be moved at its end. */
 enum { PLACE_SLACK = 128 };
 
+/* For generated C, for the vm, and for each nest whichever of the two runs it faster. */
 const Target *target_cpu(void);
 const Target *target_vm(void);
+const Target *target_cpu_or_vm(void);
 
 const Target *target_cuda(void);
 /* For GPUs before compute capability 9.0. */

@@ -8,6 +8,7 @@
 #include "engines/host_run.h"
 #include "engines/native/toolchain.h"
 #include "engines/native/understudy.h"
+#include "engines/vm/vm.h"
 #include "kernels/products/product_routines.h"
 #include "targets/targets.h"
 
@@ -75,6 +76,7 @@ static int run_tasks(const void *code, const Run *run, char *scratch, int64_t fi
 static bool emit_phase(Context *cx, void *compiler, HostPhase *host) {
     static const Routines *const routines[ISA_COUNT] = {EACH_ISA(native_routines)};
     NativePreparation *preparation = compiler;
+    if (understudy_keeps(host->program)) return true;
     NativePhase *phase = NEW(cx, NativePhase);
     CpuKernel *source = NEW(preparation->brief, CpuKernel);
     if (!phase || !source || !cpu_emit(preparation->brief, host->program, source)) return false;
@@ -108,9 +110,9 @@ static bool build_now(Context *cx, Executable *executable, WeightCache *weights)
     LoadJob *job = load_job_new(cx->error);
     if (!job) return false;
     NativePreparation preparation = {.brief = &job->cx};
-    bool ok = isa_choose(&preparation.isa, cx->error) &&
-              host_prepare(cx, executable, weights, emit_phase, &preparation) &&
-              start_loading(job, &preparation) && loader_finish(job->loader);
+    bool ok = isa_choose(&preparation.isa, cx->error) && understudy_prepare(cx, executable, weights) &&
+              host_recompile(cx, executable, emit_phase, &preparation) && start_loading(job, &preparation) &&
+              loader_finish(job->loader);
     load_job_free(job);
     return ok;
 }
@@ -157,5 +159,11 @@ static bool prepare(Context *cx, Executable *executable, WeightCache *weights) {
     return context_defer(cx, release_promotion, promotion) && understudy_prepare(cx, executable, weights);
 }
 
+/* A wrong FUSEL_ISA is reported when the plan is prepared. */
+static const Target *target(void) {
+    Isa isa;
+    return isa_choose(&isa, &(Error){0}) && vm_has_machine_code(isa) ? target_cpu_or_vm() : target_cpu();
+}
+
 const Engine native_engine = {
-    .name = "native", .target = target_cpu, .prepare = prepare, .run = host_run, .promote = promote};
+    .name = "native", .target = target, .prepare = prepare, .run = host_run, .promote = promote};

@@ -57,10 +57,15 @@ static bool compile_reduction(VmCompiler *compiler, const Step *step, const VmVa
             emit_on_tile(compiler, SECTION_TASK_END, understudy->loops->settle, reduction, values, 2));
 }
 
+bool understudy_keeps(const Program *program) {
+    return program->loop_rules == target_vm()->loop_rules;
+}
+
 static const Code *compile_phase(Context *cx, const Program *program, const Loops *vm_loops,
                                  MachineCode *machine_code) {
     static const OrderedLoops *const ordered[ISA_COUNT] = {EACH_ISA(ordered_loops)};
     const Target *target = target_vm();
+    if (understudy_keeps(program)) return vm_compile(cx, program, target, vm_loops, machine_code);
     Understudy *understudy = NEW(cx, Understudy);
     TileValue *values = context_copy(cx, program->values, (size_t)program->nest.steps.count, sizeof *values);
     if (!understudy || !values) return NULL;

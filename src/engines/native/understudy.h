@@ -10,6 +10,9 @@
 #include "engines/vm/code.h"
 #include "kernels/vectors/isa.h"
 
+/* Whether the phase was scheduled for the vm, which then keeps it for good, and adds in its own order. */
+bool understudy_keeps(const Program *program);
+
 /* As vm_prepare. */
 bool understudy_prepare(Context *cx, Executable *executable, WeightCache *weights);
 

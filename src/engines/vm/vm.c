@@ -18,6 +18,10 @@
      &reduction_loops_##isa, .moving = &moving_loops_##isa, .instruction_set = ISA_##isa},
 static const Loops loops_by_isa[ISA_COUNT] = {ISAS(AS_LOOPS, )};
 
+bool vm_has_machine_code(Isa isa) {
+    return loops_by_isa[isa].like_machine_code;
+}
+
 typedef struct Machine {
     VmCompile *compile;
     const Loops *loops;

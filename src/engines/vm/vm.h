@@ -13,4 +13,7 @@ typedef const Code *VmCompile(Context *cx, const Program *program, const Loops *
 /* An engine's `prepare`, for host_run. Each phase's code is a Code. */
 bool vm_prepare(Context *cx, Executable *executable, WeightCache *weights, VmCompile *compile);
 
+/* Whether it writes any with these loops, where the system allows that. */
+bool vm_has_machine_code(Isa isa);
+
 #endif
