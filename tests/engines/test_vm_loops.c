@@ -287,6 +287,15 @@ TEST(chains_reduce_what_they_make) {
         }
 }
 
+TEST(a_sum_of_negative_zeros_is_positive) {
+    GraphCase test;
+    Graph *graph = start(&test, "zeros");
+    Node *x = case_input(&test, FUSEL_FLOAT32, (Shape){2, {3, 4 * LONGEST_BLOCK + 9}});
+    memset(test.data[x->slot], 0, (size_t)node_bytes(x));
+    case_output(&test, graph_reduce(graph, PRIM_ADD, graph_unary(graph, PRIM_NEG, x), AXIS(0), false));
+    check(&test);
+}
+
 static Node *block_or_scalar(GraphCase *test, int choice, Shape shape) {
     return awkward_input(test, FUSEL_FLOAT32, choice % 2 ? (Shape){0} : shape);
 }
@@ -507,8 +516,10 @@ TEST(long_rows_stream_from_any_alignment) {
     for (DType dtype = FUSEL_FLOAT16; dtype <= FUSEL_FLOAT32; dtype++) {
         GraphCase test;
         Graph *graph = start(&test, "stream");
-        Node *x = case_input(&test, dtype, (Shape){2, {33, 5 * LONGEST_BLOCK + 1}});
-        Node *sum = op_add(graph, x, case_input(&test, dtype, (Shape){2, {33, 1}}));
+        Node *x = case_input(&test, dtype, (Shape){2, {9, dtype == FUSEL_FLOAT32 ? 1601 : 8201}});
+        Node *sum = op_add(graph, x, case_input(&test, dtype, (Shape){2, {9, 1}}));
+        /* A row that is reduced is not cut into tiles. */
+        sum = op_sub(graph, sum, graph_reduce(graph, PRIM_MAX, x, AXIS(1), true));
         case_output(&test, sum);
         case_output(&test, op_mul(graph, sum, x));
         check(&test);
@@ -537,6 +548,7 @@ int main(void) {
         cmocka_unit_test(rows_and_columns_of_every_width_reduce),
         cmocka_unit_test(equal_columns_have_equal_sums),
         cmocka_unit_test(chains_reduce_what_they_make),
+        cmocka_unit_test(a_sum_of_negative_zeros_is_positive),
         cmocka_unit_test(paired_micro_ops_mean_the_same_as_apart),
         cmocka_unit_test(values_between_chains_keep_their_rooms),
         cmocka_unit_test(random_chains_agree_with_the_evaluator),

@@ -39,9 +39,14 @@ static double pass_cost(const Chain *chain, double elements) {
     return 2 * elements / chain->loops->lanes + 1.5 * elements / MAX(row, 4);
 }
 
+static bool is_read_by_shuffles(const VmValue *value, AxisSet run) {
+    return machine_code_reads(value, run) && !value_is_dense_on(value, run) &&
+           !value_is_constant_on(value, run);
+}
+
 static double input_cost(const Chain *chain, const VmValue *value, double vectors) {
-    if (value_is_dense_on(value, chain->run) || value_is_constant_on(value, chain->run)) return 0;
-    if (machine_code_reads(value, chain->run)) return 3 * vectors;
+    if (machine_code_reads(value, chain->run))
+        return is_read_by_shuffles(value, chain->run) ? 3 * vectors : 0;
     AxisSet copied = value->span & ~value_repeated_axes(value, chain->run);
     double elements = (double)value_count(value, copied);
     /* A copy that serves every tile still takes their room in the nearest cache. */
@@ -195,8 +200,22 @@ static bool has_taker(const Chain *chain, StepKind kind) {
     return false;
 }
 
-/* Has the chain walk the tile as machine code would. Micro-ops on wider vectors are better on long rows; but
- * where there is no machine code, only a reduction, whose bits it decides, is worth walking so. */
+/* Micro-ops on wider vectors than machine code has are better on long rows, unless they need copies that it
+ * can do without. */
+static bool is_better_wide(const Chain *wide, const Chain *shaped) {
+    const Loop *loop = wide->compiler->loop;
+    if (value_count(wide->shape, shaped->run) < 2 * block_length(wide->compiler) || wide->run & ~shaped->run)
+        return false;
+    for (int i = 0; i < loop->computed.count; i++)
+        if (loop->computed.items[i]->kind == STEP_GATHER) return false;
+    for (int i = 0; i < loop->inputs.count; i++)
+        if (is_read_by_shuffles(note_of(wide->compiler, loop->inputs.items[i])->value, shaped->run))
+            return false;
+    return true;
+}
+
+/* Has the chain walk the tile as machine code would. Where there is none, only a reduction, whose bits it
+ * decides, is worth walking so. */
 static bool shape_for_machine_code(Chain *chain) {
     const VmCompiler *compiler = chain->compiler;
     if (!loop_suits_machine_code(compiler) || (!compiler->machine_code && !has_taker(chain, STEP_REDUCE)))
@@ -204,8 +223,7 @@ static bool shape_for_machine_code(Chain *chain) {
     Chain shaped = *chain;
     shaped.loops = compiler->loops->like_machine_code;
     shaped.run = cheapest_run(shaped);
-    if (shaped.loops != chain->loops && value_count(chain->shape, shaped.run) >= 2 * block_length(compiler))
-        return false;
+    if (shaped.loops != chain->loops && is_better_wide(chain, &shaped)) return false;
     *chain = shaped;
     return true;
 }

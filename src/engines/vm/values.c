@@ -7,8 +7,8 @@
 
 /* A plane with fewer rows is not worth a call, if another loop is longer. */
 enum { FEW_ROWS = 8 };
-/* Memory takes this many at once without holding the processor up. */
-enum { BOUNCED_ELEMENTS = 384 };
+/* Reading a buffer back waits for the stores that have filled it, so it should hold many. */
+enum { BOUNCED_ELEMENTS = 1024 };
 
 VmValue *value_of_step(VmCompiler *compiler, const Step *step) {
     VmValue *value = NEW(compiler->work, VmValue);
@@ -245,7 +245,13 @@ Instruction *emit(VmCompiler *compiler, Section section, PlaneFunction *function
 
 void plan_bounce(VmCompiler *compiler, Instruction *instruction, PlaneFunction *compute, bool may_cut_rows) {
     int64_t columns = full_length(compiler, instruction->loops[COLUMNS]);
-    bool cuts_rows = may_cut_rows && columns > BOUNCED_ELEMENTS * 3 / 2;
+    int64_t longest = BOUNCED_ELEMENTS * 3 / 2;
+    /* No instruction streams two bytes, and a plain store brings in the whole line: so halves need few cuts.
+     */
+    for (int i = 0; i < instruction->access_count; i++)
+        if (instruction->accesses[i].streams && instruction->accesses[i].column_stride == 2)
+            longest = 8 * BOUNCED_ELEMENTS;
+    bool cuts_rows = may_cut_rows && columns > longest;
     instruction->bounce.run = compiler->loops->moving->run_bounced;
     instruction->bounce.compute = compute;
     instruction->bounce.loop = cuts_rows ? COLUMNS : ROWS;

@@ -203,15 +203,17 @@ VECTOR_COMBINING(DEFINE_FOLD)
 VECTOR_INT32_COMBINING(DEFINE_INT32_FOLD)
 
 /* In the first row of a plane the totals hold nothing yet, but for the lanes that an earlier block has set.
- */
+ * A sum starts from +0, so it is never -0. */
 WRITING_MICRO_OP(
     accumulate_part, char *totals = BLOCK_AT(micro_op); EACH_VECTOR {
-        vfloat before = READ_BLOCK(totals), after = portion->starts_plane ? v[i] : before + v[i];
+        vfloat before = READ_BLOCK(totals), after = portion->starts_plane ? 0.0F + v[i] : before + v[i];
         vector_store(totals + i * VECTOR_BYTES,
                      vector_select(vector_first_lanes(portion->first - i * LANES), before, after));
     })
+WRITING_MICRO_OP(accumulate_first, char *totals = BLOCK_AT(micro_op);
+                 EACH_VECTOR vector_store(totals + i * VECTOR_BYTES, 0.0F + v[i]))
 WRITING_MICRO_OP(accumulate, DIVERT_IF(portion->partial, accumulate_part);
-                 DIVERT_IF(portion->starts_plane, store_FLOAT32); char *totals = BLOCK_AT(micro_op);
+                 DIVERT_IF(portion->starts_plane, accumulate_first); char *totals = BLOCK_AT(micro_op);
                  EACH_VECTOR vector_store(totals + i * VECTOR_BYTES, READ_BLOCK(totals) + v[i]))
 
 /* Pairs: two common micro-ops in one function, which saves a dispatch. */

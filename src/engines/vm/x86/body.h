@@ -128,8 +128,8 @@ typedef struct FunctionWriter {
     Assembler *as;
     X86Body *body;
     const Sweep *sweep;
-    X86Operand rows[MOST_BODY_ACCESSES]; /* where the start of each access's row is kept */
-    int masks_at, prefetcher_at;         /* in the code */
+    X86Operand rows[MOST_BODY_ACCESSES];      /* where the start of each access's row is kept */
+    int masks_at, widening_at, prefetcher_at; /* in the code */
 } FunctionWriter;
 
 /* Writes the constants that the body needs. */

@@ -78,7 +78,7 @@ static int read_input(BodyBuilder *b, const Step *input) {
     if (input->dtype == FUSEL_BOOL) return with_constant(b->body, VPCMPGTD, read, 0);
     if (input->dtype == FUSEL_INT8)
         return with_constant(b->body, VPSUBD, with_constant(b->body, VXORPS, read, 0x80), 0x80);
-    return input->dtype == FUSEL_BFLOAT16 ? shift(b->body, read, 16) : read;
+    return read;
 }
 
 /* Looking ahead reads past the last index. So they must lie in the scratch, with more of it after them. */
@@ -307,12 +307,6 @@ static void write_functions(BodyBuilder *b, Instruction *instruction, bool strea
     instruction->entry = write_function(as, b->body, &sweep);
 }
 
-/* The ends of a row that is cut go a vector at a time, and a long function then waits on its own latency. */
-static bool may_cut_rows(const BodyBuilder *b, int64_t columns) {
-    enum { LONGEST_ROW_OF_FUNCTIONS = 1536 };
-    return !b->chain->reduces && (!b->body->section || columns > LONGEST_ROW_OF_FUNCTIONS);
-}
-
 static bool emit_body(BodyBuilder *b) {
     const Chain *chain = b->chain;
     VmCompiler *compiler = chain->compiler;
@@ -335,7 +329,7 @@ static bool emit_body(BodyBuilder *b) {
     instruction->prefetch_interval = INT32_MAX;
     int64_t columns = full_length(compiler, walk.loops[COLUMNS].extent);
     instruction->layered = !streams && walk.count > LAYERS;
-    if (streams) plan_bounce(compiler, instruction, call_machine_code, may_cut_rows(b, columns));
+    if (streams) plan_bounce(compiler, instruction, call_machine_code, !chain->reduces);
     instruction->vectors =
         value_count(chain->shape, chain->shape->span) / columns * ceil_div(columns, X86_LANES);
     instruction->cost = instruction->vectors * (b->body->count + (streams ? 9 : 0)) / 3;

@@ -6,10 +6,16 @@
 enum { LAST_LANES = 0 /* its last n lanes set */, LANE_FROM_END = 15 /* only the nth from the end */ };
 
 void write_pool(FunctionWriter *w) {
-    x86_align(w->as, 4);
+    bool folds = false, widens = false;
+    for (int i = 0; i < w->body->count; i++) {
+        folds |= w->body->operations[i].kind == OPERATION_FOLD;
+        widens |= w->body->operations[i].dtype == FUSEL_BFLOAT16;
+    }
+    x86_align(w->as, widens ? 4 * X86_LANES : 4);
+    /* The bytes to pick, for each lane to have its bfloat16 above two of zeros. */
+    w->widening_at = x86_here(w->as);
+    for (uint32_t i = 0; widens && i < X86_LANES; i++) x86_word(w->as, 0x01008080 + i * 0x02020000);
     w->masks_at = x86_here(w->as);
-    bool folds = false;
-    for (int i = 0; i < w->body->count; i++) folds |= w->body->operations[i].kind == OPERATION_FOLD;
     for (int i = 0; folds && i < 4 * X86_LANES; i++)
         x86_word(w->as, i / X86_LANES == 1 || i == LANE_FROM_END + X86_LANES ? UINT32_MAX : 0);
     for (Operation *operation = w->body->operations; operation < w->body->operations + w->body->count;
@@ -57,12 +63,18 @@ static void read_strided(Assembler *as, int reg, X86Operand first, int64_t strid
     }
 }
 
-/* A narrow element ends in the low bits of its lane, but a float16 as the float32 of the same value. */
+/* A byte ends in the low bits of its lane, and a half as the float32 of the same value. */
 static void write_read(FunctionWriter *w, const Operation *read, int reg, RowVector spot) {
     int64_t stride = w->sweep->instruction->accesses[read->access].column_stride;
     int size = dtype_size(read->dtype);
     X86Operand from = access_address(w, read->access, spot, 0);
-    if (!stride || spot.lanes == LANES_ONE) {
+    bool single = !stride || spot.lanes == LANES_ONE;
+    if (read->dtype == FUSEL_BFLOAT16) {
+        x86_vector(w->as, single ? VPBROADCASTW & ~VEX_128 : VBROADCASTF128, reg, 0, from, 0);
+        x86_vector(w->as, VPSHUFB, reg, reg, x86_code(w->widening_at), 0);
+        return;
+    }
+    if (single) {
         x86_vector(w->as,
                    size == 4   ? VBROADCASTSS
                    : size == 2 ? VPBROADCASTW
@@ -74,9 +86,7 @@ static void write_read(FunctionWriter *w, const Operation *read, int reg, RowVec
     } else if (size == 4) {
         x86_vector(w->as, VMOVUPS, reg, 0, from, 0);
     }
-    if (size == 4) return;
-    VectorOpcode widen = size == 1 ? VPMOVZXBD : read->dtype == FUSEL_FLOAT16 ? VCVTPH2PS : VPMOVZXWD;
-    x86_vector(w->as, widen, reg, 0, from, 0);
+    if (size < 4) x86_vector(w->as, size == 1 ? VPMOVZXBD : VCVTPH2PS, reg, 0, from, 0);
 }
 
 /* Draws the low bits of each lane together at the start of a register, and returns which. */
