@@ -97,7 +97,7 @@ static void run_tasks(PhaseJob *job, int worker, int64_t first, int64_t end) {
 /* Nothing prefetches the first tile of a batch, so while much is left a batch has several, however large. */
 static bool take_batch(PhaseJob *job, int workers, int64_t *first, int64_t *end) {
     const HostPhase *phase = job->phase;
-    int64_t count = phase->program->tiling.task_count, left = count - job->next_task;
+    int64_t count = job->task_count, left = count - job->next_task;
     int64_t most = MIN(FEWEST_TASKS, LARGEST_BATCH / program_task_elements(phase->program));
     int64_t batch =
         MAX(phase->batch, phase->program->prefetches ? MIN(left / (workers * FEWEST_BATCHES_EACH), most) : 0);

@@ -159,6 +159,18 @@ TEST(a_convolution_takes_a_live_batch) {
                                  TENSOR(NULL, FLOAT32, 0, 5, 7, CHANNELS), 33, &(Random){1}) > 0);
 }
 
+/* So many tasks are handed out in batches, which must end with the live ones. */
+TEST(a_large_run_stops_at_its_extent) {
+    strcpy(text, "a = input float32[?,100]; w = variable float32[6,6]; y = Softmax(a)");
+    fusel_call *calls[2];
+    for (int i = 0; i < 2; i++)
+        calls[i] = prepare_call(model_of("vm", i, TENSOR(NULL, FLOAT32, COLUMNS, COLUMNS)), NAMES("a"),
+                                NAMES("y"), NULL);
+    assert_true(compare(calls[1], calls[0], TENSOR(NULL, FLOAT32, 33001, 100), &(Random){1}));
+    for (int i = 0; i < 2; i++) fusel_call_free(calls[i]);
+    text_model_release(NULL);
+}
+
 TEST(a_thousand_sizes_take_few_plans) {
     strcpy(text, prelude);
     add_move("%m = BatchMatMulV2(#, w); @ = Softmax(%m)", 1, 0, 0);
@@ -239,6 +251,7 @@ int main(void) {
         cmocka_unit_test(random_models_hold_on_the_vm),
         cmocka_unit_test(random_models_hold_on_other_engines),
         cmocka_unit_test(a_convolution_takes_a_live_batch),
+        cmocka_unit_test(a_large_run_stops_at_its_extent),
         cmocka_unit_test_teardown(a_thousand_sizes_take_few_plans, text_model_release),
         cmocka_unit_test_teardown(the_verifier_refuses_a_corrupt_live_plan, text_model_release),
         cmocka_unit_test_teardown(only_live_rows_can_fault, text_model_release),
