@@ -5,6 +5,8 @@ import importlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+_TABLE_OPERATORS = ("LookupTableFindV2", "LookupTableInsertV2")
+
 
 class SavedFunction(NamedTuple):
     """The graph, the keys of its signature in their order, and the values of its variables."""
@@ -91,7 +93,7 @@ class _GraphWriter:
     def _copy_table(self, node: Any, handle: Any) -> None:
         """A handle does not tell its table's types, so those that the graph looks up are tried."""
         bodies = [self._graph.node, *(function.node_def for function in self._graph.library.function)]
-        lookups = (n for body in bodies for n in body if n.op == "LookupTableFindV2")
+        lookups = (n for body in bodies for n in body if n.op in _TABLE_OPERATORS)
         for keys, values in {(n.attr["Tin"].type, n.attr["Tout"].type) for n in lookups}:
             with contextlib.suppress(self._tf.errors.OpError):
                 contents = self._tf.raw_ops.LookupTableExportV2(
@@ -99,6 +101,8 @@ class _GraphWriter:
                 )
                 break
         else:
+            return
+        if contents.keys.shape.rank != 1:  # the buckets of a dense table, with no way to tell the empty
             return
         node.op = "MutableHashTableOfTensorsV2"
         node.ClearField("attr")

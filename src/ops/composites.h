@@ -270,6 +270,8 @@ Node *op_random_words(Graph *graph, RandomStream stream, int64_t count);
 Node *op_random_uniform(Graph *graph, RandomStream stream, DType dtype, const Shape *shape);
 /* With mean 0 and variance 1. The result is wide. */
 Node *op_random_normal(Graph *graph, RandomStream stream, DType dtype, const Shape *shape);
+/* The same, but within two deviations. */
+Node *op_random_truncated_normal(Graph *graph, RandomStream stream, DType dtype, const Shape *shape);
 
 /* Attention. Its tensors are [batch, heads, sequence, head size]. */
 

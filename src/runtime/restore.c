@@ -8,6 +8,14 @@
 #include "ops/text/table.h"
 #include "runtime/storage.h"
 
+static bool refuse_stored(fusel_model *model, const StoredVariable *source, const Tensor *type) {
+    const PartialType *declared = &source->node->types[0];
+    return error_at(&model->error, FUSEL_INVALID, &source->node->origin,
+                    "is declared as %s %s, but '%.300s' in the checkpoint is %s %s",
+                    dtype_name(declared->dtype), shape_text(&declared->shape).text, source->stored.name,
+                    dtype_name(type->dtype), shape_text(&type->shape).text);
+}
+
 /* One of a type that fusel lacks gets none, and stays without a value. Only the calls that need it mind. */
 static bool describe_variable(fusel_model *model, Checkpoint *checkpoint, const StoredVariable *source,
                               Tensor *type) {
@@ -16,10 +24,7 @@ static bool describe_variable(fusel_model *model, Checkpoint *checkpoint, const 
     const PartialType *declared = &source->node->types[0];
     if (!checkpoint_describe(checkpoint, &source->stored, type)) return false;
     return (type->dtype == declared->dtype && shapes_compatible(&declared->shape, &type->shape)) ||
-           error_at(&model->error, FUSEL_INVALID, &source->node->origin,
-                    "is declared as %s %s, but '%.300s' in the checkpoint is %s %s",
-                    dtype_name(declared->dtype), shape_text(&declared->shape).text, source->stored.name,
-                    dtype_name(type->dtype), shape_text(&type->shape).text);
+           refuse_stored(model, source, type);
 }
 
 static int64_t room_for(const Tensor *type) {
@@ -53,10 +58,23 @@ static bool restore_variables(Context *scratch, fusel_model *model, Checkpoint *
 /* One that fusel does not support is held against the calls that need it. */
 static bool restore_table(fusel_model *model, Checkpoint *checkpoint, const StoredTable *stored) {
     Tensor keys, values;
-    return !stored->node->prepared || (checkpoint_peek(checkpoint, stored->names[0], &keys) &&
-                                       checkpoint_peek(checkpoint, stored->names[1], &values) &&
+    return !stored->node->prepared || (checkpoint_load(checkpoint, stored->names[0], &keys) &&
+                                       checkpoint_load(checkpoint, stored->names[1], &values) &&
                                        table_fill((Table *)stored->node->prepared, &keys, &values,
                                                   &stored->node->origin, &model->error));
+}
+
+static bool restore_strings(Context *scratch, fusel_model *model, Checkpoint *checkpoint,
+                            const StoredVariable *source) {
+    Tensor stored, *kept = (Tensor *)source->node->prepared;
+    if (!kept) return true;
+    if (!checkpoint_load(checkpoint, source->stored.name, &stored)) return false;
+    if (stored.dtype != FUSEL_STRING || !shapes_compatible(&source->node->types[0].shape, &stored.shape))
+        return refuse_stored(model, source, &stored);
+    int64_t count = shape_count(&stored.shape);
+    const Bytes *strings = strings_from_handles(scratch, stored.data, count);
+    *kept = (Tensor){FUSEL_STRING, stored.shape, strings ? strings_copy(&model->cx, strings, count) : NULL};
+    return kept->data != NULL;
 }
 
 static bool read_checkpoint(Context *scratch, fusel_model *model) {
@@ -65,6 +83,8 @@ static bool read_checkpoint(Context *scratch, fusel_model *model) {
     if (!checkpoint || !restore_variables(scratch, model, checkpoint)) return false;
     for (int i = 0; i < saved->tables.count; i++)
         if (!restore_table(model, checkpoint, &saved->tables.items[i])) return false;
+    for (int i = 0; i < saved->strings.count; i++)
+        if (!restore_strings(scratch, model, checkpoint, &saved->strings.items[i])) return false;
     return checkpoint_keep_unread(checkpoint, &model->cx, &model->unread_entries);
 }
 
@@ -101,7 +121,8 @@ static bool initialise(Context *scratch, fusel_model *model, ModelNode *initiali
     int count = 0;
     for (int i = 0; i < source->nodes.count; i++) {
         ModelNode *node = source->nodes.items[i];
-        bool fills = node_has_flag(node, OP_FILLS_TABLE), writes = node->op && node->op->writes;
+        bool fills = node_has_flag(node, OP_FILLS_TABLE),
+             writes = node->op && (node->op->writes || node->op->flags & OP_CHANGES_TABLE);
         if (node->within || (initialiser ? !needed[i] || !(fills || writes) : !fills)) continue;
         steps[count] = node;
         names[count++] = node->origin.name;

@@ -4,6 +4,7 @@
 #include "base/lock.h"
 #include "base/thread_state.h"
 #include "import/tensorflow/saved_model.h"
+#include "ops/text/table.h"
 #include "runtime/status.h"
 #include "runtime/steady.h"
 
@@ -24,11 +25,32 @@ static bool has_checkpoint(const fusel_model *model) {
     return model->source->saved && model->source->saved->checkpoint;
 }
 
+/* What a checkpoint has beside variables of numbers. */
+static bool take_tables_and_strings(Context *cx, const SavedModel *saved, StoredTensor *tensors, int *count) {
+    for (int i = 0; i < saved->tables.count; i++) {
+        const StoredTable *table = &saved->tables.items[i];
+        if (!table->node->prepared) continue;
+        StoredTensor *parts = &tensors[*count];
+        for (int k = 0; k < 2; k++)
+            tensors[(*count)++].stored =
+                context_copy(cx, &(StoredAs){.name = table->names[k]}, 1, sizeof(StoredAs));
+        if (!table_export(cx, (Table *)table->node->prepared, &parts[0].value, &parts[1].value)) return false;
+    }
+    for (int i = 0; i < saved->strings.count; i++) {
+        const StoredVariable *strings = &saved->strings.items[i];
+        if (strings->node->prepared)
+            tensors[(*count)++] = (StoredTensor){&strings->stored, *(const Tensor *)strings->node->prepared};
+    }
+    return context_ok(cx);
+}
+
 /* Variables that came from a checkpoint go back to their places in it. Others are stored by their names. */
 static bool write_variables(Context *cx, const fusel_model *model, const char *prefix) {
     const NamedPorts *variables = &model->source->variables;
     int count = has_checkpoint(model) ? model->stored.count : variables->count;
-    StoredTensor *tensors = NEW_ARRAY(cx, StoredTensor, count);
+    const SavedModel *saved = has_checkpoint(model) ? model->source->saved : &(SavedModel){0};
+    StoredTensor *tensors =
+        NEW_ARRAY(cx, StoredTensor, count + 2 * saved->tables.count + saved->strings.count);
     for (int i = 0; tensors && i < count; i++) {
         const StoredVariable *stored = has_checkpoint(model) ? model->stored.items[i] : NULL;
         tensors[i].stored =
@@ -37,7 +59,8 @@ static bool write_variables(Context *cx, const fusel_model *model, const char *p
         if (!take_value(cx, model, stored ? model_variable_index(stored->node) : i, &tensors[i].value))
             return false;
     }
-    return context_ok(cx) && checkpoint_write(cx, prefix, tensors, count, model->unread_entries);
+    return context_ok(cx) && take_tables_and_strings(cx, saved, tensors, &count) &&
+           checkpoint_write(cx, prefix, tensors, count, model->unread_entries);
 }
 
 static const char *choose_prefix(Context *cx, const fusel_model *model, const char *path) {

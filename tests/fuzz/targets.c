@@ -39,7 +39,8 @@ static bool read_tensors(Context *cx, const char *prefix, Records records) {
         Tensor type;
         if (!*stored.name) continue;
         if (!checkpoint_describe(checkpoint, &stored, &type)) return false;
-        if (!type.dtype || shape_count(&type.shape) > MOST_ELEMENTS) continue;
+        if (!type.dtype && !checkpoint_load(checkpoint, stored.name, &type)) return false;
+        if (!dtype_is(type.dtype, KIND_ANY) || shape_count(&type.shape) > MOST_ELEMENTS) continue;
         void *elements = context_alloc(cx, (size_t)shape_count(&type.shape), (size_t)dtype_size(type.dtype));
         if (!elements || !checkpoint_read(checkpoint, &stored, &type, elements)) return false;
     }
@@ -67,8 +68,12 @@ fusel_status fuzz_checkpoint(const uint8_t *data, size_t size) {
 #define FILLER(name, dtype) \
     "node { name: '" name "' op: 'Const' attr { key: 'value' value { tensor { dtype: " dtype " } } } }"
 
+#define KEY_LIST(name, count, list) \
+    FILLER(name, "DT_STRING tensor_shape { dim { size: " #count " } } string_val: [" list "]")
+
+/* The input is parsed as a tf.Example, and as a tf.SequenceExample. */
 fusel_status fuzz_example(const uint8_t *data, size_t size) {
-    enum { OUTPUTS = 12 };
+    enum { OUTPUTS = 12 + 24 };
     // clang-format off
     static const char graph[] =
         "node { name: 'x' op: 'Placeholder' attr { key: 'dtype' value { type: DT_STRING } } }"
@@ -76,7 +81,15 @@ fusel_status fuzz_example(const uint8_t *data, size_t size) {
         "node { name: 'y' op: 'ParseSingleExample' input: ['x', 's', 'f', 'i']"
         KEYS("sparse_keys", "'s', 'f', 'i'") TYPES("sparse_types", ALL_TYPES)
         KEYS("dense_keys", "'S', 'F', 'I'") TYPES("Tdense", ALL_TYPES)
-        "attr { key: 'dense_shapes' value { list { shape { dim { size: -1 } dim { size: 2 } } shape {} shape {} } } } }";
+        "attr { key: 'dense_shapes' value { list { shape { dim { size: -1 } dim { size: 2 } } shape {} shape {} } } } }"
+        KEY_LIST("none", 0, "") KEY_LIST("small", 3, "'s', 'f', 'i'") KEY_LIST("capital", 3, "'S', 'F', 'I'")
+        FILLER("optional", "DT_BOOL tensor_shape { dim { size: 3 } } bool_val: true")
+        "node { name: 'z' op: 'ParseSequenceExampleV2'"
+        "input: ['x', 's', 'none', 'none', 'none', 'small', 'capital', 'small', 'optional']"
+        TYPES("feature_list_sparse_types", ALL_TYPES) TYPES("feature_list_dense_types", ALL_TYPES)
+        TYPES("feature_list_ragged_value_types", ALL_TYPES)
+        TYPES("feature_list_ragged_split_types", "DT_INT32, DT_INT64, DT_INT64")
+        "attr { key: 'feature_list_dense_shapes' value { list { shape { dim { size: 2 } } shape {} shape {} } } } }";
     // clang-format on
     static fusel_model *model;
     static fusel_call *call;

@@ -189,6 +189,158 @@ def test_examples():
             model.run(dict.fromkeys(feeds, (records[0], record)))
 
 
+def sequence_example(context, **lists):
+    record = tf.train.SequenceExample.FromString(context)
+    for key, steps in lists.items():
+        features = (tf.train.Example.FromString(example(x=step)).features.feature["x"] for step in steps)
+        record.feature_lists.feature_list[key].feature.extend(features)
+    return record.SerializeToString()
+
+
+def test_sequence_examples():
+    context = {key: FEATURES[key] for key in ("tags", "size", "city", "weights")}
+    lists = {
+        "clicks": tf.io.FixedLenSequenceFeature([], tf.int64),
+        "names": tf.io.FixedLenSequenceFeature([2], tf.string, allow_missing=True),
+        "words": tf.io.VarLenFeature(tf.string),
+        "times": tf.io.RaggedFeature(tf.float32),
+    }
+    parse = functools.partial(tf.io.parse_sequence_example, context_features=context, sequence_features=lists)
+    records = [
+        sequence_example(example(city=[b"x"]), clicks=[[1], [-2], [3]], words=[[b"a"], [b"b", b""]]),
+        sequence_example(example(city=[b"y"], tags=[b"t"]), clicks=[], times=[[1.0, 2.0], [3.0]]),
+        sequence_example(
+            example(city=[b""], weights=[0.5]), clicks=[[4]], names=[[b"p", b"q"]], times=[[4.0]]
+        ),
+    ]
+    check(parse, np.array(records, object))
+    check(lambda x: tf.io.parse_single_sequence_example(x, context, lists), np.array(records[2], object))
+    model, feeds = load(parse, np.array(records, object))
+    for record, message in [
+        (example(city=[b"x"]), "'clicks' of example 1 is missing"),
+        (sequence_example(example(city=[b"x"]), clicks=[[1, 2]]), "do not make its shape"),
+        (sequence_example(example(city=[b"x"]), clicks=[[1.0]]), "of another type"),
+        (records[0] + b"\x12\x02\x0a\x09", "example 1 is not a serialised tf.SequenceExample"),
+    ]:
+        with pytest.raises(fusel.InvalidError, match=message):
+            model.run(dict.fromkeys(feeds, (records[0], record)))
+
+
+def test_lines_of_csv_and_raw_bytes():
+    def decode(lines):
+        return [
+            tf.io.decode_csv(lines, [tf.constant([], tf.int64), ["none"], [0.5]], na_value="NA"),
+            tf.io.decode_csv(lines, [[""]], select_cols=[1]),
+            [tf.io.decode_raw(tf.strings.substr(lines, 0, 4), tf.int16, order) for order in (True, False)],
+        ]
+
+    check(decode, np.array([b'1,"a,""b""",2.5', b"-20,,", b"3, c ,NA", b'4,"",1e3'], object))
+    model, feeds = load(lambda lines: decode(lines)[0], WORDS[0])
+    for line, message in [
+        (b"1,a", "has 2 of the 3 fields"),
+        (b"1,a,2,", "field 3 of record 0 is one too many"),
+        (b",a,2", "has no default"),
+        (b"1.5,a,2", "not a valid number"),
+        (b'1,"a,2', "stray quote"),
+    ]:
+        with pytest.raises(fusel.InvalidError, match=message):
+            model.run(dict.fromkeys(feeds, (line,)))
+
+
+@pytest.mark.parametrize("convert", [tf.identity, tf.as_string])
+def test_sets(convert):
+    def operate(ids):
+        a, b = convert(ids), convert(ids[::-1, 1:] % 4)
+        sparse_a, sparse_b = (tf.sparse.map_values(convert, tf.sparse.from_dense(x)) for x in (ids, ids % 3))
+        return [
+            [tf.sets.union(a, b), tf.sets.intersection(a, sparse_b), tf.sets.size(sparse_a)],
+            [tf.sets.difference(sparse_a, sparse_b, first) for first in (True, False)],
+            raw.ListDiff(x=a[0], y=b[1]),
+        ]
+
+    check(operate, IDS)
+
+
+def test_sparse_splits_softmax_and_extremes():
+    def operate(x):
+        a, b = tf.sparse.from_dense(x * tf.cast(x > -0.3, x.dtype)), tf.sparse.from_dense(tf.nn.relu(-x))
+        return [
+            [
+                tf.sparse.split(a, 2, 1),
+                tf.sparse.softmax(a),
+                tf.sparse.maximum(a, b),
+                tf.sparse.minimum(a, b),
+            ],
+            tf.sparse.reduce_sum(a, 0, output_is_sparse=True),
+            tf.sparse.reduce_max(b, 1, keepdims=True, output_is_sparse=True),
+        ]
+
+    check(operate, TABLE)
+
+
+def test_functions_of_rankers():
+    def compute(x, y):
+        m, scores = tf.math, tf.concat([tf.round(TABLE[:3]), tf.reshape(x[:10], [2, 5])], 0)
+        sums = functools.partial(m.cumulative_logsumexp, TABLE, 1)
+        return [
+            [f(x[:, None], y) for f in (m.atan2, m.xlogy, m.xlog1py, m.xdivy)],
+            [m.in_top_k([0, 3, 9, 2, 1], scores, k) for k in (1, 3)],
+            [sums(), sums(exclusive=True, reverse=True)],
+        ]
+
+    edges = np.float32([0, -0.0, 1, -1, 0.3, -7, 1e-30, 2, np.inf, -np.inf, np.nan])
+    check(compute, edges, edges)
+
+
+@pytest.mark.parametrize(("padding", "stride"), [("SAME", 2), ("VALID", 3)])
+def test_gradients_of_windows(padding, stride):
+    def gradients(x, weights):
+        with tf.GradientTape() as tape:
+            tape.watch([x, weights])
+            y = tf.nn.conv2d(x, weights, stride, padding)
+            loss = tf.reduce_sum(tf.nn.max_pool2d(y, 2, 1, "SAME") ** 2)
+        return tape.gradient(loss, [x, weights])
+
+    check(gradients, *(RANDOM.integers(-2, 3, shape).astype("f") for shape in [(2, 8, 7, 3), (3, 2, 3, 4)]))
+
+
+def test_rows_of_ragged_tensors_are_mapped():
+    def operate(ids):
+        x = tf.ragged.boolean_mask(ids, ids > 0)
+        nested = tf.RaggedTensor.from_row_lengths(tf.gather(TABLE, x), [3, 0, 1])
+        return [
+            tf.map_fn(
+                lambda row: tf.unique(row).y, x, fn_output_signature=tf.RaggedTensorSpec([None], ids.dtype, 0)
+            ),
+            tf.map_fn(lambda part: part * 2, nested),
+            tf.map_fn(tf.size, x, fn_output_signature=tf.int32),
+        ]
+
+    check(operate, IDS)
+
+
+def test_gradients_of_a_list_that_is_read_twice():
+    def gradient(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            rows = tf.TensorArray(x.dtype, 12, clear_after_read=False).unstack(x)
+            loss = tf.reduce_sum(rows.read(1) * rows.read(4)) + tf.reduce_sum(rows.stack() ** 2)
+        return tape.gradient(loss, x)
+
+    check(gradient, TABLE)
+
+
+def test_printing_is_left_out(capfd):
+    def noisy(x):
+        tf.print("x is", x)
+        return tf.compat.v1.Print(x, [x]) + 1
+
+    model, feeds = load(noisy, IDS)
+    capfd.readouterr()
+    assert_array_equal(*model.run(feeds).values(), IDS + 1)
+    assert capfd.readouterr() == ("", "")
+
+
 def test_sparse_tensors():
     def operate(ids):
         x = tf.sparse.from_dense(ids)
@@ -352,6 +504,42 @@ def test_tables_from_assets_and_checkpoints(tmp_path):
         assert_same(each.run({"x": WORDS[0].astype("S")}).values(), wanted)
 
 
+@pytest.mark.parametrize("convert", [tf.identity, tf.as_string])
+def test_tables_change_and_are_saved(convert, tmp_path):
+    module, tables = tf.Module(), tf.lookup.experimental
+    empty, deleted = marks = convert(np.int64([-1, -2]))
+    module.dense = tables.DenseHashTable(
+        marks.dtype, tf.float32, [0.0, 0.5], empty.numpy(), deleted.numpy(), 4
+    )
+    module.names = tables.MutableHashTable(tf.int64, tf.string, "")
+    module.titles = tf.Variable(WORDS[0])
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.int64)], autograph=False)
+    def serve(ids):
+        keys = convert(ids)
+        module.dense.insert(keys, module.dense[keys] + 1)
+        module.names.insert(ids, module.names[ids] + tf.gather(module.titles, ids % 3))
+        module.dense.remove(keys[:2])
+        module.names.remove(ids[-1:])
+        every = tf.range(60, dtype=tf.int64)
+        lengths = tf.sort(tf.strings.length(module.names.export()[1]))
+        return [module.dense[convert(every)], module.names[every], module.dense.size(), lengths]
+
+    serve(IDS[0])
+    tf.saved_model.save(module, str(tmp_path), serve)
+    model = fusel.load(tmp_path)
+    for ids in RANDOM.integers(60, size=(12, 7)):
+        assert_same(model.run({"ids": ids}).values(), serve(ids))
+    with pytest.raises(fusel.InvalidError, match="empty_key"):
+        model.run({"ids": [-1]})
+    model.save(tmp_path)
+    wanted = serve(IDS[0])
+    assert_same(fusel.load(tmp_path).run({"ids": IDS[0]}).values(), wanted)
+    restored = tf.saved_model.load(str(tmp_path))
+    got = restored.signatures["serving_default"](ids=IDS[0])
+    assert_same([np.asarray(got[name]) for name in sorted(got)], wanted)
+
+
 # The slots, and the other operands in their order. G is the gradient.
 G = None
 RULES = {
@@ -397,6 +585,7 @@ def test_stateless_random_numbers():
         return [
             [r.stateless_uniform([3, 7], seed, dtype=t) for t in (tf.float16, tf.float32, tf.float64)],
             [r.stateless_uniform([9], seed, -5, 100, t) for t in (tf.int32, tf.int64)],
+            [r.stateless_truncated_normal([201], seed, dtype=t) for t in (tf.float32, tf.float64)],
             [r.stateless_normal([5], seed), r.split(seed), raw.StatelessRandomUniform(shape=[5], seed=seed)],
             [
                 tf.nn.experimental.stateless_dropout(TABLE, 0.3, seed),
@@ -406,6 +595,25 @@ def test_stateless_random_numbers():
         ]
 
     check(draw, SEED)
+
+
+def test_candidates_are_drawn_by_their_chances():
+    def draw(ids):
+        classes = tf.reshape(ids, [-1, 1])
+        return [
+            tf.random.log_uniform_candidate_sampler(classes, 1, 20_000, False, 12),
+            tf.random.uniform_candidate_sampler(classes, 1, 12, True, 12)[0],
+            tf.random.shuffle(tf.range(50)),
+        ]
+
+    model, feeds = load(draw, IDS[0])
+    drawn, true_counts, counts, distinct, shuffled = model.run(feeds).values()
+    expected = 20_000 * np.log((np.arange(12) + 2) / (np.arange(12) + 1)) / np.log(13)
+    assert_allclose(np.bincount(drawn), expected, rtol=0.3)
+    assert_allclose([*true_counts[:, 0], *counts], expected[[*IDS[0], *drawn]], rtol=1e-5)
+    assert (sorted(distinct), sorted(shuffled)) == (list(range(12)), list(range(50)))
+    assert list(shuffled) != sorted(shuffled)
+    check(lambda ids: tf.nn.compute_accidental_hits(tf.ensure_shape(ids, [4, 4]), ids[2], 4), IDS)
 
 
 def test_dropout_draws_anew_in_each_run():

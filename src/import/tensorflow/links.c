@@ -1,5 +1,7 @@
 #include "import/tensorflow/links.h"
 
+#include "base/numbers.h"
+
 Port tf_origin_of(const ModelNode *node, int input) {
     Port port = input < node->input_count ? node->inputs[input] : (Port){0};
     while ((tf_is_op(port.node, "Identity") || tf_is_op(port.node, "IdentityN")) &&
@@ -54,7 +56,7 @@ bool tf_link_tables(Model *model) {
     for (int i = 0; i < model->nodes.count; i++) {
         ModelNode *node = model->nodes.items[i];
         const char *name = strstr(node->origin.op, "HashTable") ? string_attribute(node, "shared_name") : "";
-        if (!*name || node->input_count) continue;
+        if (!*name) continue;
         const char *key = context_format(model->cx, "%s\n%s", string_attribute(node, "container"), name);
         if (!key) return false;
         ModelNode *first = map_get(&firsts, key, strlen(key));
@@ -69,4 +71,20 @@ bool tf_link_tables(Model *model) {
         node->attribute_count = 0;
     }
     return true;
+}
+
+void tf_rename_operators(Model *model) {
+    static const char *const names[][2] = {
+        {"AddN", "AddN" OF_VARIANTS}, {"Shape", "Shape" OF_VARIANTS}, {"ZerosLike", "ZerosLike" OF_VARIANTS}};
+    for (int i = 0; i < model->nodes.count; i++) {
+        ModelNode *node = model->nodes.items[i];
+        const Attribute *type = model_attribute(node, "T");
+        for (int k = 0; tf_is_variant(type) && k < COUNT_OF(names); k++)
+            if (tf_is_op(node, names[k][0])) node->origin.op = names[k][1];
+        bool passes_on = tf_is_op(node, "Print") && node->input_count;
+        if (!passes_on && !tf_is_op(node, "PrintV2")) continue;
+        node->origin.op = passes_on ? "Identity" : "NoOp";
+        node->input_count = passes_on;
+        node->attribute_count = 0;
+    }
 }

@@ -9,8 +9,18 @@
 /* Given to the nodes that read files: the folder of the SavedModel's assets, with its last slash. */
 #define ASSETS_ATTRIBUTE "_assets"
 
+/* A SavedModel's variable of strings, which no call can write. */
+#define OP_STORED_STRINGS "VarHandleOp of strings"
+/* What these operators become where they work on lists, optionals or ragged tensors. */
+#define OF_VARIANTS " of variants"
+
 static inline bool tf_is_op(const ModelNode *node, const char *op) {
     return node && strcmp(node->origin.op, op) == 0;
+}
+
+/* Of a dtype attribute, which may be NULL. */
+static inline bool tf_is_variant(const Attribute *type) {
+    return type && type->kind == ATTRIBUTE_UNSUPPORTED && strcmp(type->strings[0], "DT_VARIANT") == 0;
 }
 
 /* The tensor that an input is, past the nodes that only pass it on. For a sorted model. */
@@ -23,6 +33,8 @@ Port tf_operand(const ModelNode *node, int input);
 ModelNode *tf_maker(const ModelNode *node, int input, const char *op, int input_count, int result);
 /* Whether those who read the node's result may get what a variable holds when they run. */
 bool tf_may_be_variable(const ModelNode *node);
+/* Renames the operators OF_VARIANTS, and leaves out those that print, as the library never does. */
+void tf_rename_operators(Model *model);
 /* Tables with one shared name are one table, so the later nodes are made to pass on the first. */
 bool tf_link_tables(Model *model);
 

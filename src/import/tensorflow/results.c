@@ -3,13 +3,15 @@
 #define SPARSE_AND_DENSE                                                                       \
     "sparse_indices*sparse_types", "sparse_values*sparse_types", "sparse_shapes*sparse_types", \
         "dense_values*Tdense"
+#define CANDIDATES "sampled_candidates", "true_expected_count", "sampled_expected_count"
+#define SET "result_indices", "result_values", "result_shape"
 
 /* The operators that have more than one name; every other one that fusel runs has a single result, or a
  * single list of them. After a star comes the attribute that gives a list's length, by its value or by its
  * own. */
 static const struct NamedResults {
     const char *op_prefix;
-    const char *results[7];
+    const char *results[15];
 } named_results[] = {
     {"BroadcastGradientArgs", {"r0", "r1"}},
     {"FusedBatchNormGrad", {"x_backprop", "scale_backprop", "offset_backprop"}},
@@ -28,6 +30,30 @@ static const struct NamedResults {
     {"Unique", {"y", "idx", "count"}},
     {"ParseExample",
      {SPARSE_AND_DENSE, "ragged_values*ragged_value_types", "ragged_row_splits*ragged_value_types"}},
+    {"ParseSequenceExampleV2",
+     {"context_sparse_indices*context_sparse_types", "context_sparse_values*context_sparse_types",
+      "context_sparse_shapes*context_sparse_types", "context_dense_values*Tcontext_dense",
+      "context_ragged_values*context_ragged_value_types",
+      "context_ragged_row_splits*context_ragged_value_types",
+      "feature_list_sparse_indices*feature_list_sparse_types",
+      "feature_list_sparse_values*feature_list_sparse_types",
+      "feature_list_sparse_shapes*feature_list_sparse_types",
+      "feature_list_dense_values*feature_list_dense_types",
+      "feature_list_dense_lengths*feature_list_dense_types",
+      "feature_list_ragged_values*feature_list_ragged_value_types",
+      "feature_list_ragged_outer_splits*feature_list_ragged_value_types",
+      "feature_list_ragged_inner_splits*feature_list_ragged_value_types"}},
+    {"ComputeAccidentalHits", {"indices", "ids", "weights"}},
+    {"LogUniformCandidateSampler", {CANDIDATES}},
+    {"UniformCandidateSampler", {CANDIDATES}},
+    {"DenseToDenseSetOperation", {SET}},
+    {"DenseToSparseSetOperation", {SET}},
+    {"SparseToSparseSetOperation", {SET}},
+    {"ListDiff", {"out", "idx"}},
+    {"LookupTableExport", {"keys", "values"}},
+    {"DecodeCSV", {"output*OUT_TYPE"}},
+    {"RaggedTensorFromVariant", {"output_nested_splits*output_ragged_rank", "output_dense_values"}},
+    {"SparseSplit", {"output_indices*num_split", "output_values*num_split", "output_shape*num_split"}},
     {"ParseSingleExample", {SPARSE_AND_DENSE}},
     {"RaggedCross", {"output_values", "output_row_splits"}},
     {"RaggedFillEmptyRowsGrad", {"d_values", "d_default_value"}},

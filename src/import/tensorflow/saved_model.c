@@ -58,8 +58,13 @@ static bool note_assignment(Context *cx, SavedModel *saved, const ModelNode *nod
     const char *partition = listed_string(value.node, 2, value.index);
     if (!name || !partition)
         return error_at(cx->error, FUSEL_INVALID, &value.node->origin, "it does not name its tensors");
-    return stored_as_parse(cx, name, partition, &variable.stored) &&
-           LIST_PUSH(cx, saved->variables, variable);
+    if (!stored_as_parse(cx, name, partition, &variable.stored)) return false;
+    const Attribute *dtype = model_attribute(variable.node, "dtype");
+    if (*partition || !dtype || dtype->kind != ATTRIBUTE_DTYPES || dtype->count != 1 ||
+        dtype->dtypes[0] != FUSEL_STRING || strncmp(variable.node->origin.op, "Var", 3) != 0)
+        return LIST_PUSH(cx, saved->variables, variable);
+    tf_origin_of(node, 0).node->origin.op = OP_STORED_STRINGS;
+    return LIST_PUSH(cx, saved->strings, variable);
 }
 
 static bool find_node(const Model *model, const char *name, const char *job, ModelNode **node) {
@@ -77,7 +82,7 @@ static bool find_stored_variables(const Model *model, SavedModel *saved, const c
     for (int i = 0; ok && i < model->nodes.count; i++)
         ok = !needed[i] || note_assignment(model->cx, saved, model->nodes.items[i]);
     context_release(&scratch);
-    if (!ok || !(saved->variables.count || saved->tables.count)) return ok;
+    if (!ok || !(saved->variables.count || saved->strings.count || saved->tables.count)) return ok;
     if (!model->path)
         return error_set(model->cx->error, FUSEL_INVALID,
                          "it is the graph of a SavedModel, whose weights lie beside it; load the folder");

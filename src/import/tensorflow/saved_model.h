@@ -17,7 +17,7 @@ typedef struct StoredTable {
 
 typedef struct SavedModel {
     const char *checkpoint; /* its prefix; NULL if the model needs none */
-    LIST(StoredVariable) variables;
+    LIST(StoredVariable) variables, strings;
     LIST(StoredTable) tables;
     ModelNode *initialiser; /* runs once the variables are read; or NULL */
 } SavedModel;

@@ -26,10 +26,10 @@ static Node *mixed(Graph *graph, Node *product, Node *word, Node *key) {
     return graph_binary(graph, PRIM_XOR, graph_binary(graph, PRIM_XOR, high_word(graph, product), word), key);
 }
 
-/* [blocks, 4] */
-static Node *philox(Graph *graph, RandomStream stream, int64_t blocks) {
+/* A list of four words for each of these offsets from the counter. */
+static Node *philox(Graph *graph, RandomStream stream, Node *offsets) {
     static const int64_t multipliers[] = {0xD2511F53, 0xCD9E8D57}, key_steps[] = {0x9E3779B9, 0xBB67AE85};
-    Node *words[BLOCK_WORDS], *carry = graph_iota(graph, FUSEL_UINT64, blocks), *keys[2];
+    Node *words[BLOCK_WORDS], *carry = offsets, *keys[2];
     for (int i = 0; i < BLOCK_WORDS; i++) {
         Node *sum = op_add(graph, word_of(graph, stream.counter, i), carry);
         words[i] = low_word(graph, sum);
@@ -47,23 +47,28 @@ static Node *philox(Graph *graph, RandomStream stream, int64_t blocks) {
         words[3] = low_word(graph, first);
     }
     for (int i = 0; i < BLOCK_WORDS; i++) words[i] = graph_cast(graph, words[i], FUSEL_UINT32);
-    return op_stack(graph, words, BLOCK_WORDS, 1);
+    return op_flatten(graph, op_stack(graph, words, BLOCK_WORDS, 1), 0, 2);
 }
 
 Node *op_random_words(Graph *graph, RandomStream stream, int64_t count) {
-    return op_slice(graph, op_flatten(graph, philox(graph, stream, ceil_div(count, BLOCK_WORDS)), 0, 2), 0, 0,
-                    count);
+    return op_slice(graph,
+                    philox(graph, stream, graph_iota(graph, FUSEL_UINT64, ceil_div(count, BLOCK_WORDS))), 0,
+                    0, count);
+}
+
+static Node *words_for(Graph *graph, RandomStream stream, DType dtype, int64_t count) {
+    return count < 0 ? NULL : op_random_words(graph, stream, dtype == FUSEL_FLOAT64 ? 2 * count : count);
 }
 
 /* A wide list. Each number is a word's low bits, as many as the dtype stores, or for float64 two words'. */
-static Node *fractions(Graph *graph, RandomStream stream, DType dtype, int64_t count) {
-    if (count < 0) return NULL;
+static Node *fractions(Graph *graph, Node *words, DType dtype) {
+    if (!words) return NULL;
     if (!dtype_is(dtype, KIND_FLOAT))
         return graph_fail(graph, FUSEL_INVALID, "draws floats, not %s", dtype_name(dtype));
     int bits = dtype == FUSEL_FLOAT64 ? 52 : dtype == FUSEL_FLOAT32 ? 23 : dtype == FUSEL_FLOAT16 ? 10 : 7;
     bool pairs = bits > WORD_BITS;
-    Node *words = graph_cast(graph, op_random_words(graph, stream, pairs ? 2 * count : count),
-                             pairs ? FUSEL_INT64 : FUSEL_INT32);
+    int64_t count = words->count / (1 + pairs);
+    words = graph_cast(graph, words, pairs ? FUSEL_INT64 : FUSEL_INT32);
     if (pairs)
         words = graph_binary(
             graph, PRIM_OR,
@@ -76,14 +81,17 @@ static Node *fractions(Graph *graph, RandomStream stream, DType dtype, int64_t c
 
 Node *op_random_uniform(Graph *graph, RandomStream stream, DType dtype, const Shape *shape) {
     return graph_reshape(
-        graph, graph_cast(graph, fractions(graph, stream, dtype, graph_count(graph, shape)), dtype), shape);
+        graph,
+        graph_cast(graph, fractions(graph, words_for(graph, stream, dtype, graph_count(graph, shape)), dtype),
+                   dtype),
+        shape);
 }
 
 /* Box and Muller's way: two uniform numbers are a radius and an angle, and give two normal ones. */
-Node *op_random_normal(Graph *graph, RandomStream stream, DType dtype, const Shape *shape) {
+static Node *normals(Graph *graph, Node *words, DType dtype) {
     const double least_fraction = 1e-7;
-    int64_t count = graph_count(graph, shape), pairs = ceil_div(MAX(count, 0), 2);
-    Node *uniform = count < 0 ? NULL : fractions(graph, stream, dtype_info[dtype].computed_as, 2 * pairs);
+    Node *uniform = fractions(graph, words, dtype_info[dtype].computed_as);
+    int64_t pairs = uniform ? uniform->count / 2 : 0;
     Node *first =
         op_with_scalar(graph, PRIM_MAX, op_slice_step(graph, uniform, 0, 0, 2, pairs), least_fraction);
     Node *radius = graph_unary(graph, PRIM_SQRT,
@@ -91,6 +99,32 @@ Node *op_random_normal(Graph *graph, RandomStream stream, DType dtype, const Sha
     Node *angle = op_with_scalar(graph, PRIM_MUL, op_slice_step(graph, uniform, 0, 1, 2, pairs), 2 * M_PI);
     Node *sides[] = {op_mul(graph, graph_unary(graph, PRIM_SIN, angle), radius),
                      op_mul(graph, graph_unary(graph, PRIM_COS, angle), radius)};
-    return graph_reshape(
-        graph, op_slice(graph, op_flatten(graph, op_stack(graph, sides, 2, 1), 0, 2), 0, 0, count), shape);
+    return op_flatten(graph, op_stack(graph, sides, 2, 1), 0, 2);
+}
+
+Node *op_random_normal(Graph *graph, RandomStream stream, DType dtype, const Shape *shape) {
+    int64_t count = graph_count(graph, shape);
+    Node *words = words_for(graph, stream, dtype, count < 0 ? count : round_up(count, 2));
+    return graph_reshape(graph, op_slice(graph, normals(graph, words, dtype), 0, 0, count), shape);
+}
+
+/* Each group of results has blocks of its own, and takes the first numbers from them that are in bounds. The
+ * chance that too few of these are is 2e-15. */
+Node *op_random_truncated_normal(Graph *graph, RandomStream stream, DType dtype, const Shape *shape) {
+    enum { TRIED = 16, BOUND = 2, BLOCKS_FOR_EACH = 64 };
+    int64_t count = graph_count(graph, shape), group = dtype == FUSEL_FLOAT64 ? 2 : 4;
+    if (count < 0) return NULL;
+    int64_t groups = ceil_div(count, group);
+    Node *starts =
+        with_constant(graph, PRIM_MUL, graph_iota(graph, FUSEL_UINT64, groups), group * BLOCKS_FOR_EACH);
+    Node *offsets =
+        op_add(graph, op_expand(graph, starts, AXIS(1)), graph_iota(graph, FUSEL_UINT64, TRIED / group));
+    Node *tried =
+        graph_reshape(graph, normals(graph, philox(graph, stream, op_flatten(graph, offsets, 0, 2)), dtype),
+                      &(Shape){2, {groups, TRIED}});
+    Node *outside =
+        graph_cast(graph, op_scalar_with(graph, PRIM_LESS_EQUAL, BOUND, graph_unary(graph, PRIM_ABS, tried)),
+                   FUSEL_INT32);
+    Node *kept = graph_gather(graph, tried, graph_argsort(graph, outside, 1, false, group), 1, false);
+    return graph_reshape(graph, op_slice(graph, op_flatten(graph, kept, 0, 2), 0, 0, count), shape);
 }

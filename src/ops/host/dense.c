@@ -186,8 +186,11 @@ bool widen_shape(Shape *shape, const Shape *other) {
 }
 
 bool infer_outputs(Checking *checking, const char *types) {
-    static const DType dtypes[] = {
-        ['b'] = FUSEL_BOOL, ['i'] = FUSEL_INT32, ['l'] = FUSEL_INT64, ['s'] = FUSEL_STRING};
+    static const DType dtypes[] = {['b'] = FUSEL_BOOL,
+                                   ['f'] = FUSEL_FLOAT32,
+                                   ['i'] = FUSEL_INT32,
+                                   ['l'] = FUSEL_INT64,
+                                   ['s'] = FUSEL_STRING};
     const Shape *first = &input_type(checking, 0)->shape;
     for (int i = 0; i < checking->node->output_count; i++, types += types[2] ? 3 : 0) {
         PartialType *type = &checking->node->types[i];

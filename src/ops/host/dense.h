@@ -71,10 +71,10 @@ const void *host_broadcast(Hosting *hosting, const Tensor *tensor, const Shape *
 /* Widens `shape` so that `other` broadcasts to it too. False, with no error, if that cannot be. */
 bool widen_shape(Shape *shape, const Shape *other);
 
-/* Gives each output the type that two characters say. The first is the dtype: b, i, l or s for bool, int32,
- * int64 or string, or the number of the input that has it. The second is the rank: a digit, ? for unknown, r
- * for that of input 0, or = for its whole shape. Spaces part the outputs, and the last pair stands for all
- * that follow. */
+/* Gives each output the type that two characters say. The first is the dtype: b, f, i, l or s for bool,
+ * float32, int32, int64 or string, or the number of the input that has it. The second is the rank: a digit, ?
+ * for unknown, r for that of input 0, or = for its whole shape. Spaces part the outputs, and the last pair
+ * stands for all that follow. */
 bool infer_outputs(Checking *checking, const char *types);
 
 #endif

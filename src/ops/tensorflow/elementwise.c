@@ -101,6 +101,41 @@ Node *tf_no_nan(Lowering *lowering) {
                         lower_binary(lowering));
 }
 
+/* x / y or x log(y), as the variant says; but 0 where x is. */
+Node *tf_unless_x_is_zero(Lowering *lowering) {
+    Graph *graph = lowering->graph;
+    Prim prim = (Prim)variant_of(lowering);
+    Node *x = op_widen(graph, lowering->inputs[0]), *y = op_widen(graph, lowering->inputs[1]);
+    Node *result = prim == PRIM_DIV ? op_div(graph, x, y) : op_mul(graph, x, graph_unary(graph, prim, y));
+    return op_cast_like(
+        graph,
+        graph_select(graph, op_with_scalar(graph, PRIM_EQUAL, x, 0), op_constant_like(graph, x, 0), result),
+        lowering->inputs[0]);
+}
+
+/* -0 is too. */
+static Node *is_negative(Graph *graph, Node *x) {
+    return op_with_scalar(graph, PRIM_LESS, op_add(graph, x, op_scalar_with(graph, PRIM_DIV, 1, x)), 0);
+}
+
+/* The angle within the first eighth of the circle, mirrored into place. */
+Node *tf_atan2(Lowering *lowering) {
+    Graph *graph = lowering->graph;
+    Node *y = op_widen(graph, lowering->inputs[0]), *x = op_widen(graph, lowering->inputs[1]);
+    Node *rise = graph_unary(graph, PRIM_ABS, y), *run = graph_unary(graph, PRIM_ABS, x);
+    Node *slope = graph_select(
+        graph, graph_binary(graph, PRIM_EQUAL, rise, run),
+        op_cast_like(graph, op_with_scalar(graph, PRIM_NOT_EQUAL, run, 0), run),
+        op_div(graph, graph_binary(graph, PRIM_MIN, rise, run), graph_binary(graph, PRIM_MAX, rise, run)));
+    Node *angle = graph_unary(graph, PRIM_ATAN, slope);
+    angle = graph_select(graph, graph_binary(graph, PRIM_LESS, run, rise),
+                         op_scalar_with(graph, PRIM_SUB, M_PI_2, angle), angle);
+    angle = graph_select(graph, is_negative(graph, x), op_scalar_with(graph, PRIM_SUB, M_PI, angle), angle);
+    return op_cast_like(
+        graph, graph_select(graph, is_negative(graph, y), graph_unary(graph, PRIM_NEG, angle), angle),
+        lowering->inputs[0]);
+}
+
 /* An integer's exponent may not be negative: its negative part is checked as an index into one element. */
 Node *tf_pow(Lowering *lowering) {
     Graph *graph = lowering->graph;

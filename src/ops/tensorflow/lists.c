@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "import/tensorflow/links.h"
 #include "ops/host/sequences.h"
 #include "ops/tensorflow/on_host.h"
 
@@ -16,8 +17,7 @@ static int list_input(const Hosting *hosting) {
 
 /* A loop keeps the lists and optionals that its gradient needs in lists of variants. */
 static bool holds_variants(NodeReader reader) {
-    const Attribute *dtype = node_take_attribute(reader, "element_dtype");
-    return dtype && dtype->kind == ATTRIBUTE_UNSUPPORTED && strcmp(dtype->strings[0], "DT_VARIANT") == 0;
+    return tf_is_variant(node_take_attribute(reader, "element_dtype"));
 }
 
 static DType element_dtype(NodeReader reader) {
@@ -116,7 +116,15 @@ static bool set_row(Hosting *hosting, Sequence *list, int64_t at, int input, int
     return done;
 }
 
+/* A tensor of variants is a list already. */
+static bool pass_variants(Hosting *hosting) {
+    if (!host_sequence(hosting, 0)) return false;
+    host_take(hosting, 0, hosting->outputs[0]);
+    return true;
+}
+
 bool tf_list_from_tensor(Hosting *hosting) {
+    if (holds_variants(READER(hosting))) return pass_variants(hosting);
     const Tensor *rows = rows_input(hosting, 0);
     Sequence *list = rows ? start_list(hosting, 0, 1, rows->shape.dims[0]) : NULL;
     for (int64_t i = 0; list && i < list->count; i++)
@@ -219,6 +227,7 @@ bool tf_list_stack(Hosting *hosting) {
     if (list && expected != FUSEL_UNKNOWN && expected != list->count)
         return host_fail(hosting, "expects %" PRId64 " elements, and the list has %" PRId64, expected,
                          list->count);
+    if (list && holds_variants(READER(hosting))) return pass_variants(hosting);
     return list && join_items(hosting, list, NULL, list->count, 1, true);
 }
 

@@ -18,4 +18,9 @@ Check tf_check_list, tf_check_array_new, tf_check_list_contents, tf_check_list_p
 HostRun tf_optional_of, tf_optional_none, tf_optional_has_value, tf_optional_value;
 Check tf_check_optional;
 
+/* variants.c */
+HostRun tf_zeros_like_variant, tf_add_variants, tf_ragged_to_variant, tf_ragged_from_variant,
+    tf_shape_of_variants;
+Check tf_check_variant, tf_check_ragged_to_variant, tf_check_ragged_from_variant;
+
 #endif

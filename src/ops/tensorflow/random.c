@@ -83,6 +83,8 @@ Node *tf_draw(Lowering *lowering) {
                                                                  split_words(lowering, in[2], 2)};
     if (kind == DRAW_UNIFORM) return op_random_uniform(graph, stream, dtype, &shape);
     if (kind == DRAW_NORMAL) return graph_cast(graph, op_random_normal(graph, stream, dtype, &shape), dtype);
+    if (kind == DRAW_TRUNCATED)
+        return graph_cast(graph, op_random_truncated_normal(graph, stream, dtype, &shape), dtype);
     return draw_integers(lowering, stream, dtype, &shape, kind == DRAW_BOUNDED ? bounds : NULL);
 }
 

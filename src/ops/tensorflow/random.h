@@ -5,7 +5,7 @@
 #include "ops/operator.h"
 
 /* A variant is what is drawn, plus from what: a seed, a key and a counter, or the node's own stream. */
-enum { DRAW_UNIFORM, DRAW_NORMAL, DRAW_BOUNDED, DRAW_BITS, DRAW_KINDS };
+enum { DRAW_UNIFORM, DRAW_NORMAL, DRAW_TRUNCATED, DRAW_BOUNDED, DRAW_BITS, DRAW_KINDS };
 enum { FROM_SEED = 0, FROM_KEY = DRAW_KINDS, FROM_STREAM = 2 * DRAW_KINDS };
 
 Lower tf_draw, tf_key_and_counter, tf_random_algorithm, tf_read_and_skip;

@@ -1,5 +1,6 @@
 /* Reductions, scans, softmax and top-k. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "ops/tensorflow/tensorflow.h"
 
@@ -62,6 +63,50 @@ Node *tf_cumulate(Lowering *lowering) {
     return op_cumulate(lowering->graph, (Prim)variant_of(lowering), lowering->inputs[0], axis,
                        attribute_int(lowering, "exclusive", false),
                        attribute_int(lowering, "reverse", false));
+}
+
+Node *tf_log_cumulative_sum_exp(Lowering *lowering) {
+    Graph *graph = lowering->graph;
+    Node *x = lowering->inputs[0];
+    int axis;
+    if (!read_axis(lowering, lowering->inputs[1], x->shape.rank, &axis)) return NULL;
+    AxisSet reversed = attribute_int(lowering, "reverse", false) ? AXIS(axis) : 0;
+    Node *sums = op_log_cumulative_sum_exp(graph, op_reverse(graph, x, reversed), axis);
+    if (attribute_int(lowering, "exclusive", false) && x->count)
+        sums = op_pad_axis(graph, sums, axis, 1, -1, PAD_CONSTANT, op_constant_like(graph, x, -INFINITY));
+    return op_reverse(graph, sums, reversed);
+}
+
+/* Fewer than k classes beat the target. It is false if the target is out of range, or a score is not finite.
+ */
+Node *tf_in_top_k(Lowering *lowering) {
+    Graph *graph = lowering->graph;
+    Node *scores = lowering->inputs[0], *targets = lowering->inputs[1];
+    Node *k = lowering->input_count > 2 ? graph_cast(graph, lowering->inputs[2], FUSEL_INT64)
+                                        : graph_int(graph, FUSEL_INT64, attribute_int(lowering, "k", 0));
+    if (!k || !tf_expect_rank(lowering, scores, 2, "predictions") ||
+        !tf_expect_rank(lowering, targets, 1, "targets") || !tf_expect_rank(lowering, k, 0, "k"))
+        return NULL;
+    if (targets->count != scores->shape.dims[0])
+        return graph_fail(graph, FUSEL_INVALID, "it needs a target for each row");
+    Node *is_target = graph_binary(graph, PRIM_EQUAL, op_expand(graph, targets, AXIS(1)),
+                                   graph_iota(graph, targets->dtype, scores->shape.dims[1]));
+    Node *own = graph_reduce(graph, PRIM_ADD,
+                             graph_select(graph, is_target, scores, op_constant_like(graph, scores, 0)),
+                             AXIS(1), true);
+    Node *better = graph_reduce(graph, PRIM_ADD,
+                                graph_cast(graph, graph_binary(graph, PRIM_LESS, own, scores), FUSEL_INT64),
+                                AXIS(1), false);
+    Node *is_valid =
+        graph_binary(graph, PRIM_AND, graph_reduce(graph, PRIM_OR, is_target, AXIS(1), false),
+                     graph_reduce(graph, PRIM_AND, op_activate(graph, ACTIVATION_IS_FINITE, scores, 0, 0),
+                                  AXIS(1), false));
+    return graph_binary(graph, PRIM_AND, is_valid, graph_binary(graph, PRIM_LESS, better, k));
+}
+
+bool tf_check_in_top_k(Checking *checking) {
+    checking->node->types[0] = (PartialType){.dtype = FUSEL_BOOL, .shape = input_type(checking, 1)->shape};
+    return true;
 }
 
 Node *tf_l2_loss(Lowering *lowering) {

@@ -12,8 +12,8 @@ Check tf_check_constant, tf_check_declared, tf_check_fill, tf_check_range, tf_ch
 
 /* elementwise.c */
 Lower tf_activation, tf_leaky_relu, tf_round, tf_logical, tf_bitwise, tf_swapped, tf_equality, tf_add_n,
-    tf_bias_add, tf_divide_rounding, tf_no_nan, tf_pow, tf_squared_difference, tf_shift, tf_select, tf_clip,
-    tf_bucketize, tf_cast;
+    tf_bias_add, tf_divide_rounding, tf_no_nan, tf_unless_x_is_zero, tf_atan2, tf_pow, tf_squared_difference,
+    tf_shift, tf_select, tf_clip, tf_bucketize, tf_cast;
 Check tf_check_cast, tf_check_equality, tf_check_select, tf_check_bucketize;
 
 /* gradients.c */
@@ -35,8 +35,8 @@ Check tf_check_cross_entropy;
 
 /* reductions.c */
 Lower tf_reduce, tf_mean, tf_euclidean_norm, tf_arg_extreme, tf_cumulate, tf_l2_loss, tf_softmax,
-    tf_log_softmax, tf_top_k;
-Check tf_check_reduce, tf_check_arg_extreme, tf_check_l2_loss, tf_check_top_k;
+    tf_log_softmax, tf_top_k, tf_in_top_k, tf_log_cumulative_sum_exp;
+Check tf_check_in_top_k, tf_check_reduce, tf_check_arg_extreme, tf_check_l2_loss, tf_check_top_k;
 
 /* shapes.c */
 Lower tf_shape, tf_size, tf_rank, tf_broadcast_args, tf_broadcast_gradient_args, tf_concat_offset,
@@ -82,7 +82,8 @@ Lower tf_matmul, tf_product_of_steps, tf_batch_matmul, tf_einsum;
 Check tf_check_matmul;
 
 /* windows.c */
-Lower tf_convolve, tf_depthwise_convolve, tf_max_pool, tf_average_pool;
+Lower tf_convolve, tf_convolve_transposed, tf_filter_gradient, tf_depthwise_convolve, tf_max_pool,
+    tf_max_pool_gradient, tf_average_pool;
 
 /* norms.c */
 Lower tf_batch_norm, tf_local_response_norm;

@@ -43,9 +43,8 @@ static bool find_padding(Lowering *lowering, const Shape *shape, Window *window)
 }
 
 /* Completes a window over all axes, whose sizes are set. */
-static bool read_window(Lowering *lowering, Ints strides, Window *window) {
+static bool read_window(Lowering *lowering, const Shape *shape, Ints strides, Window *window) {
     static const int64_t ones[MAX_WINDOW_RANK] = {1, 1, 1, 1, 1};
-    const Shape *shape = &lowering->inputs[0]->shape;
     Ints dilations = attribute_ints(lowering, "dilations");
     if (dilations.count == 0) dilations = (Ints){ones, shape->rank, true};
     window->rank = shape->rank;
@@ -60,30 +59,43 @@ static bool slides_along(const Window *window, int axis) {
 }
 
 /* The filter is [spatial..., channels / groups, filters], and the variant the number of spatial axes. */
+static bool read_convolution(Lowering *lowering, const Shape *x, const Shape *filter, int channels,
+                             Convolution *convolution) {
+    int spatial = variant_of(lowering), first = channels == 1 ? 2 : 1;
+    Window window = {.sizes = {1, 1, 1, 1, 1}};
+    for (int i = 0; i < spatial; i++) window.sizes[first + i] = filter->dims[i];
+    if (!read_window(lowering, x, attribute_ints(lowering, "strides"), &window)) return false;
+    if (slides_along(&window, 0) || slides_along(&window, channels))
+        return lower_fail(lowering, "cannot stride, dilate or pad the batch or the channels");
+    int64_t depth = filter->dims[spatial];
+    if (depth == 0 || x->dims[channels] % depth != 0)
+        return lower_fail(lowering, "a filter of shape %s does not fit the channels of %s",
+                          shape_text(filter).text, shape_text(x).text);
+    *convolution = (Convolution){.groups = x->dims[channels] / depth};
+    for (int i = 0; i < spatial; i++) {
+        convolution->strides[i] = window.strides[first + i];
+        convolution->dilations[i] = window.dilations[first + i];
+        convolution->pad_before[i] = window.pad_before[first + i];
+        convolution->pad_after[i] = window.pad_after[first + i];
+    }
+    return true;
+}
+
+static Node *filters_first(Lowering *lowering, Node *filter) {
+    return graph_transpose(lowering->graph, filter,
+                           (int[]){variant_of(lowering) + 1, variant_of(lowering), 0, 1, 2});
+}
+
 static Node *convolve(Lowering *lowering, Node *filter) {
     Graph *graph = lowering->graph;
     Node *x = lowering->inputs[0];
-    int spatial = variant_of(lowering), channels;
-    if (!filter || !tf_channel_axis(lowering, x, &channels)) return NULL;
-    int first = channels == 1 ? 2 : 1;
-    Window window = {.sizes = {1, 1, 1, 1, 1}};
-    for (int i = 0; i < spatial; i++) window.sizes[first + i] = filter->shape.dims[i];
-    if (!read_window(lowering, attribute_ints(lowering, "strides"), &window)) return NULL;
-    if (slides_along(&window, 0) || slides_along(&window, channels))
-        return graph_fail(graph, FUSEL_INVALID, "cannot stride, dilate or pad the batch or the channels");
-    int64_t depth = filter->shape.dims[spatial];
-    if (depth == 0 || x->shape.dims[channels] % depth != 0)
-        return graph_fail(graph, FUSEL_INVALID, "a filter of shape %s does not fit the channels of %s",
-                          shape_text(&filter->shape).text, shape_text(&x->shape).text);
-    Convolution convolution = {.groups = x->shape.dims[channels] / depth};
-    for (int i = 0; i < spatial; i++) {
-        convolution.strides[i] = window.strides[first + i];
-        convolution.dilations[i] = window.dilations[first + i];
-        convolution.pad_before[i] = window.pad_before[first + i];
-        convolution.pad_after[i] = window.pad_after[first + i];
-    }
-    filter = graph_transpose(graph, filter, (int[]){spatial + 1, spatial, 0, 1, 2});
-    Node *result = graph_convolve(graph, op_move_axis(graph, x, channels, 1), filter, &convolution);
+    int channels;
+    Convolution convolution;
+    if (!filter || !tf_channel_axis(lowering, x, &channels) ||
+        !read_convolution(lowering, &x->shape, &filter->shape, channels, &convolution))
+        return NULL;
+    Node *result = graph_convolve(graph, op_move_axis(graph, x, channels, 1), filters_first(lowering, filter),
+                                  &convolution);
     return op_move_axis(graph, result, 1, channels);
 }
 
@@ -95,6 +107,72 @@ Node *tf_convolve(Lowering *lowering) {
     if (!has_spatial_rank(lowering, 0, "the input") || !has_spatial_rank(lowering, 1, "the filter"))
         return NULL;
     return convolve(lowering, lowering->inputs[1]);
+}
+
+/* The gradient is input 2, and of the two others one is only a shape. Gives the gradient, channels first. The
+ * pads after become those that the last window reaches, and are negative if it stops short. */
+static Node *read_backward(Lowering *lowering, int listed, Shape *shapes, int *channels,
+                           Convolution *convolution) {
+    Node *gradient = lowering->inputs[2];
+    shapes[!listed] = lowering->inputs[!listed]->shape;
+    if (!has_spatial_rank(lowering, !listed, "an operand") ||
+        !has_spatial_rank(lowering, 2, "the gradient") ||
+        !read_shape(lowering, lowering->inputs[listed], &shapes[listed]) ||
+        !tf_channel_axis(lowering, gradient, channels))
+        return NULL;
+    int spatial = variant_of(lowering), first = *channels == 1 ? 2 : 1;
+    bool fits = shapes[listed].rank == spatial + 2 && shape_count(&shapes[listed]) > 0 &&
+                shape_count(&shapes[!listed]) > 0;
+    if (fits && !read_convolution(lowering, &shapes[0], &shapes[1], *channels, convolution)) return NULL;
+    for (int i = 0; fits && i < spatial; i++) {
+        int64_t reach = MIN(shapes[1].dims[i] - 1, INT32_MAX) * convolution->dilations[i];
+        fits = shapes[1].dims[i] <= INT32_MAX && convolution->pad_before[i] <= INT32_MAX &&
+               convolution->pad_after[i] <= INT32_MAX;
+        if (!fits) break;
+        int64_t room =
+            convolution->pad_before[i] + shapes[0].dims[first + i] + convolution->pad_after[i] - reach - 1;
+        fits = room >= 0 && room / convolution->strides[i] + 1 == gradient->shape.dims[first + i];
+        convolution->pad_after[i] -= room % convolution->strides[i];
+    }
+    if (!fits || gradient->shape.dims[0] != shapes[0].dims[0] ||
+        gradient->shape.dims[*channels] != shapes[1].dims[spatial + 1])
+        return graph_fail(lowering->graph, FUSEL_INVALID,
+                          "a gradient of %s does not suit an input of %s and a filter of %s",
+                          shape_text(&gradient->shape).text, shape_text(&shapes[0]).text,
+                          shape_text(&shapes[1]).text);
+    return op_move_axis(lowering->graph, gradient, *channels, 1);
+}
+
+Node *tf_convolve_transposed(Lowering *lowering) {
+    Shape shapes[2];
+    int channels = 1;
+    Convolution convolution;
+    Node *gradient = read_backward(lowering, 0, shapes, &channels, &convolution);
+    if (!gradient) return NULL;
+    Node *result = op_convolve_transposed(lowering->graph, gradient,
+                                          filters_first(lowering, lowering->inputs[1]), &convolution);
+    return op_move_axis(lowering->graph, result, 1, channels);
+}
+
+/* The gradient slides over the input as a filter, with the batch for its channels. */
+Node *tf_filter_gradient(Lowering *lowering) {
+    Graph *graph = lowering->graph;
+    Shape shapes[2];
+    int channels = 1;
+    Convolution forward;
+    Node *gradient = read_backward(lowering, 1, shapes, &channels, &forward);
+    if (!gradient) return NULL;
+    if (forward.groups != 1) return graph_fail(graph, FUSEL_UNSUPPORTED, "groups are not supported");
+    Convolution backward = forward;
+    Node *x = op_swap_axes(graph, op_move_axis(graph, lowering->inputs[0], channels, 1), 0, 1);
+    for (int i = 0; i < variant_of(lowering); i++) {
+        backward.strides[i] = forward.dilations[i];
+        backward.dilations[i] = forward.strides[i];
+        backward.pad_after[i] = MAX(forward.pad_after[i], 0);
+        x = op_pad_axis(graph, x, 2 + i, 0, MIN(forward.pad_after[i], 0), PAD_CONSTANT, NULL);
+    }
+    return graph_transpose(graph, graph_convolve(graph, x, op_swap_axes(graph, gradient, 0, 1), &backward),
+                           (int[]){2, 3, 0, 1});
 }
 
 /* The filter is [height, width, channels, multiplier]: a group for each channel. */
@@ -118,7 +196,7 @@ static bool read_pool_window(Lowering *lowering, Window *window) {
     if (!tf_channel_axis(lowering, lowering->inputs[0], &channels) ||
         !has_spatial_rank(lowering, 0, "the input"))
         return false;
-    if (lowering->input_count == 1) {
+    if (!(lowering->node->op->reads & 0x2)) {
         sizes = attribute_ints(lowering, "ksize");
         strides = attribute_ints(lowering, "strides");
     } else if (!read_ints(lowering, lowering->inputs[1], &sizes) ||
@@ -127,7 +205,7 @@ static bool read_pool_window(Lowering *lowering, Window *window) {
     }
     *window = (Window){0};
     return copy_steps(lowering, "ksize", sizes, lowering->inputs[0]->shape.rank, window->sizes) &&
-           read_window(lowering, strides, window);
+           read_window(lowering, &lowering->inputs[0]->shape, strides, window);
 }
 
 Node *tf_max_pool(Lowering *lowering) {
@@ -135,6 +213,18 @@ Node *tf_max_pool(Lowering *lowering) {
     return read_pool_window(lowering, &window)
                ? op_max_pool(lowering->graph, lowering->inputs[0], &window, NULL)
                : NULL;
+}
+
+/* Each window's gradient goes to the first of its maxima. */
+Node *tf_max_pool_gradient(Lowering *lowering) {
+    Graph *graph = lowering->graph;
+    Node *x = lowering->inputs[0], *places = NULL;
+    Window window;
+    Node *maxima = read_pool_window(lowering, &window) ? op_max_pool(graph, x, &window, &places) : NULL;
+    if (!maxima || !tf_expect_like(lowering, lowering->inputs[2], maxima, "the gradient")) return NULL;
+    Node *zeros = op_fill(graph, x->dtype, &(Shape){1, {x->count}}, 0);
+    return graph_reshape(graph, op_scatter(graph, zeros, places, lowering->inputs[2], 0, false, PRIM_ADD),
+                         &x->shape);
 }
 
 Node *tf_average_pool(Lowering *lowering) {

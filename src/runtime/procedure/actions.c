@@ -166,7 +166,7 @@ static bool run_operator(Course *course, const Action *action) {
     double start = course->caller.profile ? clock_seconds() : 0;
     bool done = run_hosted(&hosting) && context_ok(hosting.cx);
     if (done && course->caller.profile) profile_add_operator(course->caller.profile, &node->origin, start);
-    course->changed |= done && node->op->writes;
+    course->changed |= done && (node->op->writes || node->op->flags & OP_CHANGES_TABLE);
     if (course->workspace.block) value_drop(&course->pool, &course->workspace);
     return done && check_results(course, &hosting, action) && settle_variables(course, action) &&
            (!course->cx.bytes || storage_check_limit((int64_t)course->cx.bytes + course->pool.held_bytes,

@@ -34,8 +34,8 @@ bool checkpoint_describe(Checkpoint *checkpoint, const StoredAs *stored, Tensor 
 /* Fills `elements` with a tensor that has been described, and verifies its checksums. */
 bool checkpoint_read(Checkpoint *checkpoint, const StoredAs *stored, const Tensor *type, void *elements);
 
-/* A whole tensor of numbers or strings, in the checkpoint's context. It still counts as unread. */
-bool checkpoint_peek(Checkpoint *checkpoint, const char *name, Tensor *tensor);
+/* A whole tensor of numbers or strings, in the checkpoint's context. */
+bool checkpoint_load(Checkpoint *checkpoint, const char *name, Tensor *tensor);
 
 /* An entry as it is stored, so that it can be written again without being understood. */
 typedef struct RawEntry {
@@ -45,7 +45,7 @@ typedef struct RawEntry {
 
 typedef LIST(RawEntry) RawEntries;
 
-/* Copies into `home` all that checkpoint_read has not been asked for. */
+/* Copies into `home` all that has not been read or loaded. */
 bool checkpoint_keep_unread(Checkpoint *checkpoint, Context *home, RawEntries *entries);
 
 typedef struct StoredTensor {

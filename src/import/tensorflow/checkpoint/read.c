@@ -303,13 +303,14 @@ bool checkpoint_read(Checkpoint *checkpoint, const StoredAs *stored, const Tenso
     return true;
 }
 
-bool checkpoint_peek(Checkpoint *checkpoint, const char *name, Tensor *tensor) {
+bool checkpoint_load(Checkpoint *checkpoint, const char *name, Tensor *tensor) {
     TensorReader reader;
     if (!begin_tensor(&reader, checkpoint, &(StoredAs){.name = name})) return false;
     const BundleEntry *entry = reader.whole->entry;
     char *contents =
         find_contents(checkpoint, name, entry) ? context_alloc(checkpoint->cx, (size_t)entry->size, 1) : NULL;
     if (!contents || !read_contents(checkpoint, name, entry, contents)) return false;
+    reader.whole->read = true;
     int64_t count = shape_count(&reader.whole_shape);
     *tensor = (Tensor){entry->dtype == TF_STRING ? FUSEL_STRING : reader.dtype, reader.whole_shape, contents};
     if (tensor->dtype == FUSEL_STRING)

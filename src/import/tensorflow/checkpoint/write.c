@@ -8,6 +8,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "base/string_tensor.h"
 #include "import/proto/wire.h"
 #include "import/tensorflow/checkpoint/crc32c.h"
 #include "import/tensorflow/checkpoint/entry.h"
@@ -53,12 +54,34 @@ static bool add_entry(CheckpointWriter *writer, Bytes key, Text *entry, Bytes co
            LIST_PUSH(cx, writer->contents, contents);
 }
 
+/* Their lengths as varints, the checksum of those taken as four bytes each, and their characters. */
+static Bytes pack_strings(Context *cx, const Tensor *strings, uint32_t *crc) {
+    Text packed = {.cx = cx};
+    int64_t count = shape_count(&strings->shape);
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t length = string_at(strings->data, i).size;
+        wire_put_varint(&packed, length);
+        *crc = crc32c_extend(*crc, &length, length > UINT32_MAX ? 8 : 4);
+    }
+    size_t start = packed.length;
+    text_append(&packed, (const char *)&(uint32_t){crc32c_mask(*crc)}, sizeof(uint32_t));
+    for (int64_t i = 0; i < count; i++)
+        text_append(&packed, string_at(strings->data, i).data, string_at(strings->data, i).size);
+    if (context_ok(cx)) *crc = crc32c_extend(*crc, packed.data + start, packed.length - start);
+    return bytes_of(&packed);
+}
+
 static bool add_tensor(CheckpointWriter *writer, const StoredTensor *tensor) {
     const StoredAs *stored = tensor->stored;
     const Tensor *value = &tensor->value;
     Bytes contents = {value->data, (size_t)(shape_count(&value->shape) * dtype_size(value->dtype))};
     Text entry = begin_entry(writer->cx, value->dtype, &value->shape);
-    uint32_t checksum = crc32c_mask(crc32c_extend(0, contents.data, contents.size));
+    uint32_t checksum = 0;
+    if (value->dtype == FUSEL_STRING)
+        contents = pack_strings(writer->cx, value, &checksum);
+    else
+        checksum = crc32c_extend(0, contents.data, contents.size);
+    checksum = crc32c_mask(checksum);
     wire_put_varint(&entry, ENTRY_CHECKSUM << 3 | WIRE_FIXED32);
     text_append(&entry, (const char *)&checksum, sizeof checksum);
     Bytes key = stored->partition.rank ? partition_key(writer->cx, stored->name, &stored->partition)

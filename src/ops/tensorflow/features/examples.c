@@ -1,29 +1,10 @@
 /* Parsing serialised tf.Example messages. One pass finds and counts each wanted feature of each example. Then
  * the outputs are made, and each feature is decoded for the whole batch. Both passes use the threads. */
+#include "ops/tensorflow/features/examples.h"
+
 #include <inttypes.h>
 
 #include "base/map.h"
-#include "import/proto/wire.h"
-#include "ops/tensorflow/features/features.h"
-
-typedef enum FeatureForm { FEATURE_SPARSE, FEATURE_DENSE, FEATURE_RAGGED, FEATURE_FORMS } FeatureForm;
-
-/* What a node's attributes say. Its outputs are in the order of the forms. */
-typedef struct ExampleLayout {
-    Attribute dtypes[FEATURE_FORMS], shapes, split_dtypes;
-    Attribute keys[FEATURE_FORMS]; /* where they are no inputs */
-    int first_default;             /* among the inputs */
-} ExampleLayout;
-
-/* The numbers of a Feature's fields. */
-enum { NO_LIST, BYTES_LIST, FLOAT_LIST, INT64_LIST };
-static const DType list_dtypes[] = {FUSEL_NO_DTYPE, FUSEL_STRING, FUSEL_FLOAT32, FUSEL_INT64};
-
-typedef struct FoundList {
-    Bytes message;
-    int kind;
-    int64_t count; /* of its values, or -1 if it is malformed */
-} FoundList;
 
 typedef struct Feature {
     Bytes key;
@@ -62,34 +43,51 @@ static bool is_variable_length(const Shape *shape) {
     return shape->rank > 0 && shape->dims[0] == FUSEL_UNKNOWN;
 }
 
-static bool check_layout(Checking *checking, const ExampleLayout *layout) {
-    const ModelNode *node = checking->node;
-    int sparse = layout->dtypes[FEATURE_SPARSE].count, dense = layout->dtypes[FEATURE_DENSE].count;
-    int ragged = layout->dtypes[FEATURE_RAGGED].count;
-    bool fits = layout->shapes.count == dense && layout->split_dtypes.count == ragged &&
-                attribute_int(checking, "num_sparse", sparse) == sparse &&
-                attribute_int(checking, "Nsparse", sparse) == sparse &&
-                attribute_int(checking, "Ndense", dense) == dense &&
-                node->input_count == layout->first_default + dense &&
-                node->output_count == 3 * sparse + dense + 2 * ragged &&
-                (!ragged || node->op->variant == PARSE_V2);
+static bool is_sound(const ExampleLayout *layout, bool has_keys, bool may_vary) {
+    bool fits = layout->shapes.count == layout->dtypes[FEATURE_DENSE].count &&
+                layout->split_dtypes.count == layout->dtypes[FEATURE_RAGGED].count;
     for (int form = 0; form < FEATURE_FORMS; form++) {
-        fits &= node->op->variant != PARSE_SINGLE || layout->keys[form].count == layout->dtypes[form].count;
+        fits &= !has_keys || layout->keys[form].count == layout->dtypes[form].count;
         for (int i = 0; i < layout->dtypes[form].count; i++) {
             DType dtype = layout->dtypes[form].dtypes[i];
             fits &= dtype == FUSEL_STRING || dtype == FUSEL_FLOAT32 || dtype == FUSEL_INT64;
         }
     }
-    for (int i = 0; fits && i < dense; i++) {
+    for (int i = 0; fits && i < layout->shapes.count; i++) {
         Shape shape = layout->shapes.shapes[i];
-        if (is_variable_length(&shape)) shape.dims[0] = 1;
-        fits = shape.rank < MAX_RANK && shape_count(&shape) >= is_variable_length(&layout->shapes.shapes[i]);
+        bool varies = may_vary && is_variable_length(&shape);
+        if (varies) shape.dims[0] = 1;
+        fits = shape.rank < MAX_RANK - !may_vary && shape_count(&shape) >= varies;
     }
-    return fits || check_fail(checking, "its attributes do not agree with each other, or with its inputs");
+    return fits;
 }
 
-static void give_types(ModelNode *node, const ExampleLayout *layout, const Shape *examples) {
-    PartialType *type = node->types;
+static bool counts_agree(Checking *checking, const ExampleLayout *layout, const char *sparse,
+                         const char *dense) {
+    int sparse_count = layout->dtypes[FEATURE_SPARSE].count,
+        dense_count = layout->dtypes[FEATURE_DENSE].count;
+    return attribute_int(checking, sparse, sparse_count) == sparse_count &&
+           attribute_int(checking, dense, dense_count) == dense_count;
+}
+
+static bool check_layout(Checking *checking, const ExampleLayout *layout) {
+    const ModelNode *node = checking->node;
+    const ExampleLayout *lists = layout->lists ?: &(ExampleLayout){0};
+    int version = node->op->variant;
+    const char *sparse = version == PARSE_V1 ? "Nsparse" : layout->lists ? "Ncontext_sparse" : "num_sparse";
+    return (is_sound(layout, version == PARSE_SINGLE, true) && is_sound(lists, false, false) &&
+            counts_agree(checking, layout, sparse, "Ndense") &&
+            counts_agree(checking, lists, "Nfeature_list_sparse", "Nfeature_list_dense") &&
+            node->input_count == layout->first_default + layout->dtypes[FEATURE_DENSE].count &&
+            node->output_count ==
+                first_output_of(layout, FEATURE_FORMS, false) + first_output_of(lists, FEATURE_FORMS, true) &&
+            (!layout->dtypes[FEATURE_RAGGED].count || version == PARSE_V2 || version == PARSE_SEQUENCE)) ||
+           check_fail(checking, "its attributes do not agree with each other, or with its inputs");
+}
+
+/* Gives the end of the types. */
+static PartialType *give_types(PartialType *type, const ExampleLayout *layout, const Shape *examples,
+                               bool are_lists) {
     const Attribute *dtypes = layout->dtypes;
     for (int part = 0; part < 3; part++)
         for (int i = 0; i < dtypes[FEATURE_SPARSE].count; i++)
@@ -100,33 +98,53 @@ static void give_types(ModelNode *node, const ExampleLayout *layout, const Shape
         type->dtype = dtypes[FEATURE_DENSE].dtypes[i];
         if (examples->rank != 0 && examples->rank != 1) continue;
         type->shape = *examples;
+        if (are_lists) type->shape.dims[type->shape.rank++] = FUSEL_UNKNOWN;
         for (int axis = 0; axis < own->rank; axis++) type->shape.dims[type->shape.rank++] = own->dims[axis];
     }
-    for (int part = 0; part < 2; part++)
+    for (int i = 0; are_lists && i < dtypes[FEATURE_DENSE].count; i++)
+        *type++ = (PartialType){.dtype = FUSEL_INT64, .shape = *examples};
+    for (int part = 0; part < 2 + are_lists; part++)
         for (int i = 0; i < dtypes[FEATURE_RAGGED].count; i++)
             *type++ =
                 (PartialType){.dtype = (part ? &layout->split_dtypes : &dtypes[FEATURE_RAGGED])->dtypes[i],
                               .shape = unknown_dims(1)};
+    return type;
+}
+
+static ExampleLayout *read_layout(Checking *checking, const char *prefix, const char *dense_types) {
+    static const char *const names[] = {"sparse_types", "ragged_value_types", "ragged_split_types",
+                                        "dense_shapes", "sparse_keys",        "dense_keys"};
+    ExampleLayout *layout = NEW(checking->cx, ExampleLayout);
+    if (!layout) return NULL;
+    Attribute *lists[] = {&layout->dtypes[FEATURE_SPARSE], &layout->dtypes[FEATURE_RAGGED],
+                          &layout->split_dtypes,           &layout->shapes,
+                          &layout->keys[FEATURE_SPARSE],   &layout->keys[FEATURE_DENSE]};
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        const char *name = context_format(checking->cx, "%s%s", prefix, names[i]);
+        AttributeKind kind = strstr(names[i], "types")  ? ATTRIBUTE_DTYPES
+                             : strstr(names[i], "keys") ? ATTRIBUTE_STRINGS
+                                                        : ATTRIBUTE_SHAPES;
+        if (name) *lists[i] = list_attribute(checking, name, kind);
+    }
+    layout->dtypes[FEATURE_DENSE] = list_attribute(checking, dense_types, ATTRIBUTE_DTYPES);
+    return layout;
 }
 
 bool tf_check_parse_example(Checking *checking) {
-    ExampleLayout *layout = NEW(checking->cx, ExampleLayout);
+    int version = checking->node->op->variant;
+    bool has_lists = version == PARSE_SEQUENCE;
+    ExampleLayout *layout =
+        has_lists ? read_layout(checking, "context_", "Tcontext_dense") : read_layout(checking, "", "Tdense");
     if (!layout) return false;
-    *layout = (ExampleLayout){{list_attribute(checking, "sparse_types", ATTRIBUTE_DTYPES),
-                               list_attribute(checking, "Tdense", ATTRIBUTE_DTYPES),
-                               list_attribute(checking, "ragged_value_types", ATTRIBUTE_DTYPES)},
-                              list_attribute(checking, "dense_shapes", ATTRIBUTE_SHAPES),
-                              list_attribute(checking, "ragged_split_types", ATTRIBUTE_DTYPES),
-                              {list_attribute(checking, "sparse_keys", ATTRIBUTE_STRINGS),
-                               list_attribute(checking, "dense_keys", ATTRIBUTE_STRINGS)},
-                              1};
-    if (checking->node->op->variant == PARSE_V2) layout->first_default = 2 + FEATURE_FORMS;
-    if (checking->node->op->variant == PARSE_V1)
-        layout->first_default =
-            2 + layout->dtypes[FEATURE_SPARSE].count + layout->dtypes[FEATURE_DENSE].count;
+    layout->lists = has_lists ? read_layout(checking, "feature_list_", "feature_list_dense_types") : NULL;
+    layout->first_default =
+        version == PARSE_V1 ? 2 + layout->dtypes[FEATURE_SPARSE].count + layout->dtypes[FEATURE_DENSE].count
+                            : checking->node->op->min_inputs;
     if (!context_ok(checking->cx) || !check_layout(checking, layout)) return false;
     checking->node->prepared = layout;
-    give_types(checking->node, layout, &input_type(checking, 0)->shape);
+    const Shape *examples = &input_type(checking, 0)->shape;
+    PartialType *rest = give_types(checking->node->types, layout, examples, false);
+    if (has_lists) give_types(rest, layout->lists, examples, true);
     return true;
 }
 
@@ -148,61 +166,9 @@ static bool read_key(const ExampleParser *parser, FeatureForm form, int number, 
     return true;
 }
 
-/* Nearly all fields of an example are messages or strings with a tag and a length of one byte each. */
-static inline bool take_field(Bytes *rest, WireField *field) {
-    const uint8_t *at = (const uint8_t *)rest->data;
-    if (rest->size < 2 || (at[0] | at[1]) & 0x80 || at[0] < 8 || at[0] % 8 != WIRE_DELIMITED ||
-        at[1] > rest->size - 2)
-        return wire_take_field(rest, field);
-    *field = (WireField){at[0] / 8, WIRE_DELIMITED, {rest->data + 2, at[1]}};
-    *rest = (Bytes){rest->data + 2 + at[1], rest->size - 2 - at[1]};
-    return true;
-}
-
-/* Stores the values as `dtype`, but strings as their Bytes, unless `to` is NULL. Gives their number, or -1.
- */
-static inline __attribute__((always_inline)) int64_t decode_list(FoundList list, void *to) {
-    int64_t count = 0;
-    for (WireField field; list.message.size;) {
-        if (!take_field(&list.message, &field)) return -1;
-        if (field.number != 1) continue;
-        WireType single = list.kind == FLOAT_LIST   ? WIRE_FIXED32
-                          : list.kind == INT64_LIST ? WIRE_VARINT
-                                                    : WIRE_DELIMITED;
-        if (field.type != single && field.type != WIRE_DELIMITED) return -1;
-        if (list.kind == BYTES_LIST) {
-            if (to) ((Bytes *)to)[count] = field.value;
-            count++;
-        } else if (list.kind == FLOAT_LIST) {
-            if (field.value.size % sizeof(float)) return -1;
-            if (to) copy_run((float *)to + count, field.value.data, (int64_t)field.value.size);
-            count += (int64_t)(field.value.size / sizeof(float));
-        }
-        for (uint64_t unused; list.kind == INT64_LIST && field.value.size; count++)
-            if (!wire_take_varint(&field.value, to ? (uint64_t *)to + count : &unused)) return -1;
-    }
-    return count;
-}
-
-/* The last field of a oneof counts. */
-static bool find_list(Bytes feature, FoundList *found) {
-    *found = (FoundList){0};
-    for (WireField field; feature.size;) {
-        if (!take_field(&feature, &field)) return false;
-        if (field.number > INT64_LIST) continue;
-        if (field.type != WIRE_DELIMITED) return false;
-        *found = (FoundList){field.value, (int)field.number, 0};
-    }
-    found->count = decode_list(*found, NULL);
-    return true;
-}
-
 static bool find_entry(const ExampleParser *parser, Bytes entry, int64_t example) {
-    Bytes parts[2] = {{"", 0}, {"", 0}};
-    for (WireField field; entry.size;) {
-        if (!take_field(&entry, &field) || (field.number <= 2 && field.type != WIRE_DELIMITED)) return false;
-        if (field.number <= 2) parts[field.number - 1] = field.value;
-    }
+    Bytes parts[2];
+    if (!split_entry(entry, parts)) return false;
     FoundList *found = map_get(&parser->by_key, parts[0].data, parts[0].size);
     return !found || find_list(parts[1], &found[example]);
 }
@@ -245,8 +211,8 @@ static bool count_values(const ExampleParser *parser, Feature *feature) {
     feature->starts[0] = feature->longest = 0;
     for (int64_t i = 0; i < parser->batch; i++) {
         FoundList list = feature->found[i];
-        if (list.kind && list_dtypes[list.kind] != feature->dtype)
-            return refuse(parser, feature, i, "is %s, and must be %s", dtype_name(list_dtypes[list.kind]),
+        if (list.kind && list_dtype(list.kind) != feature->dtype)
+            return refuse(parser, feature, i, "is %s, and must be %s", dtype_name(list_dtype(list.kind)),
                           dtype_name(feature->dtype));
         int64_t count = list.count;
         if (count < 0) return refuse(parser, feature, i, "is malformed");
@@ -294,7 +260,7 @@ static bool put_sparse(const ExampleParser *parser, Feature *feature) {
 static bool put_ragged(const ExampleParser *parser, Feature *feature) {
     Hosting *hosting = parser->hosting;
     int all = parser->layout->dtypes[FEATURE_RAGGED].count,
-        output = hosting->output_count - 2 * all + feature->number;
+        output = first_output_of(parser->layout, FEATURE_RAGGED, false) + feature->number;
     return make_values(parser, feature, output, LIST_OF(feature->starts[parser->batch])) &&
            host_put_list(hosting, output + all, parser->layout->split_dtypes.dtypes[feature->number],
                          feature->starts, parser->batch + 1);
@@ -372,5 +338,5 @@ bool tf_parse_example(Hosting *hosting) {
         for (int i = 0; i < dtypes[form].count; i++, feature++)
             if (!count_values(&parser, feature) || !put[form](&parser, feature)) return false;
     host_share(hosting, count, 20 * count * parser.batch, decode_features, &parser);
-    return true;
+    return !parser.layout->lists || parse_feature_lists(hosting, parser.layout);
 }

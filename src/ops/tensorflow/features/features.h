@@ -38,11 +38,13 @@ int64_t *sparse_order(Hosting *hosting, SparseTensor *x);
 /* The outputs are the indices and the values that are picked, and perhaps the shape. */
 bool sparse_put_picked(Hosting *hosting, const SparseTensor *x, const int64_t *picks, int64_t count);
 HostRun tf_sparse_reshape, tf_sparse_fill_empty_rows, tf_ragged_fill_empty_rows, tf_fill_empty_rows_grad,
-    tf_sparse_to_dense, tf_sparse_reorder, tf_sparse_concat, tf_sparse_slice, tf_sparse_matmul;
+    tf_sparse_to_dense, tf_sparse_reorder, tf_sparse_concat, tf_sparse_slice, tf_sparse_split,
+    tf_sparse_matmul;
+Check tf_check_sparse_split;
 
 /* sparse_math.c */
-HostRun tf_sparse_with_dense, tf_sparse_add_to_dense, tf_sparse_reduce, tf_sparse_add, tf_count_sparsely,
-    tf_search_sorted;
+HostRun tf_sparse_with_dense, tf_sparse_add_to_dense, tf_sparse_reduce, tf_sparse_reduce_sparsely,
+    tf_sparse_with_sparse, tf_sparse_softmax, tf_count_sparsely, tf_search_sorted;
 Check tf_check_search_sorted;
 
 /* ragged.c */
@@ -52,9 +54,19 @@ HostRun tf_ragged_to_tensor, tf_ragged_to_sparse, tf_ragged_range, tf_ragged_gat
 Check tf_check_ragged_range, tf_check_ragged_gather;
 
 /* examples.c */
-enum { PARSE_V1, PARSE_V2, PARSE_SINGLE };
+enum { PARSE_V1, PARSE_V2, PARSE_SINGLE, PARSE_SEQUENCE };
 HostRun tf_parse_example;
 Check tf_check_parse_example;
+
+/* records.c */
+HostRun tf_decode_csv, tf_decode_raw;
+Check tf_check_decode_csv, tf_check_decode_raw;
+
+/* sets.c */
+HostRun tf_list_difference, tf_set_operation, tf_set_size;
+
+/* candidates.c */
+HostRun tf_shuffle, tf_sample_candidates, tf_accidental_hits;
 
 /* hashing.c */
 enum { HASH_FAST, HASH_STRONG, HASH_OLD };
@@ -63,8 +75,9 @@ HostRun tf_hash_bucket, tf_sparse_cross, tf_ragged_cross;
 Check tf_check_cross;
 
 /* tables.c */
-HostRun tf_table, tf_table_fill, tf_table_from_file, tf_table_find, tf_table_size;
-Check tf_check_table, tf_check_table_use;
+HostRun tf_table, tf_table_fill, tf_table_from_file, tf_table_find, tf_table_size, tf_table_change,
+    tf_table_export, tf_stored_strings;
+Check tf_check_table, tf_check_table_use, tf_check_stored_strings;
 
 /* strings.c and splitting.c */
 HostRun tf_as_string, tf_string_to_number, tf_change_case, tf_string_strip, tf_string_length, tf_substr,
@@ -97,6 +110,11 @@ GIVES(split, "l2 s1 l1")
 GIVES(n_grams, "s1 11")
 GIVES(list_of_strings, "s1")
 GIVES(counts, "2r")
+GIVES(set_of_first, "l2 01 l1")
+GIVES(set_sizes, "i?")
+GIVES(candidates, "l1 f= f1")
+GIVES(hits, "i1 l1 f1")
+GIVES(values, "11")
 #undef GIVES
 Check tf_check_sparse_concat, tf_check_ragged_to_sparse;
 

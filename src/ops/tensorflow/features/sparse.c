@@ -184,11 +184,17 @@ static int compare_values(const void *left, const void *right, void *tensor) {
     return (a > b) - (a < b);
 }
 
-bool sparse_put_picked(Hosting *hosting, const SparseTensor *x, const int64_t *picks, int64_t count) {
+/* As the outputs `step` apart from `first`. */
+static bool put_picked_at(Hosting *hosting, const SparseTensor *x, const int64_t *picks, int64_t count,
+                          int first, int step) {
     Tensor indices = {FUSEL_INT64, {2, {x->count, x->shape.rank}}, x->indices};
-    return host_pick(hosting, 0, &indices, 0, picks, count) &&
-           host_pick(hosting, 1, x->values, 0, picks, count) &&
-           (hosting->output_count < 3 || put_shape(hosting, 2, &x->shape));
+    return host_pick(hosting, first, &indices, 0, picks, count) &&
+           host_pick(hosting, first + step, x->values, 0, picks, count) &&
+           (hosting->output_count < 3 || put_shape(hosting, first + 2 * step, &x->shape));
+}
+
+bool sparse_put_picked(Hosting *hosting, const SparseTensor *x, const int64_t *picks, int64_t count) {
+    return put_picked_at(hosting, x, picks, count, 0, 1);
 }
 
 int64_t *sparse_order(Hosting *hosting, SparseTensor *x) {
@@ -247,30 +253,63 @@ bool tf_check_sparse_concat(Checking *checking) {
     return true;
 }
 
+/* `room` holds rank + 1 numbers for each value. */
+static bool put_window(Hosting *hosting, SparseTensor x, const Shape *start, const Shape *size, int64_t *room,
+                       int output) {
+    int64_t rank = x.shape.rank, count = 0, *picks = room, *moved = room + x.count;
+    for (int64_t i = 0; i < x.count; i++) {
+        bool inside = true;
+        for (int64_t axis = 0, k = i * rank; axis < rank; axis++, k++) {
+            moved[k] = MAX(x.indices[k], -1) - start->dims[axis];
+            inside &= moved[k] >= 0 && moved[k] < size->dims[axis];
+        }
+        if (inside) picks[count++] = i;
+    }
+    for (int axis = 0; axis < rank; axis++)
+        x.shape.dims[axis] = CLAMP(x.shape.dims[axis] - start->dims[axis], 0, size->dims[axis]);
+    x.indices = moved;
+    return put_picked_at(hosting, &x, picks, count, output, hosting->output_count / 3);
+}
+
 bool tf_sparse_slice(Hosting *hosting) {
     SparseTensor x;
     Shape start, size;
     if (!read_sparse(hosting, 0, 1, 2, &x) || !host_shape(hosting, 3, 0, &start) ||
         !host_shape(hosting, 4, 0, &size))
         return false;
-    int64_t rank = x.shape.rank, count = 0;
-    if (start.rank != rank || size.rank != rank)
+    if (start.rank != x.shape.rank || size.rank != x.shape.rank)
         return host_fail(hosting, "its start and size must have %d entries", x.shape.rank);
-    int64_t *picks = HOST_SCRATCH(hosting, int64_t, x.count),
-            *moved = HOST_SCRATCH(hosting, int64_t, x.count * rank);
-    if (!picks || !moved) return false;
-    for (int64_t i = 0; i < x.count; i++) {
-        bool inside = true;
-        for (int64_t axis = 0, k = i * rank; axis < rank; axis++, k++) {
-            moved[k] = MAX(x.indices[k], -1) - start.dims[axis];
-            inside &= moved[k] >= 0 && moved[k] < size.dims[axis];
-        }
-        if (inside) picks[count++] = i;
+    int64_t *room = HOST_SCRATCH(hosting, int64_t, x.count * (x.shape.rank + 1));
+    return room && put_window(hosting, x, &start, &size, room, 0);
+}
+
+/* The first parts are one longer, as far as the extent goes. */
+bool tf_sparse_split(Hosting *hosting) {
+    SparseTensor x;
+    int64_t listed;
+    int axis, parts = hosting->output_count / 3;
+    if (!host_int(hosting, 0, &listed) || !read_sparse(hosting, 1, 2, 3, &x) ||
+        !host_axis(hosting, listed, x.shape.rank, &axis))
+        return false;
+    Shape start = {.rank = x.shape.rank}, size = x.shape;
+    int64_t extent = x.shape.dims[axis], *room = HOST_SCRATCH(hosting, int64_t, x.count * (x.shape.rank + 1));
+    if (parts > extent) return host_fail(hosting, "cannot split %" PRId64 " into %d parts", extent, parts);
+    for (int i = 0; room && i < parts; i++, start.dims[axis] += size.dims[axis]) {
+        size.dims[axis] = extent / parts + (i < extent % parts);
+        if (!put_window(hosting, x, &start, &size, room, i)) return false;
     }
-    for (int axis = 0; axis < rank; axis++)
-        x.shape.dims[axis] = CLAMP(x.shape.dims[axis] - start.dims[axis], 0, size.dims[axis]);
-    x.indices = moved;
-    return sparse_put_picked(hosting, &x, picks, count);
+    return room != NULL;
+}
+
+bool tf_check_sparse_split(Checking *checking) {
+    int count = checking->node->output_count;
+    if (count % 3 || attribute_int(checking, "num_split", 0) != count / 3)
+        return check_fail(checking, "its num_split is not valid");
+    for (int i = 0; i < count; i++)
+        checking->node->types[i] =
+            (PartialType){.dtype = 3 * i / count == 1 ? input_type(checking, 2)->dtype : FUSEL_INT64,
+                          .shape = unknown_dims(3 * i < count ? 2 : 1)};
+    return true;
 }
 
 bool tf_sparse_matmul(Hosting *hosting) {

@@ -64,20 +64,29 @@ bool tf_sparse_add_to_dense(Hosting *hosting) {
     return to != NULL;
 }
 
-/* To a dense tensor, which is 0 where there is no value. The variant is a Prim. */
-bool tf_sparse_reduce(Hosting *hosting) {
+/* Gives the axes that are reduced, and the shape that is left. */
+static bool read_reduction(Hosting *hosting, SparseTensor *x, AxisSet *reduced, Shape *shape) {
     bool keeps = attribute_int(hosting, "keep_dims", false);
-    SparseTensor x;
-    Shape axes, shape = {0};
-    AxisSet reduced = 0;
-    if (!read_sparse(hosting, 0, 1, 2, &x) || !expect_numbers(hosting, x.values, x.values) ||
+    Shape axes;
+    if (!read_sparse(hosting, 0, 1, 2, x) || !expect_numbers(hosting, x->values, x->values) ||
         !host_shape(hosting, 3, INT64_MIN, &axes))
         return false;
-    for (int i = 0, axis; i < axes.rank; reduced |= AXIS(axis), i++)
-        if (!host_axis(hosting, axes.dims[i], x.shape.rank, &axis)) return false;
-    for (int axis = 0; axis < x.shape.rank; axis++)
-        if (keeps || !(reduced & AXIS(axis)))
-            shape.dims[shape.rank++] = reduced & AXIS(axis) ? 1 : x.shape.dims[axis];
+    *reduced = 0;
+    for (int i = 0, axis; i < axes.rank; *reduced |= AXIS(axis), i++)
+        if (!host_axis(hosting, axes.dims[i], x->shape.rank, &axis)) return false;
+    shape->rank = 0;
+    for (int axis = 0; axis < x->shape.rank; axis++)
+        if (keeps || !(*reduced & AXIS(axis)))
+            shape->dims[shape->rank++] = *reduced & AXIS(axis) ? 1 : x->shape.dims[axis];
+    return true;
+}
+
+/* To a dense tensor, which is 0 where there is no value. The variant is a Prim. */
+bool tf_sparse_reduce(Hosting *hosting) {
+    SparseTensor x;
+    Shape shape;
+    AxisSet reduced;
+    if (!read_reduction(hosting, &x, &reduced, &shape)) return false;
     DType dtype = x.values->dtype;
     void *to = host_zeros(hosting, 0, dtype, &shape);
     bool *begun = to ? NEW_ARRAY(hosting->cx, bool, shape_count(&shape)) : NULL;
@@ -100,8 +109,8 @@ bool tf_sparse_reduce(Hosting *hosting) {
 }
 
 /* Puts out the values in the order of their indices, with those of equal indices combined. A combined value
- * that is smaller than `least` is left out. */
-static bool put_merged(Hosting *hosting, SparseTensor x, Prim combine, double least) {
+ * that is smaller than `least` is left out. With `pairs`, a lone one is combined with 0. */
+static bool put_merged(Hosting *hosting, SparseTensor x, Prim combine, double least, bool pairs) {
     int64_t *order = sparse_order(hosting, &x), rank = x.shape.rank, count = 0;
     DType dtype = x.values->dtype;
     void *totals = host_scratch(hosting, x.count, (size_t)dtype_size(dtype));
@@ -112,6 +121,7 @@ static bool put_merged(Hosting *hosting, SparseTensor x, Prim combine, double le
                                        (size_t)rank * sizeof *order) == 0;
              end++)
             total = apply(combine, dtype, total, element(x.values, order[end]), &(bool){false});
+        if (pairs && end == first + 1) total = apply(combine, dtype, total, (Scalar){0}, &(bool){false});
         scalar_store(dtype, totals, order[first], total);
         if (end == first + 1 || least == 0 || fabs(scalar_to_double(dtype, total)) >= least)
             order[count++] = order[first];
@@ -120,11 +130,51 @@ static bool put_merged(Hosting *hosting, SparseTensor x, Prim combine, double le
     return sparse_put_picked(hosting, &x, order, count);
 }
 
-bool tf_sparse_add(Hosting *hosting) {
+bool tf_sparse_reduce_sparsely(Hosting *hosting) {
+    SparseTensor x;
+    Shape shape;
+    AxisSet reduced;
+    if (!read_reduction(hosting, &x, &reduced, &shape)) return false;
+    int64_t *indices = HOST_SCRATCH(hosting, int64_t, x.count * shape.rank), *to = indices;
+    for (int64_t i = 0; to && i < x.count * x.shape.rank; i++) {
+        bool stays = !(reduced & AXIS(i % x.shape.rank));
+        if (stays || shape.rank == x.shape.rank) *to++ = stays ? x.indices[i] : 0;
+    }
+    return indices && put_merged(hosting, (SparseTensor){x.count, indices, x.values, shape},
+                                 (Prim)hosting->node->op->variant, 0, false);
+}
+
+/* Among the values that differ only in their last index. As in TensorFlow, the results are in order. */
+bool tf_sparse_softmax(Hosting *hosting) {
+    SparseTensor x;
+    if (!read_sparse(hosting, 0, 1, 2, &x)) return false;
+    DType dtype = x.values->dtype;
+    if (!dtype_is(dtype, KIND_FLOAT) || x.shape.rank < 2)
+        return host_fail(hosting, "it takes floats, in a rank of at least 2");
+    const int64_t *order = sparse_order(hosting, &x), rank = x.shape.rank;
+    const double *values = host_elements_as(hosting, 1, FUSEL_FLOAT64);
+    void *to = host_output(hosting, 0, dtype, LIST_OF(x.count));
+    for (int64_t first = 0, end = 0; context_ok(hosting->cx) && first < x.count; first = end) {
+        double most = -INFINITY, sum = 0;
+        for (; end < x.count && memcmp(x.indices + order[end] * rank, x.indices + order[first] * rank,
+                                       (size_t)(rank - 1) * sizeof *order) == 0;
+             end++)
+            most = fmax(most, values[order[end]]);
+        for (int64_t i = first; i < end; i++) sum += exp(values[order[i]] - most);
+        for (int64_t i = first; i < end; i++)
+            scalar_store(dtype, to, i, scalar_from_double(dtype, exp(values[order[i]] - most) / sum));
+    }
+    return context_ok(hosting->cx);
+}
+
+/* The variant is a Prim. Only a sum has a threshold. */
+bool tf_sparse_with_sparse(Hosting *hosting) {
+    Prim combine = (Prim)hosting->node->op->variant;
     SparseTensor a, b;
-    double least;
+    double least = 0;
     if (!read_sparse(hosting, 0, 1, 2, &a) || !read_sparse(hosting, 3, 4, 5, &b) ||
-        !expect_numbers(hosting, a.values, b.values) || !host_float(hosting, 6, &least))
+        !expect_numbers(hosting, a.values, b.values) ||
+        (combine == PRIM_ADD && !host_float(hosting, 6, &least)))
         return false;
     if (!shape_equal(&a.shape, &b.shape))
         return host_fail(hosting, "shapes %s and %s differ", shape_text(&a.shape).text,
@@ -140,7 +190,7 @@ bool tf_sparse_add(Hosting *hosting) {
     return put_merged(hosting,
                       (SparseTensor){count, (const void *)indices,
                                      &(Tensor){a.values->dtype, {1, {count}}, values}, a.shape},
-                      PRIM_ADD, least);
+                      combine, least, combine != PRIM_ADD);
 }
 
 /* How often each id occurs in each row. */
@@ -170,7 +220,7 @@ bool tf_count_sparsely(Hosting *hosting) {
     }
     SparseTensor x = {count, indices, &(Tensor){weights->dtype, {1, {count}}, amounts}, ids->shape};
     x.shape.dims[rank - 1] = most < 0 ? MAX(largest + 1, fewest) : most;
-    return put_merged(hosting, x, binary ? PRIM_MAX : PRIM_ADD, 0);
+    return put_merged(hosting, x, binary ? PRIM_MAX : PRIM_ADD, 0, false);
 }
 
 /* Searches */

@@ -7,19 +7,35 @@
 #include "import/format.h"
 #include "import/tensorflow/links.h"
 #include "ops/tensorflow/features/features.h"
+#include "ops/tensorflow/tensorflow.h"
 #include "ops/text/strings.h"
 
-/* The variant says whether the table is mutable. */
+static bool read_mark(Checking *checking, int input, TableType *type) {
+    const ModelNode *source = tf_origin_of(checking->node, input).node;
+    const Attribute *value = tf_is_op(source, OP_CONSTANT) ? model_attribute(source, "value") : NULL;
+    if (!value || value->kind != ATTRIBUTE_TENSOR || value->tensor->shape.rank ||
+        value->tensor->dtype != type->key_dtype)
+        return error_at(checking->cx->error, FUSEL_UNSUPPORTED, &checking->node->origin,
+                        "its empty_key and deleted_key must be constant scalars");
+    type->marks[input] = scalar_load(type->key_dtype, value->tensor->data, 0);
+    return true;
+}
+
+/* The variant says whether the table is mutable. Only a dense one has inputs. */
 bool tf_check_table(Checking *checking) {
     const Attribute *shape = attribute_of_kind(checking, "value_shape", ATTRIBUTE_SHAPES);
-    const Shape *value_shape = shape && shape->count ? shape->shapes : &(Shape){0};
-    DType keys = attribute_dtype(checking, "key_dtype", FUSEL_NO_DTYPE),
-          values = attribute_dtype(checking, "value_dtype", FUSEL_NO_DTYPE);
+    TableType type = {attribute_dtype(checking, "key_dtype", FUSEL_NO_DTYPE),
+                      attribute_dtype(checking, "value_dtype", FUSEL_NO_DTYPE),
+                      shape && shape->count ? *shape->shapes : (Shape){0}, checking->node->op->variant,
+                      .is_dense = checking->node->input_count > 0};
     ignore_attribute(checking, "use_node_name_sharing");
-    if (!dtype_is(keys, KIND_INTEGER | KIND_STRING) || !values || shape_count(value_shape) < 0)
+    ignore_attribute(checking, "initial_num_buckets");
+    ignore_attribute(checking, "max_load_factor");
+    if (!dtype_is(type.key_dtype, KIND_INTEGER | KIND_STRING) || !type.value_dtype ||
+        shape_count(&type.value_shape) < 0 || type.value_shape.rank > type.is_mutable)
         return check_fail(checking, "its key_dtype, value_dtype or value_shape is not valid");
-    checking->node->prepared =
-        table_new(checking->cx, keys, values, value_shape, checking->node->op->variant);
+    if (type.is_dense && !(read_mark(checking, 0, &type) && read_mark(checking, 1, &type))) return false;
+    checking->node->prepared = table_new(checking->cx, &type);
     return checking->node->prepared != NULL;
 }
 
@@ -33,11 +49,15 @@ bool tf_check_table_use(Checking *checking) {
     if (!source || !source->op || source->op->run != tf_table || !source->prepared)
         return error_at(checking->cx->error, FUSEL_UNSUPPORTED, &node->origin,
                         "its table is not one that fusel supports");
-    const Table *table = node->prepared = source->prepared;
+    const TableType *type = table_type(node->prepared = source->prepared);
     if (node->op->run == tf_table_size) return infer_outputs(checking, "l0");
+    if (node->op->run == tf_table_export) {
+        node->types[0].dtype = type->key_dtype;
+        node->types[1].dtype = type->value_dtype;
+    }
     if (node->op->run != tf_table_find) return true;
-    node->types[0].dtype = table_value_dtype(table);
-    if (!table_value_shape(table)->rank) node->types[0].shape = input_type(checking, 1)->shape;
+    node->types[0].dtype = type->value_dtype;
+    if (!type->value_shape.rank) node->types[0].shape = input_type(checking, 1)->shape;
     return true;
 }
 
@@ -62,6 +82,28 @@ bool tf_table_size(Hosting *hosting) {
     if (!to || !table_size(hosting, table_of(hosting), &size)) return false;
     *to = size;
     return true;
+}
+
+bool tf_table_change(Hosting *hosting) {
+    return table_change(hosting, table_of(hosting), hosting->inputs[1],
+                        hosting->input_count > 2 ? hosting->inputs[2] : NULL);
+}
+
+bool tf_table_export(Hosting *hosting) {
+    return table_export(hosting->cx, table_of(hosting), &hosting->outputs[0]->tensor,
+                        &hosting->outputs[1]->tensor);
+}
+
+/* Strings that a checkpoint holds. Restoring sets the tensor. */
+
+bool tf_check_stored_strings(Checking *checking) {
+    checking->node->prepared = NEW(checking->cx, Tensor);
+    return checking->node->prepared && tf_check_declared(checking);
+}
+
+bool tf_stored_strings(Hosting *hosting) {
+    hosting->outputs[0]->tensor = *(const Tensor *)hosting->node->prepared;
+    return hosting->outputs[0]->tensor.dtype || host_fail(hosting, "has no value");
 }
 
 /* Vocabulary files */
@@ -141,7 +183,7 @@ bool tf_table_from_file(Hosting *hosting) {
     Tensor keys, values;
     return find_asset(&vocabulary) &&
            read_lines(&vocabulary, MAX(attribute_int(hosting, "vocab_size", -1), -1)) &&
-           read_column(&vocabulary, "key_index", table_key_dtype(table_of(hosting)), &keys) &&
-           read_column(&vocabulary, "value_index", table_value_dtype(table_of(hosting)), &values) &&
+           read_column(&vocabulary, "key_index", table_type(table_of(hosting))->key_dtype, &keys) &&
+           read_column(&vocabulary, "value_index", table_type(table_of(hosting))->value_dtype, &values) &&
            fill(hosting, &keys, &values);
 }
