@@ -43,6 +43,7 @@ for job; do
         want clang have clang; want lld have wasm-ld; want nodejs have node
         want wasi-libc test -e /usr/lib/wasm32-wasi/libc.a
         ;;
+    ascend) want mlir-19-tools have mlir-opt-19; want llvm-19 have llc-19 ;;
     fuzz) want clang have clang; want libclang-rt-dev have_libfuzzer ;;
     *) echo "need.sh: there is no job '$job'" >&2; exit 2 ;;
     esac

@@ -1,5 +1,6 @@
 # Builds into the library, as text, the sources that generated code is made with. See codegen/paste.h.
 set(pasted_files
+    codegen/ascend/host.h
     codegen/c/routine_code.h codegen/c/routines.h codegen/c/support.h
     codegen/cuda/call_sizes.h codegen/cuda/call_support.h codegen/cuda/device_support.h codegen/cuda/line_kernels.h
     codegen/cuda/product_kernels.h codegen/cuda/support.h

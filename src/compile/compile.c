@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "base/thread_state.h"
 #include "codegen/cache/disk_cache.h"
+#include "compile/ascend.h"
 #include "compile/procedure.h"
 #include "compile/ranges.h"
 #include "engines/native/compiler.h"
@@ -40,7 +41,7 @@ static void describe_slot(Module *module, const Arguments *arguments, const fuse
         parameter->type = tensor_from_public(&inputs[slot]);
     } else if (slot < first.outputs) {
         const Region *value = &slot_variable(arguments, slot)->value;
-        parameter->type = (Tensor){value->dtype, value->shape, NULL};
+        parameter->type = (Tensor){value->dtype, value->shape, value->start};
         role = "variable", number -= first.variables;
     } else {
         if (result) parameter->type = (Tensor){result->dtype, result->shape, NULL};
@@ -84,12 +85,17 @@ static bool start_module(Module *module, fusel_call *call, const fusel_tensor *i
     return module->parameters != NULL;
 }
 
-static bool write_one_plan(Module *module, fusel_call *call, const fusel_tensor *inputs) {
+static const Plan *start_with_plan(Module *module, fusel_call *call, const fusel_tensor *inputs) {
     Plan *plan = NEW(module->cx, Plan);
     fusel_status status = plan ? call_plan(call, inputs, plan) : FUSEL_NO_MEMORY;
-    if (status) return error_set(module->cx->error, status, "%s", fusel_error());
-    return plan_keep_in(module->cx, plan) && start_module(module, call, inputs, plan) &&
-           write_plan(module, call->model, plan);
+    if (status) error_set(module->cx->error, status, "%s", fusel_error());
+    return !status && plan_keep_in(module->cx, plan) && start_module(module, call, inputs, plan) ? plan
+                                                                                                 : NULL;
+}
+
+static bool write_one_plan(Module *module, fusel_call *call, const fusel_tensor *inputs) {
+    const Plan *plan = start_with_plan(module, call, inputs);
+    return plan && write_plan(module, call->model, plan);
 }
 
 /* Where branches disagree in their shapes, the one that the given inputs choose may still make one plan. */
@@ -108,12 +114,6 @@ bool write_module(Module *module, fusel_call *call, const fusel_tensor *inputs) 
     *error = first;
     return false;
 }
-
-typedef struct OutputFile {
-    const char *name;
-    const Bytes *parts;
-    int part_count;
-} OutputFile;
 
 static bool write_products(Context *cx, const char *folder, const OutputFile *products, int count) {
     PendingFile **pending = NEW_ARRAY(cx, PendingFile *, count);
@@ -173,11 +173,39 @@ static bool deliver(Module *module, const fusel_model *model, Delivery delivery)
            write_products(cx, delivery.folder, files, count);
 }
 
+/* The first node of a procedure that is not in a segment, if it has one. */
+static bool refuse_segments(Context *cx, const Procedure *procedure) {
+    static const char cause[] =
+        "a model for an Ascend chip must be one plan, with no loop, branch, host operator or size that "
+        "depends on data";
+    for (int i = 0; i < procedure->main.actions.count; i++) {
+        const ModelNode *node = procedure->main.actions.items[i].node;
+        if (node) return error_at(cx->error, FUSEL_UNSUPPORTED, &node->origin, "%s", cause);
+    }
+    return error_set(cx->error, FUSEL_UNSUPPORTED, "%s", cause);
+}
+
+static bool compile_for_ascend(Context *cx, fusel_call *call, const fusel_tensor *inputs, Delivery delivery) {
+    if (call->procedure) return refuse_segments(cx, call->procedure);
+    Module module = empty_module(cx, delivery.name, "");
+    OutputFiles files = {0};
+    const Plan *plan = start_with_plan(&module, call, inputs);
+    const char *samples = context_format(cx, "%s/" SAMPLES_FOLDER, delivery.folder);
+    return plan && samples && list_ascend_files(&module, plan, &files) &&
+           spare_makefile(cx, delivery.folder) &&
+           spare_inputs(cx, call->model, delivery.folder, files.items, files.count) &&
+           file_make_folder(cx, samples) && write_products(cx, delivery.folder, files.items, files.count);
+}
+
 bool compile_call(Context *cx, fusel_call *call, const fusel_tensor *inputs, ExtentRanges ranges,
                   Delivery delivery) {
     Isa isa;
     if (!check_name(cx, delivery.name) || !isa_choose(&isa, cx->error)) return false;
     OWN_THREAD_STATE(interrupt_flag());
+    if (call->model->options.engine->target()->chip_rules)
+        return ranges.count ? error_set(cx->error, FUSEL_UNSUPPORTED,
+                                        "a model for an Ascend chip takes no range of sizes")
+                            : compile_for_ascend(cx, call, inputs, delivery);
     const char *isa_flags = delivery.source_only ? "" : native_isa_flags(isa);
     Module module = empty_module(
         cx, delivery.name, context_format(cx, "-O2 %s%s-fPIC -shared", isa_flags, *isa_flags ? " " : ""));

@@ -20,6 +20,12 @@ typedef struct Parameter {
     bool given; /* the caller provides its values */
 } Parameter;
 
+typedef struct OutputFile {
+    const char *name;
+    const Bytes *parts;
+    int part_count;
+} OutputFile;
+
 typedef struct Constant {
     const char *name;
     Bytes bytes;

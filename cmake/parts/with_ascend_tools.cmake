@@ -1,0 +1,12 @@
+# The programs behind `make test-ascend`. They need Huawei's compiler to run, so ctest does not know of them.
+if(NOT FUSEL_TESTS)
+  return()
+endif()
+add_executable(check_ascend_kernels tests/ascend/kernels.c tests/ascend/batch.c)
+add_executable(check_ascend_host tests/ascend/host.c)
+foreach(name check_ascend_kernels check_ascend_host)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+  target_link_libraries(${name} PRIVATE test_support)
+endforeach()
+add_dependencies(check_ascend_host fusel_cli)
+add_dependencies(test_ascend_files fusel_cli)
