@@ -1,4 +1,4 @@
-.PHONY: python-package test-python test-torch-samples bench bench-models wheel test-wheel
+.PHONY: python-package test-python test-torch-calls test-torch-samples bench bench-models wheel test-wheel
 
 WHEEL_ENV := .venv-wheel
 # PyTorch takes gigabytes, so the targets that need it share an environment.
@@ -20,6 +20,9 @@ python-package: $(PYTHON_ENV)/has/tests/python
 
 test-python: python-package ## test the Python package and the PyTorch backend; downloads PyTorch
 	$(PYTHON) -m pytest
+
+test-torch-calls: python-package ## hold each translation to PyTorch's kernel on all of PyTorch's operator samples; takes minutes
+	$(PYTHON) tests/python/operator_calls.py $(SAMPLES)
 
 test-torch-samples: python-package ## compare the PyTorch backend with eager on all of PyTorch's operator samples; takes hours
 	$(PYTHON) tests/python/operator_samples.py $(SAMPLES)

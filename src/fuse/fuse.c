@@ -141,7 +141,7 @@ static const char *obstacle(const Fusion *fusion, const Demand *demand, const No
     if (node->prim == PRIM_IOTA) return NULL;
     if (is_call(fusion, node)) return "a library call writes it";
     if (node->prim == PRIM_UPDATE_SLICE) return "an update writes only part of it";
-    if (node->is_unfused) return "it is summed, and may grow in place";
+    if (node->is_unfused) return "it was asked to be in memory";
     if (demand->step.address.view.term_count) return "it is read at a position that moves";
     if (node->prim == PRIM_VIEW) return NULL;
     if (!pass_enabled(fusion->graph->disabled, PASS_FUSE)) return "fusion is turned off";

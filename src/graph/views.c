@@ -21,7 +21,7 @@ static bool reads_one_element(const View *view, int rank) {
 
 /* What the view reads, if it can skip x; else NULL. */
 static Node *look_through(const Node *x, const Shape *shape, const View *view, HeldView *deeper) {
-    if (x->prim == PRIM_VIEW)
+    if (x->prim == PRIM_VIEW && !x->is_unfused)
         return view_compose(view, shape, x->view, &x->shape, deeper) ? x->inputs[0] : NULL;
     if (x->prim == PRIM_CONCAT && x->input_count <= MOST_PARTS_SEARCHED)
         return view_into_part(view, shape, x, deeper);

@@ -15,8 +15,9 @@ static bool is_one_of(const ModelNode *node, const char *const *operators, int c
 static bool only_multiplies(const ModelNode *node, int input, const bool *read_otherwise) {
     static const char *const products[] = {"MatMul",        "Gemm",        "Conv",          "Conv2D",
                                            "Conv3D",        "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3",
-                                           "MatMulInteger", "ConvInteger"};
-    static const char *const relays[] = {"Identity", "Transpose", "Cast", "DequantizeLinear", OP_INPUT};
+                                           "MatMulInteger", "ConvInteger", "matmul",        "convolve"};
+    static const char *const relays[] = {"Identity", "Transpose", "Cast", "DequantizeLinear",
+                                         OP_INPUT,   "transpose", "cast"};
     static const char *const linear[] = {"QLinearMatMul", "QLinearConv"};
     if (input == 3) return is_one_of(node, linear, COUNT_OF(linear));
     if (input == 1) return is_one_of(node, products, COUNT_OF(products));
@@ -54,10 +55,9 @@ static int list_constants(const Model *model, bool *read_otherwise, Stored *stor
     return count;
 }
 
-/* A builder's tensors and a mapped file are not ours to give back, and variables may bring another fold. */
+/* A mapped file is not ours to give back, and variables may bring another fold. */
 bool model_find_sole_weights(const Model *model, WeightKeeper *keeper, SoleWeights *weights) {
-    if (model->dialect == DIALECT_FUSEL || model->cx->maps_files || model->variables.count || model->saved)
-        return true;
+    if (model->cx->maps_files || model->variables.count || model->saved) return true;
     Context scratch = {.error = model->cx->error};
     bool *read_otherwise = NEW_ARRAY(&scratch, bool, model->nodes.count);
     Stored *stored = NEW_ARRAY(&scratch, Stored, model->nodes.count);

@@ -71,6 +71,9 @@ Node *op_band(Graph *graph, Node *x, int64_t lowest, int64_t highest);
  * indices count from the end. An index out of range gives only `off`. */
 Node *op_one_hot(Graph *graph, Node *indices, int64_t depth, int axis, bool wrap, Node *on, Node *off);
 
+/* x, which readers then load and never compute: a hint, for a value whose axes would split their loops. */
+Node *op_stored(Node *x);
+
 /* Elementwise */
 
 /* float16 and bfloat16 become float32; other dtypes stay. op_cast_like is the way back. */

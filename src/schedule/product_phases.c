@@ -1,5 +1,5 @@
-/* Splits a nest in two at its products. Every store of the nest stays in the second, which computes again
- * whatever it needs that does not come from a product. */
+/* Splits a nest in two at its products. The stores stay in the second, which computes again whatever it
+ * needs that does not come from a product; but a product's own store may be what hands it over. */
 #include "schedule/products.h"
 
 typedef struct Half {
@@ -15,6 +15,34 @@ static void mark_early(const Nest *nest, Half *halves) {
     for (int i = nest->steps.count - 1; i >= 0; i--)
         for (int k = 0; halves[i].early && k < nest->steps.items[i]->operand_count; k++)
             halves[nest->steps.items[i]->operands[k]->index].early = true;
+}
+
+/* Whether the step stores a product in its own order, to memory that nothing else in the nest touches. */
+static bool can_hand_over(const Nest *nest, const Step *store) {
+    const Step *product = store->operands[0];
+    if (product->kind != STEP_PRODUCT || store->span != product->span || store->address.buffer->updated)
+        return false;
+    FOR_EACH_AXIS (axis, store->span)
+        if (store->address.view.strides[axis] != product->address.view.strides[axis]) return false;
+    for (int i = 0; i < nest->steps.count; i++) {
+        const Step *other = nest->steps.items[i];
+        if (other != store && step_has_address(other) && other->address.buffer == store->address.buffer)
+            return false;
+    }
+    return true;
+}
+
+static void reuse_stores(const Nest *nest, Half *halves) {
+    int stores = 0;
+    for (int i = 0; i < nest->steps.count; i++) stores += nest->steps.items[i]->kind == STEP_STORE;
+    for (int i = 0; i < nest->steps.count && stores > 1; i++) {
+        const Step *step = nest->steps.items[i];
+        Half *value = step->kind == STEP_STORE ? &halves[step->operands[0]->index] : NULL;
+        if (!value || !value->handed_over || value->memory.buffer || !can_hand_over(nest, step)) continue;
+        value->memory = step->address;
+        halves[i].late = false;
+        stores--;
+    }
 }
 
 static void mark_late(const Nest *nest, Half *halves) {
@@ -50,6 +78,7 @@ static void choose_halves(const Nest *nest, Half *halves) {
         mark_early(nest, halves);
     }
     mark_late(nest, halves);
+    reuse_stores(nest, halves);
 }
 
 static bool copy_step(Context *cx, Half *halves, const Step *step, Nest *nest) {
@@ -64,8 +93,10 @@ static bool build_halves(Context *cx, const Nest *nest, Half *halves, KernelList
     for (int i = 0; i < nest->steps.count; i++) {
         Half *half = &halves[i];
         if (half->early && !copy_step(cx, halves, nest->steps.items[i], &first)) return false;
-        if (half->handed_over && !(address_for_step(cx, list, half->copy, nest->axis_count, &half->memory) &&
-                                   nest_append(cx, &first, step_storing(cx, half->copy, &half->memory))))
+        if (!half->handed_over) continue;
+        if (!(half->memory.buffer ||
+              address_for_step(cx, list, half->copy, nest->axis_count, &half->memory)) ||
+            !nest_append(cx, &first, step_storing(cx, half->copy, &half->memory)))
             return false;
     }
     for (int i = 0; i < nest->steps.count; i++) {

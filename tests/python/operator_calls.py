@@ -27,7 +27,7 @@ aten = torch.ops.aten
 
 # Only so many of the results are defined: the others are for a gradient that fusel also has, or tell which of
 # equal elements were chosen.
-DEFINED_RESULTS = {"_embedding_bag": 1, "_embedding_bag_forward_only": 1, "topk": 1}
+DEFINED_RESULTS = {"_embedding_bag.default": 1, "_embedding_bag_forward_only.default": 1, "topk.default": 1, "sort.default": 1}
 
 
 def through_fusel(op, args, kwargs, result):
@@ -64,7 +64,7 @@ def error_of(got, want):
 
 
 def worst_error(op, got, want):
-    pairs = list(zip(got, tensors_in(want), strict=True))[: DEFINED_RESULTS.get(op._opname)]
+    pairs = list(zip(got, tensors_in(want), strict=True))[: DEFINED_RESULTS.get(op.__name__)]
     return max((error_of(a, b) for a, b in pairs), default=0)
 
 

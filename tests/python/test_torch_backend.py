@@ -4,6 +4,7 @@ import copy
 import os
 import subprocess
 import sys
+import weakref
 from itertools import accumulate
 from pathlib import Path
 
@@ -278,6 +279,32 @@ def test_python_numbers_change():
 def test_activation_checkpointing():
     block = nn.Sequential(nn.Linear(6, 6), nn.GELU(), nn.LayerNorm(6))
     comparer(lambda block, x: checkpoint(block, x, use_reentrant=False) + x)(block, randn(4, 6, grad=True))
+
+
+@pytest.mark.parametrize("function", [lambda x: x.sin() * x, lambda x: x.sin().atan2(x)])
+def test_autograd_keeps_its_rules(function):
+    compiled, x = (
+        torch.compile(lambda x: (function(x), x.argmax(), x.detach() * 2), backend="fusel"),
+        randn(4, grad=True),
+    )
+    y, place, constant = compiled(x)
+    assert not (place.requires_grad or constant.requires_grad)
+    (slope,) = torch.autograd.grad(y.sum(), x, create_graph=True)
+    assert_close(slope, torch.autograd.grad(function(x).sum(), x)[0])
+    with pytest.raises(RuntimeError, match="double backward"):
+        slope.sum().backward()
+    y.sum().backward()
+    with pytest.raises(RuntimeError, match="second time"):
+        y.sum().backward()
+
+
+def test_a_small_graph_is_one_plain_node_of_autograds():
+    compiled = torch.compile(lambda x, w: (x.exp(), x.exp().t() @ w), backend="fusel")
+    results = compiled(randn(4, 4, grad=True), randn(4, 4, grad=True))
+    assert results[0].grad_fn.name() == "FuselBackward"
+    alive = weakref.ref(results[0])
+    del results
+    assert alive() is None
 
 
 def test_autocast():

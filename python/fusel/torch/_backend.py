@@ -23,6 +23,7 @@ from torch._guards import TracingContext
 from fusel._model import make_options
 from fusel._source import Options
 from fusel.torch import _random
+from fusel.torch._autograd import can_join, join, may_join
 from fusel.torch._decompositions import decompositions, keeping_whole
 from fusel.torch._freezing import Weights, for_each_owner, is_worth_freezing
 from fusel.torch._log import describe
@@ -53,10 +54,10 @@ def backend(
         raise ValueError(f"fusel has no options {sorted(unknown)}")
     compiler = _Compiler(make_options(**settings), log, freezing, example_inputs)
     trace = aot_autograd(
-        fw_compiler=partial(compiler.compile, "forward"),
-        bw_compiler=partial(compiler.compile, "backward"),
-        inference_compiler=partial(compiler.compile, "inference"),
-        partition_fn=split_passes,
+        fw_compiler=compiler.compile_forward,
+        bw_compiler=compiler.compile_backward,
+        inference_compiler=compiler.compile_inference,
+        partition_fn=compiler.split,
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
     )
@@ -79,6 +80,11 @@ def backend(
     return guarded(compiled, module.forward, compiler.written) if compiler.written else compiled
 
 
+def _facts() -> ViewAndMutationMeta | None:
+    context = TracingContext.try_get()
+    return context.fw_metadata if context else None
+
+
 def _is_built_in(node: fx.Node) -> bool:
     return (
         node.target in (operator.getitem, write_in_place) or getattr(node.target, "namespace", "") == "aten"
@@ -92,24 +98,36 @@ class _Compiler:
         self.direct: Callable[..., Any] | None = None  # stands in for AOTAutograd's wrappers
         self.written: list[int] = []  # inputs that must be apart from the others
         self.reason_to_decline = ""
+        self._backward: fx.GraphModule
+        self._logged: set[str] = set()
         # Dynamo guards all that this depends on.
         self._no_mode_applies = not torch._C._is_any_autocast_enabled() and not (
             torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in example_inputs)
         )
 
-    def compile(self, role: str, module: fx.GraphModule, inputs: object) -> Callable[..., Any]:
-        context = TracingContext.try_get()
-        facts = context.fw_metadata if context and role != "backward" else None
-        frozen = self._find_frozen(module.graph, facts) if facts and role == "inference" else {}
+    def split(self, *args: Any, **kwargs: Any) -> tuple[fx.GraphModule, fx.GraphModule]:
+        forward, self._backward = split_passes(*args, **kwargs)
+        return forward, self._backward
+
+    def compile_forward(self, module: fx.GraphModule, inputs: object) -> Callable[..., Any]:
+        program = self._program("forward", module)
+        facts = self._examine(program)
+        if facts and self._is_plain(module.graph, facts) and program.regions and may_join(program, facts):
+            backward = self._program("backward", self._backward)
+            if can_join(program, backward, facts):
+                written = facts.mutated_graph_handled_indices_seen_by_autograd
+                self.direct = join(program, backward, facts.num_outputs, written)
+        return boxed_function(program)
+
+    def compile_backward(self, module: fx.GraphModule, inputs: object) -> Callable[..., Any]:
+        return boxed_function(self._program("backward", module))
+
+    def compile_inference(self, module: fx.GraphModule, inputs: object) -> Callable[..., Any]:
+        frozen = self._find_frozen(module.graph, facts) if self._freezing and (facts := _facts()) else {}
         weights = Weights(module.graph, frozen, Survey(module.graph)) if frozen else None
-        program = Program(module, self._options, {})
-        if self._log:
-            print(f"fusel: {role} graph\n{describe(program)}", file=sys.stderr)
-        if facts:
-            self._note_writes(module.graph, facts)
-        if facts and not program.regions:
-            self.reason_to_decline = "it has nothing to fuse"
-        direct = facts and role == "inference" and self._needs_no_wrappers(program, facts)
+        program = self._program("inference", module)
+        facts = self._examine(program)
+        direct = facts and self._needs_no_wrappers(program, facts)
         written = facts.mutated_graph_handled_indices_seen_by_autograd if facts else []
         write = partial(plain_function, written=written) if direct else boxed_function
 
@@ -122,10 +140,26 @@ class _Compiler:
             self.direct = function
         return function
 
+    def _program(self, role: str, module: fx.GraphModule) -> Program:
+        """A backward graph may be asked for twice, and is logged once."""
+        program = Program(module, self._options, {})
+        if self._log and role not in self._logged:
+            self._logged.add(role)
+            print(f"fusel: {role} graph\n{describe(program)}", file=sys.stderr)
+        return program
+
+    def _examine(self, program: Program) -> ViewAndMutationMeta | None:
+        facts = _facts()
+        if facts:
+            self._note_writes(program.module.graph, facts)
+        if facts and not program.regions:
+            self.reason_to_decline = "it has nothing to fuse"
+        return facts
+
     def _find_frozen(self, graph: fx.Graph, facts: ViewAndMutationMeta) -> dict[fx.Node, int]:
         """With the position of each among the graph's inputs."""
         frozen = {}
-        for i, node in enumerate(graph.find_nodes(op="placeholder") if self._freezing else ()):
+        for i, node in enumerate(graph.find_nodes(op="placeholder")):
             origin = node.meta.get("desc")
             if not isinstance(origin, PlainAOTInput) or facts.tokens or list in self._input_types:
                 continue
@@ -149,23 +183,29 @@ class _Compiler:
             inputs = zip(origins, facts.input_info, strict=False)
             self.written = [x.idx for x, use in inputs if use.mutates_data and isinstance(x, PlainAOTInput)]
 
+    def _is_plain(self, graph: fx.Graph, facts: ViewAndMutationMeta) -> bool:
+        """Whether the graph takes and gives just what Dynamo's does."""
+        origins = [node.meta.get("desc") for node in graph.find_nodes(op="placeholder")]
+        return (
+            all(each in (torch.Tensor, torch.nn.Parameter, torch.SymInt, int) for each in self._input_types)
+            and origins == [PlainAOTInput(i) for i in range(len(self._input_types))]
+            and not (facts.num_outputs_aliased or facts.num_intermediate_bases or facts.tokens)
+            and not (facts.num_mutated_inp_runtime_indices or facts.dynamic_outputs)
+            and facts.grad_enabled_mutation is None
+        )
+
     def _needs_no_wrappers(self, program: Program, facts: ViewAndMutationMeta) -> bool:
-        """Whether the graph takes and gives just what Dynamo's does, free of autograd and autocast.
+        """Whether it is plain, and free of autograd and autocast.
 
         AOTAutograd's wrappers then only cost time, as much as a small kernel takes.
         """
         graph = program.module.graph
-        origins = [node.meta.get("desc") for node in graph.find_nodes(op="placeholder")]
         owners = [program.survey.storage[node] for node in graph.output_node().all_input_nodes]
         return (
-            all(each in (torch.Tensor, torch.nn.Parameter, torch.SymInt, int) for each in self._input_types)
-            and origins == [PlainAOTInput(i) for i in range(len(self._input_types))]
+            self._is_plain(graph, facts)
             and all(
                 isinstance(step, Region) or (self._no_mode_applies and _is_built_in(step))
                 for step in program.partition.steps[:-1]
             )
             and all(owner.op == "call_function" for owner in owners)
-            and not (facts.num_outputs_aliased or facts.num_intermediate_bases or facts.tokens)
-            and not (facts.num_mutated_inp_runtime_indices or facts.dynamic_outputs)
-            and facts.grad_enabled_mutation is None
         )

@@ -139,7 +139,7 @@ class _Heads:
         """For each key, the sum over all its queries."""
         if self._groups == self._heads:
             return _times(_turned(weights, 4), x)
-        return _times(_turned(self._grouped(weights), 5), self._grouped(x)).sum((2,), False)
+        return _times(_turned(self._grouped(weights), 5), self._grouped(x)).apply("stored").sum((2,), False)
 
     def _grouped(self, x: Value) -> Value:
         return x.reshape([self._batch, self._groups, self._heads // self._groups, self._rows, -1])

@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from torch import Tensor, fx
 
 from fusel._source import Options
-from fusel.torch._layouts import SAVED_IN_ANY_LAYOUT, find_images
 from fusel.torch._movement import uninitialised
 from fusel.torch._partition import Partition, Region
 from fusel.torch._region import BuiltRegion, Feed, build_region
-from fusel.torch._survey import Survey, parent_of, results_of
+from fusel.torch._survey import SAVED_IN_ANY_LAYOUT, Survey, parent_of, results_of
 from fusel.torch._table import Kind, example
 from fusel.torch._writes import restore_writes
 
@@ -30,7 +29,7 @@ class Program:
                 self._build(step, options, constants)
             else:
                 self._need(*step.all_input_nodes)
-        self.channels_last = set(filter(self._is_hidden, find_images(module.graph, self.survey)))
+        self.channels_last = set(filter(self._is_hidden, self.survey.images))
 
     def _is_hidden(self, node: fx.Node) -> bool:
         """Whether only regions read it."""

@@ -296,24 +296,35 @@ class _Groups:
     def __init__(self, x: Value, groups: Size) -> None:
         self._x = x
         batch, channels = x.shape[:2]
-        self.spatial = tuple(range(2, x.rank))
+        self._spatial = tuple(range(2, x.rank))
         self._split = [batch, groups, channels // groups]
-        self._by_channel = [batch, channels, *[1] * len(self.spatial)]
-        self._count = count_over(x, self.spatial) * (channels // groups)
+        self._by_channel = [batch, channels, *[1] * len(self._spatial)]
+        self._count = count_over(x, self._spatial) * (channels // groups)
+
+    def apart(self, per_channel: Value) -> Value:
+        """A loop over an image must not be split by groups, since its vectors run along the channels."""
+        return per_channel.apply("stored") if self._x.is_image else per_channel
+
+    def sums(self, terms: Value) -> Value:
+        """For each channel of each sample."""
+        return self.apart(terms.sum(self._spatial))
 
     def mean(self, sums: Value) -> Value:
-        """From a sum for each channel, the mean for each group."""
+        """For each group."""
         return sums.reshape(self._split).sum((2,), False) / self._count
 
-    def spread(self, by_group: Value) -> Value:
-        return by_group.wide().reshape([*self._split[:2], 1]).broadcast(self._split).reshape(self._by_channel)
+    def spread(self, by_group: Value, factor: Value | None = None) -> Value:
+        """For each channel, times a factor that may be one for each."""
+        repeated = (
+            by_group.wide().reshape([*self._split[:2], 1]).broadcast(self._split).reshape(self._by_channel)
+        )
+        return self.apart(repeated if factor is None else repeated * _by_channel(self._x, factor))
 
     def normalized(
         self, mean: Value, inverse_deviation: Value, scale: Value | None, bias: Value | None
     ) -> Value:
-        x, factor = self._x, self.spread(inverse_deviation)
-        y = (x.wide() - self.spread(mean)) * (factor if scale is None else factor * _by_channel(x, scale))
-        return y if bias is None else y + _by_channel(x, bias)
+        y = (self._x.wide() - self.spread(mean)) * self.spread(inverse_deviation, scale)
+        return y if bias is None else y + _by_channel(self._x, bias)
 
 
 def _has_fixed_groups(position: int) -> Callable[[torch.fx.Node], bool]:
@@ -324,9 +335,9 @@ def _has_fixed_groups(position: int) -> Callable[[torch.fx.Node], bool]:
 def group_norm(outs: object, x: Value, scale: Value | None, bias: Value | None, *settings: Any) -> Any:
     *_, count, epsilon = settings
     groups = _Groups(x, count)
-    mean = groups.mean(x.wide().sum(groups.spatial))
+    mean = groups.mean(groups.sums(x.wide()))
     centred = x.wide() - groups.spread(mean)
-    inverse_deviation = (groups.mean((centred * centred).sum(groups.spatial)) + epsilon).apply("rsqrt")
+    inverse_deviation = (groups.mean(groups.sums(centred * centred)) + epsilon).apply("rsqrt")
     return groups.normalized(mean, inverse_deviation, scale, bias), mean, inverse_deviation
 
 
@@ -342,11 +353,12 @@ def group_norm_backward(
 ) -> tuple[Value, Value, Value]:
     groups, grad = _Groups(x, settings[3]), grad.wide()
     centred, factor = x.wide() - groups.spread(mean), groups.spread(inverse_deviation)
-    bias_grad, scale_grad = grad.sum(groups.spatial), (grad * centred).sum(groups.spatial) * factor
-    gain = factor if scale is None else factor * _by_channel(x, scale)
-    level, slope = (groups.spread(groups.mean(each * gain)) for each in (bias_grad, scale_grad))
+    bias_grad, scale_grad = groups.sums(grad), groups.sums(grad * centred) * factor
+    gain = groups.spread(inverse_deviation, scale)
+    level = groups.spread(groups.mean(bias_grad * gain))
+    slope = groups.spread(groups.mean(scale_grad * gain) * inverse_deviation)
     others = _all_but_channels(x)
-    x_grad = grad * gain - level - centred * (slope * factor)
+    x_grad = grad * gain - level - centred * slope
     return x_grad, scale_grad.sum(others, False), bias_grad.sum(others, False)
 
 

@@ -106,7 +106,7 @@ class Translator:
 
     def _finish(self, value: Value, node: fx.Node) -> Value:
         value = value.cast(example(node).dtype)
-        value.example = example(node)
+        value.example, value.is_image = example(node), node in self._survey.images
         return self.record(value, node.name)
 
     def record(self, value: Value, origin: str) -> Value:

@@ -9,14 +9,15 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
+from torch._functorch import config as aot_config
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 
 from fusel.torch import _random
 from fusel.torch._elementwise import ELEMENTWISE
 from fusel.torch._layouts import mark_saved_images
 from fusel.torch._reductions import renormalize
-from fusel.torch._survey import Survey
-from fusel.torch._table import example, translates
+from fusel.torch._survey import Survey, parent_of
+from fusel.torch._table import Kind, example, translates
 from fusel.torch._values import shape_of
 
 aten = torch.ops.aten
@@ -50,7 +51,9 @@ translates("fusel::renormalize")(renormalize)
 
 def split_passes(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> tuple[fx.GraphModule, fx.GraphModule]:
     measuring = {getattr(aten, f"{name}_backward").default for name in MEASURING_GRADIENTS.split()}
-    for node in Survey(joint.graph).translations:
+    survey = Survey(joint.graph)
+    _share_repeats(joint.graph, survey)
+    for node in (x for x in survey.translations if not x._erased):
         if node.target in NORMS:
             _recompute_result(node)
         if node.target in MAX_POOL_GRADIENTS and _is_backward(node):
@@ -58,7 +61,8 @@ def split_passes(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> tuple[fx.G
         if node.target in measuring and _is_backward(node):
             _blank_operand(node)
     _random.pin_draws(joint.graph)
-    forward, backward = min_cut_rematerialization_partition(joint, *args, **kwargs)
+    with aot_config.patch(cse=False, recompute_views=True):
+        forward, backward = min_cut_rematerialization_partition(joint, *args, **kwargs)
     _random.describe_repeated_draws(backward.graph)
     mark_saved_images(forward.graph, backward.graph, kwargs["num_fwd_outputs"])
     return forward, backward
@@ -77,6 +81,24 @@ def _insert(op: Any, args: Sequence[Any], value: Tensor, before: fx.Node, **kwar
 
 def _is_elementwise(node: fx.Node) -> bool:
     return getattr(node.target, "_opname", "") in ELEMENTWISE
+
+
+def _share_repeats(graph: fx.Graph, survey: Survey) -> None:
+    """So that what every layer computes alike, such as a mask, is saved once.
+
+    PyTorch's own pass for this takes a second, to import Inductor.
+    """
+    returned = {parent_of(survey.storage[node]) for node in graph.output_node().all_input_nodes}
+    first_with: dict[object, fx.Node] = {}
+    for node, translation in survey.translations.items():
+        if translation.kind is Kind.ASSIGN:
+            first_with.clear()
+        elif isinstance(example(node), Tensor) and survey.storage[node] not in returned:
+            tags = node.meta.get("partitioner_tag"), node.meta.get("recompute"), node.meta.get("ac_graph_id")
+            first = first_with.setdefault((node.target, repr((node.args, node.kwargs)), tags), node)
+            if first is not node:
+                node.replace_all_uses_with(first)
+                graph.erase_node(node)
 
 
 def _recompute_result(norm: fx.Node) -> None:

@@ -14,12 +14,18 @@ from torch._subclasses import FakeTensor
 from fusel import _native
 from fusel.torch import _indexing, _products, _reductions, _windows  # noqa: F401 (they fill the table)
 from fusel.torch._table import Kind, Translation, example, find
-from fusel.torch._values import DTYPE_NAMES
+from fusel.torch._values import DTYPE_NAMES, shape_of, size_of
+
+aten = torch.ops.aten
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 # These may read a tensor's storage outside its elements, which a region does not reproduce.
 STORAGE_READERS = ("as_strided", "as_strided_scatter", "as_strided_copy")
+
+CONVOLUTIONS = (aten.convolution.default, aten.convolution_backward.default)
+ALIASES = (aten.alias.default, aten.detach.default)
+SAVED_IN_ANY_LAYOUT = "fusel_saved_in_any_layout"  # a key of node.meta, in the forward and backward graphs
 
 
 def tensors_of(node: fx.Node) -> list[Tensor]:
@@ -52,6 +58,7 @@ class Survey:
         self.left_out: dict[fx.Node, str] = {}  # with the reason
         self.storage: dict[fx.Node, fx.Node] = {}  # the node whose memory a node's result is in
         self.readers: dict[fx.Node, list[fx.Node]] = defaultdict(list)  # of each storage, in order
+        self.images: set[fx.Node] = set()  # tensors that regions have channels last
         for node in graph.find_nodes(op="placeholder"):
             for size, query in _sizes_in(example(node)):
                 if size.node.expr.is_symbol:
@@ -61,6 +68,8 @@ class Survey:
             self.storage[node] = node
             if node.op == "call_function":
                 self._visit(node)
+            if _rank(node) > 2 and self._is_image(node):
+                self.images.add(node)
             for source in node.all_input_nodes if node not in self.formulas else ():
                 self.readers[self.storage[source]].append(node)
 
@@ -86,6 +95,18 @@ class Survey:
             self.translations[node] = translation
         if obstacle and getattr(node.target, "_opname", None) in STORAGE_READERS:
             self._keep_storage_whole(self.storage[node.all_input_nodes[0]])
+
+    def _is_image(self, node: fx.Node) -> bool:
+        """It comes channels last, or from a convolution, or is computed from such with the same axes."""
+        parent, fake = parent_of(node), example(node)
+        if self.kind(node) is None:
+            strided = fake.layout == torch.strided and not fake.is_nested
+            is_turned = strided and size_of(fake.stride(1)) == 1 and shape_of(fake)[1] != 1
+            return is_turned or SAVED_IN_ANY_LAYOUT in node.meta
+        if parent.target in CONVOLUTIONS:
+            return parent is node or node.args[1] == 0
+        keeps_axes = self.kind(node) is Kind.COMPUTE or node.target in ALIASES
+        return keeps_axes and any(x in self.images and _rank(x) == fake.dim() for x in parent.all_input_nodes)
 
     def _is_alias(self, node: fx.Node, translation: Translation | None) -> bool:
         if node.target is operator.getitem:
@@ -140,6 +161,10 @@ class Survey:
         if not all(isinstance(n, int) or self._is_known(n) for n in (*tensor.shape, *tensor.stride())):
             return "a size depends on data"
         return None
+
+
+def _rank(node: fx.Node) -> int:
+    return example(node).dim() if isinstance(example(node), Tensor) else 0
 
 
 def _has_complex_numbers(node: fx.Node) -> bool:

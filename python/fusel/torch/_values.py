@@ -36,7 +36,7 @@ BYTES = "<bytes>"  # the source of a cast that reads a fed tensor of bools
 class Value:
     """One tensor inside a region."""
 
-    __slots__ = ("attributes", "dtype", "example", "inputs", "name", "op", "source")
+    __slots__ = ("attributes", "dtype", "example", "inputs", "is_image", "name", "op", "source")
 
     def __init__(
         self, op: str, dtype: torch.dtype, *inputs: Value | None, source: Any = None, **attributes: Any
@@ -45,6 +45,7 @@ class Value:
         self.source = source
         self.name = ""
         self.example: Any = None  # for an argument of a translation: its fake tensor, or a number
+        self.is_image = False  # for such an argument: whether it lies channels last
 
     @property
     def shape(self) -> tuple[Size, ...]:

@@ -227,3 +227,10 @@ Node *op_space_to_depth(Graph *graph, Node *x, int64_t block, bool channels_majo
     return graph_reshape(graph, graph_transpose(graph, graph_reshape(graph, x, &plan.wide), deep_from_wide),
                          &shape);
 }
+
+Node *op_stored(Node *x) {
+    Node *stored = x;
+    while (stored && without_reshapes(stored) != stored) stored = stored->inputs[0];
+    if (stored) stored->is_unfused = true;
+    return x;
+}

@@ -93,13 +93,15 @@ static Node *grouped_gradient(Graph *graph, const FilterGradient *work, const Sh
     Node *terms = op_reshape(graph, work->gradient, (int64_t[]){parts[0], parts[1], -1, groups, filters}, 5);
     terms = op_expand(graph, op_swap_axes(graph, terms, 2, 3), axes_between(3, patches->shape.rank - 2));
     Node *sums = graph_matmul(graph, patches, terms);
+    if (parts[0] * parts[1] > 1) sums = op_stored(sums);
     sums = graph_reduce(graph, PRIM_ADD, op_flatten(graph, sums, 0, 2), AXIS(0), false);
     Shape by_taps = {spatial + 3, {groups}};
     for (int i = 0; i < spatial; i++) by_taps.dims[1 + i] = work->sizes[i];
     by_taps.dims[spatial + 1] = filter->dims[1];
     by_taps.dims[spatial + 2] = filters;
-    sums = op_move_axis(graph, graph_reshape(graph, sums, &by_taps), spatial + 2, 1);
-    return op_move_axis(graph, sums, spatial + 2, 2);
+    /* What is left is then to transpose one matrix for each group. */
+    sums = op_stored(op_move_axis(graph, graph_reshape(graph, sums, &by_taps), spatial + 1, 1));
+    return op_move_axis(graph, sums, spatial + 2, 1);
 }
 
 Node *op_filter_gradient(Graph *graph, Node *x, Node *gradient, const Shape *filter,
@@ -183,6 +185,8 @@ static Node *unpool_by_asking(Graph *graph, const Unpooling *work, Node *gradien
         total = choice ? op_add(graph, total, term) : term;
     }
     if (total) total->channels_last |= channels_last;
+    /* A reader of only some of it could not split its loops by steps. */
+    if (padded > axes_volume(extents, ALL_AXES(window->rank))) total = op_stored(total);
     for (int i = 0; i < window->rank; i++)
         total = op_slice(graph, total, window->first_axis + i, window->pad_before[i], extents[i]);
     return total;

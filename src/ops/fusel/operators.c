@@ -132,6 +132,10 @@ static Node *lower_scatter(Lowering *lowering) {
 
 /* The rest */
 
+static Node *lower_stored(Lowering *lowering) {
+    return op_stored(lowering->inputs[0]);
+}
+
 static Node *lower_assign(Lowering *lowering) {
     Node *target = lowering->inputs[0], *value = lowering->inputs[1];
     if (target && target->dtype != value->dtype)
@@ -210,6 +214,7 @@ static const Operator rows[] = {
     ROW("max_pool", 1, 1, builder_max_pool, check_same_rank, .outputs = 2),
     ROW("max_pool_gradient", 2, ANY_NUMBER, builder_max_pool_gradient, check_same_rank, ),
     ROW("average_pool", 1, 1, builder_average_pool, check_same_rank, ),
+    ROW("stored", 1, 1, lower_stored, check_same, ),
     ROW("assign", 2, 2, lower_assign, check_same_dtype, .flags = OP_ACCEPTS_UNSET, .writes = 1),
 };
 

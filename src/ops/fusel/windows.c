@@ -49,10 +49,25 @@ static bool read_result_shape(Lowering *lowering, Shape *shape) {
             lower_fail(lowering, "its operands and its result must have one rank"));
 }
 
+/* A product packs a row-major filter one tap at a time, and so would read each cache line once for each tap.
+ * A large one that is not packed beforehand is therefore transposed first, as one matrix. */
+static Node *quick_to_pack(Graph *graph, Node *filter) {
+    enum { LARGE_FILTER = 32 << 10 };
+    const Node *source = filter->prim == PRIM_CAST ? filter->inputs[0] : filter;
+    const int64_t *dims = filter->shape.dims;
+    if (source->prim == PRIM_CONSTANT || source->prim == PRIM_VIEW || filter->shape.rank < 3 ||
+        filter->count < LARGE_FILTER || dims[1] == 1 || filter->count == dims[0] * dims[1])
+        return filter;
+    Node *by_columns = op_stored(op_swap_axes(graph, op_flatten(graph, filter, 1, filter->shape.rank), 0, 1));
+    return op_move_axis(graph, op_unflatten(graph, by_columns, 0, dims + 1, filter->shape.rank - 1),
+                        filter->shape.rank - 1, 0);
+}
+
 Node *builder_convolve(Lowering *lowering) {
     Convolution convolution;
     if (!read_convolution(lowering, &convolution)) return NULL;
-    return graph_convolve(lowering->graph, lowering->inputs[0], lowering->inputs[1], &convolution);
+    return graph_convolve(lowering->graph, lowering->inputs[0],
+                          quick_to_pack(lowering->graph, lowering->inputs[1]), &convolution);
 }
 
 Node *builder_convolve_transposed(Lowering *lowering) {
@@ -68,7 +83,8 @@ Node *builder_convolve_transposed(Lowering *lowering) {
                                    (filter->shape.dims[axis] - 1) * convolution.dilations[i] -
                                    convolution.pad_before[i] - shape.dims[axis];
     }
-    Node *y = op_convolve_transposed(lowering->graph, x, filter, &convolution);
+    Node *y =
+        op_convolve_transposed(lowering->graph, x, quick_to_pack(lowering->graph, filter), &convolution);
     if (!y || shape_equal(&y->shape, &shape)) return y;
     return graph_fail(lowering->graph, FUSEL_INVALID, "gives %s, not %s", shape_text(&y->shape).text,
                       shape_text(&shape).text);

@@ -1,0 +1,117 @@
+"""A forward and a backward program as one node of autograd's.
+
+AOTAutograd's own node serves every case, and so costs more than a small graph's kernels take.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+from torch._dynamo import compiled_autograd
+from torch._functorch._aot_autograd.descriptors import PlainAOTOutput, TangentAOTInput
+from torch._functorch._aot_autograd.schemas import OutputType, ViewAndMutationMeta
+
+from fusel.torch._partition import Region
+from fusel.torch._program import Program
+from fusel.torch._table import Kind, example
+from fusel.torch._writer import boxed_function, plain_function
+
+MOST_NODES = 200  # beyond which the saving is lost among the kernels
+
+
+def _returned(program: Program) -> Any:
+    return program.module.graph.output_node().args[0]
+
+
+def _tangent_of(node: fx.Node) -> int | None:
+    """Which result this input of the backward graph is the gradient of."""
+    match node.meta.get("desc"):
+        case TangentAOTInput(output=PlainAOTOutput(idx=index)):
+            return int(index)
+    return None
+
+
+def _has_only_regions(program: Program) -> bool:
+    return all(isinstance(step, Region) for step in program.partition.steps[:-1])
+
+
+def may_join(forward: Program, facts: ViewAndMutationMeta) -> bool:
+    """As far as can be told without the backward program."""
+    return (
+        len(forward.module.graph.nodes) <= MOST_NODES
+        and _has_only_regions(forward)
+        and all(isinstance(example(node), Tensor) for node in _returned(forward))
+        and all(
+            x.output_type in (OutputType.non_alias, OutputType.unsafe_view_alias) for x in facts.output_info
+        )
+        and not any(x.requires_grad and x.mutates_data for x in facts.input_info)
+        and not getattr(facts, "num_tensors_saved_with_no_vc_check", 0)
+        and not getattr(facts, "disable_saved_tensors_hooks", False)
+        and not (torch._dynamo.config.compiled_autograd or compiled_autograd.compiled_autograd_enabled)
+    )
+
+
+def can_join(forward: Program, backward: Program, facts: ViewAndMutationMeta) -> bool:
+    """Whether the backward program takes what is saved and then gradients, whatever their strides."""
+    inputs, saved = (
+        backward.module.graph.find_nodes(op="placeholder"),
+        _returned(forward)[facts.num_outputs :],
+    )
+    tangents, survey = inputs[len(saved) :], backward.survey
+    gradients = zip(_returned(backward), facts.input_info, strict=True)
+    return (
+        _has_only_regions(backward)
+        and [node.name for node in inputs[: len(saved)]] == [node.name for node in saved]
+        and None not in map(_tangent_of, tangents)
+        and all(survey.kind(node) is not Kind.ASSIGN for node in survey.translations)
+        and all(
+            not use.requires_grad if x is None else x.op == "placeholder" or survey.storage[x] not in tangents
+            for x, use in gradients
+        )
+    )
+
+
+class _NoSecondDerivative(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, compute: Callable[[], Any], anchor: Tensor) -> Any:
+        return compute()
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> Any:
+        raise RuntimeError("torch.compile with fusel does not support double backward")
+
+
+def join(forward: Program, backward: Program, count: int, written: Sequence[int]) -> Callable[..., Any]:
+    """The forward program gives `count` results, and then what it saves."""
+    run_forward, run_backward = plain_function(forward, written), boxed_function(backward)
+    tangents = [
+        i for i in map(_tangent_of, backward.module.graph.find_nodes(op="placeholder")) if i is not None
+    ]
+    constants = [i for i in range(count) if i not in tangents]
+    # A saved view would keep its base alive, and if that is a result, this node and so itself.
+    saved = enumerate(_returned(forward)[count:], count)
+    views = [i for i, node in saved if forward.survey.storage[node] is not node]
+
+    class Fusel(torch.autograd.Function):
+        @staticmethod
+        def forward(context: Any, *inputs: Tensor) -> Any:
+            tensors = list(run_forward(*inputs))
+            for i in views:
+                tensors[i] = tensors[i].detach()
+            context.save_for_backward(*tensors[count:])
+            if constants:
+                context.mark_non_differentiable(*[tensors[i] for i in constants])
+            return tuple(tensors[:count])
+
+        @staticmethod
+        @torch.compiler.disable
+        def backward(context: Any, *gradients: Tensor) -> Any:
+            operands = [*context.saved_tensors, *[gradients[i] for i in tangents]]
+            context.maybe_clear_saved_tensors()
+            if not torch.is_grad_enabled():
+                return tuple(run_backward(operands))
+            anchor = torch.empty(0, requires_grad=True)
+            return _NoSecondDerivative.apply(lambda: tuple(run_backward(operands)), anchor)
+
+    return Fusel.apply
