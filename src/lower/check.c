@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "import/signature.h"
 #include "import/tensorflow/bags.h"
 #include "lower/driver.h"
 #include "ops/control.h"
@@ -81,6 +82,19 @@ static void count_unknown_outputs(const ModelNode *reader) {
         if (port->node && !port->node->op && port->index < MAX_OUTPUTS)
             port->node->output_count = MAX(port->node->output_count, port->index + 1);
     }
+}
+
+static bool check_keys(Context *cx, const Signature *signature, const SignatureKeys *keys) {
+    for (int i = 0; i < keys->list.count; i++) {
+        const NamedPort *key = &keys->list.items[i];
+        ModelNode *node = key->port.node;
+        if (!node->op) node->output_count = MAX(node->output_count, key->port.index + 1);
+        if (key->port.index >= node->output_count)
+            return error_at(cx->error, FUSEL_INVALID, &node->origin,
+                            "has %d outputs, and key '%.300s' of the signature '%.300s' stands for output %d",
+                            node->output_count, key->name, signature->name, key->port.index);
+    }
+    return true;
 }
 
 static bool start_types(Context *cx, ModelNode *node) {
@@ -169,6 +183,12 @@ bool model_check(Model *model, PassSet disabled) {
         return false;
     ModelNode **nodes = model->nodes.items;
     for (int i = 0; i < model->nodes.count; i++) count_unknown_outputs(nodes[i]);
+    for (int i = 0; i < model->signatures.count; i++) {
+        const Signature *signature = model->signatures.items[i];
+        if (!check_keys(model->cx, signature, &signature->inputs) ||
+            !check_keys(model->cx, signature, &signature->outputs))
+            return false;
+    }
     for (int i = 0; i < model->nodes.count; i++)
         if (!start_types(model->cx, nodes[i])) return false;
     for (int i = 0; i < model->nodes.count; i++)
