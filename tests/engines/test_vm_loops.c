@@ -433,6 +433,20 @@ TEST(machine_code_gives_the_bits_of_the_interpreter) {
     }
 }
 
+/* The pace of the prefetches differs, and with it the slices of a reduction. */
+TEST(slices_keep_the_order_of_a_sum) {
+    for (int i = 0; i < 24; i++) {
+        GraphCase test;
+        Graph *graph = start(&test, "slices");
+        Shape shape = i % 2 ? (Shape){3, {4, 50, 65 + i / 2}} : (Shape){2, {100, 120 + 2 * i}};
+        Node *x = inexact_input(&test, shape, false),
+             *y = op_mul(graph, x, inexact_input(&test, shape, false));
+        case_output(&test, graph_reduce(graph, PRIM_ADD, i % 2 ? y : x, AXIS(i % 2 ? 0 : 1), false));
+        case_output(&test, graph_cast(graph, y, FUSEL_BFLOAT16));
+        check_same_bits(&test);
+    }
+}
+
 TEST(machine_code_has_the_same_functions) {
     for (Prim prim = PRIM_NONE + 1; prim < PRIM_CAST; prim++) {
         if (!prim_is_polynomial(prim)) continue;
@@ -553,6 +567,7 @@ int main(void) {
         cmocka_unit_test(values_between_chains_keep_their_rooms),
         cmocka_unit_test(random_chains_agree_with_the_evaluator),
         cmocka_unit_test(machine_code_gives_the_bits_of_the_interpreter),
+        cmocka_unit_test(slices_keep_the_order_of_a_sum),
         cmocka_unit_test(machine_code_has_the_same_functions),
         cmocka_unit_test(chains_read_gathered_rows),
         cmocka_unit_test(parts_of_one_element_are_interleaved),

@@ -79,6 +79,8 @@ typedef struct MicroOp {
 } MicroOp;
 
 enum { MOST_SLICED_ACCESSES = 4, POINTER_GROUP = 4 };
+/* Of the columns in a slice: whole vectors, and whole strips of a reduction. */
+enum { SLICE_MULTIPLE = 32 };
 
 /* For each vector that machine code computes. */
 enum { PREFETCH_TICKS = 16 };

@@ -36,7 +36,8 @@ static inline int64_t stride_in_loop(const Access *access, int loop) {
                            : access->outer_strides[loop - PLANE_LOOPS];
 }
 
-/* Runs the plane a slice at a time, and prefetches before each. */
+/* Runs the plane a slice at a time, and prefetches before each. The last takes in a sliver of columns, which
+ * a reduction would add up in another order. */
 static void run_slices(const Instruction *instruction, Plane *plane) {
     char *starts[MOST_SLICED_ACCESSES];
     for (int i = 0; i < instruction->access_count; i++) starts[i] = plane->at[i];
@@ -45,10 +46,11 @@ static void run_slices(const Instruction *instruction, Plane *plane) {
                       : loop == ROWS  ? &plane->rows
                                       : &plane->layers,
             whole = *length;
-    for (int64_t done = 0; done < whole; done += instruction->slice_length) {
+    for (int64_t done = 0; done < whole; done += *length) {
         for (int i = 0; i < instruction->access_count; i++)
             plane->at[i] = starts[i] + done * stride_in_loop(&instruction->accesses[i], loop);
-        *length = MIN(instruction->slice_length, whole - done);
+        bool is_last = whole - done < instruction->slice_length + (loop == COLUMNS ? SLICE_MULTIPLE : 1);
+        *length = is_last ? whole - done : instruction->slice_length;
         prefetch_pieces(&plane->ahead, instruction->pace);
         instruction->function(instruction, plane);
     }

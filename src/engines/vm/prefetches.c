@@ -4,9 +4,9 @@
 #include "engines/vm/compiler.h"
 
 enum {
-    MOST_STRETCHES = 256, /* of one tensor in a tile */
-    PIECES_AT_ONCE = 4,   /* asking for many more stalls the processor */
-    SLICE_MULTIPLE = 32,  /* of elements: whole vectors, and whole strips of a reduction */
+    MOST_STRETCHES = 256,   /* of one tensor in a tile */
+    PIECES_AT_ONCE = 4,     /* asking for many more stalls the processor */
+    SHORT_ROW_VECTORS = 16, /* rows of no more are reduced a vector of them at a time; see reduce_rows */
 };
 
 /* Takes the axes that leave no whole line untouched into one stretch, and returns the others. */
@@ -72,6 +72,15 @@ static int64_t count_turns(const VmCompiler *compiler, const Instruction *instru
     return turns;
 }
 
+/* A prebuilt loop takes some turns together, each of that many elements. A slice must not part them, or the
+ * order of a sum would depend on the pace. */
+static int slice_multiple(const VmCompiler *compiler, const Instruction *instruction, int64_t elements) {
+    int lanes = compiler->loops->chain->lanes;
+    if (instruction->is_chain) return 1;
+    if (instruction->sliced_loop == COLUMNS || instruction->transposes) return SLICE_MULTIPLE;
+    return elements <= SHORT_ROW_VECTORS * lanes ? lanes : 1;
+}
+
 /* Returns the pieces that the instruction will ask for in all: about `pieces`, if it can. */
 static int64_t set_pace(const VmCompiler *compiler, Instruction *instruction, int64_t pieces) {
     if (instruction->machine_code) {
@@ -87,10 +96,8 @@ static int64_t set_pace(const VmCompiler *compiler, Instruction *instruction, in
     }
     int at_once = instruction->is_chain ? PIECES_AT_ONCE / 2 : PIECES_AT_ONCE; /* its slices cost less */
     int64_t length = ceil_div(whole, ceil_div(pieces, planes * at_once));
-    bool packs_turns = instruction->sliced_loop == COLUMNS || instruction->transposes ||
-                       count_turns(compiler, instruction, ~outer & ~sliced) < 4 * SLICE_MULTIPLE;
-    instruction->slice_length =
-        packs_turns && !instruction->is_chain ? round_up(length, SLICE_MULTIPLE) : length;
+    instruction->slice_length = round_up(
+        length, slice_multiple(compiler, instruction, count_turns(compiler, instruction, ~outer & ~sliced)));
     int64_t slices = planes * ceil_div(whole, instruction->slice_length);
     instruction->pace = (int)ceil_div(pieces, slices);
     return instruction->pace * slices;
