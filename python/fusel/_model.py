@@ -182,6 +182,7 @@ def make_options(
     disable_passes: Names = (),
     weights: str | None = None,
     signature: str | None = None,
+    precision: str | None = None,
 ) -> Options:
     single = {
         "engine": engine,
@@ -189,6 +190,7 @@ def make_options(
         "memory-limit": memory_limit,
         "weights": weights,
         "signature": signature,
+        "precision": precision,
     }
     return (
         *((key, str(value)) for key, value in single.items() if value is not None),
@@ -216,14 +218,16 @@ def load(
     disable_passes: Names = (),
     weights: Literal["copy", "map"] = "copy",
     signature: str | None = None,
+    precision: Literal["float32", "bfloat16"] = "float32",
 ) -> Model:
     """Loads a model from a path, from bytes, or from an object of TensorFlow, ONNX or PyTorch.
 
     A path leads to a SavedModel's folder, a GraphDef, a MetaGraphDef or an ONNX model. An object
     is one of their messages, a concrete `tf.function`, or a program from `torch.export`.
     `signature` chooses among a SavedModel's.
+    `precision="bfloat16"` lets a processor that has the instructions round the factors of products.
     """
-    options = make_options(engine, threads, memory_limit, disable_passes, weights, signature)
+    options = make_options(engine, threads, memory_limit, disable_passes, weights, signature, precision)
     if isinstance(source, (bytes, bytearray, memoryview)):
         return Model(Loaded.from_bytes(bytes(source), options))
     if isinstance(source, (str, os.PathLike)):

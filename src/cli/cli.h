@@ -12,6 +12,7 @@ typedef struct CommandLine {
     Words inputs, shapes; /* NAME=VALUE */
     Words fetches, targets, disabled_passes;
     const char *output_dir, *name, *format, *engine, *threads, *memory_limit, *weights, *signature, *save;
+    const char *precision;
     const char *profile, *source_only; /* an option with no value holds its own name */
 } CommandLine;
 

@@ -31,6 +31,7 @@ fusel_model *load_model(Context *cx, const CommandLine *line) {
               set_option(cx, options, "threads", line->threads) &&
               set_option(cx, options, "memory-limit", line->memory_limit) &&
               set_option(cx, options, "weights", line->weights) &&
+              set_option(cx, options, "precision", line->precision) &&
               set_option(cx, options, "signature", line->signature);
     for (int i = 0; ok && i < line->disabled_passes.count; i++)
         ok = set_option(cx, options, "disable-pass", line->disabled_passes.items[i]);

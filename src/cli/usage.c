@@ -58,6 +58,7 @@ static const Option options[] = {
     {"--threads", "N", CALL, ONE(threads), "the most threads; by default, one a processor"},
     {"--disable-pass", "PASS", CALL, MANY(disabled_passes), "leave out an optimisation"},
     {"--memory-limit", "BYTES", CALL, ONE(memory_limit), "refuse a run that needs more"},
+    {"--precision", "TYPE", CALL, ONE(precision), "of products: float32, the default, or bfloat16"},
     {"--weights", "HOW", MODEL, ONE(weights), "copy, the default, or map: the files must then not change"},
 };
 

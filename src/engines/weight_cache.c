@@ -21,7 +21,7 @@ enum { LARGEST_SLAB = 32 << 20 };
 /* All that a packed form depends on. It has no padding, so its bytes are a key. */
 typedef struct Form {
     const char *data;
-    int64_t element_size, format, by_winograd, columns, column_stride;
+    int64_t element_size, format, columns, column_stride;
     struct FormAxis {
         int64_t extent, stride;
     } depth[PRODUCT_DEPTH_RANK], matrices[PRODUCT_BATCH_RANK];
@@ -60,7 +60,6 @@ static Form form_of(const Product *product, const Address *b) {
     Form form = {.data = (const char *)b->buffer->data + b->view.offset * size,
                  .element_size = size,
                  .format = product->b_format,
-                 .by_winograd = product->method == PRODUCT_BY_WINOGRAD,
                  .columns = product->columns,
                  .column_stride = product->b_column_stride};
     for (int axis = 0; axis < PRODUCT_DEPTH_RANK; axis++)
@@ -237,12 +236,12 @@ static const PackedWeight *packed_form(WeightCache *cache, const Product *produc
     if (weight) return weight;
     /* Winograd's method has no other way to read it. */
     bool wasteful = bytes > MAX(MOST_PADDING * wanted.source_bytes, SMALL_PAGE) || !has_room(cache, &wanted);
-    if (wasteful && !wanted.form.by_winograd) return NULL;
+    if (wasteful && product->method != PRODUCT_BY_WINOGRAD) return NULL;
     if (!(weight = add(cache, &wanted, bytes))) return NULL;
     Original *original = find_original(cache, buffer->data);
     restore(original);
     pack(weight, product);
-    if (!wanted.form.by_winograd) release_original(cache, original, weight, product);
+    release_original(cache, original, weight, product);
     return weight;
 }
 

@@ -7,8 +7,8 @@ _Static_assert((int)PRODUCT_SPATIAL_RANK == MAX_SPATIAL_RANK, "a convolution can
 
 /* With so few rows or columns a packed element would be used too seldom, or most lanes be idle. */
 enum { MOST_DOT_ROWS = 2, MOST_DOT_COLUMNS = 4, LEAST_DOT_DEPTH = 32 };
-/* With less, Winograd's transforms, or reading its larger filter, take what it saves. */
-enum { LEAST_WINOGRAD_CHANNELS = 16, LEAST_WINOGRAD_ROWS = 96 };
+/* With less, Winograd's transforms take what it saves; and so with rounding the factors to bfloat16. */
+enum { LEAST_WINOGRAD_CHANNELS = 16, LEAST_WINOGRAD_ROWS = 36, LEAST_BFLOAT16_SIDE = 16 };
 enum { SMALL_B_ELEMENTS = 48 << 10, ROWS_FOR_A_SMALL_B = 12, ROWS_FOR_A_LARGE_B = 48, FEWEST_TASKS = 8 };
 /* Reading `b` costs about as much as so many more rows, and finishing an element as so many more terms. */
 enum { ROWS_TO_READ_B = 8, TERMS_TO_FINISH = 12 };
@@ -143,10 +143,7 @@ int64_t product_operand_count(const Product *product, int operand) {
 }
 
 int64_t product_packed_elements(const Product *product) {
-    int64_t terms = product->method == PRODUCT_BY_WINOGRAD
-                        ? WINOGRAD_POINTS * product->depth_axes[PRODUCT_SPATIAL_RANK].extent
-                    : product->a_format ? product_quad_terms(product->depth)
-                                        : product->depth;
+    int64_t terms = product->a_format ? product_quad_terms(product->depth) : product->depth;
     return terms * round_up(product->columns, PANEL_COLUMNS);
 }
 
@@ -177,7 +174,7 @@ static bool suits_winograd(const Product *product) {
     }
     return product->method == PRODUCT_OF_PATCHES && !product->batch_rank && product->a_depth_stride == 1 &&
            product->b_format == PRODUCT_FORMAT_PLAIN && product->rows >= LEAST_WINOGRAD_ROWS &&
-           channels % PANEL_COLUMNS == 0 && product->columns % PANEL_COLUMNS == 0 &&
+           channels % PANEL_COLUMNS == 0 && channels <= MOST_WINOGRAD_CHANNELS &&
            MIN(channels, product->columns) >= LEAST_WINOGRAD_CHANNELS;
 }
 
@@ -188,9 +185,15 @@ void product_expect_weight(Product *product, DType dtype) {
     if (dtype == FUSEL_FLOAT32 && suits_winograd(product)) product->method = PRODUCT_BY_WINOGRAD;
 }
 
+bool product_suits_bfloat16(const Product *product) {
+    return product->method != PRODUCT_BY_DOTS && product->method != PRODUCT_DEPTHWISE &&
+           product->b_format < PRODUCT_FORMAT_INT8 &&
+           MIN(MIN(product->rows, product->columns), product->depth) >= LEAST_BFLOAT16_SIDE;
+}
+
 double product_work(const Product *product, int64_t rows, int64_t columns) {
     double terms = (double)product->depth * (product->a_format                        ? 0.3
-                                             : product->method == PRODUCT_BY_WINOGRAD ? 0.5
+                                             : product->method == PRODUCT_BY_WINOGRAD ? 0.35
                                              : product->method == PRODUCT_DEPTHWISE   ? 2
                                                                                       : 1);
     return (double)(rows + ceil_div(rows, product->rows) * ROWS_TO_READ_B) *

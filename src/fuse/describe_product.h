@@ -15,6 +15,8 @@ DType product_format_dtype(int64_t format, DType result);
 int product_format_of(DType stored);
 /* Chooses the method for a `b` that will be packed once. */
 void product_expect_weight(Product *product, DType dtype);
+/* Whether a float32 product is large enough to gain by instructions for bfloat16. */
+bool product_suits_bfloat16(const Product *product);
 
 /* Work counts multiplications, and other costs as so many of those. A core does some 50 in a nanosecond. */
 enum { TERMS_IN_A_NANOSECOND = 50 };

@@ -15,7 +15,7 @@ enum {
     PRODUCT_BY_DOTS,     /* so few rows or columns that packing would cost more than multiplying */
     PRODUCT_OF_PATCHES,  /* `a` is an image */
     PRODUCT_DEPTHWISE,   /* each column has its own channel of the image */
-    PRODUCT_BY_WINOGRAD, /* 3 by 3 patches, four at a time */
+    PRODUCT_BY_WINOGRAD, /* 3 by 3 patches, sixteen at a time */
 };
 
 /* How the elements of `b` are stored. Any of these but the first is widened to float32 as it is multiplied.
@@ -33,8 +33,14 @@ enum {
     PRODUCT_FORMAT_COUNT
 };
 
-/* After `a` and `b` come the zeros and scales of their formats, or the filter as it was, where `b` is in
- * Winograd's form. */
+/* Whether a float32 product may use instructions for bfloat16, on a machine that has them. */
+enum {
+    PRODUCT_IN_FULL,
+    PRODUCT_OF_BFLOAT16S, /* both factors are such already, and subnormals must still count */
+    PRODUCT_MAY_ROUND,    /* its factors, since the user has asked for that */
+};
+
+/* After `a` and `b` come the zeros and scales of their formats. */
 enum { MOST_PRODUCT_OPERANDS = 4 };
 
 /* Zeros or scales: one for all, or for each column one, or a list by blocks. */
@@ -46,12 +52,13 @@ typedef struct ProductExtra {
 
 /* A packed `b` is cut into panels of so many columns, each the whole depth long. */
 enum { PANEL_COLUMNS = 16 };
-/* Winograd's method sums over the channels at so many points, and its packed `b` has a term for each. */
-enum { WINOGRAD_POINTS = 16 };
+/* Of a line, that a depthwise convolution takes at a time: 16 registers hold them, 7 taps and a pixel. */
+enum { DEPTHWISE_PLACES = 7 };
+enum { MOST_WINOGRAD_CHANNELS = 2048, WINOGRAD_SQUARES = 32 };
 
 /* Strides count elements. All members are int64_t, so that a description can be written out as a list. */
 typedef struct Product {
-    int64_t method, rows, depth, columns;
+    int64_t method, precision, rows, depth, columns;
     int64_t c_row_stride, c_batch_stride; /* the groups of a convolution lie side by side in each row */
     int64_t a_is_tile;                    /* a step of the nest makes it, and no stride of `a` here applies */
     int64_t a_row_stride, a_depth_stride; /* of an image: between its batch entries, and its channels */
@@ -98,9 +105,14 @@ static inline bool product_suits_byte_winograd(const Product *product) {
     return suits;
 }
 
+/* The squares of 4 by 4 rows that Winograd's method takes at a time, with all of their channels. */
+static inline int64_t product_most_squares(const Product *product) {
+    int64_t most = (int64_t)4 * MOST_WINOGRAD_CHANNELS / product->depth_axes[PRODUCT_SPATIAL_RANK].extent;
+    return most < WINOGRAD_SQUARES ? most : WINOGRAD_SQUARES;
+}
+
 static inline int product_factor_count(const Product *product) {
-    return 2 + (product->method == PRODUCT_BY_WINOGRAD) + !!product->a_zero.operand +
-           !!product->b_zero.operand + !!product->b_scale.operand;
+    return 2 + !!product->a_zero.operand + !!product->b_zero.operand + !!product->b_scale.operand;
 }
 
 static inline int64_t product_batch_count(const Product *product) {

@@ -109,6 +109,18 @@ static bool fits_group(const Demand *demand, const Coordinates *at, const Produc
     return !(columns & group->held) || product_divides_by_rows(product);
 }
 
+static bool widens_bfloat16(const Node *node) {
+    while (node->prim == PRIM_VIEW) node = node->inputs[0];
+    return node->prim == PRIM_CAST && node->inputs[0]->dtype == FUSEL_BFLOAT16;
+}
+
+static int choose_precision(const Fusion *fusion, const Node *node, const Product *product) {
+    if (node->dtype != FUSEL_FLOAT32 || !product_suits_bfloat16(product)) return PRODUCT_IN_FULL;
+    if (fusion->graph->rounds_products) return PRODUCT_MAY_ROUND;
+    bool both = product->b_format == PRODUCT_FORMAT_BFLOAT16 && widens_bfloat16(node->inputs[0]);
+    return both ? PRODUCT_OF_BFLOAT16S : PRODUCT_IN_FULL;
+}
+
 bool settle_product(Fusion *fusion, Demand *demand, const Node *node) {
     Factor factors[MOST_PRODUCT_OPERANDS], *a = &factors[0], *b = &factors[1];
     Product product = product_find_factors(node, factors);
@@ -119,7 +131,7 @@ bool settle_product(Fusion *fusion, Demand *demand, const Node *node) {
         !fits_group(demand, &at, &product) || !take_columns(demand, &at, matrices, &product, factors))
         return false;
     if (is_weight(b)) product_expect_weight(&product, node->dtype);
-    if (product.method == PRODUCT_BY_WINOGRAD) factors[2] = *b;
+    product.precision = choose_precision(fusion, node, &product);
     demand->step.prim = node->prim;
     demand->step.product = context_copy(fusion->graph->cx, &product, 1, sizeof product);
     if (!demand->step.product ||

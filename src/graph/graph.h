@@ -115,6 +115,8 @@ typedef struct Graph {
     Context *cx;
     PassSet disabled;
     bool keeps_updates;   /* one that covers its base stays an update, for a target with a kernel for those */
+    bool rounds_products; /* those of float32 may be multiplied in bfloat16 */
+    int threads;          /* that are likely to run it, or 0; no bit of a result may depend on it */
     const Origin *origin; /* given to new nodes and to errors */
     LIST(Node *) nodes;   /* by id; dead ones too */
     LIST(GraphOutput) outputs;

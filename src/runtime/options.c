@@ -77,6 +77,13 @@ static fusel_status set_weights(fusel_options *options, const char *text) {
     return FUSEL_OK;
 }
 
+static fusel_status set_precision(fusel_options *options, const char *text) {
+    if (strcmp(text, "float32") != 0 && strcmp(text, "bfloat16") != 0)
+        return status_fail(FUSEL_MISUSE, "precision must be float32 or bfloat16, not '%s'", text);
+    options->rounds_products = strcmp(text, "bfloat16") == 0;
+    return FUSEL_OK;
+}
+
 static fusel_status set_signature(fusel_options *options, const char *name) {
     if (strlen(name) >= sizeof options->signature)
         return status_fail(FUSEL_MISUSE, "a signature's name may have %zu bytes",
@@ -92,6 +99,7 @@ static const struct {
     {"engine", set_engine},         {"threads", set_threads},
     {"disable-pass", disable_pass}, {"memory-limit", set_memory_limit},
     {"weights", set_weights},       {"signature", set_signature},
+    {"precision", set_precision},
 };
 
 fusel_status fusel_options_new(fusel_options **options) {

@@ -11,6 +11,7 @@ struct fusel_options {
     int64_t memory_limit;
     char signature[256]; /* "" for the default */
     bool maps_weights;
+    bool rounds_products;          /* to bfloat16 */
     const volatile int *interrupt; /* of loading */
 };
 

@@ -222,6 +222,8 @@ static bool build_graph(Plan *plan, const Arguments *arguments) {
                        NEW_ARRAY(cx, Node *, first.count),
                        NEW_ARRAY(cx, Node *, first.count)};
     if (!context_ok(cx)) return false;
+    plan->graph->rounds_products = arguments->model->options.rounds_products;
+    plan->graph->threads = arguments->model->options.threads.count;
     plan->graph->keeper = weight_cache_keeper(arguments->model->weights);
     plan->results = (const Node **)planner.results;
     CallValues values = {planner.after, planner.after + first.variables, planner.after + first.outputs};

@@ -73,6 +73,17 @@ static bool both_or_neither(AxisSet set, int outer, int inner) {
     return (set >> outer & 1) == (set >> inner & 1);
 }
 
+/* Winograd's squares start anew in each image, and so should its tiles. */
+static bool product_may_merge(const Step *step, int outer, int inner) {
+    const Product *product = step->product;
+    int64_t image = product->c_row_stride;
+    for (int axis = 0; axis < PRODUCT_SPATIAL_RANK && product->method == PRODUCT_BY_WINOGRAD; axis++)
+        image *= product->spatial[axis].places;
+    return both_or_neither(product_column_axes(step), outer, inner) &&
+           both_or_neither(product_matrix_axes(step), outer, inner) &&
+           both_or_neither(product_axes_below(step, image), outer, inner);
+}
+
 static bool can_merge(const Nest *nest, int outer, int inner, bool keep_rows) {
     for (int i = 0; i < nest->steps.count; i++) {
         const Step *step = nest->steps.items[i];
@@ -81,9 +92,7 @@ static bool can_merge(const Nest *nest, int outer, int inner, bool keep_rows) {
             strides[outer] != strides[inner] * nest->extents[inner] ||
             (keep_rows && !both_or_neither(step->tail, outer, inner)))
             return false;
-        if (step->kind == STEP_PRODUCT && !(both_or_neither(product_column_axes(step), outer, inner) &&
-                                            both_or_neither(product_matrix_axes(step), outer, inner)))
-            return false;
+        if (step->kind == STEP_PRODUCT && !product_may_merge(step, outer, inner)) return false;
     }
     return true;
 }

@@ -1,5 +1,7 @@
 #include "schedule/products.h"
 
+#include <math.h>
+
 #include "base/numbers.h"
 #include "fuse/describe_product.h"
 #include "schedule/axes.h"
@@ -7,12 +9,16 @@
 enum {
     ROW_MULTIPLE = 6, /* that registers hold */
     FEW_TASKS = 8,
+    UNKNOWN_THREADS = 8,      /* that a plan is cut for if its graph does not say */
     WIDE_COLUMNS = 64,        /* whole blocks for the steps that follow */
     NARROW_COLUMNS = 32,      /* whole strips for any vectors */
     ROWS_FOR_A_WEIGHT = 108,  /* so that `b` is read from far away seldom, and the rows of `a` stay near */
     ROWS_FOR_PACKING = 216,   /* where each tile packs its own part of `b` */
     NEAR_ELEMENTS = 5 << 10,  /* of a tile that the first-level cache holds for its epilogue */
     LARGEST_TILE = 256 << 10, /* in elements, that is worth keeping a reduction or a concat in */
+    FEWEST_SQUARES = 12,      /* of Winograd's, that pay for transforming the filter */
+    WINOGRAD_TILE = 32 << 10, /* in elements */
+    FINEST_CUT = 8,           /* times less than `small_work`, which is still worth waking a core for */
     MOST_KEPT_ELEMENTS = 4 << 20, /* of `b`, by each thread */
 };
 
@@ -61,6 +67,8 @@ typedef struct ProductTiler {
     AxisSet whole;         /* those, and what the other steps need whole */
     bool in_order;         /* each product has its columns innermost, and together they span every axis */
     bool b_is_small, packs_b, forms_a;
+    bool reduces;
+    const Product *winograd; /* or NULL */
     int64_t least_rows, row_multiple;
     double small_work;
     int64_t *tile;
@@ -83,11 +91,12 @@ static void note_product(ProductTiler *tiler, const Step *step) {
         !step->operands[1]->address.buffer->lasting || product->b_format == PRODUCT_FORMAT_NIBBLES;
     tiler->forms_a |= product->a_format;
     tiler->least_rows = MAX(tiler->least_rows, product_least_tile_rows(product));
-    if (product->method == PRODUCT_BY_WINOGRAD)
-        tiler->row_multiple = 2 * product->spatial[PRODUCT_SPATIAL_RANK - 1].places;
+    if (product->method == PRODUCT_BY_WINOGRAD) tiler->winograd = product;
+    if (product->method == PRODUCT_DEPTHWISE) tiler->row_multiple = DEPTHWISE_PLACES;
     if (product_suits_byte_winograd(product)) {
         tiler->row_multiple = 4 * product->spatial[PRODUCT_SPATIAL_RANK - 1].places;
-        tiler->least_rows = MAX(tiler->least_rows, ROWS_FOR_PACKING / 2);
+        tiler->least_rows = MAX(ROWS_FOR_PACKING, tiler->row_multiple);
+        tiler->packs_b = true;
     }
 }
 
@@ -101,13 +110,13 @@ static ProductTiler tiler_for(const Nest *nest, int64_t *tile) {
     for (int i = 0; i < nest->steps.count; i++) {
         const Step *step = nest->steps.items[i];
         tiler.whole |= step->axes;
+        tiler.reduces |= step->kind == STEP_REDUCE;
         if (step->kind != STEP_PRODUCT) continue;
         note_product(&tiler, step);
         spanned |= step->span | step->axes;
     }
     tiler.whole |= tiler.held;
     tiler.in_order &= spanned == ALL_AXES(nest->axis_count);
-    if (tiler.row_multiple != ROW_MULTIPLE) tiler.least_rows = MAX(2 * tiler.least_rows, tiler.row_multiple);
     return tiler;
 }
 
@@ -121,7 +130,7 @@ static void fill(const ProductTiler *tiler, AxisSet axes, int64_t wanted, int64_
         int64_t extent = tiler->nest->extents[axis], inside = axes_volume(tile, axes);
         int64_t step = multiple / common_divisor(multiple, inside), room = MAX(wanted, multiple) / inside;
         if (room < step) step = 1;
-        int64_t parts = MAX((extent + room / 2) / MAX(room, 1), 1);
+        int64_t parts = MAX((extent + (tiler->winograd ? room - 1 : room / 2)) / MAX(room, 1), 1);
         tile[axis] = room ? MIN(round_up(ceil_div(extent, parts), step), extent) : 1;
         if (tile[axis] < extent) return;
     }
@@ -166,7 +175,7 @@ static void shape_tile(const ProductTiler *tiler) {
     fill(tiler, tiler->columns, columns, WIDE_COLUMNS);
     int64_t rows = MAX(NEAR_ELEMENTS / most_elements(tiler, ~tiler->rows), tiler->least_rows);
     if (!tiler->b_is_small && (tiler->columns & ~tiler->whole))
-        rows = tiler->packs_b || tiler->row_multiple != ROW_MULTIPLE ? ROWS_FOR_PACKING : ROWS_FOR_A_WEIGHT;
+        rows = tiler->packs_b ? ROWS_FOR_PACKING : ROWS_FOR_A_WEIGHT;
     fill(tiler, tiler->rows, rows, tiler->row_multiple);
     while (!is_even(tiler)) {
         bool may_narrow =
@@ -177,6 +186,61 @@ static void shape_tile(const ProductTiler *tiler) {
         } else if (may_narrow) {
             columns /= 2;
             fill(tiler, tiler->columns, columns, columns < WIDE_COLUMNS ? NARROW_COLUMNS : WIDE_COLUMNS);
+        } else {
+            return;
+        }
+    }
+}
+
+/* Whole images, or whole lines of squares, that have at most so many squares if they can. */
+static void fill_with_squares(const ProductTiler *tiler, int64_t squares) {
+    int64_t height = tiler->winograd->spatial[PRODUCT_SPATIAL_RANK - 2].places;
+    int64_t width = tiler->winograd->spatial[PRODUCT_SPATIAL_RANK - 1].places;
+    int64_t lines = MAX(squares / ceil_div(width, 4), 1), images = lines / ceil_div(height, 4);
+    if (images)
+        fill(tiler, tiler->rows, images * height * width, height * width);
+    else
+        fill(tiler, tiler->rows, lines * 4 * width, 4 * width);
+}
+
+/* Each tile transforms its part of the filter and all of its inputs, so it is large, if the threads are few.
+ */
+static void shape_winograd_tile(const ProductTiler *tiler, int threads) {
+    fill_with_squares(tiler, product_most_squares(tiler->winograd));
+    for (int64_t columns = 4 * WIDE_COLUMNS; columns >= NARROW_COLUMNS; columns /= 2) {
+        fill(tiler, tiler->columns, columns, NARROW_COLUMNS);
+        if (most_elements(tiler, ~0U) <= WINOGRAD_TILE && task_count(tiler) >= 2 * threads) return;
+    }
+}
+
+/* The part of the time for which these threads would all be busy. */
+static double busy_share(const ProductTiler *tiler, int threads) {
+    double tasks = task_count(tiler);
+    return tasks / (ceil(tasks / threads) * threads);
+}
+
+static bool needs_no_finer_cut(const ProductTiler *tiler, int threads) {
+    return busy_share(tiler, threads) >= 0.85 ||
+           nest_product_work(tiler->nest, tiler->tile) <= tiler->small_work / FINEST_CUT;
+}
+
+/* Smaller tiles are slower, so they are cut further only for threads that would otherwise wait. The bits of a
+ * product and of elementwise steps depend on no tile; those of a reduction might. */
+static void cut_for_threads(const ProductTiler *tiler, int threads) {
+    int64_t squares = tiler->winograd ? product_most_squares(tiler->winograd) : 0;
+    int64_t rows = axes_volume(tiler->tile, tiler->rows), columns = axes_volume(tiler->tile, tiler->columns);
+    bool may_narrow = tiler->columns & ~tiler->whole;
+    while (!needs_no_finer_cut(tiler, threads)) {
+        bool is_tall = tiler->winograd ? squares > FEWEST_SQUARES : rows > 4 * ROW_MULTIPLE;
+        if (may_narrow && columns > (is_tall ? NARROW_COLUMNS : PANEL_COLUMNS)) {
+            columns = columns > NARROW_COLUMNS ? round_up(columns / 2, NARROW_COLUMNS) : PANEL_COLUMNS;
+            fill(tiler, tiler->columns, columns, MIN(columns, NARROW_COLUMNS));
+        } else if (tiler->winograd ? squares > FEWEST_SQUARES / 2 : rows >= 2 * ROW_MULTIPLE) {
+            squares /= 2, rows /= 2;
+            if (tiler->winograd)
+                fill_with_squares(tiler, squares);
+            else
+                fill(tiler, tiler->rows, rows, tiler->row_multiple);
         } else {
             return;
         }
@@ -209,17 +273,24 @@ static void choose_kept(const Nest *nest, AxisSet cut) {
     }
 }
 
-bool choose_product_tile(const Nest *nest, const Target *target, int64_t tile[MAX_AXES], AxisSet *cut) {
+bool choose_product_tile(const Nest *nest, const Target *target, int threads, int64_t tile[MAX_AXES],
+                         AxisSet *cut) {
     ProductTiler tiler = tiler_for(nest, tile);
     tiler.small_work = (double)target->product_work;
     for (int axis = 0; axis < MAX_AXES; axis++)
         tile[axis] = tiler.whole & AXIS(axis) ? nest->extents[axis] : 1;
-    shape_tile(&tiler);
+    if (!threads || tiler.whole != tiler.held || tiler.reduces) threads = UNKNOWN_THREADS;
+    if (tiler.winograd)
+        shape_winograd_tile(&tiler, threads);
+    else
+        shape_tile(&tiler);
+    bool suits = tiler.in_order && (tiler.whole == tiler.held ||
+                                    (is_fine_enough(&tiler) && most_elements(&tiler, ~0U) <= LARGEST_TILE));
+    if (!suits && !is_bare(nest)) return false;
+    if (!tiler.reduces) cut_for_threads(&tiler, threads);
     *cut = 0;
     for (int axis = 0; axis < nest->axis_count; axis++)
         *cut |= tile[axis] < nest->extents[axis] ? AXIS(axis) : 0;
     choose_kept(nest, *cut);
-    if (is_bare(nest)) return true;
-    return tiler.in_order && (tiler.whole == tiler.held ||
-                              (is_fine_enough(&tiler) && most_elements(&tiler, ~0U) <= LARGEST_TILE));
+    return true;
 }

@@ -9,7 +9,8 @@ int product_axis_order(const Nest *nest, int order[MAX_AXES]);
 /* As choose_tile does. False if the other steps would leave the products a poor tile, or one that repeats
  * them; the nest must then be split. Every product spans each axis that is cut, and no reduction is over one.
  */
-bool choose_product_tile(const Nest *nest, const Target *target, int64_t tile[MAX_AXES], AxisSet *cut);
+bool choose_product_tile(const Nest *nest, const Target *target, int threads, int64_t tile[MAX_AXES],
+                         AxisSet *cut);
 /* Two nests, of which each has fewer steps beside its products, or fewer products. */
 bool split_at_products(Context *cx, const Nest *nest, KernelList *list, Nests *phases);
 /* Whether it is more than a load, a scalar or a broadcast of one. */

@@ -19,6 +19,7 @@ typedef struct Scheduler {
     Schedule *schedule;
     int kernel, phase; /* of the next launch */
     int64_t live_capacity;
+    int threads;
 } Scheduler;
 
 static bool schedule_nest(Scheduler *scheduler, Nest *nest, const Target *target);
@@ -89,7 +90,7 @@ static bool choose_tile_or_phases(Scheduler *scheduler, const Nest *nest, const 
     AxisSet cut;
     if (!nest_has_product(nest))
         cut = choose_tile(nest, target, tile);
-    else if (!choose_product_tile(nest, target, tile, &cut))
+    else if (!choose_product_tile(nest, target, scheduler->threads, tile, &cut))
         return split_at_products(scheduler->cx, nest, list, phases);
     if (is_live(scheduler, nest)) cut |= AXIS(0);
     return split_statistics(scheduler->cx, nest, target, cut, list, phases) &&
@@ -125,8 +126,12 @@ Schedule *schedule_graph(Graph *graph, const Target *target) {
     schedule->kernel_count = schedule->list.kernels.count;
     for (int i = 0; i < schedule->kernel_count; i++) {
         Kernel *kernel = schedule->list.kernels.items[i];
-        Scheduler scheduler = {cx, graph->disabled, schedule, .kernel = i,
-                               .live_capacity = graph->live_capacity};
+        Scheduler scheduler = {cx,
+                               graph->disabled,
+                               schedule,
+                               .kernel = i,
+                               .live_capacity = graph->live_capacity,
+                               .threads = graph->threads};
         if (!(kernel->library ? add_launch(&scheduler, NULL, kernel->library)
                               : schedule_nest(&scheduler, &kernel->nest, target)))
             return NULL;

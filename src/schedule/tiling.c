@@ -12,7 +12,7 @@ enum {
     TILE_MULTIPLE = 16,  /* so that a tile is whole vectors, however short its rows */
     FEWEST_SLABS = 16,
     PART_ELEMENTS = 384,   /* of a tile, for each part of a concat */
-    TERMS_FOR_A_COPY = 16, /* that a product takes in while a plain copy moves an element */
+    TERMS_FOR_A_COPY = 32, /* that a product takes in while a plain copy moves an element */
     FEWEST_TASKS = 8,      /* that tiles and chunks leave of a small nest, when they grow to save work */
     WANTED_TASKS = 256,    /* enough to divide evenly over many cores */
 };

@@ -105,12 +105,10 @@ const char *product_breach(const Step *step, AxisSet cut) {
     if (!holds_extra(step, &product->a_zero) || !holds_extra(step, &product->b_zero) ||
         !holds_extra(step, &product->b_scale))
         return "reaches outside the buffer of its zeros or scales";
-    for (int k = 1; k < 2 + (product->method == PRODUCT_BY_WINOGRAD); k++) {
-        const Step *b = step->operands[k];
-        if (b->kind != STEP_FACTOR || b->dtype != product_format_dtype(product->b_format, step->dtype))
-            return "has its second operand's format wrong";
-        if (!stays_inside(b, reach_of_b(product, k == 1 && product->b_is_packed)))
-            return "reaches outside the buffer of its second operand";
-    }
+    const Step *b = step->operands[1];
+    if (b->kind != STEP_FACTOR || b->dtype != product_format_dtype(product->b_format, step->dtype))
+        return "has its second operand's format wrong";
+    if (!stays_inside(b, reach_of_b(product, product->b_is_packed)))
+        return "reaches outside the buffer of its second operand";
     return breach_of_a(step, cut);
 }

@@ -42,6 +42,7 @@ static void check_products(int count, Node *(*make)(GraphCase *test)) {
         const Engine *engine = engine_named(seed % 8 || node->count > 5000 ? "vm" : "sim-ascend950");
         Target target = *engine->target();
         if (seed % 2) target.product_work = 0, target.core_elements = 1;
+        test.graph->threads = seed % 4 == 1 ? 64 : 2;
         const Schedule *schedule = schedule_graph(test.graph, &target);
         assert_no_error(&test.error);
         for (Isa isa = 0; isa < ISA_COUNT && isa_available(isa); isa++) {
@@ -97,20 +98,24 @@ static Node *random_convolution(GraphCase *test) {
     return graph_convolve(test->graph, x, random_operand(test, dtype, filter, true), &convolution);
 }
 
-static Node *convolve_3x3(GraphCase *test, Node *x, int64_t filters, int64_t pad) {
-    Convolution convolution = {1, {1, 1}, {1, 1}, {pad, pad}, {pad, pad}};
-    Node *filter = case_weight(test, FUSEL_FLOAT32, SHAPE(filters, x->shape.dims[1], 3, 3));
-    return graph_convolve(test->graph, x, filter, &convolution);
+/* Channels last, as a depthwise convolution is at its fastest. */
+static Node *random_depthwise(GraphCase *test) {
+    static const int64_t channels[] = {8, 19, 40, 72}, widths[] = {3, 3, 4, 5, 7};
+    Random *random = &test->random;
+    int64_t count = RANDOM_CHOICE(random, channels), width = RANDOM_CHOICE(random, widths);
+    Convolution convolution = {count,
+                               {random_between(random, 1, 2), random_between(random, 1, 2)},
+                               {1, 1},
+                               {1, random_between(random, 0, 3)},
+                               {1, random_between(random, 0, 3)}};
+    Node *x = INPUT(random_between(random, 1, 2), 4, width + random_between(random, 0, 25), count);
+    Node *filter =
+        (random_one_in(random, 3) ? case_input : case_weight)(test, FUSEL_FLOAT32, SHAPE(count, 1, 3, width));
+    return graph_convolve(test->graph, op_move_axis(test->graph, x, 3, 1), filter, &convolution);
 }
 
-static Node *random_winograd(GraphCase *test) {
-    static const int64_t sizes[][2] = {{16, 16}, {16, 16}, {16, 80}, {144, 16}};
-    Random *random = &test->random;
-    const int64_t *size = RANDOM_CHOICE(random, sizes);
-    Node *x = INPUT(size[0] + size[1] > 32 ? 1 : 2, size[0], random_between(random, 12, 15),
-                    random_between(random, 12, 19));
-    return op_with_scalar(test->graph, PRIM_ADD, convolve_3x3(test, x, size[1], random_between(random, 0, 1)),
-                          0);
+TEST(depthwise_convolutions_agree) {
+    check_products(30, random_depthwise);
 }
 
 TEST(matmuls_agree) {
@@ -119,10 +124,6 @@ TEST(matmuls_agree) {
 
 TEST(convolutions_agree) {
     check_products(80, random_convolution);
-}
-
-TEST(winograds_method_agrees) {
-    check_products(6, random_winograd);
 }
 
 static const Step *first_product(const Schedule *schedule) {
@@ -134,22 +135,16 @@ static const Step *first_product(const Schedule *schedule) {
     return NULL;
 }
 
-GRAPH_TEST(winograds_method_puts_infinities_and_nans_where_the_direct_sum_does) {
-    Node *x = INPUT(1, 16, 11, 11);
-    float *data = test->data[0];
-    data[0] = INFINITY, data[121 * 3 + 60] = -INFINITY, data[121 * 5 + 61] = INFINITY, data[120] = NAN;
-    case_output(test, op_with_scalar(graph, PRIM_ADD, convolve_3x3(test, x, 16, 1), 0));
-    const Schedule *schedule = case_check(test, engines[0], target_vm(), 2);
-    assert_int_equal(first_product(schedule)->product->method, PRODUCT_BY_WINOGRAD);
+/* Sines, as a weight, since the evaluator's differ from an engine's. */
+static Node *waves(GraphCase *test, Shape shape) {
+    Node *x = graph_unary(test->graph, PRIM_SIN, values_input(test, FUSEL_FLOAT32, shape, NULL, 0));
+    return graph_weight(test->graph, &(Tensor){FUSEL_FLOAT32, shape, values_of(test, x)});
 }
 
-/* The bound that docs/numerics.md states. */
-GRAPH_TEST(winograds_method_is_about_as_accurate_as_the_direct_sum) {
-    Node *x = graph_unary(graph, PRIM_SIN, COUNTING(1, 64, 10, 10)),
-         *wave = graph_unary(graph, PRIM_COS, COUNTING(16, 64, 3, 3));
-    Node *filter = graph_weight(graph, &(Tensor){FUSEL_FLOAT32, wave->shape, values_of(test, wave)});
-    x = graph_weight(graph, &(Tensor){FUSEL_FLOAT32, x->shape, values_of(test, x)});
-    Convolution convolution = {1, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
+/* Holds each element to a part of the sum of its own terms' magnitudes, on every instruction set, and to the
+ * same bits however it is cut. NaN and infinity must be where the direct sum has them. */
+static void check_winograd(GraphCase *test, Graph *graph, Node *x, Node *filter, int64_t pad, double bound) {
+    Convolution convolution = {1, {1, 1}, {1, 1}, {pad, pad}, {pad, pad}};
     Node *wide_x = graph_cast(graph, x, FUSEL_FLOAT64),
          *wide_filter = graph_cast(graph, filter, FUSEL_FLOAT64);
     const double *exact = values_of(test, graph_convolve(graph, wide_x, wide_filter, &convolution));
@@ -158,20 +153,61 @@ GRAPH_TEST(winograds_method_is_about_as_accurate_as_the_direct_sum) {
                                        graph_unary(graph, PRIM_ABS, wide_filter), &convolution));
     Node *y = graph_convolve(graph, x, filter, &convolution);
     int slot = case_output(test, y);
-    const Schedule *schedule = schedule_graph(graph, target_vm());
-    void *results[MAX_CASE_SLOTS];
-    assert_true(case_run(test, schedule, engines[0], 1, results));
-    assert_int_equal(first_product(schedule)->product->method, PRODUCT_BY_WINOGRAD);
-    for (int64_t i = 0; i < y->count; i++)
-        assert_true(fabs(((float *)results[slot])[i] - exact[i]) <= 4e-7 * size[i]);
+    Target finest = *target_vm();
+    finest.product_work = 0;
+    for (Isa isa = 0; isa < ISA_COUNT && isa_available(isa); isa++) {
+        setenv("FUSEL_ISA", isa_name(isa), true);
+        void *results[MAX_CASE_SLOTS], *cut[MAX_CASE_SLOTS];
+        graph->threads = 1;
+        const Schedule *schedule = schedule_graph(graph, target_vm());
+        assert_true(case_run(test, schedule, engines[0], 1, results));
+        assert_int_equal(first_product(schedule)->product->method, PRODUCT_BY_WINOGRAD);
+        for (int64_t i = 0; i < y->count; i++) {
+            double got = ((float *)results[slot])[i];
+            assert_true(isfinite(exact[i]) ? fabs(got - exact[i]) <= bound * size[i]
+                                           : got == exact[i] || (isnan(got) && isnan(exact[i])));
+        }
+        graph->threads = 64;
+        assert_true(case_run(test, schedule_graph(graph, &finest), engines[0], 2, cut));
+        assert_memory_equal(cut[slot], results[slot], (size_t)node_bytes(y));
+    }
+}
+
+/* The bound that docs/numerics.md states. */
+TEST(winograds_method_keeps_to_its_bound) {
+    static const int64_t sizes[][6] = {{2, 16, 9, 14, 24, 1},
+                                       {1, 80, 7, 7, 19, 1},
+                                       {3, 16, 6, 7, 40, 0},
+                                       {1, 16, 5, 141, 16, 1},
+                                       {1, 16, 27, 23, 16, 2}};
+    for (int i = 0; i < COUNT_OF(sizes); i++) {
+        const int64_t *size = sizes[i];
+        GraphCase test;
+        case_start(&test, (uint64_t)i, 0);
+        check_winograd(&test, test.graph, waves(&test, SHAPE(size[0], size[1], size[2], size[3])),
+                       waves(&test, SHAPE(size[4], size[1], 3, 3)), size[5], 2e-6);
+        case_end(&test);
+    }
+}
+
+GRAPH_TEST(winograds_method_puts_infinities_and_nans_where_the_direct_sum_does) {
+    Node *x = INPUT(1, 16, 11, 11);
+    float *data = test->data[x->slot];
+    data[0] = INFINITY, data[121 * 3 + 60] = -INFINITY, data[121 * 5 + 61] = INFINITY, data[120] = NAN;
+    check_winograd(test, graph, x, waves(test, SHAPE(16, 16, 3, 3)), 1, 2e-6);
+}
+
+GRAPH_TEST(winograds_method_keeps_an_outlier_from_its_neighbours_and_zeros_exact) {
+    Node *x = INPUT(1, 16, 12, 12);
+    float *data = test->data[x->slot];
+    for (int i = 0; i < x->count; i++) data[i] *= (float)(i % 12 < 6);
+    data[144 * 2 + 13] = 1e12F, data[144 * 7 + 110] = -1e35F;
+    check_winograd(test, graph, x, waves(test, SHAPE(16, 16, 3, 3)), 1, 1e-3);
 }
 
 GRAPH_TEST(a_product_has_the_same_bits_for_any_threads_and_tiles_packed_or_not) {
-    Node *a = graph_unary(graph, PRIM_SIN, COUNTING(131, 500)),
-         *b = graph_unary(graph, PRIM_COS, COUNTING(500, 170));
-    a = graph_weight(graph, &(Tensor){FUSEL_FLOAT32, a->shape, values_of(test, a)});
-    Node *packed = graph_weight(graph, &(Tensor){FUSEL_FLOAT32, b->shape, values_of(test, b)});
-    Node *unpacked = graph_constant(graph, FUSEL_FLOAT32, &b->shape, values_of(test, b));
+    Node *a = waves(test, SHAPE(131, 500)), *packed = waves(test, SHAPE(500, 170));
+    Node *unpacked = graph_constant(graph, FUSEL_FLOAT32, &packed->shape, values_of(test, packed));
     int slot = case_output(test, graph_matmul(graph, a, packed));
     case_output(test, graph_matmul(graph, a, unpacked));
     case_output(test, graph_matmul(graph, op_slice(graph, a, 0, 0, 1), packed));
@@ -179,6 +215,7 @@ GRAPH_TEST(a_product_has_the_same_bits_for_any_threads_and_tiles_packed_or_not) 
     assert_true(case_run(test, schedule_graph(graph, target_vm()), engines[0], 1, alone));
     Target target = *target_vm();
     for (int threads = 2; threads <= 7; threads++, target.product_work /= 4) {
+        graph->threads = 1 << threads;
         assert_true(case_run(test, schedule_graph(graph, &target), engines[0], threads, results));
         for (int i = 0; i < 3; i++)
             assert_memory_equal(results[slot + i], alone[slot], (i < 2 ? 131 : 1) * 170 * sizeof(float));
@@ -240,11 +277,12 @@ GRAPH_TEST(a_packed_weight_gives_its_memory_back_until_it_is_needed_as_it_was) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(depthwise_convolutions_agree),
         cmocka_unit_test(matmuls_agree),
         cmocka_unit_test(convolutions_agree),
-        cmocka_unit_test(winograds_method_agrees),
+        cmocka_unit_test(winograds_method_keeps_to_its_bound),
         cmocka_unit_test(winograds_method_puts_infinities_and_nans_where_the_direct_sum_does),
-        cmocka_unit_test(winograds_method_is_about_as_accurate_as_the_direct_sum),
+        cmocka_unit_test(winograds_method_keeps_an_outlier_from_its_neighbours_and_zeros_exact),
         cmocka_unit_test(a_product_has_the_same_bits_for_any_threads_and_tiles_packed_or_not),
         cmocka_unit_test(terms_of_zero_in_a_chain_still_meet_an_infinity),
         cmocka_unit_test(a_weight_is_packed_once_and_its_slices_do_not_pile_up),

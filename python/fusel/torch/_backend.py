@@ -46,11 +46,12 @@ def backend(
 ) -> Callable[..., Any]:
     """Compiles one graph from Dynamo. A `mode` is accepted and ignored.
 
-    The options are "engine", "disable_passes" and "memory_limit", as in `fusel.load`, "freezing" and "log".
+    The options are "engine", "precision", "disable_passes" and "memory_limit", as in `fusel.load`,
+    "freezing" and "log".
     """
     settings = dict(options or {})
     log, freezing = (bool(settings.pop(name, False)) for name in ("log", "freezing"))
-    if unknown := settings.keys() - {"engine", "disable_passes", "memory_limit"}:
+    if unknown := settings.keys() - {"engine", "precision", "disable_passes", "memory_limit"}:
         raise ValueError(f"fusel has no options {sorted(unknown)}")
     compiler = _Compiler(make_options(**settings), log, freezing, example_inputs)
     trace = aot_autograd(

@@ -29,6 +29,42 @@ typedef struct ProductBlock {
 
 typedef void BlockFunction(ProductBlock block);
 
+/* One tile of a great depth may take minutes, so the loops ask now and then whether to give up. */
+#ifndef PRODUCT_INTERRUPTED
+#define PRODUCT_INTERRUPTED() false
+#endif
+enum { LONG_DEPTH = 64 * BLOCK_DEPTH };
+
+static inline bool product_gives_up(int64_t term) {
+    return term % LONG_DEPTH == LONG_DEPTH - BLOCK_DEPTH && PRODUCT_INTERRUPTED();
+}
+
+/* A vector of `b`, in a format that is widened to float32. */
+VECTOR_FUNCTION vfloat product_load_floats(const char *b, int format) {
+    if (format == PRODUCT_FORMAT_FLOAT16) return vector_widen_FLOAT16(*(const vhalves *)b);
+    if (format == PRODUCT_FORMAT_BFLOAT16) return vector_widen_BFLOAT16(*(const vhalves *)b);
+    return vector_load(b);
+}
+
+/* `count` of the block's rows, from its row `first` on. */
+static inline ProductBlock product_some_rows(ProductBlock block, int64_t first, int64_t count, int size) {
+    if (!product_reads_image(block.product))
+        block.a += first * block.a_row_stride * product_format_size(block.product->a_format, size);
+    block.c += first * block.c_stride * size;
+    block.row += first;
+    block.rows = count;
+    return block;
+}
+
+/* What the block has of the product's columns [first, end). */
+static inline ProductBlock product_some_columns(ProductBlock block, int64_t first, int64_t end, int size) {
+    int64_t skipped = first > block.column ? first - block.column : 0;
+    block.columns = product_least(block.columns, end - block.column) - skipped;
+    block.column += skipped;
+    block.c += skipped * size;
+    return block;
+}
+
 /* A tile's blocks */
 
 /* Takes out of `*rest` the axes that continue a run of rows or columns, and returns that run. */
@@ -381,7 +417,7 @@ VECTOR_FUNCTION void product_list_terms(const ProductBlock *block, int size, Pat
     const Product *product = block->product;
     char *copies = block->scratch + block->rooms.a;
     int64_t stride = product->a_depth_stride, pitch = (block->terms + PACKED_ROW_PAD) * size;
-    int64_t copied = product->method == PRODUCT_DEPTHWISE ? 0 : list->outer.count;
+    int64_t copied = list->outer.count;
     for (int64_t i = 0; i < copied; i++) list->outer.a[i] = copies + i * pitch;
     if (copied) product_list_evenly(list->outer.offsets, block->terms, 0, 1);
     FOR_EACH_TERM_RUN(run, product, block->term, block->terms) {
@@ -401,6 +437,20 @@ VECTOR_FUNCTION void product_list_terms(const ProductBlock *block, int size, Pat
                 __builtin_memcpy(to + k * size, from + k * stride * size, size);
         }
     }
+}
+
+/* The rows of a matrix or an image, for each block of terms in turn. A matrix has only inner ones. */
+
+static inline void product_start_lists(const ProductBlock *block, int size, PatchList *lists) {
+    lists->outer.count = 0;
+    if (product_reads_image(block->product)) product_list_patches(block, size, lists);
+}
+
+VECTOR_FUNCTION void product_continue_lists(const ProductBlock *block, int size, PatchList *lists) {
+    if (product_reads_image(block->product))
+        product_list_terms(block, size, lists);
+    else
+        product_list_matrix(block, size, &lists->inner);
 }
 
 #endif

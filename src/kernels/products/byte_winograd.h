@@ -233,7 +233,7 @@ static __attribute__((noinline, unused)) void multiply_codes_by_winograd(const P
     CodeSquares squares;
     squares.count = 0;
     squares.quads = quads;
-    squares.inputs = block->scratch + block->rooms.squares;
+    squares.inputs = block->scratch + block->rooms.changed_a;
     squares.filters = squares.inputs + CODE_POINTS * (2 * CODE_CHANNELS * CODE_SQUARES + 64);
     squares.sums = block->scratch + block->rooms.sums;
     int flip = product->a_format == PRODUCT_FORMAT_INT8 ? 0x80 : 0;

@@ -7,7 +7,9 @@
  *
  * A strip of `b`, a few vectors wide, stays in the first-level cache while it passes over a list of rows of
  * `a`. Those are read where they lie, through a list of offsets, so an image needs no copy. */
+#include "kernels/products/bfloat16.h"
 #include "kernels/products/byte_winograd.h"
+#include "kernels/products/depthwise.h"
 #include "kernels/products/masked.h"
 #include "kernels/products/nibbles.h"
 #include "kernels/products/registers.h"
@@ -29,11 +31,11 @@ typedef TYPED(Vector) TYPED(Unaligned) __attribute__((aligned(1), may_alias));
 
 VECTOR_FUNCTION Vector TYPED(load_b)(const char *b, int format) {
 #if IS_FLOAT32
-    if (format == PRODUCT_FORMAT_FLOAT16) return vector_widen_FLOAT16(*(const vhalves *)b);
-    if (format == PRODUCT_FORMAT_BFLOAT16) return vector_widen_BFLOAT16(*(const vhalves *)b);
-#endif
+    return product_load_floats(b, format);
+#else
     (void)format;
     return *(const Unaligned *)b;
+#endif
 }
 
 /* Where vector j of a strip lies. */
@@ -44,10 +46,30 @@ VECTOR_FUNCTION int64_t TYPED(strip_offset)(int64_t panel_stride, int j, int for
 
 /* Strips */
 
-static __attribute__((noinline)) void TYPED(store_lanes)(const Strip *strip, ELEMENT *row, Vector total) {
-    for (int lane = strip->first_lane; lane < strip->end_lane; lane++) {
-        ELEMENT *to = row + (strip->column + lane);
-        *to = strip->adds ? total[lane] + *to : total[lane];
+/* The first lanes of a vector; the others are zeros. */
+VECTOR_FUNCTION Vector TYPED(load_first)(const ELEMENT *from, int count) {
+    if (__builtin_constant_p(count) && count == VECTOR_LENGTH) return *(const Unaligned *)from;
+#if IS_FLOAT32
+    return vector_load_first(from, count);
+#else
+    Vector x = {0};
+    __builtin_memcpy(&x, from, (uint64_t)count * SIZE);
+    return x;
+#endif
+}
+
+/* Part of one vector, for each of some rows. */
+static __attribute__((noinline)) void TYPED(store_lanes)(const Strip *strip, char *const *c,
+                                                         const Vector *totals, int rows) {
+    for (int i = 0; i < rows; i++) {
+        ELEMENT *to = (ELEMENT *)c[i] + (strip->column + strip->first_lane);
+        if (IS_FLOAT32 && !strip->first_lane) {
+            Vector total = strip->adds ? totals[i] + TYPED(load_first)(to, strip->end_lane) : totals[i];
+            vector_store_first(to, (vfloat)total, strip->end_lane);
+            continue;
+        }
+        for (int lane = strip->first_lane; lane < strip->end_lane; lane++, to++)
+            *to = strip->adds ? totals[i][lane] + *to : totals[i][lane];
     }
 }
 
@@ -55,7 +77,9 @@ VECTOR_FUNCTION void TYPED(store_totals)(const Strip *strip, char *const *c, Vec
                                          int vectors) {
     int64_t column = strip->column;
     if (vectors == 1 && strip->end_lane - strip->first_lane < VECTOR_LENGTH) {
-        UNROLLED for (int i = 0; i < rows; i++) TYPED(store_lanes)(strip, (ELEMENT *)c[i], totals[i]);
+        Vector copies[HELD_ROWS];
+        UNROLLED for (int i = 0; i < rows; i++) copies[i] = totals[i];
+        TYPED(store_lanes)(strip, c, copies, rows);
         return;
     }
     Unaligned *to[HELD_ROWS];
@@ -98,7 +122,7 @@ VECTOR_FUNCTION void TYPED(multiply_held)(Strip *strip, const RowList *list, int
     }
     Strip at = *strip;
     const int64_t *offset = list->offsets, *end = offset + at.terms;
-    if (IS_FLOAT32 && rows == HELD_ROWS && vectors == HELD_VECTORS)
+    if (IS_FLOAT32 && format == PRODUCT_FORMAT_PLAIN && rows > HELD_ROWS / 2 && vectors == HELD_VECTORS)
         for (const int64_t *even_end = end - at.terms % 2; offset != even_end; offset += 2) {
             TYPED(add_term)(&at, totals, a, offset[0], rows, vectors, format);
             TYPED(add_term)(&at, totals, a, offset[1], rows, vectors, format);
@@ -108,42 +132,47 @@ VECTOR_FUNCTION void TYPED(multiply_held)(Strip *strip, const RowList *list, int
     TYPED(store_totals)(strip, &list->c[row], totals, rows, vectors);
 }
 
-/* The rows are shared out evenly: a few by themselves would wait on their own additions. */
-VECTOR_FUNCTION void TYPED(multiply_rows)(Strip *strip, const RowList *list, int vectors, int format) {
-    int64_t row = 0, count = list->count, lacking = (HELD_ROWS - count % HELD_ROWS) % HELD_ROWS;
-    for (; count - row >= HELD_ROWS + lacking * (HELD_ROWS - 1); row += HELD_ROWS)
-        TYPED(multiply_held)(strip, list, row, HELD_ROWS, vectors, format);
-    for (int64_t left = (count - row + HELD_ROWS - 1) / HELD_ROWS, height; left; row += height, left--) {
-        height = (count - row + left - 1) / left;
-#define ROWS_CASE(rows) \
-    if ((rows) < HELD_ROWS && height == (rows)) TYPED(multiply_held)(strip, list, row, rows, vectors, format);
-        ROWS_CASE(1) ROWS_CASE(2) ROWS_CASE(3) ROWS_CASE(4) ROWS_CASE(5) ROWS_CASE(6) ROWS_CASE(7)
-#undef ROWS_CASE
-    }
+/* Rows [row, end), `rows` at a time. */
+VECTOR_FUNCTION void TYPED(multiply_rows)(Strip *strip, const RowList *list, int64_t row, int64_t end,
+                                          int rows, int format) {
+    if (rows == 1 && strip->vectors == WIDEST_STRIP)
+        TYPED(multiply_held)(strip, list, row, 1, WIDEST_STRIP, format);
+    else if (rows <= 2 && strip->vectors > HELD_VECTORS)
+        TYPED(multiply_held)(strip, list, row, rows, WIDEST_STRIP / 2, format);
+    else if (strip->vectors == 1)
+        for (; row < end; row += rows) TYPED(multiply_held)(strip, list, row, rows, 1, format);
+    else
+        for (; row < end; row += rows) TYPED(multiply_held)(strip, list, row, rows, HELD_VECTORS, format);
 }
 
-#define DEFINE_STRIP(id)                                                                             \
-    static __attribute__((noinline)) void TYPED(multiply_##id)(Strip * strip, const RowList *list) { \
-        if (strip->vectors == 1)                                                                     \
-            TYPED(multiply_rows)(strip, list, 1, PRODUCT_FORMAT_##id);                               \
-        else if (strip->vectors == HELD_VECTORS)                                                     \
-            TYPED(multiply_rows)(strip, list, HELD_VECTORS, PRODUCT_FORMAT_##id);                    \
-        else if (list->count == 2)                                                                   \
-            TYPED(multiply_held)(strip, list, 0, 2, WIDEST_STRIP / 2, PRODUCT_FORMAT_##id);          \
-        else if (strip->vectors == WIDEST_STRIP)                                                     \
-            TYPED(multiply_held)(strip, list, 0, 1, WIDEST_STRIP, PRODUCT_FORMAT_##id);              \
-        else                                                                                         \
-            TYPED(multiply_held)(strip, list, 0, 1, WIDEST_STRIP / 2, PRODUCT_FORMAT_##id);          \
+/* Each height has a function of its own: in one for all, the compiler keeps pointers in memory. */
+#define DEFINE_ROWS(id, rows)                                                                            \
+    static void TYPED(multiply_##id##_##rows)(Strip * strip, const RowList *list, int64_t row,           \
+                                              int64_t end) {                                             \
+        if ((rows) <= HELD_ROWS) TYPED(multiply_rows)(strip, list, row, end, rows, PRODUCT_FORMAT_##id); \
     }
-FOR_EACH_FORMAT(DEFINE_STRIP)
-#undef DEFINE_STRIP
+#define DEFINE_FORMAT(id) EACH_HEIGHT(DEFINE_ROWS, id)
+FOR_EACH_FORMAT(DEFINE_FORMAT)
+#undef DEFINE_FORMAT
+#undef DEFINE_ROWS
+
+/* The rows are shared out evenly: a few by themselves would wait on their own additions. */
+VECTOR_FUNCTION void TYPED(multiply_strip)(Strip *strip, const RowList *list, int64_t format) {
+#define AS_FUNCTION(id, rows) TYPED(multiply_##id##_##rows),
+#define AS_FUNCTIONS(id) {EACH_HEIGHT(AS_FUNCTION, id)},
+    static RowsFunction *const by_height[][MOST_HELD_ROWS] = {FOR_EACH_FORMAT(AS_FUNCTIONS)};
+#undef AS_FUNCTIONS
+#undef AS_FUNCTION
+    uint32_t count = (uint32_t)list->count, passes = (count + HELD_ROWS - 1) / HELD_ROWS;
+    if (!passes) return;
+    uint32_t height = count / passes, tall_rows = count % passes * (height + 1);
+    if (tall_rows) by_height[format][height](strip, list, 0, tall_rows);
+    by_height[format][height - 1](strip, list, tall_rows, count);
+}
 
 /* The block's terms and columns, for the rows of one or two lists. */
 static void TYPED(multiply_panels)(const ProductBlock *block, const Panels *panels, int64_t origin,
                                    const RowList *first, const RowList *second) {
-#define AS_FUNCTION(id) [PRODUCT_FORMAT_##id] = TYPED(multiply_##id),
-    static void (*const by_format[])(Strip *, const RowList *) = {FOR_EACH_FORMAT(AS_FUNCTION)};
-#undef AS_FUNCTION
     int64_t format = block->product->b_format, end = block->column + block->columns;
     if (format == PRODUCT_FORMAT_NIBBLES) format = PRODUCT_FORMAT_PLAIN; /* by now */
     int64_t rows = first->count + (second ? second->count : 0);
@@ -152,35 +181,45 @@ static void TYPED(multiply_panels)(const ProductBlock *block, const Panels *pane
             product_strip(block, panels, column, rows, VECTOR_LENGTH, product_format_size(format, SIZE));
         column = strip.column + (strip.vectors - 1) * VECTOR_LENGTH + strip.end_lane;
         strip.column -= origin;
-        if (first->count) by_format[format](&strip, first);
-        if (second && second->count) by_format[format](&strip, second);
+        TYPED(multiply_strip)(&strip, first, format);
+        if (second) TYPED(multiply_strip)(&strip, second, format);
     }
 }
 
-/* Depthwise. Each term is a place of the filter, and `pixels` has its row of channels for each row held. */
+/* Depthwise */
 
+/* The channels from `channel` on: a vector of them if `whole`, and else `strip->end_lane`. */
 VECTOR_FUNCTION void TYPED(convolve_held)(const Strip *strip, const PixelList *pixels, int64_t channel,
-                                          int vectors) {
-    Vector totals[DEPTHWISE_ROWS * 2];
-    UNROLLED for (int i = 0; i < DEPTHWISE_ROWS * vectors; i++) totals[i] = (Vector){0};
-    const char *b = strip->b;
-    for (int64_t k = 0; k < strip->terms; k++, b += strip->term_stride) {
-        Vector weights[2];
-        UNROLLED for (int j = 0; j < vectors; j++) weights[j] =
-            *(const Unaligned *)(b + TYPED(strip_offset)(strip->panel_stride, j, PRODUCT_FORMAT_PLAIN));
-        UNROLLED for (int i = 0; i < DEPTHWISE_ROWS; i++) {
-            const Unaligned *x = (const Unaligned *)((const ELEMENT *)pixels->a[k][i] + channel);
-            UNROLLED for (int j = 0; j < vectors; j++) {
-                Vector total = totals[i * vectors + j];
-                MULTIPLY_ADD(total, weights[j], x[j]);
-                totals[i * vectors + j] = total;
+                                          int taps, int step, bool whole) {
+    Vector totals[DEPTHWISE_PLACES], weights[DEPTHWISE_PLACES];
+    UNROLLED for (int i = 0; i < DEPTHWISE_PLACES; i++) totals[i] = (Vector){0};
+    const char *b = strip->b, *const *a = pixels->a;
+    const int count = depthwise_pixels_in_line(taps, step);
+    for (int64_t line = 0; line < pixels->lines; line++, a += count) {
+        UNROLLED for (int k = 0; k < taps; k++, b += strip->term_stride) weights[k] = *(const Unaligned *)b;
+        _Pragma("GCC unroll 32") for (int at = 0; at < count; at++) {
+            const ELEMENT *from = (const ELEMENT *)a[at] + channel;
+            Vector x = TYPED(load_first)(from, whole ? VECTOR_LENGTH : strip->end_lane);
+            UNROLLED for (int i = 0; i < DEPTHWISE_PLACES; i++) {
+                if (at < i * step || at >= i * step + taps) continue;
+                Vector total = totals[i];
+                MULTIPLY_ADD(total, weights[at - i * step], x);
+                totals[i] = total;
             }
         }
     }
-    TYPED(store_totals)(strip, pixels->c, totals, DEPTHWISE_ROWS, vectors);
+    char *c = pixels->c;
+    UNROLLED for (int i = 0; i < DEPTHWISE_PLACES; i++, c += pixels->c_bytes) {
+        if (i && i >= pixels->count) break;
+        Unaligned *to = (Unaligned *)((ELEMENT *)c + strip->column);
+        if (whole)
+            *to = taps == 1 && strip->adds ? (Vector)(totals[i] + *to) : totals[i];
+        else
+            TYPED(store_lanes)(strip, (char *[]){c}, (Vector[]){totals[i]}, 1);
+    }
 }
 
-/* For part of a vector, or channels that are not adjacent and one for each column. */
+/* For channels that are not adjacent and one for each column, or that start within a vector. */
 static void TYPED(convolve_lanes)(const Product *product, const Strip *strip, const PixelList *pixels,
                                   int64_t column) {
     int64_t offsets[VECTOR_LENGTH];
@@ -189,62 +228,114 @@ static void TYPED(convolve_lanes)(const Product *product, const Strip *strip, co
     for (int i = 0; i < pixels->count; i++) {
         Vector total = {0};
         for (int64_t k = 0; k < strip->terms; k++) {
-            const ELEMENT *pixel = (const ELEMENT *)pixels->a[k][i];
+            const char *pixel = pixels->a[k * DEPTHWISE_PLACES + i];
             Vector x = {0};
-            for (int lane = strip->first_lane; pixels->a[k][i] != pixels->zeros && lane < strip->end_lane;
-                 lane++)
-                x[lane] = pixel[offsets[lane]];
+            for (int lane = strip->first_lane; pixel != pixels->zeros && lane < strip->end_lane; lane++)
+                x[lane] = ((const ELEMENT *)pixel)[offsets[lane]];
             MULTIPLY_ADD(total, *(const Unaligned *)(strip->b + k * strip->term_stride), x);
         }
-        TYPED(store_lanes)(strip, (ELEMENT *)pixels->c[i], total);
+        TYPED(store_lanes)(strip, (char *[]){pixels->c + i * pixels->c_bytes}, (Vector[]){total}, 1);
     }
 }
 
-static void TYPED(convolve_pixels)(const ProductBlock *block, const Panels *panels, int64_t origin,
-                                   const PixelList *pixels) {
+static inline bool TYPED(has_vectors_of_channels)(const ProductBlock *block) {
+    return block->product->columns_per_channel == 1 && block->product->a_depth_stride == 1 &&
+           block->column % VECTOR_LENGTH == 0;
+}
+
+/* All of the block's columns, at the places in hand. */
+VECTOR_FUNCTION void TYPED(convolve_places)(const ProductBlock *block, const Panels *panels,
+                                            const PixelList *pixels, int taps, int step) {
+    const Panels own = *panels;
+    int64_t origin = block->column, end = origin + block->columns, column = origin - origin % VECTOR_LENGTH;
+    bool by_vectors = taps > 1 || TYPED(has_vectors_of_channels)(block), adds = block->term > 0;
+    for (; by_vectors && end - column >= VECTOR_LENGTH; column += VECTOR_LENGTH) {
+        Strip strip = {product_column_in(&own, column, SIZE), own.term_stride, .column = column - origin,
+                       .adds = adds};
+        TYPED(convolve_held)(&strip, pixels, column, taps, step, true);
+    }
+    for (; column < end; column += VECTOR_LENGTH) {
+        Strip strip = {product_column_in(&own, column, SIZE),
+                       own.term_stride,
+                       .terms = block->terms,
+                       .column = column - origin,
+                       .first_lane = column < origin ? (int)(origin - column) : 0,
+                       .end_lane = (int)product_least(end - column, VECTOR_LENGTH),
+                       .adds = adds};
+        if (by_vectors)
+            TYPED(convolve_held)(&strip, pixels, column, taps, step, false);
+        else
+            TYPED(convolve_lanes)(block->product, &strip, pixels, column);
+    }
+}
+
+#define DEFINE_PLACES(taps, step)                                                                 \
+    static __attribute__((noinline)) void TYPED(convolve_##taps##_##step)(                        \
+        const ProductBlock *block, const Panels *panels, const PixelList *pixels) {               \
+        if (IS_FLOAT32 || (taps) == 1) TYPED(convolve_places)(block, panels, pixels, taps, step); \
+    }
+DEFINE_PLACES(1, 1)
+SLIDING_FILTERS(DEFINE_PLACES)
+#undef DEFINE_PLACES
+
+static void TYPED(convolve_channels)(const ProductBlock *block, const Panels *panels) {
     const Product *product = block->product;
-    bool adjacent = product->columns_per_channel == 1 && product->a_depth_stride == 1;
-    Strip strip = {.term_stride = panels->term_stride,
-                   .panel_stride = panels->panel_stride,
-                   .terms = block->terms,
-                   .adds = block->term > 0};
-    for (int64_t column = block->column, end = column + block->columns, taken; column < end;
-         column += taken) {
-        strip.first_lane = (int)(column % VECTOR_LENGTH);
-        int64_t start = column - strip.first_lane;
-        strip.end_lane = (int)product_least(end - start, VECTOR_LENGTH);
-        strip.b = product_column_in(panels, start, SIZE);
-        strip.column = start - origin;
-        taken = strip.end_lane - strip.first_lane;
-        if (!adjacent || taken < VECTOR_LENGTH) {
-            TYPED(convolve_lanes)(product, &strip, pixels, start);
-        } else if (end - column >= 2 * VECTOR_LENGTH &&
-                   (PANEL_VECTORS == 1 || column % (2 * VECTOR_LENGTH) == 0)) {
-            TYPED(convolve_held)(&strip, pixels, column, 2);
-            taken *= 2;
-        } else {
-            TYPED(convolve_held)(&strip, pixels, column, 1);
+    PixelList pixels;
+    depthwise_list_lines(block,
+                         IS_FLOAT32 && TYPED(has_vectors_of_channels)(block) && depthwise_slides(product),
+                         SIZE, &pixels);
+    void (*convolve)(const ProductBlock *, const Panels *, const PixelList *) = TYPED(convolve_1_1);
+#define CHOOSE(its_taps, its_step)                              \
+    if (pixels.taps == (its_taps) && pixels.step == (its_step)) \
+        convolve = TYPED(convolve_##its_taps##_##its_step);
+    SLIDING_FILTERS(CHOOSE)
+#undef CHOOSE
+    int64_t places = product->spatial[DEPTHWISE_X].places,
+            move = DEPTHWISE_PLACES * product->spatial[DEPTHWISE_X].step;
+    for (int64_t i = 0; i < block->rows;) {
+        Patch patch = product_patch(product, block->row + i);
+        for (int64_t end = product_least(block->rows, i + places - (block->row + i) % places); i < end;
+             i += pixels.count) {
+            pixels.count = (int)product_least(end - i, DEPTHWISE_PLACES);
+            pixels.c = block->c + i * pixels.c_bytes;
+            depthwise_list_pixels(block, &patch, SIZE, &pixels);
+            convolve(block, panels, &pixels);
+            patch.corner[DEPTHWISE_X] += move;
+            patch.offset += move * product->spatial[DEPTHWISE_X].a_stride;
         }
     }
 }
 
-static void TYPED(convolve_channels)(const ProductBlock *block, const Panels *panels, int64_t origin,
-                                     const PatchList *patches) {
-    PixelList pixels;
-    pixels.zeros = block->scratch + block->rooms.a;
-    if (patches->outer.count)
-        __builtin_memset(block->scratch + block->rooms.a + block->column * SIZE, 0, block->columns * SIZE);
-    for (int64_t row = 0; row < patches->inner.count; row += DEPTHWISE_ROWS) {
-        product_list_inner_pixels(block, &patches->inner, row, SIZE, &pixels);
-        TYPED(convolve_pixels)(block, panels, origin, &pixels);
-    }
-    for (int64_t row = 0; row < patches->outer.count; row += DEPTHWISE_ROWS) {
-        product_list_outer_pixels(block, patches, row, SIZE, &pixels);
-        TYPED(convolve_pixels)(block, panels, origin, &pixels);
+static void TYPED(multiply_depthwise)(ProductBlock block) {
+    int64_t depth = block.product->depth, end = block.column + block.columns;
+    for (block.term = 0; block.term < depth && !product_gives_up(block.term); block.term += block.terms) {
+        block.terms = product_least(depth - block.term, DEPTHWISE_TERMS);
+        for (int64_t column = block.column; column < end;) {
+            ProductBlock part = product_some_columns(block, column, end, SIZE);
+            Panels panels = product_find_panels(&part, SIZE);
+            TYPED(convolve_channels)(&part, &panels);
+            column += part.columns;
+        }
     }
 }
 
 /* Dots */
+
+VECTOR_FUNCTION ELEMENT TYPED(add_lanes)(Vector x) {
+#if IS_FLOAT32
+#define LANE_ACROSS_8(i) (((i) + 8) % LANES)
+#define LANE_ACROSS_4(i) (((i) + 4) % LANES)
+#define LANE_ACROSS_2(i) ((i) ^ 2)
+#define LANE_ACROSS_1(i) ((i) ^ 1)
+    if (LANES > 8) x += VECTOR_SHUFFLE(x, x, LANE_ACROSS_8);
+    if (LANES > 4) x += VECTOR_SHUFFLE(x, x, LANE_ACROSS_4);
+    x += VECTOR_SHUFFLE(x, x, LANE_ACROSS_2);
+    x += VECTOR_SHUFFLE(x, x, LANE_ACROSS_1);
+#else
+    for (int lane = 1; lane < VECTOR_LENGTH; lane++) x[0] += x[lane];
+#endif
+    return x[0];
+}
 
 VECTOR_FUNCTION ELEMENT TYPED(dot)(const ELEMENT *a, const char *b, int64_t count, int format) {
     enum { WAYS = 4, STEP = WAYS * VECTOR_LENGTH };
@@ -266,17 +357,15 @@ VECTOR_FUNCTION ELEMENT TYPED(dot)(const ELEMENT *a, const char *b, int64_t coun
     for (; count - k >= VECTOR_LENGTH; k += VECTOR_LENGTH)
         MULTIPLY_ADD(total, TYPED(load_b)(b + k * size, format), *(const Unaligned *)(a + k));
     if (k < count) {
-        Vector last_a = {0}, last_b = {0};
-        __builtin_memcpy(&last_a, a + k, (uint64_t)(count - k) * SIZE);
-        __builtin_memcpy(&last_b, b + k * size, (uint64_t)((count - k) * size));
-        MULTIPLY_ADD(total, TYPED(load_b)((const char *)&last_b, format), last_a);
+        Vector last_b = {0};
+        if (format == PRODUCT_FORMAT_PLAIN)
+            last_b = TYPED(load_first)((const ELEMENT *)b + k, (int)(count - k));
+        else
+            __builtin_memcpy(&last_b, b + k * size, (uint64_t)((count - k) * size));
+        MULTIPLY_ADD(total, TYPED(load_b)((const char *)&last_b, format),
+                     TYPED(load_first)(a + k, (int)(count - k)));
     }
-    ELEMENT lanes[VECTOR_LENGTH];
-    *(Unaligned *)lanes = total;
-    UNROLLED for (int half = VECTOR_LENGTH / 2; half > 0; half /= 2) {
-        UNROLLED for (int lane = 0; lane < half; lane++) lanes[lane] += lanes[lane + half];
-    }
-    return lanes[0];
+    return TYPED(add_lanes)(total);
 }
 
 static void TYPED(multiply_by_dots)(const ProductBlock *block) {
@@ -300,16 +389,12 @@ static void TYPED(multiply_by_dots)(const ProductBlock *block) {
 static void TYPED(multiply_listed)(ProductBlock block) {
     const Product *product = block.product;
     int64_t origin = block.column, end = origin + block.columns;
-    bool is_image = product_reads_image(product), depthwise = product->method == PRODUCT_DEPTHWISE;
     PatchList lists;
-    if (is_image) product_list_patches(&block, SIZE, &lists);
+    product_start_lists(&block, SIZE, &lists);
     for (block.term = 0; block.term < product->depth; block.term += block.terms) {
-        if (block.term % LONG_DEPTH == LONG_DEPTH - BLOCK_DEPTH && PRODUCT_INTERRUPTED()) return;
-        block.terms = product_least(product->depth - block.term, depthwise ? DEPTHWISE_TERMS : BLOCK_DEPTH);
-        if (is_image)
-            product_list_terms(&block, SIZE, &lists);
-        else
-            product_list_matrix(&block, SIZE, &lists.inner);
+        if (product_gives_up(block.term)) return;
+        block.terms = product_least(product->depth - block.term, BLOCK_DEPTH);
+        product_continue_lists(&block, SIZE, &lists);
         for (ProductBlock part = block; part.column < end; part.column += part.columns) {
             part.columns = end - part.column;
             part.terms = block.terms;
@@ -319,10 +404,7 @@ static void TYPED(multiply_listed)(ProductBlock block) {
             /* One such term gives the same bits as all of them. */
             if (IS_FLOAT32 && product_terms_are_zero(&part) && product_panels_are_finite(&part, &panels))
                 part.terms = 1;
-            if (depthwise)
-                TYPED(convolve_channels)(&part, &panels, origin, &lists);
-            else
-                TYPED(multiply_panels)(&part, &panels, origin, &lists.inner, is_image ? &lists.outer : 0);
+            TYPED(multiply_panels)(&part, &panels, origin, &lists.inner, &lists.outer);
         }
     }
 }
@@ -333,6 +415,13 @@ static void TYPED(multiply_listed)(ProductBlock block) {
 
 static void TYPED(multiply_block)(ProductBlock block) {
     const Product *product = block.product;
+#if IS_FLOAT32 && HAS_BFLOAT16_INSTRUCTIONS
+    Bfloat16Unit unit = bfloat16_unit_for(product);
+    if (unit) {
+        bfloat16_multiply(&block, unit, TYPED(multiply_listed));
+        return;
+    }
+#endif
 #if IS_FLOAT32
     if (product->method == PRODUCT_BY_WINOGRAD && product->b_is_packed) {
         winograd_block(&block);
@@ -349,6 +438,10 @@ static void TYPED(multiply_block)(ProductBlock block) {
         return;
     }
 #endif
+    if (product->method == PRODUCT_DEPTHWISE) {
+        TYPED(multiply_depthwise)(block);
+        return;
+    }
     if (product->method == PRODUCT_BY_DOTS && block.a_depth_stride == 1) {
         TYPED(multiply_by_dots)(&block);
         return;

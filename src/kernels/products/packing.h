@@ -6,7 +6,6 @@
 
 /* Packs one matrix of `b`, whose elements have `size` bytes. */
 void product_pack(const Product *product, int size, const char *b, char *packed);
-/* The reverse, for any method but Winograd's. */
 void product_unpack(const Product *product, int size, const char *packed, char *b);
 
 #endif

@@ -15,12 +15,6 @@
 #define MULTIPLY_ADD_FLOAT64 MULTIPLY_ADD_INTEGERS
 #endif
 
-/* One tile of a great depth may take minutes, so the loops ask now and then whether to give up. */
-#ifndef PRODUCT_INTERRUPTED
-#define PRODUCT_INTERRUPTED() false
-#endif
-enum { LONG_DEPTH = 64 * BLOCK_DEPTH };
-
 enum {
     WIDEST_STRIP = 8,       /* in vectors: one row needs as many totals, not to wait on its own additions */
     STREAM_DISTANCE = 1024, /* in bytes, at which a `b` that is read once is asked for */
@@ -46,6 +40,11 @@ typedef struct Strip {
     /* What comes from memory while it is in use, so many bytes for each term. */
     uintptr_t ahead, ahead_step;
 } Strip;
+
+/* Multiplies rows [row, end) of the list by the strip, a fixed number at a time. */
+typedef void RowsFunction(Strip *strip, const RowList *list, int64_t row, int64_t end);
+#define EACH_HEIGHT(X, id) X(id, 1) X(id, 2) X(id, 3) X(id, 4) X(id, 5) X(id, 6) X(id, 7) X(id, 8)
+enum { MOST_HELD_ROWS = 8 };
 
 /* The widest strip that starts with `column`, for vectors of `length` elements of `size` bytes. */
 VECTOR_FUNCTION Strip product_strip(const ProductBlock *block, const Panels *panels, int64_t column,
@@ -75,46 +74,6 @@ VECTOR_FUNCTION Strip product_strip(const ProductBlock *block, const Panels *pan
     strip.ahead = (uintptr_t)(next ? next : strip.b);
     strip.ahead_step = next ? (uint32_t)(strip.term_stride * HELD_ROWS + rows - 1) / (uint32_t)rows : 0;
     return strip;
-}
-
-/* A depthwise convolution takes so many rows and terms at a time. */
-enum { DEPTHWISE_ROWS = 6, DEPTHWISE_TERMS = 128 };
-
-/* For each term, where the channels are for some rows. Rows past `count` repeat the last, and get the same
- * result. */
-typedef struct PixelList {
-    int count;
-    char *c[DEPTHWISE_ROWS];
-    const char *zeros; /* stands for the padding */
-    const char *a[DEPTHWISE_TERMS][DEPTHWISE_ROWS];
-} PixelList;
-
-VECTOR_FUNCTION void product_list_inner_pixels(const ProductBlock *block, const RowList *rows, int64_t row,
-                                               int size, PixelList *pixels) {
-    const char *corners[DEPTHWISE_ROWS];
-    pixels->count = (int)product_least(rows->count - row, DEPTHWISE_ROWS);
-    UNROLLED for (int i = 0; i < DEPTHWISE_ROWS; i++) {
-        corners[i] = rows->a[row + product_least(i, pixels->count - 1)];
-        pixels->c[i] = rows->c[row + product_least(i, pixels->count - 1)];
-    }
-    for (int64_t k = 0; k < block->terms; k++) {
-        int64_t offset = rows->offsets[k] * size;
-        UNROLLED for (int i = 0; i < DEPTHWISE_ROWS; i++) pixels->a[k][i] = corners[i] + offset;
-    }
-}
-
-static inline void product_list_outer_pixels(const ProductBlock *block, const PatchList *list, int64_t row,
-                                             int size, PixelList *pixels) {
-    pixels->count = (int)product_least(list->outer.count - row, DEPTHWISE_ROWS);
-    for (int i = 0; i < DEPTHWISE_ROWS; i++)
-        pixels->c[i] = list->outer.c[row + product_least(i, pixels->count - 1)];
-    FOR_EACH_TERM_RUN(run, block->product, block->term, block->terms)
-    for (int i = 0; i < DEPTHWISE_ROWS; i++) {
-        const Patch *patch = &list->patches[row + product_least(i, pixels->count - 1)];
-        pixels->a[run.start][i] = product_in_image(block->product, patch, &run)
-                                      ? block->a + (patch->offset + list->inner.offsets[run.start]) * size
-                                      : pixels->zeros;
-    }
 }
 
 #endif

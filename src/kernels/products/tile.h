@@ -33,8 +33,11 @@ enum {
     PACKED_ROW_PAD = 16, /* keeps copied rows out of each other's cache sets */
 };
 
-/* Winograd's method takes so many 2 by 2 squares of the result, channels and columns at a time. */
-enum { WINOGRAD_SQUARES = 56, WINOGRAD_CHANNELS = 128, WINOGRAD_COLUMNS = 64 };
+/* Winograd's method sums over the channels at so many points of each square of the result. It takes at most
+ * so many channels and columns at a time. */
+enum { WINOGRAD_POINTS = 36, WINOGRAD_CHANNELS = 64, WINOGRAD_COLUMNS = 32 };
+/* A product in bfloat16 takes so many rows and columns at a time. */
+enum { PAIRED_SIDE = 32 };
 
 /* Products of bytes take so many terms at a time, and one in so many of those of `a` may have an excess.
  * Their Winograd's method takes so many 4 by 4 squares, channels and columns. */
@@ -52,7 +55,9 @@ static inline int product_format_size(int64_t format, int size) {
 
 /* In bytes from the start of the scratch, where the address of the `b` that is kept lies. */
 typedef struct ProductScratch {
-    int64_t b, a, squares, sums, bytes;
+    int64_t b, a;
+    int64_t changed_a, changed_b, sums; /* for Winograd's method, or in bfloat16 */
+    int64_t bytes;
 } ProductScratch;
 
 /* A row of `a` is copied, then brought into a form of up to twice the size, and then come the excesses. */
@@ -65,11 +70,32 @@ static inline ProductScratch product_scratch_for_bytes(const Product *product) {
     at.a = at.b + (product->keeps_b ? product_round_up(product->columns, PANEL_COLUMNS) *
                                           product_quad_terms(product->depth)
                                     : PACKED_COLUMNS * product_quad_terms(terms));
-    at.squares = at.a + rows * 3 * (terms + LINE) +
-                 (rows * terms / TERMS_FOR_AN_EXCESS + 2 * SPARE_EXCESSES) * EXCESS_BYTES;
-    at.sums = at.squares + points * (2 * CODE_CHANNELS * (CODE_SQUARES + WIDEST_CODE_STRIP) + 2 * LINE);
+    at.changed_a = at.a + rows * 3 * (terms + LINE) +
+                   (rows * terms / TERMS_FOR_AN_EXCESS + 2 * SPARE_EXCESSES) * EXCESS_BYTES;
+    at.sums = at.changed_a + points * (2 * CODE_CHANNELS * (CODE_SQUARES + WIDEST_CODE_STRIP) + 2 * LINE);
     at.bytes = at.sums + points * (4 * CODE_SQUARES * WIDEST_CODE_STRIP + LINE);
     return at;
+}
+
+/* Adds the rooms from `changed_a` on. They count elements of 4 bytes, and are whole cache lines. */
+static inline void product_add_changed_rooms(const Product *product, ProductScratch *at) {
+    int64_t a = 0, b = 0, sums = 0;
+    if (product->precision != PRODUCT_IN_FULL) {
+        int64_t pairs = product_round_up(product_least(product->depth, BLOCK_DEPTH), PAIRED_SIDE) / 2;
+        a = product_round_up(product_least(product->rows, BLOCK_ROWS), PAIRED_SIDE) *
+            (pairs + PACKED_ROW_PAD);
+        b = pairs * PAIRED_SIDE;
+    }
+    if (product->method == PRODUCT_BY_WINOGRAD) {
+        int64_t squares = product_most_squares(product),
+                runs = (product->depth / 9 - 1) / WINOGRAD_CHANNELS + 1;
+        a += runs * WINOGRAD_POINTS * (squares * WINOGRAD_CHANNELS + PACKED_ROW_PAD);
+        b += (int64_t)6 * (WINOGRAD_CHANNELS + 1) * WINOGRAD_COLUMNS;
+        sums = squares * WINOGRAD_POINTS * WINOGRAD_COLUMNS;
+    }
+    at->changed_b = at->changed_a + 4 * a;
+    at->sums = at->changed_b + 4 * b;
+    at->bytes = at->sums + 4 * sums;
 }
 
 static inline ProductScratch product_scratch(const Product *product, int size) {
@@ -84,12 +110,10 @@ static inline ProductScratch product_scratch(const Product *product, int size) {
             (terms + PACKED_ROW_PAD);
     if (product->b_format == PRODUCT_FORMAT_NIBBLES && product->method == PRODUCT_BY_DOTS)
         a += product_round_up(product->depth, 128) / 8 * 9; /* see lay_out_row */
-    int64_t points = product->method == PRODUCT_BY_WINOGRAD ? WINOGRAD_POINTS : 0;
     ProductScratch at = {.b = LINE};
     at.a = at.b + product_round_up(b * size, LINE);
-    at.squares = at.a + product_round_up(a * size, LINE);
-    at.sums = at.squares + points * (WINOGRAD_SQUARES * WINOGRAD_CHANNELS + PACKED_ROW_PAD) * size;
-    at.bytes = at.sums + points * (WINOGRAD_SQUARES * WINOGRAD_COLUMNS + PACKED_ROW_PAD) * size;
+    at.changed_a = at.a + product_round_up(a * size, LINE);
+    product_add_changed_rooms(product, &at);
     return at;
 }
 

@@ -1,197 +1,336 @@
-/* Winograd's F(2x2, 3x3), as part of multiply.h for float32: 16 multiplications in place of 36.
+/* Winograd's F(4x4, 3x3), as part of multiply.h for float32: 36 multiplications in place of 144.
  *
- * Unlike the larger forms, it has only the factors 1 and 1/2, and an element depends on nothing outside its
- * own patch. It subtracts, so an infinity may become a NaN; any element that is not finite is therefore
- * computed again as the direct sum. Channels and columns are whole panels. */
+ * The filter is transformed as it is used, a few channels at a time, so it is held once, in the usual panels,
+ * and is a quarter as much to read. The channels are whole vectors.
+ *
+ * The method cancels what lies outside an element's own patch, and the rounding of that stays behind. So an
+ * element that is tiny beside the sums that it is made of is computed again as the direct sum. So is a whole
+ * square that has met an infinity or a NaN. */
 #ifndef FUSEL_KERNELS_PRODUCTS_WINOGRAD_H
 #define FUSEL_KERNELS_PRODUCTS_WINOGRAD_H
 
-enum { WINOGRAD_Y = PRODUCT_SPATIAL_RANK - 2, WINOGRAD_X };
+enum { WINOGRAD_Y = PRODUCT_SPATIAL_RANK - 2, WINOGRAD_X, WINOGRAD_STRIP = HELD_VECTORS * LANES };
 
-/* Two by two rows of the result. `to` is NULL for those outside the block. */
+/* The points are 0, plus and minus these two, and infinity. The textbook's 1 and 2 give five times the error.
+ */
+#define NEAR 0.6875F
+#define FAR 1.5F
+#define TINY_BESIDE_SUMS 0x1p-14F
+#define SAFE_SUM 0x1p100F
+
+static const float winograd_zeros[MOST_WINOGRAD_CHANNELS];
+
+/* Four by four rows of the result. */
 typedef struct Square {
-    Patch patch; /* of the first */
-    float *to[4];
+    Patch patch;     /* of the first */
+    int64_t row;     /* of the first, counted from the block's */
+    unsigned wanted; /* a bit for each that the block has */
 } Square;
 
-/* What is in hand. A point's values are a matrix with a row for each square. */
 typedef struct Squares {
     int64_t count;
     Square squares[WINOGRAD_SQUARES];
-    float *inputs, *sums;
-    int64_t input_stride, sum_stride; /* from one point to the next */
+    int64_t channels, width;
+    float *inputs;        /* by run of channels, point, square and channel */
+    int64_t input_stride; /* from one point to the next */
+    float *sums;          /* of one strip: by square, point and column */
 } Squares;
 
-static void winograd_transform_input(const ProductBlock *block, const Squares *squares, int64_t number) {
-    static const float zeros[WINOGRAD_CHANNELS];
+/* The three transforms, along one axis */
+
+VECTOR_FUNCTION vfloat winograd_add(vfloat x, float factor, vfloat y) {
+    return vector_multiply_add(vector_splat(factor), y, x);
+}
+
+VECTOR_FUNCTION void winograd_spread_pixels(const vfloat d[6], vfloat *points, int64_t step) {
+    vfloat even = winograd_add(d[4], -FAR * FAR, d[2]), odd = winograd_add(d[3], -FAR * FAR, d[1]);
+    points[0] = winograd_add(even, -NEAR * NEAR, winograd_add(d[2], -FAR * FAR, d[0]));
+    points[5 * step] = winograd_add(winograd_add(d[5], -FAR * FAR, d[3]), -NEAR * NEAR, odd);
+    points[step] = winograd_add(even, NEAR, odd);
+    points[2 * step] = winograd_add(even, -NEAR, odd);
+    even = winograd_add(d[4], -NEAR * NEAR, d[2]), odd = winograd_add(d[3], -NEAR * NEAR, d[1]);
+    points[3 * step] = winograd_add(even, FAR, odd);
+    points[4 * step] = winograd_add(even, -FAR, odd);
+}
+
+/* Three taps as a polynomial, at one point. Its divisor is left to winograd_gather_sums. */
+VECTOR_FUNCTION vfloat winograd_taps_at(vfloat first, vfloat middle, vfloat last, int point) {
+    if (point == 0 || point == 5) return point ? last : first;
+    float place = point < 3 ? NEAR : FAR;
+    return winograd_add(winograd_add(first, place * place, last), point % 2 ? place : -place, middle);
+}
+
+VECTOR_FUNCTION void winograd_gather_sums(const vfloat m[6], vfloat *results, int64_t step) {
+    const float near = 1 / (2 * NEAR * NEAR * (NEAR * NEAR - FAR * FAR));
+    const float far = 1 / (2 * FAR * FAR * (FAR * FAR - NEAR * NEAR));
+    vfloat near_even = (m[1] + m[2]) * near, far_even = (m[3] + m[4]) * far;
+    vfloat near_odd = (m[1] - m[2]) * (near * NEAR), far_odd = (m[3] - m[4]) * (far * FAR);
+    results[0] = winograd_add(near_even + far_even, 1 / (NEAR * NEAR * FAR * FAR), m[0]);
+    results[step] = near_odd + far_odd;
+    results[2 * step] = winograd_add(near_even * (NEAR * NEAR), FAR * FAR, far_even);
+    results[3 * step] = winograd_add(winograd_add(m[5], NEAR * NEAR, near_odd), FAR * FAR, far_odd);
+}
+
+/* Inputs */
+
+/* The channels of a pixel, counted from the square's corner. */
+VECTOR_FUNCTION const float *winograd_pixel(const ProductBlock *block, const Patch *patch, int y, int x) {
     const Product *product = block->product;
-    const Patch *patch = &squares->squares[number].patch;
-    const float *from[WINOGRAD_POINTS];
-    for (int y = 0; y < 4; y++)
-        for (int x = 0; x < 4; x++) {
-            bool inside =
-                (uint64_t)(patch->corner[WINOGRAD_Y] + y) < (uint64_t)product->spatial[WINOGRAD_Y].extent &&
-                (uint64_t)(patch->corner[WINOGRAD_X] + x) < (uint64_t)product->spatial[WINOGRAD_X].extent;
-            int64_t offset = patch->offset + y * product->spatial[WINOGRAD_Y].a_stride +
-                             x * product->spatial[WINOGRAD_X].a_stride + block->term;
-            from[4 * y + x] = inside ? (const float *)block->a + offset : zeros;
+    bool inside = (uint64_t)(patch->corner[WINOGRAD_Y] + y) < (uint64_t)product->spatial[WINOGRAD_Y].extent &&
+                  (uint64_t)(patch->corner[WINOGRAD_X] + x) < (uint64_t)product->spatial[WINOGRAD_X].extent;
+    int64_t offset =
+        patch->offset + y * product->spatial[WINOGRAD_Y].a_stride + x * product->spatial[WINOGRAD_X].a_stride;
+    return inside ? (const float *)block->a + offset : winograd_zeros;
+}
+
+/* Where the first square's channels are at the first point, for the run that has this channel. */
+static inline float *winograd_inputs(const Squares *squares, int64_t channel) {
+    return squares->inputs + channel / WINOGRAD_CHANNELS * WINOGRAD_POINTS * squares->input_stride;
+}
+
+static __attribute__((noinline)) void winograd_transform_input(const ProductBlock *block,
+                                                               const Squares *squares, int64_t number) {
+    const float *from[6][6];
+    for (int y = 0; y < 6; y++) {
+        UNROLLED for (int x = 0; x < 6; x++) from[y][x] =
+            winograd_pixel(block, &squares->squares[number].patch, y, x);
+    }
+    int64_t channels = squares->channels, step = squares->input_stride / LANES;
+    int64_t start = number * product_least(channels, WINOGRAD_CHANNELS);
+    for (int64_t k = 0; k < channels; k += LANES) {
+        vfloat across[6][6], *to = (vfloat *)(winograd_inputs(squares, k) + start + k % WINOGRAD_CHANNELS);
+        for (int y = 0; y < 6; y++) {
+            vfloat d[6];
+            UNROLLED for (int x = 0; x < 6; x++) d[x] = vector_load(from[y][x] + k);
+            winograd_spread_pixels(d, &across[0][y], 6);
         }
-    float *to = squares->inputs + number * block->terms;
-    int64_t stride = squares->input_stride;
-    for (int64_t k = 0, terms = block->terms; k < terms; k += LANES) {
-        vfloat across[4][4];
-        UNROLLED for (int y = 0; y < 4; y++) {
-            vfloat d[4];
-            UNROLLED for (int x = 0; x < 4; x++) d[x] = vector_load(from[4 * y + x] + k);
-            across[y][0] = d[0] - d[2], across[y][1] = d[1] + d[2];
-            across[y][2] = d[2] - d[1], across[y][3] = d[1] - d[3];
-        }
-        UNROLLED for (int x = 0; x < 4; x++) {
-            vector_store(to + x * stride + k, across[0][x] - across[2][x]);
-            vector_store(to + (4 + x) * stride + k, across[1][x] + across[2][x]);
-            vector_store(to + (8 + x) * stride + k, across[2][x] - across[1][x]);
-            vector_store(to + (12 + x) * stride + k, across[1][x] - across[3][x]);
-        }
+        for (int x = 0; x < 6; x++) winograd_spread_pixels(across[x], to + x * step, 6 * step);
     }
 }
 
-/* The sums start at column `first`, which may lie before the block's. Returns whether all is finite. */
-static bool winograd_transform_output(const ProductBlock *block, const Squares *squares, int64_t number,
-                                      const ProductBlock *part) {
-    const Square *square = &squares->squares[number];
-    const float *sums = squares->sums + number * part->columns;
-    int64_t stride = squares->sum_stride;
-    vfloat all = {0};
-    for (int64_t j = 0; j < part->columns; j += LANES) {
-        vfloat down[2][4];
-        UNROLLED for (int x = 0; x < 4; x++) {
-            vfloat m[4];
-            UNROLLED for (int y = 0; y < 4; y++) m[y] = vector_load(sums + (4 * y + x) * stride + j);
-            down[0][x] = m[0] + m[1] + m[2], down[1][x] = m[1] - m[2] - m[3];
-        }
-        int64_t at = part->column + j - block->column;
-        UNROLLED for (int i = 0; i < 4; i++) {
-            const vfloat *m = down[i / 2];
-            vfloat result = i % 2 ? m[1] - m[2] - m[3] : m[0] + m[1] + m[2];
-            if (!square->to[i]) continue;
-            all = vector_multiply_add(result, (vfloat){0}, all);
-            if (at >= 0 && at + LANES <= block->columns) {
-                vector_store(square->to[i] + at, result);
-                continue;
+/* Sums */
+
+/* The packed filter at its first tap. Each further tap is all the channels on. */
+static inline const float *winograd_filter(const ProductBlock *block, int64_t column, int64_t channel) {
+    return (const float *)block->b +
+           (column / PANEL_COLUMNS * block->product->depth + channel) * PANEL_COLUMNS +
+           column % PANEL_COLUMNS;
+}
+
+/* A strip's columns, at the six points of line `y`. */
+VECTOR_FUNCTION void winograd_transform_taps(const ProductBlock *part, int vectors, int y, float *to) {
+    int64_t tap_stride = part->product->depth / 9 * PANEL_COLUMNS;
+    const float *first[HELD_VECTORS];
+    UNROLLED for (int64_t j = 0; j < vectors; j++) first[j] =
+        winograd_filter(part, part->column + j * LANES, part->term);
+    for (int64_t k = 0, end = part->terms * PANEL_COLUMNS; k < end;
+         k += PANEL_COLUMNS, to += WINOGRAD_STRIP) {
+        vfloat line[HELD_VECTORS][3];
+        UNROLLED for (int64_t x = 0; x < 3; x++) {
+            UNROLLED for (int j = 0; j < vectors; j++) {
+                const float *tap = first[j] + k + x * tap_stride;
+                line[j][x] = winograd_taps_at(vector_load(tap), vector_load(tap + 3 * tap_stride),
+                                              vector_load(tap + 6 * tap_stride), y);
             }
-            for (int64_t lane = at < 0 ? -at : 0; lane < LANES && at + lane < block->columns; lane++)
-                square->to[i][at + lane] = result[lane];
+        }
+        UNROLLED for (int64_t x = 0; x < 6; x++) {
+            UNROLLED for (int64_t j = 0; j < vectors; j++)
+                vector_store(to + x * (WINOGRAD_CHANNELS + 1) * WINOGRAD_STRIP + j * LANES,
+                             winograd_taps_at(line[j][0], line[j][1], line[j][2], (int)x));
         }
     }
-    return !vector_any(vector_is_nan(all));
 }
 
-/* Each panel of `b` has all the channels at one point, then at the next. */
-static void winograd_sum(ProductBlock part, Squares *squares) {
-    int64_t channels = part.product->depth_axes[PRODUCT_SPATIAL_RANK].extent, term_bytes = 4 * PANEL_COLUMNS;
-    int64_t panel_stride = WINOGRAD_POINTS * channels * term_bytes;
-    RowList list;
-    product_list_evenly(list.offsets, WINOGRAD_CHANNELS, 0, 1);
-    squares->sum_stride = squares->count * part.columns + PACKED_ROW_PAD;
-    for (part.term = 0; part.term < channels; part.term += part.terms) {
-        part.terms = product_least(channels - part.term, WINOGRAD_CHANNELS);
-        squares->input_stride = squares->count * part.terms + PACKED_ROW_PAD;
-        for (int64_t i = 0; i < squares->count; i++) winograd_transform_input(&part, squares, i);
+static __attribute__((noinline)) void winograd_transform_filter(const ProductBlock *part, int vectors, int y,
+                                                                float *to) {
+    if (vectors == 1) {
+        winograd_transform_taps(part, 1, y, to);
+        return;
+    }
+#define LINE_CASE(line) \
+    if (y == (line)) winograd_transform_taps(part, HELD_VECTORS, line, to);
+    LINE_CASE(0) LINE_CASE(1) LINE_CASE(2) LINE_CASE(3) LINE_CASE(4) LINE_CASE(5)
+#undef LINE_CASE
+}
+
+/* While it is summed, each point asks for a quarter of one of the taps that follow those in hand: of more
+ * channels, or of the next strip. */
+static inline uintptr_t winograd_next_taps(const ProductBlock *part, int64_t channels, int64_t point) {
+    bool ends = part->term + part->terms == channels;
+    int64_t panel = (part->column + (ends ? WINOGRAD_STRIP : 0)) / PANEL_COLUMNS;
+    int64_t term = (ends ? 0 : part->term + part->terms) + point / 4 * channels + point % 4 * part->terms / 4;
+    return (uintptr_t)part->b + (panel * 9 * channels + term) * PANEL_COLUMNS * sizeof(float);
+}
+
+/* For one strip, which starts at the part's column. */
+static void winograd_sum(ProductBlock part, const Squares *squares, int vectors, RowList *list) {
+    float *filter = (float *)(part.scratch + part.rooms.changed_b);
+    int64_t pitch = product_least(squares->channels, WINOGRAD_CHANNELS);
+    int64_t passes = (squares->count + HELD_ROWS - 1) / HELD_ROWS,
+            ahead_step = (PANEL_COLUMNS + passes - 1) / passes;
+    for (part.term = 0; part.term < squares->channels; part.term += part.terms) {
+        part.terms = product_least(squares->channels - part.term, WINOGRAD_CHANNELS);
         for (int64_t point = 0; point < WINOGRAD_POINTS; point++) {
-            Panels panels = {part.b + (point * channels + part.term) * term_bytes, 0, term_bytes,
-                             panel_stride, 0};
-            if (point + 1 < WINOGRAD_POINTS)
-                panels.next = product_column_in(&panels, part.column, 4) + channels * term_bytes;
-            list.count = 0;
-            product_list_rows(&list, squares->count,
-                              (const char *)(squares->inputs + point * squares->input_stride), 4 * part.terms,
-                              (char *)(squares->sums + point * squares->sum_stride), 4 * part.columns);
-            TYPED(multiply_panels)(&part, &panels, part.column, &list, 0);
+            if (point % 6 == 0) winograd_transform_filter(&part, vectors, (int)point / 6, filter);
+            const float *inputs = winograd_inputs(squares, part.term) + point * squares->input_stride;
+            for (int64_t i = 0; i < squares->count; i++) list->a[i] = (const char *)(inputs + i * pitch);
+            Strip strip = {.b = (const char *)(filter + point % 6 * (WINOGRAD_CHANNELS + 1) * WINOGRAD_STRIP),
+                           .term_stride = WINOGRAD_STRIP * sizeof(float),
+                           .panel_stride = PANEL_COLUMNS * sizeof(float),
+                           .terms = part.terms,
+                           .column = point * WINOGRAD_STRIP,
+                           .vectors = vectors,
+                           .end_lane = LANES,
+                           .adds = part.term > 0,
+                           .ahead = winograd_next_taps(&part, squares->channels, point),
+                           .ahead_step = ahead_step};
+            TYPED(multiply_strip)(&strip, list, PRODUCT_FORMAT_PLAIN);
         }
     }
 }
 
-static bool winograd_squares(const ProductBlock *block, Squares *squares) {
-    bool finite = true;
-    int64_t end = product_round_up(block->column + block->columns, PANEL_COLUMNS);
+/* Results */
+
+static __attribute__((noinline)) vfloat winograd_direct_sum(const ProductBlock *block, const Square *square,
+                                                            int place, int64_t column) {
+    enum { WAYS = 4 };
+    int64_t channels = block->product->depth / 9;
+    const float *b = winograd_filter(block, column, 0);
+    vfloat total = {0};
+    for (int tap = 0; tap < 9; tap++) {
+        const float *a = winograd_pixel(block, &square->patch, place / 4 + tap / 3, place % 4 + tap % 3);
+        vfloat ways[WAYS] = {{0}};
+        for (int64_t k = 0; k < channels; k += WAYS) {
+            UNROLLED for (int i = 0; i < WAYS; i++, b += PANEL_COLUMNS) ways[i] =
+                winograd_add(ways[i], a[k + i], vector_load(b));
+        }
+        total += (ways[0] + ways[1]) + (ways[2] + ways[3]);
+    }
+    return total;
+}
+
+/* Gives the square's elements, and the least that each lane can be trusted with: NaN if nothing. */
+VECTOR_FUNCTION vfloat winograd_transform_sums(const float *sums, vfloat results[16]) {
+    vfloat down[4][6], largest = {0};
+    for (int64_t x = 0; x < 6; x++) {
+        vfloat m[6];
+        UNROLLED for (int64_t y = 0; y < 6; y++) {
+            m[y] = vector_load(sums + (6 * y + x) * WINOGRAD_STRIP);
+            largest = vector_MAX_INT32(largest, vector_ABS(m[y]));
+        }
+        winograd_gather_sums(m, &down[0][x], 6);
+    }
+    for (int64_t y = 0; y < 4; y++) winograd_gather_sums(down[y], results + 4 * y, 1);
+    return vector_select(largest < SAFE_SUM, largest * TINY_BESIDE_SUMS, vector_splat(__builtin_nanf("")));
+}
+
+/* For the vector of columns that starts at `column`, which may lie before the block's. */
+static __attribute__((noinline)) void winograd_finish(const ProductBlock *block, const Squares *squares,
+                                                      int64_t number, const float *sums, int64_t column) {
+    const Square *square = &squares->squares[number];
+    vfloat results[16], least = winograd_transform_sums(sums, results);
+    int64_t at = column - block->column;
+    bool whole = at >= 0 && at + LANES <= block->columns;
+    for (unsigned left = square->wanted; left; left &= left - 1) {
+        int place = __builtin_ctz(left);
+        vfloat result = results[place];
+        vint trusted = vector_ABS(result) >= least;
+        if (vector_any(~trusted))
+            result = vector_select(trusted, result, winograd_direct_sum(block, square, place, column));
+        float *c =
+            (float *)block->c + (square->row + place / 4 * squares->width + place % 4) * block->c_stride;
+        if (whole) vector_store(c + at, result);
+        for (int64_t lane = at < 0 ? -at : 0; !whole && lane < LANES && at + lane < block->columns; lane++)
+            c[at + lane] = result[lane];
+    }
+}
+
+/* Blocks */
+
+/* Tiles that follow each other often have the same rows, so the inputs may be there already. */
+static void winograd_find_inputs(const ProductBlock *block, Squares *squares) {
+    struct KeptInputs {
+        const char *image; /* first, where a new scratch has NULL */
+        int64_t first, last, count;
+    } *kept = (struct KeptInputs *)block->scratch;
+    struct KeptInputs wanted = {block->a, block->row + squares->squares[0].row,
+                                block->row + squares->squares[squares->count - 1].row, squares->count};
+    /* Between the first and the last, a block that starts within a line may skip some. */
+    bool starts_line = block->row % squares->width == 0 && block->rows % squares->width == 0;
+    squares->input_stride =
+        squares->count * product_least(squares->channels, WINOGRAD_CHANNELS) + PACKED_ROW_PAD;
+    if (starts_line && kept->image && !__builtin_memcmp(kept, &wanted, sizeof wanted)) return;
+    for (int64_t i = 0; i < squares->count; i++) winograd_transform_input(block, squares, i);
+    *kept = wanted;
+    if (!starts_line) kept->image = 0;
+}
+
+static void winograd_squares(const ProductBlock *block, Squares *squares) {
+    enum { SUMS = WINOGRAD_POINTS * WINOGRAD_STRIP };
+    winograd_find_inputs(block, squares);
+    RowList list;
+    list.count = squares->count;
+    for (int64_t i = 0; i < list.count; i++) list.c[i] = (char *)(squares->sums + i * SUMS);
+    product_list_evenly(list.offsets, WINOGRAD_CHANNELS, 0, 1);
     ProductBlock part = *block;
-    for (part.column -= part.column % PANEL_COLUMNS; part.column < end; part.column += part.columns) {
-        part.columns = product_least(end - part.column, WINOGRAD_COLUMNS);
-        winograd_sum(part, squares);
+    part.column -= part.column % LANES;
+    for (int64_t end = block->column + block->columns; part.column < end; part.column += part.columns) {
+        int vectors = end - part.column > WINOGRAD_STRIP - LANES ? HELD_VECTORS : 1;
+        part.columns = (int64_t)vectors * LANES;
+        winograd_sum(part, squares, vectors, &list);
         for (int64_t i = 0; i < squares->count; i++)
-            finite &= winograd_transform_output(block, squares, i, &part);
+            for (int64_t j = 0; j < part.columns; j += LANES)
+                winograd_finish(block, squares, i, squares->sums + i * SUMS + j, part.column + j);
     }
     squares->count = 0;
-    return finite;
-}
-
-/* Replaces each element that is not finite with the direct sum. */
-static void winograd_mend(const ProductBlock *block) {
-    Product product = *block->product;
-    product.method = PRODUCT_OF_PATCHES;
-    product.b_is_packed = false;
-    ProductBlock part = *block;
-    part.product = &product;
-    part.b = block->operands[2];
-    part.c = block->scratch + block->rooms.sums;
-    part.c_stride = WINOGRAD_COLUMNS;
-    for (int64_t i = 0; i < block->rows; i += BLOCK_ROWS)
-        for (int64_t j = 0; j < block->columns; j += WINOGRAD_COLUMNS) {
-            part.row = block->row + i, part.rows = product_least(block->rows - i, BLOCK_ROWS);
-            part.column = block->column + j,
-            part.columns = product_least(block->columns - j, WINOGRAD_COLUMNS);
-            TYPED(multiply_listed)(part);
-            for (int64_t row = 0; row < part.rows; row++) {
-                float *to = (float *)block->c + (i + row) * block->c_stride + j;
-                for (int64_t column = 0; column < part.columns; column++)
-                    if (!__builtin_isfinite(to[column]))
-                        to[column] = ((const float *)part.c)[row * WINOGRAD_COLUMNS + column];
-            }
-        }
 }
 
 /* Adds the square whose first row is `row`, if the block has any of it. */
 static void winograd_add_square(const ProductBlock *block, Squares *squares, int64_t row, Patch patch) {
     const Product *product = block->product;
-    Square *square = &squares->squares[squares->count];
-    bool wanted = false;
-    for (int i = 0; i < 4; i++) {
-        int64_t y = patch.corner[WINOGRAD_Y] + product->spatial[WINOGRAD_Y].pad + i / 2;
-        int64_t x = patch.corner[WINOGRAD_X] + product->spatial[WINOGRAD_X].pad + i % 2;
-        int64_t own = row + i / 2 * product->spatial[WINOGRAD_X].places + i % 2 - block->row;
-        bool inside = y < product->spatial[WINOGRAD_Y].places && x < product->spatial[WINOGRAD_X].places &&
-                      own >= 0 && own < block->rows;
-        square->to[i] = inside ? (float *)block->c + own * block->c_stride : 0;
-        wanted |= inside;
-    }
-    square->patch = patch;
-    squares->count += wanted;
+    Square square = {patch, row - block->row, 0};
+    int64_t lines =
+        product->spatial[WINOGRAD_Y].places - product->spatial[WINOGRAD_Y].pad - patch.corner[WINOGRAD_Y];
+    int64_t places = squares->width - product->spatial[WINOGRAD_X].pad - patch.corner[WINOGRAD_X];
+    for (int y = 0; y < product_least(lines, 4); y++)
+        for (int x = 0; x < product_least(places, 4); x++)
+            square.wanted |=
+                (unsigned)((uint64_t)(square.row + y * squares->width + x) < (uint64_t)block->rows)
+                << (4 * y + x);
+    if (square.wanted) squares->squares[squares->count++] = square;
 }
 
-/* Squares start on even lines and places of each image, wherever the block does. */
+/* Squares start on every fourth line and place of each image, wherever the block does. They are taken in
+ * rounds of about one size. */
 static void winograd_block(const ProductBlock *block) {
     const Product *product = block->product;
     int64_t height = product->spatial[WINOGRAD_Y].places, width = product->spatial[WINOGRAD_X].places;
-    int64_t line = block->row / width, about = (block->rows + 3) / 4;
-    int64_t rounds = (about + WINOGRAD_SQUARES - 1) / WINOGRAD_SQUARES;
-    int64_t most = rounds == 1 ? WINOGRAD_SQUARES : (about + rounds - 1) / rounds;
+    int64_t first = block->row / width, end = (block->row + block->rows - 1) / width + 1, all = 0;
+    first -= first % height % 4;
+    for (int64_t line = first; line < end; line += product_least(4, height - line % height))
+        all += (width + 3) / 4;
+    int64_t most = product_most_squares(product), rounds = (all + most - 1) / most;
     Squares squares;
     squares.count = 0;
-    squares.inputs = (float *)(block->scratch + block->rooms.squares);
+    squares.channels = product->depth / 9;
+    squares.width = width;
+    squares.inputs = (float *)(block->scratch + block->rooms.changed_a);
     squares.sums = (float *)(block->scratch + block->rooms.sums);
-    bool finite = true;
-    for (line -= line % height % 2; line * width < block->row + block->rows;
-         line += product_least(2, height - line % height)) {
+    for (int64_t line = first; line < end; line += product_least(4, height - line % height)) {
         Patch patch = product_patch(product, line * width);
-        for (int64_t x = 0; x < width; x += 2) {
+        for (int64_t x = 0; x < width; x += 4) {
             winograd_add_square(block, &squares, line * width + x, patch);
-            if (squares.count == most) finite &= winograd_squares(block, &squares);
-            patch.corner[WINOGRAD_X] += 2;
-            patch.offset += 2 * product->spatial[WINOGRAD_X].a_stride;
+            if (squares.count * rounds >= all) winograd_squares(block, &squares);
+            patch.corner[WINOGRAD_X] += 4;
+            patch.offset += 4 * product->spatial[WINOGRAD_X].a_stride;
         }
     }
-    if (squares.count) finite &= winograd_squares(block, &squares);
-    if (!finite) winograd_mend(block);
+    if (squares.count) winograd_squares(block, &squares);
 }
+
+#undef NEAR
+#undef FAR
+#undef TINY_BESIDE_SUMS
+#undef SAFE_SUM
 
 #endif
