@@ -195,27 +195,34 @@ static void add_host(Kit *kit, const void *const *expected) {
     add_text(kit, emit_format(&module->entry, "%s_host.c", module->name), text->data);
 }
 
+static const char makefile_rules[] =
+    ".PHONY: all check clean\n"
+    "all: $(HOST) $(KERNELS)\n\n"
+    "check: all\n"
+    "\t./$(HOST) $(DEVICE)\n\n"
+    "clean:\n"
+    "\trm -f $(HOST) $(KERNELS)\n\n"
+    "$(KERNELS): %.o: %.mlir\n"
+    "\t$(BISHENGIR) $< --target=$(CHIP) --enable-auto-multi-buffer=true -o $@\n\n"
+    "$(HOST): $(HOST).c\n"
+    "\t$(CC) $(CFLAGS) -ffp-contract=off -I$(ASCEND_HOME_PATH)/include $< -o $@ \\\n"
+    "\t\t-L$(ASCEND_HOME_PATH)/lib64 -Wl,-rpath,$(ASCEND_HOME_PATH)/lib64 -lascendcl -lm\n";
+
 static void add_makefile(Kit *kit) {
     const Target *target = kit->schedule->target;
-    const char *name = kit->module->name;
-    add_text(
-        kit, "Makefile",
-        emit_format(&kit->module->entry,
-                    MAKEFILE_MARK
-                    ". On a machine with the chip, run CANN's set_env.sh and then `make check`.\n"
-                    "ASCEND_HOME_PATH ?= /usr/local/Ascend/cann\nBISHENGIR ?= bishengir-compile%s\nCHIP ?= "
-                    "%s\nDEVICE ?= 0\n"
-                    "HOST := %s_host\nKERNELS :=%s\n\n"
-                    ".PHONY: all check clean\nall: $(HOST) $(KERNELS)\n\n"
-                    "check: all\n\t./$(HOST) $(DEVICE)\n\n"
-                    "clean:\n\trm -f $(HOST) $(KERNELS)\n\n"
-                    "$(KERNELS): %%.o: %%.mlir\n\t$(BISHENGIR) $< --target=$(CHIP) "
-                    "--enable-auto-multi-buffer=true -o $@\n\n"
-                    "$(HOST): $(HOST).c\n\t$(CC) $(CFLAGS) -ffp-contract=off -I$(ASCEND_HOME_PATH)/include "
-                    "$< -o $@ \\\n"
-                    "\t\t-L$(ASCEND_HOME_PATH)/lib64 -Wl,-rpath,$(ASCEND_HOME_PATH)/lib64 -lascendcl -lm\n",
-                    target->simt_threads ? "-a5" : "", hivm_chip_name(target), name,
-                    kit->objects.data ? kit->objects.data : ""));
+    Text text = {.cx = kit->module->cx};
+    text_put(&text,
+             MAKEFILE_MARK ". On a machine with the chip, run CANN's set_env.sh and then `make check`.\n");
+    if (is_ascend950(target))
+        text_put(
+            &text,
+            "# With AscendNPU IR 1.2.0, a kernel with vector statements may fail to link for the 950.\n");
+    text_put(&text, "ASCEND_HOME_PATH ?= /usr/local/Ascend/cann\nDEVICE ?= 0\n");
+    text_print(&text, "BISHENGIR ?= bishengir-compile%s\nCHIP ?= %s\n", is_ascend950(target) ? "-a5" : "",
+               hivm_chip_name(target));
+    text_print(&text, "HOST := %s_host\nKERNELS :=%s\n\n%s", kit->module->name,
+               kit->objects.data ? kit->objects.data : "", makefile_rules);
+    add_text(kit, "Makefile", text.data);
 }
 
 bool list_ascend_files(Module *module, const Plan *plan, OutputFiles *files) {

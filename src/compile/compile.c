@@ -56,7 +56,7 @@ static void describe_slot(Module *module, const Arguments *arguments, const fuse
 bool write_plan(Module *module, const fusel_model *model, const Plan *plan) {
     if (!plan->schedule->target->loop_rules)
         return error_set(module->cx->error, FUSEL_UNSUPPORTED,
-                         "a compiled model runs on the CPU, not on the engine %s",
+                         "a compiled model runs on the CPU or an Ascend chip, not on the engine %s",
                          model->options.engine->name);
     module->graph = plan->graph;
     const Schedule *schedule = schedule_graph(plan->graph, target_cpu());

@@ -135,7 +135,7 @@ Trial *batch_add(PassSet disabled, const char *format, ...) {
     Trial *trial = &batch.trials[batch.count++];
     *trial = (Trial){.target = *batch.target};
     case_start(&trial->test, ++batch.seed, disabled);
-    int used = snprintf(trial->name, sizeof trial->name, "%s_", batch.target->simt_threads ? "a5" : "a2");
+    int used = snprintf(trial->name, sizeof trial->name, "%s_", is_ascend950(batch.target) ? "a5" : "a2");
     va_list args;
     va_start(args, format);
     vsnprintf(trial->name + used, sizeof trial->name - (size_t)used, format, args);

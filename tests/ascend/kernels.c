@@ -10,6 +10,7 @@
 #include "base/numbers.h"
 #include "ops/composites.h"
 #include "support/values.h"
+#include "targets/ascend/operations.h"
 #include "targets/targets.h"
 
 enum { RANDOM_GRAPHS = 500, ASSIGNMENTS = 240, EDGE_COUNT = 40 };
@@ -164,7 +165,7 @@ TEST(each_operation_and_cast_means_what_the_evaluator_says) {
 }
 
 TEST(the_950_casts_float8) {
-    for (int i = 0; chip->simt_threads && i < 2; i++) {
+    for (int i = 0; is_ascend950(chip) && i < 2; i++) {
         Trial *trial = batch_add(0, "float8_%d", i);
         DType dtype = i ? FUSEL_FLOAT8_E5M2 : FUSEL_FLOAT8_E4M3FN;
         Node *x = case_input(&trial->test, dtype, SHAPE(6, 9)),

@@ -38,7 +38,7 @@ TO_LLVM = [
     "--reconcile-unrealized-casts",
 ]
 ALIASES = "#gm = #hivm.address_space<gm>\n#ub = #hivm.address_space<ub>\n"
-MODULE_SIZE = 24
+MODULE_SIZE = 12  # functions, which take up to a gigabyte
 STATEMENT = r"hivm\.hir\.({}) ins\((.*?) : (.*?)\) outs\((\S+) : (.*?)\)( .*)?$"
 
 

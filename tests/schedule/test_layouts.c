@@ -129,6 +129,81 @@ GRAPH_TEST(a_reshape_that_changes_an_aligned_tail_is_a_step) {
     assert_contains(test->error.message, "(add -> add)");
 }
 
+GRAPH_TEST(a_sum_reads_rows_that_start_on_the_boundary) {
+    case_output(test, graph_reduce(graph, PRIM_ADD, INPUT(6, 9), AXIS(1), false));
+    const Program *program = only_program(test);
+    assert_memory_equal(program->values[find(program, "load", NULL)->index].strides, INTS(16, 1),
+                        2 * sizeof(int64_t));
+    assert_int_equal(program->values[find(program, "sum", NULL)->index].layout, LAYOUT_COMPACT);
+    graph->disabled = 1 << PASS_INFER_ALIGNMENT;
+    const Schedule *packed = schedule_graph(graph, chip->target());
+    assert_false(verify_schedule(packed, &test->error));
+    assert_contains(test->error.message, "written 9 apart but read 16 apart");
+    error_clear(&test->error);
+    test->unverified = true;
+    assert_false(case_run(test, packed, chip, 1, (void *[MAX_CASE_SLOTS]){0}));
+    assert_contains(test->error.message, "the sum makes an unwritten read");
+}
+
+/* Of the value that v[:, 1:1 + 5 * step:step] = value stores from the buffer of an A2. */
+static void assert_stored_strides(int64_t step, const int64_t *strides) {
+    GraphCase test;
+    case_start(&test, 1, 0);
+    Node *variable = case_input(&test, FUSEL_FLOAT32, SHAPE(4, 12));
+    Slice slice = slice_whole(&variable->shape);
+    slice.axes[1] = (struct SliceAxis){1, step, 5, NO_POSITION};
+    Node *value = case_input(&test, FUSEL_FLOAT32, SHAPE(4, 5));
+    graph_output(test.graph, graph_update_slice(test.graph, variable, &slice, value), variable->slot);
+    const Program *program =
+        case_check(&test, &sim_ascend_a2_engine, target_ascend_a2(), 1)->launches.items[0].program;
+    const Step *stored = find(program, "store", NULL)->operands[0];
+    assert_memory_equal(program->values[stored->index].strides, strides, 2 * sizeof *strides);
+    case_end(&test);
+}
+
+TEST(each_burst_of_a_store_starts_on_the_boundary) {
+    assert_stored_strides(1, INTS(8, 1));
+    assert_stored_strides(2, INTS(40, 8));
+}
+
+GRAPH_TEST(a_load_of_several_bursts_must_have_aligned_rows) {
+    case_output(test, graph_unary(graph, PRIM_NEG, op_slice(graph, INPUT(4, 12), 1, 0, 5)));
+    Program *program = only_program(test);
+    assert_int_equal(program->values[0].strides[0], 8);
+    program->values[0].layout = LAYOUT_COMPACT;
+    program->values[0].strides[0] = 5;
+    assert_false(verify_program(program, chip->target(), &test->error));
+    assert_contains(test->error.message, "has bursts off the 32-byte boundary");
+}
+
+static int64_t spare_bytes(int64_t rows) {
+    GraphCase test;
+    case_start(&test, 1, 0);
+    Node *x = case_input(&test, FUSEL_FLOAT32, SHAPE(rows, 4096));
+    case_output(&test, graph_reduce(test.graph, PRIM_MAX, x, AXIS(1), false));
+    const Program *program = schedule_graph(test.graph, chip->target())->launches.items[0].program;
+    assert_int_equal(program->values[0].bytes, 32 << 10);
+    int64_t spare = program->buffer_bytes - program->values[0].bytes;
+    case_end(&test);
+    return spare;
+}
+
+TEST(the_budget_has_room_for_scratch_and_for_a_second_buffer) {
+    assert_in_range(spare_bytes(64), 32 << 10, 40 << 10);
+    assert_in_range(spare_bytes(640), 64 << 10, 72 << 10);
+}
+
+GRAPH_TEST(float64_is_moved_but_never_computed) {
+    Node *x = case_input(test, FUSEL_FLOAT64, SHAPE(4, 3));
+    case_output(
+        test, graph_select(graph, case_input(test, FUSEL_BOOL, SHAPE(3)), x, op_reverse(graph, x, AXIS(0))));
+    case_check(test, chip, chip->target(), 1);
+    case_output(test, graph_cast(graph, x, FUSEL_FLOAT32));
+    assert_null(schedule_graph(graph, chip->target()));
+    assert_int_equal(test->error.status, FUSEL_UNSUPPORTED);
+    assert_contains(test->error.message, "node 'node' (Test): ascend950 has no cast from float64 to float32");
+}
+
 GRAPH_TEST(a_dtype_that_the_target_cannot_pad_is_refused) {
     Target target = *chip->target();
     target.pad_dtypes &= ~(1U << FUSEL_FLOAT32);
@@ -228,6 +303,11 @@ int main(void) {
         cmocka_unit_test(the_pad_follows_the_reduction_and_spares_its_other_readers),
         cmocka_unit_test(a_gather_that_meets_an_aligned_step_is_a_conflict),
         cmocka_unit_test(a_reshape_that_changes_an_aligned_tail_is_a_step),
+        cmocka_unit_test(a_sum_reads_rows_that_start_on_the_boundary),
+        cmocka_unit_test(each_burst_of_a_store_starts_on_the_boundary),
+        cmocka_unit_test(a_load_of_several_bursts_must_have_aligned_rows),
+        cmocka_unit_test(the_budget_has_room_for_scratch_and_for_a_second_buffer),
+        cmocka_unit_test(float64_is_moved_but_never_computed),
         cmocka_unit_test(a_dtype_that_the_target_cannot_pad_is_refused),
         cmocka_unit_test(without_the_pass_the_verifier_names_the_edge),
         cmocka_unit_test(past_the_pass_and_the_verifier_the_simulator_sees_an_unwritten_read),

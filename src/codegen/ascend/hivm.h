@@ -6,6 +6,7 @@
 #define FUSEL_CODEGEN_ASCEND_HIVM_H
 
 #include "schedule/schedule.h"
+#include "targets/ascend/operations.h"
 
 /* What a file has before its functions. */
 #define HIVM_ALIASES "#gm = #hivm.address_space<gm>\n#ub = #hivm.address_space<ub>\n"
@@ -20,7 +21,7 @@ typedef struct HivmFunction {
 
 /* As the compiler's --target takes it. */
 static inline const char *hivm_chip_name(const Target *target) {
-    return target->simt_threads ? "Ascend950PR_9589" : "Ascend910B2";
+    return is_ascend950(target) ? "Ascend950PR_9589" : "Ascend910B2";
 }
 
 /* Refuses a library call, which has no such function. */

@@ -123,7 +123,7 @@ static void write_vreduce(HivmWriter *w, const Step *step, int dimension, Memref
                                                   [PRIM_MAX] = "max", [PRIM_AND] = "andi", [PRIM_OR] = "ori"};
     write_unary(w, emit_format(w->e, "vreduce <%s>", names[step->prim]), terms, totals,
                 emit_format(w->e, "%s reduce_dims = [%d]",
-                            w->target->simt_threads ? " unsigned_src = false" : "", dimension));
+                            is_ascend950(w->target) ? " unsigned_src = false" : "", dimension));
 }
 
 /* The statement has two dimensions. With more the compiler would pad the results, and one cannot be

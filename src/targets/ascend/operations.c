@@ -182,7 +182,7 @@ static const char *find_recipe(const ChipOperation *rows, int count, const Step 
 
 const char *step_recipe(const Target *target, const Step *step) {
     const char *recipe = find_recipe(both_chips, COUNT_OF(both_chips), step);
-    if (!recipe && target->simt_threads) recipe = find_recipe(only_950, COUNT_OF(only_950), step);
+    if (!recipe && is_ascend950(target)) recipe = find_recipe(only_950, COUNT_OF(only_950), step);
     if (recipe || step->prim == PRIM_CAST || !is_among(last_operand_dtype(step), BITS)) return recipe;
     /* The scalar unit has the rest of the arithmetic on integers. */
     return step->operand_count == 1 ? "r = each a" : "r = each a b";

@@ -17,6 +17,11 @@
 /* One bit for each element, as comparisons give and selections take. */
 #define MASK_DTYPE FUSEL_NO_DTYPE
 
+/* Of the two chips it alone has SIMT. */
+static inline bool is_ascend950(const Target *target) {
+    return target->simt_threads > 0;
+}
+
 /* NULL if the chip cannot compute this elementwise step. */
 const char *step_recipe(const Target *target, const Step *step);
 DType register_dtype(const Step *step, char name);
