@@ -275,6 +275,12 @@ FUSEL_API fusel_status fusel_run(fusel_call *call, const fusel_tensor *inputs, f
  * fusel_free. An input needs data only if a shape depends on it. */
 FUSEL_API fusel_status fusel_explain(fusel_call *call, const fusel_tensor *inputs, const char *format,
                                      char **text);
+/* The same, but it stops when `*interrupt` is set, as a run does. */
+FUSEL_API fusel_status fusel_explain_until(fusel_call *call, const fusel_tensor *inputs, const char *format,
+                                           const volatile int *interrupt, char **text);
+/* How many plans the call's runs have made, and the seconds that they have spent on making and finding plans.
+ */
+FUSEL_API fusel_status fusel_call_planning(fusel_call *call, int64_t *plans, double *seconds);
 FUSEL_API void fusel_free(void *memory);
 
 #ifdef __cplusplus

@@ -35,6 +35,7 @@ bench: python-package $(PYTHON_ENV)/has/bench ## time kernels and models beside 
 	$(PYTHON) bench/memory_bound.py --chart docs/performance.svg
 	$(PYTHON) bench/call_cost.py
 	$(PYTHON) bench/control_flow.py
+	$(PYTHON) bench/changing_sizes.py --most-runs 2000
 	@$(MAKE) bench-models
 
 bench-models: python-package $(PYTHON_ENV)/has/bench ## time only MiniLM and the training steps

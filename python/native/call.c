@@ -256,10 +256,12 @@ static PyObject *call_explain(PyObject *object, PyObject *args) {
     const char *format;
     if (!PyArg_ParseTuple(args, "OO!s", &values, &PyDict_Type, &types, &format)) return NULL;
     CallTensors operands;
-    if (operands_start(&operands, self) && borrow_feeds(self, values, types, &operands)) {
+    const volatile int *interrupt;
+    if (operands_start(&operands, self) && borrow_feeds(self, values, types, &operands) &&
+        interrupt_arm(&interrupt)) {
         char *text = NULL;
         PyThreadState *released = PyEval_SaveThread();
-        fusel_status status = fusel_explain(self->call, operands.tensors, format, &text);
+        fusel_status status = fusel_explain_until(self->call, operands.tensors, format, interrupt, &text);
         PyEval_RestoreThread(released);
         result = status ? raise_status(status) : text_to_python(text);
         fusel_free(text);
@@ -268,9 +270,19 @@ static PyObject *call_explain(PyObject *object, PyObject *args) {
     return result;
 }
 
+static PyObject *call_planning(PyObject *object, PyObject *Py_UNUSED(arguments)) {
+    int64_t plans = 0;
+    double seconds = 0;
+    PyThreadState *released = PyEval_SaveThread(); /* it may wait for runs */
+    fusel_status status = fusel_call_planning(((CallObject *)object)->call, &plans, &seconds);
+    PyEval_RestoreThread(released);
+    return status ? raise_status(status) : Py_BuildValue("Ld", (long long)plans, seconds);
+}
+
 static PyMethodDef methods[] = {
     {"run", (PyCFunction)(void (*)(void))call_run, METH_FASTCALL, NULL},
     {"explain", call_explain, METH_VARARGS, NULL},
+    {"planning", call_planning, METH_NOARGS, NULL},
     {0},
 };
 

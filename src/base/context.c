@@ -49,7 +49,7 @@ static char *add_block(Context *cx, size_t size) {
 static char *take(Context *cx, size_t size) {
     size = (size_t)round_up((int64_t)MAX(size, 1) + GAP, alignof(max_align_t));
     if (!cx->next || size > (size_t)(cx->end - cx->next)) {
-        size_t block_size = CLAMP(cx->bytes, SMALLEST_BLOCK, LARGEST_BLOCK);
+        size_t block_size = CLAMP(cx->bytes / 2, SMALLEST_BLOCK, LARGEST_BLOCK);
         if (size > block_size / 2) return add_block(cx, size);
         char *block = add_block(cx, block_size);
         if (!block) return NULL;

@@ -1,8 +1,12 @@
 #include "runtime/booleans.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/numbers.h"
+
+enum { LEAST_BYTES_FOR_A_THREAD = 128 << 10 };
 
 /* Every run with a mask pays for this, so it goes at the speed of memory. */
 static bool has_other_bytes(const uint8_t *bytes, int64_t count) {
@@ -34,11 +38,26 @@ static bool visit(const Region *region, int axis, int64_t at, char *to) {
     return found;
 }
 
-bool booleans_need_mending(const Region *region) {
+typedef struct Search {
+    const Region *region;
+    atomic_bool found;
+} Search;
+
+static void search_share(void *argument, int worker, int workers) {
+    Search *search = argument;
+    int64_t span = search->region->span, share = ceil_div(span, workers), first = MIN(worker * share, span);
+    if (has_other_bytes((const uint8_t *)search->region->start + first, MIN(share, span - first)))
+        search->found = true;
+}
+
+bool booleans_need_mending(const Region *region, const Threads *threads) {
     if (region->dtype != FUSEL_BOOL || !region->start || !region->count || !region_on_host(region))
         return false;
-    if (region->span <= region->count) return has_other_bytes((const uint8_t *)region->start, region->span);
-    return visit(region, 0, region->offset, NULL);
+    if (region->span > region->count) return visit(region, 0, region->offset, NULL);
+    Search search = {region, false};
+    parallel_for(threads, (int)MIN(region->span / LEAST_BYTES_FOR_A_THREAD, MAX_THREADS), search_share,
+                 &search);
+    return search.found;
 }
 
 void booleans_mend(const Region *region, char *to) {

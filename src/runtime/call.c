@@ -68,6 +68,17 @@ const char *fusel_call_name(const fusel_call *call, fusel_role role, int index) 
     return (role == FUSEL_INPUTS ? selection->feeds : selection->fetches).items[index].name;
 }
 
+fusel_status fusel_call_planning(fusel_call *call, int64_t *plans, double *seconds) {
+    if (!call || !plans || !seconds) return NULL_ARGUMENT();
+    OWN_THREAD_STATE(NULL);
+    fusel_status status = steady_enter(&call);
+    if (status) return status;
+    *plans = call_plans_made(call);
+    *seconds = (double)call->cache.planning_nanoseconds * 1e-9;
+    steady_leave(call->model);
+    return FUSEL_OK;
+}
+
 static void make_idle(fusel_call *call, Frame *frame) {
     lock_take(&call->idle_lock);
     frame->next_idle = call->idle;

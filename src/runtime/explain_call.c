@@ -36,13 +36,18 @@ static fusel_status explain_call(fusel_call *call, const fusel_tensor *inputs, c
     return status;
 }
 
-fusel_status fusel_explain(fusel_call *call, const fusel_tensor *inputs, const char *format, char **text) {
+fusel_status fusel_explain_until(fusel_call *call, const fusel_tensor *inputs, const char *format,
+                                 const volatile int *interrupt, char **text) {
     if (text) *text = NULL;
     if (!call || !format || !text || (!inputs && call->selection->feeds.count)) return NULL_ARGUMENT();
-    OWN_THREAD_STATE(NULL);
+    OWN_THREAD_STATE(interrupt);
     fusel_status status = steady_enter(&call);
     if (status) return status;
     status = explain_call(call, inputs, format, text);
     steady_leave(call->model);
     return status;
+}
+
+fusel_status fusel_explain(fusel_call *call, const fusel_tensor *inputs, const char *format, char **text) {
+    return fusel_explain_until(call, inputs, format, NULL, text);
 }

@@ -26,7 +26,8 @@ static bool fetch_slot(void *source, int slot) {
 Frame *frame_new(const fusel_model *model, const Selection *selection) {
     Frame *frame = memory_allocate(sizeof *frame);
     if (!frame) return NULL;
-    *frame = (Frame){.cx = {.error = &frame->error}, .device.kind = model->options.engine->device};
+    *frame = (Frame){
+        .cx = {.error = &frame->error}, .threads.count = 1, .device.kind = model->options.engine->device};
     Context *cx = &frame->cx;
     SlotNumbers first = slot_numbers(selection);
     frame->arguments = (Arguments){model,
@@ -40,6 +41,7 @@ Frame *frame_new(const fusel_model *model, const Selection *selection) {
     frame->device.fetched = NEW_ARRAY(cx, Reserve, first.count);
     frame->mended = NEW_ARRAY(cx, MendedBooleans, first.outputs);
     frame->room_uses = NEW_ARRAY(cx, RoomUse, first.variables);
+    frame->trend.feeds = NEW_ARRAY(cx, FeedTrend, first.variables);
     frame->key.words = NEW_ARRAY(cx, int64_t, 2 + (size_t)first.count * MAX_KEY_WORDS_PER_SLOT);
     frame->extents = NEW_ARRAY(cx, ByteRange, first.count);
     if (context_ok(cx)) return frame;
@@ -95,7 +97,7 @@ static bool mend_booleans(Frame *frame, int slot) {
     MendedBooleans *mended = &frame->mended[slot];
     mended->original = NULL;
     bool is_ours = slot >= arguments->first.variables && !slot_variable(arguments, slot)->bound;
-    if (is_ours || !booleans_need_mending(region)) return true;
+    if (is_ours || !booleans_need_mending(region, &frame->threads)) return true;
     if (!reserve_at_least(&mended->copy, region_bytes(region), &frame->error)) return false;
     booleans_mend(region, mended->copy.memory);
     mended->original = region->start;

@@ -30,6 +30,19 @@ typedef struct MendedBooleans {
     char *original; /* NULL if this run has no need of the copy */
 } MendedBooleans;
 
+typedef struct FeedTrend {
+    Shape shape;
+    AxisSet rising;
+} FeedTrend;
+
+/* How the feeds' lengths have gone, from one change of plan to the next. */
+typedef struct Trend {
+    FeedTrend *feeds;
+    int64_t step;  /* by which those that changed all went up; or 0 */
+    int steps;     /* how often in a row it has been the same */
+    int unreached; /* runs until the plans that were made ahead are used up */
+} Trend;
+
 typedef struct Frame {
     Context cx;
     Error error;
@@ -37,6 +50,8 @@ typedef struct Frame {
     PlanKey key;
     LiveExtent live;     /* that this run may have; it does if `current` is a plan for the capacity */
     CachedPlan *current; /* held from one run to the next, which tries it first */
+    Trend trend;
+    Threads threads; /* of the run at hand; else one */
     ByteRange *extents;
     int extent_count;
     bool has_snapshots;
@@ -74,6 +89,12 @@ bool frame_load(Frame *frame, const fusel_tensor *inputs, const fusel_tensor *ou
 bool frame_find_plan(Frame *frame, PlanCache *cache);
 /* The part of that which is in plan_search.c. */
 bool frame_search_plan(Frame *frame, PlanCache *cache);
+/* Sees to it, if it can, that the cache has a plan for the arguments. */
+void frame_stock_cache(Frame *frame, PlanCache *cache);
+/* plan_ahead.c. The first is for each run that needs another plan than the last. The second is for when the
+ * cache has none, and says whether it has tried to add that plan with some later ones. */
+void frame_note_lengths(Frame *frame);
+bool frame_plan_ahead(Frame *frame, PlanCache *cache);
 
 static inline bool frame_has_queue(const Frame *frame) {
     return frame->device.kind != FUSEL_HOST;

@@ -25,22 +25,32 @@ void cached_plan_drop(CachedPlan *entry) {
     memory_free(entry);
 }
 
+static PlanQueue *queue_of(PlanCache *cache, const CachedPlan *entry) {
+    return entry->is_passing ? &cache->passing : &cache->staying;
+}
+
 static void link_as_newest(PlanCache *cache, CachedPlan *entry) {
     CachedPlan **bucket = &cache->buckets[entry->hash & (cache->bucket_count - 1)];
+    PlanQueue *queue = queue_of(cache, entry);
+    queue->count++;
+    queue->bytes += entry->plan.cx.bytes;
     entry->next_in_bucket = *bucket;
     entry->newer = NULL;
-    entry->older = cache->newest;
-    *(cache->newest ? &cache->newest->newer : &cache->oldest) = entry;
-    cache->newest = *bucket = entry;
+    entry->older = queue->newest;
+    *(queue->newest ? &queue->newest->newer : &queue->oldest) = entry;
+    queue->newest = *bucket = entry;
     entry->cached = true;
 }
 
 static void unlink_entry(PlanCache *cache, CachedPlan *entry) {
     CachedPlan **link = &cache->buckets[entry->hash & (cache->bucket_count - 1)];
+    PlanQueue *queue = queue_of(cache, entry);
+    queue->count--;
+    queue->bytes -= entry->plan.cx.bytes;
     while (*link != entry) link = &(*link)->next_in_bucket;
     *link = entry->next_in_bucket;
-    *(entry->newer ? &entry->newer->older : &cache->newest) = entry->older;
-    *(entry->older ? &entry->older->newer : &cache->oldest) = entry->newer;
+    *(entry->newer ? &entry->newer->older : &queue->newest) = entry->older;
+    *(entry->older ? &entry->older->newer : &queue->oldest) = entry->newer;
     entry->cached = false;
 }
 
@@ -89,16 +99,24 @@ static uint32_t fingerprint(const CachedPlan *entry) {
     return (uint32_t)(entry->hash >> 32) | 1;
 }
 
-static void evict_oldest(PlanCache *cache) {
+static void evict_oldest(PlanCache *cache, PlanQueue *queue) {
     if (!cache->evicted) cache->evicted = allocate_zeroed(EVICTED_KEYS * sizeof *cache->evicted);
-    if (cache->evicted) cache->evicted[cache->oldest->hash % EVICTED_KEYS] = fingerprint(cache->oldest);
-    evict(cache, cache->oldest);
+    if (cache->evicted) cache->evicted[queue->oldest->hash % EVICTED_KEYS] = fingerprint(queue->oldest);
+    evict(cache, queue->oldest);
 }
 
-static void note_if_remade(PlanCache *cache, const CachedPlan *entry) {
+static void make_room(PlanCache *cache) {
+    PlanQueue *passing = &cache->passing, *staying = &cache->staying;
+    while (passing->count > FIRST_CACHED_PLANS && passing->bytes > PASSING_BYTES)
+        evict_oldest(cache, passing);
+    while (is_full(cache)) evict_oldest(cache, passing->bytes > staying->bytes ? passing : staying);
+}
+
+static void note_if_remade(PlanCache *cache, CachedPlan *entry) {
     uint32_t *evicted = cache->evicted ? &cache->evicted[entry->hash % EVICTED_KEYS] : NULL;
     if (!evicted || *evicted != fingerprint(entry)) return;
     *evicted = 0;
+    entry->is_passing = false;
     cache->remade_count++;
     cache->remade_bytes += entry->plan.cx.bytes;
 }
@@ -109,10 +127,12 @@ static bool have_buckets(PlanCache *cache) {
     size_t count = MAX(4 * cache->bucket_count, FIRST_BUCKETS);
     CachedPlan **buckets = allocate_zeroed(count * sizeof(CachedPlan *));
     if (!buckets) return cache->buckets != NULL;
-    for (CachedPlan *entry = cache->oldest; entry; entry = entry->newer) {
-        entry->next_in_bucket = buckets[entry->hash & (count - 1)];
-        buckets[entry->hash & (count - 1)] = entry;
-    }
+    for (int i = 0; i < 2; i++)
+        for (CachedPlan *entry = i ? cache->passing.oldest : cache->staying.oldest; entry;
+             entry = entry->newer) {
+            entry->next_in_bucket = buckets[entry->hash & (count - 1)];
+            buckets[entry->hash & (count - 1)] = entry;
+        }
     memory_free(cache->buckets);
     cache->buckets = buckets;
     cache->bucket_count = count;
@@ -140,7 +160,7 @@ bool plan_cache_add(PlanCache *cache, CachedPlan *entry, Error *error) {
         note_if_remade(cache, entry);
         admit(cache, entry);
         limit_plans_like(cache, entry);
-        while (is_full(cache)) evict_oldest(cache);
+        make_room(cache);
     }
     lock_give(&cache->lock);
     return fits || error_set(error, FUSEL_NO_MEMORY, "out of memory for a plan");
@@ -168,7 +188,7 @@ void plan_cache_touch(PlanCache *cache, CachedPlan *entry) {
 }
 
 void plan_cache_release(PlanCache *cache) {
-    while (cache->oldest) evict(cache, cache->oldest);
+    while (cache->count) evict(cache, cache->passing.oldest ? cache->passing.oldest : cache->staying.oldest);
     memory_free(cache->buckets);
     memory_free(cache->evicted);
     pthread_mutex_destroy(&cache->lock);

@@ -1,8 +1,9 @@
 /* The plans of one call. Several may have one key and differ in what their bind programs accept. Any thread
  * may use it; a plan lives until the cache and every holder have let go of it.
  *
- * It starts small, and grows only by the plans that it has had to make a second time. So sizes that never
- * come again leave memory flat, and sizes that come in turn are soon all kept. */
+ * Past its first size, it grows only by the plans that it has had to make a second time. So sizes that never
+ * come again leave memory flat, and sizes that come in turn are soon all kept. Plans for lengths that keep
+ * rising are *passing*: they have a small part to themselves, and push no others out. */
 #ifndef FUSEL_RUNTIME_PLAN_CACHE_H
 #define FUSEL_RUNTIME_PLAN_CACHE_H
 
@@ -11,7 +12,7 @@
 #include "runtime/plan.h"
 
 /* What a cache may hold from the start: so many plans, or more if they fit in the bytes. */
-enum { FIRST_CACHED_PLANS = 4, FIRST_CACHED_BYTES = 4 << 20 };
+enum { FIRST_CACHED_PLANS = 4, FIRST_CACHED_BYTES = 32 << 20, PASSING_BYTES = 4 << 20 };
 /* The process's caches share these bytes. Only a few plans of each may go past them, for large models. */
 enum { SHARED_CACHED_BYTES = 64 << 20, MOST_LARGE_PLANS = 32, MOST_LARGE_BYTES = 1 << 30 };
 /* Plans with one key are tried in turn, and trying many more would cost as much as making one. */
@@ -27,6 +28,7 @@ typedef struct CachedPlan CachedPlan;
 struct CachedPlan {
     Plan plan;
     PlanKey key;
+    bool is_passing;
     atomic_int holders;
     atomic_bool recorded;      /* a frame holds it, for work that the caller may replay */
     CachedPlan *next_recorded; /* of that frame */
@@ -36,14 +38,20 @@ struct CachedPlan {
     CachedPlan *next_in_bucket, *newer, *older;
 };
 
+typedef struct PlanQueue {
+    CachedPlan *newest, *oldest;
+    size_t count, bytes;
+} PlanQueue;
+
 /* Starts zeroed but for its lock. */
 typedef struct PlanCache {
     pthread_mutex_t lock;
-    CachedPlan **buckets, *newest, *oldest;
+    PlanQueue staying, passing;
+    CachedPlan **buckets;
     size_t bucket_count, count, bytes;
     uint32_t *evicted; /* the hashes of some keys that were let go; NULL until one is */
     size_t remade_count, remade_bytes;
-    _Atomic int64_t plans_made;
+    _Atomic int64_t plans_made, planning_nanoseconds;
     atomic_bool has_served; /* a run of its call is complete */
 } PlanCache;
 

@@ -1,6 +1,9 @@
 /* Finds a plan that holds for a run's arguments, or makes one. */
 #include "runtime/frame.h"
 
+/* Random sizes seldom make so many even steps. */
+enum { FEWEST_STEPS_IN_PASSING = 2 };
+
 /* `flag` is whatever else the plan depends on. */
 static int64_t *put_region(int64_t *word, const Region *region, int64_t flag) {
     *word++ = region->dtype | region->shape.rank << 8 | region->dense << 16 | flag << 17;
@@ -56,7 +59,7 @@ static bool plan_holds(Frame *frame, const Plan *plan) {
     int read_count = 0;
     const int *read = bind_slots_read(bind, &read_count);
     for (int i = 0; i < read_count; i++)
-        if (!frame->arguments.fetch(frame, read[i])) return false;
+        if (!frame->arguments.fetch(frame, read[i]) || !frame->arguments.slots[read[i]]) return false;
     frame->positions = &frame->registers[registers].as_INT64;
     return bind_replay(bind,
                        &(Replay){frame->arguments.slots, frame->registers, frame->positions, &frame->error});
@@ -85,6 +88,7 @@ static CachedPlan *search_cache(Frame *frame, PlanCache *cache, bool is_live, co
 
 /* Lets go of the entry unless it is made, and holds. */
 static CachedPlan *keep_if_made(Frame *frame, PlanCache *cache, CachedPlan *entry, bool made) {
+    if (made) entry->is_passing = frame->trend.steps >= FEWEST_STEPS_IN_PASSING;
     if (made && plan_cache_add(cache, entry, &frame->error) &&
         (plan_holds(frame, &entry->plan) ||
          error_set(&frame->error, FUSEL_INVALID, "an input changed while the run was being planned")))
@@ -104,7 +108,7 @@ static CachedPlan *find_live_plan(Frame *frame, PlanCache *cache, const Plan *ex
 
 static CachedPlan *make_plan(Frame *frame, PlanCache *cache) {
     CachedPlan *exact = cached_plan_new(key_for(frame, false), &frame->error);
-    frame->arguments.is_urgent = cache->has_served || frame->current;
+    frame->arguments.is_urgent |= cache->has_served || frame->current;
     bool lowered = exact && plan_lower(&exact->plan, &frame->arguments, &frame->error);
     CachedPlan *live = lowered && frame->live.extent ? find_live_plan(frame, cache, &exact->plan) : NULL;
     exact = keep_if_made(frame, cache, exact,
@@ -113,16 +117,39 @@ static CachedPlan *make_plan(Frame *frame, PlanCache *cache) {
     return live ? live : exact;
 }
 
-bool frame_search_plan(Frame *frame, PlanCache *cache) {
-    CachedPlan *current = frame->current;
+static CachedPlan *recall_plan(Frame *frame, PlanCache *cache) {
+    CachedPlan *entry = search_cache(frame, cache, true, NULL);
+    return entry ? entry : search_cache(frame, cache, false, NULL);
+}
+
+static void find_key(Frame *frame) {
     frame->live = choose_live_extent(&frame->arguments);
     make_key(frame);
+}
+
+void frame_stock_cache(Frame *frame, PlanCache *cache) {
+    find_key(frame);
+    CachedPlan *entry = recall_plan(frame, cache);
+    cached_plan_drop(entry || frame->error.status ? entry : make_plan(frame, cache));
+}
+
+static CachedPlan *plan_anew(Frame *frame, PlanCache *cache) {
+    double start = clock_seconds();
+    CachedPlan *entry = frame_plan_ahead(frame, cache) ? recall_plan(frame, cache) : NULL;
+    if (!entry && !frame->error.status) entry = make_plan(frame, cache);
+    cache->planning_nanoseconds += (int64_t)((clock_seconds() - start) * 1e9);
+    return entry;
+}
+
+bool frame_search_plan(Frame *frame, PlanCache *cache) {
+    CachedPlan *current = frame->current;
+    find_key(frame);
     if (current && plan_key_equal(current->key, key_for(frame, current->plan.live.step)) &&
         serves(frame, &current->plan, NULL))
         return true;
-    CachedPlan *entry = search_cache(frame, cache, true, NULL);
-    if (!entry) entry = search_cache(frame, cache, false, NULL);
-    if (!entry && !frame->error.status) entry = make_plan(frame, cache);
+    frame_note_lengths(frame);
+    CachedPlan *entry = recall_plan(frame, cache);
+    if (!entry && !frame->error.status) entry = plan_anew(frame, cache);
     if (!entry) return false;
     cached_plan_drop(current);
     frame->current = entry;

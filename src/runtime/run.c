@@ -130,12 +130,9 @@ static bool run_on_host(const Running *running, int64_t snapshot_bytes, bool *ch
     const fusel_options *options = &frame->arguments.model->options;
     const Executable *executable = &running->plan->executable;
     if (executable->promotion) executable = options->engine->promote(executable);
-    Run run = {frame->arguments.slots,
-               frame->positions,
-               .threads = run_threads(options, running->host),
-               .interrupt = running->host->interrupt,
-               .error = &frame->error,
-               .live_extent = frame->live.extent};
+    Run run = {frame->arguments.slots,    frame->positions,
+               .threads = frame->threads, .interrupt = running->host->interrupt,
+               .error = &frame->error,    .live_extent = frame->live.extent};
     int64_t scratch_bytes = round_up(executable->scratch_bytes, CACHE_LINE) * run.threads.count;
     if (!frame_take_snapshots(frame, snapshot_bytes) || !find_workspace(running, &run.workspace) ||
         !reserve_at_least(&frame->scratch, scratch_bytes, &frame->error))
@@ -197,6 +194,7 @@ static bool run_procedure(Frame *frame, const Procedure *procedure, PlanCache *c
 
 bool frame_run(Frame *frame, PlanCache *cache, const fusel_tensor *inputs, fusel_tensor *outputs,
                const fusel_host *host, bool *changed) {
+    frame->threads = run_threads(&frame->arguments.model->options, host);
     if (++frame->runs % RUNS_BETWEEN_TRIMS == 0) frame_trim(frame);
     const Division *division = frame->arguments.selection->division;
     if (division && division_applies(division, inputs))

@@ -100,8 +100,47 @@ TEST(a_token_plans_the_attention_of_one_layer) {
     float results[TOKENS][ROW];
     fusel_call *call = decoder("engine", "vm");
     decode(call, CAPACITY, results);
-    /* And before, between and after the layers; and once more where the room runs out. */
-    assert_int_equal(call_plans_made(call), TOKENS + 4);
+    /* And before, between and after the layers; once more where the room runs out; and a few tokens ahead. */
+    assert_in_range(call_plans_made(call), TOKENS + 4, TOKENS + 4 + 7);
+    fusel_call_free(call);
+}
+
+TEST(lengths_that_rise_evenly_are_planned_ahead) {
+    strcpy(text, "x = input float32[2,?]; one = const int32[] 1; y = Sum(x, one)");
+    fusel_call *call = prepare_call(model_with("threads", "3"), NAMES("x"), NAMES("y"), NULL);
+    float ones[2 * 3 * 100], sums[2];
+    for (int i = 0; i < 2 * 3 * 100; i++) ones[i] = 1;
+    int64_t plans = 0, runs_that_planned = 0;
+    double seconds = 0;
+    for (int length = 3; length <= 3 * 100; length += 3) {
+        int64_t before = plans;
+        assert_ok(fusel_run(call, &TENSOR(ones, FLOAT32, 2, length), &TENSOR(sums, FLOAT32, 2), NULL));
+        assert_true(sums[0] == (float)length && sums[1] == (float)length);
+        assert_ok(fusel_call_planning(call, &plans, &seconds));
+        runs_that_planned += plans > before;
+    }
+    assert_in_range(plans, 100, 107);
+    assert_in_range(runs_that_planned, 1, 20);
+    assert_true(seconds > 0);
+    fusel_call_free(call);
+}
+
+/* The target's last element is its only 2, so no plan for it can be made without its data. */
+TEST(a_run_ahead_reads_no_data_that_is_not_there) {
+    strcpy(text, "x = input float32[?]; dims = input int32[?]; y = Reshape(x, dims)");
+    fusel_call *call = prepare_call(model_with("threads", "2"), NAMES("x", "dims"), NAMES("y"), NULL);
+    float x[2] = {1, 2};
+    for (int pass = 0; pass < 2; pass++)
+        for (int rank = 1; rank <= 12; rank += 1 + (pass == 0 && rank > 5)) {
+            int32_t *dims = test_malloc((size_t)rank * sizeof *dims);
+            for (int i = 0; i < rank; i++) dims[i] = 1 + (i == rank - 1);
+            fusel_tensor y = {0};
+            assert_ok(fusel_run(call, (fusel_tensor[]){TENSOR(x, FLOAT32, 2), TENSOR(dims, INT32, rank)}, &y,
+                                NULL));
+            assert_true(y.rank == rank && y.shape[rank - 1] == 2);
+            fusel_free(y.data);
+            test_free(dims);
+        }
     fusel_call_free(call);
 }
 
@@ -183,6 +222,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(a_cache_grows_in_place_with_the_bits_of_a_copy, text_model_release),
         cmocka_unit_test_teardown(a_token_plans_the_attention_of_one_layer, text_model_release),
+        cmocka_unit_test_teardown(lengths_that_rise_evenly_are_planned_ahead, text_model_release),
+        cmocka_unit_test_teardown(a_run_ahead_reads_no_data_that_is_not_there, text_model_release),
         cmocka_unit_test_teardown(a_scaled_cache_is_not_copied, text_model_release),
         cmocka_unit_test_teardown(room_that_cannot_be_is_refused, text_model_release),
         cmocka_unit_test_teardown(features_of_independent_lengths_share_a_plan_for_each_length,

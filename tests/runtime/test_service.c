@@ -158,7 +158,7 @@ TEST(memory_stays_flat_over_many_shapes) {
         assert_true(totals(100 + i, 100));
         if (i == 1000) when_full = heap_in_use();
     }
-    assert_in_range(total->cache.bytes, FIRST_CACHED_BYTES / 2, FIRST_CACHED_BYTES);
+    assert_in_range(total->cache.bytes, PASSING_BYTES / 2, PASSING_BYTES + PASSING_BYTES / 8);
     assert_in_range(heap_in_use(), 1, when_full + when_full / 50);
 }
 
@@ -169,7 +169,7 @@ TEST(the_cache_grows_for_sizes_that_come_in_turn) {
         made_before_last = call_plans_made(total);
         for (int32_t size = 100; size < 100 + SIZES; size++) assert_true(totals(size, 100));
     }
-    assert_true(total->cache.bytes > FIRST_CACHED_BYTES);
+    assert_true(total->cache.bytes > 2 * PASSING_BYTES);
     assert_int_equal(call_plans_made(total), made_before_last);
 }
 

@@ -10,7 +10,8 @@
 #include "runtime/queued_run.h"
 
 bool hold_region(Course *course, const Region *region, Value *value) {
-    if (!region->start || (region->dense && region_on_host(region) && !booleans_need_mending(region))) {
+    if (!region->start ||
+        (region->dense && region_on_host(region) && !booleans_need_mending(region, &course->threads))) {
         value->tensor = (Tensor){region->dtype, region->shape, region->start};
         return true;
     }

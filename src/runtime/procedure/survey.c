@@ -299,13 +299,14 @@ static bool survey(Surveyor *surveyor, const fusel_tensor *inputs) {
 }
 
 fusel_status call_survey(Context *cx, fusel_call *call, const fusel_tensor *inputs, Outline *outline) {
-    OWN_THREAD_STATE(NULL);
+    OWN_THREAD_STATE(interrupt_flag());
     Frame *frame = call_enter(call);
     if (!frame) return OUT_OF_MEMORY();
     Error *callers_error = cx->error;
     cx->error = &frame->error;
     *outline = (Outline){.target = call->model->options.engine->target()};
-    Course *course = course_begin(frame, call_procedure(call, inputs), &call->cache, &(fusel_host){0});
+    Course *course = course_begin(frame, call_procedure(call, inputs), &call->cache,
+                                  &(fusel_host){.interrupt = interrupt_flag()});
     bool ok = course && survey(&(Surveyor){cx, course, outline, .error = &frame->error}, inputs);
     if (course) course_end(course, false);
     cx->error = callers_error;
