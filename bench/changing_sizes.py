@@ -176,7 +176,9 @@ def main() -> None:
     for engine in args.engines.split(","):
         print_row(engine, ["runs", "plans", "ms a run", "% planning", "MiB gained"])
         for name in (name for name in CASES if args.only in name):
-            print_row(name, in_fresh_process(measure, name, engine, args.most_runs, keep_memory=False), digits=2)
+            print_row(
+                name, in_fresh_process(measure, name, engine, args.most_runs, keep_memory=False), digits=2
+            )
 
 
 if __name__ == "__main__":

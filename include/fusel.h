@@ -278,8 +278,7 @@ FUSEL_API fusel_status fusel_explain(fusel_call *call, const fusel_tensor *input
 /* The same, but it stops when `*interrupt` is set, as a run does. */
 FUSEL_API fusel_status fusel_explain_until(fusel_call *call, const fusel_tensor *inputs, const char *format,
                                            const volatile int *interrupt, char **text);
-/* How many plans the call's runs have made, and the seconds that they have spent on making and finding plans.
- */
+/* How many plans the call's runs have made, and the seconds that they have spent on that. */
 FUSEL_API fusel_status fusel_call_planning(fusel_call *call, int64_t *plans, double *seconds);
 FUSEL_API void fusel_free(void *memory);
 

@@ -36,6 +36,7 @@ typedef struct Divider {
     Levels levels;
     StepRole *roles;
     Division division;
+    bool is_inner; /* in a loop or a branch, where only growth is worth more segments */
 } Divider;
 
 static bool is_open(const Selection *selection, int feed) {
@@ -250,15 +251,14 @@ static bool feed_tables(Divider *divider) {
     return is_needed_whole != NULL;
 }
 
-/* A segment's own variables, and one inside a subgraph, are not wired as a call's are. */
+/* A segment's own variables are not wired as a call's are. */
 static bool may_be_divided(const Selection *selection) {
     const Wiring *wiring = selection->wiring;
     bool has_open_feed = false;
     for (int i = 0; i < selection->feeds.count; i++) has_open_feed |= is_open(selection, i);
     for (int i = 0; has_open_feed && i < wiring->steps.count; i++) {
         const NodeStep *step = &wiring->steps.items[i];
-        if ((step->node->op && step->node->op->writes) || (step->owner == NO_STEP && step->node->within))
-            return false;
+        if (step->node->op && step->node->op->writes) return false;
     }
     return has_open_feed && !(selection->segment && selection->variables.count);
 }
@@ -283,7 +283,7 @@ static bool find_division(Divider *divider, Context *cx) {
         for (int i = 0; i < divider->step_count; i++) level_for_growth(divider, i);
         divider->levels.measures_apart = true;
     } else {
-        if (divider->levels.is_cut) return true;
+        if (divider->levels.is_cut || divider->is_inner) return true;
         if (!level_for_branches(divider, cx)) return false;
         if (divider->division.branch_feeds.count < 2) return true;
         if (!feed_tables(divider)) return false;
@@ -293,24 +293,31 @@ static bool find_division(Divider *divider, Context *cx) {
            find_like_segments(divider->scratch, divider->division.procedure);
 }
 
-static bool divide_selection(Context *cx, Selection *selection) {
+static bool divide_selection(Context *cx, Selection *selection, bool is_inner) {
     if (!may_be_divided(selection)) return true;
     Context scratch = {.error = cx->error};
     Divider divider = {&scratch, selection, selection->wiring->steps.items,
-                       .step_count = selection->wiring->steps.count};
+                       .step_count = selection->wiring->steps.count, .is_inner = is_inner};
     if (find_division(&divider, cx) && divider.division.procedure)
         selection->division = context_copy(cx, &divider.division, 1, sizeof divider.division);
     context_release(&scratch);
     return context_ok(cx);
 }
 
-bool divide_call(Context *cx, Selection *selection, const Procedure *procedure) {
-    if (!procedure) return divide_selection(cx, selection);
-    for (int i = 0; i < procedure->main.actions.count; i++) {
-        Selection *segment = procedure->main.actions.items[i].segment;
-        if (segment && !divide_selection(cx, segment)) return false;
+static bool divide_body(Context *cx, const Body *body, bool is_inner) {
+    for (int number = 0; number < body->actions.count; number++) {
+        const Action *action = &body->actions.items[number];
+        if (action->segment && (action->extends || !is_inner) &&
+            !divide_selection(cx, action->segment, is_inner))
+            return false;
+        for (int i = 0; action->bodies && i < action->node->subgraph_count; i++)
+            if (!divide_body(cx, &action->bodies[i], true)) return false;
     }
     return true;
+}
+
+bool divide_call(Context *cx, Selection *selection, const Procedure *procedure) {
+    return procedure ? divide_body(cx, &procedure->main, false) : divide_selection(cx, selection, false);
 }
 
 static bool same_shape(const fusel_tensor *a, const fusel_tensor *b) {

@@ -20,8 +20,9 @@ typedef struct Nature {
     bool varies; /* between runs that have the same shapes */
     bool is_large;
     bool is_read;
-    int bulk_level;  /* the last level whose bulk work bind would have to repeat to read it, or NO_LEVEL */
-    bool is_guarded; /* bind reads it already, to choose a branch */
+    bool is_worked_on; /* read, and not only as the result of a loop's body */
+    int bulk_level;    /* the last level whose bulk work bind would have to repeat to read it, or NO_LEVEL */
+    bool is_guarded;   /* bind reads it already, to choose a branch */
 } Nature;
 
 typedef struct CellUse {
@@ -99,14 +100,14 @@ static int source_of(const Leveller *leveller, const NodeStep *step, int input) 
 
 /* An edge into a subgraph holds up the node that owns it. One that comes out of it says nothing more. */
 static bool add_edge(Leveller *leveller, int from, int to) {
-    const Subgraph *within = leveller->steps[from].node->within;
+    const Subgraph *within = step_within(&leveller->steps[from]);
     Placing *placings = leveller->levels->steps;
-    while (to != NO_STEP && leveller->steps[to].node->within != within) to = leveller->steps[to].owner;
+    while (to != NO_STEP && step_within(&leveller->steps[to]) != within) to = leveller->steps[to].owner;
     return to == NO_STEP || to == from || LIST_PUSH(leveller->cx, placings[to].before, from);
 }
 
 static bool follow_use(Leveller *leveller, int number, CellUse use) {
-    struct CellKey key = {leveller->steps[number].node->within, use.cell};
+    struct CellKey key = {step_within(&leveller->steps[number]), use.cell};
     CellHistory *history = map_get(&leveller->histories, &key, sizeof key);
     if (!history) {
         history = context_copy(leveller->cx, &(CellHistory){key, .writer = NO_STEP}, 1, sizeof *history);
@@ -194,7 +195,7 @@ static Nature joint_nature(const Leveller *leveller, const NodeStep *step) {
         joint.varies |= nature->varies;
         joint.is_large |= nature->is_large;
         int maker = leveller->levels->makers[value];
-        if (maker != NO_STEP && leveller->steps[maker].node->within == step->node->within)
+        if (maker != NO_STEP && step_within(&leveller->steps[maker]) == step_within(step))
             joint.bulk_level = MAX(joint.bulk_level, nature->bulk_level);
     }
     return joint;
@@ -226,7 +227,7 @@ static int first_level_for_reads(Leveller *leveller, int number) {
         if (!operator_reads(step->node->op, i) || value == NO_VALUE) continue;
         if (leveller->natures[value].bulk_level == NO_LEVEL) continue;
         if (step->owner != NO_STEP) leveller->insides[step->owner].is_cut = true;
-        if (leveller->steps[leveller->levels->makers[value]].node->within == step->node->within)
+        if (step_within(&leveller->steps[leveller->levels->makers[value]]) == step_within(step))
             level = MAX(level, leveller->natures[value].bulk_level + 2);
     }
     return level;
@@ -266,8 +267,20 @@ static void describe_outputs(Leveller *leveller, int number, Nature joint) {
                 (Nature){!wire->is_alias || is_written(leveller, wire->cell), true, .bulk_level = NO_LEVEL};
         *nature = (Nature){joint.varies || step->is_refused,
                            (joint.is_large || is_literal(step)) && !is_small(wire), nature->is_read,
-                           .bulk_level = joint.bulk_level};
+                           nature->is_worked_on, .bulk_level = joint.bulk_level};
     }
+}
+
+/* Set apart, it needs no plan for each length, and neither does the rest of the body. */
+static bool only_appends(const Leveller *leveller, const NodeStep *step) {
+    if (!leveller->cuts_for_counts || step->is_refused || !node_has_flag(step->node, OP_EXTENDS) ||
+        node_has_flag(step->node, OP_BULK) || step->owner == NO_STEP ||
+        !node_has_flag(leveller->steps[step->owner].node, OP_LOOPS))
+        return false;
+    const Nature *result = &leveller->natures[step->first_output];
+    int first = leveller->levels->makers[source_of(leveller, step, 0)];
+    return result->is_read && !result->is_worked_on && first != NO_STEP &&
+           node_has_flag(leveller->steps[first].node, OP_PARAMETER);
 }
 
 static bool place_early(Leveller *leveller, int number) {
@@ -275,6 +288,8 @@ static bool place_early(Leveller *leveller, int number) {
     Placing *placing = &leveller->levels->steps[number];
     Nature joint = joint_nature(leveller, step);
     placing->duty = choose_duty(leveller, number, joint);
+    placing->appends = placing->duty == DUTY_SEGMENT && only_appends(leveller, step);
+    if (placing->appends) placing->duty = DUTY_HOST;
     if (!add_edges(leveller, number)) return false;
     placing->level = first_level(leveller, number);
     bool is_bulk = node_has_flag(step->node, OP_BULK) && joint.is_large && joint.varies;
@@ -322,6 +337,20 @@ static bool stays_on_host(const Wire *wire) {
     return type_is_container(wire_type(wire)) || wire_type(wire)->dtype == FUSEL_STRING;
 }
 
+/* Its own readers come later, and have been noted. */
+static void note_readings(Leveller *leveller, const NodeStep *step) {
+    for (int i = 0; i < step->operand_count; i++) {
+        if (step->operands[i] == NO_VALUE) continue;
+        Nature *nature = &leveller->natures[step->operands[i]];
+        nature->is_read = true;
+        if (step->node->op->lower == lower_identity && i < step->node->output_count)
+            nature->is_worked_on |= leveller->natures[step->first_output + i].is_worked_on;
+        else
+            nature->is_worked_on |=
+                !node_has_flag(step->node, OP_LOOPS) || i < step->node->subgraphs->first_result;
+    }
+}
+
 static void describe_edge(Leveller *leveller) {
     Levels *levels = leveller->levels;
     const Selection *selection = levels->selection;
@@ -336,11 +365,7 @@ static void describe_edge(Leveller *leveller) {
         leveller->natures[wiring->fetches[i]].is_read = true;
         levels->is_cut |= wire_type(&leveller->wires[wiring->fetches[i]])->dtype == FUSEL_STRING;
     }
-    for (int i = 0; i < wiring->steps.count; i++) {
-        const NodeStep *step = &leveller->steps[i];
-        for (int k = 0; k < step->operand_count; k++)
-            if (step->operands[k] != NO_VALUE) leveller->natures[step->operands[k]].is_read = true;
-    }
+    for (int i = wiring->steps.count - 1; i >= 0; i--) note_readings(leveller, &leveller->steps[i]);
 }
 
 /* The first step that changes a feed, or NULL. */

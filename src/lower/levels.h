@@ -21,6 +21,7 @@ typedef struct Placing {
     int level;
     bool
         is_early; /* it stays on the first level that can have it, so that later counts never plan it again */
+    bool appends; /* to a loop's state: it takes its turn with the host, as a segment by itself */
     StepList before; /* the steps of its own subgraph that it waits for */
 } Placing;
 
@@ -33,6 +34,11 @@ typedef struct Levels {
     bool is_cut;         /* one plan cannot run the call */
     bool measures_apart; /* a feed whose shape is taken is fed once more for that, so that layers are alike */
 } Levels;
+
+/* NULL for a step of the selection's own graph, which for a segment may be a subgraph of the model. */
+static inline const Subgraph *step_within(const NodeStep *step) {
+    return step->owner == NO_STEP ? NULL : step->node->within;
+}
 
 bool find_levels(Context *cx, const Selection *selection, CutRule rule, Levels *levels);
 

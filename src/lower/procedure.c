@@ -173,13 +173,21 @@ static bool add_host_action(Arranger *arranger, const NodeStep *step, Body *body
                              : node_has_flag(node, OP_BRANCHES) ? ACTION_BRANCH
                                                                 : ACTION_OPERATOR,
                      .node = node};
-    arranger->procedure->needs_dense |= action.kind != ACTION_BRANCH;
     int own_operands = node->subgraphs ? node->subgraphs[0].first_result : step->operand_count;
     arranger->procedure->most_operands = MAX(arranger->procedure->most_operands, operand_room(node));
     return make_outputs(arranger, &action, NULL, step->first_output, node->facts->output_room) &&
            (!node->subgraphs || arrange_bodies(arranger, step, &action)) &&
            read_values(arranger, step->operands, own_operands, &action.operands, &action.drops) &&
            LIST_PUSH(arranger->cx, body->actions, action);
+}
+
+/* The host holds its result, or may do so by way of the guarded branch that it is in. */
+static bool may_extend(const Arranger *arranger, const NodeStep *step) {
+    if (!node_has_flag(step->node, OP_EXTENDS)) return false;
+    bool is_held = step->owner != NO_STEP && arranger->levels->steps[step->owner].duty != DUTY_HOST;
+    for (int i = 0; i < step->node->facts->output_room; i++)
+        is_held |= arranger->held[step->first_output + i] != 0;
+    return is_held;
 }
 
 /* A repeated step is here only if the host wants its value. */
@@ -198,6 +206,9 @@ static bool add_segment(Arranger *arranger, const int *members, int count, Body 
     }
     if (!steps.count) return true;
     Action action = {ACTION_SEGMENT, .segment = segment_make(&arranger->maker, steps, fetches, &feeds)};
+    action.only_appends = arranger->levels->steps[members[0]].appends;
+    for (int i = 0; i < count; i++) action.extends |= may_extend(arranger, &arranger->steps[members[i]]);
+    arranger->procedure->extends |= action.extends;
     return action.segment && make_outputs(arranger, &action, fetches.items, 0, fetches.count) &&
            read_values(arranger, feeds.items, feeds.count, &action.operands, &action.drops) &&
            LIST_PUSH(arranger->cx, body->actions, action);
@@ -224,7 +235,9 @@ static int compare_levels(const void *a, const void *b, void *arranger) {
 
 static bool sort_into_bodies(Arranger *arranger) {
     for (int i = 0; i < arranger->levels->selection->wiring->steps.count; i++) {
-        Subgraph *const *within = &arranger->steps[leading_step(arranger, i)].node->within;
+        static Subgraph *const none;
+        const NodeStep *leader = &arranger->steps[leading_step(arranger, i)];
+        Subgraph *const *within = step_within(leader) ? &leader->node->within : &none;
         StepList *members = map_get(&arranger->members, within, sizeof *within);
         if (!members) members = NEW(arranger->scratch, StepList);
         if (!members || !map_put(arranger->scratch, &arranger->members, within, sizeof *within, members) ||
@@ -242,7 +255,9 @@ static bool add_actions(Arranger *arranger, StepList members, Body *body) {
         if (level % 2 && !add_segment(arranger, members.items + start, end - start, body)) return false;
         for (int i = end - 1; level % 2 == 0 && i >= start; i--)
             if (arranger->levels->steps[members.items[i]].duty == DUTY_HOST &&
-                !add_host_action(arranger, &arranger->steps[members.items[i]], body))
+                !(arranger->levels->steps[members.items[i]].appends
+                      ? add_segment(arranger, &members.items[i], 1, body)
+                      : add_host_action(arranger, &arranger->steps[members.items[i]], body)))
                 return false;
     }
     for (int i = 0, k = body->actions.count - 1; i < k; i++, k--) {

@@ -33,6 +33,8 @@ typedef struct Action {
     struct Body *bodies;   /* one for each of the node's subgraphs */
     HeldList drops;        /* what is dead afterwards */
     const struct Fan *fan; /* that starts here, or NULL; see columns.h */
+    bool extends;          /* an output of the segment may be an operand and more */
+    bool only_appends;     /* and it is one concat that nothing else in its loop reads */
 } Action;
 
 typedef struct Body {
@@ -52,7 +54,7 @@ typedef struct Procedure {
     LIST(HeldConstant) constants;
     int held_count, segment_count, wave_count;
     int most_operands; /* and outputs, of a segment or an operator */
-    bool needs_dense;  /* it has loops or host operators, which take no strided value */
+    bool extends;      /* a segment does */
 } Procedure;
 
 typedef enum CutRule {

@@ -120,6 +120,25 @@ void *value_allocate(Pool *pool, Value *value, DType dtype, const Shape *shape) 
     return block->data;
 }
 
+void *value_allocate_with_room(Pool *pool, Value *value, const Tensor *like, int64_t capacity, int axis) {
+    Shape shape = like->shape;
+    int64_t room;
+    shape.dims[axis] = capacity;
+    Block *block =
+        count_bytes(pool, like->dtype, &shape, &room) ? block_new(pool, tensor_bytes(like), room) : NULL;
+    if (!block) return NULL;
+    describe(value, like->dtype, shape.rank, like->shape.dims, block->data, block);
+    return block->data;
+}
+
+bool value_ends_its_block(const Value *value) {
+    return tensor_bytes(&value->tensor) == value->block->bytes;
+}
+
+bool value_fill_block(Pool *pool, const Value *value) {
+    return block_extend(pool, value->block, tensor_bytes(&value->tensor));
+}
+
 bool value_copy(Pool *pool, Value *value, const Tensor *tensor) {
     void *data = value_allocate(pool, value, tensor->dtype, &tensor->shape);
     if (data && value->block->bytes) memcpy(data, tensor->data, (size_t)value->block->bytes);

@@ -9,11 +9,14 @@
 
 typedef struct Block Block;
 
-/* Of a value that is one of the call's feeds, or continues one. Only segments are given a strided one. */
+/* Of a value that is one of the call's feeds, or has grown from another. No host operator is given one. */
 typedef struct Lineage {
-    int feed;        /* its number plus one; 0 for any other value */
-    int8_t axis;     /* along which it is longer, or -1 for the feed itself */
-    bool is_strided; /* it lies in the feed's memory, at the feed's strides */
+    int feed;           /* that it is or continues, plus one; or 0 */
+    int8_t axis;        /* along which it has grown, or has room */
+    uint8_t extensions; /* how often it has grown */
+    /* If not 0, it lies in room for this length: in its block, with gaps to match; or with no block, at its
+     * feed's strides. */
+    int64_t capacity;
 } Lineage;
 
 /* Zeroed, it is no value. An optional is what it holds, or else of the dtype FUSEL_NOTHING. */
@@ -67,6 +70,12 @@ const char *value_kind_name(const Value *value);
 
 /* A dense tensor, not zeroed. */
 void *value_allocate(Pool *pool, Value *value, DType dtype, const Shape *shape);
+/* Like that tensor, in a block that could hold `capacity` on the axis. */
+void *value_allocate_with_room(Pool *pool, Value *value, const Tensor *like, int64_t capacity, int axis);
+/* Whether no longer value has been put in its block. */
+bool value_ends_its_block(const Value *value);
+/* For one that has just been made longer there. */
+bool value_fill_block(Pool *pool, const Value *value);
 bool value_copy(Pool *pool, Value *value, const Tensor *tensor);
 void value_share(Value *value, const Value *other);
 /* Leaves `other` as none. */

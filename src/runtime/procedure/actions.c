@@ -115,19 +115,22 @@ Frame *load_segment(Course *course, const Action *action) {
 }
 
 static bool run_segment(Course *course, const Action *action) {
+    if (action->only_appends && try_append(course, action)) return !course->frame->error.status;
     Frame *frame = load_segment(course, action);
     if (!frame) return false;
     fusel_tensor *outputs = course->tensors + course->procedure->most_operands;
     for (int i = 0; i < action->output_count; i++) outputs[i].dtype = FUSEL_NO_DTYPE;
     course->action = action;
-    if (course->caller.growth) offer_rooms(course, action);
+    course->lender.growth = action->extends && !frame_has_queue(frame) ? course->growths : NULL;
+    if (course->lender.growth) offer_rooms(course, action);
     bool changed = false;
     bool done = offer_in_place(course, action, frame, outputs) &&
                 frame_run(frame, course->cache, course->tensors, outputs, &course->lender, &changed);
     course->changed |= changed && writes_variables(action->segment);
     if (done) settle_in_place(course, action, frame, outputs);
     if (course->workspace.block) value_drop(&course->pool, &course->workspace);
-    if (done && course->caller.growth) take_growths(course, action, outputs);
+    if (done && course->lender.growth && !take_growths(course, action, outputs)) return false;
+    if (done && action->only_appends) study_append(course, action, frame);
     if (done) return !course->frame->error.status;
     return error_set(&course->frame->error, frame->error.status, "%s", frame->error.message);
 }
@@ -202,6 +205,8 @@ bool run_action(Course *course, const Action *action) {
 bool run_body(Course *course, const Body *body) {
     for (int i = 0; i < body->actions.count; i++) {
         const Action *action = &body->actions.items[i];
+        if (course->has_lineages && action->kind == ACTION_OPERATOR && !make_operands_plain(course, action))
+            return false;
         if (action->fan && try_fan(course, action)) {
             i += action->fan->action_count - 1;
             continue;

@@ -19,7 +19,8 @@ static Course *course_new(Frame *frame, const Procedure *procedure) {
                      .operands = NEW_ARRAY(cx, Value *, room),
                      .outputs = NEW_ARRAY(cx, Value *, room),
                      .growths = NEW_ARRAY(cx, fusel_growth, room),
-                     .unused_rooms = NEW_ARRAY(cx, bool, frame->arguments.first.variables),
+                     .appends = NEW_ARRAY(cx, KnownAppend, procedure->segment_count),
+                     .used_rooms = NEW_ARRAY(cx, int64_t, frame->arguments.first.variables),
                      .cx = {.error = &frame->error},
                      .delivered = NEW_ARRAY(cx, void *, results->count),
                      .copies = NEW_ARRAY(cx, Value, results->count)};
@@ -52,9 +53,9 @@ Course *course_begin(Frame *frame, const Procedure *procedure, PlanCache *cache,
     course->lender.user = course;
     course->lender.allocate = lend_to_segment;
     course->lender.has_stream = false; /* the host must wait for each segment's results */
-    if (procedure->needs_dense) course->caller.growth = NULL;
-    course->lender.growth = course->caller.growth ? course->growths : NULL;
+    if (!procedure->extends) course->caller.growth = NULL;
     course->threads = run_threads(&frame->arguments.model->options, host);
+    course->has_lineages = course->caller.growth != NULL;
     course->changed = false;
     course->results = NULL;
     for (int i = 0; i < procedure->constants.count; i++) {

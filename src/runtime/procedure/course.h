@@ -9,6 +9,11 @@
 
 typedef struct ColumnWorker ColumnWorker;
 
+/* A segment puts its other operands after its first on this axis, if they have this rank. */
+typedef struct KnownAppend {
+    int rank, axis;
+} KnownAppend;
+
 typedef struct Course {
     Frame *frame; /* the call's, which has the error and has locked the variables */
     const Procedure *procedure;
@@ -19,6 +24,7 @@ typedef struct Course {
     bool *proven;   /* by held number: the operator with this first output has read all of its attributes */
     int *fetch_of;  /* by held number: the first of the call's outputs that it is, plus one; or 0 */
     int *bases;     /* by held number: the operand that it was last seen to be an update of, plus one; or 0 */
+    KnownAppend *appends; /* by segment */
     const Plan **studied; /* by segment: the plan that `bases` were taken from */
     double *wave_seconds; /* by wave: the work that it last was */
     LIST(ColumnWorker *) workers;
@@ -36,10 +42,11 @@ typedef struct Course {
     Threads threads;
     fusel_host caller, lender; /* what the caller lends the run, and what the run lends its segments */
     const fusel_tensor *feeds;
-    bool *unused_rooms;    /* by feed */
+    int64_t *used_rooms;   /* by feed: the length of the longest value there */
     fusel_tensor *results; /* the caller's outputs */
     void **delivered;      /* by output: the memory that it has been given so far, or NULL */
     Value *copies;         /* by output: of a result that another output could overwrite */
+    bool has_lineages;     /* a value may have one */
     bool changed;          /* a variable has been written */
 } Course;
 
@@ -109,9 +116,20 @@ bool run_loop(Course *course, const Action *action);
 /* As hold_region, but a feed that has room stays where it is. */
 bool hold_growing_feed(Course *course, int feed, const Region *region, Value *value);
 void describe_strides(const Course *course, const Value *value, fusel_tensor *tensor);
-/* Before and after a segment's run, for a caller that asks about growth. */
+fusel_tensor describe_value(const Course *course, const Value *value);
+bool find_region(const Course *course, const Value *value, Region *region);
+/* Dense, and with no lineage. The second is for a host operator, or for the fan that starts there. */
+bool make_plain(Course *course, Value *value);
+bool make_operands_plain(Course *course, const Action *first);
+/* Before a round: moves a state that keeps growing to where it has room. */
+bool make_room_for_state(Course *course, Value *value);
+/* Before and after the run of a segment that extends. */
 void offer_rooms(Course *course, const Action *action);
-void take_growths(Course *course, const Action *action, const fusel_tensor *outputs);
+bool take_growths(Course *course, const Action *action, const fusel_tensor *outputs);
+/* After the run of one that only appends; and in its place, which says whether it has dealt with it. The
+ * error tells a failure. */
+void study_append(Course *course, const Action *action, const Frame *frame);
+bool try_append(Course *course, const Action *action);
 /* Tells the caller if this output is the first to continue a feed. */
 void report_growth(Course *course, int output, const Value *value);
 /* After that: whether it is handed out where it lies. */

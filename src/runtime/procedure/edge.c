@@ -258,13 +258,6 @@ static bool make_room(Course *course, int output, Value *value, bool any_provide
                              output_subject(course, output), error);
 }
 
-static fusel_tensor strided_tensor(const Course *course, const Value *value) {
-    fusel_tensor tensor = {(void *)value->tensor.data, value->tensor.dtype, .rank = value->tensor.shape.rank};
-    memcpy(tensor.shape, value->tensor.shape.dims, sizeof tensor.shape);
-    describe_strides(course, value, &tensor);
-    return tensor;
-}
-
 static bool write_output(Course *course, int output, const Value *value) {
     const Tensor *tensor = course->copies[output].block ? &course->copies[output].tensor : &value->tensor;
     const Region *region = output_region(course, output);
@@ -273,12 +266,7 @@ static bool write_output(Course *course, int output, const Value *value) {
         (tensor->data == region->start && region->dense))
         return true;
     region_dense(&from, (void *)tensor->data, tensor->dtype, &tensor->shape);
-    if (value->lineage.is_strided) {
-        fusel_tensor strided = strided_tensor(course, value);
-        if (!region_from_tensor(&from, &strided, DATA_REQUIRED, output_subject(course, output),
-                                &course->frame->error))
-            return false;
-    }
+    if (value->lineage.capacity && !find_region(course, value, &from)) return false;
     return storage_transfer(region, &from, &course->frame->error);
 }
 
@@ -292,7 +280,7 @@ static void describe_output(Course *course, int output, const Value *value) {
     else if (value->tensor.dtype == FUSEL_STRING)
         *result = strings_type(&value->tensor, course->delivered[output]);
     else if (stays_in_place(course, output, value))
-        *result = strided_tensor(course, value);
+        *result = describe_value(course, value);
     else if (!result->dtype)
         region_to_tensor(output_region(course, output), result);
 }

@@ -27,7 +27,7 @@ bool offer_in_place(Course *course, const Action *action, Frame *frame, fusel_te
     bool any = false;
     for (int i = 0; i < action->output_count; i++) {
         int base = course->bases[action->outputs[i]] - 1;
-        if (base < 0 || !action->operands.last_use[base] ||
+        if (base < 0 || !action->operands.last_use[base] || course->tensors[base].strided ||
             !value_is_sole(operand_value(course, &action->operands, base)))
             continue;
         outputs[i] = course->tensors[base];

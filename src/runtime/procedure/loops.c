@@ -49,7 +49,8 @@ static bool read_number(const Looping *loop, const Value *value, const char *wha
 /* There is a round for each slice. */
 static bool count_slices(Looping *loop) {
     for (int i = 0; i < loop->form->sliced_count; i++) {
-        const Value *whole = operand(loop, LOOP_STATE + loop->form->carried_count + i);
+        Value *whole = operand(loop, LOOP_STATE + loop->form->carried_count + i);
+        if (!make_plain(loop->course, whole)) return false;
         if (loop->maps && i > 0 && value_is_tensor(whole)) continue;
         if (loop->maps ? whole->tensor.dtype != FUSEL_SEQUENCE
                        : !value_is_tensor(whole) || !whole->tensor.shape.rank)
@@ -78,6 +79,7 @@ static bool set_parameters(const Looping *loop) {
         Value *state = parameter(loop, LOOP_STATE + i);
         if (state) value_move(state, output(loop, i));
         if (!state) value_drop(pool, output(loop, i));
+        if (state && state->lineage.extensions && !make_room_for_state(loop->course, state)) return false;
     }
     for (int i = 0, at = LOOP_STATE + loop->form->carried_count; i < loop->form->sliced_count; i++, at++) {
         const Value *whole = operand(loop, at);
@@ -132,13 +134,14 @@ static bool take_results(const Looping *loop, int64_t *going) {
     if (!read_number(loop, operand_value(loop->course, results, RESULT_CONDITION), "condition", going))
         return false;
     for (int i = 0; i < results->count - RESULT_STATE; i++) {
-        const Value *result = operand_value(loop->course, results, RESULT_STATE + i);
+        Value *result = operand_value(loop->course, results, RESULT_STATE + i);
         if (i < loop->form->carried_count)
             take_operand(loop->course, results, RESULT_STATE + i, output(loop, i));
         else if (!value_is_tensor(result))
             return LOOP_FAIL(loop, "cannot stack %s", value_kind_name(result));
         else if (loop->action->wanted[i] &&
-                 !(loop->maps ? gather_item : stack_row)(loop, output(loop, i), result))
+                 !(make_plain(loop->course, result) &&
+                   (loop->maps ? gather_item : stack_row)(loop, output(loop, i), result)))
             return false;
     }
     drop_values(loop->course, loop->body->drops);

@@ -84,6 +84,7 @@ static void drop_outputs(const Surveyor *surveyor, const Action *action) {
 static bool try_action(Surveyor *surveyor, const Action *action) {
     Action sharing = *action;
     sharing.operands.last_use = (bool *)surveyor->never;
+    sharing.extends = sharing.only_appends = false;
     if (run_action(surveyor->course, &sharing)) return true;
     drop_outputs(surveyor, action);
     return false;
