@@ -10,6 +10,7 @@
 #include "base/machine.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/parallel_read.h"
 #include "base/thread_state.h"
 
 enum { SMALLEST_PAGED = 256 << 10, FIRST_READ = 4 << 10, LARGEST_READ = 8 << 20 };
@@ -116,6 +117,7 @@ static bool read_descriptor(Context *cx, int descriptor, size_t size, File *file
     }
     size_t capacity = MAX(size + 1, FIRST_READ);
     file->bytes.data = make_room(cx, capacity, file);
+    if (file->bytes.data) file->bytes.size = parallel_read(descriptor, (char *)file->bytes.data, size);
     /* A file that claimed a size and goes on past it has changed, which the caller will find. */
     return file->bytes.data && read_up_to(cx, descriptor, capacity, file) &&
            (file->bytes.size < capacity || size || read_stream(cx, descriptor, file));

@@ -17,6 +17,9 @@ enum { MOST_COPIES = 3 };
 /* Times its own size, that a matrix of few columns may take as whole panels. */
 enum { MOST_PADDING = 4 };
 enum { LARGEST_SLAB = 32 << 20 };
+/* Weights are packed in batches, in which each thread has a huge page or two to fill. Meanwhile they are held
+ * twice. */
+enum { MOST_PACKERS = 8, BATCH_FOR_A_PACKER = 3 << 20, LEAST_FOR_A_PACKER = 256 << 10, LONGEST_BATCH = 64 };
 
 /* All that a packed form depends on. It has no padding, so its bytes are a key. */
 typedef struct Form {
@@ -42,6 +45,14 @@ typedef struct Original {
     const Product *product;     /* by which that was packed */
 } Original;
 
+/* A form that has its memory, and is still to be written. */
+typedef struct Packing {
+    const PackedWeight *weight;
+    const Product *product;
+    Original *original;
+    int64_t start; /* in the bytes of the batch */
+} Packing;
+
 struct WeightCache {
     WeightKeeper keeper; /* first, so that the two convert */
     pthread_mutex_t lock;
@@ -52,6 +63,10 @@ struct WeightCache {
     int original_count;
     char *slab; /* the free part of the last one */
     int64_t slab_left, bytes;
+    Threads threads;
+    Packing batch[LONGEST_BATCH];
+    int batch_count;
+    int64_t batch_bytes;
 };
 
 /* A batch axis along which `b` only repeats is packed once. */
@@ -103,13 +118,6 @@ static char *source_of_matrix(const Form *form, int64_t matrix) {
         matrix /= form->matrices[axis].extent;
     }
     return (char *)source;
-}
-
-static void pack(const PackedWeight *weight, const Product *product) {
-    const Form *form = &weight->form;
-    for (int64_t matrix = 0, count = matrix_count(form); matrix < count; matrix++)
-        product_pack(product, (int)form->element_size, source_of_matrix(form, matrix),
-                     weight->data + matrix * packed_matrix_bytes(form, product));
 }
 
 /* Originals */
@@ -173,6 +181,47 @@ static void release_original(WeightCache *cache, Original *original, const Packe
 
 /* Packed forms */
 
+/* Of the panels, those that start within bytes [first, end) of the form. */
+static void pack_panels(const Packing *packing, int64_t first, int64_t end) {
+    const Form *form = &packing->weight->form;
+    int64_t panels = ceil_div(form->columns, PANEL_COLUMNS),
+            bytes = packed_matrix_bytes(form, packing->product) / panels;
+    end = MIN(ceil_div(MAX(end, 0), bytes), panels * matrix_count(form));
+    for (int64_t panel = ceil_div(MAX(first, 0), bytes), count; panel < end; panel += count) {
+        count = MIN(end - panel, panels - panel % panels);
+        int64_t column = panel % panels * PANEL_COLUMNS;
+        product_pack(packing->product, (int)form->element_size, source_of_matrix(form, panel / panels),
+                     column, MIN(count * PANEL_COLUMNS, form->columns - column),
+                     packing->weight->data + panel * bytes);
+    }
+}
+
+static void pack_share(void *argument, int worker, int workers) {
+    const WeightCache *cache = argument;
+    int64_t first = cache->batch_bytes * worker / workers, end = cache->batch_bytes * (worker + 1) / workers;
+    for (const Packing *packing = cache->batch; packing < cache->batch + cache->batch_count; packing++)
+        pack_panels(packing, first - packing->start, end - packing->start);
+}
+
+static void pack_batch(WeightCache *cache) {
+    parallel_for(&cache->threads, (int)MIN(cache->batch_bytes / LEAST_FOR_A_PACKER, MOST_PACKERS), pack_share,
+                 cache);
+    for (const Packing *packing = cache->batch; packing < cache->batch + cache->batch_count; packing++)
+        release_original(cache, packing->original, packing->weight, packing->product);
+    cache->batch_count = 0;
+    cache->batch_bytes = 0;
+}
+
+static void pack_soon(WeightCache *cache, const PackedWeight *weight, const Product *product, int64_t bytes) {
+    Original *original = find_original(cache, weight->form.data);
+    restore(original);
+    cache->batch[cache->batch_count++] = (Packing){weight, product, original, cache->batch_bytes};
+    cache->batch_bytes += bytes;
+    if (cache->batch_count == LONGEST_BATCH ||
+        cache->batch_bytes >= (int64_t)MIN(cache->threads.count, MOST_PACKERS) * BATCH_FOR_A_PACKER)
+        pack_batch(cache);
+}
+
 /* Weights share slabs, which grow with the cache, so that they can lie in huge pages. */
 static char *take_memory(WeightCache *cache, int64_t bytes) {
     if (bytes > cache->slab_left) {
@@ -234,18 +283,11 @@ static const PackedWeight *packed_form(WeightCache *cache, const Product *produc
     wanted.source_bytes = matrices * product->depth * product->columns * wanted.form.element_size;
     PackedWeight *weight = map_get(&cache->by_form, &wanted.form, sizeof wanted.form);
     if (weight) return weight;
-    /* Winograd's method has no other way to read it. */
-    bool wasteful = bytes > MAX(MOST_PADDING * wanted.source_bytes, SMALL_PAGE) || !has_room(cache, &wanted);
-    if (wasteful && product->method != PRODUCT_BY_WINOGRAD) return NULL;
-    if (!(weight = add(cache, &wanted, bytes))) return NULL;
-    Original *original = find_original(cache, buffer->data);
-    restore(original);
-    pack(weight, product);
-    release_original(cache, original, weight, product);
+    if (bytes > MAX(MOST_PADDING * wanted.source_bytes, SMALL_PAGE) || !has_room(cache, &wanted)) return NULL;
+    if ((weight = add(cache, &wanted, bytes))) pack_soon(cache, weight, product, bytes);
     return weight;
 }
 
-/* Each weight is packed and given back before the next, so that no more than one is ever held twice. */
 static void pack_launch(Context *cx, WeightCache *cache, const Launch *launch) {
     for (int i = 0; launch->program && i < launch->program->nest.steps.count && context_ok(cx); i++) {
         const Step *step = launch->program->nest.steps.items[i];
@@ -262,6 +304,7 @@ bool weight_cache_pack(Context *cx, WeightCache *cache, const Schedule *schedule
     lock_take(&cache->lock);
     cache->cx.error = cx->error;
     for (int i = 0; i < schedule->launches.count; i++) pack_launch(cx, cache, &schedule->launches.items[i]);
+    pack_batch(cache);
     lock_give(&cache->lock);
     return context_ok(cx);
 }
@@ -269,7 +312,7 @@ bool weight_cache_pack(Context *cx, WeightCache *cache, const Schedule *schedule
 WeightCache *weight_cache_new(Error *error) {
     WeightCache *cache = memory_allocate(sizeof *cache);
     if (cache)
-        *cache = (WeightCache){{recall}, .lock = PTHREAD_MUTEX_INITIALIZER};
+        *cache = (WeightCache){{recall}, .lock = PTHREAD_MUTEX_INITIALIZER, .threads.count = 1};
     else
         error_set(error, FUSEL_NO_MEMORY, "out of memory for the weight cache");
     return cache;
@@ -288,6 +331,10 @@ bool weight_cache_adopt(WeightCache *cache, const Bytes *weights, int count, Err
     for (int i = 0; i < count; i++) cache->originals[i].bytes = weights[i];
     cache->original_count = count;
     return true;
+}
+
+void weight_cache_use_threads(WeightCache *cache, const Threads *threads) {
+    cache->threads = *threads;
 }
 
 WeightKeeper *weight_cache_keeper(WeightCache *cache) {

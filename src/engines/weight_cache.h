@@ -9,6 +9,8 @@
  * reader but a schedule that weight_cache_pack has seen must then go through the keeper. */
 bool weight_cache_adopt(WeightCache *cache, const Bytes *weights, int count, Error *error);
 WeightKeeper *weight_cache_keeper(WeightCache *cache);
+/* For packing. Without this it uses only the thread that asks. */
+void weight_cache_use_threads(WeightCache *cache, const Threads *threads);
 
 /* Makes each product of the schedule whose `b` is a weight read a packed form of it, where that pays. The
  * schedule lives in `cx`. False, with the error set, when memory runs out. */

@@ -11,7 +11,7 @@ enum { MOST_DOT_ROWS = 2, MOST_DOT_COLUMNS = 4, LEAST_DOT_DEPTH = 32 };
 enum { LEAST_WINOGRAD_CHANNELS = 16, LEAST_WINOGRAD_ROWS = 36, LEAST_BFLOAT16_SIDE = 16 };
 enum { SMALL_B_ELEMENTS = 48 << 10, ROWS_FOR_A_SMALL_B = 12, ROWS_FOR_A_LARGE_B = 48, FEWEST_TASKS = 8 };
 /* Reading `b` costs about as much as so many more rows, and finishing an element as so many more terms. */
-enum { ROWS_TO_READ_B = 8, TERMS_TO_FINISH = 12 };
+enum { ROWS_TO_READ_B = 8, ROWS_TO_TRANSFORM_B = 64, TERMS_TO_FINISH = 12 };
 
 static Product product_with_unit_axes(void) {
     Product product = {.columns_per_channel = 1};
@@ -178,9 +178,9 @@ static bool suits_winograd(const Product *product) {
            MIN(channels, product->columns) >= LEAST_WINOGRAD_CHANNELS;
 }
 
-void product_expect_weight(Product *product, DType dtype) {
+void product_choose_method(Product *product, DType dtype, bool b_is_weight) {
     if (product->b_format == PRODUCT_FORMAT_NIBBLES) return;
-    if (product->method == PRODUCT_BY_DOTS && product->columns > MOST_DOT_COLUMNS)
+    if (b_is_weight && product->method == PRODUCT_BY_DOTS && product->columns > MOST_DOT_COLUMNS)
         product->method = PRODUCT_BY_TILES;
     if (dtype == FUSEL_FLOAT32 && suits_winograd(product)) product->method = PRODUCT_BY_WINOGRAD;
 }
@@ -196,7 +196,8 @@ double product_work(const Product *product, int64_t rows, int64_t columns) {
                                              : product->method == PRODUCT_BY_WINOGRAD ? 0.35
                                              : product->method == PRODUCT_DEPTHWISE   ? 2
                                                                                       : 1);
-    return (double)(rows + ceil_div(rows, product->rows) * ROWS_TO_READ_B) *
+    int64_t for_b = product->method == PRODUCT_BY_WINOGRAD ? ROWS_TO_TRANSFORM_B : ROWS_TO_READ_B;
+    return (double)(rows + ceil_div(rows, product->rows) * for_b) *
            (double)round_up(columns, PANEL_COLUMNS / 2) * (terms + TERMS_TO_FINISH);
 }
 

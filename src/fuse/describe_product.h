@@ -13,8 +13,8 @@ int64_t product_packed_elements(const Product *product);
 /* What `b` is stored as in a format, for a result of this dtype; and the format of a `b` of narrow floats. */
 DType product_format_dtype(int64_t format, DType result);
 int product_format_of(DType stored);
-/* Chooses the method for a `b` that will be packed once. */
-void product_expect_weight(Product *product, DType dtype);
+/* Among those that only the CPU has. A weight will be packed once. */
+void product_choose_method(Product *product, DType dtype, bool b_is_weight);
 /* Whether a float32 product is large enough to gain by instructions for bfloat16. */
 bool product_suits_bfloat16(const Product *product);
 

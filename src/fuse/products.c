@@ -130,7 +130,7 @@ bool settle_product(Fusion *fusion, Demand *demand, const Node *node) {
         !demand_coordinates(demand, &(Shape){3, {matrices, product.rows, product.c_row_stride}}, &at) ||
         !fits_group(demand, &at, &product) || !take_columns(demand, &at, matrices, &product, factors))
         return false;
-    if (is_weight(b)) product_expect_weight(&product, node->dtype);
+    product_choose_method(&product, node->dtype, is_weight(b));
     product.precision = choose_precision(fusion, node, &product);
     demand->step.prim = node->prim;
     demand->step.product = context_copy(fusion->graph->cx, &product, 1, sizeof product);
@@ -150,17 +150,51 @@ static bool are_siblings(const Step *one, const Step *other) {
     const Product *x = one->product, *y = other->product;
     const View *a = &one->operands[0]->address.view, *b = &other->operands[0]->address.view;
     return a->offset == b->offset && view_terms_equal(a, b) && x->method == y->method && x->rows == y->rows &&
-           x->depth == y->depth && x->c_row_stride == y->c_row_stride && x->a_row_stride == y->a_row_stride &&
-           step_count(one, MAX_AXES) == step_count(other, MAX_AXES);
+           x->depth == y->depth && x->a_row_stride == y->a_row_stride &&
+           step_count(one, MAX_AXES) / x->c_row_stride == step_count(other, MAX_AXES) / y->c_row_stride;
+}
+
+/* A tile must then have some of the narrow one's columns, and as many of each like part of the wide one. */
+static bool widths_go_together(const Product *wide, const Product *narrow) {
+    enum { MOST_PARTS = 8, TILE_COLUMNS = 64 };
+    int64_t parts = wide->columns / narrow->columns, rows = product_least_tile_rows(wide);
+    if (wide->method != PRODUCT_BY_TILES || wide->batch_rank || wide->columns % narrow->columns ||
+        parts > MOST_PARTS)
+        return false;
+    return ceil_div(wide->rows, rows) * (narrow->columns / TILE_COLUMNS) >= ENOUGH_PRODUCT_TASKS ||
+           product_work(wide, rows, (parts + 2) * MIN(narrow->columns, TILE_COLUMNS)) <= SMALL_PRODUCT_WORK;
+}
+
+/* A demand like the wide product's, for only the first `width` columns of each row. NULL if no axis ends
+ * there. */
+static Demand *first_columns(Fusion *fusion, Demand *wide, int64_t width) {
+    int64_t parts = wide->step.product->columns / width;
+    Coordinates at;
+    Shape shape = {3, {wide->step.product->rows, parts, width}};
+    Demand *first = demand_coordinates(wide, &shape, &at) ? demand_new(fusion->cx, wide->group) : NULL;
+    FOR_EACH_AXIS (axis, first ? wide->step.span : 0)
+        if (at.dim[axis] != 1)
+            demand_set_axis(first, axis, wide->step.extents[axis],
+                            at.step[axis] * (at.dim[axis] ? 1 : width));
+    return first;
+}
+
+static bool merge_pair(Fusion *fusion, Demand *one, Demand *other) {
+    if (!are_siblings(&one->step, &other->step) || demand_free_axes(one) || demand_free_axes(other))
+        return false;
+    if (one->group == other->group) return true;
+    int64_t more = one->step.product->c_row_stride - other->step.product->c_row_stride;
+    if (!more) return group_merge(one, other, fusion->limits);
+    Demand *wide = more > 0 ? one : other, *narrow = more > 0 ? other : one;
+    if (!widths_go_together(wide->step.product, narrow->step.product)) return false;
+    Demand *first = first_columns(fusion, wide, narrow->step.product->columns);
+    return first && group_merge(first, narrow, fusion->limits);
 }
 
 void merge_siblings(Fusion *fusion, const Node *node) {
     for (Demand *demand = value_of(fusion, node)->products; demand; demand = demand->sibling) {
         Demand *other = demand->sibling;
         for (int i = 0; other && i < SIBLING_CANDIDATES; i++, other = other->sibling)
-            if (are_siblings(&demand->step, &other->step) && !demand_free_axes(demand) &&
-                !demand_free_axes(other) &&
-                (demand->group == other->group || group_merge(demand, other, fusion->limits)))
-                break;
+            merge_pair(fusion, demand, other);
     }
 }

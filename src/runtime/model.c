@@ -2,6 +2,7 @@
 #include "runtime/model.h"
 
 #include "base/memory.h"
+#include "base/parallel_read.h"
 #include "engines/weight_cache.h"
 #include "import/import.h"
 #include "import/signature.h"
@@ -46,6 +47,7 @@ static bool make_ready(fusel_model *model) {
     if (!context_ok(&model->cx) || !model_check(source, disabled) || !add_variables(model)) return false;
     model->weights = weight_cache_new(&model->error);
     if (!model->weights || !model_restore(model) || (source->saved && !steady_begin(model))) return false;
+    weight_cache_use_threads(model->weights, &model->options.threads);
     SoleWeights sole = {0};
     if (!model_find_sole_weights(source, weight_cache_keeper(model->weights), &sole) ||
         !weight_cache_adopt(model->weights, sole.items, sole.count, &model->error))
@@ -74,7 +76,10 @@ fusel_status fusel_load(const char *path, const fusel_options *options, fusel_mo
     if (!loading) return OUT_OF_MEMORY();
     OWN_THREAD_STATE(options ? options->interrupt : NULL);
     loading->cx.maps_files = options && options->maps_weights;
+    Threads threads = options ? options->threads : options_default().threads;
+    parallel_read_lend(threads.parallel_for ? NULL : &threads);
     loading->source = import_file(&loading->cx, path);
+    parallel_read_lend(NULL);
     return model_finish(loading, options, model);
 }
 

@@ -1,6 +1,7 @@
 #include "schedule/products.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/numbers.h"
 #include "fuse/describe_product.h"
@@ -16,9 +17,8 @@ enum {
     ROWS_FOR_PACKING = 216,   /* where each tile packs its own part of `b` */
     NEAR_ELEMENTS = 5 << 10,  /* of a tile that the first-level cache holds for its epilogue */
     LARGEST_TILE = 256 << 10, /* in elements, that is worth keeping a reduction or a concat in */
-    FEWEST_SQUARES = 12,      /* of Winograd's, that pay for transforming the filter */
     WINOGRAD_TILE = 32 << 10, /* in elements */
-    FINEST_CUT = 8,           /* times less than `small_work`, which is still worth waking a core for */
+    TASKS_IN_SMALL_WORK = 16, /* that do nothing, and take as long */
     MOST_KEPT_ELEMENTS = 4 << 20, /* of `b`, by each thread */
 };
 
@@ -66,7 +66,7 @@ typedef struct ProductTiler {
     AxisSet held;          /* whole, for the sake of a chain */
     AxisSet whole;         /* those, and what the other steps need whole */
     bool in_order;         /* each product has its columns innermost, and together they span every axis */
-    bool b_is_small, packs_b, forms_a;
+    bool b_is_small, packs_a, packs_b, forms_a;
     bool reduces;
     const Product *winograd; /* or NULL */
     int64_t least_rows, row_multiple;
@@ -89,6 +89,8 @@ static void note_product(ProductTiler *tiler, const Step *step) {
     tiler->b_is_small &= product_b_is_small(product);
     tiler->packs_b |=
         !step->operands[1]->address.buffer->lasting || product->b_format == PRODUCT_FORMAT_NIBBLES;
+    tiler->packs_a |=
+        product->method == PRODUCT_BY_TILES && !product->a_is_tile && product->a_depth_stride != 1;
     tiler->forms_a |= product->a_format;
     tiler->least_rows = MAX(tiler->least_rows, product_least_tile_rows(product));
     if (product->method == PRODUCT_BY_WINOGRAD) tiler->winograd = product;
@@ -192,6 +194,19 @@ static void shape_tile(const ProductTiler *tiler) {
     }
 }
 
+/* Each tile packs its own part of a factor, so it is large, if the threads are few. */
+static void shape_packing_tile(const ProductTiler *tiler, int threads) {
+    for (int64_t rows = ROWS_FOR_PACKING, columns = 4 * WIDE_COLUMNS;;) {
+        fill(tiler, tiler->columns, columns, WIDE_COLUMNS);
+        fill(tiler, tiler->rows, rows, tiler->row_multiple);
+        if (task_count(tiler) >= 4 * threads || is_even(tiler) || rows <= tiler->least_rows) return;
+        if (columns > WIDE_COLUMNS && (!tiler->packs_a || columns > rows))
+            columns /= 2;
+        else
+            rows = MAX(rows / 2, tiler->least_rows);
+    }
+}
+
 /* Whole images, or whole lines of squares, that have at most so many squares if they can. */
 static void fill_with_squares(const ProductTiler *tiler, int64_t squares) {
     int64_t height = tiler->winograd->spatial[PRODUCT_SPATIAL_RANK - 2].places;
@@ -213,38 +228,46 @@ static void shape_winograd_tile(const ProductTiler *tiler, int threads) {
     }
 }
 
-/* The part of the time for which these threads would all be busy. */
-static double busy_share(const ProductTiler *tiler, int threads) {
-    double tasks = task_count(tiler);
-    return tasks / (ceil(tasks / threads) * threads);
+/* Of the busiest thread, as work. A task has a cost of its own, and one panel fills half of the widest strip.
+ */
+static double longest_share(const ProductTiler *tiler, int threads) {
+    bool is_narrow = axes_volume(tiler->tile, tiler->columns) < NARROW_COLUMNS;
+    double work = nest_product_work(tiler->nest, tiler->tile) * (is_narrow ? 1.15 : 1);
+    return ceil(task_count(tiler) / threads) * (work + tiler->small_work / TASKS_IN_SMALL_WORK);
 }
 
-static bool needs_no_finer_cut(const ProductTiler *tiler, int threads) {
-    return busy_share(tiler, threads) >= 0.85 ||
-           nest_product_work(tiler->nest, tiler->tile) <= tiler->small_work / FINEST_CUT;
-}
-
-/* Smaller tiles are slower, so they are cut further only for threads that would otherwise wait. The bits of a
+/* Smaller tiles are slower, so they are cut further only where threads would otherwise wait. The bits of a
  * product and of elementwise steps depend on no tile; those of a reduction might. */
 static void cut_for_threads(const ProductTiler *tiler, int threads) {
-    int64_t squares = tiler->winograd ? product_most_squares(tiler->winograd) : 0;
-    int64_t rows = axes_volume(tiler->tile, tiler->rows), columns = axes_volume(tiler->tile, tiler->columns);
-    bool may_narrow = tiler->columns & ~tiler->whole;
-    while (!needs_no_finer_cut(tiler, threads)) {
-        bool is_tall = tiler->winograd ? squares > FEWEST_SQUARES : rows > 4 * ROW_MULTIPLE;
-        if (may_narrow && columns > (is_tall ? NARROW_COLUMNS : PANEL_COLUMNS)) {
-            columns = columns > NARROW_COLUMNS ? round_up(columns / 2, NARROW_COLUMNS) : PANEL_COLUMNS;
-            fill(tiler, tiler->columns, columns, MIN(columns, NARROW_COLUMNS));
-        } else if (tiler->winograd ? squares > FEWEST_SQUARES / 2 : rows >= 2 * ROW_MULTIPLE) {
-            squares /= 2, rows /= 2;
+    double tasks = task_count(tiler), least = longest_share(tiler, threads);
+    if (tasks >= 0.85 * ceil(tasks / threads) * threads) return;
+    int64_t best[MAX_AXES], rows = axes_volume(tiler->tile, tiler->rows);
+    memcpy(best, tiler->tile, sizeof best);
+    for (int64_t columns = axes_volume(tiler->tile, tiler->columns);;) {
+        for (int parts = 1; parts <= 8 && parts * ROW_MULTIPLE <= MAX(rows, ROW_MULTIPLE);
+             parts += 1 + parts / 4) {
             if (tiler->winograd)
-                fill_with_squares(tiler, squares);
+                fill_with_squares(tiler, product_most_squares(tiler->winograd) / parts);
             else
-                fill(tiler, tiler->rows, rows, tiler->row_multiple);
-        } else {
-            return;
+                fill(tiler, tiler->rows, rows / parts, tiler->row_multiple);
+            double share = longest_share(tiler, threads);
+            if (share > 0.93 * least) continue;
+            least = share;
+            memcpy(best, tiler->tile, sizeof best);
         }
+        if (columns <= PANEL_COLUMNS || !(tiler->columns & ~tiler->whole)) break;
+        columns = columns > NARROW_COLUMNS ? round_up(columns / 2, NARROW_COLUMNS) : PANEL_COLUMNS;
+        fill(tiler, tiler->columns, columns, MIN(columns, NARROW_COLUMNS));
     }
+    memcpy(tiler->tile, best, sizeof best);
+}
+
+/* Whether the tile is still a good one, with the axes that other steps need whole. */
+static bool can_hold_whole(const ProductTiler *tiler) {
+    const Step *lead = last_product(tiler->nest);
+    int64_t rows = axes_volume(tiler->tile, product_matrix_axes(lead) & tiler->rows);
+    return is_fine_enough(tiler) && most_elements(tiler, ~0U) <= LARGEST_TILE &&
+           rows >= MIN(lead->product->rows, ROW_MULTIPLE);
 }
 
 static bool is_bare(const Nest *nest) {
@@ -279,13 +302,17 @@ bool choose_product_tile(const Nest *nest, const Target *target, int threads, in
     tiler.small_work = (double)target->product_work;
     for (int axis = 0; axis < MAX_AXES; axis++)
         tile[axis] = tiler.whole & AXIS(axis) ? nest->extents[axis] : 1;
-    if (!threads || tiler.whole != tiler.held || tiler.reduces) threads = UNKNOWN_THREADS;
+    if (!threads) threads = UNKNOWN_THREADS;
+    /* Whether the nest is split must not depend on the threads. */
+    int shaped_for = tiler.whole != tiler.held || tiler.reduces ? UNKNOWN_THREADS : threads;
     if (tiler.winograd)
-        shape_winograd_tile(&tiler, threads);
+        shape_winograd_tile(&tiler, shaped_for);
+    else if ((tiler.packs_a || tiler.packs_b) && !tiler.b_is_small && !tiler.forms_a && !tiler.whole &&
+             axes_volume(nest->extents, tiler.rows) >= 4 * ROW_MULTIPLE)
+        shape_packing_tile(&tiler, shaped_for);
     else
         shape_tile(&tiler);
-    bool suits = tiler.in_order && (tiler.whole == tiler.held ||
-                                    (is_fine_enough(&tiler) && most_elements(&tiler, ~0U) <= LARGEST_TILE));
+    bool suits = tiler.in_order && (tiler.whole == tiler.held || can_hold_whole(&tiler));
     if (!suits && !is_bare(nest)) return false;
     if (!tiler.reduces) cut_for_threads(&tiler, threads);
     *cut = 0;

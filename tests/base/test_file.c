@@ -9,6 +9,7 @@
 
 #include "base/bounds.h"
 #include "base/numbers.h"
+#include "base/parallel_read.h"
 #include "support/scratch_folder.h"
 
 TEST(a_staged_file_has_its_name_only_once_it_is_committed) {
@@ -110,6 +111,22 @@ static const char *write_large(void) {
     return data;
 }
 
+TEST(threads_share_the_reading_of_a_large_file) {
+    const char *data = write_large();
+    char *to = context_alloc(scratch, LARGE + 1, 1);
+    int descriptor = open("large", O_RDONLY);
+    parallel_read_lend(&(Threads){.count = 3});
+    assert_int_equal(parallel_read(descriptor, to, LARGE + 1), 0);
+    File file;
+    assert_true(file_read(scratch, "large", &file));
+    assert_int_equal(parallel_read(descriptor, to, LARGE), LARGE);
+    parallel_read_lend(NULL);
+    close(descriptor);
+    assert_memory_equal(to, data, LARGE);
+    assert_int_equal(file.bytes.size, LARGE);
+    assert_memory_equal(file.bytes.data, data, LARGE);
+}
+
 static int resident_pages(const File *file) {
     unsigned char resident[LARGE / 4096] = {0};
     int count = 0;
@@ -208,6 +225,7 @@ int main(void) {
         SCRATCH_TEST(failures_name_the_path),
         SCRATCH_TEST(a_pipe_is_read_to_its_end),
         SCRATCH_TEST(only_a_plain_file_may_pass_the_limit_on_streams),
+        SCRATCH_TEST(threads_share_the_reading_of_a_large_file),
         SCRATCH_TEST(what_was_read_outlives_its_file),
         SCRATCH_TEST(a_part_that_is_moved_to_align_it_is_held_once),
         SCRATCH_TEST(parts_that_overlap_all_have_their_bytes),

@@ -238,6 +238,22 @@ GRAPH_TEST(siblings_run_as_one) {
     assert_one_launch(checked(test), 3);
 }
 
+GRAPH_TEST(siblings_of_grouped_heads_run_as_one) {
+    Node *x = INPUT(30, 20);
+    static const int64_t widths[] = {40, 120, 40};
+    for (int i = 0; i < 3; i++)
+        case_output(test, op_with_scalar(graph, PRIM_SUB, layer(test, x, widths[i]), i));
+    assert_one_launch(checked(test), 3);
+}
+
+GRAPH_TEST(a_product_is_cut_for_the_threads_that_will_run_it) {
+    case_output(test, op_with_scalar(graph, PRIM_MAX, layer(test, INPUT(32, 1536), 384), 0));
+    for (graph->threads = 2; graph->threads <= 64; graph->threads *= 2) {
+        int64_t tasks = scheduled(test)->launches.items[0].program->tiling.task_count;
+        assert_true(4 * tasks >= 3 * ((tasks + graph->threads - 1) / graph->threads * graph->threads));
+    }
+}
+
 GRAPH_TEST(the_halves_of_a_gated_product_chain_into_the_next) {
     Node *both = layer(test, INPUT(100, 6), 48);
     Node *gated =
@@ -291,6 +307,8 @@ int main(void) {
         cmocka_unit_test(row_and_column_sums_share_one_pass),
         cmocka_unit_test(a_product_takes_a_residual_a_row_reduction_and_a_transposed_store),
         cmocka_unit_test(siblings_run_as_one),
+        cmocka_unit_test(siblings_of_grouped_heads_run_as_one),
+        cmocka_unit_test(a_product_is_cut_for_the_threads_that_will_run_it),
         cmocka_unit_test(the_halves_of_a_gated_product_chain_into_the_next),
         cmocka_unit_test(attention_with_repeated_heads_holds_no_scores_and_copies_no_keys),
         cmocka_unit_test(a_product_at_batch_one_has_tasks_for_many_cores),

@@ -184,8 +184,11 @@ TEST(winograds_method_keeps_to_its_bound) {
         const int64_t *size = sizes[i];
         GraphCase test;
         case_start(&test, (uint64_t)i, 0);
-        check_winograd(&test, test.graph, waves(&test, SHAPE(size[0], size[1], size[2], size[3])),
-                       waves(&test, SHAPE(size[4], size[1], 3, 3)), size[5], 2e-6);
+        Node *filter = waves(&test, SHAPE(size[4], size[1], 3, 3));
+        if (i % 2)
+            filter = graph_constant(test.graph, FUSEL_FLOAT32, &filter->shape, values_of(&test, filter));
+        check_winograd(&test, test.graph, waves(&test, SHAPE(size[0], size[1], size[2], size[3])), filter,
+                       size[5], 2e-6);
         case_end(&test);
     }
 }
@@ -226,12 +229,28 @@ GRAPH_TEST(terms_of_zero_in_a_chain_still_meet_an_infinity) {
     enum { ROWS = 12, KEYS = 1000, WIDTH = 20 };
     Node *a = INPUT(ROWS, KEYS), *b = INPUT(KEYS, WIDTH);
     for (int i = 0; i < ROWS * KEYS; i++)
-        if (i % KEYS < 384 || i % KEYS >= 768) ((float *)test->data[0])[i] = 0;
+        if (i % KEYS < 384 || i % KEYS >= 500 + i / KEYS) ((float *)test->data[0])[i] = 0;
     ((float *)test->data[1])[900 * WIDTH + 17] = INFINITY;
+    ((float *)test->data[1])[700 * WIDTH + 2] = NAN;
     Node *y = graph_matmul(graph, graph_unary(graph, PRIM_ABS, a), b);
     case_output(test, op_with_scalar(graph, PRIM_ADD, y, 0));
     assert_true(first_product(case_check(test, engines[0], target_vm(), 1))->product->a_is_tile);
     assert_true(isnan(((const float *)values_of(test, y))[17]));
+}
+
+GRAPH_TEST(threads_share_the_packing_of_weights) {
+    Node *a = INPUT(3, 1, 300), *b = case_weight(test, FUSEL_FLOAT32, SHAPE(3, 300, 250));
+    case_output(test, graph_matmul(graph, graph_matmul(graph, a, b),
+                                   case_weight(test, FUSEL_FLOAT32, SHAPE(1, 250, 90))));
+    const Schedule *schedule = schedule_graph(graph, target_vm());
+    WeightCache *weights = weight_cache_new(&test->error);
+    weight_cache_use_threads(weights, &(Threads){.count = 3});
+    assert_true(weight_cache_pack(&test->cx, weights, schedule) &&
+                first_product(schedule)->product->b_is_packed);
+    void *results[MAX_CASE_SLOTS];
+    assert_true(case_run(test, schedule, engines[0], 1, results));
+    assert_null(case_difference(test, results));
+    weight_cache_free(weights);
 }
 
 /* The packed copy that a product with the first `columns` of the weight reads, or NULL. */
@@ -285,6 +304,7 @@ int main(void) {
         cmocka_unit_test(winograds_method_keeps_an_outlier_from_its_neighbours_and_zeros_exact),
         cmocka_unit_test(a_product_has_the_same_bits_for_any_threads_and_tiles_packed_or_not),
         cmocka_unit_test(terms_of_zero_in_a_chain_still_meet_an_infinity),
+        cmocka_unit_test(threads_share_the_packing_of_weights),
         cmocka_unit_test(a_weight_is_packed_once_and_its_slices_do_not_pile_up),
         cmocka_unit_test(a_packed_weight_gives_its_memory_back_until_it_is_needed_as_it_was),
     };

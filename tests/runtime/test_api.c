@@ -98,6 +98,7 @@ TEST(options_refuse_what_they_do_not_know) {
     assert_refused(fusel_options_set(options, "disable-pass", "verify"), FUSEL_MISUSE, "fuse");
     assert_refused(fusel_options_set(options, "threads", "0"), FUSEL_MISUSE, "whole number");
     assert_refused(fusel_options_set(options, "memory-limit", "1G"), FUSEL_MISUSE, "whole number");
+    assert_refused(fusel_options_set(options, "precision", "half"), FUSEL_MISUSE, "float32 or bfloat16");
     assert_refused(fusel_options_set(options, "colour", "red"), FUSEL_MISUSE, "'colour'");
     fusel_options_free(options);
 }

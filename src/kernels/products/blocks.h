@@ -327,9 +327,43 @@ static __attribute__((noinline, unused)) void product_pack_matrix(char *to, int6
         product_pack_sized(to, panel_stride, from, 8);
 }
 
+/* The number of a filter's taps, if each channel has them side by side, as PyTorch and ONNX store them; or 1.
+ */
+static inline int64_t product_taps_in_a_run(const Product *product) {
+    int64_t taps = 1;
+    for (int axis = PRODUCT_SPATIAL_RANK - 1; axis >= 0; taps *= product->depth_axes[axis--].extent)
+        if (product->depth_axes[axis].extent > 1 && product->depth_axes[axis].b_stride != taps) return 1;
+    return product->depth_axes[PRODUCT_SPATIAL_RANK].b_stride == taps ? taps : 1;
+}
+
+/* All the terms of such a filter, of 4-byte elements. They are turned in the order of memory, and then
+ * sorted. */
+static __attribute__((noinline, unused)) void product_pack_filter(const ProductBlock *block, int64_t taps,
+                                                                  char *to) {
+    enum { TERMS = 64, LINE = 4 * PANEL_COLUMNS };
+    int64_t depth = block->terms, channels = depth / taps, stride = block->product->b_column_stride;
+    char turned[TERMS][LINE];
+    for (int64_t j = 0; j < block->columns; j += PANEL_COLUMNS, to += depth * LINE)
+        for (int64_t first = 0, tap = 0, channel = 0; first < depth; first += TERMS) {
+            Unpacked from = {block->b + 4 * ((block->column + j) * stride + first),
+                             product_least(depth - first, TERMS), 1,
+                             product_least(block->columns - j, PANEL_COLUMNS), stride};
+            product_pack_matrix((char *)turned, 0, from, 4);
+            for (int64_t k = 0; k < from.terms; k++) {
+                __builtin_memcpy(to + (tap * channels + channel) * LINE, turned[k], LINE);
+                if (++tap == taps) tap = 0, channel++;
+            }
+        }
+}
+
 /* Packs the block's terms and columns of `b`, whose elements have this size. */
 static inline void product_pack_b(const ProductBlock *block, int size, char *to) {
     const Product *product = block->product;
+    int64_t taps = size == 4 && block->terms == product->depth ? product_taps_in_a_run(product) : 1;
+    if (taps > 1) {
+        product_pack_filter(block, taps, to);
+        return;
+    }
     int64_t panel_stride = block->terms * PANEL_COLUMNS * size;
     for (int64_t done = 0; done < block->columns; done += PACKED_COLUMNS)
         FOR_EACH_TERM_RUN(run, product, block->term, block->terms) {

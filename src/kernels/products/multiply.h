@@ -401,9 +401,7 @@ static void TYPED(multiply_listed)(ProductBlock block) {
             Panels panels = IS_FLOAT32 && product->b_format == PRODUCT_FORMAT_NIBBLES
                                 ? product_decode_panels(&part)
                                 : product_find_panels(&part, product_format_size(product->b_format, SIZE));
-            /* One such term gives the same bits as all of them. */
-            if (IS_FLOAT32 && product_terms_are_zero(&part) && product_panels_are_finite(&part, &panels))
-                part.terms = 1;
+            if (IS_FLOAT32) part.terms = product_unmasked_terms(&part, &panels);
             TYPED(multiply_panels)(&part, &panels, origin, &lists.inner, &lists.outer);
         }
     }
@@ -423,7 +421,7 @@ static void TYPED(multiply_block)(ProductBlock block) {
     }
 #endif
 #if IS_FLOAT32
-    if (product->method == PRODUCT_BY_WINOGRAD && product->b_is_packed) {
+    if (product->method == PRODUCT_BY_WINOGRAD) {
         winograd_block(&block);
         return;
     }

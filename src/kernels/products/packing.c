@@ -4,8 +4,9 @@
 
 #include "kernels/products/quads.h"
 
-void product_pack(const Product *product, int size, const char *b, char *packed) {
-    ProductBlock whole = {product, .b = b, .terms = product->depth, .columns = product->columns};
+void product_pack(const Product *product, int size, const char *b, int64_t column, int64_t columns,
+                  char *packed) {
+    ProductBlock whole = {product, .b = b, .terms = product->depth, .column = column, .columns = columns};
     if (product->a_format)
         product_pack_quads(&whole, packed);
     else

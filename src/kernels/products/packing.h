@@ -4,8 +4,9 @@
 
 #include "fuse/product.h"
 
-/* Packs one matrix of `b`, whose elements have `size` bytes. */
-void product_pack(const Product *product, int size, const char *b, char *packed);
+/* Packs some columns of one matrix of `b`, whose elements have `size` bytes. The first starts a panel. */
+void product_pack(const Product *product, int size, const char *b, int64_t column, int64_t columns,
+                  char *packed);
 void product_unpack(const Product *product, int size, const char *packed, char *b);
 
 #endif

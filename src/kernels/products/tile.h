@@ -103,6 +103,8 @@ static inline ProductScratch product_scratch(const Product *product, int size) {
     if (product->a_format) return product_scratch_for_bytes(product);
     int64_t terms = product_least(product->depth, BLOCK_DEPTH), b = terms * PACKED_COLUMNS, a = 0;
     if (product->keeps_b) b = product->depth * product_round_up(product->columns, PANEL_COLUMNS);
+    if (product->method == PRODUCT_BY_WINOGRAD && !product->b_is_packed)
+        b = product->depth * WINOGRAD_COLUMNS + terms * PACKED_COLUMNS;
     if (product->method == PRODUCT_DEPTHWISE)
         a = product->columns;
     else if (product_reads_image(product) || product->a_is_tile || product->a_depth_stride != 1)

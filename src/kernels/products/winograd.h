@@ -31,9 +31,11 @@ typedef struct Squares {
     int64_t count;
     Square squares[WINOGRAD_SQUARES];
     int64_t channels, width;
-    float *inputs;        /* by run of channels, point, square and channel */
-    int64_t input_stride; /* from one point to the next */
-    float *sums;          /* of one strip: by square, point and column */
+    float *inputs;         /* by run of channels, point, square and channel */
+    int64_t input_stride;  /* from one point to the next */
+    float *sums;           /* of one strip: by square, point and column */
+    const float *filter;   /* packed */
+    int64_t filter_column; /* with which that starts */
 } Squares;
 
 /* The three transforms, along one axis */
@@ -88,8 +90,7 @@ static inline float *winograd_inputs(const Squares *squares, int64_t channel) {
     return squares->inputs + channel / WINOGRAD_CHANNELS * WINOGRAD_POINTS * squares->input_stride;
 }
 
-static __attribute__((noinline)) void winograd_transform_input(const ProductBlock *block,
-                                                               const Squares *squares, int64_t number) {
+static void winograd_transform_input(const ProductBlock *block, const Squares *squares, int64_t number) {
     const float *from[6][6];
     for (int y = 0; y < 6; y++) {
         UNROLLED for (int x = 0; x < 6; x++) from[y][x] =
@@ -111,18 +112,34 @@ static __attribute__((noinline)) void winograd_transform_input(const ProductBloc
 /* Sums */
 
 /* The packed filter at its first tap. Each further tap is all the channels on. */
-static inline const float *winograd_filter(const ProductBlock *block, int64_t column, int64_t channel) {
-    return (const float *)block->b +
-           (column / PANEL_COLUMNS * block->product->depth + channel) * PANEL_COLUMNS +
+static inline const float *winograd_filter(const Squares *squares, int64_t column, int64_t channel) {
+    int64_t panel = (column - squares->filter_column) / PANEL_COLUMNS;
+    return squares->filter + (panel * 9 * squares->channels + channel) * PANEL_COLUMNS +
            column % PANEL_COLUMNS;
 }
 
+/* One that is no weight is packed a strip at a time. */
+static void winograd_find_filter(ProductBlock part, Squares *squares) {
+    const Product *product = part.product;
+    squares->filter = (const float *)(product->b_is_packed ? part.b : part.scratch + part.rooms.b);
+    squares->filter_column = product->b_is_packed ? 0 : part.column - part.column % PANEL_COLUMNS;
+    if (product->b_is_packed) return;
+    part.columns =
+        product_least(product_round_up(part.column + part.columns, PANEL_COLUMNS), product->columns) -
+        squares->filter_column;
+    part.column = squares->filter_column;
+    part.term = 0;
+    part.terms = product->depth;
+    product_pack_b(&part, sizeof(float), part.scratch + part.rooms.b);
+}
+
 /* A strip's columns, at the six points of line `y`. */
-VECTOR_FUNCTION void winograd_transform_taps(const ProductBlock *part, int vectors, int y, float *to) {
-    int64_t tap_stride = part->product->depth / 9 * PANEL_COLUMNS;
+VECTOR_FUNCTION void winograd_transform_taps(const ProductBlock *part, const Squares *squares, int vectors,
+                                             int y, float *to) {
+    int64_t tap_stride = squares->channels * PANEL_COLUMNS;
     const float *first[HELD_VECTORS];
     UNROLLED for (int64_t j = 0; j < vectors; j++) first[j] =
-        winograd_filter(part, part->column + j * LANES, part->term);
+        winograd_filter(squares, part->column + j * LANES, part->term);
     for (int64_t k = 0, end = part->terms * PANEL_COLUMNS; k < end;
          k += PANEL_COLUMNS, to += WINOGRAD_STRIP) {
         vfloat line[HELD_VECTORS][3];
@@ -141,25 +158,26 @@ VECTOR_FUNCTION void winograd_transform_taps(const ProductBlock *part, int vecto
     }
 }
 
-static __attribute__((noinline)) void winograd_transform_filter(const ProductBlock *part, int vectors, int y,
-                                                                float *to) {
+static __attribute__((noinline)) void
+winograd_transform_filter(const ProductBlock *part, const Squares *squares, int vectors, int y, float *to) {
     if (vectors == 1) {
-        winograd_transform_taps(part, 1, y, to);
+        winograd_transform_taps(part, squares, 1, y, to);
         return;
     }
 #define LINE_CASE(line) \
-    if (y == (line)) winograd_transform_taps(part, HELD_VECTORS, line, to);
+    if (y == (line)) winograd_transform_taps(part, squares, HELD_VECTORS, line, to);
     LINE_CASE(0) LINE_CASE(1) LINE_CASE(2) LINE_CASE(3) LINE_CASE(4) LINE_CASE(5)
 #undef LINE_CASE
 }
 
 /* While it is summed, each point asks for a quarter of one of the taps that follow those in hand: of more
  * channels, or of the next strip. */
-static inline uintptr_t winograd_next_taps(const ProductBlock *part, int64_t channels, int64_t point) {
+static inline uintptr_t winograd_next_taps(const ProductBlock *part, const Squares *squares, int64_t point) {
+    int64_t channels = squares->channels;
     bool ends = part->term + part->terms == channels;
-    int64_t panel = (part->column + (ends ? WINOGRAD_STRIP : 0)) / PANEL_COLUMNS;
+    int64_t panel = (part->column - squares->filter_column + (ends ? WINOGRAD_STRIP : 0)) / PANEL_COLUMNS;
     int64_t term = (ends ? 0 : part->term + part->terms) + point / 4 * channels + point % 4 * part->terms / 4;
-    return (uintptr_t)part->b + (panel * 9 * channels + term) * PANEL_COLUMNS * sizeof(float);
+    return (uintptr_t)squares->filter + (panel * 9 * channels + term) * PANEL_COLUMNS * sizeof(float);
 }
 
 /* For one strip, which starts at the part's column. */
@@ -171,7 +189,7 @@ static void winograd_sum(ProductBlock part, const Squares *squares, int vectors,
     for (part.term = 0; part.term < squares->channels; part.term += part.terms) {
         part.terms = product_least(squares->channels - part.term, WINOGRAD_CHANNELS);
         for (int64_t point = 0; point < WINOGRAD_POINTS; point++) {
-            if (point % 6 == 0) winograd_transform_filter(&part, vectors, (int)point / 6, filter);
+            if (point % 6 == 0) winograd_transform_filter(&part, squares, vectors, (int)point / 6, filter);
             const float *inputs = winograd_inputs(squares, part.term) + point * squares->input_stride;
             for (int64_t i = 0; i < squares->count; i++) list->a[i] = (const char *)(inputs + i * pitch);
             Strip strip = {.b = (const char *)(filter + point % 6 * (WINOGRAD_CHANNELS + 1) * WINOGRAD_STRIP),
@@ -182,7 +200,7 @@ static void winograd_sum(ProductBlock part, const Squares *squares, int vectors,
                            .vectors = vectors,
                            .end_lane = LANES,
                            .adds = part.term > 0,
-                           .ahead = winograd_next_taps(&part, squares->channels, point),
+                           .ahead = winograd_next_taps(&part, squares, point),
                            .ahead_step = ahead_step};
             TYPED(multiply_strip)(&strip, list, PRODUCT_FORMAT_PLAIN);
         }
@@ -191,11 +209,11 @@ static void winograd_sum(ProductBlock part, const Squares *squares, int vectors,
 
 /* Results */
 
-static __attribute__((noinline)) vfloat winograd_direct_sum(const ProductBlock *block, const Square *square,
-                                                            int place, int64_t column) {
+static __attribute__((noinline)) vfloat winograd_direct_sum(const ProductBlock *block, const Squares *squares,
+                                                            const Square *square, int place, int64_t column) {
     enum { WAYS = 4 };
-    int64_t channels = block->product->depth / 9;
-    const float *b = winograd_filter(block, column, 0);
+    int64_t channels = squares->channels;
+    const float *b = winograd_filter(squares, column, 0);
     vfloat total = {0};
     for (int tap = 0; tap < 9; tap++) {
         const float *a = winograd_pixel(block, &square->patch, place / 4 + tap / 3, place % 4 + tap % 3);
@@ -225,8 +243,8 @@ VECTOR_FUNCTION vfloat winograd_transform_sums(const float *sums, vfloat results
 }
 
 /* For the vector of columns that starts at `column`, which may lie before the block's. */
-static __attribute__((noinline)) void winograd_finish(const ProductBlock *block, const Squares *squares,
-                                                      int64_t number, const float *sums, int64_t column) {
+static void winograd_finish(const ProductBlock *block, const Squares *squares, int64_t number,
+                            const float *sums, int64_t column) {
     const Square *square = &squares->squares[number];
     vfloat results[16], least = winograd_transform_sums(sums, results);
     int64_t at = column - block->column;
@@ -236,7 +254,8 @@ static __attribute__((noinline)) void winograd_finish(const ProductBlock *block,
         vfloat result = results[place];
         vint trusted = vector_ABS(result) >= least;
         if (vector_any(~trusted))
-            result = vector_select(trusted, result, winograd_direct_sum(block, square, place, column));
+            result =
+                vector_select(trusted, result, winograd_direct_sum(block, squares, square, place, column));
         float *c =
             (float *)block->c + (square->row + place / 4 * squares->width + place % 4) * block->c_stride;
         if (whole) vector_store(c + at, result);
@@ -277,6 +296,7 @@ static void winograd_squares(const ProductBlock *block, Squares *squares) {
     for (int64_t end = block->column + block->columns; part.column < end; part.column += part.columns) {
         int vectors = end - part.column > WINOGRAD_STRIP - LANES ? HELD_VECTORS : 1;
         part.columns = (int64_t)vectors * LANES;
+        winograd_find_filter(part, squares);
         winograd_sum(part, squares, vectors, &list);
         for (int64_t i = 0; i < squares->count; i++)
             for (int64_t j = 0; j < part.columns; j += LANES)
