@@ -1,10 +1,10 @@
-"""What one call costs on a tiny graph, where nothing else takes time. `make bench` runs this."""
+"""What one call costs on a tiny graph, where nothing else takes time. `make bench-calls` runs this."""
 
 from pathlib import Path
 
 import numpy as np
 import torch
-from harness import print_row, require_vectorised_inductor, warm_seconds
+from harness import print_table, require_vectorised_inductor, warm_seconds
 
 import fusel
 
@@ -24,8 +24,9 @@ def main() -> None:
         "fusel torch": lambda: ours(x),
         "Inductor": lambda: inductor(x),
     }
-    print_row("", calls)
-    print_row("one call on 2x4 floats, µs", (warm_seconds(call) * 1e6 for call in calls.values()), digits=2)
+    print_table(
+        "µs", calls, {"one call on 2x4 floats": [warm_seconds(call) * 1e6 for call in calls.values()]}
+    )
 
 
 if __name__ == "__main__":

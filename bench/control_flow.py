@@ -3,7 +3,7 @@
 import numpy as np
 import onnx.parser
 import onnxruntime
-from harness import print_row, warm_seconds
+from harness import Cell, print_table, warm_seconds
 
 import fusel
 
@@ -25,22 +25,24 @@ g (float[N] x, int64 n) => (float[] last, {stack}[] all)
 }}"""
 
 
-def measure(name: str, rounds: int) -> list[float]:
+def measure(name: str, rounds: int) -> list[Cell]:
     text = MODEL.format(body=BODIES[name], stack="float" if name == "stacking" else "int64")
     source = onnx.parser.parse_model(text).SerializeToString()
     feeds = {"x": np.ones(2**20 if "MiB" in name else 8, np.float32), "n": np.array(rounds)}
     vm, native = (fusel.load(source, engine=engine) for engine in ("vm", "native"))
     session = onnxruntime.InferenceSession(source)
     runs = [lambda: vm.run(feeds), lambda: native.run(feeds), lambda: session.run(None, feeds)]
-    return [warm_seconds(run, rounds=3) / rounds * 1e6 for run in runs]
+    return [warm_seconds(run) / rounds * 1e6 for run in runs]
 
 
 def main() -> None:
     onnxruntime.set_default_logger_severity(3)
-    print_row("µs a round", ["vm", "native", "ONNX Runtime"])
-    for name in BODIES:
-        for rounds in [400] if "MiB" in name else [1000, 30_000]:
-            print_row(f"{name}, {rounds} rounds", measure(name, rounds), digits=2)
+    rows = {
+        f"{name}, {rounds} rounds": measure(name, rounds)
+        for name in BODIES
+        for rounds in ([400] if "MiB" in name else [1000, 30_000])
+    }
+    print_table("µs a round", ["vm", "native", "ONNX Runtime"], rows)
 
 
 if __name__ == "__main__":

@@ -1,55 +1,55 @@
-"""Memory-bound kernels in fusel beside PyTorch, XLA, ONNX Runtime and a plain copy. `make bench` runs this.
+"""Memory-bound kernels in fusel beside a plain copy, and beside its peers. `make bench-kernels` runs this.
 
 Every result is checked against eager PyTorch's. The copy moves as many bytes as a case reads and writes.
 """
 
-import argparse
 import io
 import statistics
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
-from chart import bar_chart
-from harness import in_fresh_process, print_row, require_vectorised_inductor, seconds, warm_seconds
+from harness import (
+    THREADS,
+    Cell,
+    check,
+    in_fresh_process,
+    parser_for,
+    print_heading,
+    print_table,
+    require_vectorised_inductor,
+    warm_seconds,
+)
 from memory_bound_cases import CASES, Case, Indices
 
 Run = Callable[[], Any]
-Start = Callable[[], Run]  # all that a user waits for before the first run
+Timings = dict[str, dict[str, float]]  # seconds, by contender and then by case
 
-SIZES = {"64 MiB tensors": 2**24, "256 KiB tensors": 2**16}
-
-
-class Timing(NamedTuple):
-    warm: float
-    first: float
-
-
-Timings = dict[str, dict[str, Timing]]  # by contender, then by case
+SIZES = {"64 MiB tensors, ms": (2**24, 1e3), "256 KiB tensors, µs": (2**16, 1e6)}  # elements, and the unit
 
 
 # The contenders
 
 
-def eager(case: Case, inputs: list[torch.Tensor]) -> Start:
-    return lambda: partial(case.function, torch, *inputs)
+def eager(case: Case, inputs: list[torch.Tensor]) -> Run:
+    return partial(case.function, torch, *inputs)
 
 
-def compiled(backend: str, case: Case, inputs: list[torch.Tensor]) -> Start:
+def compiled(backend: str, case: Case, inputs: list[torch.Tensor]) -> Run:
     if backend == "inductor":
         require_vectorised_inductor()
-    return lambda: partial(torch.compile(case.function, backend=backend, fullgraph=True), torch, *inputs)
+    function = torch.compile(case.function, backend=backend, fullgraph=True, dynamic=False)
+    return partial(function, torch, *inputs)
 
 
-def xla(case: Case, inputs: list[torch.Tensor]) -> Start:
+def xla(case: Case, inputs: list[torch.Tensor]) -> Run:
     import jax
 
     arrays = [jax.numpy.array(x.numpy()) for x in inputs]
     function = jax.jit(partial(case.function, jax.numpy))
-    return lambda: lambda: jax.block_until_ready(function(*arrays))
+    return lambda: jax.block_until_ready(function(*arrays))
 
 
 def exported(case: Case, inputs: list[torch.Tensor]) -> tuple[bytes, dict[str, Any]]:
@@ -62,28 +62,28 @@ def exported(case: Case, inputs: list[torch.Tensor]) -> tuple[bytes, dict[str, A
     return file.getvalue(), feeds
 
 
-def onnxruntime(case: Case, inputs: list[torch.Tensor]) -> Start:
+def onnxruntime(case: Case, inputs: list[torch.Tensor]) -> Run:
     from onnxruntime import InferenceSession, SessionOptions
 
     (model, feeds), options = exported(case, inputs), SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    return lambda: partial(InferenceSession(model, options).run, None, feeds)
+    options.intra_op_num_threads = THREADS
+    return partial(InferenceSession(model, options).run, None, feeds)
 
 
-def fusel_engine(engine: str, case: Case, inputs: list[torch.Tensor]) -> Start:
+def fusel_engine(engine: str, case: Case, inputs: list[torch.Tensor]) -> Run:
     import fusel
 
     model, feeds = exported(case, inputs)
-    return lambda: partial(fusel.load(model, engine=engine, threads=torch.get_num_threads()).run, feeds)
+    return partial(fusel.load(model, engine=engine, threads=THREADS).run, feeds)
 
 
 RIVALS = {"eager": eager, "Inductor": partial(compiled, "inductor"), "XLA": xla, "ONNX Runtime": onnxruntime}
 OURS = {
     "fusel torch": partial(compiled, "fusel"),
-    "fusel vm": partial(fusel_engine, "vm"),
+    "fusel": partial(fusel_engine, "vm"),
     "fusel native": partial(fusel_engine, "native"),
 }
-CONTENDERS: dict[str, Callable[[Case, list[torch.Tensor]], Start]] = {**RIVALS, **OURS}
+CONTENDERS: dict[str, Callable[[Case, list[torch.Tensor]], Run]] = {**RIVALS, **OURS}
 
 
 # Measuring
@@ -102,22 +102,21 @@ def arrays_in(result: Any) -> list[Any]:
     return [np.asarray(x) for x in (parts if isinstance(result, (dict, list, tuple)) else [result])]
 
 
-def time_case(contender: str, name: str, size: int) -> Timing:
+def time_case(contender: str, name: str, size: int) -> float:
     case = CASES[name]
     inputs = make_inputs(case, size)
     expected = arrays_in(case.function(torch, *inputs))
     if contender == "copy":
         source = torch.ones(sum(x.nbytes for x in (*inputs, *expected)) // 8)
-        return Timing(warm_seconds(partial(torch.empty_like(source).copy_, source)), 0)
-    start, runs = CONTENDERS[contender](case, inputs), []
-    first = seconds(lambda: runs.append(start())) + seconds(runs[0])
-    for got, want in zip(arrays_in(runs[0]()), expected, strict=True):
-        np.testing.assert_allclose(got, want, 1e-3, 1e-3 * want.std(), err_msg=f"{contender}: {name}")
-    return Timing(warm_seconds(runs[0]), first)
+        return warm_seconds(partial(torch.empty_like(source).copy_, source))
+    run = CONTENDERS[contender](case, inputs)
+    check(f"{contender}: {name}", arrays_in(run()), expected, 1e-4)
+    return warm_seconds(run)
 
 
-def time_cases(contender: str, names: list[str], size: int) -> dict[str, Timing]:
-    return {name: time_case(contender, name, size) for name in names}
+def time_cases(contender: str, names: list[str]) -> dict[int, dict[str, float]]:
+    torch.set_num_threads(THREADS)
+    return {size: {name: time_case(contender, name, size) for name in names} for size, _ in SIZES.values()}
 
 
 # Reporting
@@ -125,49 +124,38 @@ def time_cases(contender: str, names: list[str], size: int) -> dict[str, Timing]
 
 def speed_over(timings: Timings, contender: str, others: list[str]) -> list[float]:
     """For each case, how many times faster it is than the best of the others."""
-    mine = timings[contender]
-    return [min(timings[other][name].warm for other in others) / mine[name].warm for name in mine]
+    return [min(timings[other][name] for other in others) / mine for name, mine in timings[contender].items()]
 
 
-def report(title: str, timings: Timings) -> None:
-    print_row(f"{title}, µs", timings)
-    for name in timings["copy"]:
-        print_row(name, (each[name].warm * 1e6 for each in timings.values()))
-    firsts = (statistics.median(timing.first for timing in each.values()) for each in timings.values())
-    print_row("first result, median ms", (first * 1e3 or None for first in firsts))
+def report(title: str, timings: Timings, unit: float) -> None:
+    rows: dict[str, list[Cell]] = {
+        name: [each[name] * unit for each in timings.values()] for name in timings["copy"]
+    }
     rivals = [name for name in timings if name in RIVALS]
     for label, others, summary in (
-        ("speed / copy, geomean", ["copy"], statistics.geometric_mean),
-        ("speed / best rival, geomean", rivals, statistics.geometric_mean),
-        ("speed / best rival, worst", rivals, min),
+        ("**speed / copy**, geometric mean", ["copy"], statistics.geometric_mean),
+        ("**speed / best rival**, geometric mean", rivals, statistics.geometric_mean),
+        ("speed / best rival, at worst", rivals, min),
     ):
         if others:
-            print_row(label, (summary(speed_over(timings, name, others)) for name in timings), digits=2)
-    print()
+            rows[label] = [
+                None if name in ("copy", *others) else summary(speed_over(timings, name, others))
+                for name in timings
+            ]
+    print_table(title, timings, rows)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--chart", type=Path, help="an SVG file to draw")
-    arguments = parser.parse_args()
-
-    panels = {}
-    for title, size in SIZES.items():
-        everyone = ["copy", *arguments.contenders]
-        timings = {name: in_fresh_process(time_cases, name, arguments.cases, size) for name in everyone}
-        report(title, timings)
-        panels[title] = {
-            name: statistics.geometric_mean(speed_over(timings, name, ["copy"]))
-            for name in arguments.contenders
-        }
-    if arguments.chart:
-        caption = (
-            f"Speed as a share of a plain copy's: geometric mean of {len(arguments.cases)} "
-            f"memory-bound kernels, {torch.get_num_threads()} threads"
-        )
-        arguments.chart.write_text(bar_chart(caption, panels, highlighted=set(OURS)))
+    arguments = parser_for(
+        __doc__, CASES, CONTENDERS, usual=["ONNX Runtime", "fusel", "fusel native"]
+    ).parse_args()
+    print_heading("Memory-bound kernels", "onnxruntime", "torch")
+    measured = {
+        name: in_fresh_process(time_cases, name, arguments.cases, keep_memory=True)
+        for name in ["copy", *arguments.contenders]
+    }
+    for title, (size, unit) in SIZES.items():
+        report(title, {name: by_size[size] for name, by_size in measured.items()}, unit)
 
 
 if __name__ == "__main__":

@@ -1,27 +1,30 @@
-"""Training steps with fusel beside PyTorch's own backends. `make bench-models` runs this.
+"""Training steps with fusel beside PyTorch's own backends. `make bench-training` runs this.
 
-A step is the forward pass, the backward pass and Adam, all compiled. "First step" is the wait for the first
-forward and backward pass, with empty caches. Every backend's losses are checked against eager's.
+A step is the forward pass, the backward pass and Adam, all compiled. The first includes the compiling, with
+empty caches. Every backend's losses are checked against eager's.
 """
 
-import argparse
-import time
 from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from harness import (
+    THREADS,
+    check,
     in_fresh_process,
-    memory_mebibytes,
-    print_row,
+    parser_for,
+    peak_mebibytes,
+    print_comparison,
+    print_heading,
     require_vectorised_inductor,
     seconds,
     warm_seconds,
 )
 from torch import Tensor, nn
 
-BACKENDS = ["eager", "aot_eager", "inductor", "fusel"]
+BACKENDS = {"eager": None, "Inductor": "inductor", "fusel": "fusel"}
+FIGURES = ["warm step, ms", "first step, s", "peak memory, MiB"]
 CHECKED_STEPS = 5
 Task = tuple[nn.Module, tuple[Tensor, ...]]  # a model that gives its loss, and a batch
 
@@ -69,62 +72,50 @@ def deepfm() -> Task:
     return DeepFM(100_000, 26, 13, 16), batch
 
 
-TASKS: dict[str, Callable[[], Task]] = {"gpt2": gpt2, "deepfm": deepfm}
+TASKS: dict[str, tuple[str, Callable[[], Task]]] = {
+    "gpt2": ("GPT-2, 4 layers of 256, 8x128 tokens", gpt2),
+    "deepfm": ("DeepFM, 26 fields, 4,096 rows", deepfm),
+}
 
 
-def measure(task: str, backend: str, timed: bool) -> tuple[dict[str, float], list[float]]:
-    """The times, or else the memory; and the first losses."""
+def measure(contender: str, task: str) -> tuple[list[float], list[float]]:
+    """The figures, and the first losses."""
     torch.manual_seed(0)
-    model, batch = TASKS[task]()
+    torch.set_num_threads(THREADS)
+    model, batch = TASKS[task][1]()
     optimiser = torch.optim.Adam(model.parameters(), lr=1e-3)
     forward, update = model, lambda: optimiser.step()
-    if backend != "eager":
+    if backend := BACKENDS[contender]:
         forward, update = (torch.compile(each, backend=backend) for each in (forward, update))
     losses: list[float] = []
 
-    def differentiate() -> None:
+    def step() -> None:
         optimiser.zero_grad()
         loss = forward(*batch)
         loss.backward()
+        update()
         losses.append(loss.item())
 
-    def step() -> None:
-        differentiate()
-        update()
-
-    figures = {"first step, s": seconds(differentiate), "first update, s": seconds(update)}
+    first = seconds(step)
     if backend == "inductor":
         require_vectorised_inductor()
-    seconds(step, CHECKED_STEPS)
-    if not timed:
-        return {"peak memory, MiB": memory_mebibytes("VmHWM")}, losses[:CHECKED_STEPS]
-    figures["warm step, ms"] = warm_seconds(step, rounds=15) * 1e3
-    time.sleep(0.5)
-    busy = time.process_time()
-    time.sleep(0.5)
-    figures["CPU while idle, %"] = (time.process_time() - busy) / 0.5 * 100
-    return figures, losses[:CHECKED_STEPS]
+    seconds(step, CHECKED_STEPS - 1)
+    return [warm_seconds(step, total=2) * 1e3, first, peak_mebibytes()], losses[:CHECKED_STEPS]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--backends", nargs="+", choices=BACKENDS, default=BACKENDS)
-    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
-    arguments = parser.parse_args()
-
-    for task in arguments.tasks:
-        _, expected = in_fresh_process(measure, task, "eager", False, keep_memory=False)
-        columns = []
-        for backend in arguments.backends:
-            times, losses = in_fresh_process(measure, task, backend, True)
-            torch.testing.assert_close(losses, expected, rtol=1e-3, atol=1e-3)
-            # Memory that is kept for the sake of timing would hide the true peak.
-            memory, _ = in_fresh_process(measure, task, backend, False, keep_memory=False)
-            columns.append(times | memory)
-        print_row(f"{task}, {torch.get_num_threads()} threads", arguments.backends)
-        for figure in columns[0]:
-            print_row(figure, (column[figure] for column in columns))
-        print()
+    arguments = parser_for(__doc__, TASKS, list(BACKENDS)[1:], usual=["Inductor", "fusel"]).parse_args()
+    print_heading("Training steps", "torch")
+    tables: dict[str, dict[str, dict[str, float]]] = {figure: {} for figure in FIGURES}
+    for task in arguments.cases:
+        losses = {}
+        for contender in ["eager", *arguments.contenders]:
+            figures, losses[contender] = in_fresh_process(measure, contender, task)
+            check(f"{contender}: {task}", [losses[contender]], [losses["eager"]])
+            for table, figure in zip(tables.values(), figures, strict=True):
+                table.setdefault(TASKS[task][0], {})[contender] = figure
+    for figure, table in tables.items():
+        print_comparison(figure, table)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-.PHONY: python-package test-python test-torch-calls test-torch-samples bench bench-models wheel test-wheel
+.PHONY: python-package test-python test-torch-calls test-torch-samples wheel test-wheel
 
 WHEEL_ENV := .venv-wheel
 # PyTorch takes gigabytes, so the targets that need it share an environment.
@@ -30,17 +30,6 @@ test-torch-samples: python-package ## compare the PyTorch backend with eager on 
 
 # mypy reads PyTorch's types from it.
 lint-python: $(PYTHON_ENV)/has/tests/python
-
-bench: python-package $(PYTHON_ENV)/has/bench ## time kernels and models beside their peers, and draw the chart
-	$(PYTHON) bench/memory_bound.py --chart docs/performance.svg
-	$(PYTHON) bench/call_cost.py
-	$(PYTHON) bench/control_flow.py
-	$(PYTHON) bench/changing_sizes.py --most-runs 2000
-	@$(MAKE) bench-models
-
-bench-models: python-package $(PYTHON_ENV)/has/bench ## time only MiniLM and the training steps
-	$(PYTHON) bench/minilm.py
-	$(PYTHON) bench/training.py
 
 $(WHEEL_ENV)/installed:
 	@$(NEED) build python
