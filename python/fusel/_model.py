@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from types import MappingProxyType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NoReturn
 
 from numpy.typing import NDArray
 
@@ -219,6 +219,7 @@ def load(
     weights: Literal["copy", "map"] = "copy",
     signature: str | None = None,
     precision: Literal["float32", "bfloat16"] = "float32",
+    **unknown: NoReturn,
 ) -> Model:
     """Loads a model from a path, from bytes, or from an object of TensorFlow, ONNX or PyTorch.
 
@@ -227,6 +228,9 @@ def load(
     `signature` chooses among a SavedModel's.
     `precision="bfloat16"` lets a processor that has the instructions round the factors of products.
     """
+    if unknown:
+        known = ", ".join(load.__kwdefaults__ or ())
+        raise TypeError(f"load has no option '{min(unknown)}'; its options are {known}")
     options = make_options(engine, threads, memory_limit, disable_passes, weights, signature, precision)
     if isinstance(source, (bytes, bytearray, memoryview)):
         return Model(Loaded.from_bytes(bytes(source), options))

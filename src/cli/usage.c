@@ -168,6 +168,8 @@ CommandFunction *parse_command_line(Context *cx, char **words, CommandLine *line
     for (int i = 0; i < COUNT_OF(commands); i++)
         if (strcmp(*words, commands[i].name) == 0)
             return take_words(cx, &commands[i], words + 1, line) ? commands[i].run : NULL;
-    MISUSE(cx, "there is no command '%s'", *words);
+    Text names = {.cx = cx};
+    for (int i = 0; i < COUNT_OF(commands); i++) text_print(&names, "%s%s", i ? ", " : "", commands[i].name);
+    if (names.data) MISUSE(cx, "there is no command '%s'; the commands are %s", *words, names.data);
     return NULL;
 }
