@@ -310,6 +310,8 @@ def test_what_fusel_cannot_honour_is_not_dropped():
         session.run(None, {**FEEDS, "ids": [1.5]})
     with pytest.raises(ValueError, match="the engines are"):
         fusel.InferenceSession(MODEL.SerializeToString(), engine="steam")
+    with pytest.raises(TypeError, match="its options are engine, threads"):
+        fusel.InferenceSession(MODEL.SerializeToString(), thread=1)
 
 
 def test_a_session_can_be_pickled():
@@ -319,14 +321,16 @@ def test_a_session_can_be_pickled():
     assert_same(copy.run(["y"], FEEDS), [Y])
 
 
-def test_install_takes_the_name_unless_it_is_taken():
-    with pytest.raises(ImportError, match="imported already"):
-        fusel.onnxruntime.install()
-    program = """if True:
+@pytest.mark.parametrize("before", ["", "import onnxruntime"])
+def test_install_takes_the_names(before):
+    program = f"""if True:
+        {before}
         import fusel.onnxruntime
         fusel.onnxruntime.install()
-        from onnxruntime import InferenceSession
+        import onnxruntime
         from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
-        assert InferenceSession is fusel.InferenceSession and issubclass(InvalidArgument, fusel.Error)
+        assert onnxruntime.InferenceSession is fusel.InferenceSession
+        assert issubclass(InvalidArgument, fusel.Error)
+        assert hasattr(onnxruntime, "SparseTensor") == {bool(before)}
     """
     subprocess.run([sys.executable, "-c", program], check=True)

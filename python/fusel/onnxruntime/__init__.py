@@ -53,9 +53,14 @@ set_default_logger_severity = set_default_logger_verbosity = _do_nothing
 
 
 def install() -> None:
-    """Makes `import onnxruntime` give this module, for the libraries that are imported afterwards."""
-    ours = sys.modules[__name__]
-    if sys.modules.get("onnxruntime", ours) is not ours:
-        raise ImportError("onnxruntime is imported already: call install() before importing what uses it")
-    for module in (ours, capi, capi.onnxruntime_pybind11_state):
-        sys.modules[module.__name__.removeprefix("fusel.")] = module
+    """Makes `import onnxruntime` give fusel's names, for the libraries that are imported afterwards.
+
+    If ONNX Runtime is imported already, they replace its own, and it keeps its tools.
+    """
+    ours, errors = sys.modules[__name__], capi.onnxruntime_pybind11_state
+    exceptions = [
+        name for name, value in vars(errors).items() if getattr(value, "__module__", "") == errors.__name__
+    ]
+    for module, names in ((ours, __all__), (capi, []), (errors, exceptions)):
+        theirs = sys.modules.setdefault(module.__name__.removeprefix("fusel."), module)
+        vars(theirs).update({name: getattr(module, name) for name in names})
