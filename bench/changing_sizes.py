@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from harness import in_fresh_process, memory_mebibytes, print_row
+from harness import in_fresh_process, memory_mebibytes, print_table
 from numpy.typing import NDArray
 
 import fusel
@@ -174,11 +174,9 @@ def main() -> None:
     parser.add_argument("--most-runs", type=int, default=10_000)
     args = parser.parse_args()
     for engine in args.engines.split(","):
-        print_row(engine, ["runs", "plans", "ms a run", "% planning", "MiB gained"])
-        for name in (name for name in CASES if args.only in name):
-            print_row(
-                name, in_fresh_process(measure, name, engine, args.most_runs, keep_memory=False), digits=2
-            )
+        names = [name for name in CASES if args.only in name]
+        rows = {name: in_fresh_process(measure, name, engine, args.most_runs) for name in names}
+        print_table(engine, ["runs", "plans", "ms a run", "% planning", "MiB gained"], rows)
 
 
 if __name__ == "__main__":

@@ -83,8 +83,9 @@ def warm_seconds(action: Callable[[], object], total: float = 0.15) -> float:
     return statistics.median(rounds)
 
 
-def peak_mebibytes() -> float:
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+def memory_mebibytes(field: str) -> float:
+    """A field of /proc/self/status, such as VmHWM for the peak."""
+    return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
 def check(label: str, got: Sequence[Any], wanted: Sequence[Any], tolerance: float = 1e-3) -> None:
@@ -111,7 +112,7 @@ def cell_text(cell: Cell) -> str:
     """Numbers get three figures, or all those before the point."""
     if cell is None or isinstance(cell, str):
         return cell or ""
-    return f"{cell:,.{0 if cell >= 99.95 else 1 if cell >= 9.995 else 2}f}"
+    return f"{cell:,.{0 if cell >= 99.95 or isinstance(cell, int) else 1 if cell >= 9.995 else 2}f}"
 
 
 def print_table(corner: str, columns: Iterable[str], rows: dict[str, list[Cell]]) -> None:

@@ -15,8 +15,8 @@ from harness import (
     THREADS,
     check,
     in_fresh_process,
+    memory_mebibytes,
     parser_for,
-    peak_mebibytes,
     print_comparison,
     print_heading,
     warm_seconds,
@@ -73,7 +73,7 @@ def measure(contender: str, name: str, path: Path) -> tuple[dict[str, float], An
     result = work(run)
     first = time.perf_counter() - start
     warm = warm_seconds(partial(work, run), total=0.5)
-    return {WARM: warm * 1e3, FIRST: first * 1e3, MEMORY: peak_mebibytes()}, result
+    return {WARM: warm * 1e3, FIRST: first * 1e3, MEMORY: memory_mebibytes("VmHWM")}, result
 
 
 def compare(name: str, contenders: list[str], turns: int) -> dict[str, list[dict[str, float]]]:

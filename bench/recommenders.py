@@ -16,8 +16,8 @@ from harness import (
     cached,
     check,
     in_fresh_process,
+    memory_mebibytes,
     parser_for,
-    peak_mebibytes,
     print_comparison,
     print_heading,
 )
@@ -78,7 +78,7 @@ def measure(contender: str, name: str, folder: Path) -> tuple[list[float], list[
         answers.append(serve(request))
         moments.append(time.perf_counter())
     first, *later = np.diff(moments) * 1e3
-    return [*np.percentile(later, [50, 99]), first, peak_mebibytes()], answers
+    return [*np.percentile(later, [50, 99]), first, memory_mebibytes("VmHWM")], answers
 
 
 def main() -> None:

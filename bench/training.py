@@ -13,8 +13,8 @@ from harness import (
     THREADS,
     check,
     in_fresh_process,
+    memory_mebibytes,
     parser_for,
-    peak_mebibytes,
     print_comparison,
     print_heading,
     require_vectorised_inductor,
@@ -100,7 +100,7 @@ def measure(contender: str, task: str) -> tuple[list[float], list[float]]:
     if backend == "inductor":
         require_vectorised_inductor()
     seconds(step, CHECKED_STEPS - 1)
-    return [warm_seconds(step, total=2) * 1e3, first, peak_mebibytes()], losses[:CHECKED_STEPS]
+    return [warm_seconds(step, total=2) * 1e3, first, memory_mebibytes("VmHWM")], losses[:CHECKED_STEPS]
 
 
 def main() -> None:

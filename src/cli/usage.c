@@ -25,7 +25,7 @@ static const Command commands[] = {
     {"bench", command_bench, MODEL | CALL | SHAPES | FORMAT | PROFILE,
      "time a model beside a copy of the same bytes"},
     {"compile", command_compile, MODEL | CALL | SHAPES | FILES | NAME,
-     "write a model as C that needs no libfusel"},
+     "write a model as C that needs no libfusel, or as Ascend kernels"},
     {"info", command_info, MODEL, "list a model's inputs, outputs and variables, and what cannot run"},
     {"ops", command_ops, FORMAT, "list the supported operators"},
 };

@@ -27,7 +27,12 @@ aten = torch.ops.aten
 
 # Only so many of the results are defined: the others are for a gradient that fusel also has, or tell which of
 # equal elements were chosen.
-DEFINED_RESULTS = {"_embedding_bag.default": 1, "_embedding_bag_forward_only.default": 1, "topk.default": 1, "sort.default": 1}
+DEFINED_RESULTS = {
+    "_embedding_bag.default": 1,
+    "_embedding_bag_forward_only.default": 1,
+    "topk.default": 1,
+    "sort.default": 1,
+}
 
 
 def through_fusel(op, args, kwargs, result):
