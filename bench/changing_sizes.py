@@ -1,4 +1,4 @@
-"""The share of a service's time that goes to planning when sizes keep changing, and whether its memory stays flat.
+"""The share of the time that goes to planning when sizes keep changing, and whether memory stays flat.
 
 The models have seeded weights, and are written with the arithmetic on shapes that exporters leave in.
 """
@@ -147,7 +147,7 @@ CASES: dict[str, tuple[int, Callable[[], tuple[bytes, NextFeeds]]]] = {
 
 
 def measure(name: str, engine: str, most_runs: int) -> list[float | str]:
-    """The first run is left out, since it packs the weights. Memory is compared from the middle to the end."""
+    """Leaves out the first run, which packs the weights. Memory is compared from the middle to the end."""
     runs, build = CASES[name]
     runs = min(runs, most_runs)
     source, next_feeds = build()

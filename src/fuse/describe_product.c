@@ -7,6 +7,8 @@ _Static_assert((int)PRODUCT_SPATIAL_RANK == MAX_SPATIAL_RANK, "a convolution can
 
 /* With so few rows or columns a packed element would be used too seldom, or most lanes be idle. */
 enum { MOST_DOT_ROWS = 2, MOST_DOT_COLUMNS = 4, LEAST_DOT_DEPTH = 32 };
+/* Short dots of whole vectors are quicker, so a few query heads can share keys that are not packed. */
+enum { MOST_SHORT_DOT_ROWS = 8, MOST_SHORT_DOT_DEPTH = 256 };
 /* With less, Winograd's transforms take what it saves; and so with rounding the factors to bfloat16. */
 enum { LEAST_WINOGRAD_CHANNELS = 16, LEAST_WINOGRAD_ROWS = 36, LEAST_BFLOAT16_SIDE = 16 };
 enum { SMALL_B_ELEMENTS = 48 << 10, ROWS_FOR_A_SMALL_B = 12, ROWS_FOR_A_LARGE_B = 48, FEWEST_TASKS = 8 };
@@ -35,7 +37,9 @@ static void fold_batch_into_rows(Product *product) {
 static int method_for_matrices(const Product *product) {
     bool runs_along_depth = product->a_depth_stride == 1 && product->depth >= LEAST_DOT_DEPTH &&
                             product->depth_axes[PRODUCT_SPATIAL_RANK].b_stride == 1;
-    bool thin = product->rows <= MOST_DOT_ROWS || product->columns <= MOST_DOT_COLUMNS;
+    bool like_keys = product->depth <= MOST_SHORT_DOT_DEPTH && product->depth % PANEL_COLUMNS == 0;
+    bool thin = product->rows <= (like_keys ? MOST_SHORT_DOT_ROWS : MOST_DOT_ROWS) ||
+                product->columns <= MOST_DOT_COLUMNS;
     return runs_along_depth && thin ? PRODUCT_BY_DOTS : PRODUCT_BY_TILES;
 }
 

@@ -73,6 +73,17 @@ static Node *random_matmul(GraphCase *test) {
                         random_operand(test, dtype, SHAPE(batches[2], batches[3], k, n), true));
 }
 
+/* A few rows by a transposed matrix, as in the attention for one token. */
+static Node *random_scores(GraphCase *test) {
+    static const DType formats[] = {FUSEL_FLOAT32, FUSEL_FLOAT32, FUSEL_FLOAT16, FUSEL_BFLOAT16};
+    Random *random = &test->random;
+    int64_t depth = 16 * random_between(random, 2, 8);
+    Node *keys =
+        case_input(test, RANDOM_CHOICE(random, formats), SHAPE(2, random_between(random, 1, 70), depth));
+    return graph_matmul(test->graph, INPUT(2, random_between(random, 1, 9), depth),
+                        op_move_axis(test->graph, graph_cast(test->graph, keys, FUSEL_FLOAT32), 2, 1));
+}
+
 static Node *random_convolution(GraphCase *test) {
     static const int64_t channels[][3] = {{1, 3, 5},  {1, 50, 20}, {3, 2, 1}, {2, 20, 17},
                                           {35, 1, 1}, {56, 1, 1},  {9, 1, 2}, {1, 1, 1}};
@@ -120,6 +131,7 @@ TEST(depthwise_convolutions_agree) {
 
 TEST(matmuls_agree) {
     check_products(160, random_matmul);
+    check_products(40, random_scores);
 }
 
 TEST(convolutions_agree) {

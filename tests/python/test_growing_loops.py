@@ -1,4 +1,4 @@
-"""A loop's state that grows by Concat does so in place, and so does a cache in a call with loops or host operators."""
+"""What grows by Concat does so in place: a loop's state, and a cache beside loops or host operators."""
 
 import numpy as np
 import onnx.parser
@@ -98,10 +98,12 @@ WEIGHTS = {f"w{n}": numbers(16, 16) / (n + 3) for n in range(3)}
 
 def test_a_round_of_generation_plans_the_attention_of_one_layer():
     source = parsed(
-        f"""g (float[2,L,16] empty, float[2,1,16] x, int64 n) => (float[] y, float[] c0, float[] c1, float[] c2) <> {{
+        f"""g (float[2,L,16] empty, float[2,1,16] x, int64 n)
+        => (float[] y, float[] c0, float[] c1, float[] c2) <> {{
       y, c0, c1, c2 = Loop(n, yes, x, empty, empty, empty)
           <body = b (int64 i, bool c, float[] h0, float[] past0, float[] past1, float[] past2)
-          => (bool d, float[] h3, float[] present0, float[] present1, float[] present2) {{ d = Identity(c) {LAYERS} }}>
+          => (bool d, float[] h3, float[] present0, float[] present1, float[] present2) {{
+        d = Identity(c) {LAYERS} }}>
     }}""",
         **WEIGHTS,
     )

@@ -201,8 +201,39 @@ TEST(an_unknown_option_lists_the_known_ones) {
     assert_refused(fusel_options_set(&options, "weights", "mmap"), FUSEL_MISUSE, "copy or map");
 }
 
+TEST(each_thread_looks_through_its_part_of_a_large_bool) {
+    enum { BYTES = (1 << 19) + 1 };
+    static uint8_t x[BYTES], y[BYTES];
+    fusel_model *model = text_model("x = input bool[?]; y = LogicalNot(x)", NULL);
+    fusel_call *call = prepare_call(model, NAMES("x"), NAMES("y"), NULL);
+    static const int places[] = {0, BYTES / 3, BYTES / 3 + 1, BYTES - 1};
+    for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
+        x[places[i]] = 2;
+        assert_ok(fusel_run(call, &TENSOR(x, BOOL, BYTES), &TENSOR(y, BOOL, BYTES),
+                            &(fusel_host){sizeof(fusel_host), .threads = 3}));
+        assert_int_equal(y[places[i]], 0);
+        x[places[i]] = 0;
+    }
+    fusel_call_free(call);
+}
+
+TEST(an_interrupt_stops_explaining) {
+    fusel_model *model = text_model("x = input float32[?]; y = Neg(x)", NULL);
+    fusel_call *call = prepare_call(model, NAMES("x"), NAMES("y"), NULL);
+    interrupt = 1;
+    char *text;
+    assert_int_equal(fusel_explain_until(call, &TENSOR(NULL, FLOAT32, 5), "text", &interrupt, &text),
+                     FUSEL_INTERRUPTED);
+    interrupt = 0;
+    assert_ok(fusel_explain_until(call, &TENSOR(NULL, FLOAT32, 5), "text", &interrupt, &text));
+    fusel_free(text);
+    fusel_call_free(call);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        HOST_TEST(each_thread_looks_through_its_part_of_a_large_bool),
+        HOST_TEST(an_interrupt_stops_explaining),
         HOST_TEST(every_thread_rounds_to_nearest_and_keeps_subnormals),
         HOST_TEST(so_do_parsing_and_folding),
         HOST_TEST(the_decimal_point_is_never_a_comma),

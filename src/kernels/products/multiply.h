@@ -13,6 +13,7 @@
 #include "kernels/products/masked.h"
 #include "kernels/products/nibbles.h"
 #include "kernels/products/registers.h"
+#include "kernels/vectors/vector_reduce.h"
 
 typedef ELEMENT TYPED(Vector) __attribute__((vector_size(VECTOR_BYTES)));
 typedef TYPED(Vector) TYPED(Unaligned) __attribute__((aligned(1), may_alias));
@@ -368,8 +369,60 @@ VECTOR_FUNCTION ELEMENT TYPED(dot)(const ELEMENT *a, const char *b, int64_t coun
     return TYPED(add_lanes)(total);
 }
 
+#if IS_FLOAT32
+/* One row by `count` columns, which is 1 or LANES. Each has the same bits either way. */
+VECTOR_FUNCTION void TYPED(short_dots)(float *c, const float *a, const char *b, int64_t b_stride,
+                                       int64_t depth, int count, int format) {
+    vfloat totals[LANES];
+    UNROLLED for (int j = 0; j < count; j++) totals[j] = (vfloat){0};
+    for (int64_t k = 0; k < depth; k += LANES, b += LANES * product_format_size(format, SIZE)) {
+        vfloat terms = vector_load(a + k);
+        UNROLLED for (int j = 0; j < count; j++) {
+            vfloat total = totals[j];
+            MULTIPLY_ADD(total, TYPED(load_b)(b + j * b_stride, format), terms);
+            totals[j] = total;
+        }
+    }
+    if (count == LANES)
+        vector_store(c, vector_totals(COMBINE_ADD, totals));
+    else
+        *c = vector_total(COMBINE_ADD, totals[0]);
+}
+
+/* Adding up its lanes would be half the work of a short dot, so a vector's worth of columns do that together.
+ * They stay in the cache for all rows, which each ask for a part of those that follow. */
+VECTOR_FUNCTION void TYPED(multiply_by_short_dots)(const ProductBlock *block, int format) {
+    const Product *product = block->product;
+    int64_t size = product_format_size(format, SIZE), b_stride = product->b_column_stride * size;
+    for (int64_t j = 0, count; j < block->columns; j += count) {
+        const char *b = block->b + (block->column + j) * b_stride;
+        count = block->columns - j >= LANES ? LANES : 1;
+        for (int64_t i = 0; i < block->rows; i++) {
+            const float *a = (const float *)block->a + i * block->a_row_stride;
+            float *c = (float *)block->c + i * block->c_stride + j;
+            for (int64_t column = i; column < count; column += block->rows)
+                for (int64_t line = 0; line < product->depth * size; line += 64)
+                    product_prefetch((uintptr_t)b + (2 * LANES + column) * b_stride + line);
+            if (count == LANES)
+                TYPED(short_dots)(c, a, b, b_stride, product->depth, LANES, format);
+            else
+                TYPED(short_dots)(c, a, b, b_stride, product->depth, 1, format);
+        }
+    }
+}
+#endif
+
 static void TYPED(multiply_by_dots)(const ProductBlock *block) {
     const Product *product = block->product;
+#if IS_FLOAT32
+#define SHORT_CASE(id) \
+    if (product->b_format == PRODUCT_FORMAT_##id) TYPED(multiply_by_short_dots)(block, PRODUCT_FORMAT_##id);
+    if (product->columns >= LANES && product->depth <= BLOCK_DEPTH && product->depth % LANES == 0) {
+        FOR_EACH_FORMAT(SHORT_CASE)
+        return;
+    }
+#undef SHORT_CASE
+#endif
     int64_t b_stride = product->b_column_stride * product_format_size(product->b_format, SIZE);
     for (int64_t j = 0; j < block->columns; j++)
         for (int64_t i = 0; i < block->rows; i++) {
