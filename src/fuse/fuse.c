@@ -147,6 +147,8 @@ static const char *obstacle(const Fusion *fusion, const Demand *demand, const No
     if (!pass_enabled(fusion->graph->disabled, PASS_FUSE)) return "fusion is turned off";
     if (group->sealed) return "on this target an update only moves data";
     if (group->epoch != (int)value_of(fusion, node)->epoch) return "checks come before writes to variables";
+    if (prim_is_product(node->prim) && factors_updated_at(fusion, node) <= group->turn)
+        return "an update would overwrite what it multiplies";
     if (group->size + node->input_count > fusion->limits->max_steps) return "its reader's kernel is full";
     return NULL;
 }

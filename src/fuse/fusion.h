@@ -38,6 +38,7 @@ typedef struct NodeFusion {
     int readers;
     Epoch epoch;
     int turn;
+    int updated_at;     /* the turn of the first update that starts from it, or 0 */
     int work;           /* to compute one element again from memory */
     int full_work;      /* the part of that which no broadcast lies after */
     int64_t bytes_read; /* to compute all of it again */
@@ -80,6 +81,9 @@ static inline bool node_has_base(const Node *node) {
 
 bool survey_graph(Fusion *fusion);
 bool cheap_to_repeat(const Fusion *fusion, const Node *node);
+/* The turn of the next update of a factor, or INT_MAX. After it the product would need a copy of that
+ * factor's whole buffer. */
+int factors_updated_at(const Fusion *fusion, const Node *product);
 /* Made on first use. NULL when memory runs out. */
 Version *version_of(Fusion *fusion, const Node *node);
 

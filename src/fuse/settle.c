@@ -243,8 +243,9 @@ bool settle_by_computing(Fusion *fusion, Demand *demand, const Node *node) {
     case PRIM_CONSTANT:
     case PRIM_UPDATE_SLICE: break;
     case UNFUSED_CASES:
-        if (prim_is_product(node->prim)) return settle_product(fusion, demand, node);
-        break;
+        if (!prim_is_product(node->prim)) break;
+        demand->group->deadline = MIN(demand->group->deadline, factors_updated_at(fusion, node));
+        return settle_product(fusion, demand, node);
     }
     return error_at(fusion->cx->error, FUSEL_INTERNAL, node->origin, "no step computes it");
 }

@@ -51,6 +51,17 @@ bool cheap_to_repeat(const Fusion *fusion, const Node *node) {
            value->bytes_read <= node_bytes(node) + node_bytes(node) / 4;
 }
 
+int factors_updated_at(const Fusion *fusion, const Node *product) {
+    int first = INT_MAX;
+    for (int i = 0; i < product->input_count; i++) {
+        const Node *factor = product->inputs[i];
+        while (factor->prim == PRIM_VIEW || factor->prim == PRIM_CAST) factor = factor->inputs[0];
+        int turn = value_of(fusion, factor)->updated_at;
+        if (turn > value_of(fusion, product)->turn) first = MIN(first, turn);
+    }
+    return first;
+}
+
 static Version *version_new(Fusion *fusion, const Node *node, Buffer *storage) {
     Version *version = NEW(fusion->cx, Version);
     if (!version) return NULL;
@@ -203,7 +214,11 @@ bool survey_graph(Fusion *fusion) {
             NodeFusion *value = &fusion->values[id];
             if (!value->live || value->epoch != epoch) continue;
             value->turn = fusion->order.count;
-            if (!LIST_PUSH(fusion->cx, fusion->order, graph->nodes.items[id])) return false;
+            const Node *node = graph->nodes.items[id];
+            NodeFusion *base =
+                node_has_base(node) ? value_of(fusion, without_reshapes(node->inputs[0])) : NULL;
+            if (base && !base->updated_at) base->updated_at = value->turn;
+            if (!LIST_PUSH(fusion->cx, fusion->order, node)) return false;
         }
     return true;
 }

@@ -25,14 +25,14 @@ from fusel.torch._table import Kind, example, find
 
 aten = torch.ops.aten
 
-# Only so many of the results are defined: the others are for a gradient that fusel also has, or tell which of
-# equal elements were chosen.
-DEFINED_RESULTS = {
-    "_embedding_bag.default": 1,
-    "_embedding_bag_forward_only.default": 1,
-    "topk.default": 1,
-    "sort.default": 1,
-}
+# Only the first result of these is defined: the others are for PyTorch's own gradient, or tell which of equal
+# elements were chosen.
+ONE_DEFINED = (
+    "_embedding_bag.default",
+    "_embedding_bag_forward_only.default",
+    "topk.default",
+    "sort.default",
+)
 
 
 def through_fusel(op, args, kwargs, result):
@@ -69,7 +69,7 @@ def error_of(got, want):
 
 
 def worst_error(op, got, want):
-    pairs = list(zip(got, tensors_in(want), strict=True))[: DEFINED_RESULTS.get(op.__name__)]
+    pairs = list(zip(got, tensors_in(want), strict=True))[: 1 if op.__name__ in ONE_DEFINED else None]
     return max((error_of(a, b) for a, b in pairs), default=0)
 
 

@@ -195,6 +195,18 @@ def test_a_layer_of_a_stacked_cache_is_updated_in_place(way):
     assert bytes_allocated(lambda: compiled(cache, *others)) < cache[0].nbytes / 10
 
 
+def test_products_read_a_cache_before_its_next_update():
+    def step(cache, x):
+        for layer in range(len(cache)):
+            cache[layer, 7] = x[0]
+            x = (x @ cache[layer, :8].T).softmax(1) @ cache[layer, :8]
+        return x
+
+    cache, x, compiled = randn(3, 10000, 16), randn(2, 16), torch.compile(step, backend="fusel")
+    assert_close(compiled(cache.clone(), x), step(cache.clone(), x))
+    assert bytes_allocated(lambda: compiled(cache, x)) < cache[0].nbytes
+
+
 def test_rows_written_in_a_loop_cost_a_row_each():
     def recur(x, w):
         out = torch.zeros_like(x)

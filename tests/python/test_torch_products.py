@@ -60,13 +60,47 @@ def test_windows(capsys):
     whole(windows, image(2, 3, 7, 8), image(4, 3, 1, 1), capsys=capsys)
 
 
-def test_attention(capsys):
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_attention(dynamic, capsys):
     def attend(q, k, v, mask):
         grouped = F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
         return grouped, F.scaled_dot_product_attention(q[:, :2], k, v, mask, scale=0.3)
 
     mask = (randn(5, 7) > 0).index_fill(0, torch.tensor([2]), False)
-    whole(attend, image(2, 4, 5, 8), image(2, 2, 7, 8), image(2, 2, 7, 8), mask, capsys=capsys)
+    operands = image(3, 4, 5, 8), image(3, 2, 7, 8), image(3, 2, 7, 8), mask
+    comparer(attend, dynamic=dynamic, log=True)(*operands)
+    assert len(left_to_torch(capsys.readouterr().err)) == (2 if dynamic else 0)  # the gradients of long ones
+
+
+def test_layers_with_symbolic_sizes(capsys):
+    def layers(x, i):
+        x = F.silu(F.group_norm(x, 2)).roll(-3, 2)
+        return (
+            F.max_pool2d(x, 2),
+            F.pixel_shuffle(x, 2),
+            x.index_put((i, i), x[i, i - 1] * 2, accumulate=True),
+        )
+
+    same = comparer(layers, dynamic=True, log=True)
+    same(image(3, 4, 6, 7), torch.tensor([2, 0]))
+    assert left_to_torch(capsys.readouterr().err) == []
+
+
+@pytest.mark.parametrize("norm", [nn.LayerNorm(5), nn.GroupNorm(2, 4), nn.BatchNorm1d(4)])
+def test_a_norm_is_computed_again_for_its_activation(norm, capsys):
+    comparer(lambda norm, x: F.silu(norm(x)), log=True)(norm, image(3, 4, 5))
+    assert "renormalize" in capsys.readouterr().err
+
+
+def test_compiled_autograd_can_compute_a_norm_again():
+    def step(x):
+        torch.compile(lambda x: F.silu(F.group_norm(x, 2)), backend="fusel")(x).sum().backward()
+
+    x = image(3, 4, 5)
+    (want,) = torch.autograd.grad(F.silu(F.group_norm(x, 2)).sum(), x)
+    with torch._dynamo.compiled_autograd._enable(torch.compile(backend="eager")):
+        step(x)
+    assert_close(x.grad, want)
 
 
 def test_writes_at_indices_scans_and_sorts(capsys):

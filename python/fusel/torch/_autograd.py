@@ -105,7 +105,7 @@ def join(forward: Program, backward: Program, count: int, written: Sequence[int]
             return tuple(tensors[:count])
 
         @staticmethod
-        @torch.compiler.disable
+        @torch.compiler.disable  # type: ignore[untyped-decorator]
         def backward(context: Any, *gradients: Tensor) -> Any:
             operands = [*context.saved_tensors, *[gradients[i] for i in tangents]]
             context.maybe_clear_saved_tensors()
@@ -114,4 +114,5 @@ def join(forward: Program, backward: Program, count: int, written: Sequence[int]
             anchor = torch.empty(0, requires_grad=True)
             return _NoSecondDerivative.apply(lambda: tuple(run_backward(operands)), anchor)
 
-    return Fusel.apply
+    function: Callable[..., Any] = Fusel.apply
+    return function

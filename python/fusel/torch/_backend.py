@@ -37,6 +37,8 @@ from fusel.torch._table import example
 from fusel.torch._writer import boxed_function, plain_function
 from fusel.torch._writes import write_in_place
 
+OPTIONS = ("freezing", "log", "engine", "precision", "disable_passes", "memory_limit")
+
 
 def backend(
     module: fx.GraphModule,
@@ -51,8 +53,8 @@ def backend(
     """
     settings = dict(options or {})
     log, freezing = (bool(settings.pop(name, False)) for name in ("log", "freezing"))
-    if unknown := settings.keys() - {"engine", "precision", "disable_passes", "memory_limit"}:
-        raise ValueError(f"fusel has no options {sorted(unknown)}")
+    if unknown := settings.keys() - OPTIONS:
+        raise ValueError(f"fusel has no options {sorted(unknown)}; it has {', '.join(OPTIONS)}")
     compiler = _Compiler(make_options(**settings), log, freezing, example_inputs)
     trace = aot_autograd(
         fw_compiler=compiler.compile_forward,

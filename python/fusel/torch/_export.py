@@ -52,7 +52,8 @@ def _in_known_operators(program: ExportedProgram) -> ExportedProgram:
         table |= {
             op: _get_decomp_for_cia(op) for op in (aten.upsample_bilinear2d.vec, aten.upsample_nearest2d.vec)
         }
-        return program.run_decompositions(table | decompositions())
+        functional: ExportedProgram = program.run_decompositions(table | decompositions())
+    return functional
 
 
 def _sizes_of(node: fx.Node) -> tuple[Size, ...]:

@@ -70,7 +70,7 @@ def _can_fold(norm: fx.Node, frozen: Collection[fx.Node], survey: Survey) -> boo
 
 def _fold(norm: Any) -> _Fold:
     convolution, scale, shift, mean, variance, _, epsilon = norm.args
-    fold = _Fold(*convolution.args[1:3], scale, shift, mean, variance, epsilon)
+    fold = _Fold(convolution.args[1], convolution.args[2], scale, shift, mean, variance, epsilon)
     convolution.update_arg(2, mean)
     convolution.meta["val"] = example(norm)[0]
     for result in list(norm.users):

@@ -9,7 +9,7 @@ from torch import Tensor, fx
 
 from fusel.torch._elementwise import scaled
 from fusel.torch._movement import part
-from fusel.torch._table import Kind, are_fixed, example, on_cpu, translates
+from fusel.torch._table import Build, Kind, Test, are_fixed, example, on_cpu, translates
 from fusel.torch._values import Operand, Size, Value, as_value, filled, literal, shape_of
 
 # fusel stores the rows that it gathers before it adds them up, which PyTorch's own kernel does not.
@@ -20,7 +20,7 @@ def _has_axes(node: fx.Node) -> bool:
     return all(x.dim() for x in map(example, node.args) if isinstance(x, Tensor))
 
 
-def _writing(names: str, accepts: Callable[[fx.Node], bool] = _has_axes) -> Any:
+def _writing(names: str, accepts: Test = _has_axes) -> Callable[[Build], Build]:
     return translates(names, Kind.COMPUTE, accepts, on_cpu)
 
 
@@ -236,7 +236,7 @@ def _bag_length(node: fx.Node) -> int | None:
     offsets: Any = node.args[2]
     if offsets.target is not torch.ops.aten.arange.start_step or not are_fixed(offsets.args[::2]):
         return None
-    start, _, step = offsets.args
+    start, _, step = (*offsets.args, 1)[:3]
     counts = (shape_of(example(x))[0] for x in (node.args[1], offsets))
     return step if start == 0 and next(counts) == step * next(counts) else None
 
@@ -258,7 +258,7 @@ def _bags_are_quick(node: fx.Node) -> bool:
 def embedding_bag(
     outs: list[Tensor], table: Value, ids: Value, offsets: Value, *settings: Any, length: int | None
 ) -> list[Value]:
-    defaults = False, SUM_MODE, False, None, False, -1
+    defaults: Any = False, SUM_MODE, False, None, False, -1
     _, mode, _, weights, ends_last_bag, padding = *settings, *defaults[len(settings) :]
     bags, shape = _bag_of_each(ids, offsets), shape_of(outs[0])
 
@@ -289,7 +289,7 @@ def _by_id(per_bag: Value, bags: Value, count: Size) -> Value:
 
 @_writing("_embedding_bag_backward", lambda node: _is_plain_bag(8, node, 7, 9))
 def embedding_bag_backward(out: Tensor, grad: Value, ids: Value, offsets: Value, *others: Any) -> Value:
-    _, sizes, _, _, _, mode, _, weights, padding = (*others, -1)[:9]
+    sizes, mode, weights, padding = others[1], others[5], others[7], (*others, -1)[8]
     count, grad = grad.shape[0], grad.wide()
     if mode == MEAN_MODE:
         grad = grad / part(sizes, None, 0, 0, count).apply("max", 1).reshape([count, 1])

@@ -233,7 +233,7 @@ def _has_fixed_shifts(node: fx.Node) -> bool:
 @translates("roll", accepts=_has_fixed_shifts)
 def roll(out: Tensor, x: Value, shifts: list[int], dims: list[int]) -> Value:
     for shift, dim in zip(shifts, dims, strict=True):
-        cut = -shift % shape_of(out)[dim]
+        cut = as_value(-shift, torch.int64).apply("mod", shape_of(out)[dim])
         x = concat([part(x, None, dim, cut, None), part(x, None, dim, 0, cut)], dim, x.dtype)
     return x
 

@@ -194,6 +194,6 @@ def _bytes_of(node: fx.Node, as_traced: bool = False) -> int:
     """A size that may change counts as large, unless the traced call is to stand for the others."""
 
     def extent(size: int | torch.SymInt) -> int:
-        return size if isinstance(size, int) else (as_traced and size.node.hint) or HOARDING_BYTES
+        return size if isinstance(size, int) else int((as_traced and size.node.hint) or HOARDING_BYTES)
 
     return sum(x.element_size() * math.prod(map(extent, x.shape)) for x in tensors_of(node))

@@ -1,6 +1,6 @@
 """Translations of matmuls, convolutions and attention, and of their gradients."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -8,11 +8,23 @@ import torch
 from torch import Tensor, fx
 
 from fusel.torch._elementwise import scaled
-from fusel.torch._table import Kind, are_fixed, example, translates
-from fusel.torch._values import Operand, Size, Value, as_value, indices, literal, shape_of, with_shape
+from fusel.torch._table import Build, Kind, Test, are_fixed, example, translates
+from fusel.torch._values import (
+    Operand,
+    Size,
+    Value,
+    as_value,
+    indices,
+    literal,
+    quotient,
+    shape_of,
+    with_shape,
+)
 
 # Attention's gradient holds all the weights in memory, which PyTorch's own kernel never does.
-MOST_KEYS_IN_A_GRADIENT = 256
+MOST_KEYS_IN_A_GRADIENT = 128
+# Groups of so many channels fill PyTorch's vectors, and only half of fusel's panels.
+NARROW_GROUP = 8
 
 Factor = Value | float | None
 
@@ -31,7 +43,9 @@ def _is_faster_here(node: fx.Node) -> bool:
     return operand.is_cpu and not _has_instructions_for(operand.dtype)
 
 
-def _product(names: str, accepts: Any = None, pays: Any = _is_faster_here) -> Any:
+def _product(
+    names: str, accepts: Test | None = None, pays: Test = _is_faster_here
+) -> Callable[[Build], Build]:
     return translates(names, Kind.COMPUTE, accepts, pays)
 
 
@@ -70,7 +84,7 @@ def _geometry(x: Value, stride: Any, padding: Any, dilation: Any, groups: int) -
     return {key: per_axis(numbers, x.rank - 2) for key, numbers in named.items()} | {"groups": groups}
 
 
-def _is_plain_convolution(first_setting: int) -> Any:
+def _is_plain_convolution(first_setting: int) -> Test:
     def accepts(node: fx.Node) -> bool:
         settings: Any = node.args[first_setting : first_setting + 6]
         stride, padding, _, transposed, extra, _ = settings
@@ -88,11 +102,19 @@ def _is_plain_convolution(first_setting: int) -> Any:
     return accepts
 
 
+def _has_no_narrow_groups(position: int) -> Test:
+    def pays(node: fx.Node) -> bool:
+        channels = shape_of(example(node.args[position]))[1]
+        return _is_faster_here(node) and (node.args[position + 7] == 1 or channels != NARROW_GROUP)
+
+    return pays
+
+
 def _shaped(op: str, a: Value, b: Value, shape: Sequence[Size], geometry: dict[str, Any]) -> Value:
     return with_shape(op, a.wide().dtype, (a.wide(), b.wide()), shape, **geometry)
 
 
-@_product("convolution.default", _is_plain_convolution(3))
+@_product("convolution.default", _is_plain_convolution(3), _has_no_narrow_groups(1))
 def convolution(out: Tensor, x: Value, weight: Value, bias: Value | None, *settings: Any) -> Value:
     stride, padding, dilation, transposed, _, groups = settings
     geometry = _geometry(x, stride, padding, dilation, groups)
@@ -103,7 +125,7 @@ def convolution(out: Tensor, x: Value, weight: Value, bias: Value | None, *setti
     return y if bias is None else y + bias.reshape([-1] + [1] * (x.rank - 2))
 
 
-@_product("convolution_backward.default", _is_plain_convolution(4))
+@_product("convolution_backward.default", _is_plain_convolution(4), _has_no_narrow_groups(2))
 def convolution_backward(
     outs: object, grad: Value, x: Value, weight: Value, bias_shape: object, *settings: Any
 ) -> tuple[Value, Value, Value]:
@@ -142,7 +164,7 @@ class _Heads:
         return _times(_turned(self._grouped(weights), 5), self._grouped(x)).apply("stored").sum((2,), False)
 
     def _grouped(self, x: Value) -> Value:
-        return x.reshape([self._batch, self._groups, self._heads // self._groups, self._rows, -1])
+        return x.reshape([self._batch, self._groups, quotient(self._heads, self._groups), self._rows, -1])
 
 
 def _scale(query: Value, scale: Factor) -> Operand:

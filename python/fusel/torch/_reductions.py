@@ -7,7 +7,18 @@ import torch
 from torch import Tensor
 
 from fusel.torch._table import are_fixed, example, on_cpu, translates
-from fusel.torch._values import Operand, Size, Value, as_value, count_over, filled, indices, shape_of, wide
+from fusel.torch._values import (
+    Operand,
+    Size,
+    Value,
+    as_value,
+    count_over,
+    filled,
+    indices,
+    quotient,
+    shape_of,
+    wide,
+)
 
 Dims = int | Sequence[int] | None
 
@@ -104,6 +115,7 @@ def norms(outs: list[Tensor], tensors: list[Value], order: float = 2, dtype: obj
 
 # Scans and sorts
 
+MOST_SCANNED = 1 << 14
 MOST_SORTED = 64  # of each line: a heap is quick only for a few
 
 
@@ -111,8 +123,17 @@ def _scanning(op: str) -> Callable[..., Value]:
     return lambda out, x, dim, dtype=None: x.cast(out.dtype).apply(op, axis=dim) if x.rank else x
 
 
+def _scans_quickly(node: torch.fx.Node) -> bool:
+    """fusel's scan takes neighbouring lines together, which along the last axis have no neighbours."""
+    x, dim = example(node), example(node.args[1])
+    count = x.numel() if isinstance(x.numel(), int) else x.numel().node.hint
+    return on_cpu(node) and (dim not in (-1, x.dim() - 1) or (count or 0) <= MOST_SCANNED)
+
+
 for _op in ("cumsum", "cumprod"):
-    translates(_op, accepts=lambda node: example(node).dtype != torch.bool, pays=on_cpu)(_scanning(_op))
+    translates(_op, accepts=lambda node: example(node).dtype != torch.bool, pays=_scans_quickly)(
+        _scanning(_op)
+    )
 
 
 def _has_lines(node: torch.fx.Node) -> bool:
@@ -297,9 +318,9 @@ class _Groups:
         self._x = x
         batch, channels = x.shape[:2]
         self._spatial = tuple(range(2, x.rank))
-        self._split = [batch, groups, channels // groups]
+        self._split = [batch, groups, quotient(channels, groups)]
         self._by_channel = [batch, channels, *[1] * len(self._spatial)]
-        self._count = count_over(x, self._spatial) * (channels // groups)
+        self._count = count_over(x, self._spatial) * self._split[2]
 
     def apart(self, per_channel: Value) -> Value:
         """A loop over an image must not be split by groups, since its vectors run along the channels."""

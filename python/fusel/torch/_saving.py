@@ -23,13 +23,13 @@ from fusel.torch._values import shape_of
 aten = torch.ops.aten
 
 # The position of a norm's scale, which its bias follows. Its results 1 and 2 are its statistics.
-NORMS = {
+NORMS: dict[object, int] = {
     aten.native_layer_norm.default: 2,
     aten.native_group_norm.default: 1,
     aten._native_batch_norm_legit_functional.default: 1,
     aten._native_batch_norm_legit.no_stats: 1,
 }
-MAX_POOL_GRADIENTS = {
+MAX_POOL_GRADIENTS: dict[object, int] = {
     aten.max_pool2d_with_indices_backward.default: 2,
     aten.max_pool3d_with_indices_backward.default: 3,
 }
@@ -40,12 +40,31 @@ MEASURING_GRADIENTS = """
     replication_pad1d replication_pad2d replication_pad3d
 """
 
-# It stands only in graphs whose norm has a translation, so it needs no kernel.
+
+def _renormalize(x: Tensor, mean: Tensor, inverse_deviation: Tensor, *others: Any) -> Tensor:
+    """For whatever runs a backward graph without fusel, as compiled autograd may."""
+    scale, bias, norm = others
+    if norm != "native_layer_norm":
+        repeats = x.shape[1] // mean.shape[-1]
+        per_channel = (
+            *(each.repeat_interleave(repeats, -1) for each in (mean, inverse_deviation)),
+            scale,
+            bias,
+        )
+        spread = (..., *[None] * (x.dim() - 2))
+        mean, inverse_deviation, scale, bias = (
+            each if each is None else each[spread] for each in per_channel
+        )
+    y = (x - mean) * inverse_deviation * (1 if scale is None else scale)
+    return (y if bias is None else y + bias).to(x.dtype)
+
+
 _library = torch.library.Library("fusel", "FRAGMENT")
 _library.define(
     "renormalize(Tensor x, Tensor mean, Tensor inverse_deviation, Tensor? scale, Tensor? bias, str norm)"
     " -> Tensor"
 )
+_library.impl("renormalize", _renormalize, "CompositeImplicitAutograd")
 translates("fusel::renormalize")(renormalize)
 
 
@@ -120,7 +139,7 @@ def _recompute_result(norm: fx.Node) -> None:
 
 def _narrow_places(gradient: fx.Node) -> None:
     places: Any = gradient.args[-1]
-    count = math.prod(shape_of(example(gradient))[-MAX_POOL_GRADIENTS[gradient.target] :])
+    count = math.prod(example(gradient).shape[-MAX_POOL_GRADIENTS[gradient.target] :])
     if not isinstance(count, int) or count > torch.iinfo(torch.int32).max:
         return
     dtype = torch.int16 if count <= torch.iinfo(torch.int16).max else torch.int32

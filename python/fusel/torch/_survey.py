@@ -102,7 +102,7 @@ class Survey:
         if self.kind(node) is None:
             strided = fake.layout == torch.strided and not fake.is_nested
             is_turned = strided and size_of(fake.stride(1)) == 1 and shape_of(fake)[1] != 1
-            return is_turned or SAVED_IN_ANY_LAYOUT in node.meta
+            return bool(is_turned) or SAVED_IN_ANY_LAYOUT in node.meta
         if parent.target in CONVOLUTIONS:
             return parent is node or node.args[1] == 0
         keeps_axes = self.kind(node) is Kind.COMPUTE or node.target in ALIASES

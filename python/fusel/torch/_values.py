@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import sympy
 import torch
+from torch.utils._sympy.functions import FloorDiv
 
 DTYPE_NAMES = {
     getattr(torch, name): name
@@ -182,6 +183,11 @@ def shape_of(tensor: torch.Tensor) -> tuple[Size, ...]:
 
 def layout_of(tensor: torch.Tensor) -> object:
     return tensor.dtype, tensor.device, [size_of(n) for n in (*tensor.shape, *tensor.stride())]
+
+
+def quotient(a: Size, b: Size) -> Size:
+    """`a // b`, in a form that PyTorch can print."""
+    return a // b if isinstance(a, int) and isinstance(b, int) else FloorDiv(a, b)
 
 
 def count_over(x: Value, axes: Iterable[int]) -> Size:

@@ -77,13 +77,9 @@ def average_pool(rank: int, out: Tensor, x: Value, *settings: Any) -> Value:
 
 def average_pool_backward(rank: int, out: Tensor, grad: Value, x: Value, *settings: Any) -> Value:
     window = _average_window(rank, *settings)
-    by_axis = zip(
-        _extents(out, rank),
-        _extents(grad, rank),
-        *map(window.get, ("sizes", "strides", "padding")),
-        strict=True,
-    )
-    return _taps.backward(grad, [_taps.sliding(*each, window["count_padding"]) for each in by_axis])
+    sliding = partial(_taps.sliding, count_padding=window["count_padding"])
+    geometry = (window[name] for name in ("sizes", "strides", "padding"))
+    return _taps.backward(grad, list(map(sliding, _extents(out, rank), _extents(grad, rank), *geometry)))
 
 
 def _is_plain_average(divisor_position: int, node: fx.Node) -> bool:
