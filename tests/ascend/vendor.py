@@ -39,6 +39,16 @@ TO_LLVM = [
 ]
 ALIASES = "#gm = #hivm.address_space<gm>\n#ub = #hivm.address_space<ub>\n"
 MODULE_SIZE = 12  # functions, which take up to a gigabyte
+# LLVM chooses between two bfloat16 values as float32, and older C libraries lack the way back. It is exact.
+NARROW_BFLOAT16 = """
+define bfloat @__truncsfbf2(float %wide) {
+%bits = bitcast float %wide to i32
+%high = lshr i32 %bits, 16
+%half = trunc i32 %high to i16
+%narrow = bitcast i16 %half to bfloat
+ret bfloat %narrow
+}
+"""
 STATEMENT = r"hivm\.hir\.({}) ins\((.*?) : (.*?)\) outs\((\S+) : (.*?)\)( .*)?$"
 
 
@@ -243,7 +253,7 @@ def build_for_cpu(functions, is_950, output):
         r"memref\.copy (\S+), (\S+) : (.*) to (.*)", r"linalg.copy ins(\1 : \3) outs(\2 : \4)", text
     )
     text = run(["mlir-translate-19", "--mlir-to-llvmir"], run([*upstream, *TO_LLVM], text))
-    text += "".join(packed_entry(*function) for function in functions.items())
+    text += NARROW_BFLOAT16 + "".join(packed_entry(*function) for function in functions.items())
     with tempfile.NamedTemporaryFile(suffix=".o") as kernels:
         run(["llc-19", "-O0", "--relocation-model=pic", "--filetype=obj", "-o", kernels.name], text)
         run(["cc", "-shared", "-fPIC", "-Wl,-z,defs", "-o", output, kernels.name, HERE / "cores.c", "-lm"])
