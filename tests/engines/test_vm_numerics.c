@@ -22,7 +22,7 @@ static const struct Function {
     double bound; /* in units of the last place */
 } functions[] = {
     {PRIM_EXP, exp, 1.1},   {PRIM_LOG, log, 1.3}, {PRIM_SIGMOID, sigmoid, 2.6},
-    {PRIM_TANH, tanh, 2.7}, {PRIM_ERF, erf, 3.3},
+    {PRIM_TANH, tanh, 2.7}, {PRIM_ERF, erf, 3.3}, {PRIM_ERFC, erfc, 6.5},
 };
 
 /* Returns the contents of the last slot. */

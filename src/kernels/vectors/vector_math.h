@@ -1,5 +1,5 @@
-/* exp, log, sigmoid, tanh and erf on float32 vectors. Each reduces its argument to a short interval and uses
- * a minimax polynomial there. docs/numerics.md has the error bounds.
+/* exp, log, sigmoid, tanh, erf and erfc on float32 vectors. Each reduces its argument to a short interval and
+ * uses a minimax polynomial there. docs/numerics.md has the error bounds.
  *
  * `vectors_EXP(x, count)` replaces up to VECTORS_ABREAST vectors, taking each step for all of them before the
  * next: one vector alone is a long chain of latencies, more than a processor can overlap by itself. */
@@ -118,6 +118,26 @@ VECTOR_FUNCTION void vectors_ERF(vfloat *x, int count) {
     ABREAST(x, vector_add_sign(t[i], x[i]))
 }
 
+/* What the rounding of x * x has lost. The upper half of x's digits has an exact square. */
+VECTOR_FUNCTION vfloat vector_error_of_square(vfloat x) {
+    vfloat upper = (vfloat)((vbits)x & 0xfffff000);
+    return vector_multiply_add(x - upper, x + upper, upper * upper - x * x);
+}
+
+/* With a = |x| and w = a / (a + 2), it is e^-(a a) (1 - w) times a polynomial in w; or 2 less that. */
+VECTOR_FUNCTION void vectors_ERFC(vfloat *x, int count) {
+    Abreast a, scale, w, factor;
+    ABREAST(a, vector_lesser(vector_splat(ERFC_HIGHEST), vector_ABS(x[i])))
+    ABREAST(scale, 2.0F / (a[i] + 2.0F))
+    ABREAST(w, a[i] * scale[i] * 0.5F)
+    POLYNOMIAL(factor, w, ERFC_FACTOR);
+    ABREAST(factor, vector_multiply_add(w[i], factor[i], vector_splat(1.0F)) * scale[i])
+    ABREAST(factor, vector_multiply_add(-vector_error_of_square(a[i]), factor[i], factor[i]))
+    ABREAST(a, -(a[i] * a[i]))
+    vectors_EXP(a, count);
+    ABREAST(x, vector_select(x[i] < 0.0F, 2.0F - a[i] * factor[i], a[i] * factor[i]))
+}
+
 VECTOR_FUNCTION vfloat vector_special_logs(vfloat x, vfloat ordinary) {
     vfloat result = vector_select(x < __builtin_inff(), ordinary, x);
     result = vector_select(x < 0.0F, vector_splat(__builtin_nanf("")), result);
@@ -171,6 +191,7 @@ VECTOR_ALONE(EXP)
 VECTOR_ALONE(SIGMOID)
 VECTOR_ALONE(TANH)
 VECTOR_ALONE(ERF)
+VECTOR_ALONE(ERFC)
 VECTOR_ALONE(LOG)
 
 #endif

@@ -82,7 +82,7 @@ static int add_erf(X86Body *body, int x) {
     return add_sign(body, size, x);
 }
 
-/* A logarithm is left to the micro-ops, which go round its special cases by a branch. */
+/* log and erfc are left to the micro-ops, which go round their special cases by a branch. */
 static int (*const polynomials[PRIM_COUNT])(X86Body *, int) = {
     [PRIM_EXP] = add_exp, [PRIM_SIGMOID] = add_sigmoid, [PRIM_TANH] = add_tanh, [PRIM_ERF] = add_erf};
 
