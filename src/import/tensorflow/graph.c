@@ -109,6 +109,14 @@ static void widen_legacy_shape(const ModelNode *node, Attribute *attribute) {
         attribute->shapes = &unknown;
 }
 
+/* Host operators look their attributes up in every run, and find one copy of a name in the cache. */
+static const char *shared_name(TfImporter *importer, const char *name) {
+    size_t length = strlen(name);
+    const char *known = map_get(&importer->attribute_names, name, length);
+    if (known) return known;
+    return map_put(importer->cx, &importer->attribute_names, name, length, (void *)name) ? name : NULL;
+}
+
 static bool convert_attributes(TfImporter *importer, UnwiredNode pending) {
     ModelNode *node = pending.node;
     const TfAttrs *sources = &pending.source->attr;
@@ -121,7 +129,7 @@ static bool convert_attributes(TfImporter *importer, UnwiredNode pending) {
         TfValue *value = tf_resolve_value(importer, &scope, source->value);
         Attribute *attribute = &node->attributes[node->attribute_count++];
         if (!value || !tf_convert_attribute(&importer->converter, value, attribute)) return false;
-        attribute->name = source->key;
+        if (!(attribute->name = shared_name(importer, source->key))) return false;
         widen_legacy_shape(node, attribute);
     }
     return node->attributes != NULL;

@@ -29,7 +29,7 @@ typedef struct TfImporter {
     Context *cx;
     Model *model;
     TfConverter converter;
-    Map functions;
+    Map functions, attribute_names;
     int producer;
     size_t most_bytes; /* that the context may hold, which bounds inlining */
     LIST(UnwiredNode) pending;

@@ -2,9 +2,18 @@
 
 #include "graph/scalar_meaning.h"
 
-/* A step of 0 repeats one element. */
-typedef void BinaryLoop(void *to, const void *a, int64_t a_step, const void *b, int64_t b_step,
-                        int64_t count);
+/* Loops go by blocks, which compilers turn into vectors. An operand that does not move is one block. */
+enum { BLOCK = 16 };
+#define EACH_ELEMENT(statement)                                \
+    for (int64_t first = 0; first < count; first += BLOCK) {   \
+        if (count - first >= BLOCK)                            \
+            for (int i = 0; i < BLOCK; i++) statement;         \
+        else                                                   \
+            for (int i = 0; i < count - first; i++) statement; \
+    }
+
+typedef void BinaryLoop(void *restrict to, const void *restrict a, bool a_moves, const void *restrict b,
+                        bool b_moves, int64_t count);
 
 #define ORDERED(X, T) X(EQUAL, T, BOOL) X(NOT_EQUAL, T, BOOL) X(LESS, T, BOOL) X(LESS_EQUAL, T, BOOL)
 #define NUMERIC(X, T) \
@@ -20,12 +29,12 @@ typedef StringHandle TYPE_STRING;
 #define EQUAL_STRING(a, b) bytes_equal(string_of(a), string_of(b))
 #define NOT_EQUAL_STRING(a, b) (!EQUAL_STRING(a, b))
 
-#define AS_LOOP(id, T, Result)                                                                          \
-    static void loop_##id##_##T(void *to, const void *a, int64_t a_step, const void *b, int64_t b_step, \
-                                int64_t count) {                                                        \
-        for (int64_t i = 0; i < count; i++)                                                             \
-            ((TYPE_##Result *)to)[i] =                                                                  \
-                id##_##T(((const TYPE_##T *)a)[i * a_step], ((const TYPE_##T *)b)[i * b_step]);         \
+#define AS_LOOP(id, T, Result)                                                           \
+    static void loop_##id##_##T(void *restrict to, const void *restrict a, bool a_moves, \
+                                const void *restrict b, bool b_moves, int64_t count) {   \
+        EACH_ELEMENT(((TYPE_##Result *)to)[first + i] =                                  \
+                         id##_##T(((const TYPE_##T *)a)[first * a_moves + i],            \
+                                  ((const TYPE_##T *)b)[first * b_moves + i]))           \
     }
 LOOPS(AS_LOOP)
 
@@ -33,9 +42,12 @@ LOOPS(AS_LOOP)
 static BinaryLoop *const loops[PRIM_COUNT][DTYPE_COUNT] = {LOOPS(AS_ENTRY)};
 
 static const void *operand_elements(Hosting *hosting, const Tensor *tensor, const Shape *shape,
-                                    int64_t *step) {
-    *step = tensor_count(tensor) != 1;
-    return *step ? host_broadcast(hosting, tensor, shape) : tensor->data;
+                                    Scalar block[BLOCK]) {
+    if (tensor_count(tensor) != 1) return host_broadcast(hosting, tensor, shape);
+    int64_t size = dtype_size(tensor->dtype);
+    for (int64_t i = MIN(shape_count(shape), BLOCK) - 1; i >= 0; i--)
+        copy_run((char *)block + i * size, tensor->data, size);
+    return block;
 }
 
 static bool apply_binary(Hosting *hosting, Prim prim, const Tensor *a, const Tensor *b) {
@@ -43,13 +55,13 @@ static bool apply_binary(Hosting *hosting, Prim prim, const Tensor *a, const Ten
     if (!loops[prim][a->dtype] || a->dtype != b->dtype || !widen_shape(&shape, &b->shape)) return false;
     for (int64_t i = 0, count = prim_can_fault(prim, a->dtype) ? tensor_count(b) : 0; i < count; i++)
         if (scalar_load(b->dtype, b->data, i).bits == 0) return false;
-    int64_t a_step, b_step;
-    const void *left = operand_elements(hosting, a, &shape, &a_step);
-    const void *right = operand_elements(hosting, b, &shape, &b_step);
+    Scalar blocks[2][BLOCK];
+    const void *left = operand_elements(hosting, a, &shape, blocks[0]);
+    const void *right = operand_elements(hosting, b, &shape, blocks[1]);
     void *to =
         host_output(hosting, 0, prim_info[prim].traits & TRAIT_YIELDS_BOOL ? FUSEL_BOOL : a->dtype, &shape);
     if (!left || !right || !to) return false;
-    loops[prim][a->dtype](to, left, a_step, right, b_step, shape_count(&shape));
+    loops[prim][a->dtype](to, left, left != blocks[0], right, right != blocks[1], shape_count(&shape));
     return true;
 }
 
@@ -138,6 +150,24 @@ bool host_select_rows(Hosting *hosting) {
     return to != NULL;
 }
 
+#define CASTS_FROM(X, From) X(From, BOOL) X(From, INT32) X(From, INT64) X(From, FLOAT32)
+#define AS_CAST(From, To)                                                            \
+    if (from_dtype == FUSEL_##From && dtype == FUSEL_##To) {                         \
+        EACH_ELEMENT(((TYPE_##To *)to)[first + i] =                                  \
+                         CAST_##From##_##To(((const TYPE_##From *)from)[first + i])) \
+        return;                                                                      \
+    }
+
+void cast_elements(void *restrict to, DType dtype, const void *restrict from, DType from_dtype,
+                   int64_t count) {
+    CASTS_FROM(AS_CAST, BOOL)
+    CASTS_FROM(AS_CAST, INT32)
+    CASTS_FROM(AS_CAST, INT64)
+    CASTS_FROM(AS_CAST, FLOAT32)
+    for (int64_t i = 0; i < count; i++)
+        scalar_store(dtype, to, i, scalar_cast(scalar_load(from_dtype, from, i), from_dtype, dtype));
+}
+
 bool host_cast(Hosting *hosting, DType dtype) {
     const Tensor *x = hosting->inputs[0];
     if (dtype == x->dtype) {
@@ -146,16 +176,6 @@ bool host_cast(Hosting *hosting, DType dtype) {
     }
     if (!dtype_is(dtype, KIND_ANY) || !dtype_is(x->dtype, KIND_ANY)) return false;
     void *to = host_output(hosting, 0, dtype, &x->shape);
-    int64_t count = to ? tensor_count(x) : 0;
-#define CAST_ALL(From, To)                                                                \
-    if (x->dtype == FUSEL_##From && dtype == FUSEL_##To) {                                \
-        for (int64_t i = 0; i < count; i++)                                               \
-            ((TYPE_##To *)to)[i] = CAST_##From##_##To(((const TYPE_##From *)x->data)[i]); \
-        return to != NULL;                                                                \
-    }
-    CAST_ALL(INT64, INT32)
-    CAST_ALL(INT32, INT64)
-    for (int64_t i = 0; i < count; i++)
-        scalar_store(dtype, to, i, scalar_cast(scalar_load(x->dtype, x->data, i), x->dtype, dtype));
+    if (to) cast_elements(to, dtype, x->data, x->dtype, tensor_count(x));
     return to != NULL;
 }

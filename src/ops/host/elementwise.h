@@ -12,4 +12,7 @@ HostRun host_select, host_zeros_like;
 HostRun host_select_rows;
 bool host_cast(Hosting *hosting, DType dtype);
 
+void cast_elements(void *restrict to, DType dtype, const void *restrict from, DType from_dtype,
+                   int64_t count);
+
 #endif

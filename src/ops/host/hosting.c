@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "base/numbers.h"
+#include "ops/host/elementwise.h"
 
 bool host_fail(Hosting *hosting, const char *format, ...) {
     va_list args;
@@ -91,13 +91,7 @@ const void *host_elements_as(Hosting *hosting, int input, DType dtype) {
         return NULL;
     }
     void *elements = host_scratch(hosting, count, (size_t)dtype_size(dtype));
-    if (elements && tensor->dtype == FUSEL_INT32 && dtype == FUSEL_INT64) {
-        for (int64_t i = 0; i < count; i++) ((int64_t *)elements)[i] = ((const int32_t *)tensor->data)[i];
-        return elements;
-    }
-    for (int64_t i = 0; elements && i < count; i++)
-        scalar_store(dtype, elements, i,
-                     scalar_cast(scalar_load(tensor->dtype, tensor->data, i), tensor->dtype, dtype));
+    if (elements) cast_elements(elements, dtype, tensor->data, tensor->dtype, count);
     return elements;
 }
 

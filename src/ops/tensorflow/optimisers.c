@@ -314,8 +314,12 @@ static void update_rows(const SparseUpdate *job, const Update *start, RowBlock *
 }
 
 /* A row that is named twice is updated twice. So the threads share the rows by classes of their numbers, and
- * a block ends before a row that it has. */
-enum { ROW_CLASSES = 64 };
+ * a block ends before a row that it may have. */
+enum { ROW_CLASSES = 64, HASH_BITS = 11 };
+
+static bool is_among(int64_t row, int64_t first_class, int64_t end) {
+    return (uint64_t)row % ROW_CLASSES - (uint64_t)first_class < (uint64_t)(end - first_class);
+}
 
 static void update_classes(void *argument, int64_t first, int64_t end) {
     const SparseUpdate *job = argument;
@@ -330,16 +334,22 @@ static void update_classes(void *argument, int64_t first, int64_t end) {
     int64_t most = CLAMP(BLOCK_LENGTH / job->width, 1, MOST_BLOCK_ROWS),
             bytes = job->width * dtype_size(dtype);
     RowBlock part = {0};
-    for (int64_t entry = 0; entry < job->count; entry++) {
-        int64_t row = job->rows[entry], ahead = job->rows[MIN(entry + ROWS_AHEAD, job->count - 1)];
-        bool is_ours = ahead % ROW_CLASSES >= first && ahead % ROW_CLASSES < end, repeats = false;
+    uint16_t last_blocks[1 << HASH_BITS] = {0}, block = 1; /* by a row's hash */
+    for (int64_t entry = -ROWS_AHEAD; entry < job->count; entry++) {
+        int64_t ahead = job->rows[MIN(entry + ROWS_AHEAD, job->count - 1)], row = job->rows[MAX(entry, 0)];
         for (int i = 0; is_written(hosting->node, i); i++)
-            prefetch_row((const char *)hosting->inputs[i]->data + is_ours * ahead * bytes, bytes);
-        for (int64_t k = 0; k < part.count; k++) repeats |= part.rows[k] == row;
-        if (repeats || part.count == most) update_rows(job, &start, &part);
+            prefetch_row((const char *)hosting->inputs[i]->data + is_among(ahead, first, end) * ahead * bytes,
+                         bytes);
+        if (entry < 0) continue;
+        uint16_t *last_block = &last_blocks[hash_word(0, (uint64_t)row) >> (64 - HASH_BITS)];
+        if (*last_block == block || part.count == most) {
+            update_rows(job, &start, &part);
+            block++;
+        }
+        *last_block = block;
         part.entries[part.count] = entry;
         part.rows[part.count] = row;
-        part.count += row % ROW_CLASSES >= first && row % ROW_CLASSES < end;
+        part.count += is_among(row, first, end);
     }
     update_rows(job, &start, &part);
 }
@@ -374,7 +384,7 @@ bool tf_apply_to_rows(Hosting *hosting) {
     SparseUpdate job = {hosting, rule, host_indices(hosting, rule->gradient + 1, 1),
                         .option = read_option(READER(hosting), rule)};
     if (!job.rows || !begin_update(hosting, &job)) return false;
-    if (job.width) host_share(hosting, ROW_CLASSES, job.count * job.width, update_classes, &job);
+    if (job.width && job.count) host_share(hosting, ROW_CLASSES, job.count * job.width, update_classes, &job);
     if (hosting->output_count) host_forward(hosting, 0, VARIABLE, 0, &hosting->inputs[VARIABLE]->shape);
     return true;
 }
