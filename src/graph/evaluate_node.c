@@ -1,10 +1,11 @@
-/* Each primitive by its definition, an element at a time. Float sums are kept in double. */
+/* Each primitive by its definition, mostly an element at a time. Float sums are kept in double. */
 #include "graph/evaluate_node.h"
 
 #include <string.h>
 
 #include "base/thread_state.h"
 #include "graph/compose.h"
+#include "graph/scalar_meaning.h"
 
 /* A tensor in memory. */
 typedef struct Strided {
@@ -82,7 +83,39 @@ static Scalar combined(Prim combine, DType dtype, Scalar a, Scalar b) {
     return prim_apply(combine, dtype, dtype, (Scalar[]){a, b}, &faulted);
 }
 
+/* Folding meets weights of millions of elements, mostly in these primitives, so they go a row at a time. */
+#define ROW_PRIMITIVES(X) X(ADD) X(SUB) X(MUL) X(DIV)
+
+static bool float32_rows(const Node *node, const Strided *inputs, const Strided *result) {
+#define OR_IS(id) || node->prim == PRIM_##id
+    int last = node->shape.rank - 1;
+    if (node->dtype != FUSEL_FLOAT32 || last < 0 || !(false ROW_PRIMITIVES(OR_IS))) return false;
+    int64_t index[MAX_RANK] = {0}, a_step = inputs[0].strides[last], b_step = inputs[1].strides[last];
+    FOR_EACH_INDEX (index, &node->shape, ALL_AXES(last)) {
+        const float *a = (const float *)inputs[0].data + place(&inputs[0], index);
+        const float *b = (const float *)inputs[1].data + place(&inputs[1], index);
+        float *to = (float *)result->data + place(result, index);
+#define ROW_CASE(id)                                                                \
+    for (int64_t i = 0; node->prim == PRIM_##id && i < node->shape.dims[last]; i++) \
+        to[i] = id##_FLOAT32(a[i * a_step], b[i * b_step]);
+        ROW_PRIMITIVES(ROW_CASE)
+    }
+    return true;
+}
+
+/* Over these axes, in their order, from `index` on. */
+static double float32_sum(const Strided *x, int64_t *index, AxisSet axes) {
+    int inner = last_axis(axes);
+    double total = prim_identity(PRIM_ADD, FUSEL_FLOAT64).as_FLOAT64;
+    FOR_EACH_INDEX (index, x->shape, axes & ~AXIS(inner)) {
+        const float *row = (const float *)x->data + place(x, index);
+        for (int64_t i = 0; i < x->shape->dims[inner]; i++) total += row[i * x->strides[inner]];
+    }
+    return total;
+}
+
 static bool elementwise(const Node *node, const Strided *inputs, const Strided *result) {
+    if (float32_rows(node, inputs, result)) return !interrupt_pending();
     bool faulted = false;
     int64_t index[MAX_RANK] = {0};
     FOR_EACH_INDEX (index, &node->shape, EVERY_AXIS) {
@@ -101,8 +134,11 @@ static void reduce(const Node *node, const Strided *x, void *result) {
     for (int64_t i = 0; i < node->count && !interrupt_pending();
          i++, advance(index, x->shape, ~node->reduce.axes)) {
         Scalar total = prim_identity(combine, wide);
-        FOR_EACH_INDEX (index, x->shape, node->reduce.axes)
-            total = combined(combine, wide, total, scalar_cast(get(x, index), node->dtype, wide));
+        if (combine == PRIM_ADD && node->dtype == FUSEL_FLOAT32 && node->reduce.axes)
+            total.as_FLOAT64 = float32_sum(x, index, node->reduce.axes);
+        else
+            FOR_EACH_INDEX (index, x->shape, node->reduce.axes)
+                total = combined(combine, wide, total, scalar_cast(get(x, index), node->dtype, wide));
         scalar_store(node->dtype, result, i, scalar_cast(total, wide, node->dtype));
     }
 }

@@ -9,10 +9,10 @@ import pytest
 import fusel
 
 
-def load(text, engine="vm", **weights):
+def load(text, engine="vm", precision="float32", **weights):
     model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 23]>' + text)
     model.graph.initializer.extend(onnx.numpy_helper.from_array(v, name) for name, v in weights.items())
-    return fusel.load(model.SerializeToString(), engine=engine)
+    return fusel.load(model.SerializeToString(), engine=engine, precision=precision)
 
 
 def floats(*shape):
@@ -110,3 +110,18 @@ def test_dequantised_bytes_are_summed_exactly_at_any_scale(scale):
 
 def test_scales_that_overflow_together_make_no_nan():
     assert not dequantised_product(np.zeros((1, 64), "i1"), np.ones((64, 64), "i1"), 1e20, 1e20).any()
+
+
+@pytest.mark.parametrize("engine", ["vm", "native"])
+def test_only_the_precision_option_rounds_factors(engine):
+    text = "main (float[40,70] x) => (float[40,50] y) { y = MatMul(x, w) }"
+    x, w = floats(40, 70), floats(70, 50)
+    bfloat16 = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)
+    rounded = x.astype(bfloat16).astype(float) @ w.astype(bfloat16).astype(float)
+    full = load(text, engine, w=w).run({"x": x})["y"]
+    np.testing.assert_allclose(full, x.astype(float) @ w, atol=1e-4)
+    # A processor without the instructions keeps float32.
+    asked = load(text, engine, "bfloat16", w=w).run({"x": x})["y"]
+    assert np.array_equal(asked, full) or np.allclose(asked, rounded, atol=1e-4)
+    with pytest.raises(ValueError, match="float32 or bfloat16"):
+        load(text, engine, "float16", w=w)

@@ -69,12 +69,12 @@ static inline ProductBlock product_some_columns(ProductBlock block, int64_t firs
 
 /* Takes out of `*rest` the axes that continue a run of rows or columns, and returns that run. */
 static inline ProductAxis product_take_run(const ProductTile *tile, unsigned *rest, int64_t stride,
-                                           int64_t limit) {
+                                           int64_t limit, bool are_rows) {
     ProductAxis run = {1, stride, 1, 0};
     for (int i = tile->rank - 1; i >= 0; i--) {
         const ProductAxis *axis = &tile->axes[i];
         if (!(*rest >> i & 1) || axis->stride != run.extent * stride || axis->stride >= limit) continue;
-        if (run.extent == 1 && stride > 1) run.to_stride = axis->to_stride, run.a_stride = axis->a_stride;
+        if (run.extent == 1 && are_rows) run.to_stride = axis->to_stride, run.a_stride = axis->a_stride;
         if (axis->to_stride != run.extent * run.to_stride || axis->a_stride != run.extent * run.a_stride)
             continue;
         run.extent *= axis->extent;
@@ -118,8 +118,8 @@ static inline void product_run_tile(const Product *product, const ProductTile *t
     unsigned rest = 0;
     for (int i = 0; i < tile->rank; i++) rest |= (unsigned)(tile->axes[i].extent > 1) << i;
     int64_t width = product->c_row_stride, count = 1;
-    ProductAxis columns = product_take_run(tile, &rest, 1, width);
-    ProductAxis rows = product_take_run(tile, &rest, width, width * product->rows);
+    ProductAxis columns = product_take_run(tile, &rest, 1, width, false);
+    ProductAxis rows = product_take_run(tile, &rest, width, width * product->rows, true);
     for (int i = 0; i < tile->rank; i++) count *= rest >> i & 1 ? tile->axes[i].extent : 1;
     for (int64_t number = 0; number < count; number++) {
         int64_t first = tile->first, to = 0, a = 0;
@@ -282,8 +282,8 @@ VECTOR_FUNCTION void product_pack_elements(char *to, Unpacked from, int size) {
 /* A whole panel of 4-byte elements whose terms are adjacent. Returns how many of them it took. */
 static inline int64_t product_pack_transposed(char *to, Unpacked from) {
     int64_t terms = from.terms - from.terms % LANES;
-    for (int64_t j = 0; j < PANEL_COLUMNS; j += LANES)
-        for (int64_t k = 0; k < terms; k += LANES) {
+    for (int64_t k = 0; k < terms; k += LANES)
+        for (int64_t j = 0; j < PANEL_COLUMNS; j += LANES) {
             vfloat square[LANES];
             UNROLLED for (int i = 0; i < LANES; i++) square[i] =
                 vector_load(from.start + ((j + i) * from.column_stride + k) * 4);
