@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from test_tensorflow_features import RANDOM, assert_same, check, load
 
 import fusel
@@ -88,8 +88,9 @@ def test_a_lookup_is_one_pass_while_another_signature_trains(tmp_path):
     tf.saved_model.save(module, str(tmp_path), {"serving_default": serve, "train": train})
     model, ids = fusel.load(tmp_path), np.int64([[3, 0, 7], [0, 0, 0]])
     assert "Unique" not in model.explain({"ids": ids})
-    for name, function in [("train", train), ("serving_default", serve)] * 2:
-        assert_same(model.run({"ids": ids}, signature=name).values(), function(ids).values())
+    for name, steps_before in [("train", 0), ("serving_default", 1), ("train", 1), ("serving_default", 2)]:
+        bags = model.run({"ids": ids}, signature=name)["bags"]
+        assert_allclose(bags, [TABLE[[3, 7]].mean(0) + steps_before, np.zeros(29)], atol=1e-6)
 
 
 def test_repeated_rows_are_multiplied_once():
