@@ -95,6 +95,11 @@ def test_what_export_assumed_of_the_sizes_is_checked(from_file):
         run(model, x=x, y=randn(4))
 
 
+def test_a_result_keeps_clear_of_an_inputs_name():
+    model = fusel.load(export(Function(lambda output, target: output - target), (randn(3), randn(3))))
+    assert (list(model.inputs), list(model.outputs)) == (["output", "target"], ["output_"])
+
+
 def test_the_operators_that_fusel_lacks_are_named():
     program = export(Function(lambda x: (x.inverse().cummax(0)[0] + 1, x.nonzero())), (randn(3, 3),))
     with pytest.raises(fusel.UnsupportedError, match=r"linalg_inv_ex.*cummax.*nonzero"):

@@ -87,7 +87,12 @@ class _Loader:
         members = [x for x in survey.translations if survey.kind(x) is not Kind.VIEW and parent_of(x) is x]
         region = Region(torch.device("cpu"), members)
         translator = Translator(region, survey, self._sources.__getitem__, self._size)
-        results = {name: translator.output(node) for name, node in self._results()}
+        results: dict[str, Value] = {}
+        taken = {node.name for node in self._sizes} | self._variables.keys()
+        for name, node in self._results():
+            while name in taken or name in results:
+                name += "_"
+            results[name] = translator.output(node)
         effects = [translator.record(_check(holds), text) for text, holds in self._checks(translator)]
         effects += [translator.record(write, "write") for write in self._writes(translator)]
         reads = {x.inputs[0]: x for x in self._sources.values() if x.op == "cast" and x.name}
