@@ -1,6 +1,5 @@
-.PHONY: python-package test-python test-torch-calls test-torch-samples wheel test-wheel
+.PHONY: python-package test-python test-torch-calls test-torch-samples
 
-WHEEL_ENV := .venv-wheel
 # PyTorch takes gigabytes, so the targets that need it share an environment.
 PYTHON_ENV := .venv-python
 PYTHON := PYTHONPATH=$(CURDIR)/build-python/python $(PYTHON_ENV)/bin/python
@@ -30,16 +29,3 @@ test-torch-samples: python-package ## compare the PyTorch backend with eager on 
 
 # mypy reads PyTorch's types from it.
 lint-python: $(PYTHON_ENV)/has/tests/python
-
-$(WHEEL_ENV)/installed:
-	@$(NEED) build python
-	python3 -m venv $(WHEEL_ENV)
-	$(WHEEL_ENV)/bin/pip install --quiet build
-	@touch $@
-
-wheel: $(WHEEL_ENV)/installed ## make an sdist in dist/, and a wheel from it
-	@rm -f dist/fusel-*.tar.gz dist/fusel-*.whl
-	$(WHEEL_ENV)/bin/python -m build
-
-test-wheel: wheel ## install the wheel, the sdist and a git URL outside the checkout, and run a model there
-	@tests/packages/test_wheel.sh

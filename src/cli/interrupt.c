@@ -1,6 +1,7 @@
 #include "cli/interrupt.h"
 
 #include <signal.h>
+#include <stddef.h>
 
 #include "base/numbers.h"
 

@@ -21,7 +21,7 @@ def _value_at(address: int, element_type: int | DTypeLike, shape: Sequence[int])
     if min(shape, default=0) < 0 or dtype.hasobject or (size and not address):
         raise errors.InvalidArgument(f"cannot bind {dtype} {list(shape)} at the address {address:#x}")
     memory = (ctypes.c_char * size).from_address(address) if size else bytearray()
-    return OrtValue(np.frombuffer(memory, dtype).reshape(shape))
+    return OrtValue(np.frombuffer(memoryview(memory), dtype).reshape(shape))
 
 
 class IOBinding:

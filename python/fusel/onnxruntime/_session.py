@@ -124,7 +124,7 @@ class InferenceSession:
         type = type or (tensor_type(dtype) if dtype else "")
         if "seq(" in type or "map(" in type:
             return NodeArg(name, type, [])
-        axes = [*(inferred or ())] if shape is None else shape
+        axes: list[int | str | None] = [*(inferred or ())] if shape is None else shape
         sizes = getattr(self._options, "_axis_sizes", {})  # ONNX Runtime's own options will do too
         for axis, declared in enumerate(axes):
             found = inferred[axis] if inferred and len(inferred) == len(axes) else None
@@ -183,7 +183,7 @@ class InferenceSession:
         options: RunOptions | None,
         out: dict[str, NDArray[Any]] | None = None,
     ) -> dict[str, Any]:
-        feeds: dict[str, object] = self._empty_optionals.copy()
+        feeds: dict[str, object] = {**self._empty_optionals}
         for name, value in given.items():
             feeds[name] = value._value if type(value) is OrtValue else value
         key = (tuple(feeds), fetches)
@@ -247,7 +247,7 @@ class InferenceSession:
     def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
         if not iobinding._outputs:
             raise errors.InvalidArgument("no output is bound")
-        out = {name: value._own_memory() for name, value in iobinding._outputs.items() if value}
+        out = {name: value._value for name, value in iobinding._outputs.items() if value}
         results = self._run(tuple(iobinding._outputs), iobinding._inputs, run_options, out or None)
         iobinding._results = {name: OrtValue(result) for name, result in results.items()}
 

@@ -95,12 +95,15 @@ class OrtValue:
 
     @classmethod
     def from_dlpack(cls, data: Any, /) -> "OrtValue":
-        return cls(np.from_dlpack(data))
+        array = np.from_dlpack(data)
+        if not array.flags.c_contiguous:
+            raise errors.InvalidArgument("a value must be row-major with no gaps")
+        return cls(array)
 
-    def _own_memory(self) -> NDArray[Any]:
-        """A result that grows in place has gaps, and may not be written. It moves once it is asked to."""
+    def _without_gaps(self) -> NDArray[Any]:
+        """A result that grows in place has some, so it moves once its address is wanted."""
         array: NDArray[Any] = self._value
-        if not array.flags.owndata and not array.flags.carray:
+        if not array.flags.c_contiguous:
             array = self._value = array.copy()
         return array
 
@@ -111,16 +114,16 @@ class OrtValue:
         return np.array(self._value, dtype) if copy else np.asarray(self._value, dtype)
 
     def __dlpack__(self, **keywords: Any) -> Any:
-        return self._own_memory().__dlpack__(**keywords)
+        return self._without_gaps().__dlpack__(**keywords)
 
     def __dlpack_device__(self) -> Any:
         return self._value.__dlpack_device__()
 
     def data_ptr(self) -> int:
-        return self._own_memory().ctypes.data
+        return self._without_gaps().ctypes.data
 
     def update_inplace(self, data: "NDArray[Any] | OrtValue") -> None:
-        source, target = np.asarray(data), self._own_memory()
+        source, target = np.asarray(data), self._without_gaps()
         if (source.dtype, source.size) != (target.dtype, target.size):
             raise errors.InvalidArgument(
                 f"{target.dtype} {target.shape} cannot be updated from {source.dtype} {source.shape}"
