@@ -5,6 +5,7 @@ A model keeps its weights only in the form that it runs, so a pickle takes them 
 
 import contextlib
 import os
+import re
 import resource
 import stat
 from collections.abc import Mapping
@@ -13,9 +14,11 @@ from typing import Any
 from numpy.typing import NDArray
 
 from fusel import _native
-from fusel._errors import InvalidError
+from fusel._errors import InvalidError, UnsupportedError
 
 Options = tuple[tuple[str, str], ...]
+
+_CHANGES_A_TABLE = rb"LookupTable(Insert|Remove)"  # only a checkpoint could hold what it has become
 
 
 def _version(status: os.stat_result) -> tuple[int, ...]:
@@ -107,6 +110,8 @@ class Loaded:
         except OSError as error:
             raise InvalidError(f"the model cannot be pickled, which needs its files: {error}") from None
         stored = self.model.files()[3]
+        if stored is None and re.search(_CHANGES_A_TABLE, next(iter(files.values()))):
+            raise UnsupportedError("a model that changes a table can be pickled only as a SavedModel")
         values = {}
         for name in sorted(set(self.model.names(_native.VARIABLES)).difference(stored or ())):
             with contextlib.suppress(InvalidError):  # it has no value yet

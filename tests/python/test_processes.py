@@ -107,6 +107,15 @@ def test_a_pickle_has_the_options_and_its_own_variables():
         repickled(fusel.load(squares(), memory_limit=100)).run({"x": X})
 
 
+def test_a_pickle_does_not_drop_what_a_table_has_learnt():
+    table = node("table", "MutableHashTableV2", key_dtype="type: DT_INT64", value_dtype="type: DT_INT64")
+    model = fusel.load(
+        graph(table, placeholder("x", "INT64"), node("learn", "LookupTableInsertV2", "table", "x", "x"))
+    )
+    with pytest.raises(fusel.UnsupportedError, match="SavedModel"):
+        pickle.dumps(model)
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("engine", ["vm", "native"])
 def test_fork_while_another_thread_runs_and_plans(tmp_path, engine):
