@@ -216,8 +216,16 @@ GRAPH_TEST(winograds_method_keeps_an_outlier_from_its_neighbours_and_zeros_exact
     Node *x = INPUT(1, 16, 12, 12);
     float *data = test->data[x->slot];
     for (int i = 0; i < x->count; i++) data[i] *= (float)(i % 12 < 6);
-    data[144 * 2 + 13] = 1e12F, data[144 * 7 + 110] = -1e35F;
+    data[144 * 2 + 13] = 1e12F, data[144 * 5 + 62] = 1e5F, data[144 * 7 + 110] = -1e35F;
     check_winograd(test, graph, x, waves(test, SHAPE(16, 16, 3, 3)), 1, 1e-3);
+}
+
+/* No tap is small, so an element is weak only if its patch misses the outlier. */
+GRAPH_TEST(winograds_method_is_accurate_in_a_patch_that_is_weaker_than_its_neighbours) {
+    Node *x = INPUT(1, 16, 12, 12),
+         *filter = op_with_scalar(graph, PRIM_ADD, waves(test, SHAPE(16, 16, 3, 3)), 2);
+    for (int i = 0; i < 144; i += 29) ((float *)test->data[x->slot])[i] = 3e4F;
+    check_winograd(test, graph, graph_unary(graph, PRIM_ABS, x), filter, 1, 1e-5);
 }
 
 GRAPH_TEST(a_product_has_the_same_bits_for_any_threads_and_tiles_packed_or_not) {
@@ -312,6 +320,7 @@ int main(void) {
         cmocka_unit_test(matmuls_agree),
         cmocka_unit_test(convolutions_agree),
         cmocka_unit_test(winograds_method_keeps_to_its_bound),
+        cmocka_unit_test(winograds_method_is_accurate_in_a_patch_that_is_weaker_than_its_neighbours),
         cmocka_unit_test(winograds_method_puts_infinities_and_nans_where_the_direct_sum_does),
         cmocka_unit_test(winograds_method_keeps_an_outlier_from_its_neighbours_and_zeros_exact),
         cmocka_unit_test(a_product_has_the_same_bits_for_any_threads_and_tiles_packed_or_not),

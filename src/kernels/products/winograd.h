@@ -15,6 +15,7 @@ enum { WINOGRAD_Y = PRODUCT_SPATIAL_RANK - 2, WINOGRAD_X, WINOGRAD_STRIP = HELD_
  */
 #define NEAR 0.6875F
 #define FAR 1.5F
+#define SMALL_BESIDE_SUMS 0x1p-6F
 #define TINY_BESIDE_SUMS 0x1p-14F
 #define SAFE_SUM 0x1p100F
 
@@ -253,6 +254,9 @@ static void winograd_finish(const ProductBlock *block, const Squares *squares, i
         int place = __builtin_ctz(left);
         vfloat result = results[place];
         vint trusted = vector_ABS(result) >= least;
+        /* One lane may be small by chance. If all are, the patch is weaker than its neighbours. */
+        if (!vector_any(vector_ABS(result) > least * (SMALL_BESIDE_SUMS / TINY_BESIDE_SUMS)))
+            trusted &= least == 0;
         if (vector_any(~trusted))
             result =
                 vector_select(trusted, result, winograd_direct_sum(block, squares, square, place, column));
@@ -350,6 +354,7 @@ static void winograd_block(const ProductBlock *block) {
 
 #undef NEAR
 #undef FAR
+#undef SMALL_BESIDE_SUMS
 #undef TINY_BESIDE_SUMS
 #undef SAFE_SUM
 
