@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fusel import _native, _tensorflow
 from fusel._arrays import convert, is_on_gpu
+from fusel._maps import Call, prepare_call
 from fusel._source import Loaded, Options
 
 Names = str | Iterable[str]
@@ -35,8 +36,8 @@ def _types(model: _native.Model, role: int, names: Iterable[str]) -> Mapping[str
 
 def _prepare(
     model: _native.Model, feeds: tuple[str, ...], fetches: tuple[str, ...], targets: tuple[str, ...]
-) -> _native.Call:
-    return _native.Call(model, feeds, fetches, targets, partial(convert, model, _native.INPUTS))
+) -> Call:
+    return prepare_call(model, feeds, fetches, targets, partial(convert, model, _native.INPUTS))
 
 
 class Variables(Mapping[str, NDArray[Any]]):

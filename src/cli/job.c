@@ -85,6 +85,11 @@ static bool give(Job *job, const char *name, const Tensor *value) {
 static bool give_file(Job *job, const char *name, const char *path) {
     Tensor type, value;
     if (!describe(job, name, &type) || !npy_read(job->cx, path, &value)) return false;
+    if (value.dtype == NPY_ANY_TINY && !dtype_is_tiny(type.dtype))
+        return error_set(job->cx->error, FUSEL_INVALID,
+                         "%s holds bytes of no stated type, but the input '%s' is not of a tiny one", path,
+                         name);
+    if (value.dtype == NPY_ANY_TINY) value.dtype = type.dtype;
     if (convert_values(job->cx, &value, type.dtype)) return give(job, name, &value);
     const char *subject = context_format(job->cx, "%s: input '%s'", path, name);
     return subject && error_prefix(job->cx->error, subject);

@@ -24,7 +24,7 @@ enum { MOST_PACKERS = 8, BATCH_FOR_A_PACKER = 3 << 20, LEAST_FOR_A_PACKER = 256 
 /* All that a packed form depends on. It has no padding, so its bytes are a key. */
 typedef struct Form {
     const char *data;
-    int64_t element_size, format, columns, column_stride;
+    int64_t element_size, format, bits, columns, column_stride;
     struct FormAxis {
         int64_t extent, stride;
     } depth[PRODUCT_DEPTH_RANK], matrices[PRODUCT_BATCH_RANK];
@@ -75,6 +75,7 @@ static Form form_of(const Product *product, const Address *b) {
     Form form = {.data = (const char *)b->buffer->data + b->view.offset * size,
                  .element_size = size,
                  .format = product->b_format,
+                 .bits = product->b_format == PRODUCT_FORMAT_BLOCKS ? product->b_bits : 8 * size,
                  .columns = product->columns,
                  .column_stride = product->b_column_stride};
     for (int axis = 0; axis < PRODUCT_DEPTH_RANK; axis++)
@@ -168,7 +169,7 @@ static bool has_every_element(const Form *form, const Bytes *source) {
     int64_t counted = 1;
     for (int i = 0; i < COUNT_OF(axes); i++)
         if (axes[i].extent > 1 && axes[i].stride == counted) counted *= axes[i].extent, i = -1;
-    return form->data == source->data && counted * form->element_size == (int64_t)source->size;
+    return form->data == source->data && counted * form->bits == 8 * (int64_t)source->size;
 }
 
 static void release_original(WeightCache *cache, Original *original, const PackedWeight *weight,
@@ -273,14 +274,16 @@ static bool read_packed(Context *cx, const Step *step, const PackedWeight *weigh
 /* NULL if it is better left as it is, or with the cache's error set. */
 static const PackedWeight *packed_form(WeightCache *cache, const Product *product, const Address *b) {
     const Buffer *buffer = b->buffer;
-    if (buffer->kind != BUFFER_CONSTANT || !buffer->lasting || b->view.term_count ||
-        product->method == PRODUCT_BY_DOTS || product->b_format == PRODUCT_FORMAT_NIBBLES)
+    bool read_as_it_lies = product->b_format == PRODUCT_FORMAT_BLOCKS
+                               ? product->depth_axes[PRODUCT_SPATIAL_RANK].b_stride == 1
+                               : product->method == PRODUCT_BY_DOTS;
+    if (buffer->kind != BUFFER_CONSTANT || !buffer->lasting || b->view.term_count || read_as_it_lies)
         return NULL;
     PackedWeight wanted = {.form = form_of(product, b), .source_start = (uintptr_t)buffer->data};
     int64_t matrices = matrix_count(&wanted.form),
             bytes = matrices * packed_matrix_bytes(&wanted.form, product);
     wanted.source_end = wanted.source_start + (uintptr_t)buffer_size(buffer);
-    wanted.source_bytes = matrices * product->depth * product->columns * wanted.form.element_size;
+    wanted.source_bytes = matrices * product->depth * product->columns * wanted.form.bits / 8;
     PackedWeight *weight = map_get(&cache->by_form, &wanted.form, sizeof wanted.form);
     if (weight) return weight;
     if (bytes > MAX(MOST_PADDING * wanted.source_bytes, SMALL_PAGE) || !has_room(cache, &wanted)) return NULL;

@@ -147,7 +147,8 @@ int64_t product_operand_count(const Product *product, int operand) {
 }
 
 int64_t product_packed_elements(const Product *product) {
-    int64_t terms = product->a_format ? product_quad_terms(product->depth) : product->depth;
+    int64_t terms = product_is_of_bytes(product) ? product_quad_terms(product->depth) : product->depth;
+    if (product->b_format == PRODUCT_FORMAT_BLOCKS) terms = terms * product->b_bits / 8;
     return terms * round_up(product->columns, PANEL_COLUMNS);
 }
 
@@ -155,7 +156,7 @@ static const DType format_dtypes[PRODUCT_FORMAT_COUNT] = {[PRODUCT_FORMAT_FLOAT1
                                                           [PRODUCT_FORMAT_BFLOAT16] = FUSEL_BFLOAT16,
                                                           [PRODUCT_FORMAT_INT8] = FUSEL_INT8,
                                                           [PRODUCT_FORMAT_UINT8] = FUSEL_UINT8,
-                                                          [PRODUCT_FORMAT_NIBBLES] = FUSEL_UINT8};
+                                                          [PRODUCT_FORMAT_BLOCKS] = FUSEL_UINT8};
 
 DType product_format_dtype(int64_t format, DType result) {
     return format == PRODUCT_FORMAT_PLAIN ? result : format_dtypes[format];
@@ -183,7 +184,7 @@ static bool suits_winograd(const Product *product) {
 }
 
 void product_choose_method(Product *product, DType dtype, bool b_is_weight) {
-    if (product->b_format == PRODUCT_FORMAT_NIBBLES) return;
+    if (product->b_format == PRODUCT_FORMAT_BLOCKS) return;
     if (b_is_weight && product->method == PRODUCT_BY_DOTS && product->columns > MOST_DOT_COLUMNS)
         product->method = PRODUCT_BY_TILES;
     if (dtype == FUSEL_FLOAT32 && suits_winograd(product)) product->method = PRODUCT_BY_WINOGRAD;

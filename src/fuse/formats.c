@@ -2,31 +2,13 @@
 
 #include <string.h>
 
+#include "fuse/coded_weights.h"
 #include "fuse/describe_product.h"
 #include "graph/compose.h"
 #include "graph/quantised.h"
 
 /* That are read well from planes of their own. */
 enum { FEW_CHANNELS = 7 };
-
-static Factor factor_of(const Node *node) {
-    if (node->prim != PRIM_VIEW) return (Factor){node, view_dense(&node->shape)};
-    return (Factor){without_reshapes(node->inputs[0]), *node->view};
-}
-
-/* An operand of the factor's elementwise node, in the same shape. Views are looked through where they can be.
- */
-static Factor operand_of(const Factor *factor, const Shape *shape, int input) {
-    const Node *operand = factor->node->inputs[input];
-    HeldView deeper;
-    if (operand->prim != PRIM_VIEW ||
-        !view_compose(&factor->view, shape, operand->view, &operand->shape, &deeper) ||
-        deeper.view.term_count)
-        return (Factor){without_reshapes(operand), factor->view};
-    View view = {.offset = deeper.view.offset};
-    memcpy(view.strides, deeper.view.strides, (size_t)shape->rank * sizeof *view.strides);
-    return (Factor){without_reshapes(operand->inputs[0]), view};
-}
 
 /* A convolution reads an image by runs of channels, so one that is channels first is turned beforehand. */
 static Factor factor_for_a(const Node *product) {
@@ -40,24 +22,19 @@ static Factor factor_for_a(const Node *product) {
 
 static Factor factor_for_b(const Node *product) {
     const Node *b = product->inputs[1];
-    Factor factor = factor_of(b);
     bool depthwise = product->prim == PRIM_CONVOLVE && b->shape.dims[b->shape.rank - 2] == 1;
-    if (depthwise || factor.node->prim != PRIM_CAST || b->dtype != FUSEL_FLOAT32) return factor;
-    const Node *narrow = factor.node->inputs[0];
-    if (product_format_of(narrow->dtype) == PRODUCT_FORMAT_PLAIN) return factor;
-    return operand_of(&factor, &b->shape, 0);
+    return depthwise ? factor_of(b) : factor_of_halves(b);
 }
-
-/* Bytes */
 
 /* A zero must be the same for all the elements, or with `by_column` for each column's. */
 static bool take_zero(const Node *input, Factor zero, bool by_column, Factor *factors, int *count,
                       ProductExtra *extra) {
     int last = input->shape.rank - 1;
-    if (zero.node->prim == PRIM_CAST) zero = operand_of(&zero, &input->shape, 0);
+    if (zero.node->prim == PRIM_CAST) zero = factor_operand(&zero, &input->shape, 0);
     for (int axis = 0; axis <= last - by_column; axis++)
         if (zero.view.strides[axis] && input->shape.dims[axis] > 1) return false;
-    *extra = (ProductExtra){*count, by_column ? zero.view.strides[last] : 0, dtype_size(zero.node->dtype)};
+    *extra = (ProductExtra){*count, by_column ? zero.view.strides[last] : 0,
+                            .bits = 8 * (int64_t)dtype_size(zero.node->dtype)};
     factors[(*count)++] = zero;
     return true;
 }
@@ -70,13 +47,13 @@ static bool find_bytes(const Node *node, Factor *factors, Product *product) {
         const Node *input = node->inputs[i];
         Factor cast = factor_of(input);
         if (cast.node->prim == PRIM_SUB) {
-            if (!take_zero(input, operand_of(&cast, &input->shape, 1), i && one_group, factors, &count,
+            if (!take_zero(input, factor_operand(&cast, &input->shape, 1), i && one_group, factors, &count,
                            &zeros[i]))
                 return false;
-            cast = operand_of(&cast, &input->shape, 0);
+            cast = factor_operand(&cast, &input->shape, 0);
         }
         if (cast.node->prim != PRIM_CAST) return false;
-        factors[i] = operand_of(&cast, &input->shape, 0);
+        factors[i] = factor_operand(&cast, &input->shape, 0);
         int last = input->shape.rank - 1;
         if (convolves && i == 0 && factors[0].view.strides[last] != 1 && cast.view.strides[last] == 1)
             factors[0] = (Factor){cast.node->inputs[0], cast.view}; /* turned beforehand */
@@ -88,72 +65,6 @@ static bool find_bytes(const Node *node, Factor *factors, Product *product) {
     product->a_zero = zeros[0];
     product->b_zero = zeros[1];
     return product->method != PRODUCT_DEPTHWISE;
-}
-
-/* Nibbles: (float32(int32(bytes) >> {0, 4} & 15) - zeros) * scales, as [columns, blocks, bytes, 2] */
-
-enum { NIBBLE_RANK = 4, LEAST_BLOCK_TERMS = 16, MOST_NIBBLE_DOT_ROWS = 4 };
-
-static bool has_strides(const Factor *factor, const Shape *shape, const int64_t *strides) {
-    for (int axis = 0; axis < shape->rank; axis++)
-        if (shape->dims[axis] > 1 && factor->view.strides[axis] != strides[axis]) return false;
-    return !factor->view.term_count;
-}
-
-static bool splits_bytes(const Factor *shifted, const Shape *shape) {
-    Factor shifts = operand_of(shifted, shape, 1);
-    return shifts.node->prim == PRIM_CONSTANT && shifts.node->count == 2 && shifts.view.offset == 0 &&
-           has_strides(&shifts, shape, (int64_t[]){0, 0, 0, 1}) &&
-           memcmp(shifts.node->constant.data, (int32_t[]){0, 4}, 2 * sizeof(int32_t)) == 0;
-}
-
-/* Gives the bytes, the scales and the zeros. */
-static bool decodes_nibbles(const Node *decoded, Factor *found) {
-    enum { SCALED, CENTRED, CONVERTED, MASKED, SHIFTED, WIDENED, STEPS };
-    static const Prim prims[STEPS] = {PRIM_MUL, PRIM_SUB, PRIM_CAST, PRIM_AND, PRIM_SHIFT_RIGHT, PRIM_CAST};
-    const Shape *shape = &decoded->shape;
-    if (shape->rank != NIBBLE_RANK || shape->dims[NIBBLE_RANK - 1] != 2) return false;
-    Factor steps[STEPS + 1] = {{decoded, view_dense(shape)}};
-    for (int i = 0; i < STEPS; i++) {
-        if (steps[i].node->prim != prims[i] ||
-            steps[i].node->dtype != (i < MASKED ? FUSEL_FLOAT32 : FUSEL_INT32))
-            return false;
-        steps[i + 1] = operand_of(&steps[i], shape, 0);
-    }
-    found[0] = steps[STEPS];
-    found[1] = operand_of(&steps[SCALED], shape, 1);
-    found[2] = operand_of(&steps[CENTRED], shape, 1);
-    int64_t blocks = shape->dims[1], bytes = shape->dims[2], by_block[NIBBLE_RANK] = {blocks, 1};
-    Scalar mask;
-    return graph_splat(steps[MASKED].node->inputs[1], &mask) && mask.as_INT32 == 15 &&
-           splits_bytes(&steps[SHIFTED], shape) && found[0].node->dtype == FUSEL_UINT8 &&
-           has_strides(&found[0], shape, (int64_t[]){blocks * bytes, bytes, 1, 0}) &&
-           has_strides(&found[1], shape, by_block) &&
-           (has_strides(&found[2], shape, by_block) ||
-            has_strides(&found[2], shape, (int64_t[NIBBLE_RANK]){0}));
-}
-
-static bool find_nibbles(const Node *node, Factor *factors, Product *product) {
-    const Shape *shape = &node->inputs[1]->shape;
-    Factor b = factor_of(node->inputs[1]);
-    if (node->prim != PRIM_MATMUL || !decodes_nibbles(b.node, factors + 1)) return false;
-    int64_t blocks = b.node->shape.dims[1], block = 2 * b.node->shape.dims[2], transposed[MAX_RANK] = {0};
-    transposed[shape->rank - 2] = 1;
-    transposed[shape->rank - 1] = blocks * block;
-    if (block < LEAST_BLOCK_TERMS || (block & (block - 1)) ||
-        shape->dims[shape->rank - 2] != blocks * block || b.view.offset ||
-        !has_strides(&b, shape, transposed))
-        return false;
-    factors[0] = factor_of(node->inputs[0]);
-    *product = product_describe(node, &factors[0].view, &b.view);
-    product->method = product->rows <= MOST_NIBBLE_DOT_ROWS ? PRODUCT_BY_DOTS : PRODUCT_BY_TILES;
-    product->b_format = PRODUCT_FORMAT_NIBBLES;
-    product->b_column_stride = product->depth / 2;
-    product->block_terms = block;
-    product->b_scale = (ProductExtra){2, blocks, sizeof(float)};
-    bool many_zeros = !has_strides(&factors[3], &b.node->shape, (int64_t[NIBBLE_RANK]){0});
-    product->b_zero = (ProductExtra){3, many_zeros ? blocks : 0, sizeof(float)};
-    return true;
 }
 
 /* A matmul whose rows lie side by side, and whose terms run over several axes of a view, as those of a
@@ -185,7 +96,7 @@ static bool find_windows(const Node *node, Factor *factors, Product *product) {
 
 Product product_find_factors(const Node *node, Factor factors[MOST_PRODUCT_OPERANDS]) {
     Product product;
-    if (find_bytes(node, factors, &product) || find_nibbles(node, factors, &product) ||
+    if (find_bytes(node, factors, &product) || find_coded_weight(node, factors, &product) ||
         find_windows(node, factors, &product))
         return product;
     factors[0] = factor_for_a(node);

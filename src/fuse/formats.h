@@ -3,13 +3,7 @@
 #ifndef FUSEL_FUSE_FORMATS_H
 #define FUSEL_FUSE_FORMATS_H
 
-#include "fuse/kernel.h"
-
-/* The view has the shape of the product's input. */
-typedef struct Factor {
-    const Node *node;
-    View view;
-} Factor;
+#include "fuse/factors.h"
 
 /* Describes the product, and gives the factors that the description names. */
 Product product_find_factors(const Node *node, Factor factors[MOST_PRODUCT_OPERANDS]);

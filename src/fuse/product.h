@@ -28,8 +28,9 @@ enum {
     /* Codes, less a zero, for an int32 result. Then `a` has one of these too. */
     PRODUCT_FORMAT_INT8,
     PRODUCT_FORMAT_UINT8,
-    /* Two codes in a byte, less a zero and times a scale for each block of terms. Never packed. */
-    PRODUCT_FORMAT_NIBBLES,
+    /* Codes of 2, 4 or 8 bits, less a zero and times a scale for each block of terms. Strides count codes.
+     * The packed form has one column after another. `a` may be in blocks too, as bytes about 128. */
+    PRODUCT_FORMAT_BLOCKS,
     PRODUCT_FORMAT_COUNT
 };
 
@@ -41,13 +42,15 @@ enum {
 };
 
 /* After `a` and `b` come the zeros and scales of their formats. */
-enum { MOST_PRODUCT_OPERANDS = 4 };
+enum { MOST_PRODUCT_OPERANDS = 5 };
 
-/* Zeros or scales: one for all, or for each column one, or a list by blocks. */
+enum { PRODUCT_UNSIGNED, PRODUCT_SIGNED, PRODUCT_FLOATS, PRODUCT_BFLOATS };
+
+/* Zeros or scales. Strides count them, also where several share a byte. */
 typedef struct ProductExtra {
-    int64_t operand; /* 0 if there is none */
-    int64_t column_stride;
-    int64_t size; /* of one */
+    int64_t operand;                     /* 0 if there is none */
+    int64_t column_stride, block_stride; /* those of `a` go by rows */
+    int64_t bits, kind;
 } ProductExtra;
 
 /* A packed `b` is cut into panels of so many columns, each the whole depth long. */
@@ -74,8 +77,8 @@ typedef struct Product {
         int64_t places, step, dilation, pad; /* of the filter on it */
     } spatial[PRODUCT_SPATIAL_RANK];
     int64_t columns_per_channel; /* depthwise */
-    int64_t a_format, block_terms;
-    ProductExtra a_zero, b_zero, b_scale;
+    int64_t a_format, block_terms, b_bits, b_kind;
+    ProductExtra a_zero, a_scale, b_zero, b_scale;
     int64_t batch_rank;
     struct {
         int64_t extent, a_stride, b_stride;
@@ -86,6 +89,10 @@ static inline bool product_reads_image(const Product *product) {
     return product->method != PRODUCT_BY_TILES && product->method != PRODUCT_BY_DOTS;
 }
 
+static inline bool product_is_of_bytes(const Product *product) {
+    return product->b_format == PRODUCT_FORMAT_INT8 || product->b_format == PRODUCT_FORMAT_UINT8;
+}
+
 /* A packed panel of bytes has four terms of a column side by side, and ends with each column's sum as an
  * int32. It is as long as so many terms. */
 static inline int64_t product_quad_terms(int64_t terms) {
@@ -94,8 +101,8 @@ static inline int64_t product_quad_terms(int64_t terms) {
 
 /* Sums of bytes are exact by any method, so the loops may choose this one as they see fit. */
 static inline bool product_suits_byte_winograd(const Product *product) {
-    bool suits = product->a_format && product->method == PRODUCT_OF_PATCHES && product->a_depth_stride == 1 &&
-                 product->depth_axes[PRODUCT_SPATIAL_RANK].extent % 16 == 0 &&
+    bool suits = product_is_of_bytes(product) && product->method == PRODUCT_OF_PATCHES &&
+                 product->a_depth_stride == 1 && product->depth_axes[PRODUCT_SPATIAL_RANK].extent % 16 == 0 &&
                  product->columns >= PANEL_COLUMNS && product->depth_axes[0].extent == 1 &&
                  product->spatial[0].extent == 1 && product->spatial[0].places == 1 &&
                  !product->spatial[0].pad;
@@ -112,7 +119,8 @@ static inline int64_t product_most_squares(const Product *product) {
 }
 
 static inline int product_factor_count(const Product *product) {
-    return 2 + !!product->a_zero.operand + !!product->b_zero.operand + !!product->b_scale.operand;
+    return 2 + !!product->a_scale.operand + !!product->a_zero.operand + !!product->b_zero.operand +
+           !!product->b_scale.operand;
 }
 
 static inline int64_t product_batch_count(const Product *product) {

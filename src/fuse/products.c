@@ -22,12 +22,26 @@ static AxisSet axes_along(const Demand *demand, const Coordinates *at, int dim) 
     return axes;
 }
 
+/* Moves an operand on by so many numbers, which may share bytes. */
+static void skip_numbers(Factor *factor, int64_t count, int64_t bits) {
+    factor->view.offset += bits && bits < 8 ? count / (8 / bits) : count;
+}
+
+static bool starts_on_bytes(const Product *product, int64_t column) {
+    return (column * product->b_column_stride * product->b_bits |
+            column * product->b_zero.column_stride * product->b_zero.bits |
+            column * product->b_scale.column_stride * product->b_scale.bits) %
+               8 ==
+           0;
+}
+
 /* If the demand asks once for each row of a range of columns, narrows the product and the map to those. */
 static bool take_columns(Demand *demand, const Coordinates *at, int64_t matrices, Product *product,
                          Factor *factors) {
     int64_t width = axes_volume(demand->step.extents, axes_along(demand, at, COLUMNS));
     bool narrows = width < product->c_row_stride;
-    if (narrows && (product->method == PRODUCT_DEPTHWISE || product->columns < product->c_row_stride))
+    if (narrows && (product->method == PRODUCT_DEPTHWISE || product->columns < product->c_row_stride ||
+                    !starts_on_bytes(product, at->start[COLUMNS])))
         return false;
     const int64_t strides[] = {[MATRICES] = product->rows * width, [ROWS] = width, [COLUMNS] = 1};
     View *map = &demand->step.address.view, before = *map;
@@ -42,9 +56,12 @@ static bool take_columns(Demand *demand, const Coordinates *at, int64_t matrices
     if (!narrows) return true;
     product->columns = product->c_row_stride = width;
     product->c_batch_stride = strides[MATRICES];
-    factors[1].view.offset += at->start[COLUMNS] * product->b_column_stride;
-    factors[product->b_zero.operand].view.offset += at->start[COLUMNS] * product->b_zero.column_stride;
-    factors[product->b_scale.operand].view.offset += at->start[COLUMNS] * product->b_scale.column_stride;
+    int64_t start = at->start[COLUMNS];
+    skip_numbers(&factors[1], start * product->b_column_stride, product->b_bits);
+    skip_numbers(&factors[product->b_zero.operand], start * product->b_zero.column_stride,
+                 product->b_zero.bits);
+    skip_numbers(&factors[product->b_scale.operand], start * product->b_scale.column_stride,
+                 product->b_scale.bits);
     return true;
 }
 

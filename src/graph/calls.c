@@ -58,7 +58,9 @@ static void move_factor_to_a(Graph *graph, Node **a, Node **b) {
         !dtype_is((*b)->dtype, KIND_FLOAT) || (*a)->count > (*b)->count / LEAST_GAIN || !graph_folds(graph) ||
         !graph_splat((*b)->inputs[1], &factor))
         return;
-    if (is_dequantised(*a) && is_dequantised(*b)) return; /* their integers are summed exactly */
+    const Node *scaled = without_reshapes((*b)->inputs[0]);
+    bool of_codes = scaled->prim == PRIM_CAST && scaled->inputs[0]->dtype == FUSEL_INT32;
+    if (of_codes || is_dequantised(*b)) return; /* the product reads them with their scale */
     double size = scalar_to_double((*b)->dtype, factor);
     if (!(size <= 1 && size * WIDEST_FACTOR >= 1)) return;
     *a = graph_binary(graph, PRIM_MUL, *a, graph_scalar(graph, (*b)->dtype, factor));

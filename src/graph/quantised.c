@@ -36,6 +36,37 @@ bool is_dequantised(const Node *x) {
     return x->prim == PRIM_CAST && is_centred_bytes(x->inputs[0]);
 }
 
+/* Whether x is its base with a new last axis, or with `along_last` its base over and over. */
+static bool repeats_base(const Node *x, bool along_last) {
+    if (x->prim != PRIM_VIEW || x->view->offset || x->view->term_count) return false;
+    int last = x->shape.rank - 1;
+    int64_t counted = 1;
+    for (int axis = last; axis >= 0; axis--) {
+        bool moves = (axis == last) == along_last && x->shape.dims[axis] > 1;
+        if (x->view->strides[axis] != (moves ? counted : 0)) return false;
+        if (moves) counted *= x->shape.dims[axis];
+    }
+    return counted == x->inputs[0]->count;
+}
+
+Node *bytes_that_split_into(const Node *fields, int *bits) {
+    if (fields->prim != PRIM_AND || fields->dtype != FUSEL_INT32 || fields->shape.rank == 0) return NULL;
+    const Node *shifted = fields->inputs[0];
+    int64_t count = fields->shape.dims[fields->shape.rank - 1];
+    Scalar mask;
+    *bits = count == 2 ? 4 : 2;
+    if (count * *bits != 8 || shifted->prim != PRIM_SHIFT_RIGHT || !graph_splat(fields->inputs[1], &mask) ||
+        mask.as_INT32 != (1 << *bits) - 1 || !repeats_base(shifted->inputs[0], false) ||
+        !repeats_base(shifted->inputs[1], true))
+        return NULL;
+    const Node *wide = shifted->inputs[0]->inputs[0], *shifts = shifted->inputs[1]->inputs[0];
+    if (wide->prim != PRIM_CAST || wide->inputs[0]->dtype != FUSEL_UINT8 || shifts->prim != PRIM_CONSTANT)
+        return NULL;
+    for (int i = 0; i < count; i++)
+        if (((const int32_t *)shifts->constant.data)[i] != i * *bits) return NULL;
+    return (Node *)without_reshapes(wide->inputs[0]);
+}
+
 /* An operand of the elementwise node under x, through the same views. */
 static Node *operand_of(Graph *graph, Node *x, int input) {
     if (!x) return NULL;
@@ -61,6 +92,19 @@ static Node *same_along(Graph *graph, Node *scale, AxisSet axes) {
         slice.axes[axis].count = 1;
     }
     return graph_slice(graph, scale, &slice);
+}
+
+Node *graph_rising_codes(Graph *graph, Node *x, Node **zero, Node **scale) {
+    if (!x || !graph_folds(graph) || !is_dequantised(x) || x->count <= FOLD_LIMIT) return NULL;
+    Scalar step;
+    *scale = same_along(graph, operand_of(graph, x, 1), ALL_AXES(x->shape.rank));
+    if (!*scale || !graph_splat(*scale, &step) || !(step.as_FLOAT32 > 0 && isfinite(step.as_FLOAT32)))
+        return NULL;
+    Node *centred = operand_of(graph, operand_of(graph, x, 0), 0);
+    *zero = NULL;
+    if (!centred || under_views(centred)->prim != PRIM_SUB) return operand_of(graph, centred, 0);
+    *zero = same_along(graph, operand_of(graph, centred, 1), ALL_AXES(x->shape.rank));
+    return *zero ? operand_of(graph, operand_of(graph, centred, 0), 0) : NULL;
 }
 
 /* Whether a constant scale could make the product of two scales, or that times a sum, overflow or underflow.

@@ -10,6 +10,13 @@ bool is_centred_bytes(const Node *x);
 /* Whether it is such a value as a float32, times a scale. */
 bool is_dequantised(const Node *x);
 
+/* The codes of such a value, if it rises with them, by one zero and one constant scale; else NULL. The zero
+ * is an int32, or NULL. */
+Node *graph_rising_codes(Graph *graph, Node *x, Node **zero, Node **scale);
+
+/* If the node is what op_split_bytes makes of some bytes, those and the bits of a field; else NULL. */
+Node *bytes_that_split_into(const Node *fields, int *bits);
+
 /* For the draft of a float32 product of two such, each times a scale that is the same for all the terms of a
  * sum: the product of the integers, which is exact, times the scales. Otherwise the draft as it is. */
 Node *graph_finish_product(Graph *graph, Node *draft);

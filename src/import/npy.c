@@ -51,11 +51,15 @@ static bool parse_dtype(Scanner *scanner, Header *header) {
     header->big_endian = bytes_start_with(text, ">");
     size_t has_order = text.size && strchr("<>|=", text.data[0]);
     header->width = 0;
-    if (parse_string_code((Bytes){text.data + has_order, text.size - has_order}, header)) return true;
+    Bytes given = {text.data + has_order, text.size - has_order};
+    if (parse_string_code(given, header)) return true;
+    header->dtype = NPY_ANY_TINY;
+    if (bytes_are(given, "V1") || bytes_are(given, "f1"))
+        return true; /* ml_dtypes saves one type as the second */
     for (header->dtype = FUSEL_BOOL; header->dtype < FUSEL_STRING; header->dtype++) {
         char code[3];
         type_code(header->dtype, code);
-        if (bytes_are((Bytes){text.data + has_order, text.size - has_order}, code)) return true;
+        if (bytes_are(given, code)) return true;
     }
     return error_set(
         error, FUSEL_UNSUPPORTED,

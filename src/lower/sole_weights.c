@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "import/onnx/onnx.h"
 #include "lower/driver.h"
 
 static bool is_one_of(const ModelNode *node, const char *const *operators, int count) {
@@ -16,8 +17,8 @@ static bool only_multiplies(const ModelNode *node, int input, const bool *read_o
     static const char *const products[] = {"MatMul",        "Gemm",        "Conv",          "Conv2D",
                                            "Conv3D",        "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3",
                                            "MatMulInteger", "ConvInteger", "matmul",        "convolve"};
-    static const char *const relays[] = {"Identity", "Transpose", "Cast", "DequantizeLinear",
-                                         OP_INPUT,   "transpose", "cast"};
+    static const char *const relays[] = {"Identity", "Transpose", "Cast",      "DequantizeLinear",
+                                         OP_INPUT,   OP_UNPACK,   "transpose", "cast"};
     static const char *const linear[] = {"QLinearMatMul", "QLinearConv"};
     if (input == 3) return is_one_of(node, linear, COUNT_OF(linear));
     if (input == 1) return is_one_of(node, products, COUNT_OF(products));

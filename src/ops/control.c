@@ -1,11 +1,13 @@
 #include "ops/control.h"
 
 #include "base/numbers.h"
+#include "import/onnx/onnx.h"
 #include "import/tensorflow/bags.h"
 #include "import/tensorflow/hoisting.h"
 #include "ops/composites.h"
 #include "ops/host/value.h"
-#include "ops/onnx/onnx.h"
+#include "ops/onnx/ml/ml.h"
+#include "ops/onnx/quantised/quantised.h"
 #include "ops/tensorflow/features/features.h"
 #include "ops/tensorflow/tensorflow.h"
 
@@ -135,6 +137,8 @@ static const Operator rows[] = {
     {OP_INTO_LOOP_ORDER, 1, 1, lower_loop_order, check_same_rank, .variant = false},
     {OP_FROM_LOOP_ORDER, 1, 1, lower_loop_order, check_same_rank, .variant = true},
     {OP_ATTENTION_SCORES, 2, 2, onnx_flex_scores, .flags = OP_BULK},
+    {OP_COUPLE_PAIRS, 1, 1, .check = ml_check_regressor, .run = ml_couple_pairs},
+    {OP_UNPACK, 1, 1, onnx_unpack_initialiser, .check = tf_check_declared},
     {OP_EMBEDDING_BAGS, 5, 5, .check = tf_gives_like_rows, .run = tf_embedding_bags},
     {OP_COUNT_IDS, 3, 3, .check = tf_gives_counts, .run = tf_count_ids},
     {OP_PRODUCT_OF_STEPS, 2, 2, tf_product_of_steps, check_same_rank, .flags = OP_BULK},

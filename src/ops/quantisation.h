@@ -25,6 +25,12 @@ Node *op_quantise_by_range(Graph *graph, Node *x, Quantisation *by);
 Node *op_repeat_blocks(Graph *graph, Node *values, int axis, int64_t block, int64_t extent);
 /* The fields of each uint8, the lowest first, as int32 along a new last axis. */
 Node *op_split_bytes(Graph *graph, Node *bytes, int bits);
+/* Elements of 2 or 4 bits from the bytes that hold them so. */
+Node *op_unpack(Graph *graph, Node *bytes, DType dtype, const Shape *shape);
+/* The bytes of a tensor that op_unpack made, if its rows are whole bytes; else NULL. */
+Node *op_packed_rows(Graph *graph, Node *x);
+/* x to the nearest of 255 steps, which span the largest magnitude in each block of the last axis. */
+Node *op_round_blocks(Graph *graph, Node *x, int64_t block);
 
 /* A cast, in which with `saturate` an 8-bit float takes its nearest finite value for what is too large. A
  * float that a tiny integer cannot hold becomes 0. */

@@ -88,7 +88,7 @@ static void note_product(ProductTiler *tiler, const Step *step) {
                                     step->address.view.strides[last_axis(columns)] == 1);
     tiler->b_is_small &= product_b_is_small(product);
     tiler->packs_b |=
-        !step->operands[1]->address.buffer->lasting || product->b_format == PRODUCT_FORMAT_NIBBLES;
+        !step->operands[1]->address.buffer->lasting || product->b_format == PRODUCT_FORMAT_BLOCKS;
     tiler->packs_a |=
         product->method == PRODUCT_BY_TILES && !product->a_is_tile && product->a_depth_stride != 1;
     tiler->forms_a |= product->a_format;
@@ -291,7 +291,7 @@ static void choose_kept(const Nest *nest, AxisSet cut) {
         product->keeps_b = !(product_column_axes(step) & cut) && (product_matrix_axes(step) & cut) &&
                            product->columns == product->c_row_stride && product->method != PRODUCT_BY_DOTS &&
                            product->method != PRODUCT_BY_WINOGRAD &&
-                           product->b_format != PRODUCT_FORMAT_NIBBLES &&
+                           product->b_format != PRODUCT_FORMAT_BLOCKS &&
                            product->depth <= MOST_KEPT_ELEMENTS / round_up(product->columns, PANEL_COLUMNS);
     }
 }

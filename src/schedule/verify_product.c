@@ -38,13 +38,16 @@ static Reach reach_of_a(const Product *product) {
     return reach;
 }
 
+static Reach in_bytes(Reach reach, int64_t bits) {
+    return (Reach){-ceil_div(-reach.low * bits, 8), reach.high * bits / 8};
+}
+
 static Reach reach_of_b(const Product *product, bool packed) {
     Reach reach = {0, packed ? product_packed_elements(product) - 1 : 0};
     if (!packed) extend(&reach, product->columns, product->b_column_stride);
-    int terms_per_element = product->b_format == PRODUCT_FORMAT_NIBBLES ? 2 : 1;
     for (int axis = 0; axis < PRODUCT_DEPTH_RANK && !packed; axis++)
-        extend(&reach, ceil_div(product->depth_axes[axis].extent, terms_per_element),
-               product->depth_axes[axis].b_stride);
+        extend(&reach, product->depth_axes[axis].extent, product->depth_axes[axis].b_stride);
+    if (!packed && product->b_format == PRODUCT_FORMAT_BLOCKS) reach = in_bytes(reach, product->b_bits);
     for (int axis = 0; axis < product->batch_rank; axis++)
         extend(&reach, product->batch[axis].extent, product->batch[axis].b_stride);
     return reach;
@@ -90,11 +93,18 @@ static bool holds_extra(const Step *step, const ProductExtra *extra) {
     if (!extra->operand) return true;
     if (extra->operand < 2 || extra->operand >= step->operand_count) return false;
     const Step *factor = step->operands[extra->operand];
-    Reach reach = {
-        0, product->block_terms && extra->column_stride ? (product->depth - 1) / product->block_terms : 0};
-    extend(&reach, product->columns, extra->column_stride);
-    return factor->kind == STEP_FACTOR && dtype_size(factor->dtype) == extra->size &&
-           stays_inside(factor, reach);
+    Reach reach = {0};
+    extend(&reach, extra == &product->a_scale ? product->rows : product->columns, extra->column_stride);
+    if (product->block_terms)
+        extend(&reach, ceil_div(product->depth, product->block_terms), extra->block_stride);
+    return factor->kind == STEP_FACTOR && dtype_size(factor->dtype) == ceil_div(extra->bits, 8) &&
+           stays_inside(factor, extra->bits < 8 ? in_bytes(reach, extra->bits) : reach);
+}
+
+static bool has_format_of_b(const Step *b, const Step *step) {
+    int64_t format = step->product->b_format;
+    return format == PRODUCT_FORMAT_BLOCKS ? dtype_is_byte(b->dtype)
+                                           : b->dtype == product_format_dtype(format, step->dtype);
 }
 
 const char *product_breach(const Step *step, AxisSet cut) {
@@ -102,12 +112,11 @@ const char *product_breach(const Step *step, AxisSet cut) {
     if (cut & ~step->span) return "would be computed again by other tiles";
     if (!numbers_each_element(step)) return "does not make each of its elements once";
     if (step->operand_count != product_factor_count(product)) return "lacks an operand";
-    if (!holds_extra(step, &product->a_zero) || !holds_extra(step, &product->b_zero) ||
-        !holds_extra(step, &product->b_scale))
+    if (!holds_extra(step, &product->a_zero) || !holds_extra(step, &product->a_scale) ||
+        !holds_extra(step, &product->b_zero) || !holds_extra(step, &product->b_scale))
         return "reaches outside the buffer of its zeros or scales";
     const Step *b = step->operands[1];
-    if (b->kind != STEP_FACTOR || b->dtype != product_format_dtype(product->b_format, step->dtype))
-        return "has its second operand's format wrong";
+    if (b->kind != STEP_FACTOR || !has_format_of_b(b, step)) return "has its second operand's format wrong";
     if (!stays_inside(b, reach_of_b(product, product->b_is_packed)))
         return "reaches outside the buffer of its second operand";
     return breach_of_a(step, cut);

@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "fuse/formats.h"
+#include "graph/quantised.h"
 #include "kernels/vectors/isa.h"
 #include "ops/quantisation.h"
 #include "support/values.h"
@@ -17,6 +18,7 @@ static bool has_byte_dots;
 #define PRODUCT_HAS_BYTE_DOTS() has_byte_dots
 #define PRODUCT_CLIPS_BYTES true
 #include "kernels/products/byte_winograd.h"
+#include "kernels/products/coded_rows.h"
 
 /* One in so many is at an end of its range, where a pair of products overflows an int16. The others are
  * within `spread` of `middle`. */
@@ -121,28 +123,71 @@ static Node *largest_squares(GraphCase *test) {
     return convolve_squares(test, x, filter, 1);
 }
 
-static Node *whole_floats(GraphCase *test, Shape shape) {
-    return graph_cast(test->graph,
-                      op_with_scalar(test->graph, PRIM_REM, case_input(test, FUSEL_INT32, shape), 4),
-                      FUSEL_FLOAT32);
+/* None is 0, whose sign would show the order of the terms. */
+static Node *whole_floats(GraphCase *test, Shape shape, DType dtype) {
+    static const double choices[] = {-3, -2, -1, 1, 2, 3};
+    Node *input = case_input(test, dtype, shape);
+    for (int64_t i = 0; i < input->count; i++)
+        scalar_store(dtype, test->data[input->slot], i,
+                     scalar_from_double(dtype, RANDOM_CHOICE(&test->random, choices)));
+    return input;
 }
 
-/* All are small whole numbers, so that the sums are exact in any order. A part of the columns may be read. */
-static Node *random_nibbles(GraphCase *test) {
-    static const int64_t row_counts[] = {1, 1, 3, 9}, block_sizes[] = {16, 32, 64, 256};
+static Node *random_weight(GraphCase *test, DType dtype, Shape shape) {
+    int64_t size = ceil_div(shape_count(&shape) * dtype_bits(dtype), 8);
+    uint8_t *bytes = NEW_ARRAY(&test->cx, uint8_t, size);
+    for (int64_t i = 0; i < size; i++) bytes[i] = (uint8_t)random_between(&test->random, 0, 0xff);
+    if (dtype_is_byte(dtype)) return graph_weight(test->graph, &(Tensor){dtype, shape, bytes});
+    return op_unpack(test->graph, graph_weight(test->graph, &(Tensor){FUSEL_UINT8, {1, {size}}, bytes}),
+                     dtype, &shape);
+}
+
+/* As DequantizeLinear has them, along either axis. All are small whole numbers, so that the sums are exact in
+ * any order. A part of the columns may be read. */
+static Node *random_blocks_times(GraphCase *test, DType dtype, bool of_codes) {
+    static const int64_t row_counts[] = {1, 1, 3, 9, 17}, block_sizes[] = {16, 32, 64, 256, 208};
+    static const DType scale_types[] = {FUSEL_FLOAT32, FUSEL_FLOAT16, FUSEL_BFLOAT16};
     Graph *graph = test->graph;
     Random *random = &test->random;
-    int64_t block = RANDOM_CHOICE(random, block_sizes), blocks = random_between(random, 2, 1 + 512 / block);
-    int64_t columns = random_between(random, 17, 90), first = random_one_in(random, 3) ? 3 : 0;
-    Node *codes = op_split_bytes(
-        graph, random_codes(test, FUSEL_UINT8, SHAPE(columns, blocks, block / 2), anywhere), 4);
-    Node *zeros = random_one_in(random, 2) ? graph_float(graph, FUSEL_FLOAT32, 8)
-                                           : whole_floats(test, SHAPE(columns, blocks, 1, 1));
-    Node *b = op_mul(graph, op_sub(graph, graph_cast(graph, codes, FUSEL_FLOAT32), zeros),
-                     whole_floats(test, SHAPE(columns, blocks, 1, 1)));
-    Node *a = whole_floats(test, SHAPE(RANDOM_CHOICE(random, row_counts), blocks * block));
-    Node *y = graph_matmul(graph, a, op_swap_axes(graph, op_flatten(graph, b, 1, 4), 0, 1));
-    return op_with_scalar(graph, PRIM_ADD, op_slice(graph, y, 1, first, columns - first), 0);
+    int64_t block = block_sizes[random_between(random, 0, of_codes ? 3 : 4)];
+    int64_t blocks = block == 208 ? 1 : random_between(random, 2, 1 + 512 / block), depth = blocks * block;
+    int64_t columns = random_between(random, 33, 70), first = random_one_in(random, 3) ? 4 : 0;
+    int axis = (int)random_between(random, 0, 1);
+    Shape codes = SHAPE(columns, columns), values = codes,
+          a_shape = SHAPE(RANDOM_CHOICE(random, row_counts), blocks, block);
+    codes.dims[axis] = depth, values.dims[axis] = blocks;
+    Quantisation by = {
+        .scale = op_repeat_blocks(
+            graph,
+            graph_cast(graph, whole_floats(test, values, RANDOM_CHOICE(random, scale_types)), FUSEL_FLOAT32),
+            axis, block, depth)};
+    if (of_codes && random_one_in(random, 2))
+        by.zero = graph_int(graph, FUSEL_INT32, 8);
+    else if (of_codes) /* a constant so small would be widened */
+        by.zero = op_repeat_blocks(
+            graph,
+            op_unpack(graph, case_input(test, FUSEL_UINT8, SHAPE(ceil_div(columns * blocks, 2))), dtype,
+                      &values),
+            axis, block, depth);
+    else if (random_one_in(random, 2))
+        by.zero = op_repeat_blocks(graph, random_weight(test, dtype, values), axis, block, depth);
+    Node *b = op_swap_axes(graph, op_dequantise(graph, random_weight(test, dtype, codes), by), 0, axis);
+    Node *a = of_codes ? op_dequantise(graph, random_codes(test, FUSEL_UINT8, a_shape, anywhere),
+                                       (Quantisation){whole_floats(test, SHAPE(a_shape.dims[0], blocks, 1),
+                                                                   FUSEL_FLOAT32),
+                                                      graph_int(graph, FUSEL_UINT8, 128)})
+                       : whole_floats(test, a_shape, FUSEL_FLOAT32);
+    Node *y = graph_matmul(graph, op_flatten(graph, a, 1, 3), b);
+    return first ? op_with_scalar(graph, PRIM_ADD, op_slice(graph, y, 1, first, columns - first), 0) : y;
+}
+
+static Node *random_blocks(GraphCase *test) {
+    static const DType dtypes[] = {FUSEL_INT8, FUSEL_UINT8, FUSEL_INT4, FUSEL_UINT4, FUSEL_INT2, FUSEL_UINT2};
+    return random_blocks_times(test, RANDOM_CHOICE(&test->random, dtypes), false);
+}
+
+static Node *random_blocks_of_both(GraphCase *test) {
+    return random_blocks_times(test, FUSEL_UINT4, true);
 }
 
 static int64_t format_of_product(const Schedule *schedule) {
@@ -154,11 +199,28 @@ static int64_t format_of_product(const Schedule *schedule) {
     return PRODUCT_FORMAT_PLAIN;
 }
 
+static void multiply_in_plain_c(ProductBlock block) {
+    if (product_is_of_bytes(block.product))
+        product_multiply_bytes(block);
+    else if (block.product->a_format)
+        product_multiply_coded_rows(block);
+    else
+        for (int64_t i = 0; i < block.rows;
+             i++, block.a += 4 * block.a_row_stride, block.c += 4 * block.c_stride)
+            assert_true(product_dot_codes(&block));
+}
+
 static void check_in_plain_c(GraphCase *test, const Node *node) {
     while (node->prim == PRIM_VIEW) node = node->inputs[0];
     Factor factors[MOST_PRODUCT_OPERANDS];
     Product product = product_find_factors(node, factors);
-    product.keeps_b = product_suits_byte_winograd(&product) || random_one_in(&test->random, 2);
+    assert_true(product.b_format >= PRODUCT_FORMAT_INT8);
+    assert_int_equal(product.a_format != PRODUCT_FORMAT_PLAIN,
+                     node->dtype == FUSEL_INT32 || is_dequantised(node->inputs[0]));
+    if (product_is_of_bytes(&product))
+        product.keeps_b = product_suits_byte_winograd(&product) || random_one_in(&test->random, 2);
+    else if (!product.a_format && (product.method != PRODUCT_BY_DOTS || !codes_follow_each_other(&product)))
+        return;
     int64_t width = product.c_row_stride, matrix = product.rows * width;
     ProductAxis axes[] = {
         {node->count / matrix, matrix, matrix, 0}, {product.rows, width, width, 0}, {width, 1, 1, 0}};
@@ -172,7 +234,7 @@ static void check_in_plain_c(GraphCase *test, const Node *node) {
         has_byte_dots = machine > 0;
         row_flip = machine == 2 ? 0x80 : 0;
         tile.to = NEW_ARRAY(&test->cx, int32_t, node->count);
-        product_run_tile(&product, &tile, sizeof(int32_t), product_multiply_bytes);
+        product_run_tile(&product, &tile, sizeof(int32_t), multiply_in_plain_c);
         assert_memory_equal(tile.to, expected, (size_t)node_bytes(node));
     }
 }
@@ -186,7 +248,7 @@ static void check_products(int count, Node *(*make)(GraphCase *test)) {
         Node *node = make(&test);
         int slot = case_output(&test, node);
         const void *expected = values_of(&test, node);
-        if (node->dtype == FUSEL_INT32) check_in_plain_c(&test, node);
+        if (node->prim != PRIM_ADD) check_in_plain_c(&test, node);
         Target target = *(*vm)->target();
         if (seed % 2) target.product_work = 0, target.core_elements = 1;
         const Schedule *schedule = schedule_graph(test.graph, &target);
@@ -217,8 +279,12 @@ TEST(winograd_on_bytes_is_exact) {
     check_products(6, largest_squares);
 }
 
-TEST(blocks_of_nibbles_are_decoded_in_the_product) {
-    check_products(30, random_nibbles);
+TEST(blocks_of_codes_are_decoded_in_the_product) {
+    check_products(60, random_blocks);
+}
+
+TEST(blocks_of_both_factors_are_summed_as_integers) {
+    check_products(20, random_blocks_of_both);
 }
 
 int main(void) {
@@ -226,7 +292,8 @@ int main(void) {
         cmocka_unit_test(matmuls_of_bytes_are_exact),
         cmocka_unit_test(convolutions_of_bytes_are_exact),
         cmocka_unit_test(winograd_on_bytes_is_exact),
-        cmocka_unit_test(blocks_of_nibbles_are_decoded_in_the_product),
+        cmocka_unit_test(blocks_of_codes_are_decoded_in_the_product),
+        cmocka_unit_test(blocks_of_both_factors_are_summed_as_integers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

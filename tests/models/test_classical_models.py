@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 from peer import RANDOM, assert_agrees, floats, on_fusel, on_onnxruntime
 from skl2onnx import to_onnx
-from sklearn import ensemble, impute, linear_model, preprocessing, svm, tree
+from skl2onnx.common import data_types
+from sklearn import ensemble, feature_extraction, impute, linear_model, preprocessing, svm, tree
 from sklearn.base import is_classifier
 from sklearn.pipeline import make_pipeline
+
+import fusel.onnxruntime
 
 X = floats(300, 6)
 SIGNAL = X @ floats(6) + np.sin(3 * X[:, 0])
@@ -40,6 +43,7 @@ def check(estimator, x, y=None):
         linear_model.LogisticRegression(),
         svm.LinearSVC(),
         svm.SVC(),
+        svm.SVC(probability=True, random_state=0),
         svm.SVC(kernel="poly", degree=2),
         make_pipeline(
             preprocessing.StandardScaler(), preprocessing.Normalizer(), linear_model.SGDClassifier()
@@ -64,6 +68,22 @@ def test_classifiers(estimator, labels):
 )
 def test_regressors(estimator):
     check(estimator, X, SIGNAL)
+
+
+@pytest.mark.parametrize("labels", [["no", "yes", "ñ"], [1, -2, 5]])
+def test_maps_are_dicts(labels):
+    samples = [{"a": float(row[0]), "bcd"[i % 3]: float(row[1])} for i, row in enumerate(X)]
+    pipeline = make_pipeline(feature_extraction.DictVectorizer(), linear_model.LogisticRegression())
+    pipeline.fit(samples, labels * 100)
+    declared = data_types.DictionaryType(data_types.StringTensorType([1]), data_types.FloatTensorType([1]))
+    model = to_onnx(pipeline, initial_types=[("X", declared)]).SerializeToString()
+    session, sample = fusel.onnxruntime.InferenceSession(model), samples[0] | {"unknown": 3.0}
+    label, (chances,) = on_onnxruntime(model, {"X": sample})
+    for got in (on_fusel(model, {"X": sample}), session.run(None, {"X": sample})):
+        assert got[0].tolist() == label.tolist() and got[1] == [pytest.approx(chances, 1e-5)]
+    assert on_fusel(model, {"X": samples})[0].tolist() == pipeline.predict(samples).tolist()
+    with pytest.raises(fusel.InvalidError, match="keys of 'X'"):
+        on_fusel(model, {"X": {1: 2.0}})
 
 
 def test_missing_values():

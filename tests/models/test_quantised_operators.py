@@ -1,5 +1,7 @@
 """The quantised operators against ONNX Runtime, and their sums against NumPy's."""
 
+import json
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -179,6 +181,82 @@ def test_matmul_in_blocks_agrees():
     assert_agrees("com.microsoft.MatMulNBits", inputs, K=96, N=10, bits=4, block_size=32)
 
 
+@pytest.mark.parametrize("engine", ["vm", "native"])
+@pytest.mark.parametrize(("block", "has_zeros"), [(16, False), (32, True), (128, False)])
+def test_accuracy_level_4_rounds_many_rows_to_bytes(block, has_zeros, engine):
+    depth, blocks = 640, 640 // block
+    x, weights = floats(2, 7, depth), {"w": codes(np.uint8, 50, blocks, block // 2), "s": scales(50, blocks)}
+    x[0, 1], x[1, 2, 3] = 0, np.nan
+    if has_zeros:
+        weights["z"] = codes(np.uint8, 50, blocks // 2)
+
+    def result(x, level):
+        options = {"K": depth, "N": 50, "block_size": block, "accuracy_level": level}
+        node = helper.make_node("MatMulNBits", ["x", *weights], ["y"], domain="com.microsoft", **options)
+        return fusel.load(with_weights([node], {"x": x}, weights), engine=engine).run({"x": x})["y"]
+
+    parts = x.reshape(-1, block)
+    steps = np.abs(parts).max(1, keepdims=True) / np.float32(127)
+    rounded = np.round(parts / np.where(steps == 0, 1, steps)) * steps
+    np.testing.assert_allclose(result(x, 4), result(rounded.reshape(x.shape), 0), 1e-4, 1e-4)
+    np.testing.assert_array_equal(result(x[:1, :1], 4), result(x[:1, :1], 0))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int4", "uint4", "int2", "uint2", "float4_e2m1fn"])
+@pytest.mark.parametrize(("axis", "block"), [(0, 32), (0, 48), (1, 0), (0, 0), (1, 16)])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_weights_that_alone_are_quantised(dtype, axis, block, transposed):
+    """They are read, packed and given back by one call, and then fetched whole by another."""
+    dtype, shape = np.dtype(getattr(ml_dtypes, dtype, dtype)), [512, 272]
+    is_float = "float" in dtype.name
+    each = [-(-n // block) if i == axis else n for i, n in enumerate(shape)] if block else [shape[axis]]
+    weights = {"w": codes(np.uint8, *shape).astype(dtype), "s": scales(*each)}
+    weights |= (
+        {"w": (2 * floats(*shape)).astype(dtype)} if is_float else {"z": codes(np.uint8, *each).astype(dtype)}
+    )
+
+    def spread(x):
+        x = x.astype(float)
+        return x.repeat(block, axis)[: shape[0], : shape[1]] if block else np.expand_dims(x, 1 - axis)
+
+    b = (weights["w"].astype(float) - (0 if is_float else spread(weights["z"]))) * spread(weights["s"])
+    nodes = [
+        helper.make_node("DequantizeLinear", list(weights), ["b"], axis=axis, block_size=block),
+        helper.make_node("Gemm", ["x", "b"], ["y"], transB=transposed),
+    ]
+    for rows in (1, 11):
+        x = floats(rows, shape[transposed])
+        model = fusel.load(with_weights(nodes, {"x": x}, weights))
+        np.testing.assert_allclose(model.run({"x": x})["y"], x @ (b.T if transposed else b), 1e-4, 1e-3)
+    assert model.run({}, "w")["w"].tobytes() == weights["w"].tobytes()
+    if not is_float and block != 48 and (axis if block else 1 - axis) == transposed:
+        assert json.loads(model.explain({"x": x}, format="json"))["workspace_bytes"] < b.size / 8
+
+
+@pytest.mark.parametrize("dtype", [np.int8, ml_dtypes.int4])
+def test_a_weight_with_one_scale_is_not_widened(dtype):
+    x, weights = floats(2, 128), {"w": codes(np.int8, 128, 96).astype(dtype), "s": np.float32(0.25)}
+    nodes = [
+        helper.make_node("DequantizeLinear", ["w", "s"], ["b"]),
+        helper.make_node("MatMul", ["x", "b"], ["y"]),
+    ]
+    model = fusel.load(with_weights(nodes, {"x": x}, weights))
+    np.testing.assert_allclose(model.run({"x": x})["y"], x @ weights["w"].astype(float) / 4, 1e-4, 1e-3)
+    assert json.loads(model.explain({"x": x}, format="json"))["workspace_bytes"] == 0
+
+
+@pytest.mark.parametrize("direction", ["forward", "bidirectional"])
+@pytest.mark.parametrize("per_column", [False, True])
+def test_quantised_lstm(direction, per_column):
+    ways, hidden = 1 + (direction == "bidirectional"), 20
+    each = (ways, 4 * hidden) if per_column else (ways,)
+    w, r = codes(np.int8, ways, 9, 4 * hidden) // 2, codes(np.int8, ways, hidden, 4 * hidden) // 2
+    by = [scales(*each) / 2, np.zeros(each, np.int8), scales(*each) / 2, np.zeros(each, np.int8)]
+    inputs = [floats(5, 3, 9), w, r, floats(ways, 8 * hidden), None, floats(ways, 3, hidden), None, None, *by]
+    options = {"hidden_size": hidden, "direction": direction, "outputs": 3}
+    assert_agrees("com.microsoft.DynamicQuantizeLSTM", inputs, 5e-3, **options)
+
+
 def test_g_idx_names_the_block_of_each_term():
     x, stored, by, groups = (
         floats(2, 96),
@@ -204,15 +282,15 @@ def test_g_idx_names_the_block_of_each_term():
 @pytest.mark.parametrize("has_zeros", [False, True])
 def test_gather_in_blocks(dtype, bits, gather_axis, quantize_axis, has_zeros):
     fields = 8 // bits if dtype == np.uint8 else 1
-    blocks = [3 if axis == quantize_axis else 48 for axis in range(2)]
-    weights = {"data": codes(np.uint8, 48, 48 // fields).astype(dtype), "scales": scales(*blocks)}
+    blocks = [6 if axis == quantize_axis else 96 for axis in range(2)]
+    weights = {"data": codes(np.uint8, 96, 96 // fields).astype(dtype), "scales": scales(*blocks)}
     if has_zeros:
         weights["zeros"] = codes(np.uint8, blocks[0], -(-blocks[1] // fields)).astype(dtype)
     options = {"bits": bits, "block_size": 16, "gather_axis": gather_axis, "quantize_axis": quantize_axis}
     node = helper.make_node(
         "GatherBlockQuantized", ["data", "x", *list(weights)[1:]], ["y"], domain="com.microsoft", **options
     )
-    feeds = {"x": np.array([[0, 47, -1], [17, -48, 48]])}
+    feeds = {"x": np.array([[0, 95, -1], [17, -96, 96]])}
     model = with_weights([node], feeds, weights)
     np.testing.assert_allclose(on_fusel(model, feeds)[0], on_onnxruntime(model, feeds)[0], 1e-6, strict=True)
 

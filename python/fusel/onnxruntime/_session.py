@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from fusel import _native
 from fusel._errors import InvalidError, UnsupportedError
+from fusel._maps import Call, prepare_call
 from fusel._model import CALLS_KEPT, Model, load
 from fusel.onnxruntime._binding import IOBinding
 from fusel.onnxruntime._options import CPU_PROVIDER, Providers, RunOptions, SessionOptions, check_providers
@@ -64,8 +65,8 @@ def _load(source: object, threads: int, keywords: dict[str, Any]) -> Model:
     return model
 
 
-def _prepare(model: _native.Model, feeds: _Names, fetches: _Names) -> _native.Call:
-    return _native.Call(model, feeds, fetches, (), partial(convert_strictly, model))
+def _prepare(model: _native.Model, feeds: _Names, fetches: _Names) -> Call:
+    return prepare_call(model, feeds, fetches, (), partial(convert_strictly, model))
 
 
 class InferenceSession:
@@ -106,7 +107,7 @@ class InferenceSession:
         self._output_names = tuple(output.name for output in self._outputs)
         self._empty_optionals = {it.name: None for it in self._inputs if it.type.startswith("optional(")}
         self._prepared = lru_cache(CALLS_KEPT)(partial(_prepare, native))
-        self._checked: dict[tuple[_Names, _Names], _native.Call] = {}
+        self._checked: dict[tuple[_Names, _Names], Call] = {}
         self._profile = _native.Profile(native) if self._options.enable_profiling else None
         self._profile_start = time.time_ns() if self._profile else 0
         try:  # a service should learn at its start that it cannot run its model
@@ -164,7 +165,7 @@ class InferenceSession:
             if strays := set(names).difference(known):
                 raise errors.InvalidArgument(f"there is no {role} {min(strays)!r}; there are {list(known)}")
 
-    def _call(self, feeds: _Names, fetches: _Names) -> _native.Call:
+    def _call(self, feeds: _Names, fetches: _Names) -> Call:
         """Feeds in any order share one call, and so its plans and its growing results."""
         if missing := [input.name for input in self._inputs if input.name not in feeds]:
             raise errors.InvalidArgument(f"the inputs {missing} are missing from the feed {list(feeds)}")

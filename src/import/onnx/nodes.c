@@ -177,6 +177,15 @@ static int output_count(const OnnxNode *node) {
     return strcmp(node->op_type, "Split") == 0 ? node->output.count : named_count(node->output);
 }
 
+static bool couple_pairs(Model *model, Port *output) {
+    const ModelNode *node = output->node;
+    if (output->index != 1 || strcmp(node->origin.op, "ai.onnx.ml.SVMClassifier") != 0) return true;
+    const Attribute *slopes = model_attribute(node, "prob_a");
+    if (!slopes || !slopes->count) return true;
+    *output = (Port){model_add_helper(model, node, node->within, OP_COUPLE_PAIRS, output, 1), 0};
+    return output->node != NULL;
+}
+
 static bool add_operator(OnnxScope *scope, const OnnxNode *source) {
     ModelNode *node = add_node(scope, node_name(scope, source), operator_name(scope, source),
                                named_count(source->input), output_count(source));
@@ -184,7 +193,8 @@ static bool add_operator(OnnxScope *scope, const OnnxNode *source) {
     bool ok = add_attributes(scope, source->attribute, node);
     for (int i = 0; ok && i < node->output_count; i++) {
         Port output = {node, i};
-        ok = onnx_order_output(scope, &output) && scope_define(scope, source->output.items[i], output);
+        ok = onnx_order_output(scope, &output) && couple_pairs(scope->importer->model, &output) &&
+             scope_define(scope, source->output.items[i], output);
     }
     return ok || onnx_blame(scope->cx->error, &node->origin);
 }

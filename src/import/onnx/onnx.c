@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "import/onnx/maps.h"
 #include "import/onnx/nodes.h"
 #include "import/onnx/preface.h"
 #include "import/onnx/values.h"
@@ -43,6 +44,17 @@ static bool name_initialiser(Model *model, const char *name, Port port) {
     return input->inputs != NULL;
 }
 
+static ModelNode *add_unpacking(Model *model, ModelNode *bytes, const PartialType *type) {
+    const PartialType *kept = context_copy(model->cx, type, 1, sizeof *type);
+    if (!kept) return NULL;
+    const Attribute attributes[] = {{"dtype", ATTRIBUTE_DTYPES, 1, .dtypes = &kept->dtype},
+                                    {"shape", ATTRIBUTE_SHAPES, 1, .shapes = &kept->shape}};
+    ModelNode *node = add_source(model, bytes->origin.name, OP_UNPACK, attributes, COUNT_OF(attributes));
+    if (!node || !(node->inputs = context_copy(model->cx, &(Port){bytes, 0}, 1, sizeof(Port)))) return NULL;
+    node->input_count = 1;
+    return node;
+}
+
 ModelNode *onnx_add_initialiser(Model *model, OnnxStorage *storage, const OnnxGraph *graph, int number) {
     bool sparse = number >= graph->initializer.count;
     const OnnxTensor *tensor =
@@ -52,9 +64,11 @@ ModelNode *onnx_add_initialiser(Model *model, OnnxStorage *storage, const OnnxGr
     ModelNode *node =
         tensor ? add_source(model, tensor->name, OP_CONSTANT, &(Attribute){.name = "value"}, 1) : NULL;
     if (!node) return NULL;
+    PartialType packed = {0};
     bool ok = sparse ? onnx_unsupported(model->cx, "a sparse tensor", node->attributes)
-                     : onnx_tensor(storage, tensor, node->attributes);
-    return ok || onnx_blame(model->cx->error, &node->origin) ? node : NULL;
+                     : onnx_tensor(storage, tensor, node->attributes, &packed);
+    if (!ok && !onnx_blame(model->cx->error, &node->origin)) return NULL;
+    return packed.dtype ? add_unpacking(model, node, &packed) : node;
 }
 
 static bool add_sources(Model *model, const OnnxGraph *graph, OnnxStorage *storage) {
@@ -100,6 +114,7 @@ Model *import_onnx(Context *cx, const File *file) {
     OnnxStorage storage = {.cx = cx, .model_file = file, .preface = &model->preface};
     bool ok = add_sources(model, source->graph, &storage) && onnx_add_nodes(model, source, &storage) &&
               list_inputs(model, source->graph) && list_outputs(model, source->graph) &&
-              onnx_read_preface(model, source) && model_sort(model);
+              onnx_read_preface(model, source) && model_sort(model) &&
+              onnx_flatten_maps(model, source->graph);
     return ok ? model : NULL;
 }

@@ -45,6 +45,7 @@ static bool define_initialisers(OnnxScope *scope, const OnnxGraph *graph) {
         ModelNode *node = onnx_add_initialiser(importer->model, importer->storage, graph, i);
         if (!node) return false;
         node->within = scope->within;
+        if (node->input_count) node->inputs->node->within = scope->within;
         const Port *named = map_get(scope->names, node->origin.name, strlen(node->origin.name));
         if (!(named && named->node->parameter) && !scope_define(scope, node->origin.name, (Port){node, 0}))
             return false;

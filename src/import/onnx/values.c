@@ -86,6 +86,8 @@ bool onnx_declared_type(Context *cx, const OnnxType *type, Attribute *dtype, Att
 
 /* Tensors */
 
+enum { MOST_UNPACKED_ELEMENTS = 4096 };
+
 static bool has_count(Context *cx, int held, int64_t count) {
     return held == count ||
            error_set(cx->error, FUSEL_INVALID, "has %d values, but its shape needs %" PRId64, held, count);
@@ -132,18 +134,22 @@ static bool is_raw(const OnnxTensor *source) {
     return source->data_location == ONNX_EXTERNAL || source->raw_data.size > 0;
 }
 
-/* In a list of integers too the types below a byte are packed, if they divide one. */
-static const void *elements_of(OnnxStorage *storage, const OnnxTensor *source, DType dtype, int64_t count) {
+/* In a list of integers too the types below a byte are packed, if they divide one. With `stays_packed` the
+ * tensor becomes a list of those bytes. */
+static const void *elements_of(OnnxStorage *storage, const OnnxTensor *source, Tensor *tensor,
+                               bool stays_packed) {
     bool raw = is_raw(source);
-    int bits = dtype_bits(dtype);
+    int bits = dtype_bits(tensor->dtype);
+    int64_t count = shape_count(&tensor->shape);
     bool packed = bits < 8 && count > 0 && (raw || 8 % bits == 0);
     int64_t held = packed ? count / 8 * bits + (count % 8 * bits + 7) / 8 : count;
-    const void *elements = raw ? onnx_raw_elements(storage, source, dtype, held)
-                               : typed_elements(storage->cx, source, dtype, held);
-    return packed ? unpacked(storage->cx, elements, bits, count) : elements;
+    const void *elements = raw ? onnx_raw_elements(storage, source, tensor->dtype, held)
+                               : typed_elements(storage->cx, source, tensor->dtype, held);
+    if (stays_packed) *tensor = (Tensor){FUSEL_UINT8, {1, {held}}, elements};
+    return packed && !stays_packed ? unpacked(storage->cx, elements, bits, count) : elements;
 }
 
-bool onnx_tensor(OnnxStorage *storage, const OnnxTensor *source, Attribute *attribute) {
+bool onnx_tensor(OnnxStorage *storage, const OnnxTensor *source, Attribute *attribute, PartialType *packed) {
     Context *cx = storage->cx;
     if (!convert_dtype(cx, source->data_type, attribute)) return false;
     if (attribute->kind == ATTRIBUTE_UNSUPPORTED) return true;
@@ -156,7 +162,9 @@ bool onnx_tensor(OnnxStorage *storage, const OnnxTensor *source, Attribute *attr
     if (count < 0) return error_set(cx->error, FUSEL_INVALID, "its shape is negative or too large");
     if (is_raw(source) && tensor.dtype == FUSEL_STRING)
         return error_set(cx->error, FUSEL_INVALID, "has strings as raw data");
-    tensor.data = elements_of(storage, source, tensor.dtype, count);
+    bool stays_packed = packed && dtype_bits(tensor.dtype) <= 4 && count > MOST_UNPACKED_ELEMENTS;
+    if (stays_packed) *packed = (PartialType){tensor.dtype, .shape = tensor.shape};
+    tensor.data = elements_of(storage, source, &tensor, stays_packed);
     return tensor.data && set_list(cx, ATTRIBUTE_TENSOR, &tensor, 1, sizeof tensor, attribute);
 }
 
@@ -201,7 +209,7 @@ static bool convert_attribute(OnnxStorage *storage, const OnnxAttribute *source,
     case ONNX_INTS: return convert_ints(source->ints.items, source->ints.count, attribute);
     case ONNX_STRING: return convert_strings(cx, &source->s, 1, attribute);
     case ONNX_TENSOR:
-        return source->t ? onnx_tensor(storage, source->t, attribute)
+        return source->t ? onnx_tensor(storage, source->t, attribute, NULL)
                          : error_set(cx->error, FUSEL_INVALID, "holds no tensor");
     case ONNX_GRAPH: return onnx_unsupported(cx, "a subgraph", attribute);
     case ONNX_STRINGS: return convert_strings(cx, source->strings.items, source->strings.count, attribute);

@@ -10,7 +10,9 @@ const char *onnx_data_type_name(int64_t number);
 
 /* These set all of the attribute but its name. */
 bool onnx_unsupported(Context *cx, const char *what, Attribute *attribute);
-bool onnx_tensor(OnnxStorage *storage, const OnnxTensor *source, Attribute *attribute);
+/* If `packed` is given, a large tensor of 2 or 4 bits is left as a list of its bytes, and that is set to its
+ * type. */
+bool onnx_tensor(OnnxStorage *storage, const OnnxTensor *source, Attribute *attribute, PartialType *packed);
 bool onnx_declared_type(Context *cx, const OnnxType *type, Attribute *dtype, Attribute *shape);
 /* The type of the tensors within any optional and sequence, or NULL. Sets what a Model can know of it. */
 const OnnxTensorType *onnx_tensor_type(const OnnxType *type, PartialType *known);

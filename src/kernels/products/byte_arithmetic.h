@@ -92,6 +92,28 @@ VECTOR_FUNCTION vbits add_quad_products(vbits total, vbits a, vbits b) {
     return total;
 }
 
+VECTOR_FUNCTION vbits sum_pairs(vbits x) {
+#if VECTOR_AVX
+    __asm__("vpmaddwd %2, %1, %0" : "=v"(x) : "v"(x), "v"((vbits){0} + 0x10001));
+    return x;
+#else
+    return signed_field(x, 0, 16) + signed_field(x, 1, 16);
+#endif
+}
+
+/* Each two products of unsigned and signed bytes, which must fit an int16, are added to an int16 that wraps.
+ */
+VECTOR_FUNCTION vbits add_small_products(vbits total, vbits a, vbits b) {
+#if VECTOR_AVX
+    vbits pairs;
+    __asm__("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0" : "+v"(total), "=&v"(pairs) : "v"(a), "v"(b));
+    return total;
+#else
+    return (vbits)((vushorts)total + (vushorts)unsigned_bytes(a, false) * (vushorts)signed_bytes(b, false) +
+                   (vushorts)unsigned_bytes(a, true) * (vushorts)signed_bytes(b, true));
+#endif
+}
+
 /* No two products of a code up to this and a signed byte overflow an int16. */
 enum { LARGEST_CLIPPED = 128 };
 
@@ -104,9 +126,7 @@ VECTOR_FUNCTION vbits add_clipped_products(vbits total, vbits a, vbits b, const 
             : "v"(a), "v"(b), "m"(*factors));
     return total;
 #else
-    vushorts pairs = (vushorts)unsigned_bytes(a, false) * (vushorts)signed_bytes(b, false) +
-                     (vushorts)unsigned_bytes(a, true) * (vushorts)signed_bytes(b, true);
-    return add_pair_products(total, (vbits)pairs, *factors);
+    return add_pair_products(total, add_small_products((vbits){0}, a, b), *factors);
 #endif
 }
 

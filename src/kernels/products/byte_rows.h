@@ -15,7 +15,7 @@ typedef enum CodeForm {
 
 typedef struct Excess {
     uint16_t row, term;
-    int32_t amount;
+    int16_t amount[2]; /* twice, as a lane of pairs */
 } Excess;
 _Static_assert(sizeof(Excess) == EXCESS_BYTES, "the scratch has room for them");
 
@@ -142,7 +142,7 @@ static inline void sum_code_rows(const ProductBlock *block, CodeMatrix from, Cod
             vbits codes = (vbits)load_codes(from, i, k);
             parts += unsigned_bytes(codes, false) + unsigned_bytes(codes, true);
         }
-        vbits lanes = add_pair_products((vbits){0}, (vbits)parts, (vbits){0} + 0x10001);
+        vbits lanes = sum_pairs((vbits)parts);
         uint32_t sum = (block->term ? rows->sums[i] : 0) - (uint32_t)terms * rows->zero;
         UNROLLED for (int lane = 0; lane < LANES; lane++) sum += lanes[lane];
         rows->sums[i] = sum;
@@ -152,18 +152,19 @@ static inline void sum_code_rows(const ProductBlock *block, CodeMatrix from, Cod
 /* False if so many have an excess that pairs are faster. */
 static inline bool clip_code_rows(int64_t terms, CodeMatrix from, CodeRows *rows) {
     vcodes base = (vcodes){0} + rows->base;
+    int64_t spare = product_least(4 * rows->count, SPARE_EXCESSES);
     Excess *next = rows->excesses;
     for (int64_t i = 0, count = rows->count; i < count; i++) {
         char *to = rows->formed + i * rows->pitch;
         for (int64_t k = 0; k < terms; k += VECTOR_BYTES) {
             uint64_t moved;
             *(vcodes *)(to + k) = clip_codes(load_codes(from, i, k), base, &moved);
-            if (moved && next - rows->excesses > (i + 1) * terms / TERMS_FOR_AN_EXCESS + SPARE_EXCESSES)
-                return false;
+            if (moved && next - rows->excesses > (i + 1) * terms / TERMS_FOR_AN_EXCESS + spare) return false;
             for (; moved; moved &= moved - 1) {
                 int64_t term = k + __builtin_ctzll(moved);
                 int code = (uint8_t)(from.start[i * from.pitch + term] ^ from.flip) - rows->base;
-                *next++ = (Excess){(uint16_t)i, (uint16_t)term, code < 0 ? code : code - LARGEST_CLIPPED};
+                int16_t amount = (int16_t)(code < 0 ? code : code - LARGEST_CLIPPED);
+                *next++ = (Excess){(uint16_t)i, (uint16_t)term, {amount, amount}};
             }
         }
     }

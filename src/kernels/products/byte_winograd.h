@@ -144,7 +144,7 @@ static inline void transform_code_output(const CodeStrip *result, const CodeSqua
             UNROLLED for (int x = 0; x < SQUARE_SIDE; x++) {
                 char *row = square->to[i][x];
                 vbits total = (vbits)((vint)(y[x] * ninth) >> (twos[i] + twos[x]));
-                if (row && !whole) store_some_sums(result, row, lane, total);
+                if (row && !whole) store_some_sums(result, row, lane, total, place.adds);
                 if (!row || !whole) continue;
                 int32_t *to = (int32_t *)row + (place.column + lane);
                 vector_store(to, (vfloat)(place.adds ? total + (vbits)vector_load(to) : total));

@@ -39,34 +39,33 @@ static inline void place_code_strip(CodeStrip *strip, const ProductBlock *block,
 /* Storing */
 
 static __attribute__((noinline, unused)) void store_some_sums(const CodeStrip *strip, char *row, int lane,
-                                                              vbits sums) {
+                                                              vbits sums, bool adds) {
     for (int j = lane > strip->first_lane ? lane : strip->first_lane; j < strip->end_lane && j < lane + LANES;
          j++) {
         uint32_t *to = (uint32_t *)row + (strip->column + j);
-        *to = sums[j - lane] + (strip->adds ? *to : 0);
+        *to = sums[j - lane] + (adds ? *to : 0);
     }
 }
 
-VECTOR_FUNCTION void store_sums(const CodeStrip *strip, char *row, int lane, vbits sums) {
+VECTOR_FUNCTION void store_sums(const CodeStrip *strip, char *row, int lane, vbits sums, bool adds) {
     int count = strip->end_lane - lane;
     if (count <= 0) return;
     if (lane < strip->first_lane || (count < LANES && LANES < 16)) {
-        store_some_sums(strip, row, lane, sums);
+        store_some_sums(strip, row, lane, sums, adds);
         return;
     }
     int32_t *to = (int32_t *)row + (strip->column + lane);
     if (count >= LANES)
-        vector_store(to, (vfloat)(strip->adds ? sums + (vbits)vector_load(to) : sums));
+        vector_store(to, (vfloat)(adds ? sums + (vbits)vector_load(to) : sums));
     else
-        vector_store_first(to, (vfloat)(strip->adds ? sums + (vbits)vector_load_first(to, count) : sums),
-                           count);
+        vector_store_first(to, (vfloat)(adds ? sums + (vbits)vector_load_first(to, count) : sums), count);
 }
 
 static __attribute__((noinline, unused)) void store_part_of_strip(const CodeStrip *strip, char *const *c,
                                                                   const vbits *totals, int count) {
     for (int i = 0; i < count; i++)
         UNROLLED for (int j = 0; j < HELD_VECTORS; j++)
-            store_sums(strip, c[i], j * LANES, totals[i * HELD_VECTORS + j]);
+            store_sums(strip, c[i], j * LANES, totals[i * HELD_VECTORS + j], strip->adds);
 }
 
 /* Multiplying */
@@ -153,24 +152,45 @@ static __attribute__((noinline, unused)) void multiply_quads_as_pairs(CodeStrip 
     multiply_pairs(&strip);
 }
 
-/* Each is a product with a 1 in its place in a quad, times the amount. */
-static inline void add_excesses(const CodeRows *rows, CodeStrip strip) {
-    strip.adds = true;
-    for (const Excess *at = rows->excesses, *end = at + rows->excess_count; at < end; at++) {
-        vbits one = (vbits){0} + (1U << at->term % 4 * 8),
-              amount = (vbits)((vshorts){0} + (int16_t)at->amount);
-        const char *b = strip.b + at->term / 4 * QUAD_LINE;
-        char *c = strip.c[at->row];
+VECTOR_FUNCTION void store_row_of_strip(const CodeStrip *strip, char *row, const vbits totals[HELD_VECTORS],
+                                        bool adds) {
+    UNROLLED for (int j = 0; j < HELD_VECTORS; j++) store_sums(strip, row, j * LANES, totals[j], adds);
+}
+
+/* For one row, which would not repay keeping the pairs. */
+static __attribute__((noinline, unused)) void multiply_row_by_quads(const CodeStrip *strip) {
+    const char *evens = strip->a, *odds = evens + 4 * strip->groups;
+    vbits totals[HELD_VECTORS];
+    UNROLLED for (int j = 0; j < HELD_VECTORS; j++) totals[j] = strip->start[j];
+    _Pragma("GCC unroll 2") for (int64_t k = 0; k < strip->groups; k++) {
+        product_prefetch(strip->ahead + k * QUAD_LINE);
         UNROLLED for (int j = 0; j < HELD_VECTORS; j++) {
-            vbits quads = (vbits)vector_load(b + j * strip.vector_stride);
-            if (strip.end_lane - strip.first_lane < CODE_COLUMNS) {
-                CodeStrip part = strip;
-                store_sums(&part, c, j * LANES, add_clipped_products((vbits){0}, one, quads, &amount));
-                continue;
-            }
-            int32_t *to = (int32_t *)c + (strip.column + j * LANES);
-            vector_store(to, (vfloat)add_clipped_products((vbits)vector_load(to), one, quads, &amount));
+            vbits quads = (vbits)vector_load(strip->b + k * QUAD_LINE + j * strip->vector_stride);
+            totals[j] = add_pair_products(totals[j], (vbits)vector_load_splat(evens + 4 * k),
+                                          (vbits)signed_bytes(quads, false));
+            totals[j] = add_pair_products(totals[j], (vbits)vector_load_splat(odds + 4 * k),
+                                          (vbits)signed_bytes(quads, true));
         }
+    }
+    store_row_of_strip(strip, strip->c[0], totals, strip->adds);
+}
+
+/* Each is a product with a 1 in its place in a quad, times the amount. */
+static __attribute__((noinline, unused)) void add_excesses(const CodeRows *rows, const CodeStrip *strip) {
+    static const uint32_t places[] = {1, 1 << 8, 1 << 16, 1 << 24};
+    for (const Excess *at = rows->excesses, *end = at + rows->excess_count; at < end;) {
+        vbits totals[HELD_VECTORS] = {{0}};
+        int row = at->row;
+        for (; at < end && at->row == row; at++) {
+            vbits one = (vbits)vector_load_splat(&places[at->term % 4]),
+                  amount = (vbits)vector_load_splat(at->amount);
+            const char *b = strip->b + at->term / 4 * QUAD_LINE;
+            UNROLLED for (int j = 0; j < HELD_VECTORS; j++) totals[j] = add_pair_products(
+                totals[j],
+                add_small_products((vbits){0}, one, (vbits)vector_load(b + j * strip->vector_stride)),
+                amount);
+        }
+        store_row_of_strip(strip, strip->c[row], totals, true);
     }
 }
 
@@ -209,24 +229,26 @@ static inline void multiply_code_panels(const ProductBlock *block, const QuadPan
         UNROLLED for (int j = 0; j < HELD_VECTORS; j++) strip.start[j] =
             (vbits)vector_load(strip.b + j * strip.vector_stride + panels->to_sums) *
             (uint32_t)(panels->to_sums ? rows->base - rows->zero : 0);
-        if (rows->form == CODES_IN_PAIRS)
+        if (rows->form == CODES_IN_PAIRS && rows->count == 1)
+            multiply_row_by_quads(&strip);
+        else if (rows->form == CODES_IN_PAIRS)
             multiply_quads_as_pairs(strip);
         else if (PRODUCT_CLIPS_BYTES && rows->form == CODES_CLIPPED)
             multiply_clipped(&strip);
         else
             multiply_by_byte_dots(&strip);
-        if (PRODUCT_CLIPS_BYTES && rows->excess_count) add_excesses(rows, strip);
+        if (PRODUCT_CLIPS_BYTES && rows->excess_count) add_excesses(rows, &strip);
     }
 }
 
 static inline void take_off_column_zeros(const ProductBlock *block, const CodeRows *rows) {
-    CodeStrip strip = {.adds = true};
+    CodeStrip strip;
     for (int64_t column = block->column; column < block->column + block->columns; column += LANES) {
         place_code_strip(&strip, block, column, 0);
 #define NEGATED_ZERO(lane) -quad_zero(block, column + (lane))
         vbits zeros = (vbits)(vint){EACH_LANE(NEGATED_ZERO)};
         for (int64_t i = 0; i < rows->count; i++)
-            store_sums(&strip, rows->lists.inner.c[i], 0, zeros * rows->sums[i]);
+            store_sums(&strip, rows->lists.inner.c[i], 0, zeros * rows->sums[i], true);
     }
 }
 

@@ -9,9 +9,9 @@
  * `a`. Those are read where they lie, through a list of offsets, so an image needs no copy. */
 #include "kernels/products/bfloat16.h"
 #include "kernels/products/byte_winograd.h"
+#include "kernels/products/coded_rows.h"
 #include "kernels/products/depthwise.h"
 #include "kernels/products/masked.h"
-#include "kernels/products/nibbles.h"
 #include "kernels/products/registers.h"
 #include "kernels/vectors/vector_reduce.h"
 
@@ -175,7 +175,7 @@ VECTOR_FUNCTION void TYPED(multiply_strip)(Strip *strip, const RowList *list, in
 static void TYPED(multiply_panels)(const ProductBlock *block, const Panels *panels, int64_t origin,
                                    const RowList *first, const RowList *second) {
     int64_t format = block->product->b_format, end = block->column + block->columns;
-    if (format == PRODUCT_FORMAT_NIBBLES) format = PRODUCT_FORMAT_PLAIN; /* by now */
+    if (format == PRODUCT_FORMAT_BLOCKS) format = PRODUCT_FORMAT_PLAIN; /* by now */
     int64_t rows = first->count + (second ? second->count : 0);
     for (int64_t column = block->column; column < end;) {
         Strip strip =
@@ -451,7 +451,7 @@ static void TYPED(multiply_listed)(ProductBlock block) {
         for (ProductBlock part = block; part.column < end; part.column += part.columns) {
             part.columns = end - part.column;
             part.terms = block.terms;
-            Panels panels = IS_FLOAT32 && product->b_format == PRODUCT_FORMAT_NIBBLES
+            Panels panels = IS_FLOAT32 && product->b_format == PRODUCT_FORMAT_BLOCKS
                                 ? product_decode_panels(&part)
                                 : product_find_panels(&part, product_format_size(product->b_format, SIZE));
             if (IS_FLOAT32) part.terms = product_unmasked_terms(&part, &panels);
@@ -478,13 +478,17 @@ static void TYPED(multiply_block)(ProductBlock block) {
         winograd_block(&block);
         return;
     }
-    if (product->method == PRODUCT_BY_DOTS && product->b_format == PRODUCT_FORMAT_NIBBLES) {
+    if (product->a_format == PRODUCT_FORMAT_BLOCKS) {
+        product_multiply_coded_rows(block);
+        return;
+    }
+    if (product->method == PRODUCT_BY_DOTS && product->b_format == PRODUCT_FORMAT_BLOCKS) {
         for (int64_t i = 0; i < block.rows; i++) {
             ProductBlock row = block;
             row.rows = 1;
             row.a += i * block.a_row_stride * SIZE;
             row.c += i * block.c_stride * SIZE;
-            if (!product_dot_nibbles(&row)) TYPED(multiply_listed)(row);
+            if (!product_dot_codes(&row)) TYPED(multiply_listed)(row);
         }
         return;
     }

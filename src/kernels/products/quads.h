@@ -19,7 +19,7 @@ static inline int code_zero(const ProductBlock *block, int64_t format, const Pro
     if (!zero->operand) return flip;
     const void *zeros = block->operands[zero->operand];
     int64_t at = column * zero->column_stride;
-    return (uint8_t)((zero->size == 1 ? ((const uint8_t *)zeros)[at] : ((const int32_t *)zeros)[at]) ^ flip);
+    return (uint8_t)((zero->bits == 8 ? ((const uint8_t *)zeros)[at] : ((const int32_t *)zeros)[at]) ^ flip);
 }
 
 /* As a signed one. Columns past the last repeat it. */
@@ -51,8 +51,7 @@ static inline void make_quads(char *panel, int64_t terms, uint8_t flip) {
         vbits sums = {0};
         for (int64_t i = 0; i < quads; i++) {
             vbits quad = (vbits)vector_load(panel + i * QUAD_LINE + at);
-            sums = add_pair_products(sums, (vbits)(signed_bytes(quad, false) + signed_bytes(quad, true)),
-                                     (vbits){0} + 0x10001);
+            sums += sum_pairs((vbits)(signed_bytes(quad, false) + signed_bytes(quad, true)));
         }
         vector_store(panel + quads * QUAD_LINE + at, (vfloat)sums);
     }

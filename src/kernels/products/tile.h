@@ -57,6 +57,7 @@ static inline int product_format_size(int64_t format, int size) {
 typedef struct ProductScratch {
     int64_t b, a;
     int64_t changed_a, changed_b, sums; /* for Winograd's method, or in bfloat16 */
+    int64_t codes, scales, zeros;       /* of a `b` in blocks */
     int64_t bytes;
 } ProductScratch;
 
@@ -74,6 +75,24 @@ static inline ProductScratch product_scratch_for_bytes(const Product *product) {
                    (rows * terms / TERMS_FOR_AN_EXCESS + 2 * SPARE_EXCESSES) * EXCESS_BYTES;
     at.sums = at.changed_a + points * (2 * CODE_CHANNELS * (CODE_SQUARES + WIDEST_CODE_STRIP) + 2 * LINE);
     at.bytes = at.sums + points * (4 * CODE_SQUARES * WIDEST_CODE_STRIP + LINE);
+    return at;
+}
+
+/* `a` may be a row as lay_out_row makes it. Codes, scales and zeros are those of one panel. */
+static inline ProductScratch product_scratch_for_blocks(const Product *product) {
+    enum { LINE = 64, WIDEST_CHUNK = 256 };
+    int64_t terms = product_least(product->depth, BLOCK_DEPTH), a = 0;
+    if (product->a_is_tile || product->a_depth_stride != 1)
+        a = product_round_up(product_least(product->rows, BLOCK_ROWS), PANEL_COLUMNS) *
+            (terms + PACKED_ROW_PAD);
+    if (product->method == PRODUCT_BY_DOTS) a += product_round_up(product->depth, WIDEST_CHUNK) / 4 * 5;
+    int64_t values = 4 * PANEL_COLUMNS * (product->depth / product->block_terms + 7);
+    ProductScratch at = {.b = LINE};
+    at.a = at.b + 4 * terms * PACKED_COLUMNS;
+    at.codes = at.a + product_round_up(4 * a, LINE);
+    at.scales = at.codes + (int64_t)PANEL_COLUMNS * BLOCK_DEPTH;
+    at.zeros = at.scales + values;
+    at.bytes = at.zeros + values;
     return at;
 }
 
@@ -100,7 +119,8 @@ static inline void product_add_changed_rooms(const Product *product, ProductScra
 
 static inline ProductScratch product_scratch(const Product *product, int size) {
     enum { LINE = 64 };
-    if (product->a_format) return product_scratch_for_bytes(product);
+    if (product_is_of_bytes(product)) return product_scratch_for_bytes(product);
+    if (product->b_format == PRODUCT_FORMAT_BLOCKS) return product_scratch_for_blocks(product);
     int64_t terms = product_least(product->depth, BLOCK_DEPTH), b = terms * PACKED_COLUMNS, a = 0;
     if (product->keeps_b) b = product->depth * product_round_up(product->columns, PANEL_COLUMNS);
     if (product->method == PRODUCT_BY_WINOGRAD && !product->b_is_packed)
@@ -110,8 +130,6 @@ static inline ProductScratch product_scratch(const Product *product, int size) {
     else if (product_reads_image(product) || product->a_is_tile || product->a_depth_stride != 1)
         a = product_round_up(product_least(product->rows, BLOCK_ROWS), PANEL_COLUMNS) *
             (terms + PACKED_ROW_PAD);
-    if (product->b_format == PRODUCT_FORMAT_NIBBLES && product->method == PRODUCT_BY_DOTS)
-        a += product_round_up(product->depth, 128) / 8 * 9; /* see lay_out_row */
     ProductScratch at = {.b = LINE};
     at.a = at.b + product_round_up(b * size, LINE);
     at.changed_a = at.a + product_round_up(a * size, LINE);

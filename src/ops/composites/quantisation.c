@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/numbers.h"
+#include "graph/quantised.h"
 
 /* Quantisers write out the zeros of a symmetric weight. */
 static bool is_all_zeros(const Node *x) {
@@ -16,6 +17,13 @@ static bool is_all_zeros(const Node *x) {
     return !any;
 }
 
+/* Before it is repeated over its blocks, so that a product finds one for each. */
+static Node *widened_zero(Graph *graph, Node *zero, DType dtype) {
+    if (zero->prim != PRIM_VIEW || !dtype_is_tiny(zero->dtype) || zero->inputs[0]->count > zero->count)
+        return graph_cast(graph, zero, dtype);
+    return graph_view(graph, widened_zero(graph, zero->inputs[0], dtype), &zero->shape, zero->view);
+}
+
 Node *op_centre(Graph *graph, Node *codes, Node *zero) {
     if (!codes) return NULL;
     DType dtype = dtype_is(codes->dtype, KIND_FLOAT) ? FUSEL_FLOAT32 : FUSEL_INT32;
@@ -24,7 +32,7 @@ Node *op_centre(Graph *graph, Node *codes, Node *zero) {
     Shape shape;
     if (!graph_common_shape(graph, &codes->shape, &zero->shape, &shape)) return NULL;
     return is_all_zeros(zero) ? graph_broadcast(graph, wide, &shape)
-                              : op_sub(graph, wide, graph_cast(graph, zero, dtype));
+                              : op_sub(graph, wide, widened_zero(graph, zero, dtype));
 }
 
 Node *op_dequantise(Graph *graph, Node *codes, Quantisation by) {
@@ -109,6 +117,39 @@ Node *op_split_bytes(Graph *graph, Node *bytes, int bits) {
     for (int i = 0; i < 8 / bits; i++) shifts[i] = (int64_t)i * bits;
     wide = graph_binary(graph, PRIM_SHIFT_RIGHT, wide, graph_ints(graph, FUSEL_INT32, shifts, 8 / bits));
     return op_with_scalar(graph, PRIM_AND, wide, (1 << bits) - 1);
+}
+
+Node *op_unpack(Graph *graph, Node *bytes, DType dtype, const Shape *shape) {
+    static const uint8_t codes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    Node *fields = op_split_bytes(graph, bytes, dtype_bits(dtype));
+    if (!fields) return NULL;
+    fields = op_slice(graph, op_flatten(graph, fields, 0, fields->shape.rank), 0, 0, shape_count(shape));
+    Node *x = dtype_is(dtype, KIND_INTEGER)
+                  ? graph_cast(graph, fields, dtype)
+                  : op_gather(graph, graph_constant(graph, dtype, &(Shape){1, {COUNT_OF(codes)}}, codes),
+                              fields, 0, 0, false);
+    return graph_reshape(graph, x, shape);
+}
+
+Node *op_packed_rows(Graph *graph, Node *x) {
+    const Node *cast = without_reshapes(x);
+    int bits = 0, last = x->shape.rank - 1;
+    Node *bytes =
+        cast->prim == PRIM_CAST ? bytes_that_split_into(without_reshapes(cast->inputs[0]), &bits) : NULL;
+    if (!bytes || last < 0 || bits != dtype_bits(x->dtype) || x->shape.dims[last] * bits % 8) return NULL;
+    Shape shape = x->shape;
+    shape.dims[last] /= 8 / bits;
+    return graph_reshape(graph, bytes, &shape);
+}
+
+Node *op_round_blocks(Graph *graph, Node *x, int64_t block) {
+    if (!x) return NULL;
+    Node *blocks = graph_reshape(graph, x, &(Shape){2, {x->count / block, block}});
+    Node *largest = graph_reduce(graph, PRIM_MAX, graph_unary(graph, PRIM_ABS, blocks), AXIS(1), true);
+    Quantisation by = {op_with_scalar(graph, PRIM_DIV, largest, INT8_MAX),
+                       graph_int(graph, FUSEL_UINT8, 128)};
+    return graph_reshape(graph, op_dequantise(graph, op_quantise(graph, blocks, by, FUSEL_UINT8), by),
+                         &x->shape);
 }
 
 Node *op_power_of_two(Graph *graph, Node *x, PowerRounding rounding, bool saturate) {

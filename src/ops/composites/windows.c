@@ -1,5 +1,7 @@
 /* Pooling: pad, take a view with an axis for each of the window's, and reduce over those. */
+#include "graph/quantised.h"
 #include "ops/composites/checks.h"
+#include "ops/quantisation.h"
 
 void op_same_padding(int64_t extent, int64_t size, int64_t stride, int64_t dilation, bool odd_before,
                      int64_t *before, int64_t *after) {
@@ -84,8 +86,20 @@ static Node *places_of_maxima(Graph *graph, Node *x, const Window *window, Node 
                       FUSEL_INT64);
 }
 
+/* Codes are a quarter of the size. They serve unless a window may have nothing but padding. */
+static Node *pool_maxima(Graph *graph, Node *x, const Window *window) {
+    bool touches = true;
+    for (int i = 0; i < window->rank; i++)
+        touches &=
+            window->dilations[i] == 1 && MAX(window->pad_before[i], window->pad_after[i]) < window->sizes[i];
+    Quantisation by;
+    Node *codes = touches ? graph_rising_codes(graph, x, &by.zero, &by.scale) : NULL;
+    return codes ? op_dequantise(graph, pool(graph, PRIM_MAX, codes, window), by)
+                 : pool(graph, PRIM_MAX, x, window);
+}
+
 Node *op_max_pool(Graph *graph, Node *x, const Window *window, Node **indices) {
-    Node *maxima = pool(graph, PRIM_MAX, x, window);
+    Node *maxima = pool_maxima(graph, x, window);
     if (!maxima || !indices) return maxima;
     *indices = places_of_maxima(graph, x, window, maxima);
     return *indices ? maxima : NULL;

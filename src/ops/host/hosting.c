@@ -103,8 +103,7 @@ bool host_axis(Hosting *hosting, int64_t axis, int rank, int *resolved) {
 }
 
 bool host_interrupted(Hosting *hosting) {
-    return hosting->interrupt && *hosting->interrupt &&
-           !error_set(hosting->cx->error, FUSEL_INTERRUPTED, "interrupted");
+    return host_should_stop(hosting) && !error_set(hosting->cx->error, FUSEL_INTERRUPTED, "interrupted");
 }
 
 typedef struct SharedRange {

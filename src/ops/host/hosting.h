@@ -63,6 +63,10 @@ const void *host_elements_as(Hosting *hosting, int input, DType dtype);
 bool host_axis(Hosting *hosting, int64_t axis, int rank, int *resolved);
 /* For an operator that may take long. True, with the error set, if the run is to stop. */
 bool host_interrupted(Hosting *hosting);
+/* The same for shared work, which sets no error. */
+static inline bool host_should_stop(const Hosting *hosting) {
+    return hosting->interrupt && *hosting->interrupt;
+}
 
 /* Calls `work` for ranges that cover 0 to `count`, on as many threads as the time that all of it is likely to
  * take makes worthwhile. */

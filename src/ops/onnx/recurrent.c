@@ -4,9 +4,12 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "ops/onnx/quantised/quantised.h"
 #include "ops/onnx/recurrent.h"
 
 enum { INPUT, INPUT_WEIGHTS, STATE_WEIGHTS, BIASES, LENGTHS, FIRST_HIDDEN, FIRST_CELL, PEEPHOLES };
+/* Quantised weights are transposed, and each has a scale and then a zero. */
+enum { INPUT_SCALE = PEEPHOLES + 1, STATE_SCALE = INPUT_SCALE + 2 };
 enum { FORWARD, REVERSE, BIDIRECTIONAL };
 
 static const struct CellKind {
@@ -16,6 +19,7 @@ static const struct CellKind {
     [CELL_RNN] = {1, 1, 1, {"Tanh"}},
     [CELL_GRU] = {3, 1, 2, {"Sigmoid", "Tanh"}},
     [CELL_LSTM] = {4, 2, 3, {"Sigmoid", "Tanh", "Tanh"}},
+    [CELL_QUANTISED_LSTM] = {4, 2, 3, {"Sigmoid", "Tanh", "Tanh"}},
 };
 
 /* What the attributes and the weights say. */
@@ -25,7 +29,7 @@ typedef struct RecurrentLayer {
     const struct CellKind *kind;
     int direction, directions;
     int64_t hidden;
-    bool batch_first;
+    bool batch_first, is_quantised;
     bool resets_after_product, couples_gates; /* of a GRU, and of an LSTM */
     double clip;
     const Attribute *activations; /* or NULL */
@@ -40,9 +44,10 @@ static bool read_layer(Lowering *lowering, RecurrentLayer *layer) {
         &kinds[variant_of(lowering)],
         .direction = ONNX_CHOICE(lowering, "direction", "forward", "reverse", "bidirectional"),
         .batch_first = attribute_int(lowering, "layout", 0),
+        .is_quantised = variant_of(lowering) == CELL_QUANTISED_LSTM,
         .resets_after_product =
             variant_of(lowering) == CELL_GRU && attribute_int(lowering, "linear_before_reset", 0),
-        .couples_gates = variant_of(lowering) == CELL_LSTM && attribute_int(lowering, "input_forget", 0),
+        .couples_gates = variant_of(lowering) >= CELL_LSTM && attribute_int(lowering, "input_forget", 0),
         .clip = attribute_float(lowering, "clip", 0),
         .activations = activations && activations->count ? activations : NULL,
         .alphas = onnx_parameters(lowering, "activation_alpha"),
@@ -51,7 +56,7 @@ static bool read_layer(Lowering *lowering, RecurrentLayer *layer) {
         ignore_attribute(lowering, "output_sequence"); /* the outputs say it too */
     if (layer->direction < 0 || !onnx_require_rank(lowering, STATE_WEIGHTS, 3, 3)) return false;
     layer->directions = layer->direction == BIDIRECTIONAL ? 2 : 1;
-    layer->hidden = lowering->inputs[STATE_WEIGHTS]->shape.dims[2];
+    layer->hidden = lowering->inputs[STATE_WEIGHTS]->shape.dims[2 - layer->is_quantised];
     int each = layer->kind->activation_count; /* a one-way RNN may list two, as its default does */
     return REQUIRE(lowering, attribute_int(lowering, "hidden_size", layer->hidden) == layer->hidden,
                    "'hidden_size' is not that of the weights") &&
@@ -69,12 +74,23 @@ static bool has_shape_if_given(const RecurrentLayer *layer, int input, Shape sha
              onnx_require_same_dtype(lowering, lowering->inputs[INPUT], lowering->inputs[input])));
 }
 
+static bool has_weights(const RecurrentLayer *layer, int input, int64_t depth) {
+    Lowering *lowering = layer->lowering;
+    int64_t ways = layer->directions, gates = layer->kind->gates * layer->hidden;
+    if (!layer->is_quantised) return has_shape_if_given(layer, input, (Shape){3, {ways, gates, depth}});
+    int scale = input == INPUT_WEIGHTS ? INPUT_SCALE : STATE_SCALE;
+    Quantisation by = onnx_quantisation(lowering, scale);
+    if (!REQUIRE(lowering, by.scale && by.zero, "lacks input %d or the next", scale)) return false;
+    Shape each = {by.scale->shape.rank == 2 ? 2 : 1, {ways, gates}};
+    return onnx_require_shape(lowering, input, &(Shape){3, {ways, depth, gates}}) &&
+           onnx_require_shape(lowering, scale, &each) && onnx_require_shape(lowering, scale + 1, &each);
+}
+
 static bool check_operands(const RecurrentLayer *layer, const Shape *x) {
     int64_t ways = layer->directions, hidden = layer->hidden, gates = layer->kind->gates * hidden,
             batch = x->dims[1];
     Shape state = {3, {layer->batch_first ? batch : ways, layer->batch_first ? ways : batch, hidden}};
-    return has_shape_if_given(layer, INPUT_WEIGHTS, (Shape){3, {ways, gates, x->dims[2]}}) &&
-           has_shape_if_given(layer, STATE_WEIGHTS, (Shape){3, {ways, gates, hidden}}) &&
+    return has_weights(layer, INPUT_WEIGHTS, x->dims[2]) && has_weights(layer, STATE_WEIGHTS, hidden) &&
            has_shape_if_given(layer, BIASES, (Shape){2, {ways, 2 * gates}}) &&
            has_shape_if_given(layer, LENGTHS, (Shape){1, {batch}}) &&
            has_shape_if_given(layer, FIRST_HIDDEN, state) && has_shape_if_given(layer, FIRST_CELL, state) &&
@@ -95,6 +111,18 @@ static Node *in_order_of(const RecurrentLayer *layer, int direction, Node *x) {
                    : op_reverse(layer->graph, x, AXIS(0));
 }
 
+/* The rows, quantised by their range, times one direction's weights. */
+static Node *times_codes(const RecurrentLayer *layer, Node *rows, int input, int direction) {
+    Graph *graph = layer->graph;
+    Node **inputs = layer->lowering->inputs,
+         **stored = inputs + (input == INPUT_WEIGHTS ? INPUT_SCALE : STATE_SCALE);
+    Quantisation by = {0}, weights_by = {op_index(graph, stored[0], 0, direction),
+                                         op_index(graph, stored[1], 0, direction)};
+    Node *codes = op_quantise_by_range(graph, rows, &by);
+    return onnx_scaled_matmul(layer->lowering, codes, by, op_index(graph, inputs[input], 0, direction),
+                              weights_by);
+}
+
 /* Before the loop */
 
 /* Both biases, but for the one that a GRU's reset gate scales. */
@@ -111,7 +139,8 @@ static Node *projected_inputs(const RecurrentLayer *layer, Node *x) {
     Node **inputs = layer->lowering->inputs, *parts[2], *rows = op_flatten(graph, op_widen(graph, x), 0, 2);
     for (int direction = 0; direction < layer->directions; direction++) {
         Node *weights = op_widen(graph, op_index(graph, inputs[INPUT_WEIGHTS], 0, direction));
-        Node *y = graph_matmul(graph, rows, op_swap_axes(graph, weights, 0, 1));
+        Node *y = layer->is_quantised ? times_codes(layer, rows, INPUT_WEIGHTS, direction)
+                                      : graph_matmul(graph, rows, op_swap_axes(graph, weights, 0, 1));
         if (inputs[BIASES])
             y = op_add(graph, y,
                        input_biases(layer, op_widen(graph, op_index(graph, inputs[BIASES], 0, direction))));
@@ -179,6 +208,10 @@ static Node *gate(const RecurrentLayer *layer, int which, Node *x) {
 
 static Node *times_weights(const RecurrentLayer *layer, Node *state, int first, int count) {
     Graph *graph = layer->graph;
+    Node *parts[2];
+    for (int direction = 0; layer->is_quantised && direction < layer->directions; direction++)
+        parts[direction] = times_codes(layer, op_index(graph, state, 0, direction), STATE_WEIGHTS, direction);
+    if (layer->is_quantised) return op_stack(graph, parts, layer->directions, 0);
     Node *weights = op_swap_axes(graph, layer->lowering->inputs[STATE_WEIGHTS], 1, 2);
     return graph_matmul(graph, state, op_widen(graph, gates_of(layer, weights, first, count)));
 }
@@ -240,7 +273,7 @@ static Node *layer_round(Lowering *lowering) {
     Node **old = lowering->inputs + lowering->node->op->max_inputs, **next = lowering->outputs,
          *given = old[states];
     next[states - 1] = old[states - 1];
-    if (variant_of(lowering) == CELL_LSTM) next[0] = lstm_step(&layer, old[0], given, &next[1]);
+    if (variant_of(lowering) >= CELL_LSTM) next[0] = lstm_step(&layer, old[0], given, &next[1]);
     if (variant_of(lowering) == CELL_GRU) next[0] = gru_step(&layer, old[0], given);
     if (variant_of(lowering) == CELL_RNN)
         next[0] = gate(&layer, 0, op_add(graph, given, times_weights(&layer, old[0], 0, 1)));
@@ -256,6 +289,8 @@ static Node *layer_round(Lowering *lowering) {
 enum { ROUND_INPUTS = 1 << STATE_WEIGHTS | 1 << BIASES | 1 << LENGTHS | 1 << PEEPHOLES };
 const Recurrence onnx_one_state = {layer_before, layer_round, 1, 2, 1, .round_inputs = ROUND_INPUTS};
 const Recurrence onnx_two_states = {layer_before, layer_round, 2, 2, 1, .round_inputs = ROUND_INPUTS};
+const Recurrence onnx_quantised_states = {
+    layer_before, layer_round, 2, 2, 1, .round_inputs = ROUND_INPUTS | 3 << STATE_SCALE};
 
 /* After the loop. A sample with no steps has states of zeros, as in ONNX Runtime. */
 Node *onnx_recurrent(Lowering *lowering) {

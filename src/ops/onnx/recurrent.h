@@ -6,8 +6,8 @@
 #include "ops/onnx/onnx.h"
 
 /* recurrent.c */
-enum { CELL_RNN, CELL_GRU, CELL_LSTM };
-extern const Recurrence onnx_one_state, onnx_two_states;
+enum { CELL_RNN, CELL_GRU, CELL_LSTM, CELL_QUANTISED_LSTM };
+extern const Recurrence onnx_one_state, onnx_two_states, onnx_quantised_states;
 Lower onnx_recurrent;
 Check onnx_check_recurrent;
 

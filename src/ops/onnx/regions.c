@@ -9,6 +9,8 @@
 
 enum { MOST_SAMPLES = 1 << 20 }; /* along one axis of a box */
 
+enum { NANOSECONDS_FOR_A_BIN = 20 };
+
 typedef struct RegionPool {
     Hosting *hosting;
     const Tensor *images;
@@ -45,25 +47,42 @@ static inline double pixel(const Tensor *images, int64_t index) {
 
 typedef double PoolBin(const RegionPool *pool, const void *box, int64_t plane, int64_t row, int64_t column);
 
-static inline bool pool_box(const RegionPool *pool, int64_t number, double image, const void *box,
-                            PoolBin *pool_bin) {
+typedef struct PooledBox {
+    const RegionPool *pool;
+    const void *box;
+    int64_t number, image;
+} PooledBox;
+
+static inline void pool_channels(const PooledBox *pooled, int64_t first, int64_t end, PoolBin *pool_bin) {
+    const RegionPool *pool = pooled->pool;
     const Tensor *images = pool->images;
-    int64_t channels = images->shape.dims[1], at = number * channels * pool->bins[0] * pool->bins[1];
-    if (!(image >= 0 && image < (double)images->shape.dims[0]))
-        return host_fail(pool->hosting, "box %" PRId64 " is in image %g of %" PRId64, number, image,
-                         images->shape.dims[0]);
-    for (int64_t channel = 0; channel < channels; channel++) {
-        int64_t plane = ((int64_t)image * channels + channel) * pool->extents[0] * pool->extents[1];
-        for (int64_t bin = 0; bin < pool->bins[0] * pool->bins[1]; bin++) {
-            if (bin % pool->bins[1] == 0 && host_interrupted(pool->hosting)) return false;
-            double value = pool_bin(pool, box, plane, bin / pool->bins[1], bin % pool->bins[1]);
-            if (images->dtype == FUSEL_FLOAT32)
-                ((float *)pool->result)[at++] = (float)value;
-            else
-                scalar_store(images->dtype, pool->result, at++, scalar_from_double(images->dtype, value));
+    int64_t channels = images->shape.dims[1],
+            at = (pooled->number * channels + first) * pool->bins[0] * pool->bins[1];
+    for (int64_t channel = first; channel < end; channel++) {
+        int64_t plane = (pooled->image * channels + channel) * pool->extents[0] * pool->extents[1];
+        for (int64_t row = 0; row < pool->bins[0]; row++) {
+            if (host_should_stop(pool->hosting)) return;
+            for (int64_t column = 0; column < pool->bins[1]; column++) {
+                double value = pool_bin(pool, pooled->box, plane, row, column);
+                if (images->dtype == FUSEL_FLOAT32)
+                    ((float *)pool->result)[at++] = (float)value;
+                else
+                    scalar_store(images->dtype, pool->result, at++, scalar_from_double(images->dtype, value));
+            }
         }
     }
-    return true;
+}
+
+/* The threads share the channels. `work` is given a PooledBox. */
+static bool pool_box(const RegionPool *pool, int64_t number, double image, const void *box, RangeWork *work) {
+    const Shape *shape = &pool->images->shape;
+    if (!(image >= 0 && image < (double)shape->dims[0]))
+        return host_fail(pool->hosting, "box %" PRId64 " is in image %g of %" PRId64, number, image,
+                         shape->dims[0]);
+    int64_t bins = MIN(shape->dims[1] * pool->bins[0] * pool->bins[1], INT32_MAX);
+    host_share(pool->hosting, shape->dims[1], bins * NANOSECONDS_FOR_A_BIN, work,
+               &(PooledBox){pool, box, number, (int64_t)image});
+    return !host_interrupted(pool->hosting);
 }
 
 /* RoiAlign */
@@ -132,6 +151,10 @@ static double align_bin(const RegionPool *pool, const void *aligned, int64_t pla
     return box->takes_maximum && !isnan(total) ? largest : total / (double)count;
 }
 
+static void align_channels(void *box, int64_t first, int64_t end) {
+    pool_channels(box, first, end, align_bin);
+}
+
 bool onnx_roi_align(Hosting *hosting) {
     const char *mode = attribute_string(hosting, "mode", "avg");
     const char *mapping = attribute_string(hosting, "coordinate_transformation_mode",
@@ -151,7 +174,7 @@ bool onnx_roi_align(Hosting *hosting) {
     for (int64_t i = 0; images && i < count; i++)
         if (!place_samples(&pool, pool.boxes + 4 * i, 0, &box) ||
             !place_samples(&pool, pool.boxes + 4 * i, 1, &box) ||
-            !pool_box(&pool, i, images[i], &box, align_bin))
+            !pool_box(&pool, i, images[i], &box, align_channels))
             return false;
     return context_ok(hosting->cx);
 }
@@ -182,6 +205,10 @@ static double maximum_bin(const RegionPool *pool, const void *corners, int64_t p
     return largest;
 }
 
+static void maximise_channels(void *box, int64_t first, int64_t end) {
+    pool_channels(box, first, end, maximum_bin);
+}
+
 /* Each box starts with the number of its image. */
 bool onnx_max_roi_pool(Hosting *hosting) {
     Ints bins = attribute_ints(hosting, "pooled_shape");
@@ -189,6 +216,6 @@ bool onnx_max_roi_pool(Hosting *hosting) {
     if (bins.count != 2) return host_fail(hosting, "'pooled_shape' needs 2 entries");
     if (!start_pool(hosting, 5, bins.items, &pool)) return false;
     for (int64_t i = 0; i < hosting->inputs[1]->shape.dims[0]; i++)
-        if (!pool_box(&pool, i, pool.boxes[5 * i], pool.boxes + 5 * i + 1, maximum_bin)) return false;
+        if (!pool_box(&pool, i, pool.boxes[5 * i], pool.boxes + 5 * i + 1, maximise_channels)) return false;
     return true;
 }

@@ -249,6 +249,7 @@ static const Operator rows[] = {
     {"QLinearMatMul", 8, 8, onnx_linear_matmul, .flags = OP_BULK},
     {"QuantizeLinear", 2, 3, onnx_quantise, .check = onnx_check_quantise},
     {"com.microsoft.DequantizeLinear", 2, 3, onnx_dequantise, .check = onnx_check_dequantise},
+    RECURRENT("com.microsoft.DynamicQuantizeLSTM", 12, CELL_QUANTISED_LSTM, onnx_quantised_states, 3),
     {"com.microsoft.DynamicQuantizeMatMul", 3, 5, microsoft_dynamic_matmul, check_same_dtype,
      .flags = OP_BULK},
     {"com.microsoft.GatherBlockQuantized", 3, 4, microsoft_gather_blocks, .check = NULL},
@@ -273,6 +274,7 @@ static const Operator rows[] = {
     ML("ArrayFeatureExtractor", 2, 2, ml_array_feature_extractor, .check = check_same_dtype),
     ML("Binarizer", 1, 1, ml_binarizer, .check = check_same),
     ML("CategoryMapper", 1, 1, .check = ml_check_category_mapper, .run = ml_encode),
+    ML("DictVectorizer", 1, 1, ml_map_columns, .check = check_same),
     ML("FeatureVectorizer", 1, ANY_NUMBER, ml_feature_vectorizer, .check = ml_check_regressor),
     ML("Imputer", 1, 1, ml_imputer, .check = check_same),
     ML("LabelEncoder", 1, 1, .check = ml_check_label_encoder, .run = ml_encode),
@@ -286,6 +288,7 @@ static const Operator rows[] = {
     ML("TreeEnsemble", 1, 1, ml_tree_ensemble, check_same_dtype, .prelude = &ml_forest),
     CLASSIFIER("TreeEnsembleClassifier", ml_tree_classifier, .prelude = &ml_forest),
     REGRESSOR("TreeEnsembleRegressor", ml_tree_regressor, .prelude = &ml_forest),
+    ML("ZipMap", 1, 1, ml_map_columns, .check = ml_check_regressor),
     ON_HOST("TfIdfVectorizer", 1, 1, ml_count_ngrams, ml_check_ngrams, ),
 
     /* Random numbers */

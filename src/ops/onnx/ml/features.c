@@ -87,3 +87,15 @@ Node *ml_feature_vectorizer(Lowering *lowering) {
     }
     return graph_concat(graph, parts, widths.count, 1);
 }
+
+/* ZipMap and DictVectorizer, whose maps are tensors: see import/onnx/maps.h. */
+Node *ml_map_columns(Lowering *lowering) {
+    Tensor keys = ML_LIST(lowering, "classlabels_int64s", "classlabels_strings", "int64_vocabulary",
+                          "string_vocabulary");
+    Node *x = lowering->inputs[0];
+    if (!onnx_require_rank(lowering, 0, 1, 2) ||
+        !REQUIRE(lowering, x->shape.dims[x->shape.rank - 1] == ml_length(&keys),
+                 "it has %" PRId64 " keys for %s", ml_length(&keys), shape_text(&x->shape).text))
+        return NULL;
+    return x->shape.rank == 1 ? op_expand(lowering->graph, x, AXIS(0)) : x;
+}

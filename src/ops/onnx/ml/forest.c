@@ -49,7 +49,7 @@ bool forest_finish(Checking *checking, Forest *forest) {
 
 /* A block of samples goes through one tree after another, so that both stay in the cache. Several walks go
  * side by side, since each step waits for a load. */
-enum { BLOCK_SAMPLES = 128, WALKS = 8 };
+enum { BLOCK_SAMPLES = 128, WALKS = 8, NANOSECONDS_FOR_A_WALK = 15 };
 
 typedef struct Walks {
     const double *samples[WALKS];
@@ -105,6 +105,21 @@ static void score_block(const Forest *forest, const double *samples, int64_t wid
     }
 }
 
+typedef struct Scoring {
+    const Hosting *hosting;
+    const double *samples;
+    int64_t width;
+    double *scores;
+} Scoring;
+
+static void score_samples(void *argument, int64_t first, int64_t end) {
+    const Scoring *scoring = argument;
+    const Forest *forest = scoring->hosting->node->prepared;
+    for (; first < end && !host_should_stop(scoring->hosting); first += BLOCK_SAMPLES)
+        score_block(forest, scoring->samples + first * scoring->width, scoring->width,
+                    (int)MIN(end - first, BLOCK_SAMPLES), scoring->scores + first * forest->target_count);
+}
+
 bool forest_run(Hosting *hosting) {
     const Forest *forest = hosting->node->prepared;
     const Tensor *x = hosting->inputs[0];
@@ -119,9 +134,9 @@ bool forest_run(Hosting *hosting) {
     if (!scores) return false;
     bool adds = forest->aggregate <= AGGREGATE_SUM;
     for (int64_t i = 0; i < count * targets; i++) scores[i] = adds ? 0 : NAN;
-    for (int64_t first = 0; first < count && !host_interrupted(hosting); first += BLOCK_SAMPLES)
-        score_block(forest, samples + first * width, width, (int)MIN(count - first, BLOCK_SAMPLES),
-                    scores + first * targets);
+    host_share(hosting, count, count * forest->roots.count * NANOSECONDS_FOR_A_WALK, score_samples,
+               &(Scoring){hosting, samples, width, scores});
+    if (host_interrupted(hosting)) return false;
     for (int64_t i = 0; forest->aggregate != AGGREGATE_SUM && i < count * targets; i++)
         scores[i] = adds ? scores[i] / MAX(forest->roots.count, 1) : isnan(scores[i]) ? 0 : scores[i];
     return context_ok(hosting->cx);

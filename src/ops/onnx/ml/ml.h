@@ -40,11 +40,15 @@ Lower ml_linear_regressor, ml_linear_classifier, ml_svm_regressor, ml_svm_classi
     ml_tree_regressor, ml_tree_classifier;
 Check ml_check_regressor, ml_check_classifier;
 
+/* coupling.c: from [samples, pairs of classes] to [samples, classes]. */
+HostRun ml_couple_pairs;
+
 /* trees.c: the prelude of the three ensembles, which gives their raw scores in float64. */
 extern const Prelude ml_forest;
 
 /* features.c */
-Lower ml_binarizer, ml_scaler, ml_normalizer, ml_imputer, ml_array_feature_extractor, ml_feature_vectorizer;
+Lower ml_binarizer, ml_scaler, ml_normalizer, ml_imputer, ml_array_feature_extractor, ml_feature_vectorizer,
+    ml_map_columns;
 
 /* encoders.c */
 HostRun ml_encode, ml_one_hot;

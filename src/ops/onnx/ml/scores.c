@@ -228,16 +228,35 @@ static Node *contests(Lowering *lowering, Ints counts, Node **votes) {
     return scores;
 }
 
+/* The chance that the first class of each pair wins. OP_COUPLE_PAIRS follows. */
+static Node *chances(Lowering *lowering, Node *scores, Node *slopes) {
+    Graph *graph = lowering->graph;
+    const double least = 1e-7;
+    Node *shifts = onnx_float_list(lowering, "prob_b");
+    if (!scores ||
+        !REQUIRE(lowering, shifts->count == slopes->count && slopes->count == scores->shape.dims[1],
+                 "'prob_a' and 'prob_b' need an entry for each pair of classes"))
+        return NULL;
+    Node *logits = graph_unary(graph, PRIM_NEG, op_add(graph, op_mul(graph, scores, slopes), shifts));
+    Node *wins = op_clip(graph, graph_unary(graph, PRIM_SIGMOID, logits),
+                         op_constant_like(graph, scores, least), op_constant_like(graph, scores, 1 - least));
+    return graph_cast(graph, wins, FUSEL_FLOAT32);
+}
+
 Node *ml_svm_classifier(Lowering *lowering) {
     Ints counts = attribute_ints(lowering, "vectors_per_class");
-    if (onnx_float_list(lowering, "prob_a") || onnx_float_list(lowering, "prob_b"))
+    Node *slopes = onnx_float_list(lowering, "prob_a");
+    if (!REQUIRE(lowering, !slopes == !onnx_float_list(lowering, "prob_b"),
+                 "it needs both 'prob_a' and 'prob_b'"))
+        return NULL;
+    if (slopes && (!counts.count || named_transform(lowering) != UNCHANGED))
         return graph_fail(lowering->graph, FUSEL_UNSUPPORTED,
-                          "probabilities, by 'prob_a' and 'prob_b', are not supported");
+                          "probabilities are supported only with support vectors, and no 'post_transform'");
     Node *ranks = NULL, *scores = counts.count ? contests(lowering, counts, &ranks)
                                                : linear_scores(lowering, kernel_values(lowering, 0), "rho");
-    if (scores && scores->shape.dims[1] == 1 && class_count(lowering) == 2)
+    if (!slopes && scores && scores->shape.dims[1] == 1 && class_count(lowering) == 2)
         scores = for_both_classes(lowering->graph, scores, 0);
-    lowering->outputs[1] = final_scores(lowering, scores);
+    lowering->outputs[1] = slopes ? chances(lowering, scores, slopes) : final_scores(lowering, scores);
     return chosen_labels(lowering, counts.count ? ranks : scores);
 }
 

@@ -22,9 +22,13 @@ static Node *unpacked(Graph *graph, Node *bytes, int bits) {
                       bytes->shape.rank + 1);
 }
 
+/* With fewer rows, reading the weights takes the time. */
+enum { INT8_ACCURACY = 4, LEAST_ROUNDED_ROWS = 3 };
+
 typedef struct BlockedMatrix {
     int64_t columns, depth, block, blocks;
     int bits;
+    bool may_round_to_bytes; /* the first input */
 } BlockedMatrix;
 
 static bool read_matrix(Lowering *lowering, BlockedMatrix *b) {
@@ -32,7 +36,7 @@ static bool read_matrix(Lowering *lowering, BlockedMatrix *b) {
     b->columns = attribute_int(lowering, "N", -1);
     b->depth = attribute_int(lowering, "K", -1);
     b->block = attribute_int(lowering, "block_size", 0);
-    ignore_attribute(lowering, "accuracy_level"); /* it only gives leave to narrow the first input */
+    b->may_round_to_bytes = attribute_int(lowering, "accuracy_level", 0) == INT8_ACCURACY;
     if (!read_bits(lowering, &b->bits) || !is_block_size(lowering, b->block) ||
         !onnx_require_default(lowering, "weight_prepacked", 0) ||
         !onnx_require_rank(lowering, 0, 1, MAX_RANK) ||
@@ -64,7 +68,7 @@ static Node *for_each_code(Graph *graph, Node *values, const Node *codes, Node *
     return graph_reshape(graph, op_gather(graph, values, groups, 1, 0, false), &codes->shape);
 }
 
-/* [columns, depth], where the depth is whole blocks. fuse/formats.c looks for this form. */
+/* [columns, depth], where the depth is whole blocks. */
 static Node *decoded(Graph *graph, const BlockedMatrix *b, Node *bytes, Quantisation by, Node *groups) {
     Shape packed = {3, {b->columns, b->blocks, b->block * b->bits / 8}};
     Node *codes = op_split_bytes(graph, graph_reshape(graph, bytes, &packed), b->bits);
@@ -94,6 +98,9 @@ Node *microsoft_matmul_blocks(Lowering *lowering) {
     } else {
         Node *a =
             op_pad_axis(graph, op_widen(graph, x), last, 0, b.blocks * b.block - b.depth, PAD_CONSTANT, NULL);
+        if (b.may_round_to_bytes && b.bits == 4 && !groups && (!by.zero || by.zero->dtype == FUSEL_UINT8) &&
+            x->count >= LEAST_ROUNDED_ROWS * b.depth)
+            a = op_round_blocks(graph, a, b.block);
         y = op_matmul(graph, a, op_swap_axes(graph, decoded(graph, &b, bytes, by, groups), 0, 1));
     }
     return op_cast_like(graph, bias ? op_add(graph, y, op_widen(graph, bias)) : y, x);
@@ -107,7 +114,10 @@ typedef struct BlockedTable {
 } BlockedTable;
 
 static Node *gather_codes(Graph *graph, const BlockedTable *table, Node *stored, Node *indices) {
-    Node *rows = op_gather(graph, stored, indices, table->axis, 0, false);
+    int last = stored->shape.rank - 1;
+    Node *bytes = table->axis == last ? NULL : op_packed_rows(graph, stored);
+    Node *rows = op_gather(graph, bytes ? bytes : stored, indices, table->axis, 0, false);
+    if (bytes) return graph_cast(graph, unpacked(graph, rows, dtype_bits(stored->dtype)), stored->dtype);
     return stored->dtype == FUSEL_UINT8 && table->bits < 8 ? unpacked(graph, rows, table->bits) : rows;
 }
 

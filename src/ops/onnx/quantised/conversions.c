@@ -81,6 +81,12 @@ Node *onnx_quantise_by_range(Lowering *lowering) {
     return codes;
 }
 
+Node *onnx_unpack_initialiser(Lowering *lowering) {
+    const Attribute *shape = attribute_of_kind(lowering, "shape", ATTRIBUTE_SHAPES);
+    return op_unpack(lowering->graph, lowering->inputs[0], attribute_dtype(lowering, "dtype", FUSEL_NO_DTYPE),
+                     shape->shapes);
+}
+
 static bool check_converted(Checking *checking, DType dtype) {
     checking->node->types[0] = (PartialType){dtype, .shape = input_type(checking, 0)->shape};
     return true;

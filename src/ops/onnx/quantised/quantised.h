@@ -6,7 +6,7 @@
 #include "ops/quantisation.h"
 
 /* conversions.c */
-Lower onnx_quantise, onnx_dequantise, onnx_quantise_by_range;
+Lower onnx_quantise, onnx_dequantise, onnx_quantise_by_range, onnx_unpack_initialiser;
 Check onnx_check_quantise, onnx_check_dequantise, onnx_check_quantise_by_range;
 
 /* products.c */
