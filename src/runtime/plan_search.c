@@ -4,6 +4,9 @@
 /* Random sizes seldom make so many even steps. */
 enum { FEWEST_STEPS_IN_PASSING = 2 };
 
+/* A first run that has spent this long on planning waits for no more compilers. */
+enum { PATIENCE_NANOSECONDS = 500000000 };
+
 /* `flag` is whatever else the plan depends on. */
 static int64_t *put_region(int64_t *word, const Region *region, int64_t flag) {
     *word++ = region->dtype | region->shape.rank << 8 | region->dense << 16 | flag << 17;
@@ -108,7 +111,8 @@ static CachedPlan *find_live_plan(Frame *frame, PlanCache *cache, const Plan *ex
 
 static CachedPlan *make_plan(Frame *frame, PlanCache *cache) {
     CachedPlan *exact = cached_plan_new(key_for(frame, false), &frame->error);
-    frame->arguments.is_urgent |= cache->has_served || frame->current;
+    frame->arguments.is_urgent |=
+        cache->has_served || frame->current || cache->planning_nanoseconds > PATIENCE_NANOSECONDS;
     bool lowered = exact && plan_lower(&exact->plan, &frame->arguments, &frame->error);
     CachedPlan *live = lowered && frame->live.extent ? find_live_plan(frame, cache, &exact->plan) : NULL;
     exact = keep_if_made(frame, cache, exact,
