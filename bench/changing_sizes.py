@@ -71,7 +71,7 @@ class Graph:
 
 
 def weights(rows: int, columns: int) -> NDArray[np.float32]:
-    return (random.random((rows, columns), np.float32) - 0.5) / rows**0.5
+    return np.asarray((random.random((rows, columns), np.float32) - 0.5) / rows**0.5, np.float32)
 
 
 def decoder(layers: int, heads: int, groups: int, hidden: int) -> tuple[bytes, NextFeeds]:
@@ -146,7 +146,7 @@ CASES: dict[str, tuple[int, Callable[[], tuple[bytes, NextFeeds]]]] = {
 }
 
 
-def measure(name: str, engine: str, most_runs: int) -> list[float | str]:
+def measure(name: str, engine: str, most_runs: int) -> list[float | str | None]:
     """Leaves out the first run, which packs the weights. Memory is compared from the middle to the end."""
     runs, build = CASES[name]
     runs = min(runs, most_runs)
