@@ -102,6 +102,8 @@ class Repeater(TorchDispatchMode):
             x.layout == torch.strided and not (x._is_zerotensor() or x.is_conj())
             for x in tensors_in([args, list(kwargs.values()), result])
         )
+        if "flash_attention" in op.__name__:  # this kernel ignores the last stride, and relies on its callers
+            plain = all(x.stride(-1) == 1 for x in tensors_in(args[:4]))
         if not plain or not (translation or decomposition) or not tensors_in([result]):
             return result
         key = op, signature(args), signature(list(kwargs.items()))
