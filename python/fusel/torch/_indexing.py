@@ -75,7 +75,7 @@ def scatter(out: Tensor, x: Value, dim: int, index: Value, new: Operand, reduce:
     return _scatter("scatter_elements", x, index, new, COMBINATIONS.get(reduce or ""), axis=dim)
 
 
-_writing("scatter_add")(lambda out, *args: scatter(out, *args, reduce="add"))
+_writing("scatter_add")(lambda out, x, dim, index, new: scatter(out, x, dim, index, new, "add"))
 
 
 @_writing("scatter_reduce.two", lambda node: _has_axes(node) and example(node).is_floating_point())
@@ -259,7 +259,7 @@ def embedding_bag(
     outs: list[Tensor], table: Value, ids: Value, offsets: Value, *settings: Any, length: int | None
 ) -> list[Value]:
     defaults: Any = False, SUM_MODE, False, None, False, -1
-    _, mode, _, weights, ends_last_bag, padding = *settings, *defaults[len(settings) :]
+    _, mode, _, weights, ends_last_bag, padding = settings + defaults[len(settings) :]
     bags, shape = _bag_of_each(ids, offsets), shape_of(outs[0])
 
     def summed(terms: Value, width: Size) -> Value:

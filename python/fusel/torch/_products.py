@@ -105,7 +105,7 @@ def _is_plain_convolution(first_setting: int) -> Test:
 def _has_no_narrow_groups(position: int) -> Test:
     def pays(node: fx.Node) -> bool:
         channels = shape_of(example(node.args[position]))[1]
-        return _is_faster_here(node) and (node.args[position + 7] == 1 or channels != NARROW_GROUP)
+        return _is_faster_here(node) and bool(node.args[position + 7] == 1 or channels != NARROW_GROUP)
 
     return pays
 

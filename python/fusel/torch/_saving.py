@@ -41,7 +41,7 @@ MEASURING_GRADIENTS = """
 """
 
 
-def _renormalize(x: Tensor, mean: Tensor, inverse_deviation: Tensor, *others: Any) -> Tensor:
+def _renormalize(x: Tensor, mean: Any, inverse_deviation: Any, *others: Any) -> Any:
     """For whatever runs a backward graph without fusel, as compiled autograd may."""
     scale, bias, norm = others
     if norm != "native_layer_norm":

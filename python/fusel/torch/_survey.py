@@ -104,7 +104,7 @@ class Survey:
             is_turned = strided and size_of(fake.stride(1)) == 1 and shape_of(fake)[1] != 1
             return bool(is_turned) or SAVED_IN_ANY_LAYOUT in node.meta
         if parent.target in CONVOLUTIONS:
-            return parent is node or node.args[1] == 0
+            return parent is node or bool(node.args[1] == 0)
         keeps_axes = self.kind(node) is Kind.COMPUTE or node.target in ALIASES
         return keeps_axes and any(x in self.images and _rank(x) == fake.dim() for x in parent.all_input_nodes)
 
