@@ -19,11 +19,7 @@ typedef struct Evaluation {
 } Evaluation;
 
 static const void *value_of(const Evaluation *evaluation, const Node *node) {
-    if (node->prim == PRIM_CONSTANT) {
-        WeightKeeper *keeper = node->constant.keeper;
-        if (keeper) keeper->recall(keeper, node->constant.data);
-        return node->constant.data;
-    }
+    if (node->prim == PRIM_CONSTANT) return node_constant_elements(node);
     if (node->prim == PRIM_INPUT) return evaluation->feeds.slots ? evaluation->feeds.slots[node->slot] : NULL;
     return map_get(&evaluation->values, &node->id, sizeof node->id);
 }

@@ -182,10 +182,16 @@ static Node *fold(Graph *graph, const Node *draft) {
     /* No input is empty, so not even a concat has more of them than elements. */
     const void *sources[FOLD_LIMIT];
     for (int i = 0; i < draft->input_count; i++)
-        sources[i] = node_constant_source(draft->inputs[i])->constant.data;
+        sources[i] = node_constant_elements(node_constant_source(draft->inputs[i]));
     uint64_t result[FOLD_LIMIT];
     if (!evaluate_node(draft, sources, NULL, result)) return intern(graph, draft);
     return graph_constant(graph, draft->dtype, &draft->shape, result);
+}
+
+const void *node_constant_elements(const Node *constant) {
+    WeightKeeper *keeper = constant->constant.keeper;
+    if (keeper) keeper->recall(keeper, constant->constant.data);
+    return constant->constant.data;
 }
 
 Node *graph_finish(Graph *graph, Node *draft) {

@@ -73,7 +73,7 @@ struct Node {
     bool channels_last;   /* a convolution, or computed from one in the same order */
     const Origin *origin; /* never NULL */
     bool is_live;         /* a run may have only its first elements; see live.h */
-    bool is_unfused;      /* its readers must load it; see growth.h */
+    bool is_unfused;      /* its readers must load it; see growth.h and op_stored */
     int64_t count;        /* of elements */
     Shape shape;
     union {

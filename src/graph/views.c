@@ -9,8 +9,12 @@ enum { MOST_PARTS_SEARCHED = 64, MOST_UPDATES_LIFTED = 32 };
 
 /* A run of a constant's elements is a constant in the same memory. */
 static Node *constant_part(Graph *graph, const Node *constant, int64_t offset, const Shape *shape) {
-    const char *data = (const char *)constant->constant.data + offset * dtype_size(constant->dtype);
-    return graph_constant_at(graph, constant->dtype, shape, data, constant->constant.lasting);
+    int64_t size = dtype_size(constant->dtype);
+    /* A small part has no keeper of its own to recall it later. */
+    const char *whole = shape_count(shape) * size < LEAST_RECALLED_BYTES ? node_constant_elements(constant)
+                                                                         : constant->constant.data;
+    return graph_constant_at(graph, constant->dtype, shape, whole + offset * size,
+                             constant->constant.lasting);
 }
 
 static bool reads_one_element(const View *view, int rank) {

@@ -104,6 +104,8 @@ bool frame_plan_ahead(Frame *frame, PlanCache *cache) {
     int ahead = (int)MIN((size_t)trend->steps, MOST_BYTES_AHEAD / frame->current->plan.cx.bytes);
     if (!ahead) return false;
     trend->unreached = ahead + 1;
-    parallel_for(&frame->threads, 1 + ahead, plan_futures, &(Foresight){frame, cache, .count = 1 + ahead});
+    /* Planning may pack weights in parallel, and a host's pool need not nest. */
+    int workers = frame->threads.parallel_for ? 1 : 1 + ahead;
+    parallel_for(&frame->threads, workers, plan_futures, &(Foresight){frame, cache, .count = 1 + ahead});
     return true;
 }

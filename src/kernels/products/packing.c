@@ -16,16 +16,17 @@ VECTOR_FUNCTION void transpose_square(char *to, int64_t to_bytes, const char *fr
                                       int bits) {
     static const uint32_t masks[] = {[2] = 0x33333333, [4] = 0x0f0f0f0f, [8] = 0x00ff00ff, [16] = 0xffff};
     uint32_t words[16];
-    UNROLLED for (int i = 0; i < 32 / bits; i++) memcpy(&words[i], from + i * from_bytes, 4);
+    int side = 32 / bits;
+    UNROLLED for (int i = 0; i < side; i++) memcpy(&words[i], from + i * from_bytes, 4);
     UNROLLED for (int level = 0; level < 4; level++) {
         int shift = 16 >> level, apart = shift / bits;
-        UNROLLED for (int i = 0; i < 32 / bits; i++) {
+        UNROLLED for (int i = 0; i < side; i++) {
             if (!apart || (i & apart)) continue;
             uint32_t swapped = (words[i] >> shift ^ words[i + apart]) & masks[shift];
             words[i] ^= swapped << shift, words[i + apart] ^= swapped;
         }
     }
-    UNROLLED for (int i = 0; i < 32 / bits; i++) memcpy(to + i * to_bytes, &words[i], 4);
+    UNROLLED for (int i = 0; i < side; i++) memcpy(to + i * to_bytes, &words[i], 4);
 }
 
 /* So many lines are read side by side that whole cache lines are written. */

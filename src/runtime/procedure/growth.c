@@ -79,6 +79,8 @@ static bool move_value(Course *course, Value *value, int64_t capacity) {
 
 bool make_plain(Course *course, Value *value) {
     Region region;
+    /* Other columns may be reading one that is plain already. */
+    if (!value->lineage.feed && !value->lineage.extensions && !value->lineage.capacity) return true;
     if (value->lineage.capacity &&
         !(find_region(course, value, &region) && (region.dense || move_value(course, value, 0))))
         return false;
