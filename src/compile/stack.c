@@ -9,7 +9,7 @@ enum {
     WIDEST_VECTOR = 64,
     /* With those of the maths library and of the dynamic linker, which saves all registers: */
     ROUTINE_FRAMES = 10 << 10,
-    PRODUCT_FRAMES = 64 << 10,
+    PRODUCT_FRAMES = 88 << 10, /* bytes that become pairs on AVX-512 take the most */
     WORDS_FOR_A_PARAMETER = 6, /* it is checked for overlap, and passed on twice */
     GRANULE = 1 << 10,
 };

@@ -38,6 +38,8 @@ bool node_parameters_equal(const Node *a, const Node *b);
 bool nodes_alike(const Node *a, const Node *b);
 /* The constant that the node is, or is a view of at a fixed place; else NULL. */
 const Node *node_constant_source(const Node *node);
+/* For reading now: a weight that is held only in its packed form is recalled. */
+const void *node_constant_elements(const Node *constant);
 
 /* For a window's size, stride, dilation or pad: no product of two of them overflows. */
 static inline bool window_number_fits(int64_t value, int64_t lowest) {

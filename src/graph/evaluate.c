@@ -1,8 +1,9 @@
 /* Walks the part of a graph that some nodes need, with a stack of its own. */
-#include "graph/evaluate.h"
+#include "graph/draft.h"
 
 #include "base/map.h"
 #include "base/thread_state.h"
+#include "graph/draft.h"
 #include "graph/evaluate_node.h"
 
 /* A node whose inputs before `next` are known. */
