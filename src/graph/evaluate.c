@@ -1,5 +1,5 @@
 /* Walks the part of a graph that some nodes need, with a stack of its own. */
-#include "graph/draft.h"
+#include "graph/evaluate.h"
 
 #include "base/map.h"
 #include "base/thread_state.h"

@@ -1,9 +1,12 @@
 import os
+import signal
 import sys
 
 import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# A shell starts a background job with Ctrl-C ignored, and the tests of it would then never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

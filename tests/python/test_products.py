@@ -125,3 +125,18 @@ def test_only_the_precision_option_rounds_factors(engine):
     assert np.array_equal(asked, full) or np.allclose(asked, rounded, atol=1e-4)
     with pytest.raises(ValueError, match="float32 or bfloat16"):
         load(text, engine, "float16", w=w)
+
+
+@pytest.mark.parametrize(("transposed", "columns"), [(True, 256), (False, 256)])
+def test_a_small_part_of_a_weight_is_read_after_the_whole_was_given_back(transposed, columns):
+    """One row multiplies the whole weight. Many split the product, since they repeat the user's part."""
+    text = f"""main (float[1,127] user, float[B,1] item) => (float[B,{columns}] y) {{
+        rows = Shape(item)  repeated = Expand(user, rows)  joined = Concat <axis = 1> (repeated, item)
+        y = Gemm <transB = {int(transposed)}> (joined, w)
+    }}"""
+    w = floats(128, columns)
+    model = load(text, w=np.ascontiguousarray(w.T) if transposed else w)
+    for rows in (1, 32):
+        user, item = floats(1, 127), floats(rows, 1)
+        y = model.run({"user": user, "item": item})["y"]
+        np.testing.assert_allclose(y, user @ w[:127] + item @ w[127:], atol=1e-4)
