@@ -46,12 +46,12 @@ typedef struct Original {
 } Original;
 
 /* A form that has its memory, and is still to be written. */
-typedef struct Packing {
+typedef struct PackingJob {
     const PackedWeight *weight;
     const Product *product;
     Original *original;
     int64_t start; /* in the bytes of the batch */
-} Packing;
+} PackingJob;
 
 struct WeightCache {
     WeightKeeper keeper; /* first, so that the two convert */
@@ -64,7 +64,7 @@ struct WeightCache {
     char *slab; /* the free part of the last one */
     int64_t slab_left, bytes;
     Threads threads;
-    Packing batch[LONGEST_BATCH];
+    PackingJob batch[LONGEST_BATCH];
     int batch_count;
     int64_t batch_bytes;
 };
@@ -183,7 +183,7 @@ static void release_original(WeightCache *cache, Original *original, const Packe
 /* Packed forms */
 
 /* Of the panels, those that start within bytes [first, end) of the form. */
-static void pack_panels(const Packing *packing, int64_t first, int64_t end) {
+static void pack_panels(const PackingJob *packing, int64_t first, int64_t end) {
     const Form *form = &packing->weight->form;
     int64_t panels = ceil_div(form->columns, PANEL_COLUMNS),
             bytes = packed_matrix_bytes(form, packing->product) / panels;
@@ -200,14 +200,14 @@ static void pack_panels(const Packing *packing, int64_t first, int64_t end) {
 static void pack_share(void *argument, int worker, int workers) {
     const WeightCache *cache = argument;
     int64_t first = cache->batch_bytes * worker / workers, end = cache->batch_bytes * (worker + 1) / workers;
-    for (const Packing *packing = cache->batch; packing < cache->batch + cache->batch_count; packing++)
+    for (const PackingJob *packing = cache->batch; packing < cache->batch + cache->batch_count; packing++)
         pack_panels(packing, first - packing->start, end - packing->start);
 }
 
 static void pack_batch(WeightCache *cache) {
     parallel_for(&cache->threads, (int)MIN(cache->batch_bytes / LEAST_FOR_A_PACKER, MOST_PACKERS), pack_share,
                  cache);
-    for (const Packing *packing = cache->batch; packing < cache->batch + cache->batch_count; packing++)
+    for (const PackingJob *packing = cache->batch; packing < cache->batch + cache->batch_count; packing++)
         release_original(cache, packing->original, packing->weight, packing->product);
     cache->batch_count = 0;
     cache->batch_bytes = 0;
@@ -216,7 +216,7 @@ static void pack_batch(WeightCache *cache) {
 static void pack_soon(WeightCache *cache, const PackedWeight *weight, const Product *product, int64_t bytes) {
     Original *original = find_original(cache, weight->form.data);
     restore(original);
-    cache->batch[cache->batch_count++] = (Packing){weight, product, original, cache->batch_bytes};
+    cache->batch[cache->batch_count++] = (PackingJob){weight, product, original, cache->batch_bytes};
     cache->batch_bytes += bytes;
     if (cache->batch_count == LONGEST_BATCH ||
         cache->batch_bytes >= (int64_t)MIN(cache->threads.count, MOST_PACKERS) * BATCH_FOR_A_PACKER)

@@ -23,17 +23,17 @@ typedef struct Member {
 } Member;
 
 /* What the run does with a held value. */
-typedef struct Usage {
+typedef struct ValueUse {
     const Action *run; /* the last that has made it; the rest is of that run */
     int maker;
     int last_wave;  /* that reads it */
     bool is_shared; /* another column than its maker's reads it */
-} Usage;
+} ValueUse;
 
 typedef struct Fanner {
     Context *cx, *scratch;
     Procedure *procedure;
-    Usage *usages; /* by held number */
+    ValueUse *usages; /* by held number */
     Action *actions;
     Member *members;
 } Fanner;
@@ -63,7 +63,7 @@ static void note_results(const Fanner *fanner, int member) {
         fanner->members[maker].follower = member + 1;
     }
     for (int i = 0; i < action->output_count; i++)
-        fanner->usages[action->outputs[i]] = (Usage){fanner->actions, .maker = member};
+        fanner->usages[action->outputs[i]] = (ValueUse){fanner->actions, .maker = member};
 }
 
 /* It continues the columns of its operands in the last of their waves, or starts one in the wave after. */
@@ -100,7 +100,7 @@ static void note_reads(const Fanner *fanner, int member) {
     for (int i = 0; i < operands->count; i++) {
         int maker = maker_of(fanner, operands->held[i]);
         if (maker == OUTSIDE) continue;
-        Usage *usage = &fanner->usages[operands->held[i]];
+        ValueUse *usage = &fanner->usages[operands->held[i]];
         usage->is_shared |= column_of(fanner, maker) != column_of(fanner, member);
         usage->last_wave = MAX(usage->last_wave, fanner->members[member].wave);
     }
@@ -121,7 +121,7 @@ static bool add_to_column(const Fanner *fanner, Fan *fan, int member) {
     HeldList drops = action.drops;
     action.drops = (HeldList){0};
     for (int i = 0; i < drops.count; i++) {
-        const Usage *usage = &fanner->usages[drops.items[i]];
+        const ValueUse *usage = &fanner->usages[drops.items[i]];
         HeldList *list = &action.drops;
         if (maker_of(fanner, drops.items[i]) != OUTSIDE && usage->is_shared)
             list = &fan->waves.items[usage->last_wave].drops;
@@ -170,6 +170,6 @@ static bool add_fans_within(Fanner *fanner, Body *body) {
 }
 
 bool add_fans(Context *cx, Context *scratch, Procedure *procedure) {
-    Fanner fanner = {cx, scratch, procedure, .usages = NEW_ARRAY(scratch, Usage, procedure->held_count)};
+    Fanner fanner = {cx, scratch, procedure, .usages = NEW_ARRAY(scratch, ValueUse, procedure->held_count)};
     return fanner.usages && add_fans_within(&fanner, &procedure->main);
 }

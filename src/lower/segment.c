@@ -83,16 +83,16 @@ static int unplaced_maker(const SegmentMaker *maker, int value) {
                : NO_STEP;
 }
 
-typedef struct Visit {
+typedef struct SegmentVisit {
     int step, operand;
-} Visit;
+} SegmentVisit;
 
-typedef LIST(Visit) Visits;
+typedef LIST(SegmentVisit) Visits;
 
 static bool place_with_operands(SegmentMaker *maker, int root, Visits *visits, StepList *ordered) {
-    if (!LIST_PUSH(maker->scratch, *visits, (Visit){root, 0})) return false;
+    if (!LIST_PUSH(maker->scratch, *visits, (SegmentVisit){root, 0})) return false;
     while (visits->count) {
-        Visit *visit = &visits->items[visits->count - 1];
+        SegmentVisit *visit = &visits->items[visits->count - 1];
         const NodeStep *step = &whole_wiring(maker)->steps.items[visit->step];
         if (visit->operand == step->operand_count) {
             maker->step_stamps[visit->step] = 0;
@@ -101,7 +101,7 @@ static bool place_with_operands(SegmentMaker *maker, int root, Visits *visits, S
             continue;
         }
         int next = unplaced_maker(maker, step->operands[visit->operand++]);
-        if (next != NO_STEP && !LIST_PUSH(maker->scratch, *visits, (Visit){next, 0})) return false;
+        if (next != NO_STEP && !LIST_PUSH(maker->scratch, *visits, (SegmentVisit){next, 0})) return false;
     }
     return true;
 }

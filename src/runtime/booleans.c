@@ -38,13 +38,13 @@ static bool visit(const Region *region, int axis, int64_t at, char *to) {
     return found;
 }
 
-typedef struct Search {
+typedef struct ByteScan {
     const Region *region;
     atomic_bool found;
-} Search;
+} ByteScan;
 
 static void search_share(void *argument, int worker, int workers) {
-    Search *search = argument;
+    ByteScan *search = argument;
     int64_t span = search->region->span, share = ceil_div(span, workers), first = MIN(worker * share, span);
     if (has_other_bytes((const uint8_t *)search->region->start + first, MIN(share, span - first)))
         search->found = true;
@@ -54,7 +54,7 @@ bool booleans_need_mending(const Region *region, const Threads *threads) {
     if (region->dtype != FUSEL_BOOL || !region->start || !region->count || !region_on_host(region))
         return false;
     if (region->span > region->count) return visit(region, 0, region->offset, NULL);
-    Search search = {region, false};
+    ByteScan search = {region, false};
     parallel_for(threads, (int)MIN(region->span / LEAST_BYTES_FOR_A_THREAD, MAX_THREADS), search_share,
                  &search);
     return search.found;

@@ -10,6 +10,7 @@
 static const Schedule *schedule_in_blocks(GraphCase *test, const Engine *engine) {
     Target *target = context_copy(&test->cx, engine->target(), 1, sizeof *target);
     target->cache_bytes = 0;
+    target->target_for = NULL; /* or short rows would go to the vm's target, with its cache */
     const Schedule *schedule = schedule_graph(test->graph, target);
     assert_no_error(&test->error);
     return schedule;
