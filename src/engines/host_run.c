@@ -18,7 +18,16 @@ enum { PRODUCT_BATCH_NANOSECONDS = 20000000 };
 typedef struct HostLaunch {
     PreparedCall *library; /* or NULL */
     HostPhase phase;
+    int64_t work_start, task_work; /* in a bundle: in elements, counted from its first phase */
 } HostLaunch;
+
+/* A bundle is shared out in shares of this many elements. Each takes the tasks that start in it. */
+enum { SHARE_ELEMENTS = 4096, ELEMENTS_TO_START_A_TASK = 256 };
+
+typedef struct Bundle {
+    const HostLaunch *launches;
+    int count;
+} Bundle;
 
 /* The first task of one core's part that nobody has taken. */
 typedef struct Cursor {
@@ -30,11 +39,15 @@ typedef struct PhaseJob {
     const Run *run;
     int64_t scratch_stride, task_count;
     _Atomic int64_t next_task;
-    Cursor *cursors; /* for products */
+    Cursor *cursors; /* for products and bundles */
     int cursor_count;
     atomic_int faulted_step; /* the lowest, so that the message does not depend on the threads */
     atomic_bool interrupted;
 } PhaseJob;
+
+static int64_t work_end(const HostLaunch *launch) {
+    return launch->work_start + launch->phase.program->tiling.task_count * launch->task_work;
+}
 
 bool host_prepare(Context *cx, Executable *executable, WeightCache *weights, HostCompile *compile,
                   void *compiler) {
@@ -53,6 +66,8 @@ bool host_prepare(Context *cx, Executable *executable, WeightCache *weights, Hos
         double work = launch->program->tiling.product_work;
         phase->batch = work ? (int64_t)(PRODUCT_BATCH_NANOSECONDS / work * TERMS_IN_A_NANOSECOND) + 1
                             : ceil_div(BATCH_ELEMENTS, program_task_elements(launch->program));
+        prepared[i].task_work = program_task_elements(launch->program) + ELEMENTS_TO_START_A_TASK;
+        if (launch->joins_previous) prepared[i].work_start = work_end(&prepared[i - 1]);
         if (!compile(cx, compiler, phase)) return false;
         executable->scratch_bytes = MAX(executable->scratch_bytes, phase->scratch_bytes);
     }
@@ -136,7 +151,7 @@ static void run_parts(void *argument, int worker, int workers) {
     }
 }
 
-static void run_products(PhaseJob *job, int cores) {
+static void run_in_parts(PhaseJob *job, int cores) {
     Cursor cursors[cores];
     for (int i = 0; i < cores; i++) atomic_init(&cursors[i].next, job->task_count * i / cores);
     job->cursors = cursors;
@@ -153,7 +168,7 @@ static bool run_phase(const HostPhase *phase, Run *run, int64_t scratch_stride) 
                     .faulted_step = NO_FAULT};
     int cores = (int)MIN(MIN(phase->program->tiling.cores, run->threads.count), job.task_count);
     if (phase->program->tiling.product_work)
-        run_products(&job, MIN(cores, MAX_THREADS));
+        run_in_parts(&job, MIN(cores, MAX_THREADS));
     else if (cores > 1)
         parallel_for(&run->threads, cores, run_share, &job);
     else
@@ -165,6 +180,35 @@ static bool run_phase(const HostPhase *phase, Run *run, int64_t scratch_stride) 
     return error_at(run->error, FUSEL_INVALID, step->origin, "%s", prim_fault_text(step->prim, step->origin));
 }
 
+static int run_shares(const void *code, const Run *run, char *scratch, int64_t first, int64_t end) {
+    const Bundle *bundle = code;
+    int64_t from = first * SHARE_ELEMENTS, to = end * SHARE_ELEMENTS;
+    int low = 0;
+    for (int high = bundle->count; low < high;) {
+        int middle = (low + high) / 2;
+        if (work_end(&bundle->launches[middle]) > from)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    for (int i = low; i < bundle->count && bundle->launches[i].work_start < to; i++) {
+        const HostLaunch *launch = &bundle->launches[i];
+        int64_t first_task = ceil_div(MAX(from - launch->work_start, 0), launch->task_work);
+        int64_t end_task = ceil_div(MIN(to, work_end(launch)) - launch->work_start, launch->task_work);
+        if (first_task < end_task)
+            launch->phase.run_tasks(launch->phase.code, run, scratch, first_task, end_task);
+    }
+    return NO_FAULT;
+}
+
+static bool run_bundle(const Bundle *bundle, const Target *target, Run *run, int64_t scratch_stride) {
+    int64_t work = work_end(&bundle->launches[bundle->count - 1]);
+    HostPhase shares = {.batch = LARGEST_BATCH / SHARE_ELEMENTS, .run_tasks = run_shares, .code = bundle};
+    PhaseJob job = {&shares, run, scratch_stride, ceil_div(work, SHARE_ELEMENTS), .faulted_step = NO_FAULT};
+    run_in_parts(&job, (int)CLAMP(work / target->core_elements, 1, MIN(run->threads.count, MAX_THREADS)));
+    return !job.interrupted || run_fail_interrupted(run);
+}
+
 static bool run_library_call(const PreparedCall *library, const Run *run, int64_t scratch_stride) {
     library_run(library, run, scratch_stride);
     /* It may have stopped early. */
@@ -174,11 +218,15 @@ static bool run_library_call(const PreparedCall *library, const Run *run, int64_
 bool host_run(const Executable *executable, Run *run) {
     const HostLaunch *launches = executable->state;
     int64_t scratch_stride = round_up(executable->scratch_bytes, CACHE_LINE);
-    for (int i = 0; i < executable->schedule->launches.count; i++) {
+    const Schedule *schedule = executable->schedule;
+    for (int i = 0, end; i < schedule->launches.count; i = end) {
         if (run_interrupted(run)) return run_fail_interrupted(run);
-        run_start_launch(run, i);
-        if (!(launches[i].library ? run_library_call(launches[i].library, run, scratch_stride)
-                                  : run_phase(&launches[i].phase, run, scratch_stride)))
+        end = bundle_end(schedule, i);
+        for (int started = i; started < end; started++) run_start_launch(run, started);
+        if (!(end - i > 1
+                  ? run_bundle(&(Bundle){launches + i, end - i}, schedule->target, run, scratch_stride)
+              : launches[i].library ? run_library_call(launches[i].library, run, scratch_stride)
+                                    : run_phase(&launches[i].phase, run, scratch_stride)))
             return false;
     }
     return true;

@@ -50,11 +50,29 @@ static bool gather_host_operator(Context *cx, const Origin *origin, Report *repo
     return report->kernels && LIST_PUSH(cx, report->kernels->sources, origin);
 }
 
+/* A bundle is timed as its first kernel, which so stands for the others too. */
+static bool fold_bundles(Context *cx, Report *report) {
+    const Schedule *schedule = report->schedule;
+    KernelReport *lead = NULL;
+    for (int i = 0; i < schedule->launches.count; i++) {
+        const Launch *launch = &schedule->launches.items[i];
+        KernelReport *kernel = &report->kernels[launch->kernel];
+        if (!launch->joins_previous) lead = kernel;
+        if (!lead || lead == kernel || launch->phase) continue;
+        lead->bytes_moved += kernel->bytes_moved;
+        lead->operations += kernel->operations;
+        for (int k = 0; k < kernel->sources.count; k++)
+            if (!LIST_PUSH(cx, lead->sources, kernel->sources.items[k])) return false;
+    }
+    return true;
+}
+
 static bool gather_plan(Context *cx, Analysis *analysis, int plan) {
     const TimedPlan *timed = &analysis->timings->plans.items[plan];
     Report *report = &analysis->reports[plan];
-    if (timed->host_operator ? !gather_host_operator(cx, timed->host_operator, report)
-                             : !report_gather(cx, timed->graph, timed->schedule, report))
+    if (timed->host_operator
+            ? !gather_host_operator(cx, timed->host_operator, report)
+            : !report_gather(cx, timed->graph, timed->schedule, report) || !fold_bundles(cx, report))
         return false;
     TimedKernel *kernels = analysis->kernels[plan] = NEW_ARRAY(cx, TimedKernel, report->kernel_count);
     for (int i = 0; kernels && i < report->kernel_count; i++)

@@ -72,13 +72,14 @@ static const HeldPlan *hold(fusel_profile *profile, CachedPlan *plan) {
     return kept ? held : NULL;
 }
 
-/* The launches of a kernel follow each other. */
+/* A kernel's launches that follow each other are timed as one. A bundle counts for its first kernel. */
 static void add_kernels(fusel_profile *profile, const HeldPlan *held, const double *launch_times) {
     const Schedule *schedule = held->plan->plan.schedule;
     const Launch *launches = schedule->launches.items;
     int thread = thread_number();
     for (int first = 0, end = 0; first < schedule->launches.count; first = end) {
-        while (end < schedule->launches.count && launches[end].kernel == launches[first].kernel) end++;
+        while (end < schedule->launches.count && launches[end].kernel == launches[first].kernel)
+            end = bundle_end(schedule, end);
         KernelTime time = {held->number, launches[first].kernel, thread, launch_times[first] - profile->start,
                            launch_times[end] - launch_times[first]};
         if (!LIST_PUSH(&profile->cx, profile->timings.times, time)) return;

@@ -177,7 +177,7 @@ static void note_uses(Lifetimes *lifetimes, const Launch *launch) {
         lifetimes->last_use[(*access.buffer)->index] = lifetimes->launch;
 }
 
-static void take_and_return(Lifetimes *lifetimes, const Launch *launch) {
+static void take_new(Lifetimes *lifetimes, const Launch *launch) {
     for (BufferAccess access = {0}; launch_next_access(launch, &access);) {
         Buffer *buffer = *access.buffer;
         if (buffer->kind != BUFFER_WORKSPACE || lifetimes->placed[buffer->index]) continue;
@@ -186,6 +186,9 @@ static void take_and_return(Lifetimes *lifetimes, const Launch *launch) {
         buffer->workspace_offset = space_take(&lifetimes->space, buffer_bytes(buffer));
         lifetimes->placed[buffer->index] = true;
     }
+}
+
+static void return_dead(Lifetimes *lifetimes, const Launch *launch) {
     for (BufferAccess access = {0}; launch_next_access(launch, &access);) {
         const Buffer *buffer = *access.buffer;
         if (buffer->kind != BUFFER_WORKSPACE || lifetimes->last_use[buffer->index] != lifetimes->launch)
@@ -196,9 +199,9 @@ static void take_and_return(Lifetimes *lifetimes, const Launch *launch) {
     }
 }
 
-static void for_each_launch(const Schedule *schedule, Lifetimes *lifetimes,
+static void for_each_launch(const Schedule *schedule, int first, int end, Lifetimes *lifetimes,
                             void (*visit)(Lifetimes *, const Launch *)) {
-    for (lifetimes->launch = 1; lifetimes->launch <= schedule->launches.count; lifetimes->launch++)
+    for (lifetimes->launch = first + 1; lifetimes->launch <= end; lifetimes->launch++)
         visit(lifetimes, &schedule->launches.items[lifetimes->launch - 1]);
 }
 
@@ -207,8 +210,12 @@ bool place_buffers(Context *cx, Schedule *schedule) {
                            .placed = NEW_ARRAY(cx, bool, schedule->list.buffers.count),
                            .unshared_bytes = schedule->target->unshared_bytes};
     if (!lifetimes.last_use || !lifetimes.placed) return false;
-    for_each_launch(schedule, &lifetimes, note_uses);
-    for_each_launch(schedule, &lifetimes, take_and_return);
+    for_each_launch(schedule, 0, schedule->launches.count, &lifetimes, note_uses);
+    for (int first = 0, end; first < schedule->launches.count; first = end) {
+        end = bundle_end(schedule, first);
+        for_each_launch(schedule, first, end, &lifetimes, take_new);
+        for_each_launch(schedule, first, end, &lifetimes, return_dead);
+    }
     schedule->workspace_bytes = lifetimes.space.size;
     return lifetimes.space.size <= INT64_MAX / 4 ||
            error_set(cx->error, FUSEL_NO_MEMORY, "the intermediate values are too large for any memory");

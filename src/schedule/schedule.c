@@ -2,6 +2,7 @@
 #include "schedule/schedule.h"
 
 #include "schedule/axes.h"
+#include "schedule/bundles.h"
 #include "schedule/layout.h"
 #include "schedule/live.h"
 #include "schedule/loops.h"
@@ -32,7 +33,7 @@ static bool is_live(const Scheduler *scheduler, const Nest *nest) {
 }
 
 static bool add_launch(Scheduler *scheduler, Program *program, LibraryCall *library) {
-    Launch launch = {scheduler->kernel, scheduler->phase++, program, library};
+    Launch launch = {scheduler->kernel, scheduler->phase++, program, .library = library};
     return LIST_PUSH(scheduler->cx, scheduler->schedule->launches, launch);
 }
 
@@ -136,5 +137,6 @@ Schedule *schedule_graph(Graph *graph, const Target *target) {
                               : schedule_nest(&scheduler, &kernel->nest, target)))
             return NULL;
     }
+    if (target->buffer_is_cache && !bundle_updates(cx, schedule)) return NULL;
     return place_buffers(cx, schedule) ? schedule : NULL;
 }

@@ -5,11 +5,13 @@
 #include "fuse/accesses.h"
 #include "schedule/program.h"
 
-/* The unit that an engine runs: one phase of a kernel, or a library call. */
+/* The unit that an engine runs: one phase of a kernel, or a library call. A bundle is a run of phases that
+ * need nothing of each other, which an engine may launch as one. */
 typedef struct Launch {
     int kernel, phase;    /* its kernel's index in the list, and its own among that kernel's launches */
     Program *program;     /* NULL for a library call */
     LibraryCall *library; /* NULL for a phase */
+    bool joins_previous;  /* in a bundle */
 } Launch;
 
 typedef struct Schedule {
@@ -24,6 +26,13 @@ typedef struct Schedule {
 /* Use as `for (BufferAccess access = {0}; launch_next_access(launch, &access);)`. */
 static inline bool launch_next_access(const Launch *launch, BufferAccess *access) {
     return next_access(launch->program ? &launch->program->nest : NULL, launch->library, access);
+}
+
+/* The launch after the bundle that starts at `first`, which is most often that one alone. */
+static inline int bundle_end(const Schedule *schedule, int first) {
+    int end = first + 1;
+    while (end < schedule->launches.count && schedule->launches.items[end].joins_previous) end++;
+    return end;
 }
 
 /* Fuses, schedules and lays out the workspace, all in the graph's context. The thread count has

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "graph/compose.h"
+#include "schedule/bundles.h"
 #include "schedule/live.h"
 #include "schedule/verify.h"
 
@@ -44,6 +45,7 @@ typedef struct Workspace {
     bool *written;       /* by buffer */
     const Buffer **live; /* by offset */
     int live_count;
+    int *writer; /* by buffer: one more than the last launch of a bundle that wrote it */
 } Workspace;
 
 static bool refuse_buffer(const Buffer *buffer, const char *cause, Error *error) {
@@ -101,9 +103,28 @@ static bool verify_accesses(Workspace *workspace, int index) {
         if (!begin_life(workspace, buffer)) return false;
         workspace->written[buffer->index] = true;
     }
-    for (BufferAccess access = {0}; launch_next_access(launch, &access);)
+    return true;
+}
+
+static void end_lives(Workspace *workspace, int index) {
+    for (BufferAccess access = {0}; launch_next_access(&workspace->schedule->launches.items[index], &access);)
         if (is_shared(*access.buffer) && workspace->last_launch[(*access.buffer)->index] == index)
             end_life(workspace, *access.buffer);
+}
+
+/* No phase of a bundle touches what another writes. */
+static bool verify_bundle(Workspace *workspace, int first, int end) {
+    const Launch *launches = workspace->schedule->launches.items;
+    for (int i = first; i < end; i++)
+        for (BufferAccess access = {0}; launch_next_access(&launches[i], &access);)
+            if (access.writes) workspace->writer[(*access.buffer)->index] = i + 1;
+    for (int i = first; i < end; i++)
+        for (BufferAccess access = {0}; launch_next_access(&launches[i], &access);) {
+            int writer = workspace->writer[(*access.buffer)->index] - 1;
+            if ((writer >= first && writer != i) || !may_be_bundled(&launches[i]))
+                return refuse_buffer(*access.buffer, "is used in a bundle that cannot run at once",
+                                     workspace->error);
+        }
     return true;
 }
 
@@ -112,12 +133,17 @@ static bool verify_launches(Workspace *workspace) {
     for (int i = 0; i < schedule->launches.count; i++)
         for (BufferAccess access = {0}; launch_next_access(&schedule->launches.items[i], &access);)
             workspace->last_launch[(*access.buffer)->index] = i;
-    for (int i = 0; i < schedule->launches.count; i++) {
-        const Launch *launch = &schedule->launches.items[i];
-        if (!(launch->library ? verify_library_call(launch->library, workspace->error)
-                              : verify_program(launch->program, schedule->target, workspace->error)) ||
-            !verify_accesses(workspace, i))
-            return false;
+    for (int first = 0, end; first < schedule->launches.count; first = end) {
+        end = bundle_end(schedule, first);
+        for (int i = first; i < end; i++) {
+            const Launch *launch = &schedule->launches.items[i];
+            if (!(launch->library ? verify_library_call(launch->library, workspace->error)
+                                  : verify_program(launch->program, schedule->target, workspace->error)) ||
+                !verify_accesses(workspace, i))
+                return false;
+        }
+        if (end - first > 1 && !verify_bundle(workspace, first, end)) return false;
+        for (int i = first; i < end; i++) end_lives(workspace, i);
     }
     return true;
 }
@@ -125,9 +151,14 @@ static bool verify_launches(Workspace *workspace) {
 bool verify_schedule(const Schedule *schedule, Error *error) {
     Context brief = {.error = error};
     int count = schedule->list.buffers.count;
-    Workspace workspace = {schedule, error, NEW_ARRAY(&brief, int, count), NEW_ARRAY(&brief, bool, count),
-                           .live = NEW_ARRAY(&brief, const Buffer *, count)};
-    bool sound = workspace.last_launch && workspace.written && workspace.live && verify_launches(&workspace);
+    Workspace workspace = {schedule,
+                           error,
+                           NEW_ARRAY(&brief, int, count),
+                           NEW_ARRAY(&brief, bool, count),
+                           .live = NEW_ARRAY(&brief, const Buffer *, count),
+                           .writer = NEW_ARRAY(&brief, int, count)};
+    bool sound = workspace.last_launch && workspace.written && workspace.live && workspace.writer &&
+                 verify_launches(&workspace);
     context_release(&brief);
     const Buffer *breach = sound ? live_breach(schedule) : NULL;
     return breach ? refuse_buffer(breach, "is live, and a launch cannot be cut short on it", error) : sound;

@@ -1,6 +1,7 @@
 /* What fuses, and what updates in place cost. */
 #include "explain/report.h"
 #include "ops/composites.h"
+#include "schedule/verify.h"
 #include "support/values.h"
 #include "targets/targets.h"
 
@@ -193,6 +194,40 @@ GRAPH_TEST(an_optimiser_step_is_one_kernel_in_place) {
     assert_int_equal(schedule->workspace_bytes, 0);
 }
 
+static int launches_when_bundled(const Schedule *schedule) {
+    int count = 0;
+    for (int i = 0; i < schedule->launches.count; i = bundle_end(schedule, i)) count++;
+    return count;
+}
+
+GRAPH_TEST(the_updates_of_many_variables_are_a_few_launches) {
+    for (int i = 0; i < 20; i++) {
+        Node *weights = INPUT(2 + i * i * 53), *steps = INPUT(1);
+        Node *count = op_with_scalar(graph, PRIM_ADD, steps, 1);
+        Node *rate = graph_unary(graph, PRIM_SQRT, op_mul(graph, count, count));
+        graph_output(graph, count, steps->slot);
+        graph_output(graph, op_sub(graph, weights, op_mul(graph, rate, INPUT(weights->count))),
+                     weights->slot);
+    }
+    const Schedule *schedule = checked(test);
+    assert_true(schedule->launches.count >= 40);
+    assert_in_range(launches_when_bundled(schedule), 2, 3);
+}
+
+GRAPH_TEST(a_bundle_keeps_updates_that_need_each_other_in_order) {
+    Node *carried = INPUT(1);
+    for (int i = 0; i < 24; i++) {
+        Node *variable = INPUT(9000 + i), *next = op_add(graph, variable, carried);
+        graph_output(graph, next, variable->slot);
+        if (i % 3 == 2) carried = graph_reduce(graph, PRIM_MAX, variable, AXIS(0), true);
+    }
+    Schedule *schedule = (Schedule *)checked(test);
+    assert_true(launches_when_bundled(schedule) < schedule->launches.count);
+    for (int i = 1; i < schedule->launches.count; i++) schedule->launches.items[i].joins_previous = true;
+    Error error = {0};
+    assert_false(verify_schedule(schedule, &error));
+}
+
 GRAPH_TEST(two_variables_can_swap) {
     Node *a = INPUT(3000), *b = INPUT(3000);
     graph_output(graph, a, b->slot);
@@ -321,6 +356,8 @@ int main(void) {
         cmocka_unit_test(an_update_costs_its_slice_with_the_arithmetic_fused_in),
         cmocka_unit_test(an_overlapping_or_late_reader_gets_a_snapshot_of_what_it_reads),
         cmocka_unit_test(an_optimiser_step_is_one_kernel_in_place),
+        cmocka_unit_test(the_updates_of_many_variables_are_a_few_launches),
+        cmocka_unit_test(a_bundle_keeps_updates_that_need_each_other_in_order),
         cmocka_unit_test(two_variables_can_swap),
         cmocka_unit_test(a_bad_divisor_is_found_before_a_variable_is_written),
     };
