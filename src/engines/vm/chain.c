@@ -31,7 +31,12 @@ static int accumulated_axis(const Chain *chain, const Step *taker, int64_t short
 /* The choice of a run for machine code. A short one wastes lanes, and a long one may need dense copies. Costs
  * are in cycles for a tile, roughly. */
 
-#define OPERATION_CYCLES 0.35
+#define OPERATION_CYCLES (machine_code_has_masks(chain) ? 0.55 : 0.35)
+
+/* Of a row that machine code reduces as it goes. */
+static int shortest_reduced_row(const Chain *chain) {
+    return machine_code_has_masks(chain) ? 4 : chain->loops->lanes;
+}
 
 /* Of a pass by a prebuilt loop over this many of the tile's elements. */
 static double pass_cost(const Chain *chain, double elements) {
@@ -45,8 +50,11 @@ static bool is_read_by_shuffles(const VmValue *value, AxisSet run) {
 }
 
 static double input_cost(const Chain *chain, const VmValue *value, double vectors) {
-    if (machine_code_reads(value, chain->run))
-        return is_read_by_shuffles(value, chain->run) ? 3 * vectors : 0;
+    if (is_read_by_shuffles(value, chain->run))
+        return vectors *
+               (machine_code_has_masks(chain) && value_count(value, chain->run) < chain->loops->lanes ? 12
+                                                                                                      : 3);
+    if (machine_code_reads(value, chain->run)) return 0;
     AxisSet copied = value->span & ~value_repeated_axes(value, chain->run);
     double elements = (double)value_count(value, copied);
     /* A copy that serves every tile still takes their room in the nearest cache. */
@@ -64,10 +72,10 @@ static double step_cost(const Chain *chain, const Step *step, double vectors) {
 
 static double result_cost(const Chain *chain, const LoopResult *result, double rows) {
     const Step *taker = result->taker;
-    int lanes = chain->loops->lanes;
+    int shortest = shortest_reduced_row(chain);
     if (!taker) return 0;
-    if (can_fold(chain, taker, lanes)) return 2.5 * rows;
-    if (accumulated_axis(chain, taker, lanes) >= 0) return 2 * rows;
+    if (can_fold(chain, taker, shortest)) return 2.5 * rows;
+    if (accumulated_axis(chain, taker, shortest) >= 0) return 2 * rows;
     const VmValue *to = taker->kind == STEP_REDUCE ? NULL : sink_value(chain->compiler, result);
     if (to && value_is_dense_on(to, chain->run)) return 0;
     return pass_cost(chain, (double)value_count(chain->shape, chain->shape->span));
@@ -77,8 +85,8 @@ static double run_cost(const Chain *chain) {
     const Loop *loop = chain->compiler->loop;
     int64_t length = value_count(chain->shape, chain->run), lanes = chain->loops->lanes;
     double rows = (double)value_count(chain->shape, ~chain->run);
-    bool overlaps = length >= lanes && !chain->overwrites;
-    int64_t turns = overlaps ? ceil_div(length, lanes) : length / lanes + length % lanes;
+    bool ends_with_a_vector = machine_code_has_masks(chain) || (length >= lanes && !chain->overwrites);
+    int64_t turns = ends_with_a_vector ? ceil_div(length, lanes) : length / lanes + length % lanes;
     double vectors = rows * (double)turns;
     int accesses = loop->inputs.count + loop->results.count;
     double cost = vectors * OPERATION_CYCLES * accesses + rows * (1 + 0.25 * accesses);
@@ -200,31 +208,13 @@ static bool has_taker(const Chain *chain, StepKind kind) {
     return false;
 }
 
-/* Micro-ops on wider vectors than machine code has are better on long rows, unless they need copies that it
- * can do without. */
-static bool is_better_wide(const Chain *wide, const Chain *shaped) {
-    const Loop *loop = wide->compiler->loop;
-    if (value_count(wide->shape, shaped->run) < 2 * block_length(wide->compiler) || wide->run & ~shaped->run)
-        return false;
-    for (int i = 0; i < loop->computed.count; i++)
-        if (loop->computed.items[i]->kind == STEP_GATHER) return false;
-    for (int i = 0; i < loop->inputs.count; i++)
-        if (is_read_by_shuffles(note_of(wide->compiler, loop->inputs.items[i])->value, shaped->run))
-            return false;
-    return true;
-}
-
 /* Has the chain walk the tile as machine code would. Where there is none, only a reduction, whose bits it
  * decides, is worth walking so. */
 static bool shape_for_machine_code(Chain *chain) {
     const VmCompiler *compiler = chain->compiler;
     if (!loop_suits_machine_code(compiler) || (!compiler->machine_code && !has_taker(chain, STEP_REDUCE)))
         return false;
-    Chain shaped = *chain;
-    shaped.loops = compiler->loops->like_machine_code;
-    shaped.run = cheapest_run(shaped);
-    if (shaped.loops != chain->loops && is_better_wide(chain, &shaped)) return false;
-    *chain = shaped;
+    chain->run = cheapest_run(*chain);
     return true;
 }
 
@@ -261,7 +251,8 @@ bool compile_chain(VmCompiler *compiler, const VmValue **left) {
     if (compiler->loop->computed.count == 1 && first->kind == STEP_GATHER &&
         !(shaped && has_taker(&chain, STEP_REDUCE)))
         return gather_alone(compiler, first, left);
-    if (!plan_outputs(&chain, shaped ? chain.loops->lanes : block_length(compiler), left)) return false;
+    if (!plan_outputs(&chain, shaped ? shortest_reduced_row(&chain) : block_length(compiler), left))
+        return false;
     if (shaped && compiler->machine_code && !emit_machine_code(&chain, &emitted)) return false;
     return emitted || emit_micro_ops(&chain);
 }

@@ -45,6 +45,8 @@ bool emit_micro_ops(Chain *chain);
 /* x86/lower.c */
 /* Whether machine code can be written for the loop in hand, if the system allows any. */
 bool loop_suits_machine_code(const VmCompiler *compiler);
+/* Whether it does the end of any row as one vector. */
+bool machine_code_has_masks(const Chain *chain);
 /* Whether machine code reads the value where it lies, by shuffles if its elements are not adjacent. */
 bool machine_code_reads(const VmValue *value, AxisSet run);
 /* Whether it reads the gather's rows where they lie in the table. */

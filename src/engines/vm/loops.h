@@ -67,8 +67,7 @@ struct VmValue;
 
 typedef struct Loops {
     const ChainLoops *chain;
-    const ChainLoops
-        *like_machine_code; /* with as many lanes, or NULL on a machine for which there is none */
+    bool has_machine_code; /* with as many lanes, if the system allows any */
     const ElementwiseLoops *elementwise;
     const ReductionLoops *reduction;
     const MovingLoops *moving;

@@ -8,9 +8,6 @@
 
 #include "engines/vm/x86/body.h"
 
-/* In bytes, and in elements of any size that streams. */
-enum { STREAMED_VECTOR = 32, ALIGNED_GROUP = 16 };
-
 static atomic_bool refused;
 
 bool machine_code_allowed(void) {
@@ -27,6 +24,7 @@ static void unmap(void *argument) {
 bool machine_code_install(Context *cx, MachineCode *code) {
     const uint8_t *assembled = code->assembler->bytes.items;
     code->bytes = (size_t)code->assembler->bytes.count;
+    code->vector_bytes = 4 * code->assembler->lanes;
     code->assembler = NULL;
     if (!code->bytes) return true;
     code->start =
@@ -55,6 +53,10 @@ void call_machine_code(const Instruction *instruction, Plane *plane) {
     enter(instruction, plane, instruction->entry);
 }
 
+static bool starts_a_vector(const Instruction *instruction, uintptr_t address) {
+    return (address & (uintptr_t)(instruction->machine_code->vector_bytes - 1)) == 0;
+}
+
 /* Sets the plane to some columns of one row. Returns whether all that streams is aligned there. */
 static bool select_columns(const Instruction *instruction, Plane *plane, char *const *row, int64_t first,
                            int64_t end) {
@@ -64,17 +66,19 @@ static bool select_columns(const Instruction *instruction, Plane *plane, char *c
         if (instruction->accesses[i].streams) streamed |= (uintptr_t)plane->at[i];
     }
     plane->columns = end - first;
-    return streamed % STREAMED_VECTOR == 0;
+    return starts_a_vector(instruction, streamed);
 }
 
 /* The middle of a long row streams as it is made. Its ends are bounced, and are a vector at least. */
 static void stream_row(const Instruction *instruction, Plane *plane, char *const *row, int64_t columns) {
     int leader = 0;
     while (!instruction->accesses[leader].streams) leader++;
-    int64_t head =
-        (int64_t)(-(uintptr_t)row[leader] % STREAMED_VECTOR) / instruction->accesses[leader].column_stride;
-    if (head) head += ALIGNED_GROUP;
-    int64_t tail = (columns - head) % ALIGNED_GROUP, end = columns - (tail ? tail + ALIGNED_GROUP : 0);
+    int vector_bytes = instruction->machine_code->vector_bytes;
+    int64_t group = vector_bytes / 2; /* elements that are whole vectors, at any size that streams */
+    int64_t head = (int64_t)(-(uintptr_t)row[leader] & (uintptr_t)(vector_bytes - 1)) /
+                   instruction->accesses[leader].column_stride;
+    if (head) head += group;
+    int64_t tail = (columns - head) & (group - 1), end = columns - (tail ? tail + group : 0);
     if (end <= head || !select_columns(instruction, plane, row, head, end)) head = end = columns;
     const int64_t cuts[] = {0, head, end, columns};
     for (int part = 0; part < 3; part++) {
@@ -110,7 +114,7 @@ void run_machine_code(const Instruction *instruction, Plane *plane) {
     }
     if (!streamed)
         enter(instruction, plane, instruction->entry);
-    else if (instruction->rows_stay_aligned && streamed % STREAMED_VECTOR == 0)
+    else if (instruction->rows_stay_aligned && starts_a_vector(instruction, streamed))
         enter(instruction, plane, instruction->streaming_entry);
     else if (instruction->bounce.loop == COLUMNS)
         stream_long_rows(instruction, plane);

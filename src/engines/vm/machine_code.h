@@ -9,6 +9,7 @@ struct MachineCode {
     Assembler *assembler; /* while the plan is prepared */
     char *start;          /* once it is installed */
     size_t bytes;
+    int vector_bytes;
 };
 
 /* False if the environment variable FUSEL_MACHINE_CODE is 0, or the system has refused it before. */

@@ -8,18 +8,18 @@
 #include "targets/targets.h"
 
 #if defined(__x86_64__)
-#define LIKE_MACHINE_CODE(isa) (ISA_##isa >= ISA_avx2 ? &chain_loops_avx2 : NULL)
+#define HAS_MACHINE_CODE(isa) (ISA_##isa >= ISA_avx2)
 #else
-#define LIKE_MACHINE_CODE(isa) NULL
+#define HAS_MACHINE_CODE(isa) false
 #endif
 
 #define AS_LOOPS(isa, ...)                                                            \
-    {&chain_loops_##isa,     LIKE_MACHINE_CODE(isa),        &elementwise_loops_##isa, \
+    {&chain_loops_##isa,     HAS_MACHINE_CODE(isa),         &elementwise_loops_##isa, \
      &reduction_loops_##isa, .moving = &moving_loops_##isa, .instruction_set = ISA_##isa},
 static const Loops loops_by_isa[ISA_COUNT] = {ISAS(AS_LOOPS, )};
 
 bool vm_has_machine_code(Isa isa) {
-    return loops_by_isa[isa].like_machine_code;
+    return loops_by_isa[isa].has_machine_code;
 }
 
 typedef struct Machine {
@@ -42,7 +42,7 @@ static bool compile_phase(Context *cx, void *argument, HostPhase *phase) {
 static bool prepare_with_machine_code(Context *cx, Executable *executable, WeightCache *weights,
                                       Machine machine) {
     Context brief = {.error = cx->error};
-    Assembler assembler = {.cx = &brief};
+    Assembler assembler = {.cx = &brief, .lanes = machine.loops->chain->lanes};
     machine.code = context_copy(cx, &(MachineCode){.assembler = &assembler}, 1, sizeof *machine.code);
     bool done = machine.code && host_prepare(cx, executable, weights, compile_phase, &machine) &&
                 machine_code_install(cx, machine.code);
@@ -61,7 +61,7 @@ bool vm_prepare(Context *cx, Executable *executable, WeightCache *weights, VmCom
     Isa isa;
     if (!isa_choose(&isa, cx->error)) return false;
     Machine machine = {.compile = compile, .loops = &loops_by_isa[isa]};
-    if (machine.loops->like_machine_code && repays_machine_code(executable) && machine_code_allowed() &&
+    if (machine.loops->has_machine_code && repays_machine_code(executable) && machine_code_allowed() &&
         prepare_with_machine_code(cx, executable, weights, machine))
         return true;
     return context_ok(cx) && host_prepare(cx, executable, weights, compile_phase, &machine);

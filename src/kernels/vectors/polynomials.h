@@ -11,6 +11,9 @@
 /* Adding this rounds a small float to a whole number, which then stands in the sum's low bits. */
 #define ROUNDING_SHIFT 0x1.8p23F
 
+/* The bits of the root of 1/2. */
+#define ROOT_OF_HALF 0x3f3504f3
+
 /* Beyond these arguments the result no longer changes. */
 #define EXP_LOWEST (-104.0F)
 #define EXP_HIGHEST 89.0F

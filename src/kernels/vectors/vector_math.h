@@ -144,9 +144,6 @@ VECTOR_FUNCTION vfloat vector_special_logs(vfloat x, vfloat ordinary) {
     return vector_select(x == 0.0F, vector_splat(-__builtin_inff()), result);
 }
 
-/* The bits of the root of 1/2. */
-enum { ROOT_OF_HALF = 0x3f3504f3 };
-
 /* n ln 2 + log(1 + f), where x = 2^n * (1 + f) and 1 + f is between the roots of 1/2 and 2. It replaces `f`,
  * which comes as the bits of x less those of that root. */
 VECTOR_FUNCTION void vectors_ordinary_log(vfloat *f, int count) {

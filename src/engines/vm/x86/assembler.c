@@ -14,8 +14,9 @@ int x86_word(Assembler *as, uint32_t word) {
     return start;
 }
 
-/* `trailing` bytes of the instruction follow. */
-static void put_operands(Assembler *as, int reg, X86Operand other, int trailing) {
+/* `trailing` bytes of the instruction follow. An offset of one byte counts in `unit`s; with 0, none is used.
+ */
+static void put_operands(Assembler *as, int reg, X86Operand other, int trailing, int unit) {
     unsigned fields = (unsigned)(reg & 7) << 3, base = other.base & 7;
     if (other.kind == IN_REGISTER) {
         put(as, 0xc0 | fields | base);
@@ -23,13 +24,14 @@ static void put_operands(Assembler *as, int reg, X86Operand other, int trailing)
         put(as, fields | 5);
         x86_word(as, (uint32_t)(other.offset - (x86_here(as) + 4 + trailing)));
     } else {
-        unsigned mode = other.offset == 0 && base != RBP ? 0 : other.offset == (int8_t)other.offset ? 1 : 2;
+        int units = unit ? (int8_t)(other.offset / unit) : 0;
+        unsigned mode = other.offset == 0 && base != RBP ? 0 : other.offset == units * unit ? 1 : 2;
         put(as, mode << 6 | fields | (other.scale ? RSP : base));
         if (other.scale)
             put(as, (unsigned)(__builtin_ctz((unsigned)other.scale) << 6 | (other.index & 7) << 3) | base);
         else if (base == RSP)
             put(as, RSP << 3 | base);
-        if (mode == 1) put(as, (unsigned)other.offset);
+        if (mode == 1) put(as, (unsigned)units);
         if (mode == 2) x86_word(as, (uint32_t)other.offset);
     }
 }
@@ -39,9 +41,9 @@ static unsigned extensions(int reg, X86Operand other) {
     return (unsigned)(reg >> 3 << 2 | other.index >> 3 << 1 | other.base >> 3);
 }
 
-void x86_vector(Assembler *as, unsigned opcode, int reg, int first, X86Operand second, int immediate) {
+static void put_vex(Assembler *as, unsigned opcode, int reg, int first, X86Operand second) {
     unsigned map = opcode >> 8 & 3, inverted = ~extensions(reg, second) & 7;
-    unsigned last = (~(unsigned)first & 15) << 3 | (opcode & VEX_128 ? 0 : 4) | (opcode >> 12 & 3);
+    unsigned last = (~(unsigned)first & 15) << 3 | (opcode & VEX_HALF ? 0 : 4) | (opcode >> 12 & 3);
     if (map == 1 && (inverted & 3) == 3 && !(opcode & VEX_WIDE)) {
         put(as, 0xc5);
         put(as, inverted >> 2 << 7 | last);
@@ -50,13 +52,42 @@ void x86_vector(Assembler *as, unsigned opcode, int reg, int first, X86Operand s
         put(as, inverted << 5 | map);
         put(as, (opcode & VEX_WIDE ? 0x80 : 0) | last);
     }
+}
+
+/* The fifth bit of a second register takes the place of the fourth of an index. */
+static void put_evex(Assembler *as, unsigned opcode, int reg, int first, X86Operand second) {
+    unsigned high = extensions(reg & 15, second) << 1 | (unsigned)reg >> 4;
+    put(as, 0x62);
+    put(as, (~high & 15) << 4 | (opcode >> 8 & 3));
+    put(as, (opcode & VEX_WIDE ? 0x80 : 0) | (~(unsigned)first & 15) << 3 | 4 | (opcode >> 12 & 3));
+    put(as, opcode >> 20 | (opcode & VEX_HALF ? 0x20 : 0x40) | (first & 16 ? 0 : 8));
+}
+
+static bool moves_whole_vector(unsigned opcode) {
+    opcode &= MERGING(1) - 1;
+    return opcode == VMOVUPS || opcode == VMOVUPS_STORE || opcode == VMOVNTPS || opcode == VPERMT2PS;
+}
+
+void x86_vector(Assembler *as, unsigned opcode, int reg, int first, X86Operand second, int immediate) {
+    bool evex = as->lanes == AVX512_LANES;
+    (evex ? put_evex : put_vex)(as, opcode, reg, first, second);
     put(as, opcode);
-    put_operands(as, reg, second, opcode & VEX_IMMEDIATE ? 1 : 0);
+    put_operands(as, reg, second, opcode & VEX_IMMEDIATE ? 1 : 0,
+                 !evex                        ? 1
+                 : moves_whole_vector(opcode) ? 4 * AVX512_LANES
+                                              : 0);
     if (opcode & VEX_IMMEDIATE) put(as, (unsigned)immediate);
 }
 
-void x86_shift_lanes(Assembler *as, int result, int source, int count) {
-    x86_vector(as, VPSHIFTD, count > 0 ? 6 : 2, result, x86_register(source), (int)magnitude(count));
+void x86_shift_lanes(Assembler *as, Shift how, int result, int source, int count) {
+    x86_vector(as, VPSHIFTD, (int)how, result, x86_register(source), count);
+}
+
+void x86_load_mask(Assembler *as, int mask, X86Operand from) {
+    enum { KMOVW = VEX(0, 1, 0x90) | VEX_HALF };
+    put_vex(as, KMOVW, mask, 0, from);
+    put(as, KMOVW);
+    put_operands(as, mask, from, 0, 1);
 }
 
 static void put_opcode(Assembler *as, unsigned opcode) {
@@ -67,7 +98,7 @@ static void put_opcode(Assembler *as, unsigned opcode) {
 static void put_wide(Assembler *as, unsigned opcode, int reg, X86Operand other, int trailing) {
     put(as, 0x48 | extensions(reg, other));
     put_opcode(as, opcode);
-    put_operands(as, reg, other, trailing);
+    put_operands(as, reg, other, trailing, 1);
 }
 
 void x86_integer(Assembler *as, IntegerOpcode opcode, Gpr reg, X86Operand other) {

@@ -6,9 +6,12 @@
 
 #include "base/context.h"
 
-/* Starts zeroed but for `cx`. When memory runs out it stops growing, with the context's error set. */
+enum { AVX2_LANES = 8, AVX512_LANES = 16 };
+
+/* Starts with no bytes. When memory runs out it stops growing, with the context's error set. */
 typedef struct Assembler {
     Context *cx;
+    int lanes; /* of a vector, which decides how its instructions are encoded */
     LIST(uint8_t) bytes;
 } Assembler;
 
@@ -31,27 +34,35 @@ static inline X86Operand x86_memory(Gpr base, int64_t offset) {
     return (X86Operand){.kind = IN_MEMORY, .base = (int)base, .offset = (int32_t)offset};
 }
 
+static inline X86Operand x86_moved(X86Operand address, int64_t bytes) {
+    address.offset += (int32_t)bytes;
+    return address;
+}
+
 static inline X86Operand x86_code(int offset) {
     return (X86Operand){.kind = IN_CODE, .offset = offset};
 }
 
 /* An opcode, with its prefix and map as the VEX prefix numbers them. */
 #define VEX(prefix, map, opcode) ((prefix) << 12 | (map) << 8 | (opcode))
-enum { VEX_128 = 1 << 16, VEX_WIDE = 1 << 17, VEX_IMMEDIATE = 1 << 18 };
+enum { VEX_HALF = 1 << 16, VEX_WIDE = 1 << 17, VEX_IMMEDIATE = 1 << 18 };
+/* With AVX-512, the lanes outside a mask register are left as they are, or zeroed. */
+#define MERGING(mask) ((unsigned)(mask) << 20)
+#define ZEROING(mask) (MERGING(mask) | 1U << 27)
 
 typedef enum VectorOpcode {
     VMOVUPS = VEX(0, 1, 0x10),
     VMOVUPS_STORE = VEX(0, 1, 0x11),
     VMOVAPS = VEX(0, 1, 0x28),
     VMOVNTPS = VEX(0, 1, 0x2b),
-    VMOVSS_STORE = VEX(2, 1, 0x11) | VEX_128,
-    VMOVQ_STORE = VEX(1, 1, 0xd6) | VEX_128,
-    VPEXTRB = VEX(1, 3, 0x14) | VEX_128 | VEX_IMMEDIATE,
-    VPEXTRW = VEX(1, 3, 0x15) | VEX_128 | VEX_IMMEDIATE,
+    VMOVSS_STORE = VEX(2, 1, 0x11) | VEX_HALF,
+    VMOVQ_STORE = VEX(1, 1, 0xd6) | VEX_HALF,
+    VPEXTRB = VEX(1, 3, 0x14) | VEX_HALF | VEX_IMMEDIATE,
+    VPEXTRW = VEX(1, 3, 0x15) | VEX_HALF | VEX_IMMEDIATE,
     VBROADCASTSS = VEX(1, 2, 0x18),
     VBROADCASTF128 = VEX(1, 2, 0x1a),
-    VPBROADCASTB = VEX(1, 2, 0x78) | VEX_128,
-    VPBROADCASTW = VEX(1, 2, 0x79) | VEX_128,
+    VPBROADCASTB = VEX(1, 2, 0x78) | VEX_HALF,
+    VPBROADCASTW = VEX(1, 2, 0x79) | VEX_HALF,
     VPMOVZXBD = VEX(1, 2, 0x31),
     VPSHUFB = VEX(1, 2, 0x00),
     VCVTPH2PS = VEX(1, 2, 0x13),
@@ -88,18 +99,35 @@ typedef enum VectorOpcode {
     VPACKUSDW = VEX(1, 2, 0x2b),
     VPACKUSWB = VEX(1, 1, 0x67),
     VPSHIFTD = VEX(1, 1, 0x72) | VEX_IMMEDIATE, /* see x86_shift_lanes */
+    VPMOVZXWD = VEX(1, 2, 0x33),
+    /* Only AVX-512 has these. There a comparison sets a mask register. */
+    VPTESTMD = VEX(1, 2, 0x27),
+    VPMOVM2D = VEX(2, 2, 0x38),
+    VBLENDMPS = VEX(1, 2, 0x65),
+    VPERMT2PS = VEX(1, 2, 0x7f),
+    VGATHERDPS = VEX(1, 2, 0x92), /* its index is one of the first 16 vector registers */
+    VPMOVDB = VEX(2, 2, 0x31),
+    VPMOVDW = VEX(2, 2, 0x33),
+    VMOVDQU16_STORE = VEX(3, 1, 0x7f) | VEX_WIDE,
+    VPTERNLOGD = VEX(1, 3, 0x25) | VEX_IMMEDIATE,
+    VSCALEFPS = VEX(1, 2, 0x2c),
+    VGETEXPPS = VEX(1, 2, 0x42),
+    VGETMANTPS = VEX(1, 3, 0x26) | VEX_IMMEDIATE,
 } VectorOpcode;
 
 enum { COMPARE_EQUAL, COMPARE_LESS, COMPARE_LESS_EQUAL, COMPARE_UNORDERED, COMPARE_NOT_EQUAL };
-enum { COMPARE_ORDERED = 7 };
+enum { COMPARE_NOT_LESS = 5, COMPARE_ORDERED = 7 };
 /* These raise no exception for an inexact result. */
 enum { ROUND_TO_EVEN = 8, ROUND_DOWN, ROUND_UP, ROUND_TO_ZERO };
 
-/* `opcode` is a VectorOpcode, with VEX_128 for half the width. `reg` is the result, or what a store stores.
+/* `opcode` is a VectorOpcode, with VEX_HALF for half the width. `reg` is the result, or what a store stores.
  * `first` is 0 for an instruction with one operand, and `immediate` is ignored by one that has none. */
 void x86_vector(Assembler *as, unsigned opcode, int reg, int first, X86Operand second, int immediate);
-/* To the left by a positive count, and to the right, with zeros, by a negative one. */
-void x86_shift_lanes(Assembler *as, int result, int source, int count);
+
+typedef enum Shift { SHIFT_RIGHT = 2, SHIFT_RIGHT_SIGNED = 4, SHIFT_LEFT = 6 } Shift;
+void x86_shift_lanes(Assembler *as, Shift how, int result, int source, int count);
+/* From memory or another mask register. */
+void x86_load_mask(Assembler *as, int mask, X86Operand from);
 
 /* On 64 bits. The register is the result, but for a store. */
 typedef enum IntegerOpcode {

@@ -1,6 +1,6 @@
 /* The body of a loop in machine code: what is done to one vector of each row, as single instructions on
  * values that are each set once. lower.c makes it from a chain's steps, registers.c gives it registers, and
- * operations.c and function.c write it out. It uses AVX2, FMA and F16C. */
+ * operations.c and function.c write it out. It uses AVX-512, or AVX2, FMA and F16C. */
 #ifndef FUSEL_ENGINES_VM_X86_BODY_H
 #define FUSEL_ENGINES_VM_X86_BODY_H
 
@@ -8,16 +8,19 @@
 #include "engines/vm/x86/assembler.h"
 
 enum {
-    X86_LANES = 8,
     MOST_OPERATIONS = 256,
+    MOST_OPERANDS = 4,
     MOST_BODY_ACCESSES = 32,
-    /* Two vector registers are left for the use of any one operation. */
-    FIRST_TEMPORARY = 14,
-    SECOND_TEMPORARY = 15,
-    MOST_ABREAST = 4,
-    MOST_SPOTS = BLOCK_VECTORS + X86_LANES,
-    SPILL_BYTES = MOST_SPOTS * 4 * X86_LANES,
+    /* The first vector registers are left for the use of any one operation. */
+    FIRST_TEMPORARY = 0,
+    SECOND_TEMPORARY = 1,
+    /* Mask registers: the same, and the lanes of a row's last vector that no other has. */
+    TEMPORARY_MASK = 1,
+    TAIL_MASK = 2,
+    MOST_SPOTS = BLOCK_VECTORS + AVX2_LANES,
+    SPILL_BYTES = MOST_SPOTS * 4 * AVX2_LANES,
 };
+_Static_assert(SPILL_BYTES >= BLOCK_VECTORS * 4 * AVX512_LANES, "a block of either width can be spilled");
 
 typedef enum OperationKind {
     OPERATION_CONSTANT,
@@ -25,8 +28,12 @@ typedef enum OperationKind {
     OPERATION_RELOAD, /* of a value from an earlier section */
     OPERATION_UNARY,
     OPERATION_BINARY,
-    OPERATION_SHIFT, /* by `immediate`, as x86_shift_lanes */
-    OPERATION_BLEND, /* if false, if true, mask */
+    OPERATION_COMPARE, /* gives all ones or zero in each lane */
+    OPERATION_SHIFT,   /* by `immediate`, as `opcode` says */
+    OPERATION_BLEND,   /* if false, if true, mask */
+    /* AVX-512: on the first two operands where `test` holds of the others. Elsewhere a blend gives its first,
+     * and any other opcode zero. */
+    OPERATION_GUARDED,
     OPERATION_MULTIPLY_ADD,
     OPERATION_CURVE,  /* x + x * x * y, whose square needs no register of its own */
     OPERATION_NARROW, /* to float16, in the lower half of the register */
@@ -43,7 +50,9 @@ typedef struct Operation {
     unsigned opcode; /* of arithmetic, or that a fold combines by */
     int immediate;
     uint32_t bits; /* of a constant, or a fold's identity */
-    int operand_count, operands[3];
+    int operand_count, operands[MOST_OPERANDS];
+    unsigned test; /* the opcode of a comparison, which `immediate` is for */
+    bool unread;   /* a comparison that only guards have taken over */
     int access;
     DType dtype;     /* in memory */
     bool repeatable; /* a read that a later section can do again for no more than a reload */
@@ -65,7 +74,7 @@ typedef struct Operation {
 } Operation;
 
 typedef struct X86Body {
-    int count;
+    int lanes, count;
     bool too_large;
     /* A long function ends a section. Each section is done for a whole block of vectors before the next, and
      * what passes between them waits in the scratch. That leaves it the registers for many vectors abreast.
@@ -76,6 +85,10 @@ typedef struct X86Body {
     int abreast, registers_apart;
     Operation operations[MOST_OPERATIONS];
 } X86Body;
+
+static inline bool has_masks(const X86Body *body) {
+    return body->lanes == AVX512_LANES;
+}
 
 /* Of a minimum or maximum of floats, whose instruction would lose them. */
 static inline bool fold_tracks_nans(const Operation *fold) {
@@ -103,8 +116,8 @@ void assign_registers(X86Body *body, const Sweep *sweep);
 
 typedef enum Lanes {
     LANES_ALL,
-    LANES_LAST, /* the row's last vector, which overlaps the one before */
-    LANES_ONE,  /* one element of the row's end, in every lane */
+    LANES_LAST, /* the vector that ends with the row, and overlaps what is before */
+    LANES_ONE,  /* without masks: one element of the row's end, in every lane */
 } Lanes;
 
 /* Which vector of a row the body is written for. */
@@ -124,6 +137,10 @@ typedef struct RowVector {
 #define COLUMN_COUNT R9
 #define PREFETCH_DUE R10
 
+/* What is loaded from `n` words into the table of masks has its last n lanes set. With AVX2, what is loaded
+ * this many words further on has only the nth from the end. */
+enum { LANE_FROM_END = 15 };
+
 typedef struct FunctionWriter {
     Assembler *as;
     X86Body *body;
@@ -139,6 +156,18 @@ void write_invariants(FunctionWriter *w, Scope scope);
 /* Runs the body on each of these vectors. */
 void write_vectors(FunctionWriter *w, const RowVector *spots, int count);
 X86Operand access_address(FunctionWriter *w, int access, RowVector spot, int64_t beyond);
+/* Where the mask of the terms in that vector at a row's end is found. */
+X86Operand mask_of_terms(FunctionWriter *w, RowVector spot);
+
+/* moves_avx2.c and moves_avx512.c. A byte is in the low bits of its lane. A half is read as the float32 of
+ * the same value, and written from the low bits of its lane; but a float16 from the lower half of the
+ * register. */
+
+typedef void MoveWriter(FunctionWriter *w, const Operation *move, int reg, RowVector spot);
+MoveWriter write_avx2_read, write_avx2_write, write_avx512_read, write_avx512_write;
+/* These write the tables that the moves and the ends of rows need. */
+void write_avx2_tables(FunctionWriter *w);
+void write_avx512_tables(FunctionWriter *w);
 
 /* function.c */
 

@@ -23,8 +23,10 @@ static inline int in_this_section(X86Body *body, int value) {
 }
 
 static inline int add(X86Body *body, Operation operation) {
-    for (int k = 0; k < operation.operand_count && !body->too_large; k++)
+    for (int k = 0; k < operation.operand_count && !body->too_large; k++) {
+        body->operations[operation.operands[k]].unread = false;
         operation.operands[k] = in_this_section(body, operation.operands[k]);
+    }
     return append(body, operation);
 }
 
@@ -50,16 +52,40 @@ static inline int with_constant(X86Body *body, VectorOpcode opcode, int x, uint3
     return binary(body, opcode, x, constant(body, bits));
 }
 
-static inline int compare(X86Body *body, int how, int x, int y) {
-    return add(body, (Operation){OPERATION_BINARY, VCMPPS, how, .operand_count = 2, .operands = {x, y}});
+static inline int comparison(X86Body *body, VectorOpcode test, int how, int x, int y) {
+    return add(body, (Operation){OPERATION_COMPARE, .immediate = how, .operand_count = 2, .operands = {x, y},
+                                 .test = test, .unread = true});
 }
 
-static inline int shift(X86Body *body, int x, int count) {
-    return add(body, (Operation){OPERATION_SHIFT, .immediate = count, .operand_count = 1, .operands = {x}});
+static inline int compare(X86Body *body, int how, int x, int y) {
+    return comparison(body, VCMPPS, how, x, y);
+}
+
+static inline int compare_integers(X86Body *body, VectorOpcode test, int x, int y) {
+    return comparison(body, test, 0, x, y);
+}
+
+static inline int shift(X86Body *body, Shift how, int x, int count) {
+    return add(body, (Operation){OPERATION_SHIFT, how, count, .operand_count = 1, .operands = {x}});
+}
+
+/* It makes the mask's comparison again, which costs less than to pass it on in a vector. */
+static inline int guarded(X86Body *body, int mask, VectorOpcode opcode, int x, int y) {
+    const Operation *test = &body->operations[mask];
+    if (test->kind != OPERATION_COMPARE || test->section != body->section)
+        test = &body->operations[compare_integers(body, VPTESTMD, mask, mask)];
+    return add(body,
+               (Operation){OPERATION_GUARDED, opcode, test->immediate, .operand_count = 4,
+                           .operands = {x, y, test->operands[0], test->operands[1]}, .test = test->test});
 }
 
 static inline int blend(X86Body *body, int mask, int if_true, int if_false) {
+    if (has_masks(body)) return guarded(body, mask, VBLENDMPS, if_false, if_true);
     return add(body, (Operation){OPERATION_BLEND, .operand_count = 3, .operands = {if_false, if_true, mask}});
+}
+
+static inline int zero_unless(X86Body *body, int mask, int x) {
+    return has_masks(body) ? guarded(body, mask, VANDPS, x, x) : binary(body, VANDPS, x, mask);
 }
 
 static inline int multiply_add(X86Body *body, int x, int y, int z) {
@@ -67,7 +93,6 @@ static inline int multiply_add(X86Body *body, int x, int y, int z) {
 }
 
 /* polynomials.c */
-bool polynomial_has_machine_code(Prim prim);
 int add_polynomial(X86Body *body, Prim prim, int x);
 
 #endif

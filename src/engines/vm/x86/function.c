@@ -94,8 +94,10 @@ static void end_folds(FunctionWriter *w) {
 
 /* Rows */
 
-static bool ends_by_overlap(const Sweep *sweep) {
-    return !sweep->overwrites && (sweep->columns == 0 || sweep->columns >= X86_LANES);
+static bool ends_with_a_vector(const FunctionWriter *w) {
+    const Sweep *sweep = w->sweep;
+    return has_masks(w->body) ||
+           (!sweep->overwrites && (sweep->columns == 0 || sweep->columns >= AVX2_LANES));
 }
 
 static int vectors_in_a_turn(const FunctionWriter *w) {
@@ -110,23 +112,23 @@ static void write_turn(FunctionWriter *w, int vectors) {
     count_towards_prefetch(w, vectors);
     RowVector spots[BLOCK_VECTORS];
     for (int i = 0; i < vectors; i++)
-        spots[i] = (RowVector){true, (int64_t)i * X86_LANES, LANES_ALL, i == 0, i % 2};
+        spots[i] = (RowVector){true, (int64_t)i * w->as->lanes, LANES_ALL, i == 0, i % 2};
     write_vectors(w, spots, vectors);
     close_blocks(w, false);
-    x86_immediate(w->as, X86_ADD_NUMBER, x86_register(COLUMN), (int64_t)vectors * X86_LANES);
+    x86_immediate(w->as, X86_ADD_NUMBER, x86_register(COLUMN), (int64_t)vectors * w->as->lanes);
 }
 
 /* Up to a block of terms from `column` on, the last of which may end the row. */
 static void write_block(FunctionWriter *w, int64_t column) {
-    int64_t columns = w->sweep->columns, end = MIN(column + BLOCK_VECTORS * X86_LANES, columns);
+    int64_t columns = w->sweep->columns, end = MIN(column + (int64_t)BLOCK_VECTORS * w->as->lanes, columns);
     RowVector spots[MOST_SPOTS];
     int count = 0;
     for (; column < end; count++) {
-        Lanes lanes = column + X86_LANES <= end   ? LANES_ALL
-                      : ends_by_overlap(w->sweep) ? LANES_LAST
-                                                  : LANES_ONE;
-        int64_t next = column + (lanes == LANES_ONE ? 1 : X86_LANES);
-        spots[count] = (RowVector){false, lanes == LANES_LAST ? columns - X86_LANES : column, lanes,
+        Lanes lanes = column + w->as->lanes <= end ? LANES_ALL
+                      : ends_with_a_vector(w)      ? LANES_LAST
+                                                   : LANES_ONE;
+        int64_t next = column + (lanes == LANES_ONE ? 1 : w->as->lanes);
+        spots[count] = (RowVector){false, lanes == LANES_LAST ? columns - w->as->lanes : column, lanes,
                                    count == 0, count % 2 || next >= end};
         column = next;
     }
@@ -134,7 +136,7 @@ static void write_block(FunctionWriter *w, int64_t column) {
 }
 
 static void write_row_of_known_length(FunctionWriter *w) {
-    int64_t columns = w->sweep->columns, whole = columns / X86_LANES, done = 0;
+    int64_t columns = w->sweep->columns, whole = columns / w->as->lanes, done = 0;
     int turn = vectors_in_a_turn(w);
     if (whole >= 2 * BLOCK_VECTORS ||
         (whole >= BLOCK_VECTORS && whole * w->body->count > LONGEST_PLAIN_ROW)) {
@@ -143,11 +145,12 @@ static void write_row_of_known_length(FunctionWriter *w) {
         x86_set(w->as, COLUMN, 0);
         int start = x86_here(w->as);
         write_turn(w, turn);
-        x86_immediate(w->as, X86_CMP_NUMBER, x86_register(COLUMN), done * X86_LANES);
+        x86_immediate(w->as, X86_CMP_NUMBER, x86_register(COLUMN), done * w->as->lanes);
         x86_jump_back(w->as, JUMP_IF_LESS, start);
     }
-    count_towards_prefetch(w, ceil_div(columns, X86_LANES) - done);
-    for (int64_t column = done * X86_LANES; column < columns; column += BLOCK_VECTORS * X86_LANES) {
+    count_towards_prefetch(w, ceil_div(columns, w->as->lanes) - done);
+    for (int64_t column = done * w->as->lanes; column < columns;
+         column += (int64_t)BLOCK_VECTORS * w->as->lanes) {
         write_block(w, column);
         close_blocks(w, column == 0);
     }
@@ -164,7 +167,7 @@ static void write_while_left(FunctionWriter *w, int columns, void (*write)(Funct
 }
 
 static void write_turn_of(FunctionWriter *w, int columns) {
-    write_turn(w, columns / X86_LANES);
+    write_turn(w, columns / w->as->lanes);
 }
 
 static void write_one_term(FunctionWriter *w, int columns) {
@@ -173,25 +176,29 @@ static void write_one_term(FunctionWriter *w, int columns) {
     x86_immediate(w->as, X86_ADD_NUMBER, x86_register(COLUMN), columns);
 }
 
+/* Without masks, a row that is shorter than a vector is left as it is. */
+static void write_last_vector(FunctionWriter *w) {
+    Assembler *as = w->as;
+    x86_integer(as, X86_CMP, COLUMN, x86_register(COLUMN_COUNT));
+    int nothing_left = x86_jump_forward(as, JUMP_IF_EQUAL);
+    x86_immediate(as, X86_CMP_NUMBER, x86_register(COLUMN_COUNT), has_masks(w->body) ? 1 : AVX2_LANES);
+    int too_short = x86_jump_forward(as, JUMP_IF_LESS);
+    x86_integer(as, X86_LOAD, COLUMN, x86_register(COLUMN_COUNT));
+    write_vectors(w, &(RowVector){true, -w->as->lanes, LANES_LAST, false, true}, 1);
+    x86_land(as, nothing_left);
+    x86_land(as, too_short);
+}
+
 static void write_row_of_any_length(FunctionWriter *w) {
     Assembler *as = w->as;
     int turn = vectors_in_a_turn(w);
     set_to_identity(w, 1);
     x86_set(as, COLUMN, 0);
-    write_while_left(w, turn * X86_LANES, write_turn_of);
+    write_while_left(w, turn * w->as->lanes, write_turn_of);
     set_to_identity(w, 0);
-    if (turn > 1) write_while_left(w, X86_LANES, write_one_term);
-    if (ends_by_overlap(w->sweep)) {
-        x86_integer(as, X86_CMP, COLUMN, x86_register(COLUMN_COUNT));
-        int nothing_left = x86_jump_forward(as, JUMP_IF_EQUAL);
-        x86_immediate(as, X86_CMP_NUMBER, x86_register(COLUMN_COUNT), X86_LANES);
-        int too_short = x86_jump_forward(as, JUMP_IF_LESS);
-        x86_integer(as, X86_LOAD, COLUMN, x86_register(COLUMN_COUNT));
-        write_vectors(w, &(RowVector){true, -X86_LANES, LANES_LAST, false, true}, 1);
-        x86_land(as, nothing_left);
-        x86_land(as, too_short);
-    }
-    write_while_left(w, 1, write_one_term);
+    if (turn > 1) write_while_left(w, w->as->lanes, write_one_term);
+    if (ends_with_a_vector(w)) write_last_vector(w);
+    if (!has_masks(w->body)) write_while_left(w, 1, write_one_term);
     close_blocks(w, false);
 }
 
@@ -246,9 +253,11 @@ static void start_gathers(FunctionWriter *w) {
 static void move_held_sums(FunctionWriter *w, VectorOpcode move) {
     int64_t columns = w->sweep->columns;
     FOR_EACH_OF_KIND (sum, w, OPERATION_ACCUMULATE) {
-        for (int i = columns % X86_LANES && ends_by_overlap(w->sweep) ? 0 : 1; i < sum->register_count; i++) {
-            RowVector spot = {.column = i ? (int64_t)(i - 1) * X86_LANES : columns - X86_LANES};
-            x86_vector(w->as, move, sum->reg + i, 0, access_address(w, sum->access, spot, 0), 0);
+        for (int i = columns % w->as->lanes && ends_with_a_vector(w) ? 0 : 1; i < sum->register_count; i++) {
+            RowVector spot = {.column = i ? (int64_t)(i - 1) * w->as->lanes : columns - w->as->lanes};
+            unsigned mask = move == VMOVUPS ? ZEROING(TAIL_MASK) : MERGING(TAIL_MASK);
+            x86_vector(w->as, !i && has_masks(w->body) ? move | mask : move, sum->reg + i, 0,
+                       access_address(w, sum->access, spot, 0), 0);
         }
     }
 }
@@ -310,6 +319,7 @@ int write_function(Assembler *as, X86Body *body, const Sweep *sweep) {
     x86_integer(as, X86_LOAD, PLANE_STARTS, IN_PLANE(at));
     x86_integer(as, X86_LOAD, COLUMN_COUNT, IN_PLANE(columns));
     x86_integer(as, X86_LOAD, PREFETCH_DUE, IN_PLANE(prefetch_due));
+    if (has_masks(body)) x86_load_mask(as, TAIL_MASK, mask_of_terms(&w, (RowVector){.lanes = LANES_LAST}));
     (sweep->instruction->layered ? write_layers : write_plane)(&w);
     x86_integer(as, X86_STORE, PREFETCH_DUE, IN_PLANE(prefetch_due));
     x86_immediate(as, X86_ADD_NUMBER, x86_register(RSP), FRAME_BYTES);

@@ -28,14 +28,12 @@ bool loop_suits_machine_code(const VmCompiler *compiler) {
     const Nest *nest = &compiler->program->nest;
     const StepList *computed = &compiler->loop->computed;
     int64_t fewest_elements = compiler->target->core_elements / 8; /* that repay the time to write code */
-    if (!compiler->loops->like_machine_code || computed->count > MOST_STEPS || !computed->items[0]->span ||
-        axes_volume(nest->extents, ALL_AXES(nest->axis_count)) < fewest_elements)
-        return false;
-    for (int i = 0; i < computed->count; i++)
-        if (prim_is_polynomial(computed->items[i]->prim) &&
-            !polynomial_has_machine_code(computed->items[i]->prim))
-            return false;
-    return true;
+    return compiler->loops->has_machine_code && computed->count <= MOST_STEPS && computed->items[0]->span &&
+           axes_volume(nest->extents, ALL_AXES(nest->axis_count)) >= fewest_elements;
+}
+
+bool machine_code_has_masks(const Chain *chain) {
+    return chain->loops->lanes == AVX512_LANES;
 }
 
 bool machine_code_reads(const VmValue *value, AxisSet run) {
@@ -75,7 +73,7 @@ static int read_input(BodyBuilder *b, const Step *input) {
     bool repeatable = value && value_is_dense_on(value, b->chain->run) && !b->chain->overwrites;
     int read = add(b->body, (Operation){OPERATION_READ, .access = add_access(b, value), .dtype = input->dtype,
                                         .repeatable = repeatable});
-    if (input->dtype == FUSEL_BOOL) return with_constant(b->body, VPCMPGTD, read, 0);
+    if (input->dtype == FUSEL_BOOL) return compare_integers(b->body, VPCMPGTD, read, constant(b->body, 0));
     if (input->dtype == FUSEL_INT8)
         return with_constant(b->body, VPSUBD, with_constant(b->body, VXORPS, read, 0x80), 0x80);
     return read;
@@ -125,23 +123,32 @@ static bool has_short_nans(const Step *step) {
            source->operands[0]->dtype == FUSEL_BFLOAT16;
 }
 
+/* What rounds the upper half of each lane to even, when it is added. */
+static int rounding_carry(X86Body *body, int x) {
+    int last_place = constant(body, 0x10000);
+    if (has_masks(body)) {
+        int half = constant(body, 0x8000), less = constant(body, 0x7fff);
+        return blend(body, compare_integers(body, VPTESTMD, x, last_place), half, less);
+    }
+    int odd = binary(body, VANDPS, x, last_place);
+    return with_constant(body, VPADDD, compare_integers(body, VPCMPEQD, odd, constant(body, 0)), 0x8000);
+}
+
 /* The upper half of each lane is the nearest bfloat16. */
 static int carry_to_bfloat16(BodyBuilder *b, const Step *operand) {
-    int x = value_of(b, operand);
-    int even = with_constant(b->body, VPCMPEQD, with_constant(b->body, VANDPS, x, 0x10000), 0);
-    int carry = with_constant(b->body, VPADDD, even, 0x8000);
+    int x = value_of(b, operand), carry = rounding_carry(b->body, x);
     if (!is_arithmetic(b, operand)) {
         int carried = binary(b->body, VPADDD, x, carry), quiet = with_constant(b->body, VORPS, x, 0x400000);
         return blend(b->body, compare(b->body, COMPARE_UNORDERED, x, x), quiet, carried);
     }
     if (!has_short_nans(operand->operands[0]) || !has_short_nans(operand->operands[1]))
-        carry = binary(b->body, VANDPS, carry, compare(b->body, COMPARE_ORDERED, x, x));
+        carry = zero_unless(b->body, compare(b->body, COMPARE_ORDERED, x, x), carry);
     return binary(b->body, VPADDD, x, carry);
 }
 
 /* A maximum gives its second operand for a NaN, which suits a lowest value of 0. */
 static int clamp_to_byte(BodyBuilder *b, int x, DType dtype) {
-    if (dtype == FUSEL_INT8) x = binary(b->body, VANDPS, x, compare(b->body, COMPARE_ORDERED, x, x));
+    if (dtype == FUSEL_INT8) x = zero_unless(b->body, compare(b->body, COMPARE_ORDERED, x, x), x);
     x = with_constant(b->body, VMAXPS, x,
                       (uint32_t)scalar_from_double(FUSEL_FLOAT32, dtype_extreme(dtype, -1)).bits);
     x = with_constant(b->body, VMINPS, x,
@@ -172,9 +179,8 @@ static const VectorOpcode float_opcodes[PRIM_COUNT] = {
     [PRIM_ADD] = VADDPS, [PRIM_SUB] = VSUBPS, [PRIM_MUL] = VMULPS,
     [PRIM_DIV] = VDIVPS, [PRIM_MIN] = VMINPS, [PRIM_MAX] = VMAXPS};
 static const VectorOpcode integer_opcodes[PRIM_COUNT] = {
-    [PRIM_ADD] = VPADDD,  [PRIM_SUB] = VPSUBD,  [PRIM_MUL] = VPMULLD,
-    [PRIM_MIN] = VPMINSD, [PRIM_MAX] = VPMAXSD, [PRIM_AND] = VANDPS,
-    [PRIM_OR] = VORPS,    [PRIM_XOR] = VXORPS,  [PRIM_EQUAL] = VPCMPEQD};
+    [PRIM_ADD] = VPADDD,  [PRIM_SUB] = VPSUBD, [PRIM_MUL] = VPMULLD, [PRIM_MIN] = VPMINSD,
+    [PRIM_MAX] = VPMAXSD, [PRIM_AND] = VANDPS, [PRIM_OR] = VORPS,    [PRIM_XOR] = VXORPS};
 
 static int lower_floats(BodyBuilder *b, Prim prim, int x, int y) {
     static const int immediates[PRIM_COUNT] = {
@@ -199,10 +205,11 @@ static int lower_floats(BodyBuilder *b, Prim prim, int x, int y) {
 static int lower_integers(BodyBuilder *b, Prim prim, int x, int y) {
     if (prim == PRIM_NOT) return with_constant(b->body, VXORPS, x, UINT32_MAX);
     if (prim == PRIM_NOT_EQUAL)
-        return with_constant(b->body, VXORPS, binary(b->body, VPCMPEQD, x, y), UINT32_MAX);
+        return with_constant(b->body, VXORPS, compare_integers(b->body, VPCMPEQD, x, y), UINT32_MAX);
     if (prim == PRIM_LESS_EQUAL)
-        return with_constant(b->body, VXORPS, binary(b->body, VPCMPGTD, x, y), UINT32_MAX);
-    if (prim == PRIM_LESS) return binary(b->body, VPCMPGTD, y, x);
+        return with_constant(b->body, VXORPS, compare_integers(b->body, VPCMPGTD, x, y), UINT32_MAX);
+    if (prim == PRIM_EQUAL) return compare_integers(b->body, VPCMPEQD, x, y);
+    if (prim == PRIM_LESS) return compare_integers(b->body, VPCMPGTD, y, x);
     b->body->too_large |= !integer_opcodes[prim];
     return binary(b->body, integer_opcodes[prim], x, y);
 }
@@ -229,8 +236,8 @@ static int stored_form(BodyBuilder *b, const Step *step) {
     const struct Lowered *lowered = &b->by_step[step->index];
     if (step->dtype == FUSEL_INT8) return with_constant(b->body, VANDPS, lowered->value, 0xff);
     if (step->dtype == FUSEL_FLOAT16) return lowered->unrounded;
-    if (step->dtype == FUSEL_BFLOAT16) return shift(b->body, lowered->unrounded, -16);
-    return step->dtype == FUSEL_BOOL ? shift(b->body, lowered->value, -31) : lowered->value;
+    if (step->dtype == FUSEL_BFLOAT16) return shift(b->body, SHIFT_RIGHT, lowered->unrounded, 16);
+    return step->dtype == FUSEL_BOOL ? shift(b->body, SHIFT_RIGHT, lowered->value, 31) : lowered->value;
 }
 
 static void lower_output(BodyBuilder *b, const ChainOutput *output) {
@@ -279,13 +286,12 @@ static bool strides_fit(const BodyBuilder *b) {
 }
 
 /* Whether each row of each access that streams is whole vectors, if the first starts on one. */
-static bool rows_stay_aligned(const Instruction *instruction) {
+static bool rows_stay_aligned(const Instruction *instruction, int64_t lanes) {
     bool aligned = true;
     for (const Access *access = instruction->accesses;
          access < instruction->accesses + instruction->access_count; access++) {
         int64_t row = instruction->loops[COLUMNS].axis < 0 ? instruction->loops[COLUMNS].scale : 0;
-        if (access->streams)
-            aligned &= (access->row_stride | row * access->column_stride) % (4 * X86_LANES) == 0;
+        if (access->streams) aligned &= (access->row_stride | row * access->column_stride) % (4 * lanes) == 0;
     }
     return aligned;
 }
@@ -297,7 +303,7 @@ static void write_functions(BodyBuilder *b, Instruction *instruction, bool strea
     Sweep sweep = {instruction, columns.axis < 0 ? columns.scale : 0, .overwrites = b->chain->overwrites};
     sweep.prefetches = compiler->program->prefetches;
     bool cuts_rows = streams && instruction->bounce.loop == COLUMNS;
-    instruction->rows_stay_aligned = streams && rows_stay_aligned(instruction);
+    instruction->rows_stay_aligned = streams && rows_stay_aligned(instruction, as->lanes);
     if (cuts_rows) sweep.columns = 0;
     if (cuts_rows || instruction->rows_stay_aligned) {
         Sweep direct = sweep;
@@ -331,7 +337,7 @@ static bool emit_body(BodyBuilder *b) {
     instruction->layered = !streams && walk.count > LAYERS;
     if (streams) plan_bounce(compiler, instruction, call_machine_code, !chain->reduces);
     instruction->vectors =
-        value_count(chain->shape, chain->shape->span) / columns * ceil_div(columns, X86_LANES);
+        value_count(chain->shape, chain->shape->span) / columns * ceil_div(columns, b->body->lanes);
     instruction->cost = instruction->vectors * (b->body->count + (streams ? 9 : 0)) / 3;
     write_functions(b, instruction, streams);
     return context_ok(compiler->cx);
@@ -340,6 +346,7 @@ static bool emit_body(BodyBuilder *b) {
 bool emit_machine_code(Chain *chain, bool *emitted) {
     struct Lowered by_step[chain->compiler->program->nest.steps.count];
     X86Body body; /* too large to clear */
+    body.lanes = chain->loops->lanes;
     body.count = body.section = body.spill_count = 0, body.too_large = false;
     BodyBuilder b = {chain, &body, .by_step = by_step};
     build_body(&b);

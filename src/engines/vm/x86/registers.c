@@ -6,6 +6,15 @@ static bool has_result(const Operation *operation) {
     return operation->kind < OPERATION_WRITE;
 }
 
+/* Each operand may be a constant that has no register of its own. */
+static int temporaries(const X86Body *body) {
+    return has_masks(body) ? MOST_OPERANDS : 2;
+}
+
+static int usable_registers(const X86Body *body) {
+    return (has_masks(body) ? 32 : 16) - temporaries(body);
+}
+
 /* Those that live within one vector take the lowest registers. Returns how many. */
 static int assign_brief_registers(X86Body *body) {
     int last_reader[MOST_OPERATIONS], count = 0;
@@ -14,8 +23,8 @@ static int assign_brief_registers(X86Body *body) {
         for (int k = 0; k < body->operations[i].operand_count; k++)
             last_reader[body->operations[i].operands[k]] = i;
     }
-    uint64_t taken = 0;
-    for (int i = 0; i < body->count && count <= FIRST_TEMPORARY; i++) {
+    uint64_t taken = (UINT64_C(1) << temporaries(body)) - 1;
+    for (int i = 0; i < body->count && count <= usable_registers(body); i++) {
         Operation *operation = &body->operations[i];
         for (int k = 0; k < operation->operand_count; k++) {
             const Operation *operand = &body->operations[operation->operands[k]];
@@ -25,7 +34,7 @@ static int assign_brief_registers(X86Body *body) {
         if (!has_result(operation) || operation->scope != SCOPE_VECTOR) continue;
         operation->reg = __builtin_ctzll(~taken);
         if (last_reader[i] > i) taken |= UINT64_C(1) << operation->reg;
-        count = MAX(count, operation->reg + 1);
+        count = MAX(count, operation->reg + 1 - temporaries(body));
     }
     return count;
 }
@@ -41,7 +50,7 @@ static int spare_registers(X86Body *body) {
         body->operations[i].register_count = least_registers(&body->operations[i]);
     }
     body->registers_apart = assign_brief_registers(body);
-    int spare = FIRST_TEMPORARY - body->registers_apart;
+    int spare = usable_registers(body) - body->registers_apart;
     for (int i = 0; i < body->count; i++) spare -= body->operations[i].register_count;
     return spare;
 }
@@ -60,14 +69,14 @@ static Scope widest_scope(const Operation *operation, const Sweep *sweep) {
 /* A sum in memory waits for its own store, which shows in a short row. So those come first. */
 void assign_registers(X86Body *body, const Sweep *sweep) {
     enum { MOST_VECTORS_HELD = 6, SHORT_BODY = 12 };
-    int spare = spare_registers(body), vectors = (int)(MIN(sweep->columns, INT16_MAX) / X86_LANES);
+    int spare = spare_registers(body), vectors = (int)(MIN(sweep->columns, INT16_MAX) / body->lanes);
     Operation *operations = body->operations, *end = operations + body->count;
     for (Operation *sum = operations; vectors <= MOST_VECTORS_HELD && sum < end; sum++) {
         int more = sum->kind == OPERATION_ACCUMULATE && !sweep->overwrites ? MIN(vectors, spare) : 0;
         sum->register_count += more;
         spare -= more;
     }
-    int wanted = body->count > SHORT_BODY ? MOST_ABREAST : 1;
+    int wanted = body->count > SHORT_BODY ? body->lanes / 2 : 1;
     for (body->abreast = 1; body->abreast < wanted && spare >= body->registers_apart; body->abreast++)
         spare -= body->registers_apart;
     for (Operation *operation = operations; spare > 0 && operation < end; operation++) {
@@ -76,7 +85,7 @@ void assign_registers(X86Body *body, const Sweep *sweep) {
         spare -= operation->scope != SCOPE_VECTOR;
     }
     body->registers_apart = assign_brief_registers(body);
-    int next = body->abreast * body->registers_apart;
+    int next = temporaries(body) + body->abreast * body->registers_apart;
     for (Operation *operation = operations; operation < end; next += operation++->register_count)
         if (operation->register_count) operation->reg = next;
 }
