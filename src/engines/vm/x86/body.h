@@ -43,7 +43,7 @@ typedef enum OperationKind {
 } OperationKind;
 
 /* How often a value is set. A constant that has no register is loaded for each use. */
-typedef enum Scope { SCOPE_USE, SCOPE_VECTOR, SCOPE_ROW, SCOPE_PLANE } Scope;
+typedef enum Scope { SCOPE_NEVER, SCOPE_USE, SCOPE_VECTOR, SCOPE_ROW, SCOPE_PLANE } Scope;
 
 typedef struct Operation {
     OperationKind kind;
@@ -52,7 +52,6 @@ typedef struct Operation {
     uint32_t bits; /* of a constant, or a fold's identity */
     int operand_count, operands[MOST_OPERANDS];
     unsigned test; /* the opcode of a comparison, which `immediate` is for */
-    bool unread;   /* a comparison that only guards have taken over */
     int access;
     DType dtype;     /* in memory */
     bool repeatable; /* a read that a later section can do again for no more than a reload */

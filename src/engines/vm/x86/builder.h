@@ -23,10 +23,8 @@ static inline int in_this_section(X86Body *body, int value) {
 }
 
 static inline int add(X86Body *body, Operation operation) {
-    for (int k = 0; k < operation.operand_count && !body->too_large; k++) {
-        body->operations[operation.operands[k]].unread = false;
+    for (int k = 0; k < operation.operand_count && !body->too_large; k++)
         operation.operands[k] = in_this_section(body, operation.operands[k]);
-    }
     return append(body, operation);
 }
 
@@ -54,7 +52,7 @@ static inline int with_constant(X86Body *body, VectorOpcode opcode, int x, uint3
 
 static inline int comparison(X86Body *body, VectorOpcode test, int how, int x, int y) {
     return add(body, (Operation){OPERATION_COMPARE, .immediate = how, .operand_count = 2, .operands = {x, y},
-                                 .test = test, .unread = true});
+                                 .test = test});
 }
 
 static inline int compare(X86Body *body, int how, int x, int y) {
@@ -79,7 +77,20 @@ static inline int guarded(X86Body *body, int mask, VectorOpcode opcode, int x, i
                            .operands = {x, y, test->operands[0], test->operands[1]}, .test = test->test});
 }
 
+static inline bool joins_comparisons(const X86Body *body, const Operation *logic) {
+    return logic->kind == OPERATION_BINARY && (logic->opcode == VORPS || logic->opcode == VANDPS) &&
+           logic->section == body->section &&
+           body->operations[logic->operands[0]].kind == OPERATION_COMPARE &&
+           body->operations[logic->operands[1]].kind == OPERATION_COMPARE;
+}
+
 static inline int blend(X86Body *body, int mask, int if_true, int if_false) {
+    const Operation *logic = &body->operations[mask];
+    if (has_masks(body) && joins_comparisons(body, logic)) {
+        int second = guarded(body, logic->operands[1], VBLENDMPS, if_false, if_true);
+        return logic->opcode == VORPS ? guarded(body, logic->operands[0], VBLENDMPS, second, if_true)
+                                      : guarded(body, logic->operands[0], VBLENDMPS, if_false, second);
+    }
     if (has_masks(body)) return guarded(body, mask, VBLENDMPS, if_false, if_true);
     return add(body, (Operation){OPERATION_BLEND, .operand_count = 3, .operands = {if_false, if_true, mask}});
 }

@@ -185,8 +185,7 @@ void write_vectors(FunctionWriter *w, const RowVector *spots, int count) {
         for (int groups = (int)ceil_div(count, w->body->abreast), first = 0; groups > 0; groups--) {
             int size = (int)ceil_div(count - first, groups);
             for (int i = start; i < end; i++)
-                if (operations[i].scope == SCOPE_VECTOR && !operations[i].unread)
-                    write_abreast(w, &operations[i], spots, first, size);
+                if (operations[i].scope == SCOPE_VECTOR) write_abreast(w, &operations[i], spots, first, size);
             first += size;
         }
     }

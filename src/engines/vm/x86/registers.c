@@ -20,7 +20,8 @@ static int assign_brief_registers(X86Body *body) {
     int last_reader[MOST_OPERATIONS], count = 0;
     for (int i = 0; i < body->count; i++) {
         last_reader[i] = i;
-        for (int k = 0; k < body->operations[i].operand_count; k++)
+        for (int k = 0; k < body->operations[i].operand_count && body->operations[i].scope != SCOPE_NEVER;
+             k++)
             last_reader[body->operations[i].operands[k]] = i;
     }
     uint64_t taken = (UINT64_C(1) << temporaries(body)) - 1;
@@ -44,11 +45,22 @@ static int least_registers(const Operation *operation) {
     return operation->kind == OPERATION_ACCUMULATE;
 }
 
-static int spare_registers(X86Body *body) {
-    for (int i = 0; i < body->count; i++) {
-        body->operations[i].scope = body->operations[i].kind == OPERATION_CONSTANT ? SCOPE_USE : SCOPE_VECTOR;
-        body->operations[i].register_count = least_registers(&body->operations[i]);
+/* What nothing reads is left out, as a comparison is that guards have taken over. */
+static void set_narrowest_scopes(X86Body *body) {
+    bool is_read[MOST_OPERATIONS] = {0};
+    for (int i = body->count - 1; i >= 0; i--) {
+        Operation *operation = &body->operations[i];
+        bool needed = is_read[i] || !has_result(operation) || operation->spill;
+        operation->scope = !needed                                 ? SCOPE_NEVER
+                           : operation->kind == OPERATION_CONSTANT ? SCOPE_USE
+                                                                   : SCOPE_VECTOR;
+        operation->register_count = least_registers(operation);
+        for (int k = 0; needed && k < operation->operand_count; k++) is_read[operation->operands[k]] = true;
     }
+}
+
+static int spare_registers(X86Body *body) {
+    set_narrowest_scopes(body);
     body->registers_apart = assign_brief_registers(body);
     int spare = usable_registers(body) - body->registers_apart;
     for (int i = 0; i < body->count; i++) spare -= body->operations[i].register_count;
@@ -80,6 +92,7 @@ void assign_registers(X86Body *body, const Sweep *sweep) {
     for (body->abreast = 1; body->abreast < wanted && spare >= body->registers_apart; body->abreast++)
         spare -= body->registers_apart;
     for (Operation *operation = operations; spare > 0 && operation < end; operation++) {
+        if (operation->scope == SCOPE_NEVER) continue;
         operation->scope = widest_scope(operation, sweep);
         operation->register_count += operation->scope != SCOPE_VECTOR;
         spare -= operation->scope != SCOPE_VECTOR;
