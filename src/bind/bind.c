@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "bind/program.h"
+#include "graph/draft.h"
 
 bool bind_start(Graph *graph, void *const *slots) {
     graph->bind = NEW(graph->cx, Bind);
@@ -21,7 +22,7 @@ void bind_limit_memory(Graph *graph, int64_t bytes) {
 
 const void *bind_read(Graph *graph, Node *node) {
     if (!node) return NULL;
-    if (node->prim == PRIM_CONSTANT && node->constant.data) return node->constant.data;
+    if (node->prim == PRIM_CONSTANT && node->constant.data) return node_constant_elements(node);
     if (node->count > MAX_READ_ELEMENTS)
         return graph_fail(graph, FUSEL_UNSUPPORTED,
                           "a shape depends on %" PRId64 " computed values; the most is %d", node->count,

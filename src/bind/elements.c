@@ -1,6 +1,7 @@
 /* Takes a node apart into scalar steps, so that a replay computes just the elements that were read. Views and
  * concats cost nothing then, and whatever is too large or too irregular is left to the evaluator. */
 #include "bind/program.h"
+#include "graph/draft.h"
 #include "graph/evaluate.h"
 
 /* Past these limits the evaluator takes over. */
@@ -184,7 +185,7 @@ static bool new_element(Graph *graph, Node *node, int64_t index, int depth, Bind
 
 static bool element(Graph *graph, Node *node, int64_t index, int depth, BindValue *value) {
     if (node->prim == PRIM_CONSTANT)
-        return constant(scalar_load(node->dtype, node->constant.data, index), value);
+        return constant(scalar_load(node->dtype, node_constant_elements(node), index), value);
     if (node->prim == PRIM_IOTA) return constant(scalar_from_int(node->dtype, index), value);
     return recall(graph, node, index, value) ||
            (new_element(graph, node, index, depth + 1, value) && remember(graph, node, index, *value));

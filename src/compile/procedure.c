@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "graph/draft.h"
 #include "ops/host/value.h"
 
 bool cannot_compile(ProcedureWriter *writer, const ModelNode *node, const char *format, ...) {
@@ -137,7 +138,7 @@ static bool place_results(ProcedureWriter *writer, const Action *action, const P
         const Node *result = plan->results[first.outputs + i];
         Spot *spot = &writer->spots[action->outputs[i]];
         spot->type = (Tensor){result->dtype, result->shape,
-                              result->prim == PRIM_CONSTANT ? result->constant.data : NULL};
+                              result->prim == PRIM_CONSTANT ? node_constant_elements(result) : NULL};
         spot->pointer = parameters[first.outputs + i].name =
             spot->wanted ? spot->wanted : reserve_spot(writer, &spot->type);
     }
