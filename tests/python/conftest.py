@@ -5,6 +5,8 @@ import sys
 import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# On several threads TensorFlow's sparse updates race over a repeated index, so they are no reference.
+os.environ["TF_NUM_INTRAOP_THREADS"] = "1"
 # A shell starts a background job with Ctrl-C ignored, and the tests of it would then never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
