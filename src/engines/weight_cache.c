@@ -55,6 +55,7 @@ typedef struct PackingJob {
 
 struct WeightCache {
     WeightKeeper keeper; /* first, so that the two convert */
+    uint64_t serial;
     pthread_mutex_t lock;
     Context cx; /* its error is that of whoever holds the lock */
     Map by_form;
@@ -313,9 +314,10 @@ bool weight_cache_pack(Context *cx, WeightCache *cache, const Schedule *schedule
 }
 
 WeightCache *weight_cache_new(Error *error) {
+    static _Atomic uint64_t made;
     WeightCache *cache = memory_allocate(sizeof *cache);
     if (cache)
-        *cache = (WeightCache){{recall}, .lock = PTHREAD_MUTEX_INITIALIZER, .threads.count = 1};
+        *cache = (WeightCache){{recall}, ++made, .lock = PTHREAD_MUTEX_INITIALIZER, .threads.count = 1};
     else
         error_set(error, FUSEL_NO_MEMORY, "out of memory for the weight cache");
     return cache;
@@ -334,6 +336,10 @@ bool weight_cache_adopt(WeightCache *cache, const Bytes *weights, int count, Err
     for (int i = 0; i < count; i++) cache->originals[i].bytes = weights[i];
     cache->original_count = count;
     return true;
+}
+
+uint64_t weight_cache_serial(const WeightCache *cache) {
+    return cache ? cache->serial : 0;
 }
 
 void weight_cache_use_threads(WeightCache *cache, const Threads *threads) {

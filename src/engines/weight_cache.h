@@ -9,6 +9,8 @@
  * reader but a schedule that weight_cache_pack has seen must then go through the keeper. */
 bool weight_cache_adopt(WeightCache *cache, const Bytes *weights, int count, Error *error);
 WeightKeeper *weight_cache_keeper(WeightCache *cache);
+/* No two caches have the same. While it lives, an address of a weight means the same values. */
+uint64_t weight_cache_serial(const WeightCache *cache);
 /* For packing. Without this it uses only the thread that asks. */
 void weight_cache_use_threads(WeightCache *cache, const Threads *threads);
 

@@ -11,6 +11,7 @@ enum { BUCKETS = 256 };
 typedef struct Resident {
     const void *data;
     int64_t bytes;
+    uint64_t weights_serial;
     int device, holders;
     char *copy;
     struct Resident *next;
@@ -23,7 +24,7 @@ static Resident *buckets[BUCKETS];
 static Resident **link_to(const Resident *wanted) {
     Resident **link = &buckets[hash_word(0, (uintptr_t)wanted->data) % BUCKETS];
     while (*link && ((*link)->data != wanted->data || (*link)->bytes != wanted->bytes ||
-                     (*link)->device != wanted->device))
+                     (*link)->weights_serial != wanted->weights_serial || (*link)->device != wanted->device))
         link = &(*link)->next;
     return link;
 }
@@ -51,8 +52,8 @@ static Resident *upload(Resident wanted, Error *error) {
     return NULL;
 }
 
-char *constant_on_device(Context *cx, const Buffer *buffer, int device) {
-    Resident wanted = {buffer->data, buffer_size(buffer), .device = device};
+char *constant_on_device(Context *cx, const Buffer *buffer, uint64_t weights_serial, int device) {
+    Resident wanted = {buffer->data, buffer_size(buffer), weights_serial, .device = device};
     pthread_mutex_lock(&lock);
     Resident **link = link_to(&wanted);
     if (!*link) *link = upload(wanted, cx->error);

@@ -4,7 +4,8 @@
 
 #include "fuse/kernel.h"
 
-/* The copy is held until `cx` is released, and the buffer's data must last as long. NULL on failure. */
-char *constant_on_device(Context *cx, const Buffer *buffer, int device);
+/* The copy is held until `cx` is released. A plan may outlive weights that were replaced, and new ones may
+ * take their address, so the serial of the model's weight cache tells them apart. NULL on failure. */
+char *constant_on_device(Context *cx, const Buffer *buffer, uint64_t weights_serial, int device);
 
 #endif

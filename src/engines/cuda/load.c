@@ -49,7 +49,8 @@ static LoadedPlan *load(GpuPlan *plan, const Run *run) {
     if (!load_functions(plan, &loaded)) return NULL;
     for (int i = 0; i < plan->constants.count; i++) {
         const Buffer *buffer = plan->constants.items[i];
-        if (!(loaded.constants[buffer->index] = constant_on_device(cx, buffer, loaded.device))) return NULL;
+        loaded.constants[buffer->index] = constant_on_device(cx, buffer, plan->weights_serial, loaded.device);
+        if (!loaded.constants[buffer->index]) return NULL;
     }
     LoadedPlan *kept = context_copy(cx, &loaded, 1, sizeof loaded);
     if (kept) plan->loaded = kept;

@@ -39,6 +39,7 @@ typedef struct LoadedPlan {
 typedef struct GpuPlan {
     Batches batches;
     int buffer_count;
+    uint64_t weights_serial;
     LIST(const Buffer *) slots, constants; /* that any kernel touches */
     pthread_mutex_t lock;                  /* for what is added later */
     Context cx;                            /* holds that; its error is that of whoever holds the lock */

@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "engines/cuda/batches.h"
 #include "engines/cuda/faults.h"
+#include "engines/weight_cache.h"
 
 enum { MOST_KERNELS = 1 << 20 }; /* that fault codes can tell apart */
 
@@ -92,11 +93,13 @@ static void release(void *state) {
     pthread_mutex_destroy(&plan->lock);
 }
 
-bool cuda_prepare(Context *cx, Executable *executable, WeightCache *weights __attribute__((unused))) {
+bool cuda_prepare(Context *cx, Executable *executable, WeightCache *weights) {
     const Schedule *schedule = executable->schedule;
     GpuPlan *plan = executable->state = NEW(cx, GpuPlan);
     if (!plan) return false;
-    *plan = (GpuPlan){.buffer_count = schedule->list.buffers.count, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *plan = (GpuPlan){.buffer_count = schedule->list.buffers.count,
+                      .weights_serial = weight_cache_serial(weights),
+                      .lock = PTHREAD_MUTEX_INITIALIZER};
     Context brief = {.error = cx->error};
     CudaPreparation preparation = {cx,
                                    executable,

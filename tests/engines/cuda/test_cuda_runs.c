@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/thread_state.h"
 #include "engines/cuda/compiler.h"
+#include "engines/cuda/constants.h"
 #include "engines/cuda/gpu.h"
 #include "runtime/call.h"
 #include "support/calls.h"
@@ -403,6 +404,17 @@ static void *run_many(void *call) {
     return call;
 }
 
+TEST(new_weights_at_an_old_address_are_uploaded) {
+    if (!has_gpu()) skip();
+    float weight = 1, seen = 0;
+    Buffer buffer = {.kind = BUFFER_CONSTANT, .dtype = FUSEL_FLOAT32, .count = 1, .data = &weight};
+    const char *old = constant_on_device(&cx, &buffer, 1, 0);
+    assert_ptr_equal(constant_on_device(&cx, &buffer, 1, 0), old);
+    weight = 2;
+    copy_from_gpu(&seen, constant_on_device(&cx, &buffer, 2, 0), sizeof seen);
+    assert_true(seen == 2);
+}
+
 TEST(threads_share_a_call) {
     fusel_call *call = call_of(cuda_model(DOUBLED), NAMES("x"), NAMES("y"), NULL);
     pthread_t threads[4];
@@ -439,6 +451,7 @@ int main(void) {
         ROW(a_run_follows_its_tensors_to_their_gpu),
         ROW(plans_share_weights_and_sizes_share_kernels),
         ROW(running_out_of_either_memory_is_an_error_and_leaks_nothing),
+        ROW(new_weights_at_an_old_address_are_uploaded),
         ROW(threads_share_a_call),
         ROW(loops_branches_and_counts_pass_through_the_host),
     };
