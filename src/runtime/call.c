@@ -41,14 +41,20 @@ fusel_status fusel_prepare(fusel_model *model, const char *const *feeds, const c
     return *call ? FUSEL_OK : status_report(&error, model->source->path);
 }
 
-void fusel_call_free(fusel_call *call) {
-    if (!call) return;
-    fusel_call_free(call->steady.successor);
+void call_forget_runs(fusel_call *call) {
     for (Frame *frame = call->idle, *next; frame; frame = next) {
         next = frame->next_idle;
         frame_free(frame);
     }
+    call->idle = NULL;
     plan_cache_release(&call->cache);
+    call->cache = (PlanCache){.lock = PTHREAD_MUTEX_INITIALIZER};
+}
+
+void fusel_call_free(fusel_call *call) {
+    if (!call) return;
+    fusel_call_free(call->steady.successor);
+    call_forget_runs(call);
     pthread_mutex_destroy(&call->idle_lock);
     context_release(&call->cx);
     memory_free(call);

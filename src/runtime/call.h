@@ -29,6 +29,8 @@ struct fusel_call {
 
 /* NULL on failure. */
 fusel_call *call_new(fusel_model *model, CallNames names, Error *error);
+/* Frees its frames and plans. Nothing may be running it. */
+void call_forget_runs(fusel_call *call);
 
 /* A frame with no error and the call's variables locked, or NULL when memory runs out, or on an interrupt. */
 Frame *call_enter(fusel_call *call);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/lock.h"
+#include "engines/weight_cache.h"
 #include "import/signature.h"
 #include "runtime/status.h"
 
@@ -20,6 +21,7 @@ static bool settle(Steadiness *steadiness, Error *error) {
     if (!steadiness->stale) return true;
     WeightCache *weights = weight_cache_new(error);
     if (!weights) return false;
+    weight_cache_use_threads(weights, &model->options.threads);
     weight_cache_free(model->weights);
     model->weights = weights;
     for (int i = 0; model->signatures && i < model->source->signatures.count; i++)
@@ -161,6 +163,7 @@ static bool renew(Steadiness *steadiness, fusel_call *call, Error *error) {
     fusel_call *successor = new_current_call(call->model, call->steady.names, error);
     if (!successor) return false;
     fusel_call_free(call->steady.successor);
+    call_forget_runs(call);
     call->steady.successor = successor;
     return true;
 }
