@@ -142,3 +142,18 @@ def test_a_cache_grows_in_place_beside_the_host(ending):
         for n in range(3):
             assert np.shares_memory(results[f"present{n}"], feeds[f"past{n}"]) == (token >= 2)
             feeds[f"past{n}"] = results[f"present{n}"]
+
+
+def test_one_update_is_both_the_state_and_a_scan_output():
+    text = """g (float[N] start, int64 n) => (float[] end, float[] all) <> {
+      end, all = Loop(n, yes, start) <body = b (int64 i, bool c, float[] old)
+          => (bool d, float[] new, float[] seen) {
+        d = Identity(c)  at = Unsqueeze(i, last)  index = Unsqueeze(at, last)  value = Cast <to = 1> (at)
+        new = ScatterND(old, index, value)  seen = ScatterND(old, index, value) }>
+    }"""
+    start = numbers(5000)
+    end, seen = fusel.load(parsed(text).SerializeToString()).run({"start": start, "n": 5}).values()
+    for i in range(5):
+        start[i] = i
+        assert_array_equal(seen[i], start)
+    assert_array_equal(end, start)

@@ -23,12 +23,19 @@ static void forget_bases(Course *course, const Action *action, fusel_tensor *out
     }
 }
 
+/* Two results may be one update, and only the first gets the operand. */
+static bool is_offered(const Course *course, const Action *action, int output) {
+    for (int i = 0; i < output; i++)
+        if (course->bases[action->outputs[i]] == course->bases[action->outputs[output]]) return true;
+    return false;
+}
+
 bool offer_in_place(Course *course, const Action *action, Frame *frame, fusel_tensor *outputs) {
     bool any = false;
     for (int i = 0; i < action->output_count; i++) {
         int base = course->bases[action->outputs[i]] - 1;
         if (base < 0 || !action->operands.last_use[base] || course->tensors[base].strided ||
-            !value_is_sole(operand_value(course, &action->operands, base)))
+            !value_is_sole(operand_value(course, &action->operands, base)) || is_offered(course, action, i))
             continue;
         outputs[i] = course->tensors[base];
         any = true;
@@ -36,7 +43,7 @@ bool offer_in_place(Course *course, const Action *action, Frame *frame, fusel_te
     if (!any ||
         (frame_load(frame, course->tensors, outputs, DATA_REQUIRED) && frame_find_plan(frame, course->cache)))
         return true;
-    /* Another branch or size gives another shape, or two results want one operand. */
+    /* Another branch or size gives another shape. */
     forget_bases(course, action, outputs);
     if (frame->error.status != FUSEL_INVALID) return false;
     error_clear(&frame->error);
