@@ -16,6 +16,11 @@ static inline bool bytes_are(Bytes bytes, const char *text) {
     return bytes.size == strlen(text) && bytes_start_with(bytes, text);
 }
 
+static inline int bytes_compare(Bytes a, Bytes b) {
+    int order = a.size && b.size ? memcmp(a.data, b.data, a.size < b.size ? a.size : b.size) : 0;
+    return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
 typedef struct FilePages FilePages;
 
 /* Contents that live as long as a context. They start on a boundary that suits any scalar. */
@@ -58,8 +63,9 @@ typedef struct PendingFile PendingFile;
 
 PendingFile *file_prepare(Context *cx, const char *path, const Bytes *parts, int part_count);
 bool file_commit(Context *cx, PendingFile *pending);
-/* Under another name in the same folder, with the permissions of the first. */
-bool file_commit_as(Context *cx, PendingFile *pending, const char *path);
+/* The file and its folder are on the disk before it gets its name, so a power cut leaves no half of it. The
+ * name may be another in the same folder. */
+bool file_commit_durably(Context *cx, PendingFile *pending, const char *path);
 /* Prepares and commits. */
 bool file_write(Context *cx, const char *path, Bytes contents);
 /* Makes the folder and those above it, where they are missing. */

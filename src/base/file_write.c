@@ -149,9 +149,23 @@ bool file_commit(Context *cx, PendingFile *pending) {
     return ok;
 }
 
-bool file_commit_as(Context *cx, PendingFile *pending, const char *path) {
+static bool flush_to_disk(const char *path) {
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) return errno == EACCES; /* it may be for writing only */
+    bool flushed = fsync(descriptor) == 0 || errno == EINVAL;
+    close(descriptor);
+    return flushed;
+}
+
+bool file_commit_durably(Context *cx, PendingFile *pending, const char *path) {
+    const char *folder = pending->folder;
     pending->path = path;
-    return file_commit(cx, pending);
+    if (!flush_to_disk(pending->unnamed >= 0 ? path_of(pending->unnamed).text : pending->temporary) ||
+        !flush_to_disk(folder))
+        return file_fail(cx, "write it", path);
+    if (!file_commit(cx, pending)) return false;
+    flush_to_disk(folder); /* too late to fail */
+    return true;
 }
 
 bool file_write(Context *cx, const char *path, Bytes contents) {

@@ -90,9 +90,7 @@ bool sorted_table_read(Context *cx, Bytes file, Records *records) {
 /* Writing */
 
 static int compare_keys(const void *left, const void *right) {
-    Bytes a = ((const Record *)left)->key, b = ((const Record *)right)->key;
-    int order = memcmp(a.data, b.data, MIN(a.size, b.size));
-    return order ? order : (a.size > b.size) - (a.size < b.size);
+    return bytes_compare(((const Record *)left)->key, ((const Record *)right)->key);
 }
 
 static void put_word(Text *text, size_t word) {

@@ -142,21 +142,23 @@ static bool write_index(CheckpointWriter *writer, int shard_count) {
     writer->records.items[0].value = bytes_of(&header);
     Bytes index = sorted_table_write(cx, writer->records);
     const char *path = index_path(cx, writer->prefix);
-    return context_ok(cx) && file_write(cx, path, index);
+    PendingFile *file = context_ok(cx) ? file_prepare(cx, path, &index, 1) : NULL;
+    return file && file_commit_durably(cx, file, path);
 }
 
-/* 0 unless the prefix has a sound index. */
+/* 0 unless the prefix has a sound index. One that cannot be read is an error: its shards may be in use. */
 static int64_t old_shard_count(const CheckpointWriter *writer) {
     enum { MOST_SHARDS = 99999 };
     Context cx = {.error = &(Error){0}};
     const char *path = index_path(&cx, writer->prefix);
     File file;
     Records records = {0};
-    bool listed = path && file_read(&cx, path, &file) && sorted_table_read(&cx, file.bytes, &records);
+    bool exists = path && access(path, F_OK) == 0, was_read = exists && file_read(&cx, path, &file);
+    bool listed = was_read && sorted_table_read(&cx, file.bytes, &records);
     const BundleHeader *header =
         listed && records.count ? bundle_header_decode(&cx, records.items[0].value) : NULL;
     int64_t count = header ? CLAMP(header->num_shards, 0, MOST_SHARDS) : 0;
-    if (cx.error->status == FUSEL_NO_MEMORY) *writer->cx->error = *cx.error;
+    if (cx.error->status == FUSEL_NO_MEMORY || exists != was_read) *writer->cx->error = *cx.error;
     context_release(&cx);
     return count;
 }
@@ -179,7 +181,7 @@ static bool replace_files(CheckpointWriter *writer) {
                *usual = shard_path(cx, writer->prefix, 0, 1);
     if (!context_ok(cx)) return false;
     PendingFile *shard = file_prepare(cx, like, writer->contents.items, writer->contents.count);
-    if (!shard || !file_commit_as(cx, shard, path)) return false;
+    if (!shard || !file_commit_durably(cx, shard, path)) return false;
     bool switched = write_index(writer, count);
     remove_shards(writer, switched ? old_count : count);
     /* Where there are hard links, the same step again leads back to the usual name. */
