@@ -159,12 +159,26 @@ typedef struct SliceKeys {
 } SliceKeys;
 
 static int compare_strings(const void *a, const void *b, void *handles) {
-    Bytes first = string_at(handles, *(const int64_t *)a), second = string_at(handles, *(const int64_t *)b);
-    int order = first.size && second.size ? memcmp(first.data, second.data, MIN(first.size, second.size)) : 0;
-    return order ? order : (first.size > second.size) - (first.size < second.size);
+    return bytes_compare(string_at(handles, *(const int64_t *)a), string_at(handles, *(const int64_t *)b));
 }
 
-/* Equal strings may have different handles, so each is replaced by its rank among them. */
+/* Equal strings may have different handles, so each is replaced by the first one that spells it. */
+static bool merge_strings(Hosting *hosting, uint64_t *keys, int64_t count) {
+    Context scratch = {.error = hosting->cx->error};
+    Map firsts = {0};
+    for (int64_t i = 0; i < count && context_ok(&scratch); i++) {
+        Bytes string = string_at(keys, i);
+        const uint64_t *first = map_get(&firsts, string.data, string.size);
+        if (first)
+            keys[i] = *first;
+        else
+            map_put(&scratch, &firsts, string.data, string.size, &keys[i]);
+    }
+    context_release(&scratch);
+    return context_ok(hosting->cx);
+}
+
+/* Or, where their order counts, by its rank among them. */
 static bool rank_strings(Hosting *hosting, uint64_t *keys, int64_t count) {
     int64_t *order = HOST_SCRATCH(hosting, int64_t, count);
     uint64_t *handles = HOST_SCRATCH(hosting, uint64_t, count);
@@ -179,7 +193,7 @@ static bool rank_strings(Hosting *hosting, uint64_t *keys, int64_t count) {
     return true;
 }
 
-static bool find_keys(Hosting *hosting, const Slices *slices, SliceKeys *found) {
+static bool find_keys(Hosting *hosting, const Slices *slices, bool ordered, SliceKeys *found) {
     found->length = slices->outer * slices->inner;
     uint64_t *key = found->keys = HOST_SCRATCH(hosting, uint64_t, slices->extent * found->length);
     if (!key) return false;
@@ -193,7 +207,8 @@ static bool find_keys(Hosting *hosting, const Slices *slices, SliceKeys *found) 
                     *key++ = key_of(slices->dtype, slices->data,
                                     (row * slices->extent + slice) * slices->inner + i);
     }
-    return slices->dtype != FUSEL_STRING || rank_strings(hosting, found->keys, key - found->keys);
+    return slices->dtype != FUSEL_STRING ||
+           (ordered ? rank_strings : merge_strings)(hosting, found->keys, key - found->keys);
 }
 
 static int compare_slices(const void *a, const void *b, void *context) {
@@ -277,7 +292,7 @@ bool host_distinct(Hosting *hosting, const Tensor *tensor, int axis, unsigned ru
     Slices slices = slices_along(tensor, axis);
     SliceKeys all;
     int64_t *lists = HOST_SCRATCH(hosting, int64_t, 3 * slices.extent);
-    if (!lists || !find_keys(hosting, &slices, &all)) return false;
+    if (!lists || !find_keys(hosting, &slices, rules & DISTINCT_SORTED, &all)) return false;
     *distinct = (Distinct){0, lists, lists + slices.extent, lists + 2 * slices.extent};
     bool nan_is_alone = rules & DISTINCT_EVERY_NAN && dtype_is(tensor->dtype, KIND_FLOAT);
     bool is_simple = all.length == 1 && !nan_is_alone && slices.extent < UINT32_MAX;

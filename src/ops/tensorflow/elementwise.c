@@ -192,20 +192,37 @@ Node *tf_clip(Lowering *lowering) {
     return graph_binary(graph, PRIM_MAX, capped, lowering->inputs[1]);
 }
 
-/* Counts down from the last bucket, which is where a NaN belongs. */
+/* How many of a sorted list are not above x. */
+static Node *binary_search(Graph *graph, Node *list, Node *x) {
+    Node *row = graph_reshape(graph, x, &(Shape){1, {x->count}});
+    Node *passed = op_fill(graph, FUSEL_INT32, &(Shape){1, {x->count}}, 0);
+    for (int64_t left = list->count, half; left; left = half) {
+        half = left / 2;
+        Node *middle =
+            graph_gather(graph, list, op_with_scalar(graph, PRIM_ADD, passed, (double)half), 0, false);
+        passed = graph_select(graph, graph_binary(graph, PRIM_LESS, row, middle), passed,
+                              op_with_scalar(graph, PRIM_ADD, passed, (double)(left - half)));
+    }
+    return graph_reshape(graph, passed, &x->shape);
+}
+
+/* A NaN belongs in the last bucket. A few boundaries are quicker compared all at once than searched. */
 Node *tf_bucketize(Lowering *lowering) {
+    enum { MOST_COMPARED = 256 };
     Graph *graph = lowering->graph;
     const Attribute *bounds = attribute_of_kind(lowering, "boundaries", ATTRIBUTE_FLOATS);
     if (!bounds) return graph_fail(graph, FUSEL_INVALID, "attribute 'boundaries' is missing");
     for (int i = 1; i < bounds->count; i++)
         if (bounds->floats[i] < bounds->floats[i - 1])
             return graph_fail(graph, FUSEL_INVALID, "the boundaries are not sorted");
-    Node *x = lowering->inputs[0];
+    DType dtype = lowering->inputs[0]->dtype == FUSEL_FLOAT64 ? FUSEL_FLOAT64 : FUSEL_FLOAT32;
+    Node *x = graph_cast(graph, lowering->inputs[0], dtype);
+    Node *list = graph_cast(
+        graph, graph_constant(graph, FUSEL_FLOAT64, &(Shape){1, {bounds->count}}, bounds->floats), dtype);
+    if (!x || !list) return NULL;
+    if (list->count > MOST_COMPARED) return binary_search(graph, list, x);
     int rank = x->shape.rank;
-    DType dtype = x->dtype == FUSEL_FLOAT64 ? FUSEL_FLOAT64 : FUSEL_FLOAT32;
-    Node *list = graph_constant(graph, FUSEL_FLOAT64, &(Shape){1, {bounds->count}}, bounds->floats);
-    Node *column = op_expand(graph, graph_cast(graph, x, dtype), AXIS(rank));
-    Node *below = graph_binary(graph, PRIM_LESS, column, graph_cast(graph, list, dtype));
+    Node *below = graph_binary(graph, PRIM_LESS, op_expand(graph, x, AXIS(rank)), list);
     Node *count = graph_reduce(graph, PRIM_ADD, graph_cast(graph, below, FUSEL_INT32), AXIS(rank), false);
     return op_scalar_with(graph, PRIM_SUB, bounds->count, count);
 }

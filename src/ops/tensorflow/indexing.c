@@ -112,7 +112,6 @@ static bool no_segments(Graph *graph, Node *ids) {
     return graph_output(graph, graph_check_indices(graph, present, 1, false), NO_SLOT);
 }
 
-/* A row with a negative id is dropped: it brings the identity to segment 0. */
 /* TensorFlow starts a maximum from the lowest finite number, whose bits are one less than infinity's. */
 static Scalar finite_identity(Prim combine, DType dtype) {
     Scalar identity = prim_identity(combine, dtype);
@@ -120,6 +119,7 @@ static Scalar finite_identity(Prim combine, DType dtype) {
     return identity;
 }
 
+/* A row with a negative id is dropped: it brings the identity to segment 0. */
 Node *tf_segment_reduce(Lowering *lowering) {
     Graph *graph = lowering->graph;
     Node *data = lowering->inputs[0], *ids = lowering->inputs[1];

@@ -121,8 +121,8 @@ static Node *read_backward(Lowering *lowering, int listed, Shape *shapes, int *c
         !tf_channel_axis(lowering, gradient, channels))
         return NULL;
     int spatial = variant_of(lowering), first = *channels == 1 ? 2 : 1;
-    bool fits = shapes[listed].rank == spatial + 2 && shape_count(&shapes[listed]) > 0 &&
-                shape_count(&shapes[!listed]) > 0;
+    bool fits = shapes[listed].rank == spatial + 2 && shape_count(&shapes[1]) > 0 &&
+                shape_count(&shapes[0]) >= (gradient->shape.dims[0] > 0);
     if (fits && !read_convolution(lowering, &shapes[0], &shapes[1], *channels, convolution)) return NULL;
     for (int i = 0; fits && i < spatial; i++) {
         int64_t reach = MIN(shapes[1].dims[i] - 1, INT32_MAX) * convolution->dilations[i];
@@ -149,6 +149,7 @@ Node *tf_convolve_transposed(Lowering *lowering) {
     Convolution convolution;
     Node *gradient = read_backward(lowering, 0, shapes, &channels, &convolution);
     if (!gradient) return NULL;
+    if (!gradient->count) return op_fill(lowering->graph, gradient->dtype, &shapes[0], 0);
     Node *result = op_convolve_transposed(lowering->graph, gradient,
                                           filters_first(lowering, lowering->inputs[1]), &convolution);
     return op_move_axis(lowering->graph, result, 1, channels);
@@ -162,6 +163,7 @@ Node *tf_filter_gradient(Lowering *lowering) {
     Convolution forward;
     Node *gradient = read_backward(lowering, 1, shapes, &channels, &forward);
     if (!gradient) return NULL;
+    if (!gradient->count) return op_fill(graph, gradient->dtype, &shapes[1], 0);
     if (forward.groups != 1) return graph_fail(graph, FUSEL_UNSUPPORTED, "groups are not supported");
     Convolution backward = forward;
     Node *x = op_swap_axes(graph, op_move_axis(graph, lowering->inputs[0], channels, 1), 0, 1);

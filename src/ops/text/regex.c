@@ -59,6 +59,11 @@ static void respell(Text *text, Bytes pattern) {
         if (!quoted && !class && *at == '[') class = next + (next < end && *next == '^');
         if (class && at > class && *at == ']') class = NULL;
         text_append(text, other ? other : at, other ? strlen(other) : (size_t)(next - at));
+        /* After a set such as \s, RE2 takes a hyphen for itself, and not for a range. */
+        if (class && escapes && at[1] && strchr("sSwWdD", at[1]) && next < end && *next == '-') {
+            text_put(text, "\\-");
+            next++;
+        }
     }
 }
 

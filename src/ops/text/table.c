@@ -56,6 +56,20 @@ static bool is_mark(const TableType *type, Scalar key) {
                               elements_equal(type->key_dtype, key, type->marks[1]));
 }
 
+/* Where TensorFlow's search of a dense table's buckets ends: at the key, or else at an empty one. */
+static int64_t find_bucket(const TableType *type, const Tensor *buckets, Scalar key) {
+    DType dtype = type->key_dtype;
+    uint64_t count = (uint64_t)tensor_count(buckets);
+    uint64_t at =
+        dtype == FUSEL_STRING ? murmur_hash(string_at(&key, 0)) : (uint64_t)scalar_to_int(dtype, key);
+    for (uint64_t probes = 1;; at += probes++) {
+        Scalar held = scalar_load(dtype, buckets->data, (int64_t)(at &= count - 1));
+        if (probes == count || elements_equal(dtype, held, key) ||
+            elements_equal(dtype, held, type->marks[0]))
+            return (int64_t)at;
+    }
+}
+
 /* The slot that has the key, or else the free one where it belongs, whose tag is then in `tag`. */
 static struct TableSlot *find_slot(const TableContents *contents, DType dtype, Scalar key, uint32_t *tag) {
     Bytes text = dtype == FUSEL_STRING ? string_at(&key, 0) : (Bytes){0};
@@ -146,6 +160,11 @@ bool table_fill(Table *table, const Tensor *keys, const Tensor *values, const Or
     start_contents(table, &fresh, room, error);
     for (int64_t i = 0; !error->status && i < count; i++) {
         Scalar key = scalar_load(keys->dtype, keys->data, i);
+        /* After removals TensorFlow's dense table may hold a key twice, and the one that it finds is the
+         * newer. */
+        if (table->type.is_dense && find_row(table, &fresh, key) >= 0 &&
+            find_bucket(&table->type, keys, key) != i)
+            continue;
         int64_t row = table->type.is_mutable ? -1 : find_row(table, &fresh, key);
         if (row >= 0 && !elements_equal(values->dtype, scalar_load(values->dtype, fresh.values, row),
                                         scalar_load(values->dtype, values->data, i)))
@@ -243,17 +262,6 @@ bool table_size(Hosting *hosting, Table *table, int64_t *size) {
     return true;
 }
 
-/* TensorFlow takes the buckets as they are, so each key must lie where it will look for it. */
-static int64_t free_bucket(const TableType *type, const Tensor *buckets, Scalar key) {
-    DType dtype = type->key_dtype;
-    uint64_t at =
-        dtype == FUSEL_STRING ? murmur_hash(string_at(&key, 0)) : (uint64_t)scalar_to_int(dtype, key);
-    for (uint64_t probes = 1;; at += probes++) {
-        at &= (uint64_t)buckets->shape.dims[0] - 1;
-        if (scalar_load(dtype, buckets->data, (int64_t)at).bits == type->marks[0].bits) return (int64_t)at;
-    }
-}
-
 static bool export_locked(Context *cx, const Table *table, Tensor *keys, Tensor *values) {
     const TableType *type = &table->type;
     const TableContents *contents = &table->contents;
@@ -270,7 +278,8 @@ static bool export_locked(Context *cx, const Table *table, Tensor *keys, Tensor 
         scalar_store(keys->dtype, key_data, i, type->marks[0]);
     for (int64_t row = 0, next = 0; row < contents->count; row++) {
         if (contents->removed[row]) continue;
-        int64_t at = type->is_dense ? free_bucket(type, keys, contents->keys[row]) : next++;
+        /* TensorFlow takes the buckets as they are, so each key must lie where it will look for it. */
+        int64_t at = type->is_dense ? find_bucket(type, keys, contents->keys[row]) : next++;
         scalar_store(keys->dtype, key_data, at, contents->keys[row]);
         copy_run(value_data + at * table->value_bytes, contents->values + row * table->value_bytes,
                  table->value_bytes);

@@ -170,8 +170,12 @@ bool tf_host_bucketize(Hosting *hosting) {
     const float *values = host_elements_as(hosting, 0, FUSEL_FLOAT32);
     int32_t *buckets = values ? host_output(hosting, 0, FUSEL_INT32, &x->shape) : NULL;
     for (int64_t i = 0, count = tensor_count(x); buckets && i < count; i++) {
-        buckets[i] = bounds->count;
-        for (int k = 0; k < bounds->count; k++) buckets[i] -= values[i] < (float)bounds->floats[k];
+        int passed = 0;
+        for (int left = bounds->count, half; left; left = half) {
+            half = left / 2;
+            passed += values[i] < (float)bounds->floats[passed + half] ? 0 : left - half;
+        }
+        buckets[i] = passed;
     }
     return buckets != NULL;
 }

@@ -172,6 +172,8 @@ static bool read_column(const Vocabulary *vocabulary, const char *attribute, DTy
         else if (dtype != FUSEL_STRING && !parse_number(hosting->cx, strings[i], dtype, &value))
             return host_fail(hosting, "%s: line %d has no valid %s", vocabulary->path, i + 1,
                              dtype_name(dtype));
+        else if (dtype == FUSEL_INT32) /* TensorFlow adds the offset to no other type's column */
+            value = scalar_from_int(dtype, (int64_t)((uint64_t)value.as_INT32 + (uint64_t)offset));
         scalar_store(dtype, elements, i, value);
     }
     return elements && strings;
