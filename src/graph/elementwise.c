@@ -119,7 +119,7 @@ static Node *half_power(Graph *graph, Node *x) {
 }
 
 /* Common powers without the C library's pow, which takes tens of cycles an element. Those that round twice
- * stay within an ULP. `*power` is left alone for any other exponent. */
+ * stay within 1.5 ULP. `*power` is left alone for any other exponent. */
 static bool small_power(Graph *graph, Node *x, const Node *exponent, Node **power) {
     Scalar splat;
     if (!graph_splat(exponent, &splat)) return false;
