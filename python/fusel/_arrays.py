@@ -48,6 +48,15 @@ def _list_strings(name: str, value: object) -> Strings:
     return items, array.shape
 
 
+def _lost(given: NDArray[Any], converted: NDArray[Any]) -> NDArray[Any]:
+    """The values that became others, beyond rounding. A tiny float may lack infinity and NaN."""
+    changed = np.isfinite(converted) != np.isfinite(given)
+    if converted.itemsize == 1:
+        largest = float(importlib.import_module("ml_dtypes").finfo(converted.dtype).max)
+        changed |= (np.abs(given.astype(float)) > largest) & ~(np.isinf(given) & np.isinf(converted))
+    return np.extract(changed, given)
+
+
 def convert(model: _native.Model, role: int, name: str, value: object) -> NDArray[Any] | Strings:
     """Gives `value` the dtype that the model declares for `name`, copying only if it must.
 
@@ -74,10 +83,12 @@ def convert(model: _native.Model, role: int, name: str, value: object) -> NDArra
         for extreme in (int(array.min()), int(array.max())):
             if not limits.min <= extreme <= limits.max:
                 raise InvalidError(f"'{name}' is {declared}, which cannot hold {extreme}")
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         converted = _native.cast(array, wanted)
-    if wanted_kind == "float" and converted.dtype != array.dtype and np.isinf(converted).any():
-        lost = array[np.isinf(converted) & np.isfinite(array)]
-        if lost.size:
+        if (
+            wanted_kind == "float"
+            and converted.dtype != array.dtype
+            and (lost := _lost(array, converted)).size
+        ):
             raise InvalidError(f"'{name}' is {declared}, which cannot hold {lost[0]}")
     return converted

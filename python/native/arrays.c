@@ -108,7 +108,13 @@ static PyObject *borrow_numpy(PyArrayObject *array, fusel_tensor *tensor) {
 
 PyObject *array_borrow(PyObject *value, fusel_tensor *tensor) {
     if (PyArray_Check(value)) return borrow_numpy((PyArrayObject *)value, tensor);
-    return PyObject_HasAttrString(value, "__dlpack__") ? dlpack_borrow(value, tensor) : Py_NewRef(Py_None);
+    if (!PyObject_HasAttrString(value, "__dlpack__")) return Py_NewRef(Py_None);
+    PyObject *owner = dlpack_borrow(value, tensor);
+    if (!owner || tensor->device != FUSEL_HOST ||
+        (uintptr_t)tensor->data % fusel_dtype_size(tensor->dtype) == 0)
+        return owner;
+    Py_DECREF(owner);
+    return Py_NewRef(Py_None);
 }
 
 bool array_is_masked(PyObject *value) {
@@ -127,6 +133,8 @@ static void free_items(PyObject *capsule) {
 }
 
 static PyObject *borrow_item(PyObject *value, fusel_tensor *tensor) {
+    if (array_is_masked(value))
+        return PyErr_Format(PyExc_TypeError, "a sequence cannot hold a masked array; give its filled()");
     PyObject *owner = array_borrow(value, tensor);
     if (owner != Py_None) return owner;
     Py_DECREF(owner);

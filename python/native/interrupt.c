@@ -2,6 +2,7 @@
  * it. It stays there between runs, since putting it in and out takes as long as a small run. */
 #include "native.h"
 
+#include <pthread.h>
 #include <signal.h>
 
 static PyObject *get_handler, *default_handler;
@@ -9,7 +10,12 @@ static unsigned long main_thread;
 static struct sigaction displaced;
 static volatile int pressed;
 
+static void follow_fork(void) {
+    main_thread = PyThread_get_thread_ident();
+}
+
 bool interrupt_start(void) {
+    pthread_atfork(NULL, NULL, follow_fork);
     PyObject *signal = PyImport_ImportModule("_signal");
     get_handler = signal ? PyObject_GetAttrString(signal, "getsignal") : NULL;
     default_handler = get_handler ? PyObject_GetAttrString(signal, "default_int_handler") : NULL;

@@ -1,4 +1,4 @@
-/* What the files of the extension module fusel._native share. They use fusel through fusel.h alone, and
+/* What the files of the extension module fusel._native share. They call only what fusel.h declares, and use
  * Python through the stable ABI of 3.10. Py_RETURN_NONE is not used: in the headers of 3.12 it breaks that.
  */
 #ifndef FUSEL_PYTHON_NATIVE_H

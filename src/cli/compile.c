@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "base/thread_state.h"
+#include "cli/interrupt.h"
 #include "cli/job.h"
 
 bool command_compile(Context *cx, const CommandLine *line) {
@@ -12,5 +14,7 @@ bool command_compile(Context *cx, const CommandLine *line) {
     if (line->engine && strcmp(line->engine, "native") == 0) planned.engine = NULL;
     Job *job = job_new(cx, &planned, STAND_IN_RANGES);
     Delivery delivery = {line->name ? line->name : "model", line->output_dir, line->source_only != NULL};
-    return job && compile_call(cx, job->call, job->inputs.items, job->ranges, delivery);
+    if (!job) return false;
+    OWN_THREAD_STATE(interrupt_catch());
+    return compile_call(cx, job->call, job->inputs.items, job->ranges, delivery);
 }

@@ -225,6 +225,12 @@ Job *job_new(Context *cx, const CommandLine *line, StandIn stand_in) {
 
 bool job_run(Job *job, const volatile int *interrupt) {
     fusel_host host = {.size = sizeof host, .interrupt = interrupt, .profile = job->profile};
+    /* A run writes numbers over those of the last one, but allocates strings. */
+    for (fusel_tensor *output = job->outputs; output < job->outputs + job->fetches.count; output++) {
+        if (output->dtype != FUSEL_STRING) continue;
+        fusel_free(output->data);
+        *output = (fusel_tensor){0};
+    }
     if (!succeeded(job->cx, fusel_run(job->call, job->inputs.items, job->outputs, &host))) return false;
     for (int i = 0; i < job->fetches.count; i++)
         if (job->outputs[i].dtype == FUSEL_SEQUENCE || job->outputs[i].dtype == FUSEL_NOTHING)

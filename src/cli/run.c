@@ -71,7 +71,11 @@ static bool prepare_files(const Job *job, const char *const *paths, PendingFile 
     return true;
 }
 
-/* No file gets its name until all are written. */
+static bool save_variables(const Job *job) {
+    return !job->line->save || succeeded(job->cx, fusel_model_save(job->model, job->line->save));
+}
+
+/* No file gets its name until all are written, and the variables are saved. */
 static bool save_outputs(const Job *job, const char *const *paths, const volatile int *interrupt) {
     Context *cx = job->cx;
     PendingFile **files = NEW_ARRAY(cx, PendingFile *, job->fetches.count);
@@ -81,6 +85,7 @@ static bool save_outputs(const Job *job, const char *const *paths, const volatil
         error_clear(cx->error);
         return error_set(cx->error, FUSEL_INTERRUPTED, "interrupted; no file was written");
     }
+    ok = ok && save_variables(job);
     for (int i = 0; ok && i < job->fetches.count; i++) ok = file_commit(cx, files[i]);
     return ok;
 }
@@ -99,7 +104,9 @@ bool command_run(Context *cx, const CommandLine *line) {
     if (!job || !context_ok(cx)) return false;
     const volatile int *interrupt = interrupt_catch();
     if (!job_run(job, interrupt)) return false;
-    if (paths && !save_outputs(job, paths, interrupt)) return false;
-    if (!paths) print_outputs(job);
-    return !line->save || succeeded(cx, fusel_model_save(job->model, line->save));
+    if (paths) return save_outputs(job, paths, interrupt);
+    /* Before printing, which a closed pipe would end. */
+    if (!save_variables(job)) return false;
+    print_outputs(job);
+    return true;
 }

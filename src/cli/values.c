@@ -10,10 +10,15 @@ static bool is_negative(DType dtype, Scalar value) {
     return dtype_is(dtype, KIND_SIGNED) && scalar_to_int(dtype, value) < 0;
 }
 
-/* A float may be rounded, but not to infinity. */
-static bool fits(DType from, Scalar value, DType to, Scalar converted) {
+/* A float may be rounded, but not to infinity. A type that has none would give its `largest` or a NaN. */
+static bool float_fits(double value, double converted, double largest) {
+    if (isfinite(value)) return isfinite(converted) && fabs(value) <= largest;
+    return isnan(value) ? isnan(converted) : converted == value;
+}
+
+static bool fits(DType from, Scalar value, DType to, Scalar converted, double largest) {
     if (dtype_is(from, KIND_FLOAT))
-        return !isinf(scalar_to_double(to, converted)) || isinf(scalar_to_double(from, value));
+        return float_fits(scalar_to_double(from, value), scalar_to_double(to, converted), largest);
     return scalar_cast(converted, to, from).bits == value.bits &&
            is_negative(from, value) == is_negative(to, converted);
 }
@@ -28,9 +33,10 @@ bool convert_values(Context *cx, Tensor *tensor, DType wanted) {
                          dtype_name(given), dtype_name(wanted));
     int64_t count = shape_count(&tensor->shape);
     void *data = context_alloc(cx, (size_t)count, (size_t)dtype_size(wanted));
+    double largest = dtype_extreme(wanted, 1);
     for (int64_t i = 0; data && i < count; i++) {
         Scalar value = scalar_load(given, tensor->data, i), converted = scalar_cast(value, given, wanted);
-        if (!fits(given, value, wanted, converted))
+        if (!fits(given, value, wanted, converted, largest))
             return error_set(cx->error, FUSEL_INVALID,
                              "the model wants %s, and element %" PRId64 " of this %s does not fit",
                              dtype_name(wanted), i, dtype_name(given));

@@ -9,10 +9,7 @@ static fusel_status explain_segments(fusel_call *call, const fusel_tensor *input
     Context cx = {.error = &error};
     Outline outline;
     fusel_status status = call_survey(&cx, call, inputs, &outline);
-    const char *rendered = status ? NULL : explain_outline(&cx, &outline, format);
-    if (rendered) *text = storage_allocate((int64_t)strlen(rendered) + 1, &error);
-    if (*text) memcpy(*text, rendered, strlen(rendered) + 1);
-    if (!status && !*text) status = status_report(&error, NULL);
+    if (!status) status = status_give_text(explain_outline(&cx, &outline, format), &error, text);
     context_release(&cx);
     return status;
 }

@@ -61,3 +61,9 @@ def test_device_memory_is_asked_for_on_the_legacy_stream_and_reaches_the_engine(
 def test_another_major_version_is_refused():
     with pytest.raises(fusel.UnsupportedError, match="major version of DLPack"):
         fusel.load(squares()).run({"x": Producer(CPU, major=2)})
+
+
+def test_unaligned_memory_is_copied():
+    torch = pytest.importorskip("torch")
+    x = torch.frombuffer(bytearray(b"\0" + X.tobytes()), dtype=torch.float32, offset=1)
+    np.testing.assert_array_equal(fusel.load(squares()).run({"x": x})["y"], (X * X + X).ravel())

@@ -14,6 +14,15 @@ FUSEL = os.environ.get("FUSEL", Path(__file__).resolve().parents[2] / "build" / 
 HEAD = '<ir_version: 10, opset_import: ["": 23, "ai.onnx.ml": 3]>'
 
 
+def save(text, folder):
+    onnx.save(onnx.parser.parse_model(HEAD + text), folder / "m.onnx")
+    return folder / "m.onnx"
+
+
+def command(folder, *arguments):
+    return subprocess.run([FUSEL, *arguments], cwd=folder, capture_output=True, text=True, check=False)
+
+
 def test_maps_are_dicts():
     text = """main (map(string, float) x) => (seq(map(int64, float)) y) {
         row = ai.onnx.ml.DictVectorizer <string_vocabulary = ["a", "b:c"]> (x)
@@ -30,12 +39,47 @@ def test_maps_are_dicts():
 
 def test_the_command_reads_a_tiny_dtype_back(tmp_path):
     def run(types, to, *arguments):
-        text = f"main ({types[0]}[3] x) => ({types[1]}[3] y) {{ y = Cast <to = {to}> (x) }}"
-        onnx.save(onnx.parser.parse_model(HEAD + text), tmp_path / "m.onnx")
-        command = [FUSEL, "run", "m.onnx", *arguments]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        save(f"main ({types[0]}[3] x) => ({types[1]}[3] y) {{ y = Cast <to = {to}> (x) }}", tmp_path)
+        return command(tmp_path, "run", "m.onnx", *arguments)
 
     np.save(tmp_path / "x.npy", np.float32([-8, 0, 7]))
     run(["float", "int4"], onnx.TensorProto.INT4, "--input", "x=x.npy", "--output-dir", ".")
     assert "[-8, 0, 7]" in run(["int4", "int32"], onnx.TensorProto.INT32, "--input", "x=y.npy").stdout
     assert "no stated type" in run(["float", "int32"], onnx.TensorProto.INT32, "--input", "x=y.npy").stderr
+
+
+@pytest.mark.parametrize(
+    ("dtype", "held", "lost"),
+    [
+        ("float8e4m3fn", [448, np.nan], [1000, np.inf]),
+        ("float8e5m2", [-np.inf, np.nan], [1e6]),
+        ("float4e2m1", [-6, 0.5], [100, -np.inf, np.nan]),
+    ],
+)
+def test_a_tiny_float_takes_only_what_it_can_hold(dtype, held, lost, tmp_path):
+    model = fusel.load(save(f"main ({dtype}[N] x) => (float[N] y) {{ y = Cast <to = 1> (x) }}", tmp_path))
+    np.testing.assert_array_equal(model.run({"x": np.float32(held)})["y"], held)
+    for values in (held, *([value] for value in lost)):
+        np.save(tmp_path / "x.npy", np.float32(values))
+        errors = command(tmp_path, "run", "m.onnx", "--input", "x=x.npy").stderr
+        assert ("does not fit" in errors) == (values is not held)
+    for value in lost:
+        with pytest.raises(fusel.InvalidError, match="cannot hold"):
+            model.run({"x": np.float32([value])})
+
+
+def test_the_command_times_a_model_that_gives_strings(tmp_path):
+    save("main (int64[2] x) => (string[2] y) { y = Cast <to = 8> (x) }", tmp_path)
+    assert command(tmp_path, "bench", "m.onnx").returncode == 0
+
+
+def test_a_failed_save_leaves_no_outputs(tmp_path):
+    save("main () => (float[1] y) { y = Constant <value = float[1] {1}> () }", tmp_path)
+    assert command(tmp_path, "run", "m.onnx", "--output-dir", "out", "--save", "m.onnx/x").returncode
+    assert not list((tmp_path / "out").iterdir())
+
+
+def test_a_sequence_takes_no_masked_array(tmp_path):
+    model = fusel.load(save("main (seq(double[N]) x) => (seq(double[N]) y) { y = Identity(x) }", tmp_path))
+    with pytest.raises(TypeError, match="masked"):
+        model.run({"x": [np.ma.array([1.0, 2.0], mask=[0, 1])]})

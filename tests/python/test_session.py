@@ -297,6 +297,17 @@ def test_a_cache_grows_in_place(step):
     )
 
 
+def test_updating_a_grown_value_changes_no_other():
+    text = """grow (float[old] past, float[1] new) => (float[all] present)
+    { present = Concat<axis = 0>(past, new) }"""
+    session = fusel.InferenceSession(onnx_model(text).SerializeToString())
+    values = [fusel.OrtValue.ortvalue_from_numpy(np.zeros(1, np.float32))]
+    for _ in range(4):
+        values.append(step_by_values(session, values[-1], np.zeros(1, np.float32)))
+    values[-1].update_inplace(np.ones(5, np.float32))
+    assert [value.numpy().sum() for value in values] == [0, 0, 0, 0, 5]
+
+
 def test_what_fusel_cannot_honour_is_not_dropped():
     options = fusel.SessionOptions()
     with pytest.raises(fusel.UnsupportedError):

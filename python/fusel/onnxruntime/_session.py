@@ -221,7 +221,8 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
-        return [OrtValue(result) for result in self.run(output_names, input_dict_ort_values, run_options)]
+        results = self.run(output_names, input_dict_ort_values, run_options)
+        return [OrtValue(result, is_result=True) for result in results]
 
     def run_async(
         self,
@@ -250,7 +251,7 @@ class InferenceSession:
             raise errors.InvalidArgument("no output is bound")
         out = {name: value._value for name, value in iobinding._outputs.items() if value}
         results = self._run(tuple(iobinding._outputs), iobinding._inputs, run_options, out or None)
-        iobinding._results = {name: OrtValue(result) for name, result in results.items()}
+        iobinding._results = {name: OrtValue(result, is_result=True) for name, result in results.items()}
 
     # Options
 

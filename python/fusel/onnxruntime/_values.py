@@ -67,8 +67,8 @@ def convert_strictly(model: _native.Model, name: str, value: object) -> object:
 class OrtValue:
     """A NumPy array, or whatever else a run has given."""
 
-    def __init__(self, value: Any) -> None:
-        self._value = value
+    def __init__(self, value: Any, is_result: bool = False) -> None:
+        self._value, self._is_result = value, is_result
 
     @classmethod
     def ortvalue_from_numpy(
@@ -101,9 +101,9 @@ class OrtValue:
         return cls(array)
 
     def _without_gaps(self) -> NDArray[Any]:
-        """A result that grows in place has some, so it moves once its address is wanted."""
+        """A result that grows in place shares memory that may have some, so it moves to be addressed."""
         array: NDArray[Any] = self._value
-        if not array.flags.c_contiguous:
+        if not array.flags.c_contiguous or (self._is_result and not array.flags.writeable):
             array = self._value = array.copy()
         return array
 
