@@ -19,7 +19,7 @@ from torch.utils._pytree import tree_map, tree_map_only
 from fusel.torch._decompositions import decompositions
 from fusel.torch._movement import uninitialised
 from fusel.torch._partition import Region
-from fusel.torch._region import build_region
+from fusel.torch._region import RegionDraft
 from fusel.torch._survey import Survey
 from fusel.torch._table import Kind, example, find
 
@@ -51,7 +51,7 @@ def through_fusel(op, args, kwargs, result):
     survey = Survey(graph, at_any_cost=True)
     if call not in survey.translations:
         return None
-    built = build_region(Region(torch.device("cpu"), [call]), results, survey, (), {})
+    built = RegionDraft(Region(torch.device("cpu"), [call]), results, survey, {}).build((), {})
     outputs = [torch.empty_like(example(node)) for node in results]
     built.call(1, *map(example, built.feeds), *outputs)
     return outputs

@@ -143,6 +143,12 @@ def test_a_result_does_not_share_the_input_it_was_copied_to():
     comparer(keep, exact=True)(randn(5))
 
 
+def test_a_written_input_is_returned_itself():
+    x, y = randn(5), randn(5)
+    assert torch.compile(lambda x, y: (y + 1, x.add_(y)), backend="fusel")(x, y)[1] is x
+    comparer(lambda x, y: (y.mul_(2), x.add_(y), x[1:]), exact=True)(x, y)
+
+
 def bytes_allocated(action):
     with torch.profiler.profile(profile_memory=True) as profile:
         action()
@@ -317,6 +323,45 @@ def test_a_small_graph_is_one_plain_node_of_autograds():
     alive = weakref.ref(results[0])
     del results
     assert alive() is None
+
+
+def test_an_activation_is_recomputed_and_not_saved():
+    def gate(x):
+        return x * (x * 0.5).tanh()
+
+    saved, x = [], randn(6, 8, grad=True)
+    compiled = torch.compile(gate, backend="fusel")
+    compiled(x)
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t):
+        compiled(x)
+    assert [t.data_ptr() for t in saved] == [x.data_ptr()]
+
+
+@pytest.mark.parametrize("tail", [lambda y: y, torch.lgamma])
+def test_a_gradient_takes_the_memory_of_what_was_saved_unless_that_is_still_held(tail):
+    def layer(x, w):
+        return tail((x @ w).sin() + 2) + (x @ w.t()).cos() * x
+
+    def gradient(y, **options):
+        return torch.autograd.grad(y, x, seed, **options)[0]
+
+    x, w, seed = randn(300, 300, grad=True), randn(300, 300) / 20, randn(300, 300)
+    compiled, want = torch.compile(layer, backend="fusel"), gradient(layer(x, w))
+    y = compiled(x, w)
+    for retain in (True, True, False):
+        assert_close(gradient(y, retain_graph=retain), want, atol=1e-4, rtol=1e-4)
+    held, addresses = [], []
+
+    def hold(saved):
+        held.append((saved.detach().numpy(), saved.clone()))
+        return held[-1][0]
+
+    with torch.autograd.graph.saved_tensors_hooks(hold, torch.from_numpy):
+        assert_close(gradient(compiled(x, w)), want, atol=1e-4, rtol=1e-4)
+    assert all(torch.from_numpy(now).equal(before) for now, before in held)
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: addresses.append(t.data_ptr()) or t, lambda t: t):
+        y = compiled(x, w)
+    assert gradient(y).data_ptr() in addresses
 
 
 def test_autocast():

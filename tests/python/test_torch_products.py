@@ -49,6 +49,15 @@ def test_a_filters_gradient_is_summed_in_parts(capsys):
     )
 
 
+def test_a_filter_with_more_channels_than_results(capsys):
+    def narrowing(x, w, line, volume):
+        planes = F.conv2d(x, w, padding=(1, 4), dilation=(1, 2)), F.conv_transpose2d(x[:, :2], w, padding=(1, 2))
+        return planes, F.conv1d(x[..., 0], line, padding=1), F.conv3d(x[..., None], volume, padding=(1, 0, 1))
+
+    filters = image(2, 5, 3, 5), image(3, 5, 3), image(1, 5, 3, 1, 3)
+    whole(narrowing, image(2, 5, 6, 7), *filters, capsys=capsys)
+
+
 def test_windows(capsys):
     def windows(x, w):
         x = F.group_norm(F.conv2d(x, w), 2)

@@ -4,10 +4,12 @@ AOTAutograd's own node serves every case, and so costs more than a small graph's
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, fx
+from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy
 from torch._dynamo import compiled_autograd
 from torch._functorch._aot_autograd.descriptors import PlainAOTOutput, TangentAOTInput
 from torch._functorch._aot_autograd.schemas import OutputType, ViewAndMutationMeta
@@ -18,6 +20,7 @@ from fusel.torch._table import Kind, example
 from fusel.torch._writer import boxed_function, plain_function
 
 MOST_NODES = 200  # beyond which the saving is lost among the kernels
+NEW_RESULTS = (OutputType.non_alias, OutputType.unsafe_view_alias)
 
 
 def _returned(program: Program) -> Any:
@@ -42,9 +45,7 @@ def may_join(forward: Program, facts: ViewAndMutationMeta) -> bool:
         len(forward.module.graph.nodes) <= MOST_NODES
         and _has_only_regions(forward)
         and all(isinstance(example(node), Tensor) for node in _returned(forward))
-        and all(
-            x.output_type in (OutputType.non_alias, OutputType.unsafe_view_alias) for x in facts.output_info
-        )
+        and all(x.output_type in NEW_RESULTS for x in facts.output_info)
         and not any(x.requires_grad and x.mutates_data for x in facts.input_info)
         and not getattr(facts, "num_tensors_saved_with_no_vc_check", 0)
         and not getattr(facts, "disable_saved_tensors_hooks", False)
@@ -75,7 +76,7 @@ def can_join(forward: Program, backward: Program, facts: ViewAndMutationMeta) ->
 class _NoSecondDerivative(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, compute: Callable[[], Any], anchor: Tensor) -> Any:
-        return compute()
+        return tuple(compute())
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> Any:
@@ -91,28 +92,32 @@ def join(forward: Program, backward: Program, count: int, written: Sequence[int]
     constants = [i for i in range(count) if i not in tangents]
     # A saved view would keep its base alive, and if that is a result, this node and so itself.
     saved = enumerate(_returned(forward)[count:], count)
-    views = [i for i, node in saved if forward.survey.storage[node] is not node]
+    views = {i for i, node in saved if forward.survey.storage[node] is not node}
+    in_order = tangents == list(range(count))
+
+    def run_pass(context: Any, *gradients: Tensor) -> Any:
+        operands = [*context.saved_tensors, *(gradients if in_order else [gradients[i] for i in tangents])]
+        context.maybe_clear_saved_tensors()
+        if not torch.is_grad_enabled():
+            return tuple(run_backward(operands))
+        anchor = torch.empty(0, requires_grad=True)
+        return _NoSecondDerivative.apply(partial(run_backward, operands), anchor)
 
     class Fusel(torch.autograd.Function):
         @staticmethod
         def forward(context: Any, *inputs: Tensor) -> Any:
-            tensors = list(run_forward(*inputs))
-            for i in views:
-                tensors[i] = tensors[i].detach()
+            tensors = run_forward(*inputs)
+            if views:
+                tensors = [x.detach() if i in views else x for i, x in enumerate(tensors)]
             context.save_for_backward(*tensors[count:])
             if constants:
                 context.mark_non_differentiable(*[tensors[i] for i in constants])
             return tuple(tensors[:count])
 
-        @staticmethod
-        @torch.compiler.disable  # type: ignore[untyped-decorator]
-        def backward(context: Any, *gradients: Tensor) -> Any:
-            operands = [*context.saved_tensors, *[gradients[i] for i in tangents]]
-            context.maybe_clear_saved_tensors()
-            if not torch.is_grad_enabled():
-                return tuple(run_backward(operands))
-            anchor = torch.empty(0, requires_grad=True)
-            return _NoSecondDerivative.apply(lambda: tuple(run_backward(operands)), anchor)
+        backward = staticmethod(run_pass)  # type: ignore[assignment]
 
+    # PyTorch's own ways to reach `backward`, and to hide it from Dynamo, each cost as much as a small kernel.
+    Fusel._backward_cls.apply = run_pass  # type: ignore[attr-defined]
+    set_code_exec_strategy(run_pass.__code__, _FrameExecStrategy(_FrameAction.SKIP, _FrameAction.SKIP))
     function: Callable[..., Any] = Fusel.apply
     return function

@@ -17,13 +17,13 @@ from torch._functorch._aot_autograd.descriptors import (
     SyntheticBaseAOTInput,
     ViewBaseAOTInput,
 )
-from torch._functorch._aot_autograd.schemas import ViewAndMutationMeta
+from torch._functorch._aot_autograd.schemas import OutputAliasInfo, OutputType, ViewAndMutationMeta
 from torch._guards import TracingContext
 
 from fusel._model import make_options
 from fusel._source import Options
 from fusel.torch import _random
-from fusel.torch._autograd import can_join, join, may_join
+from fusel.torch._autograd import NEW_RESULTS, can_join, join, may_join
 from fusel.torch._decompositions import decompositions, keeping_whole
 from fusel.torch._freezing import Weights, for_each_owner, is_worth_freezing
 from fusel.torch._log import describe
@@ -92,6 +92,15 @@ def _is_built_in(node: fx.Node) -> bool:
     return (
         node.target in (operator.getitem, write_in_place) or getattr(node.target, "namespace", "") == "aten"
     )
+
+
+def _is_given_as_it_is(program: Program, node: object, use: OutputAliasInfo) -> bool:
+    """Whether a result is new, or is the very input that the graph has written."""
+    if not isinstance(node, fx.Node):
+        return True
+    if use.output_type is OutputType.is_input:
+        return node.target is torch.ops.aten.copy_.default and not use.requires_grad
+    return use.output_type in NEW_RESULTS and program.survey.storage[node].op == "call_function"
 
 
 class _Compiler:
@@ -192,7 +201,7 @@ class _Compiler:
         return (
             all(each in (torch.Tensor, torch.nn.Parameter, torch.SymInt, int) for each in self._input_types)
             and origins == [PlainAOTInput(i) for i in range(len(self._input_types))]
-            and not (facts.num_outputs_aliased or facts.num_intermediate_bases or facts.tokens)
+            and not (facts.num_intermediate_bases or facts.tokens)
             and not (facts.num_mutated_inp_runtime_indices or facts.dynamic_outputs)
             and facts.grad_enabled_mutation is None
         )
@@ -203,12 +212,12 @@ class _Compiler:
         AOTAutograd's wrappers then only cost time, as much as a small kernel takes.
         """
         graph = program.module.graph
-        owners = [program.survey.storage[node] for node in graph.output_node().all_input_nodes]
+        returned: Any = graph.output_node().args[0]
         return (
             self._is_plain(graph, facts)
             and all(
                 isinstance(step, Region) or (self._no_mode_applies and _is_built_in(step))
                 for step in program.partition.steps[:-1]
             )
-            and all(owner.op == "call_function" for owner in owners)
+            and all(map(partial(_is_given_as_it_is, program), returned, facts.output_info))
         )

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, fx
 
 from fusel.torch._table import TABLE, Build, Kind, example, translates
 from fusel.torch._values import (
@@ -35,6 +35,12 @@ def promoted(x: Any, dtype: torch.dtype) -> Any:
 
 
 ELEMENTWISE: set[str] = set()  # the names given to `pointwise`
+
+
+def is_elementwise(node: fx.Node) -> bool:
+    return getattr(node.target, "_opname", "") in ELEMENTWISE or torch.Tag.pointwise in getattr(
+        node.target, "tags", ()
+    )
 
 
 def pointwise(names: str) -> Callable[[Build], Build]:
@@ -285,7 +291,7 @@ def _for_each(build: Callable[..., Value]) -> Callable[..., list[Value]]:
     return build_all
 
 
-def _has_no_packed_scalars(node: torch.fx.Node) -> bool:
+def _has_no_packed_scalars(node: fx.Node) -> bool:
     return all(x.dim() == 0 for x in map(example, node.args) if isinstance(x, Tensor))
 
 

@@ -16,12 +16,14 @@ from fusel.torch._values import Size
 aten = torch.ops.aten
 
 
-def mark_saved_images(forward: fx.Graph, backward: fx.Graph, result_count: int) -> None:
+def mark_saved_images(
+    forward: fx.Graph, backward: fx.Graph, result_count: int, forward_survey: Survey
+) -> None:
     """The forward graph returns its own results, and then what it saves."""
     if not forward.find_nodes(op="call_function", target=aten.convolution.default):
         return
     returned: Sequence[object] = forward.output_node().args[0]  # type: ignore[assignment]
-    images = Survey(forward).images.intersection(returned[result_count:])
+    images = forward_survey.images.intersection(returned[result_count:])
     saved = {node.name: node for node in images.difference(returned[:result_count])}
     survey = Survey(backward)
     for node in backward.find_nodes(op="placeholder"):

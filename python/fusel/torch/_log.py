@@ -20,8 +20,8 @@ def describe(program: Program) -> str:
     lines, fused, left = [], 0, Counter[str]()
     for step in program.partition.steps:
         if isinstance(step, Region) and step in program.regions:
-            *_, feeds, outputs = program.regions[step]
-            lines.append(f"  fusel: ({_listed(feeds)}) -> ({_listed(outputs)})")
+            *_, feeds, outputs, reused = program.regions[step]
+            lines.append(f"  fusel: ({_listed(feeds)}) -> ({_listed([*outputs, *reused])})")
             lines.append(f"         {_listed(sorted(step.nodes))}{_places(sorted(step.nodes))}")
             fused += len(step.nodes)
         elif isinstance(step, fx.Node) and step in program.survey.left_out:

@@ -7,7 +7,8 @@ from torch import Tensor, fx
 from fusel._source import Options
 from fusel.torch._movement import uninitialised
 from fusel.torch._partition import Partition, Region
-from fusel.torch._region import BuiltRegion, Feed, build_region
+from fusel.torch._region import BuiltRegion, Feed, RegionDraft
+from fusel.torch._reuse import Reuse
 from fusel.torch._survey import SAVED_IN_ANY_LAYOUT, Survey, parent_of, results_of
 from fusel.torch._table import Kind, example
 from fusel.torch._writes import restore_writes
@@ -21,15 +22,21 @@ class Program:
         if restore_writes(module.graph, self.survey):
             self.survey = Survey(module.graph)
         self.partition = Partition(module.graph, self.survey)
-        self.regions: dict[Region, BuiltRegion] = {}
+        drafts: dict[Region, RegionDraft] = {}
         self.unfilled: dict[Region, list[fx.Node]] = {}  # results that are only allocated
         self._needed: set[fx.Node] = set()  # as real tensors
         for step in reversed(self.partition.steps):
-            if isinstance(step, Region):
-                self._build(step, options, constants)
-            else:
+            if isinstance(step, fx.Node):
                 self._need(*step.all_input_nodes)
+            elif draft := self._draft(step, constants):
+                drafts[step] = draft
+                self._need(*draft.feeds)
         self.channels_last = set(filter(self._is_hidden, self.survey.images))
+        reuse = Reuse(self.survey, self.channels_last, self.partition.kept_in)
+        self.regions: dict[Region, BuiltRegion] = {
+            region: draft.build(options, reuse.choose(region, list(draft.feeds), list(draft.outputs)))
+            for region, draft in reversed(drafts.items())
+        }
 
     def _is_hidden(self, node: fx.Node) -> bool:
         """Whether only regions read it."""
@@ -47,7 +54,7 @@ class Program:
                 if self.survey.kind(node) is Kind.VIEW:
                     pending += node.all_input_nodes
 
-    def _build(self, region: Region, options: Options, constants: Mapping[fx.Node, Tensor]) -> None:
+    def _draft(self, region: Region, constants: Mapping[fx.Node, Tensor]) -> RegionDraft | None:
         made = (result for node in sorted(region.nodes) for result in results_of(node))
         outputs = [
             node
@@ -57,8 +64,8 @@ class Program:
         self.unfilled[region] = [node for node in outputs if self._is_uninitialised(node)]
         outputs = [node for node in outputs if not self._is_uninitialised(node)]
         if outputs or any(self.survey.kind(node) is Kind.ASSIGN for node in region.nodes):
-            self.regions[region] = build_region(region, outputs, self.survey, options, constants)
-            self._need(*self.regions[region].feeds)
+            return RegionDraft(region, outputs, self.survey, constants)
+        return None
 
     def _is_uninitialised(self, node: fx.Node) -> bool:
         return self.survey.translations[parent_of(node)].build is uninitialised

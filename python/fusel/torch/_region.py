@@ -35,6 +35,7 @@ class BuiltRegion(NamedTuple):
     model: _native.Model
     feeds: list[Feed]  # what the call takes before its outputs
     outputs: Sequence[fx.Node]
+    reused: Mapping[fx.Node, fx.Node]  # further outputs, each with the feed that it is written over
 
 
 class Translator:
@@ -175,30 +176,40 @@ def _fed_unless_among(constants: Mapping[fx.Node, Tensor], node: fx.Node) -> Val
     )
 
 
-def build_region(
-    region: Region,
-    outputs: Sequence[fx.Node],
-    survey: Survey,
-    options: Options,
-    constants: Mapping[fx.Node, Tensor],
-) -> BuiltRegion:
-    translator = Translator(region, survey, partial(_fed_unless_among, constants))
-    fetches = [translator.output(node) for node in outputs]
-    writes = [translator.value_of(node) for node in region.nodes if survey.kind(node) is Kind.ASSIGN]
-    values = needed(translator.values, fetches + writes)
-    builder = _native.Builder()
-    feeds = _add_feeds(builder, values)
-    for value in values:
-        add_node(builder, value)
-    if region.device.type == "cuda":
-        options = (*options, ("engine", "cuda"))
-    model = builder.finish(options, torch._C.__file__)
-    call = _native.Region(
-        model,
-        tuple(feeds.values()),
-        tuple(value.name for value in fetches),
-        tuple(value.name for value in writes),
-        Tensor,
-        partial(torch.empty, dtype=torch.uint8, device=region.device),
-    )
-    return BuiltRegion(call, model, list(feeds), outputs)
+class RegionDraft:
+    """A region that is translated, so that its feeds are known before it is settled where its outputs go."""
+
+    def __init__(
+        self, region: Region, outputs: Sequence[fx.Node], survey: Survey, constants: Mapping[fx.Node, Tensor]
+    ) -> None:
+        translator = Translator(region, survey, partial(_fed_unless_among, constants))
+        self.outputs = {node: translator.output(node) for node in outputs}
+        self._writes = [
+            translator.value_of(node) for node in region.nodes if survey.kind(node) is Kind.ASSIGN
+        ]
+        self._builder, self._device = _native.Builder(), region.device
+        values = needed(translator.values, [*self.outputs.values(), *self._writes])
+        self.feeds = _add_feeds(self._builder, values)
+        for value in values:
+            add_node(self._builder, value)
+
+    def build(self, options: Options, reused: Mapping[fx.Node, fx.Node]) -> BuiltRegion:
+        """`reused` has the feed that each of some outputs is written over."""
+        targets = [value.name for value in self._writes]
+        for output, feed in reused.items():
+            name = self.outputs[output].name
+            targets.append(f"{name}.reuse")
+            self._builder.node(targets[-1], "assign", (self.feeds[feed], name), {})
+        fetches = {node: value.name for node, value in self.outputs.items() if node not in reused}
+        if self._device.type == "cuda":
+            options = (*options, ("engine", "cuda"))
+        model = self._builder.finish(options, torch._C.__file__)
+        call = _native.Region(
+            model,
+            tuple(self.feeds.values()),
+            tuple(fetches.values()),
+            tuple(targets),
+            Tensor,
+            partial(torch.empty, dtype=torch.uint8, device=self._device),
+        )
+        return BuiltRegion(call, model, list(self.feeds), list(fetches), reused)

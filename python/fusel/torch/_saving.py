@@ -13,9 +13,10 @@ from torch._functorch import config as aot_config
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 
 from fusel.torch import _random
-from fusel.torch._elementwise import ELEMENTWISE
+from fusel.torch._elementwise import is_elementwise
 from fusel.torch._layouts import mark_saved_images
 from fusel.torch._reductions import renormalize
+from fusel.torch._reuse import mark_only_saved
 from fusel.torch._survey import Survey, parent_of
 from fusel.torch._table import Kind, example, translates
 from fusel.torch._values import shape_of
@@ -70,6 +71,9 @@ translates("fusel::renormalize")(renormalize)
 
 def split_passes(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> tuple[fx.GraphModule, fx.GraphModule]:
     measuring = {getattr(aten, f"{name}_backward").default for name in MEASURING_GRADIENTS.split()}
+    for node in joint.graph.find_nodes(op="call_function", target=aten.detach.default):
+        if _is_only_for_saving(node):
+            node.target = aten.alias.default
     survey = Survey(joint.graph)
     _share_repeats(joint.graph, survey)
     for node in (x for x in survey.translations if not x._erased):
@@ -83,7 +87,9 @@ def split_passes(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> tuple[fx.G
     with aot_config.patch(cse=False, recompute_views=True):
         forward, backward = min_cut_rematerialization_partition(joint, *args, **kwargs)
     _random.describe_repeated_draws(backward.graph)
-    mark_saved_images(forward.graph, backward.graph, kwargs["num_fwd_outputs"])
+    forward_survey = Survey(forward.graph)
+    for mark in (mark_saved_images, mark_only_saved):
+        mark(forward.graph, backward.graph, kwargs["num_fwd_outputs"], forward_survey)
     return forward, backward
 
 
@@ -91,15 +97,16 @@ def _is_backward(node: fx.Node) -> bool:
     return "backward" in node.meta.get("partitioner_tag", "")
 
 
+def _is_only_for_saving(detach: fx.Node) -> bool:
+    """Autograd detaches a result that it saves. The partitioner recomputes an alias, but not that."""
+    return all(reader.op != "output" for reader in detach.users)
+
+
 def _insert(op: Any, args: Sequence[Any], value: Tensor, before: fx.Node, **kwargs: Any) -> fx.Node:
     with before.graph.inserting_before(before):
         node = before.graph.call_function(op, tuple(args), kwargs)
     node.meta.update(val=value, partitioner_tag="must_be_in_backward")
     return node
-
-
-def _is_elementwise(node: fx.Node) -> bool:
-    return getattr(node.target, "_opname", "") in ELEMENTWISE
 
 
 def _share_repeats(graph: fx.Graph, survey: Survey) -> None:
@@ -130,7 +137,7 @@ def _recompute_result(norm: fx.Node) -> None:
         return  # the statistics are rounded, or are not given
     y, position, name = results[0], NORMS[norm.target], getattr(norm.target, "_opname", "")
     readers = sorted(filter(_is_backward, y.users))
-    if readers and all(map(_is_elementwise, y.users)):
+    if readers and all(map(is_elementwise, y.users)):
         operands = norm.args[0], results[1], results[2], *norm.args[position : position + 2], name
         again = _insert(torch.ops.fusel.renormalize.default, operands, example(y), readers[0])
         for reader in readers:

@@ -18,9 +18,10 @@ from fusel.torch._layouts import channels_last_strides
 from fusel.torch._partition import Region
 from fusel.torch._profile import RECORDINGS, call_profiled
 from fusel.torch._program import Program
+from fusel.torch._reuse import unshared
 from fusel.torch._survey import parent_of
 from fusel.torch._table import Kind, example
-from fusel.torch._values import shape_of, size_of
+from fusel.torch._values import Size, shape_of, size_of
 
 
 def boxed_function(program: Program) -> Callable[..., Any]:
@@ -106,22 +107,29 @@ class _Writer:
         ] + self._lines[-1:]
 
     def _call_region(self, region: Region) -> None:
-        call, model, feeds, outputs = self._program.regions[region]
+        call, model, feeds, outputs, reused = self._program.regions[region]
+        for saved in (feed for feed in reused.values() if feed.op == "placeholder"):
+            name, strides = self._text(saved), self._text(self._strides(saved))
+            self._lines.append(f"{name} = {name}.data; {name} = {self._global(unshared)}({name}, {strides})")
         self._allocate(outputs)
         profiled = partial(call_profiled, _name_of(region), model, call)
         callee = f"({self._global(profiled)} if profiling else {self._global(call)})"
         self._lines.append(f"{callee}(threads, {_listed(map(self._text, [*feeds, *outputs]))})")
+        for output, feed in reused.items():
+            self._lines.append(f"{self._define(output)} = {self._text(feed)}")
 
     def _allocate(self, nodes: Sequence[fx.Node]) -> None:
         for node in nodes:
             self._lines.append(f"{self._define(node)} = {self._allocation(node)}")
 
+    def _strides(self, node: fx.Node) -> tuple[Size, ...]:
+        if node in self._program.channels_last:
+            return channels_last_strides(shape_of(example(node)))
+        return tuple(map(size_of, example(node).stride()))
+
     def _allocation(self, node: fx.Node) -> str:
         fake = example(node)
-        shape, strides = shape_of(fake), tuple(map(size_of, fake.stride()))
-        if node in self._program.channels_last:
-            strides = channels_last_strides(shape)
-        layout = _listed(map(self._text, (shape, strides)))
+        layout = _listed(map(self._text, (shape_of(fake), self._strides(node))))
         dtype = self._global(fake.dtype)
         if fake.is_cpu:
             return f"{self._global(_empty_strided_cpu)}({layout}, {dtype})"

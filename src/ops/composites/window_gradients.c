@@ -104,6 +104,38 @@ static Node *grouped_gradient(Graph *graph, const FilterGradient *work, const Sh
     return op_move_axis(graph, sums, spatial + 2, 1);
 }
 
+/* `image` and `gradient` are channels last. */
+static Node *sum_patches(Graph *graph, Node *image, Node *gradient, const Shape *filter,
+                         const Convolution *convolution) {
+    int spatial = filter->rank - 2;
+    int64_t before[MAX_RANK] = {0}, after[MAX_RANK] = {0};
+    for (int i = 0; i < spatial; i++) {
+        before[1 + i] = convolution->pad_before[i];
+        after[1 + i] = convolution->pad_after[i];
+    }
+    FilterGradient work = {convolution, filter->dims + 2, spatial,
+                           op_pad(graph, image, before, after, PAD_CONSTANT, NULL), gradient};
+    if (!work.image || !work.gradient) return NULL;
+    bool depthwise = convolution->groups > 1 && filter->dims[1] == 1;
+    return graph_reshape(
+        graph, depthwise ? depthwise_gradient(graph, &work) : grouped_gradient(graph, &work, filter), filter);
+}
+
+/* At stride 1 the filter may as well slide over the gradient. With fewer filters than channels, that gives
+ * the product more columns, and pads the smaller tensor. */
+static bool slides_over_gradient(const Shape *filter, const Convolution *convolution, Convolution *mirrored) {
+    *mirrored = *convolution;
+    bool suits = convolution->groups == 1 && filter->dims[0] < filter->dims[1];
+    for (int i = 0; i < filter->rank - 2; i++) {
+        int64_t reach = (filter->dims[2 + i] - 1) * convolution->dilations[i];
+        mirrored->pad_before[i] = reach - convolution->pad_before[i];
+        mirrored->pad_after[i] = reach - convolution->pad_after[i];
+        suits &= convolution->strides[i] == 1 && mirrored->pad_before[i] + mirrored->pad_after[i] == reach &&
+                 MIN(mirrored->pad_before[i], mirrored->pad_after[i]) >= 0;
+    }
+    return suits;
+}
+
 Node *op_filter_gradient(Graph *graph, Node *x, Node *gradient, const Shape *filter,
                          const Convolution *convolution) {
     if (!is_float(graph, x) || !gradient) return NULL;
@@ -114,19 +146,16 @@ Node *op_filter_gradient(Graph *graph, Node *x, Node *gradient, const Shape *fil
                           shape_text(&result->shape).text, shape_text(&gradient->shape).text);
     if (!x->count || !gradient->count) return op_fill(graph, x->dtype, filter, 0);
     int last = x->shape.rank - 1;
-    int64_t before[MAX_RANK] = {0}, after[MAX_RANK] = {0};
-    for (int i = 1; i < last; i++) {
-        before[i] = convolution->pad_before[i - 1];
-        after[i] = convolution->pad_after[i - 1];
-    }
     Node *image = op_move_axis(graph, op_widen(graph, x), 1, last);
-    FilterGradient work = {convolution, filter->dims + 2, last - 1,
-                           op_pad(graph, image, before, after, PAD_CONSTANT, NULL),
-                           op_move_axis(graph, op_widen(graph, gradient), 1, last)};
-    if (!work.image || !work.gradient) return NULL;
-    bool depthwise = convolution->groups > 1 && filter->dims[1] == 1;
-    Node *sums = depthwise ? depthwise_gradient(graph, &work) : grouped_gradient(graph, &work, filter);
-    return op_cast_like(graph, graph_reshape(graph, sums, filter), x);
+    gradient = op_move_axis(graph, op_widen(graph, gradient), 1, last);
+    Convolution mirrored;
+    if (!slides_over_gradient(filter, convolution, &mirrored))
+        return op_cast_like(graph, sum_patches(graph, image, gradient, filter, convolution), x);
+    Shape turned = *filter;
+    turned.dims[0] = filter->dims[1];
+    turned.dims[1] = filter->dims[0];
+    Node *sums = op_swap_axes(graph, sum_patches(graph, gradient, image, &turned, &mirrored), 0, 1);
+    return op_cast_like(graph, op_reverse(graph, sums, axes_between(2, last + 1)), x);
 }
 
 /* A max pool's gradient. Each element asks the few windows that may cover it whether it was their maximum. */
