@@ -1,5 +1,5 @@
 /* Products of codes, held to the plain evaluator on each instruction set. The loops for bytes also run in
- * plain C at the width of AVX-512: with a dot product as x86 and as Arm define it, and without. */
+ * plain C at the width of AVX-512: with a dot product as x86 and as Arm define it, without, and on a model of AMX. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,7 +17,41 @@ static bool has_byte_dots;
 #define DOT_ROW_FLIP row_flip
 #define PRODUCT_HAS_BYTE_DOTS() has_byte_dots
 #define PRODUCT_CLIPS_BYTES true
-#include "kernels/products/byte_winograd.h"
+#include "kernels/products/amx.h"
+
+static bool has_amx;
+static AmxShapes amx_shapes;
+static uint8_t amx[8][16][64];
+
+static void amx_copy(int number, void *to, int64_t to_stride, const void *from, int64_t from_stride) {
+    assert_int_equal(amx_shapes.palette, 1);
+    for (int64_t i = 0; i < amx_shapes.rows[number]; i++)
+        memcpy((char *)to + i * to_stride, (const char *)from + i * from_stride, amx_shapes.row_bytes[number]);
+}
+
+static void amx_add_bytes(int total, int a, int b, bool is_signed) {
+    assert_int_equal(amx_shapes.rows[total], amx_shapes.rows[a]);
+    assert_int_equal(amx_shapes.row_bytes[a], 4 * amx_shapes.rows[b]);
+    for (int i = 0; i < amx_shapes.rows[total]; i++) {
+        uint32_t sums[LANES];
+        memcpy(sums, amx[total][i], sizeof sums);
+        for (int k = 0; k < amx_shapes.row_bytes[a]; k++) {
+            int code = is_signed ? (int8_t)amx[a][i][k] : amx[a][i][k];
+            for (int j = 0; j < LANES; j++) sums[j] += (uint32_t)(code * (int8_t)amx[b][k / 4][4 * j + k % 4]);
+        }
+        memcpy(amx[total][i], sums, sizeof sums);
+    }
+}
+
+#define amx_multiplies_bytes() has_amx
+#define AMX_START(shapes) (amx_shapes = (shapes), memset(amx, 0, sizeof amx))
+#define AMX_END() (amx_shapes.palette = 0)
+#define AMX_LOAD(to, from, stride) amx_copy(to, amx[to], sizeof **amx, from, stride)
+#define AMX_STORE(to, stride, from) amx_copy(from, to, stride, amx[from], sizeof **amx)
+#define AMX_ADD_SIGNED_BYTES(total, a, b) amx_add_bytes(total, a, b, true)
+#define AMX_ADD_UNSIGNED_BYTES(total, a, b) amx_add_bytes(total, a, b, false)
+#define HAS_AMX_INSTRUCTIONS 1
+#include "kernels/products/bytes.h"
 #include "kernels/products/coded_rows.h"
 
 /* One in so many is at an end of its range, where a pair of products overflows an int16. The others are
@@ -65,7 +99,7 @@ static Node *random_centred(GraphCase *test, Shape shape, int axis) {
 
 static Node *random_matmul(GraphCase *test) {
     static const int64_t sizes[][3] = {
-        {1, 401, 70}, {7, 67, 33}, {250, 18, 17}, {13, 1550, 5}, {20, 30, 130}};
+        {1, 401, 70}, {7, 67, 33}, {250, 18, 17}, {13, 1550, 5}, {20, 30, 130}, {37, 96, 48}, {18, 900, 32}};
     const int64_t *size = RANDOM_CHOICE(&test->random, sizes);
     int64_t batch = random_between(&test->random, 1, 2);
     Node *a = random_centred(test, SHAPE(batch, size[0], size[1]), -1);
@@ -230,8 +264,8 @@ static void check_in_plain_c(GraphCase *test, const Node *node) {
         tile.operands[i] = (const char *)values_of(test, (Node *)factors[i].node) +
                            factors[i].view.offset * dtype_size(factors[i].node->dtype);
     const void *expected = values_of(test, (Node *)node);
-    for (int machine = 0; machine < 3; machine++) {
-        has_byte_dots = machine > 0;
+    for (int machine = 0; machine < 4; machine++) {
+        has_byte_dots = machine > 0, has_amx = machine == 3;
         row_flip = machine == 2 ? 0x80 : 0;
         tile.to = NEW_ARRAY(&test->cx, int32_t, node->count);
         product_run_tile(&product, &tile, sizeof(int32_t), multiply_in_plain_c);

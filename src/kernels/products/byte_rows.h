@@ -6,6 +6,7 @@
 #include "kernels/products/quads.h"
 
 typedef enum CodeForm {
+    CODES_FOR_AMX,  /* as they are stored, signed or not */
     CODES_FOR_DOTS, /* bytes, for add_quad_products */
     /* Bytes for add_clipped_products. A tensor's range is set by its outliers, so nearly all of its codes are
      * close to its zero. What the others lose is listed, and multiplied apart. */
@@ -27,63 +28,65 @@ typedef struct CodeMatrix {
 } CodeMatrix;
 
 typedef struct CodeRows {
-    PatchList lists; /* `inner.c` goes on with the outer rows */
-    int64_t count;
     CodeForm form;
     uint8_t flip, zero, base;
     char *copies, *formed;
     int64_t pitch; /* of the copies */
     Excess *excesses;
     int64_t excess_count;
-    uint32_t sums[BLOCK_ROWS]; /* of the codes so far, less their zero */
+    int64_t amx_shape; /* that its registers were last given, or 0 */
 } CodeRows;
 
-static inline void list_code_rows(ProductBlock block, bool has_dots, CodeRows *rows) {
-    const Product *product = block.product;
-    RowList *inner = &rows->lists.inner, *outer = &rows->lists.outer;
-    block.c_stride *= (int64_t)sizeof(int32_t);
-    inner->count = outer->count = 0;
-    if (product_reads_image(product))
-        product_list_patches(&block, 1, &rows->lists);
-    else
-        product_list_rows(inner, block.rows, block.a, block.a_row_stride, block.c, block.c_stride);
-    for (int64_t i = 0; i < outer->count; i++) inner->c[inner->count + i] = outer->c[i];
-    rows->count = block.rows;
-    rows->form = has_dots ? CODES_FOR_DOTS : PRODUCT_CLIPS_BYTES ? CODES_CLIPPED : CODES_IN_PAIRS;
-    rows->flip = product->a_format == PRODUCT_FORMAT_INT8 ? 0x80 : 0;
-    rows->zero = (uint8_t)code_zero(&block, product->a_format, &product->a_zero, 0);
-    int lowest = rows->zero - LARGEST_CLIPPED / 2;
-    rows->base = has_dots ? DOT_ROW_FLIP : lowest < 0 ? 0 : product_least(lowest, 0xff - LARGEST_CLIPPED);
-    rows->pitch = product_round_up(product_least(product->depth, CODE_DEPTH), 64) + 64;
-    rows->copies = block.scratch + block.rooms.a;
-    rows->formed = rows->copies + rows->count * rows->pitch;
-    rows->excesses = (Excess *)(rows->formed + 2 * rows->count * rows->pitch);
-    rows->excess_count = 0;
+static inline CodeRows code_rows_for(const ProductBlock *block, CodeForm form) {
+    const Product *product = block->product;
+    CodeRows rows = {form, .flip = product->a_format == PRODUCT_FORMAT_INT8 ? 0x80 : 0,
+                     .zero = (uint8_t)code_zero(block, product->a_format, &product->a_zero, 0)};
+    int lowest = rows.zero - LARGEST_CLIPPED / 2;
+    rows.base = lowest < 0 ? 0 : (uint8_t)product_least(lowest, 0xff - LARGEST_CLIPPED);
+    if (form == CODES_FOR_DOTS) rows.base = DOT_ROW_FLIP;
+    if (form == CODES_FOR_AMX) rows.base = rows.flip;
+    rows.pitch = product_round_up(product_least(product->depth, CODE_DEPTH), 64) + 64;
+    rows.copies = block->scratch + block->rooms.a;
+    rows.formed = rows.copies + block->rows * rows.pitch;
+    rows.excesses = (Excess *)(rows.formed + 2 * block->rows * rows.pitch);
+    return rows;
 }
 
 /* Copying */
 
-/* Some terms of a row, whose codes lie `stride` apart. */
+enum { CODE_Y = PRODUCT_SPATIAL_RANK - 2, CODE_X };
+
+/* Adjacent places of one line of the result; or the rows of a matrix. */
+typedef struct PlaceRun {
+    Patch patch; /* of the first */
+    int64_t count, move;
+    char *to;
+} PlaceRun;
+
+/* Terms that are evenly spaced in `a`: those of a line of the filter, or else of one tap. */
 typedef struct CodeRun {
-    int64_t start, count, offset, stride;
+    int64_t index[PRODUCT_DEPTH_RANK]; /* of its first tap */
+    int64_t taps, skipped;             /* terms that come before those in hand */
+    int64_t start, count;              /* among the terms in hand */
 } CodeRun;
 
-VECTOR_FUNCTION void copy_codes(char *to, const char *from, CodeRun run, uint8_t flip) {
-    to += run.start, from += run.offset;
-    if (run.stride == 1 && run.count >= VECTOR_BYTES) {
-        int64_t last = run.count - VECTOR_BYTES;
-        for (int64_t k = 0; k < last; k += VECTOR_BYTES)
-            *(vcodes *)(to + k) = *(const vcodes *)(from + k) ^ flip;
-        *(vcodes *)(to + last) = *(const vcodes *)(from + last) ^ flip;
-    } else if (run.stride == 1 && run.count >= 8) {
-        typedef uint64_t Eight __attribute__((aligned(1), may_alias));
-        uint64_t flips = flip * 0x0101010101010101U;
-        int64_t last = run.count - 8;
-        for (int64_t k = 0; k < last; k += 8) *(Eight *)(to + k) = *(const Eight *)(from + k) ^ flips;
-        *(Eight *)(to + last) = *(const Eight *)(from + last) ^ flips;
-    } else {
-        for (int64_t k = 0; k < run.count; k++) to[k] = (char)(from[k * run.stride] ^ flip);
+static inline int64_t list_place_runs(const ProductBlock *block, const CodeRows *rows, PlaceRun *runs) {
+    const Product *product = block->product;
+    if (!product_reads_image(product)) {
+        *runs = (PlaceRun){.count = block->rows, .move = block->a_row_stride, .to = rows->copies};
+        return 1;
     }
+    int64_t places = product->spatial[CODE_X].places, count = 0;
+    int64_t move = product->spatial[CODE_X].step * product->spatial[CODE_X].a_stride;
+    for (int64_t i = 0, left = places - block->row % places; i < block->rows; i += left, left = places)
+        runs[count++] = (PlaceRun){product_patch(product, block->row + i), product_least(left, block->rows - i),
+                                   move, rows->copies + i * rows->pitch};
+    return count;
+}
+
+VECTOR_FUNCTION void copy_codes(char *to, const char *from, int64_t count, int64_t stride) {
+    if (stride == 1) copy_bytes(to, from, count);
+    for (int64_t k = 0; stride != 1 && k < count; k++) to[k] = from[k * stride];
 }
 
 /* What goes past the run is written again, or is in the pad. */
@@ -91,40 +94,57 @@ VECTOR_FUNCTION void fill_codes(char *to, int64_t count, uint8_t code) {
     for (int64_t k = 0; k < count; k += VECTOR_BYTES) *(vcodes *)(to + k) = (vcodes){0} + code;
 }
 
-static inline void copy_inner_codes(const CodeRows *rows, CodeRun run, uint8_t flip) {
-    char *to = rows->copies;
-    for (int64_t i = 0, count = rows->lists.inner.count, pitch = rows->pitch; i < count; i++, to += pitch)
-        copy_codes(to, rows->lists.inner.a[i], run, flip);
+static inline void copy_code_run(const ProductBlock *block, const CodeRows *rows, const CodeRun *run,
+                                 const PlaceRun *places) {
+    const Product *product = block->product;
+    int64_t at[PRODUCT_SPATIAL_RANK], stride = product->a_depth_stride;
+    int64_t offset = places->patch.offset + run->skipped * stride;
+    UNROLLED for (int axis = 0; axis < PRODUCT_SPATIAL_RANK; axis++) {
+        int64_t into = run->index[axis] * product->spatial[axis].dilation;
+        at[axis] = places->patch.corner[axis] + into;
+        offset += into * product->spatial[axis].a_stride;
+    }
+    bool has_line = (uint64_t)at[0] < (uint64_t)product->spatial[0].extent &&
+                    (uint64_t)at[CODE_Y] < (uint64_t)product->spatial[CODE_Y].extent;
+    int64_t width = product->spatial[CODE_X].extent, last = has_line ? width - run->taps : -1;
+    int64_t step = product->spatial[CODE_X].step, count = run->count, pitch = rows->pitch, move = places->move;
+    const char *a = block->a;
+    char *to = places->to + run->start, *end = to + places->count * pitch;
+    for (int64_t x = at[CODE_X]; to != end; to += pitch, offset += move, x += step) {
+        if (__builtin_expect(x >= 0 && x <= last, true)) {
+            copy_codes(to, a + offset, count, stride);
+            continue;
+        }
+        fill_codes(to, count, rows->zero ^ rows->flip);
+        int64_t channels = product->depth_axes[PRODUCT_SPATIAL_RANK].extent;
+        int64_t first = -product_least(x * channels + run->skipped, 0);
+        int64_t inside = product_least((width - x) * channels - run->skipped, count) - first;
+        if (has_line && inside > 0) copy_codes(to + first, a + (offset + first * stride), inside, stride);
+    }
 }
 
-/* As unsigned codes, or for dots as those want them. The zero stands for the padding, and fills the last
- * vector. Within the image, neighbouring places of the filter are often one run. */
+/* The zero stands for the padding, and fills the last vector. */
 static inline CodeMatrix copy_code_rows(const ProductBlock *block, const CodeRows *rows) {
     const Product *product = block->product;
-    uint8_t held_flip = rows->form == CODES_FOR_DOTS ? DOT_ROW_FLIP : 0;
-    uint8_t flip = rows->flip ^ held_flip, zero = rows->zero ^ held_flip;
-    CodeRun joined = {.stride = product->a_depth_stride};
-    FOR_EACH_TERM_RUN(place, product, block->term, block->terms) {
-        CodeRun run = {place.start, place.count, product_run_offset(product, &place), joined.stride};
-        if (run.offset != joined.offset + joined.count * joined.stride) {
-            if (joined.count) copy_inner_codes(rows, joined, flip);
-            joined = (CodeRun){run.start, 0, run.offset, run.stride};
-        }
-        joined.count += run.count;
-        for (int64_t i = 0; i < rows->lists.outer.count; i++) {
-            char *to = rows->copies + (rows->lists.inner.count + i) * rows->pitch;
-            const Patch *patch = &rows->lists.patches[i];
-            CodeRun moved = {run.start, run.count, patch->offset + run.offset, run.stride};
-            if (product_in_image(product, patch, &place))
-                copy_codes(to, block->a, moved, flip);
-            else
-                fill_codes(to + run.start, run.count, zero);
-        }
+    PlaceRun places[BLOCK_ROWS];
+    int64_t lines = list_place_runs(block, rows, places);
+    int64_t channels = product->depth_axes[PRODUCT_SPATIAL_RANK].extent;
+    bool joins = product->spatial[CODE_X].dilation == 1 &&
+                 product->spatial[CODE_X].a_stride == channels * product->a_depth_stride;
+    CodeRun run = {.taps = joins ? product->depth_axes[CODE_X].extent : 1};
+    if (block->term) {
+        run.skipped = block->term % (run.taps * channels);
+        product_split_term(product, block->term - run.skipped, run.index);
     }
-    copy_inner_codes(rows, joined, flip);
-    for (int64_t i = 0; block->terms % VECTOR_BYTES && i < rows->count; i++)
-        fill_codes(rows->copies + i * rows->pitch + block->terms, 1, zero);
-    return (CodeMatrix){rows->copies, rows->pitch, held_flip};
+    for (; run.start < block->terms; run.start += run.count, run.skipped = 0) {
+        run.count = product_least(run.taps * channels - run.skipped, block->terms - run.start);
+        for (int64_t i = 0; i < lines; i++) copy_code_run(block, rows, &run, &places[i]);
+        run.index[CODE_X] += run.taps - 1, run.index[PRODUCT_SPATIAL_RANK] = channels - 1;
+        product_next_term(product, run.index);
+    }
+    for (int64_t i = 0; block->terms % VECTOR_BYTES && i < block->rows; i++)
+        fill_codes(rows->copies + i * rows->pitch + block->terms, 1, rows->zero ^ rows->flip);
+    return (CodeMatrix){rows->copies, rows->pitch, rows->flip};
 }
 
 /* Forms. These read whole vectors. */
@@ -133,28 +153,37 @@ VECTOR_FUNCTION vcodes load_codes(CodeMatrix from, int64_t row, int64_t term) {
     return *(const vcodes *)(from.start + row * from.pitch + term) ^ from.flip;
 }
 
-static inline void sum_code_rows(const ProductBlock *block, CodeMatrix from, CodeRows *rows) {
+/* Of the codes so far, less their zero. */
+static inline void sum_code_rows(const ProductBlock *block, CodeMatrix from, uint8_t zero, uint32_t *sums) {
     int64_t terms = product_round_up(block->terms, VECTOR_BYTES);
     _Static_assert(CODE_DEPTH / 8 * 0xff <= INT16_MAX, "an int16 holds its part of a row");
-    for (int64_t i = 0; i < rows->count; i++) {
+    for (int64_t i = 0; i < block->rows; i++) {
         vshorts parts = {0};
         for (int64_t k = 0; k < terms; k += VECTOR_BYTES) {
             vbits codes = (vbits)load_codes(from, i, k);
             parts += unsigned_bytes(codes, false) + unsigned_bytes(codes, true);
         }
         vbits lanes = sum_pairs((vbits)parts);
-        uint32_t sum = (block->term ? rows->sums[i] : 0) - (uint32_t)terms * rows->zero;
+        uint32_t sum = (block->term ? sums[i] : 0) - (uint32_t)terms * zero;
         UNROLLED for (int lane = 0; lane < LANES; lane++) sum += lanes[lane];
-        rows->sums[i] = sum;
+        sums[i] = sum;
+    }
+}
+
+static inline void flip_code_rows(const ProductBlock *block, CodeMatrix from, const CodeRows *rows) {
+    for (int64_t i = 0, count = block->rows, terms = block->terms; i < count; i++) {
+        char *to = rows->copies + i * rows->pitch;
+        for (int64_t k = 0; k < terms; k += VECTOR_BYTES)
+            *(vcodes *)(to + k) = load_codes(from, i, k) ^ (uint8_t)DOT_ROW_FLIP;
     }
 }
 
 /* False if so many have an excess that pairs are faster. */
-static inline bool clip_code_rows(int64_t terms, CodeMatrix from, CodeRows *rows) {
+static inline bool clip_code_rows(const ProductBlock *block, CodeMatrix from, CodeRows *rows) {
     vcodes base = (vcodes){0} + rows->base;
-    int64_t spare = product_least(4 * rows->count, SPARE_EXCESSES);
+    int64_t terms = block->terms, spare = product_least(4 * block->rows, SPARE_EXCESSES);
     Excess *next = rows->excesses;
-    for (int64_t i = 0, count = rows->count; i < count; i++) {
+    for (int64_t i = 0, count = block->rows; i < count; i++) {
         char *to = rows->formed + i * rows->pitch;
         for (int64_t k = 0; k < terms; k += VECTOR_BYTES) {
             uint64_t moved;
@@ -173,10 +202,10 @@ static inline bool clip_code_rows(int64_t terms, CodeMatrix from, CodeRows *rows
 }
 
 /* What the even terms write past their end is written again. */
-static inline void pair_code_rows(int64_t terms, CodeMatrix from, const CodeRows *rows) {
-    int64_t half = product_round_up(terms, 4);
+static inline void pair_code_rows(const ProductBlock *block, CodeMatrix from, const CodeRows *rows) {
+    int64_t half = product_round_up(block->terms, 4);
     int16_t base = rows->base;
-    for (int64_t i = 0; i < rows->count; i++) {
+    for (int64_t i = 0; i < block->rows; i++) {
         char *to = rows->formed + 2 * i * rows->pitch;
         for (int64_t k = 0; k < half; k += VECTOR_BYTES)
             *(vshorts *)(to + k) = unsigned_bytes((vbits)load_codes(from, i, k), false) - base;
@@ -185,25 +214,26 @@ static inline void pair_code_rows(int64_t terms, CodeMatrix from, const CodeRows
     }
 }
 
-static inline bool codes_need_no_copy(const ProductBlock *block, const CodeRows *rows, bool needs_sums) {
-    if (product_reads_image(block->product) || block->a_depth_stride != 1) return false;
-    if (rows->form != CODES_FOR_DOTS) return block->terms % VECTOR_BYTES == 0;
-    return rows->flip == DOT_ROW_FLIP && block->terms % (needs_sums ? VECTOR_BYTES : 4) == 0;
-}
-
-/* The block's terms in the rows' form, which may turn out to be pairs. */
+/* The block's terms in the rows' form, which may turn out to be pairs. `sums` may be NULL. */
 static __attribute__((noinline, unused)) CodeMatrix form_code_rows(const ProductBlock *block, CodeRows *rows,
-                                                                   bool needs_sums) {
-    CodeMatrix codes = codes_need_no_copy(block, rows, needs_sums)
-                           ? (CodeMatrix){block->a + block->term, block->a_row_stride, rows->flip}
-                           : copy_code_rows(block, rows);
-    if (needs_sums) sum_code_rows(block, codes, rows);
-    if (rows->form == CODES_FOR_DOTS) return codes;
-    if (PRODUCT_CLIPS_BYTES && rows->form == CODES_CLIPPED && clip_code_rows(block->terms, codes, rows))
+                                                                   uint32_t *sums) {
+    bool is_bytes = rows->form == CODES_FOR_AMX || rows->form == CODES_FOR_DOTS;
+    bool is_formed = is_bytes && rows->flip == rows->base;
+    bool needs_copy = product_reads_image(block->product) || block->a_depth_stride != 1 ||
+                      block->terms % (is_formed && !sums ? 4 : VECTOR_BYTES);
+    CodeMatrix codes = needs_copy ? copy_code_rows(block, rows)
+                                  : (CodeMatrix){block->a + block->term, block->a_row_stride, rows->flip};
+    if (sums) sum_code_rows(block, codes, rows->zero, sums);
+    if (is_formed) return codes;
+    if (is_bytes) {
+        flip_code_rows(block, codes, rows);
+        return (CodeMatrix){rows->copies, rows->pitch, DOT_ROW_FLIP};
+    }
+    if (PRODUCT_CLIPS_BYTES && rows->form == CODES_CLIPPED && clip_code_rows(block, codes, rows))
         return (CodeMatrix){rows->formed, rows->pitch, 0};
     rows->form = CODES_IN_PAIRS;
     rows->excess_count = 0;
-    pair_code_rows(block->terms, codes, rows);
+    pair_code_rows(block, codes, rows);
     return (CodeMatrix){rows->formed, 2 * rows->pitch, 0};
 }
 

@@ -8,9 +8,9 @@
 #ifndef FUSEL_KERNELS_PRODUCTS_BYTE_WINOGRAD_H
 #define FUSEL_KERNELS_PRODUCTS_BYTE_WINOGRAD_H
 
-#include "kernels/products/bytes.h"
+#include "kernels/products/byte_strips.h"
 
-enum { CODE_Y = PRODUCT_SPATIAL_RANK - 2, CODE_X, SQUARE_SIDE = 4, CHANNEL_STEP = 16 };
+enum { SQUARE_SIDE = 4, CHANNEL_STEP = 16 };
 /* With fewer rows, transforming the filter takes what the method saves. */
 enum { LEAST_SQUARED_ROWS = 36 };
 enum { CHANNELS_WITH_ZEROS = 48 }; /* by which a weight may have nine bits */
@@ -112,8 +112,7 @@ static inline void transform_code_filter(const ProductBlock *block, const CodeSq
     QuadPanels panels = {squares->quads + block->term * PANEL_COLUMNS,
                          .panel_stride = product_quad_terms(product->depth) * PANEL_COLUMNS};
     for (int lane = 0; lane < lanes; lane += LANES) {
-#define ZERO_TWICE(j) (uint16_t) quad_zero(block, column + lane + (j)) * 0x10001U
-        vshorts zeros = (vshorts)(vbits){EACH_LANE(ZERO_TWICE)};
+        vshorts zeros = (vshorts)(((vbits)quad_zeros(block, column + lane) & 0xffff) * 0x10001U);
         const char *from = quads_of_column(&panels, column + lane);
         for (int64_t k = 0; k < block->terms / 4; k++, from += QUAD_LINE) {
             char *to = squares->filters + (k + k / 4 * 4) * CODE_STRIP_BYTES + 4 * lane;
@@ -161,23 +160,20 @@ static inline void multiply_code_squares(const ProductBlock *block, CodeSquares 
     squares->input_stride = (2 * squares->count * block->terms) | PAD;
     squares->filter_stride = block->terms / 2 * CODE_STRIP_BYTES + PAD;
     squares->sum_stride = (squares->count * CODE_STRIP_BYTES) | PAD;
-    char *sum_rows[CODE_SQUARES];
-    for (int64_t i = 0; i < squares->count; i++) {
-        transform_code_input(block, squares, i);
-        sum_rows[i] = squares->sums + i * CODE_STRIP_BYTES;
-    }
+    for (int64_t i = 0; i < squares->count; i++) transform_code_input(block, squares, i);
     CodeStrip result = {.adds = block->term > 0};
     CodeStrip strip = {.pitch = 2 * block->terms,
                        .rows = squares->count,
                        .groups = block->terms / 2,
                        .group_stride = CODE_STRIP_BYTES,
                        .vector_stride = VECTOR_BYTES,
-                       .c = sum_rows,
+                       .c = squares->sums,
+.c_pitch = CODE_STRIP_BYTES,
                        .end_lane = CODE_COLUMNS};
     strip.ahead_step = (uintptr_t)(QUAD_LINE / ((squares->count + HELD_ROWS - 1) / HELD_ROWS));
     for (int64_t column = first_code_strip(block); column < block->column + block->columns;
          column += CODE_COLUMNS) {
-        place_code_strip(&result, block, column, 0);
+        place_code_strip(&result, block, column);
         transform_code_filter(block, squares, column, result.end_lane);
         for (int64_t point = 0; point < CODE_POINTS; point++) {
             strip.a = squares->inputs + point * squares->input_stride;
@@ -251,19 +247,6 @@ static __attribute__((noinline, unused)) void multiply_codes_by_winograd(const P
         }
     }
     if (squares.count) finish_code_squares(*block, &squares);
-}
-
-/* Any product of bytes. A block of few lines would waste most of its squares. */
-static __attribute__((unused)) void product_multiply_bytes(ProductBlock block) {
-    const Product *product = block.product;
-    bool has_dots = PRODUCT_HAS_BYTE_DOTS();
-    bool in_squares = !has_dots && product_suits_byte_winograd(product) && block.rows >= LEAST_SQUARED_ROWS &&
-                      block.rows >= 3 * product->spatial[CODE_X].places;
-    const char *quads = in_squares ? whole_quads(&block) : 0;
-    if (quads)
-        multiply_codes_by_winograd(&block, quads);
-    else
-        multiply_codes(block, has_dots);
 }
 
 #endif

@@ -1,287 +1,84 @@
 /* Products of 8-bit codes, each less its zero. The sums are exact in int32: nothing saturates.
  *
  * The loops multiply a - base by a signed b. The sums of b's columns then make up for the zero of `a`, and
- * those of a's rows for the zeros of `b`. In these functions `form` and `rows` are constants. */
+ * those of a's rows for the zeros of `b`. */
 #ifndef FUSEL_KERNELS_PRODUCTS_BYTES_H
 #define FUSEL_KERNELS_PRODUCTS_BYTES_H
 
-#include "kernels/products/byte_rows.h"
-#include "kernels/products/registers.h"
+#include "kernels/products/byte_amx.h"
+#include "kernels/products/byte_winograd.h"
 
-enum {
-    CODE_COLUMNS = HELD_VECTORS * LANES,
-    CODE_STRIP_BYTES = 4 * CODE_COLUMNS,
-    STRIP_HAS_TWO_PANELS = CODE_COLUMNS == 2 * PANEL_COLUMNS,
-};
-_Static_assert((int)CODE_COLUMNS <= WIDEST_CODE_STRIP, "the scratch has room for a strip");
-
-/* Some rows of `a` and CODE_COLUMNS columns of `b`. A group is the terms that fill a lane. */
-typedef struct CodeStrip {
-    vbits start[HELD_VECTORS]; /* of each row's totals */
-    const char *a, *b;
-    int64_t pitch, rows, groups;
-    int64_t group_stride, vector_stride; /* of `b`, in bytes */
-    uintptr_t ahead, ahead_step;         /* what comes from memory meanwhile, so many bytes for each group */
-    char *const *c;
-    int64_t column;           /* of its first lane, in the rows of the result */
-    int first_lane, end_lane; /* that count */
-    bool adds;                /* to what the result holds from earlier terms */
-} CodeStrip;
-
-/* For the strip that starts with `column`, in a block whose first column is `origin` in the result's rows. */
-static inline void place_code_strip(CodeStrip *strip, const ProductBlock *block, int64_t column,
-                                    int64_t origin) {
-    strip->column = column - block->column + origin;
-    strip->first_lane = column < block->column ? (int)(block->column - column) : 0;
-    strip->end_lane = (int)product_least(block->column + block->columns - column, CODE_COLUMNS);
-}
-
-/* Storing */
-
-static __attribute__((noinline, unused)) void store_some_sums(const CodeStrip *strip, char *row, int lane,
-                                                              vbits sums, bool adds) {
-    for (int j = lane > strip->first_lane ? lane : strip->first_lane; j < strip->end_lane && j < lane + LANES;
-         j++) {
-        uint32_t *to = (uint32_t *)row + (strip->column + j);
-        *to = sums[j - lane] + (adds ? *to : 0);
-    }
-}
-
-VECTOR_FUNCTION void store_sums(const CodeStrip *strip, char *row, int lane, vbits sums, bool adds) {
-    int count = strip->end_lane - lane;
-    if (count <= 0) return;
-    if (lane < strip->first_lane || (count < LANES && LANES < 16)) {
-        store_some_sums(strip, row, lane, sums, adds);
-        return;
-    }
-    int32_t *to = (int32_t *)row + (strip->column + lane);
-    if (count >= LANES)
-        vector_store(to, (vfloat)(adds ? sums + (vbits)vector_load(to) : sums));
-    else
-        vector_store_first(to, (vfloat)(adds ? sums + (vbits)vector_load_first(to, count) : sums), count);
-}
-
-static __attribute__((noinline, unused)) void store_part_of_strip(const CodeStrip *strip, char *const *c,
-                                                                  const vbits *totals, int count) {
-    for (int i = 0; i < count; i++)
-        UNROLLED for (int j = 0; j < HELD_VECTORS; j++)
-            store_sums(strip, c[i], j * LANES, totals[i * HELD_VECTORS + j], strip->adds);
-}
-
-/* Multiplying */
-
-VECTOR_FUNCTION vbits add_code_products(vbits total, vbits a, vbits b, CodeForm form) {
-#define ONES_OF_LANE(lane) 0x10001
-    static const vbits ones = {EACH_LANE(ONES_OF_LANE)};
-    if (form == CODES_CLIPPED) return add_clipped_products(total, a, b, &ones);
-    return form == CODES_FOR_DOTS ? add_quad_products(total, a, b) : add_pair_products(total, a, b);
-}
-
-VECTOR_FUNCTION void multiply_held_codes(CodeStrip *strip, int64_t row, int rows, CodeForm form) {
-    vbits totals[HELD_ROWS][HELD_VECTORS];
-    UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < HELD_VECTORS; j++) totals[i][j] =
-        strip->start[j];
-    int64_t pitch = strip->pitch, group_stride = strip->group_stride;
-    int64_t vector_stride = STRIP_HAS_TWO_PANELS ? strip->vector_stride : VECTOR_BYTES;
-    uintptr_t ahead = strip->ahead, ahead_step = strip->ahead_step;
-    const char *a = strip->a + row * pitch, *end = a + 4 * strip->groups;
-    _Pragma("GCC unroll 2") for (const char *b = strip->b; a != end; a += 4, b += group_stride) {
-        vbits terms[HELD_VECTORS];
-        UNROLLED for (int j = 0; j < HELD_VECTORS; j++) {
-            terms[j] = (vbits)vector_load(b + j * vector_stride);
-            if (j * LANES % PANEL_COLUMNS == 0) product_prefetch(ahead + j * vector_stride);
-        }
-        ahead += ahead_step;
-        UNROLLED for (int i = 0; i < rows; i++) {
-            vbits factor = (vbits)vector_load_splat(a + i * pitch);
-            UNROLLED for (int j = 0; j < HELD_VECTORS; j++) totals[i][j] =
-                add_code_products(totals[i][j], factor, terms[j], form);
-        }
-    }
-    strip->ahead = ahead;
-    if (strip->end_lane - strip->first_lane < CODE_COLUMNS) {
-        vbits spilt[HELD_ROWS * HELD_VECTORS];
-        UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < HELD_VECTORS; j++)
-            spilt[i * HELD_VECTORS + j] = totals[i][j];
-        store_part_of_strip(strip, strip->c + row, spilt, rows);
-        return;
-    }
-    int32_t *to[HELD_ROWS];
-    UNROLLED for (int i = 0; i < rows; i++) to[i] = (int32_t *)strip->c[row + i] + strip->column;
-    if (strip->adds) {
-        UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < HELD_VECTORS; j++)
-            totals[i][j] += (vbits)vector_load(to[i] + j * LANES);
-    }
-    UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < HELD_VECTORS; j++)
-        vector_store(to[i] + j * LANES, (vfloat)totals[i][j]);
-}
-
-VECTOR_FUNCTION void multiply_code_strip(CodeStrip *strip, CodeForm form) {
-    int64_t row = 0, count = strip->rows;
-    for (; count - row >= HELD_ROWS; row += HELD_ROWS) multiply_held_codes(strip, row, HELD_ROWS, form);
-    UNROLLED for (int rows = 4; rows > 0; rows /= 2) {
-        if (count - row < rows) continue;
-        multiply_held_codes(strip, row, rows, form);
-        row += rows;
-    }
-}
-
-static __attribute__((noinline, unused)) void multiply_by_byte_dots(CodeStrip *strip) {
-    multiply_code_strip(strip, CODES_FOR_DOTS);
-}
-
-static __attribute__((noinline, unused)) void multiply_clipped(CodeStrip *strip) {
-    multiply_code_strip(strip, CODES_CLIPPED);
-}
-
-static __attribute__((noinline, unused)) void multiply_pairs(CodeStrip *strip) {
-    multiply_code_strip(strip, CODES_IN_PAIRS);
-}
-
-/* The strip's quads become pairs, in the order that the rows have them. */
-static __attribute__((noinline, unused)) void multiply_quads_as_pairs(CodeStrip strip) {
-    vshorts pairs[CODE_DEPTH / 2][HELD_VECTORS] __attribute__((aligned(64)));
-    for (int64_t k = 0; k < strip.groups; k++) UNROLLED for (int j = 0; j < HELD_VECTORS; j++) {
-            vbits quads = (vbits)vector_load(strip.b + k * QUAD_LINE + j * strip.vector_stride);
-            pairs[k][j] = signed_bytes(quads, false);
-            pairs[strip.groups + k][j] = signed_bytes(quads, true);
-        }
-    strip.b = (const char *)pairs;
-    strip.groups *= 2, strip.ahead_step /= 2;
-    strip.group_stride = CODE_STRIP_BYTES, strip.vector_stride = VECTOR_BYTES;
-    multiply_pairs(&strip);
-}
-
-VECTOR_FUNCTION void store_row_of_strip(const CodeStrip *strip, char *row, const vbits totals[HELD_VECTORS],
-                                        bool adds) {
-    UNROLLED for (int j = 0; j < HELD_VECTORS; j++) store_sums(strip, row, j * LANES, totals[j], adds);
-}
-
-/* For one row, which would not repay keeping the pairs. */
-static __attribute__((noinline, unused)) void multiply_row_by_quads(const CodeStrip *strip) {
-    const char *evens = strip->a, *odds = evens + 4 * strip->groups;
-    vbits totals[HELD_VECTORS];
-    UNROLLED for (int j = 0; j < HELD_VECTORS; j++) totals[j] = strip->start[j];
-    _Pragma("GCC unroll 2") for (int64_t k = 0; k < strip->groups; k++) {
-        product_prefetch(strip->ahead + k * QUAD_LINE);
-        UNROLLED for (int j = 0; j < HELD_VECTORS; j++) {
-            vbits quads = (vbits)vector_load(strip->b + k * QUAD_LINE + j * strip->vector_stride);
-            totals[j] = add_pair_products(totals[j], (vbits)vector_load_splat(evens + 4 * k),
-                                          (vbits)signed_bytes(quads, false));
-            totals[j] = add_pair_products(totals[j], (vbits)vector_load_splat(odds + 4 * k),
-                                          (vbits)signed_bytes(quads, true));
-        }
-    }
-    store_row_of_strip(strip, strip->c[0], totals, strip->adds);
-}
-
-/* Each is a product with a 1 in its place in a quad, times the amount. */
-static __attribute__((noinline, unused)) void add_excesses(const CodeRows *rows, const CodeStrip *strip) {
-    static const uint32_t places[] = {1, 1 << 8, 1 << 16, 1 << 24};
-    for (const Excess *at = rows->excesses, *end = at + rows->excess_count; at < end;) {
-        vbits totals[HELD_VECTORS] = {{0}};
-        int row = at->row;
-        for (; at < end && at->row == row; at++) {
-            vbits one = (vbits)vector_load_splat(&places[at->term % 4]),
-                  amount = (vbits)vector_load_splat(at->amount);
-            const char *b = strip->b + at->term / 4 * QUAD_LINE;
-            UNROLLED for (int j = 0; j < HELD_VECTORS; j++) totals[j] = add_pair_products(
-                totals[j],
-                add_small_products((vbits){0}, one, (vbits)vector_load(b + j * strip->vector_stride)),
-                amount);
-        }
-        store_row_of_strip(strip, strip->c[row], totals, true);
-    }
-}
-
-/* Blocks */
-
-/* A strip starts with a panel, or within one if it is narrower. */
-static inline int64_t first_code_strip(const ProductBlock *block) {
-    return block->column - block->column % product_least(CODE_COLUMNS, PANEL_COLUMNS);
-}
-
-/* From one vector of a strip of quads to the next. Where a second panel is lacking, the first is read again.
- */
-static inline int64_t quad_vector_stride(const CodeStrip *strip, const QuadPanels *panels) {
-    if (!STRIP_HAS_TWO_PANELS) return VECTOR_BYTES;
-    return strip->end_lane > PANEL_COLUMNS ? panels->panel_stride : 0;
-}
-
-static inline void multiply_code_panels(const ProductBlock *block, const QuadPanels *panels, int64_t origin,
-                                        const CodeRows *rows, CodeMatrix a) {
-    int64_t passes = (rows->count + HELD_ROWS - 1) / HELD_ROWS, end = block->column + block->columns;
-    CodeStrip strip = {.a = a.start,
-                       .pitch = a.pitch,
-                       .rows = rows->count,
-                       .groups = (block->terms + 3) / 4,
-                       .group_stride = QUAD_LINE,
-                       .ahead_step = (uintptr_t)((QUAD_LINE + passes - 1) / passes),
-                       .c = rows->lists.inner.c,
-                       .adds = block->term > 0};
-    for (int64_t column = first_code_strip(block); column < end; column += CODE_COLUMNS) {
-        place_code_strip(&strip, block, column, origin);
-        strip.b = quads_of_column(panels, column);
-        strip.vector_stride = quad_vector_stride(&strip, panels);
-        const char *next =
-            column + CODE_COLUMNS < end ? quads_of_column(panels, column + CODE_COLUMNS) : panels->next;
-        strip.ahead = (uintptr_t)(next ? next : strip.b);
-        UNROLLED for (int j = 0; j < HELD_VECTORS; j++) strip.start[j] =
-            (vbits)vector_load(strip.b + j * strip.vector_stride + panels->to_sums) *
-            (uint32_t)(panels->to_sums ? rows->base - rows->zero : 0);
-        if (rows->form == CODES_IN_PAIRS && rows->count == 1)
-            multiply_row_by_quads(&strip);
-        else if (rows->form == CODES_IN_PAIRS)
-            multiply_quads_as_pairs(strip);
-        else if (PRODUCT_CLIPS_BYTES && rows->form == CODES_CLIPPED)
-            multiply_clipped(&strip);
-        else
-            multiply_by_byte_dots(&strip);
-        if (PRODUCT_CLIPS_BYTES && rows->excess_count) add_excesses(rows, &strip);
-    }
-}
-
-static inline void take_off_column_zeros(const ProductBlock *block, const CodeRows *rows) {
+static inline void take_off_column_zeros(const ProductBlock *block, const uint32_t *row_sums) {
     CodeStrip strip;
     for (int64_t column = block->column; column < block->column + block->columns; column += LANES) {
-        place_code_strip(&strip, block, column, 0);
-#define NEGATED_ZERO(lane) -quad_zero(block, column + (lane))
-        vbits zeros = (vbits)(vint){EACH_LANE(NEGATED_ZERO)};
-        for (int64_t i = 0; i < rows->count; i++)
-            store_sums(&strip, rows->lists.inner.c[i], 0, zeros * rows->sums[i], true);
+        place_code_strip(&strip, block, column);
+        vbits zeros = (vbits)-quad_zeros(block, column);
+        char *c = block->c;
+        for (int64_t i = 0; i < block->rows; i++, c += block->c_stride * (int64_t)sizeof(int32_t))
+            store_sums(&strip, c, 0, zeros * row_sums[i], true);
+    }
+}
+
+static inline ProductBlock some_code_rows(ProductBlock block, int64_t first, int64_t most) {
+    return product_some_rows(block, first, product_least(block.rows - first, most), sizeof(int32_t));
+}
+
+/* The terms in hand. */
+static inline void multiply_code_terms(const ProductBlock *block, CodeRows *rows, uint32_t *row_sums) {
+    CodeMatrix a = form_code_rows(block, rows, row_sums);
+    for (int64_t column = block->column, end = column + block->columns; column < end;) {
+        ProductBlock part = product_some_columns(*block, column, end, sizeof(int32_t));
+        QuadPanels panels = find_quads(&part);
+        if (rows->form == CODES_FOR_AMX)
+            amx_multiply_code_panels(&part, &panels, rows, a);
+        else
+            multiply_code_panels(&part, &panels, rows, a);
+        column += part.columns;
     }
 }
 
 /* For at most BLOCK_ROWS rows. The terms are cut evenly, at whole lines. */
-static inline void multiply_listed_codes(ProductBlock block, bool has_dots) {
-    int64_t end = block.column + block.columns, depth = block.product->depth;
-    int64_t rounds = (depth + CODE_DEPTH - 1) / CODE_DEPTH,
-            most = product_round_up((depth - 1) / rounds + 1, 64);
+static inline void multiply_code_rows(ProductBlock block, CodeForm form) {
+    int64_t depth = block.product->depth, rounds = (depth + CODE_DEPTH - 1) / CODE_DEPTH;
+    int64_t most = product_round_up((depth - 1) / rounds + 1, 64);
+    /* AMX takes rows so fast that their copies must not leave the first-level cache. */
+    bool in_bands = form == CODES_FOR_AMX && product_reads_image(block.product) && whole_quads(&block);
+    int64_t band = in_bands ? AMX_SIDE : BLOCK_ROWS;
     bool has_zeros = has_quad_zeros(&block);
-    CodeRows rows;
-    list_code_rows(block, has_dots, &rows);
+    uint32_t row_sums[BLOCK_ROWS];
+    CodeRows rows = code_rows_for(&block, form);
     for (block.term = 0; block.term < depth; block.term += block.terms) {
         if (block.term > LONG_DEPTH && PRODUCT_INTERRUPTED()) return;
         block.terms = product_least(depth - block.term, most);
-        CodeMatrix a = form_code_rows(&block, &rows, has_zeros);
-        for (ProductBlock part = block; part.column < end; part.column += part.columns) {
-            part.columns = end - part.column;
-            QuadPanels panels = find_quads(&part);
-            multiply_code_panels(&part, &panels, part.column - block.column, &rows, a);
+        for (int64_t row = 0; row < block.rows; row += band) {
+            ProductBlock some = some_code_rows(block, row, band);
+            multiply_code_terms(&some, &rows, has_zeros ? row_sums + row : 0);
         }
     }
-    if (has_zeros) take_off_column_zeros(&block, &rows);
+    if (has_zeros) take_off_column_zeros(&block, row_sums);
 }
 
-static __attribute__((noinline, unused)) void multiply_codes(ProductBlock block, bool has_dots) {
-    for (int64_t left = block.rows; left > 0; left -= block.rows) {
-        block.rows = product_least(left, BLOCK_ROWS);
-        multiply_listed_codes(block, has_dots);
-        if (left == block.rows) break;
-        if (!product_reads_image(block.product)) block.a += block.rows * block.a_row_stride;
-        block.c += block.rows * block.c_stride * (int64_t)sizeof(int32_t);
-        block.row += block.rows;
-    }
+static __attribute__((noinline, unused)) void multiply_codes(const ProductBlock *block, CodeForm form) {
+    int64_t most = form == CODES_FOR_AMX ? BLOCK_ROWS - BLOCK_ROWS % AMX_SIDE : BLOCK_ROWS;
+    for (int64_t row = 0; row < block->rows; row += most)
+        multiply_code_rows(some_code_rows(*block, row, most), form);
+    if (form == CODES_FOR_AMX) amx_end_codes();
+}
+
+/* Any product of bytes. In Winograd's method a block of few lines would waste most of its squares. */
+static __attribute__((unused)) void product_multiply_bytes(ProductBlock block) {
+    const Product *product = block.product;
+    CodeForm form = amx_suits_codes(&block)   ? CODES_FOR_AMX
+                    : PRODUCT_HAS_BYTE_DOTS() ? CODES_FOR_DOTS
+                    : PRODUCT_CLIPS_BYTES     ? CODES_CLIPPED
+                                              : CODES_IN_PAIRS;
+    bool in_squares = form >= CODES_CLIPPED && product_suits_byte_winograd(product) &&
+                      block.rows >= LEAST_SQUARED_ROWS && block.rows >= 3 * product->spatial[CODE_X].places;
+    const char *quads = in_squares ? whole_quads(&block) : 0;
+    if (quads)
+        multiply_codes_by_winograd(&block, quads);
+    else
+        multiply_codes(&block, form);
 }
 
 #endif

@@ -8,7 +8,7 @@
  * A strip of `b`, a few vectors wide, stays in the first-level cache while it passes over a list of rows of
  * `a`. Those are read where they lie, through a list of offsets, so an image needs no copy. */
 #include "kernels/products/bfloat16.h"
-#include "kernels/products/byte_winograd.h"
+#include "kernels/products/bytes.h"
 #include "kernels/products/coded_rows.h"
 #include "kernels/products/depthwise.h"
 #include "kernels/products/masked.h"

@@ -30,6 +30,20 @@ static inline int quad_zero(const ProductBlock *block, int64_t column) {
            0x80;
 }
 
+/* Of LANES columns. */
+VECTOR_FUNCTION vint quad_zeros(const ProductBlock *block, int64_t column) {
+    const Product *product = block->product;
+    const ProductExtra *zero = &product->b_zero;
+    if (!zero->column_stride) return (vint){0} + quad_zero(block, column);
+    if (zero->column_stride == 1 && column + LANES <= product->columns) {
+        const char *from = (const char *)block->operands[zero->operand] + column * (zero->bits >> 3);
+        vint codes = zero->bits == 8 ? vector_widen_UINT8(*(const vbytes *)from) : (vint)vector_load(from);
+        return (vint)signed_field((vbits)codes ^ quad_flip(product), 0, 8);
+    }
+#define ZERO_OF_LANE(lane) quad_zero(block, column + (lane))
+    return (vint){EACH_LANE(ZERO_OF_LANE)};
+}
+
 static inline bool has_quad_zeros(const ProductBlock *block) {
     int64_t count = block->product->b_zero.column_stride ? block->columns : 1;
     for (int64_t j = 0; j < count; j++)

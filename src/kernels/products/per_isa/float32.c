@@ -3,6 +3,7 @@
 #include "kernels/products/product_routines.h"
 
 #define PRODUCT_INTERRUPTED() interrupt_pending()
+#define PRODUCT_HAS_BYTE_DOTS() isa_has_byte_dots(ISA_SUFFIXED(ISA, ISA_NAME))
 
 #define ELEMENT float
 #define TYPED(name) name##_float32
