@@ -197,9 +197,9 @@ bool product_suits_bfloat16(const Product *product) {
 }
 
 double product_work(const Product *product, int64_t rows, int64_t columns) {
-    double terms = (double)product->depth * (product->a_format                        ? 0.3
+    double terms = (double)product->depth * (product->method == PRODUCT_DEPTHWISE     ? 2
+                                             : product->a_format                      ? 0.3
                                              : product->method == PRODUCT_BY_WINOGRAD ? 0.35
-                                             : product->method == PRODUCT_DEPTHWISE   ? 2
                                                                                       : 1);
     int64_t for_b = product->method == PRODUCT_BY_WINOGRAD ? ROWS_TO_TRANSFORM_B : ROWS_TO_READ_B;
     return (double)(rows + ceil_div(rows, product->rows) * for_b) *

@@ -41,13 +41,14 @@ static bool take_zero(const Node *input, Factor zero, bool by_column, Factor *fa
 
 static bool find_bytes(const Node *node, Factor *factors, Product *product) {
     if (!is_centred_bytes(node->inputs[0]) || !is_centred_bytes(node->inputs[1])) return false;
-    bool convolves = node->prim == PRIM_CONVOLVE, one_group = !convolves || node->convolution->groups == 1;
+    bool convolves = node->prim == PRIM_CONVOLVE,
+         by_column = !convolves || node->convolution->groups == 1 || is_plain_depthwise(node);
     ProductExtra zeros[2] = {{0}};
     for (int i = 0, count = 2; i < 2; i++) {
         const Node *input = node->inputs[i];
         Factor cast = factor_of(input);
         if (cast.node->prim == PRIM_SUB) {
-            if (!take_zero(input, factor_operand(&cast, &input->shape, 1), i && one_group, factors, &count,
+            if (!take_zero(input, factor_operand(&cast, &input->shape, 1), i && by_column, factors, &count,
                            &zeros[i]))
                 return false;
             cast = factor_operand(&cast, &input->shape, 0);
@@ -64,7 +65,7 @@ static bool find_bytes(const Node *node, Factor *factors, Product *product) {
     product->b_format = factors[1].node->dtype == FUSEL_INT8 ? PRODUCT_FORMAT_INT8 : PRODUCT_FORMAT_UINT8;
     product->a_zero = zeros[0];
     product->b_zero = zeros[1];
-    return product->method != PRODUCT_DEPTHWISE;
+    return product->method != PRODUCT_DEPTHWISE || (is_plain_depthwise(node) && product->a_depth_stride == 1);
 }
 
 /* A matmul whose rows lie side by side, and whose terms run over several axes of a view, as those of a

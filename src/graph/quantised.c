@@ -118,6 +118,56 @@ static bool is_extreme(const Node *scale) {
     return false;
 }
 
+/* Whether x is the sums of an integer product times a scale, perhaps with a bias and within bounds. */
+static bool is_scaled_sums(const Node *x) {
+    x = under_views(x);
+    for (int i = 0; i < 3 && (x->prim == PRIM_ADD || x->prim == PRIM_MIN || x->prim == PRIM_MAX); i++) {
+        if (!node_constant_source(x->inputs[1])) return false;
+        x = under_views(x->inputs[0]);
+    }
+    if (x->prim != PRIM_MUL || (x = under_views(x->inputs[0]))->prim != PRIM_CAST) return false;
+    x = under_views(x->inputs[0]);
+    return x->dtype == FUSEL_INT32 && prim_is_product(x->prim);
+}
+
+static bool is_moderate_step(const Node *scale) {
+    Scalar step;
+    return scale->dtype == FUSEL_FLOAT32 && graph_splat(scale, &step) && step.as_FLOAT32 > 0 &&
+           !is_extreme(scale);
+}
+
+Node *graph_count_steps(Graph *graph, Node *x, Node *scale) {
+    if (!x || !scale) return NULL;
+    if (!graph_folds(graph) || !is_moderate_step(scale) || !is_scaled_sums(x))
+        return graph_binary(graph, PRIM_DIV, x, scale);
+    return graph_binary(graph, PRIM_MUL, x,
+                        graph_binary(graph, PRIM_DIV, graph_float(graph, FUSEL_FLOAT32, 1), scale));
+}
+
+/* An absent zero is 0; any other that is no constant equals nothing. */
+static double known_number(const Node *x) {
+    Scalar value;
+    return !x ? 0 : graph_splat(x, &value) ? scalar_to_double(x->dtype, value) : NAN;
+}
+
+Node *graph_original_codes(Graph *graph, Node *x, const Node *scale, const Node *zero, DType dtype) {
+    Node *own_zero, *own_scale;
+    if (!scale || scale->count != 1 || (zero && zero->count != 1) || !is_moderate_step(scale)) return NULL;
+    Node *codes = graph_rising_codes(graph, x, &own_zero, &own_scale);
+    return codes && codes->dtype == dtype && known_number(own_scale) == known_number(scale) &&
+                   known_number(own_zero) == known_number(zero)
+               ? codes
+               : NULL;
+}
+
+bool is_plain_depthwise(const Node *convolution) {
+    enum { LEAST_CHANNELS = 16 };
+    const Shape *x = &convolution->inputs[0]->shape, *filter = &convolution->inputs[1]->shape;
+    int64_t groups = convolution->convolution->groups;
+    return groups >= LEAST_CHANNELS && x->dims[x->rank - 1] == groups &&
+           filter->dims[filter->rank - 1] == groups;
+}
+
 static Node *finish_integers(Graph *graph, Node *draft) {
     if (draft->prim == PRIM_CONVOLVE) draft->inputs[0] = centred_last(graph, draft->inputs[0]);
     return draft->inputs[0] && draft->inputs[1] ? graph_finish(graph, draft) : NULL;
@@ -129,9 +179,8 @@ Node *graph_finish_product(Graph *graph, Node *draft) {
     int last = b->shape.rank - 1;
     bool convolves = draft->prim == PRIM_CONVOLVE;
     int64_t depth = convolves ? b->count / b->shape.dims[last] : b->shape.dims[last - 1];
-    /* A depthwise convolution gains nothing from narrow terms. */
-    if (depth > MOST_EXACT_TERMS ||
-        (convolves && draft->convolution->groups > 1 && b->shape.dims[last - 1] == 1))
+    bool depthwise = convolves && draft->convolution->groups > 1 && b->shape.dims[last - 1] == 1;
+    if (depth > MOST_EXACT_TERMS || (depthwise && !is_plain_depthwise(draft)))
         return graph_finish(graph, draft);
     Node *a_scale = same_along(graph, operand_of(graph, a, 1), axes_between(convolves ? 1 : last, last + 1));
     Node *b_scale = same_along(graph, operand_of(graph, b, 1), axes_between(convolves ? 0 : last - 1, last));

@@ -14,6 +14,16 @@ bool is_dequantised(const Node *x);
  * is an int32, or NULL. */
 Node *graph_rising_codes(Graph *graph, Node *x, Node **zero, Node **scale);
 
+/* The codes that x was dequantised from, if quantising it in this way gives them back; else NULL. */
+Node *graph_original_codes(Graph *graph, Node *x, const Node *scale, const Node *zero, DType dtype);
+
+/* x / scale, on the way to quantising x. The scaled sums of an integer product, whose last bit is not the
+ * float operator's anyway, are multiplied by the reciprocal of a constant scale. */
+Node *graph_count_steps(Graph *graph, Node *x, Node *scale);
+
+/* Whether a convolution has one filter for each channel, and enough of those to fill a vector. */
+bool is_plain_depthwise(const Node *convolution);
+
 /* If the node is what op_split_bytes makes of some bytes, those and the bits of a field; else NULL. */
 Node *bytes_that_split_into(const Node *fields, int *bits);
 

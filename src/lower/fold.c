@@ -9,7 +9,7 @@
 /* Constants up to this size are left to the graph's constructors, at little cost to each plan. */
 enum { SMALL_CONSTANT = 16 };
 /* A quantised weight with more elements stays at its own width. */
-enum { MOST_WIDENED_CODES = 4096 };
+enum { MOST_WIDENED_CODES = 256 };
 
 typedef struct Candidate {
     bool constant; /* it depends on constants alone */

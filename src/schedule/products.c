@@ -8,7 +8,8 @@
 #include "schedule/axes.h"
 
 enum {
-    ROW_MULTIPLE = 6, /* that registers hold */
+    ROW_MULTIPLE = 6,       /* that registers hold */
+    BYTE_ROW_MULTIPLE = 32, /* that AMX holds */
     FEW_TASKS = 8,
     UNKNOWN_THREADS = 8,      /* that a plan is cut for if its graph does not say */
     WIDE_COLUMNS = 64,        /* whole blocks for the steps that follow */
@@ -91,10 +92,14 @@ static void note_product(ProductTiler *tiler, const Step *step) {
         !step->operands[1]->address.buffer->lasting || product->b_format == PRODUCT_FORMAT_BLOCKS;
     tiler->packs_a |=
         product->method == PRODUCT_BY_TILES && !product->a_is_tile && product->a_depth_stride != 1;
-    tiler->forms_a |= product->a_format;
     tiler->least_rows = MAX(tiler->least_rows, product_least_tile_rows(product));
     if (product->method == PRODUCT_BY_WINOGRAD) tiler->winograd = product;
     if (product->method == PRODUCT_DEPTHWISE) tiler->row_multiple = DEPTHWISE_PLACES;
+    if (product->a_format && product->method != PRODUCT_DEPTHWISE) {
+        tiler->forms_a = true;
+        tiler->row_multiple = BYTE_ROW_MULTIPLE;
+        tiler->least_rows = MAX(tiler->least_rows, BYTE_ROW_MULTIPLE);
+    }
     if (product_suits_byte_winograd(product)) {
         tiler->row_multiple = 4 * product->spatial[PRODUCT_SPATIAL_RANK - 1].places;
         tiler->least_rows = MAX(ROWS_FOR_PACKING, tiler->row_multiple);
@@ -172,8 +177,6 @@ static void shape_tile(const ProductTiler *tiler) {
         columns = NEAR_ELEMENTS / 4;
     else if (all_rows * WIDE_COLUMNS < NEAR_ELEMENTS / 4)
         columns = 4 * WIDE_COLUMNS;
-    else if (tiler->forms_a) /* in each tile again */
-        columns = 2 * WIDE_COLUMNS;
     fill(tiler, tiler->columns, columns, WIDE_COLUMNS);
     int64_t rows = MAX(NEAR_ELEMENTS / most_elements(tiler, ~tiler->rows), tiler->least_rows);
     if (!tiler->b_is_small && (tiler->columns & ~tiler->whole))
@@ -204,6 +207,20 @@ static void shape_packing_tile(const ProductTiler *tiler, int threads) {
             columns /= 2;
         else
             rows = MAX(rows / 2, tiler->least_rows);
+    }
+}
+
+/* Each tile copies or reforms its own rows of bytes, so it is wide, if the threads are few. */
+static void shape_byte_tile(const ProductTiler *tiler, int threads) {
+    int64_t rows = MAX(tiler->packs_b ? ROWS_FOR_PACKING : 3 * BYTE_ROW_MULTIPLE, tiler->least_rows);
+    for (int64_t columns = 2 * WIDE_COLUMNS;;) {
+        fill(tiler, tiler->columns, columns, NARROW_COLUMNS);
+        fill(tiler, tiler->rows, rows, tiler->row_multiple);
+        if (task_count(tiler) >= 2 * threads || is_even(tiler) || columns == NARROW_COLUMNS) return;
+        if (rows > tiler->least_rows && columns <= WIDE_COLUMNS)
+            rows = MAX(rows / 2, tiler->least_rows);
+        else
+            columns /= 2;
     }
 }
 
@@ -305,10 +322,12 @@ bool choose_product_tile(const Nest *nest, const Target *target, int threads, in
     if (!threads) threads = UNKNOWN_THREADS;
     /* Whether the nest is split must not depend on the threads. */
     int shaped_for = tiler.whole != tiler.held || tiler.reduces ? UNKNOWN_THREADS : threads;
+    bool may_be_large = !tiler.whole && axes_volume(nest->extents, tiler.rows) >= 4 * ROW_MULTIPLE;
     if (tiler.winograd)
         shape_winograd_tile(&tiler, shaped_for);
-    else if ((tiler.packs_a || tiler.packs_b) && !tiler.b_is_small && !tiler.forms_a && !tiler.whole &&
-             axes_volume(nest->extents, tiler.rows) >= 4 * ROW_MULTIPLE)
+    else if (tiler.forms_a && may_be_large && (!tiler.b_is_small || tiler.packs_b))
+        shape_byte_tile(&tiler, shaped_for);
+    else if ((tiler.packs_a || tiler.packs_b) && !tiler.b_is_small && may_be_large)
         shape_packing_tile(&tiler, shaped_for);
     else
         shape_tile(&tiler);

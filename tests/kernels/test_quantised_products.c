@@ -1,5 +1,6 @@
 /* Products of codes, held to the plain evaluator on each instruction set. The loops for bytes also run in
- * plain C at the width of AVX-512: with a dot product as x86 and as Arm define it, without, and on a model of AMX. */
+ * plain C at the width of AVX-512: with a dot product as x86 and as Arm define it, without, and on a model of
+ * AMX. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,7 +27,8 @@ static uint8_t amx[8][16][64];
 static void amx_copy(int number, void *to, int64_t to_stride, const void *from, int64_t from_stride) {
     assert_int_equal(amx_shapes.palette, 1);
     for (int64_t i = 0; i < amx_shapes.rows[number]; i++)
-        memcpy((char *)to + i * to_stride, (const char *)from + i * from_stride, amx_shapes.row_bytes[number]);
+        memcpy((char *)to + i * to_stride, (const char *)from + i * from_stride,
+               amx_shapes.row_bytes[number]);
 }
 
 static void amx_add_bytes(int total, int a, int b, bool is_signed) {
@@ -37,7 +39,8 @@ static void amx_add_bytes(int total, int a, int b, bool is_signed) {
         memcpy(sums, amx[total][i], sizeof sums);
         for (int k = 0; k < amx_shapes.row_bytes[a]; k++) {
             int code = is_signed ? (int8_t)amx[a][i][k] : amx[a][i][k];
-            for (int j = 0; j < LANES; j++) sums[j] += (uint32_t)(code * (int8_t)amx[b][k / 4][4 * j + k % 4]);
+            for (int j = 0; j < LANES; j++)
+                sums[j] += (uint32_t)(code * (int8_t)amx[b][k / 4][4 * j + k % 4]);
         }
         memcpy(amx[total][i], sums, sizeof sums);
     }
@@ -47,6 +50,8 @@ static void amx_add_bytes(int total, int a, int b, bool is_signed) {
 #define AMX_START(shapes) (amx_shapes = (shapes), memset(amx, 0, sizeof amx))
 #define AMX_END() (amx_shapes.palette = 0)
 #define AMX_LOAD(to, from, stride) amx_copy(to, amx[to], sizeof **amx, from, stride)
+#define AMX_LOAD_ONCE AMX_LOAD
+#define AMX_ZERO(to) memset(amx[to], 0, sizeof *amx)
 #define AMX_STORE(to, stride, from) amx_copy(from, to, stride, amx[from], sizeof **amx)
 #define AMX_ADD_SIGNED_BYTES(total, a, b) amx_add_bytes(total, a, b, true)
 #define AMX_ADD_UNSIGNED_BYTES(total, a, b) amx_add_bytes(total, a, b, false)
@@ -98,8 +103,8 @@ static Node *random_centred(GraphCase *test, Shape shape, int axis) {
 }
 
 static Node *random_matmul(GraphCase *test) {
-    static const int64_t sizes[][3] = {
-        {1, 401, 70}, {7, 67, 33}, {250, 18, 17}, {13, 1550, 5}, {20, 30, 130}, {37, 96, 48}, {18, 900, 32}};
+    static const int64_t sizes[][3] = {{1, 401, 70},  {7, 67, 33},  {250, 18, 17}, {13, 1550, 5},
+                                       {20, 30, 130}, {37, 96, 48}, {18, 900, 32}};
     const int64_t *size = RANDOM_CHOICE(&test->random, sizes);
     int64_t batch = random_between(&test->random, 1, 2);
     Node *a = random_centred(test, SHAPE(batch, size[0], size[1]), -1);
@@ -123,6 +128,25 @@ static Node *random_convolution(GraphCase *test) {
     Shape filter = SHAPE(choice[0] * choice[2], choice[1], 3, random_between(random, 2, 6));
     return graph_convolve(test->graph, x, random_centred(test, filter, choice[0] == 1 ? 0 : -1),
                           &convolution);
+}
+
+static Node *random_depthwise(GraphCase *test) {
+    static const int64_t sizes[][4] = {
+        {3, 3, 1, 32}, {3, 3, 2, 40}, {2, 5, 1, 83},  {5, 5, 2, 17},
+        {1, 7, 1, 48}, {2, 4, 3, 37}, {12, 11, 1, 19}}; /* the filter, a stride, channels */
+    const int64_t *size = RANDOM_CHOICE(&test->random, sizes);
+    Convolution convolution = {.groups = size[3]};
+    for (int axis = 0; axis < 2; axis++) {
+        convolution.strides[axis] = size[2];
+        convolution.dilations[axis] = size[axis] < 4 && random_one_in(&test->random, 4) ? 2 : 1;
+        convolution.pad_before[axis] = convolution.pad_after[axis] = random_between(&test->random, 0, 2);
+    }
+    DType dtype = random_one_in(&test->random, 2) ? FUSEL_INT8 : FUSEL_UINT8;
+    Node *x =
+        op_centre(test->graph, random_codes(test, dtype, SHAPE(1, MAX(size[0], 5), 16, size[3]), anywhere),
+                  random_codes(test, dtype, SHAPE(1, 1, 1, 1), anywhere));
+    return graph_convolve(test->graph, op_move_axis(test->graph, x, 3, 1),
+                          random_centred(test, SHAPE(size[3], 1, size[0], size[1]), 0), &convolution);
 }
 
 /* Channels last, which Winograd's method needs. */
@@ -306,6 +330,7 @@ TEST(matmuls_of_bytes_are_exact) {
 
 TEST(convolutions_of_bytes_are_exact) {
     check_products(30, random_convolution);
+    check_products(24, random_depthwise);
 }
 
 TEST(winograd_on_bytes_is_exact) {

@@ -22,6 +22,9 @@ typedef struct AmxShapes {
 #define AMX_ZERO(to) __asm__ volatile("tilezero %tmm" #to)
 #define AMX_LOAD(to, from, stride) \
     __asm__ volatile("tileloadd (%0,%1,1), %%tmm" #to : : "r"(from), "r"((int64_t)(stride)) : "memory")
+/* Leaves the first-level cache to what will be read again. */
+#define AMX_LOAD_ONCE(to, from, stride) \
+    __asm__ volatile("tileloaddt1 (%0,%1,1), %%tmm" #to : : "r"(from), "r"((int64_t)(stride)) : "memory")
 #define AMX_STORE(to, stride, from) \
     __asm__ volatile("tilestored %%tmm" #from ", (%0,%1,1)" : : "r"(to), "r"((int64_t)(stride)) : "memory")
 /* Those of `b` are signed. */

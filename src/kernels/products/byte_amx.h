@@ -24,8 +24,8 @@ static inline void amx_end_codes(void) {
     AMX_END();
 }
 
-/* Up to AMX_SIDE rows of the terms in hand. If those are no whole steps, the last step reaches back, and takes
- * copies of the rows that are zero where they overlap. */
+/* Up to AMX_SIDE rows of the terms in hand. If those are no whole steps, the last step reaches back, and
+ * takes copies of the rows that are zero where they overlap. */
 typedef struct AmxBand {
     const char *a;
     int64_t pitch, rows, terms, step;
@@ -35,14 +35,15 @@ typedef struct AmxBand {
 
 static inline void amx_shape_registers(const AmxBand *band, CodeRows *rows) {
     int64_t key = band->step * (AMX_SIDE + 1) + band->rows;
-    if (rows->amx_shape == key) return;
+    if (rows->amx_shape == key || (band->rows == AMX_ROWS && rows->amx_shape == key + AMX_ROWS)) return;
     rows->amx_shape = key;
     uint8_t upper = (uint8_t)product_least(band->rows, AMX_ROWS), quads = (uint8_t)(band->step / 4);
     uint8_t lower = band->rows > AMX_ROWS ? (uint8_t)(band->rows - AMX_ROWS) : upper;
     uint16_t step = (uint16_t)band->step;
-    AmxShapes shapes = {.palette = 1,
-                        .row_bytes = {QUAD_LINE, QUAD_LINE, QUAD_LINE, QUAD_LINE, step, step, QUAD_LINE, QUAD_LINE},
-                        .rows = {upper, upper, lower, lower, upper, lower, quads, quads}};
+    AmxShapes shapes = {
+        .palette = 1,
+        .row_bytes = {QUAD_LINE, QUAD_LINE, QUAD_LINE, QUAD_LINE, step, step, QUAD_LINE, QUAD_LINE},
+        .rows = {upper, upper, lower, lower, upper, lower, quads, quads}};
     AMX_START(shapes);
 }
 
@@ -50,33 +51,34 @@ static inline void amx_copy_ends(AmxBand *band) {
 #define FIRST_TERM(lane) 4 * (lane)
     vint is_new = (vint){EACH_LANE(FIRST_TERM)} >= (int)(AMX_TERMS - band->terms % AMX_TERMS);
     for (int64_t i = 0; i < band->rows; i++)
-        vector_store(band->ends[i],
-                     (vfloat)((vint)vector_load(band->a + i * band->pitch + band->terms - AMX_TERMS) & is_new));
+        vector_store(
+            band->ends[i],
+            (vfloat)((vint)vector_load(band->a + i * band->pitch + band->terms - AMX_TERMS) & is_new));
 }
 
 /* In these functions `is_signed`, `tall` and `wide` are constants. */
 
-#define AMX_ADD_CODES(total, a, b)              \
-    do {                                        \
-        if (is_signed)                          \
-            AMX_ADD_SIGNED_BYTES(total, a, b);  \
-        else                                    \
+#define AMX_ADD_CODES(total, a, b)               \
+    do {                                         \
+        if (is_signed)                           \
+            AMX_ADD_SIGNED_BYTES(total, a, b);   \
+        else                                     \
             AMX_ADD_UNSIGNED_BYTES(total, a, b); \
     } while (false)
 
 VECTOR_FUNCTION void amx_add_step(const char *a, int64_t pitch, const char *b, int64_t panel_stride,
                                   bool is_signed, bool tall, bool wide) {
-    AMX_LOAD(6, b, QUAD_LINE);
     AMX_LOAD(4, a, pitch);
-    AMX_ADD_CODES(0, 4, 6);
+    AMX_LOAD_ONCE(6, b, QUAD_LINE);
+    if (wide) AMX_LOAD_ONCE(7, b + panel_stride, QUAD_LINE);
     if (tall) AMX_LOAD(5, a + AMX_ROWS * pitch, pitch);
-    if (tall) AMX_ADD_CODES(2, 5, 6);
-    if (wide) AMX_LOAD(7, b + panel_stride, QUAD_LINE);
+    AMX_ADD_CODES(0, 4, 6);
     if (wide) AMX_ADD_CODES(1, 4, 7);
+    if (tall) AMX_ADD_CODES(2, 5, 6);
     if (tall && wide) AMX_ADD_CODES(3, 5, 7);
 }
 
-/* Rows of two vectors of sums. */
+/* Rows of two vectors of sums, or NULL for zeros. */
 typedef struct AmxSums {
     char *at;
     int64_t pitch;
@@ -84,10 +86,17 @@ typedef struct AmxSums {
 
 VECTOR_FUNCTION void amx_multiply_shaped(const AmxBand *band, CodeStrip *strip, AmxSums from, AmxSums to,
                                          bool is_signed, bool tall, bool wide) {
-    AMX_LOAD(0, from.at, from.pitch);
-    if (tall) AMX_LOAD(2, from.at + AMX_ROWS * from.pitch, from.pitch);
-    if (wide) AMX_LOAD(1, from.at + VECTOR_BYTES, from.pitch);
-    if (tall && wide) AMX_LOAD(3, from.at + AMX_ROWS * from.pitch + VECTOR_BYTES, from.pitch);
+    if (from.at) {
+        AMX_LOAD(0, from.at, from.pitch);
+        if (wide) AMX_LOAD(1, from.at + VECTOR_BYTES, from.pitch);
+        if (tall) AMX_LOAD(2, from.at + AMX_ROWS * from.pitch, from.pitch);
+        if (tall && wide) AMX_LOAD(3, from.at + AMX_ROWS * from.pitch + VECTOR_BYTES, from.pitch);
+    } else {
+        AMX_ZERO(0);
+        AMX_ZERO(1);
+        AMX_ZERO(2);
+        AMX_ZERO(3);
+    }
     const char *a = band->a, *b = strip->b;
     int64_t pitch = band->pitch, step = band->step, panel_stride = strip->vector_stride, left = band->terms;
     for (; left >= step; left -= step, a += step, b += step * PANEL_COLUMNS)
@@ -106,22 +115,22 @@ static __attribute__((noinline, unused)) void amx_multiply_strip(const AmxBand *
                                                                  bool has_sums) {
     vbits spilt[AMX_SIDE * HELD_VECTORS];
     bool in_place = !strip->first_lane && strip->end_lane % LANES == 0 && !(strip->adds && has_sums);
-    AmxSums from = {(char *)strip->start, 0}, to = {(char *)spilt, CODE_STRIP_BYTES};
+    AmxSums from = {has_sums ? (char *)strip->start : 0, 0}, to = {(char *)spilt, CODE_STRIP_BYTES};
     if (in_place) to = (AmxSums){strip->c + strip->column * (int64_t)sizeof(int32_t), strip->c_pitch};
     if (in_place && strip->adds) from = to;
     int shape = band->is_signed << 2 | (band->rows > AMX_ROWS) << 1 | (strip->end_lane > LANES);
 #define SHAPE_CASE(number) \
-    case number: amx_multiply_shaped(band, strip, from, to, (number) & 4, (number) & 2, (number) & 1); break;
+    case number: amx_multiply_shaped(band, strip, from, to, (number)&4, (number)&2, (number)&1); break;
     switch (shape) {
-        SHAPE_CASE(0) SHAPE_CASE(1) SHAPE_CASE(2) SHAPE_CASE(3)
-        SHAPE_CASE(4) SHAPE_CASE(5) SHAPE_CASE(6) SHAPE_CASE(7)
+        SHAPE_CASE(0)
+        SHAPE_CASE(1) SHAPE_CASE(2) SHAPE_CASE(3) SHAPE_CASE(4) SHAPE_CASE(5) SHAPE_CASE(6) SHAPE_CASE(7)
     }
 #undef SHAPE_CASE
     if (!in_place) store_part_of_strip(strip, strip->c, spilt, (int)band->rows);
 }
 
-static inline void amx_multiply_code_panels(const ProductBlock *block, const QuadPanels *panels, CodeRows *rows,
-                                            CodeMatrix a) {
+static inline void amx_multiply_code_panels(const ProductBlock *block, const QuadPanels *panels,
+                                            CodeRows *rows, CodeMatrix a) {
     AmxBand band;
     band.pitch = a.pitch, band.is_signed = rows->flip;
     band.terms = product_round_up(block->terms, 4), band.step = product_least(band.terms, AMX_TERMS);
@@ -134,7 +143,7 @@ static inline void amx_multiply_code_panels(const ProductBlock *block, const Qua
         for (int64_t column = first_code_strip(block); column < block->column + block->columns;
              column += CODE_COLUMNS) {
             start_code_strip(&strip, block, panels, rows, column);
-            amx_multiply_strip(&band, &strip, panels->to_sums);
+            amx_multiply_strip(&band, &strip, panels->to_sums && rows->base != rows->zero);
         }
     }
 }

@@ -79,8 +79,9 @@ static inline int64_t list_place_runs(const ProductBlock *block, const CodeRows 
     int64_t places = product->spatial[CODE_X].places, count = 0;
     int64_t move = product->spatial[CODE_X].step * product->spatial[CODE_X].a_stride;
     for (int64_t i = 0, left = places - block->row % places; i < block->rows; i += left, left = places)
-        runs[count++] = (PlaceRun){product_patch(product, block->row + i), product_least(left, block->rows - i),
-                                   move, rows->copies + i * rows->pitch};
+        runs[count++] =
+            (PlaceRun){product_patch(product, block->row + i), product_least(left, block->rows - i), move,
+                       rows->copies + i * rows->pitch};
     return count;
 }
 
@@ -107,7 +108,8 @@ static inline void copy_code_run(const ProductBlock *block, const CodeRows *rows
     bool has_line = (uint64_t)at[0] < (uint64_t)product->spatial[0].extent &&
                     (uint64_t)at[CODE_Y] < (uint64_t)product->spatial[CODE_Y].extent;
     int64_t width = product->spatial[CODE_X].extent, last = has_line ? width - run->taps : -1;
-    int64_t step = product->spatial[CODE_X].step, count = run->count, pitch = rows->pitch, move = places->move;
+    int64_t step = product->spatial[CODE_X].step, count = run->count, pitch = rows->pitch,
+            move = places->move;
     const char *a = block->a;
     char *to = places->to + run->start, *end = to + places->count * pitch;
     for (int64_t x = at[CODE_X]; to != end; to += pitch, offset += move, x += step) {

@@ -21,7 +21,7 @@ typedef struct CodeStrip {
     uintptr_t ahead, ahead_step;         /* what comes from memory meanwhile, so many bytes for each group */
     char *c;
     int64_t c_pitch;
-    int64_t column; /* of its first lane, in the rows of the result */
+    int64_t column;           /* of its first lane, in the rows of the result */
     int first_lane, end_lane; /* that count */
     bool adds;                /* to what the result holds from earlier terms */
 } CodeStrip;
@@ -59,7 +59,7 @@ VECTOR_FUNCTION void store_sums(const CodeStrip *strip, char *row, int lane, vbi
 }
 
 static __attribute__((noinline, unused)) void store_part_of_strip(const CodeStrip *strip, char *c,
- const vbits *totals, int count) {
+                                                                  const vbits *totals, int count) {
     for (int i = 0; i < count; i++)
         UNROLLED for (int j = 0; j < HELD_VECTORS; j++)
             store_sums(strip, c + i * strip->c_pitch, j * LANES, totals[i * HELD_VECTORS + j], strip->adds);
@@ -104,7 +104,8 @@ VECTOR_FUNCTION void multiply_held_codes(CodeStrip *strip, int64_t row, int rows
         return;
     }
     int32_t *to[HELD_ROWS];
-    UNROLLED for (int i = 0; i < rows; i++) to[i] = (int32_t *)(strip->c + (row + i) * strip->c_pitch) + strip->column;
+    UNROLLED for (int i = 0; i < rows; i++) to[i] =
+        (int32_t *)(strip->c + (row + i) * strip->c_pitch) + strip->column;
     if (strip->adds) {
         UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < HELD_VECTORS; j++)
             totals[i][j] += (vbits)vector_load(to[i] + j * LANES);
@@ -203,12 +204,13 @@ VECTOR_FUNCTION void start_code_strip(CodeStrip *strip, const ProductBlock *bloc
                                       const CodeRows *rows, int64_t column) {
     place_code_strip(strip, block, column);
     strip->b = quads_of_column(panels, column);
-    strip->vector_stride = !STRIP_HAS_TWO_PANELS            ? VECTOR_BYTES
+    strip->vector_stride = !STRIP_HAS_TWO_PANELS             ? VECTOR_BYTES
                            : strip->end_lane > PANEL_COLUMNS ? panels->panel_stride
                                                              : 0;
+    uint32_t times = panels->to_sums ? (uint32_t)(rows->base - rows->zero) : 0;
     UNROLLED for (int j = 0; j < HELD_VECTORS; j++) strip->start[j] =
-        (vbits)vector_load(strip->b + j * strip->vector_stride + panels->to_sums) *
-        (uint32_t)(panels->to_sums ? rows->base - rows->zero : 0);
+        times ? (vbits)vector_load(strip->b + j * strip->vector_stride + panels->to_sums) * times
+              : (vbits){0};
 }
 
 static inline void multiply_code_panels(const ProductBlock *block, const QuadPanels *panels,
@@ -221,7 +223,7 @@ static inline void multiply_code_panels(const ProductBlock *block, const QuadPan
                        .group_stride = QUAD_LINE,
                        .ahead_step = (uintptr_t)((QUAD_LINE + passes - 1) / passes),
                        .c = block->c,
-.c_pitch = block->c_stride * (int64_t)sizeof(int32_t),
+                       .c_pitch = block->c_stride * (int64_t)sizeof(int32_t),
                        .adds = block->term > 0};
     for (int64_t column = first_code_strip(block); column < end; column += CODE_COLUMNS) {
         start_code_strip(&strip, block, panels, rows, column);

@@ -168,7 +168,7 @@ static inline void multiply_code_squares(const ProductBlock *block, CodeSquares 
                        .group_stride = CODE_STRIP_BYTES,
                        .vector_stride = VECTOR_BYTES,
                        .c = squares->sums,
-.c_pitch = CODE_STRIP_BYTES,
+                       .c_pitch = CODE_STRIP_BYTES,
                        .end_lane = CODE_COLUMNS};
     strip.ahead_step = (uintptr_t)(QUAD_LINE / ((squares->count + HELD_ROWS - 1) / HELD_ROWS));
     for (int64_t column = first_code_strip(block); column < block->column + block->columns;

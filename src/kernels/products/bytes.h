@@ -6,6 +6,7 @@
 #define FUSEL_KERNELS_PRODUCTS_BYTES_H
 
 #include "kernels/products/byte_amx.h"
+#include "kernels/products/byte_depthwise.h"
 #include "kernels/products/byte_winograd.h"
 
 static inline void take_off_column_zeros(const ProductBlock *block, const uint32_t *row_sums) {
@@ -68,6 +69,10 @@ static __attribute__((noinline, unused)) void multiply_codes(const ProductBlock 
 /* Any product of bytes. In Winograd's method a block of few lines would waste most of its squares. */
 static __attribute__((unused)) void product_multiply_bytes(ProductBlock block) {
     const Product *product = block.product;
+    if (product->method == PRODUCT_DEPTHWISE) {
+        multiply_codes_depthwise(block);
+        return;
+    }
     CodeForm form = amx_suits_codes(&block)   ? CODES_FOR_AMX
                     : PRODUCT_HAS_BYTE_DOTS() ? CODES_FOR_DOTS
                     : PRODUCT_CLIPS_BYTES     ? CODES_CLIPPED

@@ -43,6 +43,8 @@ enum { PAIRED_SIDE = 32 };
  * Their Winograd's method takes so many 4 by 4 squares, channels and columns. */
 enum { CODE_DEPTH = 768, TERMS_FOR_AN_EXCESS = 32, SPARE_EXCESSES = 64, EXCESS_BYTES = 8 };
 enum { CODE_POINTS = 36, CODE_SQUARES = 24, CODE_CHANNELS = 112, WIDEST_CODE_STRIP = 32 };
+/* A depthwise convolution of bytes holds so many taps of its filter as float32. */
+enum { WIDENED_TAPS = 128 };
 
 static inline int64_t product_round_up(int64_t x, int64_t step) {
     return (x + step - 1) / step * step;
@@ -71,6 +73,12 @@ static inline ProductScratch product_scratch_for_bytes(const Product *product) {
     at.a = at.b + (product->keeps_b ? product_round_up(product->columns, PANEL_COLUMNS) *
                                           product_quad_terms(product->depth)
                                     : PACKED_COLUMNS * product_quad_terms(terms));
+    if (product->method == PRODUCT_DEPTHWISE) {
+        int64_t columns = product_round_up(product->columns, LINE);
+        at.changed_a = at.a + columns;
+        at.bytes = at.changed_a + 4 * columns * product_least(product->depth, WIDENED_TAPS);
+        return at;
+    }
     at.changed_a = at.a + rows * 3 * (terms + LINE) +
                    (rows * terms / TERMS_FOR_AN_EXCESS + 2 * SPARE_EXCESSES) * EXCESS_BYTES;
     at.sums = at.changed_a + points * (2 * CODE_CHANNELS * (CODE_SQUARES + WIDEST_CODE_STRIP) + 2 * LINE);

@@ -86,6 +86,24 @@ static Node *places_of_maxima(Graph *graph, Node *x, const Window *window, Node 
                       FUSEL_INT64);
 }
 
+/* A small window is taken tap by tap, so that its codes are widened in registers. */
+static Node *greatest_codes(Graph *graph, Node *codes, const Window *window) {
+    enum { MOST_TAPS = 9 };
+    Node *windows = slide(graph, codes, window, prim_identity(PRIM_MAX, codes->dtype)), *greatest = NULL;
+    if (!windows || !windows->count) return pool(graph, PRIM_MAX, codes, window);
+    int64_t taps = 1;
+    for (int i = 0; i < window->rank; i++) taps *= window->sizes[i];
+    if (taps > MOST_TAPS) return pool(graph, PRIM_MAX, codes, window);
+    for (int64_t tap = 0; tap < taps; tap++) {
+        Node *under = windows;
+        for (int64_t i = 0, rest = tap; i < window->rank; rest /= window->sizes[i++])
+            under = op_index(graph, under, codes->shape.rank, rest % window->sizes[i]);
+        under = graph_cast(graph, under, FUSEL_INT32);
+        greatest = tap ? graph_binary(graph, PRIM_MAX, greatest, under) : under;
+    }
+    return graph_cast(graph, graph_cast(graph, greatest, FUSEL_FLOAT32), codes->dtype);
+}
+
 /* Codes are a quarter of the size. They serve unless a window may have nothing but padding. */
 static Node *pool_maxima(Graph *graph, Node *x, const Window *window) {
     bool touches = true;
@@ -94,7 +112,7 @@ static Node *pool_maxima(Graph *graph, Node *x, const Window *window) {
             window->dilations[i] == 1 && MAX(window->pad_before[i], window->pad_after[i]) < window->sizes[i];
     Quantisation by;
     Node *codes = touches ? graph_rising_codes(graph, x, &by.zero, &by.scale) : NULL;
-    return codes ? op_dequantise(graph, pool(graph, PRIM_MAX, codes, window), by)
+    return codes ? op_dequantise(graph, greatest_codes(graph, codes, window), by)
                  : pool(graph, PRIM_MAX, x, window);
 }
 

@@ -1,6 +1,7 @@
 /* QuantizeLinear and DequantizeLinear, for a whole tensor, along an axis or in blocks. */
 #include <inttypes.h>
 
+#include "graph/quantised.h"
 #include "ops/onnx/quantised/quantised.h"
 
 /* A scale or zero in the form that broadcasts against the first input. An absent one stays NULL. */
@@ -55,9 +56,11 @@ Node *onnx_quantise(Lowering *lowering) {
         return NULL;
     if (dtype_is_tiny(precision) || !dtype_is(precision, KIND_FLOAT))
         precision = dtype_is_tiny(precision) ? FUSEL_FLOAT32 : FUSEL_FLOAT64;
-    Node *scaled = op_div(graph, graph_cast(graph, lowering->inputs[0], precision),
-                          graph_cast(graph, by.scale, precision));
-    return op_encode(graph, scaled, by.zero, dtype, attribute_int(lowering, "saturate", 1));
+    Node *x = graph_cast(graph, lowering->inputs[0], precision),
+         *scale = graph_cast(graph, by.scale, precision);
+    bool saturate = attribute_int(lowering, "saturate", 1);
+    Node *codes = graph_original_codes(graph, x, scale, by.zero, dtype);
+    return codes ? codes : op_encode(graph, graph_count_steps(graph, x, scale), by.zero, dtype, saturate);
 }
 
 Node *onnx_dequantise(Lowering *lowering) {
