@@ -14,10 +14,10 @@ enum { AMX_ROWS = 16, AMX_SIDE = 2 * AMX_ROWS, AMX_TERMS = 64 };
 
 /* With less, dots are done before AMX has started. */
 static inline bool amx_suits_codes(const ProductBlock *block) {
-    enum { LEAST_ROWS = 4, LEAST_PRODUCTS = 16 << 10 };
+    enum { LEAST_ROWS = 4, LEAST_TERMS = 33, LEAST_PRODUCTS = 16 << 10 };
     int64_t terms = product_least(block->product->depth, CODE_DEPTH);
-    return block->rows >= LEAST_ROWS && block->rows * block->columns * terms >= LEAST_PRODUCTS &&
-           amx_multiplies_bytes();
+    return block->rows >= LEAST_ROWS && terms >= LEAST_TERMS &&
+           block->rows * block->columns * terms >= LEAST_PRODUCTS && amx_multiplies_bytes();
 }
 
 static inline void amx_end_codes(void) {

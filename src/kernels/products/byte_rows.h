@@ -85,9 +85,33 @@ static inline int64_t list_place_runs(const ProductBlock *block, const CodeRows 
     return count;
 }
 
-VECTOR_FUNCTION void copy_codes(char *to, const char *from, int64_t count, int64_t stride) {
-    if (stride == 1) copy_bytes(to, from, count);
-    for (int64_t k = 0; stride != 1 && k < count; k++) to[k] = from[k * stride];
+/* The same terms of some rows. */
+typedef struct CodeCopy {
+    char *to;
+    const char *from;
+    int64_t rows, pitch, move, count;
+} CodeCopy;
+
+/* By pieces of `width` bytes, of which the last may overlap. */
+VECTOR_FUNCTION void copy_code_pieces(CodeCopy copy, int width) {
+    int64_t last = copy.count - width;
+    for (int64_t i = 0; i < copy.rows; i++, copy.to += copy.pitch, copy.from += copy.move) {
+        __builtin_memcpy(copy.to, copy.from, width);
+        for (int64_t k = width; width == VECTOR_BYTES && k < last; k += width)
+            __builtin_memcpy(copy.to + k, copy.from + k, width);
+        __builtin_memcpy(copy.to + last, copy.from + last, width);
+    }
+}
+
+VECTOR_FUNCTION void copy_codes(CodeCopy copy, int64_t stride) {
+    UNROLLED for (int level = 0; level < 5; level++) {
+        if (stride != 1 || copy.count < VECTOR_BYTES >> level) continue;
+        copy_code_pieces(copy, VECTOR_BYTES >> level);
+        return;
+    }
+    for (int64_t i = 0; i < copy.rows; i++)
+        for (int64_t k = 0; k < copy.count; k++)
+            copy.to[i * copy.pitch + k] = copy.from[i * copy.move + k * stride];
 }
 
 /* What goes past the run is written again, or is in the pad. */
@@ -107,21 +131,26 @@ static inline void copy_code_run(const ProductBlock *block, const CodeRows *rows
     }
     bool has_line = (uint64_t)at[0] < (uint64_t)product->spatial[0].extent &&
                     (uint64_t)at[CODE_Y] < (uint64_t)product->spatial[CODE_Y].extent;
-    int64_t width = product->spatial[CODE_X].extent, last = has_line ? width - run->taps : -1;
-    int64_t step = product->spatial[CODE_X].step, count = run->count, pitch = rows->pitch,
-            move = places->move;
-    const char *a = block->a;
-    char *to = places->to + run->start, *end = to + places->count * pitch;
-    for (int64_t x = at[CODE_X]; to != end; to += pitch, offset += move, x += step) {
-        if (__builtin_expect(x >= 0 && x <= last, true)) {
-            copy_codes(to, a + offset, count, stride);
-            continue;
+    int64_t width = product->spatial[CODE_X].extent, step = product->spatial[CODE_X].step;
+    int64_t channels = product->depth_axes[PRODUCT_SPATIAL_RANK].extent;
+    for (int64_t i = 0; i < places->count;) {
+        int64_t x = at[CODE_X] + i * step, first = 0;
+        CodeCopy copy = {places->to + i * rows->pitch + run->start, .rows = 1, rows->pitch, places->move,
+                         run->count};
+        if (has_line && x >= 0 && x + run->taps <= width) {
+            copy.rows = places->count - i;
+            while (x + (copy.rows - 1) * step + run->taps > width) copy.rows--;
+        } else {
+            fill_codes(copy.to, run->count, rows->zero ^ rows->flip);
+            first = -product_least(x * channels + run->skipped, 0);
+            copy.count =
+                has_line ? product_least((width - x) * channels - run->skipped, run->count) - first : 0;
         }
-        fill_codes(to, count, rows->zero ^ rows->flip);
-        int64_t channels = product->depth_axes[PRODUCT_SPATIAL_RANK].extent;
-        int64_t first = -product_least(x * channels + run->skipped, 0);
-        int64_t inside = product_least((width - x) * channels - run->skipped, count) - first;
-        if (has_line && inside > 0) copy_codes(to + first, a + (offset + first * stride), inside, stride);
+        if (copy.count > 0) {
+            copy.to += first, copy.from = block->a + (offset + i * copy.move + first * stride);
+            copy_codes(copy, stride);
+        }
+        i += copy.rows;
     }
 }
 

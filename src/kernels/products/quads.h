@@ -45,10 +45,10 @@ VECTOR_FUNCTION vint quad_zeros(const ProductBlock *block, int64_t column) {
 }
 
 static inline bool has_quad_zeros(const ProductBlock *block) {
-    int64_t count = block->product->b_zero.column_stride ? block->columns : 1;
-    for (int64_t j = 0; j < count; j++)
-        if (quad_zero(block, block->column + j)) return true;
-    return false;
+    if (!block->product->b_zero.column_stride) return quad_zero(block, 0);
+    vint any = {0};
+    for (int64_t j = 0; j < block->columns; j += LANES) any |= quad_zeros(block, block->column + j);
+    return vector_any(any != 0);
 }
 
 /* Regroups a panel that product_pack_b has made. Terms past the last are 0. */

@@ -76,7 +76,7 @@ static inline ProductScratch product_scratch_for_bytes(const Product *product) {
     if (product->method == PRODUCT_DEPTHWISE) {
         int64_t columns = product_round_up(product->columns, LINE);
         at.changed_a = at.a + columns;
-        at.bytes = at.changed_a + 4 * columns * product_least(product->depth, WIDENED_TAPS);
+        at.bytes = at.changed_a + 4 * columns * (product_least(product->depth, WIDENED_TAPS) + 1);
         return at;
     }
     at.changed_a = at.a + rows * 3 * (terms + LINE) +

@@ -182,7 +182,11 @@ VECTOR_FUNCTION vfloat vector_join_halves(vhalves low, vhalves high) {
 }
 
 VECTOR_FUNCTION vint vector_widen_UINT8(vbytes bytes) {
-#if VECTOR_AVX == 256
+#if VECTOR_AVX == 512 && !defined(__clang__)
+    vint wide;
+    __asm__("vpmovzxbd %1, %0" : "=v"(wide) : "vm"(bytes));
+    return wide;
+#elif VECTOR_AVX == 256
     typedef uint64_t pair __attribute__((vector_size(16)));
     vint wide;
     __asm__("vpmovzxbd %1, %0" : "=x"(wide) : "x"((pair){(uint64_t)bytes, 0}));
@@ -202,6 +206,16 @@ VECTOR_FUNCTION vint vector_clamp_to_integer(vfloat x, float lowest, float highe
     return __builtin_convertvector(vector_lesser(x, vector_splat(highest)), vint);
 }
 
+VECTOR_FUNCTION vbytes vector_lowest_bytes(vbits x) {
+#if VECTOR_AVX == 512
+    vbytes bytes;
+    __asm__("vpmovdb %1, %0" : "=v"(bytes) : "v"(x));
+    return bytes;
+#else
+    return __builtin_convertvector(__builtin_convertvector(x, vhalves), vbytes);
+#endif
+}
+
 /* The lowest byte of each lane of four vectors. */
 VECTOR_FUNCTION void vector_store_bytes(void *to, const vfloat lanes[4]) {
 #if VECTOR_AVX == 256
@@ -211,13 +225,12 @@ VECTOR_FUNCTION void vector_store_bytes(void *to, const vfloat lanes[4]) {
     __asm__("vpackuswb %1, %0, %0; vpermd %0, %2, %0" : "+&x"(low) : "x"(high), "x"(in_order));
     vector_store(to, (vfloat)low);
 #else
-    UNROLLED for (int i = 0; i < 4; i++)((vbytes *)to)[i] =
-        __builtin_convertvector(__builtin_convertvector((vbits)lanes[i], vhalves), vbytes);
+    UNROLLED for (int i = 0; i < 4; i++)((vbytes *)to)[i] = vector_lowest_bytes((vbits)lanes[i]);
 #endif
 }
 
 VECTOR_FUNCTION vbytes vector_narrow_BOOL(vint mask) {
-    return __builtin_convertvector(__builtin_convertvector((vbits)mask >> 31, vhalves), vbytes);
+    return vector_lowest_bytes((vbits)mask >> 31);
 }
 
 /* Four masks make one vector of bools. */

@@ -95,10 +95,9 @@ static Node *greatest_codes(Graph *graph, Node *codes, const Window *window) {
     for (int i = 0; i < window->rank; i++) taps *= window->sizes[i];
     if (taps > MOST_TAPS) return pool(graph, PRIM_MAX, codes, window);
     for (int64_t tap = 0; tap < taps; tap++) {
-        Node *under = windows;
+        Node *under = graph_cast(graph, windows, FUSEL_INT32);
         for (int64_t i = 0, rest = tap; i < window->rank; rest /= window->sizes[i++])
             under = op_index(graph, under, codes->shape.rank, rest % window->sizes[i]);
-        under = graph_cast(graph, under, FUSEL_INT32);
         greatest = tap ? graph_binary(graph, PRIM_MAX, greatest, under) : under;
     }
     return graph_cast(graph, graph_cast(graph, greatest, FUSEL_FLOAT32), codes->dtype);
