@@ -359,6 +359,11 @@ def test_a_gradient_takes_the_memory_of_what_was_saved_unless_that_is_still_held
     with torch.autograd.graph.saved_tensors_hooks(hold, torch.from_numpy):
         assert_close(gradient(compiled(x, w)), want, atol=1e-4, rtol=1e-4)
     assert all(torch.from_numpy(now).equal(before) for now, before in held)
+    by_storage = lambda t: (t.untyped_storage(), 0, t.shape, t.stride()), lambda x: torch.empty(0).set_(*x)
+    with torch.autograd.graph.saved_tensors_hooks(*by_storage):
+        y = compiled(x, w)
+    for retain in (True, False):
+        assert_close(gradient(y, retain_graph=retain), want, atol=1e-4, rtol=1e-4)
     with torch.autograd.graph.saved_tensors_hooks(lambda t: addresses.append(t.data_ptr()) or t, lambda t: t):
         y = compiled(x, w)
     assert gradient(y).data_ptr() in addresses

@@ -3,11 +3,13 @@
 That lowers the peak of a backward pass, and its stores find their lines in the cache.
 """
 
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
 import torch
 from torch import Tensor, fx
+from torch._C._dynamo.guards import _empty_strided_cpu  # type: ignore[attr-defined]
 from torch._prims_common import is_non_overlapping_and_dense_or_false
 
 from fusel.torch._elementwise import is_elementwise
@@ -44,11 +46,19 @@ def mark_only_saved(forward: fx.Graph, backward: fx.Graph, result_count: int, su
         node.meta[ONLY_SAVED] = node.name in saved
 
 
+def _holders(tensor: Tensor) -> int:
+    """Tensors count in C++, but all who hold the storage itself share one Python object."""
+    storage = tensor.untyped_storage()
+    return int(torch._C._storage_Use_Count(storage._cdata)) + sys.getrefcount(storage)
+
+
+ONE_HOLDER = _holders(_empty_strided_cpu((1,), (1,), torch.float32))
+
+
 def unshared(alias: Tensor, strides: tuple[int, ...]) -> Tensor:
     """The memory of a saved tensor, or a copy if a hook or a retained graph still has it."""
-    storage = alias.untyped_storage()
-    owners = torch._C._storage_Use_Count(storage._cdata)  # `alias` and `storage` are two
-    if owners <= 2 and storage.resizable() and alias.stride() == strides:
+    as_allocated = alias.stride() == strides and not alias.storage_offset()
+    if as_allocated and _holders(alias) == ONE_HOLDER and alias.untyped_storage().resizable():
         return alias
     return alias.new_empty_strided(alias.shape, strides).copy_(alias)
 
