@@ -63,6 +63,22 @@ def test_hashes_of_every_length():
     check(hashes, np.array([RANDOM.bytes(size) for size in range(200)], object))
 
 
+def test_fingerprints_of_rows():
+    check(
+        lambda words, x: [tf.fingerprint(y) for y in (words, words[0], words[:, :1], x, x[0])], WORDS, TABLE
+    )
+
+
+def test_base64():
+    def recode(x):
+        coded = [tf.io.encode_base64(x, pad) for pad in (False, True)]
+        return [coded, [tf.io.decode_base64(y) for y in coded]]
+
+    check(recode, np.array([RANDOM.bytes(size) for size in range(40)], object))
+    for wrong in [b"a", b"ab+d", b"ab=", b"a===", b"ab\0d"]:
+        refuses("is no base64", tf.io.decode_base64, np.array([wrong], object))
+
+
 def test_crosses():
     def crosses(words, ids):
         a, b = tf.sparse.from_dense(words), tf.sparse.from_dense(ids)
@@ -293,6 +309,22 @@ def test_functions_of_rankers():
     check(compute, edges, edges)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_gamma_functions(dtype):
+    edges = [0, 1, 2, -1, -2.5, 1e-30, 7.999, 8, 1e30, np.inf, np.nan]
+    x = np.concatenate([edges, RANDOM.uniform(0, 30, 200), np.arange(-20.125, 0, 0.75)]).astype(dtype)
+    model, feeds = load(lambda x: [tf.math.lgamma(x), tf.math.digamma(x)], x)
+    for got, function in zip(model.run(feeds).values(), [tf.math.lgamma, tf.math.digamma], strict=True):
+        assert_allclose(got, function(x.astype(np.float64)), rtol=50 * np.finfo(dtype).eps, atol=1e-13)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+def test_histograms(dtype):
+    x = (np.arange(-30, 130) / 10).astype(dtype)
+    check(lambda x, ends: tf.histogram_fixed_width(x, ends, 90), x, np.array([1, 10], dtype))
+    refuses("rising range", lambda x: tf.histogram_fixed_width(x, x[:2] * 0), x)
+
+
 @pytest.mark.parametrize(("padding", "stride"), [("SAME", 2), ("VALID", 3)])
 def test_gradients_of_windows(padding, stride):
     def gradients(x, weights):
@@ -387,6 +419,8 @@ def test_diagonals_rolls_and_reversed_sequences():
                 m.set_diag(x, x[0]),
                 m.set_diag(x[:2], x[0, :2]),
                 m.diag(x),
+                m.tensor_diag(x),
+                m.tensor_diag_part(tf.reshape(x[:9, :4], [2, 3, 2, 3])),
                 tf.eye(tf.size(lengths), 6),
             ],
             [tf.roll(x, [-7, 2], [0, 1]), tf.reverse_sequence(x[:4], lengths, 1)],

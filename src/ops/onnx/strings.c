@@ -65,6 +65,24 @@ static bool in_case(Hosting *hosting, Bytes word, const char *action, StringHand
     return take_string(&text, result);
 }
 
+typedef struct StopWords {
+    const char *compared; /* the change of case before a word is looked up */
+    Map map;
+} StopWords;
+
+static bool prepare_stop_words(Checking *checking) {
+    const Attribute *words = attribute_of_kind(checking, "stopwords", ATTRIBUTE_STRINGS);
+    StopWords stop = {.compared = attribute_int(checking, "is_case_sensitive", false) ? "NONE" : "LOWER"};
+    Hosting at_load = {.cx = checking->cx, .node = checking->node};
+    for (int i = 0; words && i < words->count; i++) {
+        StringHandle key;
+        if (!in_case(&at_load, (Bytes){words->strings[i], strlen(words->strings[i])}, stop.compared, &key) ||
+            !map_put(checking->cx, &stop.map, string_of(key).data, string_of(key).size, checking->node))
+            return false;
+    }
+    return (checking->node->prepared = context_copy(checking->cx, &stop, 1, sizeof stop)) != NULL;
+}
+
 bool onnx_check_string_normalizer(Checking *checking) {
     const char *action = attribute_string(checking, "case_change_action", "NONE"),
                *locale = attribute_string(checking, "locale", "");
@@ -74,29 +92,22 @@ bool onnx_check_string_normalizer(Checking *checking) {
     if (strncmp(locale, "tr", 2) == 0 || strncmp(locale, "az", 2) == 0 || strncmp(locale, "lt", 2) == 0)
         return error_at(checking->cx->error, FUSEL_UNSUPPORTED, &checking->node->origin,
                         "the locale '%.100s' is not supported", locale);
-    return infer_outputs(checking, "sr");
+    return prepare_stop_words(checking) && infer_outputs(checking, "sr");
 }
 
 bool onnx_string_normalizer(Hosting *hosting) {
-    const Attribute *stop_words = attribute_of_kind(hosting, "stopwords", ATTRIBUTE_STRINGS);
+    const StopWords *stop = hosting->node->prepared;
     const char *action = attribute_string(hosting, "case_change_action", "NONE");
-    const char *compared = attribute_int(hosting, "is_case_sensitive", false) ? "NONE" : "LOWER";
     Shape shape = hosting->inputs[0]->shape;
     if (shape.rank != 1 && (shape.rank != 2 || shape.dims[0] != 1))
         return host_fail(hosting, "shape %s is no list of words", shape_text(&shape).text);
-    Map stopped = {0};
-    StringHandle key;
-    for (int i = 0; stop_words && i < stop_words->count; i++)
-        if (!in_case(hosting, (Bytes){stop_words->strings[i], strlen(stop_words->strings[i])}, compared,
-                     &key) ||
-            !map_put(hosting->cx, &stopped, string_of(key).data, string_of(key).size, hosting))
-            return false;
     int64_t count = shape_count(&shape), kept = 0;
     const StringHandle *words = host_strings(hosting, 0);
     StringHandle *to = words ? host_zeros(hosting, 0, FUSEL_STRING, LIST_OF(MAX(count, 1))) : NULL;
     for (int64_t i = 0; to && i < count; i++) {
-        if (!in_case(hosting, string_of(words[i]), compared, &key)) return false;
-        if (!map_get(&stopped, string_of(key).data, string_of(key).size) &&
+        StringHandle key;
+        if (!in_case(hosting, string_of(words[i]), stop->compared, &key)) return false;
+        if (!map_get(&stop->map, string_of(key).data, string_of(key).size) &&
             !in_case(hosting, string_of(words[i]), action, &to[kept++]))
             return false;
     }

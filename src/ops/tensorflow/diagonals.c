@@ -67,6 +67,34 @@ Node *tf_matrix_diagonal(Lowering *lowering) {
     return op_slice_step(graph, graph_reshape(graph, x, &flat), last - 1, 0, columns + 1, length);
 }
 
+/* Its shape is the input's, twice. */
+Node *tf_tensor_of_diagonal(Lowering *lowering) {
+    Graph *graph = lowering->graph;
+    Node *x = lowering->inputs[0];
+    Shape shape = x->shape;
+    if (!shape.rank) return graph_fail(graph, FUSEL_INVALID, "its input has too few axes");
+    if (!require_rank_fits(lowering, 2 * shape.rank)) return NULL;
+    for (int axis = 0; axis < x->shape.rank; axis++) shape.dims[shape.rank++] = x->shape.dims[axis];
+    Node *square = graph_select(graph, on_diagonal(graph, x->count, x->count),
+                                op_flatten(graph, x, 0, x->shape.rank), op_constant_like(graph, x, 0));
+    return graph_reshape(graph, square, &shape);
+}
+
+Node *tf_tensor_diagonal(Lowering *lowering) {
+    Graph *graph = lowering->graph;
+    Node *x = lowering->inputs[0];
+    Shape half = x->shape;
+    bool is_doubled = half.rank && half.rank % 2 == 0;
+    half.rank /= 2;
+    for (int axis = 0; axis < half.rank; axis++) is_doubled &= half.dims[axis] == half.dims[half.rank + axis];
+    if (!is_doubled)
+        return graph_fail(graph, FUSEL_INVALID, "shape %s is not one shape twice",
+                          shape_text(&x->shape).text);
+    int64_t length = shape_count(&half);
+    return graph_reshape(
+        graph, op_slice_step(graph, op_flatten(graph, x, 0, x->shape.rank), 0, 0, length + 1, length), &half);
+}
+
 Node *tf_roll(Lowering *lowering) {
     Graph *graph = lowering->graph;
     Node *x = lowering->inputs[0];

@@ -16,6 +16,9 @@ Lower tf_activation, tf_leaky_relu, tf_round, tf_logical, tf_bitwise, tf_swapped
     tf_shift, tf_select, tf_clip, tf_bucketize, tf_cast;
 Check tf_check_cast, tf_check_equality, tf_check_select, tf_check_bucketize;
 
+/* gamma.c. The variant says whether it is the derivative. */
+Lower tf_gamma;
+
 /* gradients.c */
 typedef enum Gradient {
     GRADIENT_RELU, /* these take the gradient first */
@@ -101,6 +104,7 @@ bool tf_expect_list_length(Lowering *lowering, int length);
 bool tf_channel_axis(Lowering *lowering, const Node *x, int *axis);
 
 /* diagonals.c */
-Lower tf_matrix_of_diagonal, tf_matrix_diagonal, tf_matrix_set_diagonal, tf_roll, tf_reverse_sequence;
+Lower tf_matrix_of_diagonal, tf_matrix_diagonal, tf_matrix_set_diagonal, tf_tensor_of_diagonal,
+    tf_tensor_diagonal, tf_roll, tf_reverse_sequence;
 
 #endif

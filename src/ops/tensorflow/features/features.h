@@ -18,7 +18,8 @@ HostRun tf_segment, tf_sparse_segment, tf_sparse_segment_grad, tf_host_unsorted_
 
 /* partitions.c */
 HostRun tf_dynamic_partition, tf_host_dynamic_stitch, tf_dense_bincount, tf_sparse_bincount,
-    tf_ragged_bincount, tf_count_ids;
+    tf_ragged_bincount, tf_count_ids, tf_histogram;
+Check tf_check_histogram;
 
 /* sparse.c */
 typedef struct SparseTensor {
@@ -59,7 +60,7 @@ HostRun tf_parse_example;
 Check tf_check_parse_example;
 
 /* records.c */
-HostRun tf_decode_csv, tf_decode_raw;
+HostRun tf_decode_csv, tf_decode_raw, tf_encode_base64, tf_decode_base64;
 Check tf_check_decode_csv, tf_check_decode_raw;
 
 /* sets.c */
@@ -71,8 +72,8 @@ HostRun tf_shuffle, tf_sample_candidates, tf_accidental_hits;
 /* hashing.c */
 enum { HASH_FAST, HASH_STRONG, HASH_OLD };
 enum { CROSS_V1, CROSS_JOINED, CROSS_HASHED };
-HostRun tf_hash_bucket, tf_sparse_cross, tf_ragged_cross;
-Check tf_check_cross;
+HostRun tf_hash_bucket, tf_fingerprint, tf_sparse_cross, tf_ragged_cross;
+Check tf_check_fingerprint, tf_check_cross;
 
 /* tables.c */
 HostRun tf_table, tf_table_fill, tf_table_from_file, tf_table_find, tf_table_size, tf_table_change,

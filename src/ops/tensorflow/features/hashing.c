@@ -22,6 +22,33 @@ bool tf_hash_bucket(Hosting *hosting) {
     return ids != NULL;
 }
 
+bool tf_check_fingerprint(Checking *checking) {
+    checking->node->types[0] = (PartialType){FUSEL_UINT8, .shape = {2, {FUSEL_UNKNOWN, sizeof(uint64_t)}}};
+    return true;
+}
+
+/* One for each row. A row of several strings is the list of their own fingerprints. */
+bool tf_fingerprint(Hosting *hosting) {
+    const Tensor *x = hosting->inputs[0];
+    Bytes method;
+    if (!host_string(hosting, 1, &method)) return false;
+    if (!bytes_are(method, "farmhash64") || !x->shape.rank)
+        return host_fail(hosting, "its method must be farmhash64, and its data must have rows");
+    int64_t rows = x->shape.dims[0], count = tensor_count(x);
+    size_t row_bytes = (size_t)(row_length(&x->shape) * dtype_size(x->dtype));
+    uint64_t *hashes = host_output(hosting, 0, FUSEL_UINT8, MATRIX_OF(rows, sizeof(uint64_t)));
+    const void *data = x->data;
+    if (hashes && x->dtype == FUSEL_STRING) {
+        uint64_t *each = count == rows ? hashes : HOST_SCRATCH(hosting, uint64_t, count);
+        for (int64_t i = 0; each && i < count; i++) each[i] = fingerprint(string_at(x->data, i));
+        if (!each || count == rows) return each != NULL;
+        data = each;
+    }
+    for (int64_t row = 0; hashes && row < rows; row++)
+        hashes[row] = fingerprint((Bytes){row_bytes ? (const char *)data + row * row_bytes : "", row_bytes});
+    return hashes != NULL;
+}
+
 /* Crosses */
 
 /* A feature whose rows are lists of int64 or of strings. */

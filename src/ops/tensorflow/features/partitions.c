@@ -1,5 +1,6 @@
 /* Dealing rows out to parts and putting them together again, and counting values into bins. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "ops/tensorflow/features/features.h"
 
@@ -147,5 +148,38 @@ bool tf_count_ids(Hosting *hosting) {
     for (int64_t first = 0; counts && first < count; first += length, counts += *depth)
         for (int64_t i = first; i < first + length; i++)
             if (ids[i] >= 0 && ids[i] < *depth) counts[ids[i]]++;
+    return counts != NULL;
+}
+
+bool tf_check_histogram(Checking *checking) {
+    DType dtype = attribute_dtype(checking, "dtype", FUSEL_INT32);
+    checking->node->types[0] = (PartialType){dtype, .shape = unknown_dims(1)};
+    return dtype == FUSEL_INT32 || dtype == FUSEL_INT64 ||
+           check_fail(checking, "it counts in int32 or int64");
+}
+
+/* A value outside the range goes into the nearest bin. One on an edge falls as TensorFlow's rounding has it.
+ */
+bool tf_histogram(Hosting *hosting) {
+    DType dtype = hosting->inputs[0]->dtype, counted = hosting->node->types[0].dtype;
+    int64_t bins;
+    if (!dtype_is(dtype, KIND_NUMBER)) return host_fail(hosting, "does not take %s", dtype_name(dtype));
+    if (!host_expect_like(hosting, 1, dtype, LIST_OF(2)) || !host_int(hosting, 2, &bins)) return false;
+    const double *values = host_elements_as(hosting, 0, FUSEL_FLOAT64),
+                 *range = host_elements_as(hosting, 1, FUSEL_FLOAT64);
+    if (!values || !range) return false;
+    double width = range[1] / (double)bins - range[0] / (double)bins;
+    if (bins < 1 || !(width > 0) || isinf(width))
+        return host_fail(hosting, "it needs a finite, rising range and at least one bin");
+    void *counts = host_zeros(hosting, 0, counted, LIST_OF(bins));
+    for (int64_t i = 0, count = tensor_count(hosting->inputs[0]); counts && i < count; i++) {
+        if (isnan(values[i])) return host_fail(hosting, "a value is NaN");
+        double place = (values[i] - range[0]) / width;
+        int64_t bin = (int64_t)CLAMP(place, 0, (double)(bins - 1));
+        if (counted == FUSEL_INT32)
+            ((int32_t *)counts)[bin]++;
+        else
+            ((int64_t *)counts)[bin]++;
+    }
     return counts != NULL;
 }

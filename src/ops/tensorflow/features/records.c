@@ -1,5 +1,6 @@
-/* Features that come as lines of CSV, or as raw bytes. */
+/* Features that come as lines of CSV, as raw bytes or in base64. */
 #include <inttypes.h>
+#include <limits.h>
 
 #include "ops/tensorflow/features/features.h"
 #include "ops/text/strings.h"
@@ -130,4 +131,47 @@ bool tf_check_decode_raw(Checking *checking) {
     DType dtype = checking->node->types[0].dtype = attribute_dtype(checking, "out_type", FUSEL_NO_DTYPE);
     return dtype_is(dtype, KIND_NUMBER) || error_at(checking->cx->error, FUSEL_UNSUPPORTED,
                                                     &checking->node->origin, "it decodes only numbers");
+}
+
+/* Base64, in its form for URLs */
+
+enum { DIGIT_BITS = 6, DIGIT_MASK = 63, GROUP_DIGITS = 4 };
+static const char base64_digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+
+static bool encode_base64(Hosting *hosting, Bytes string, const void *pads, Text *result) {
+    unsigned bits = 0, held = 0;
+    (void)hosting;
+    for (size_t i = 0; i < string.size; i++) {
+        bits = bits << CHAR_BIT | (uint8_t)string.data[i];
+        for (held += CHAR_BIT; held >= DIGIT_BITS; held -= DIGIT_BITS)
+            text_append(result, &base64_digits[bits >> (held - DIGIT_BITS) & DIGIT_MASK], 1);
+    }
+    if (held) text_append(result, &base64_digits[bits << (DIGIT_BITS - held) & DIGIT_MASK], 1);
+    if (*(const bool *)pads) text_append(result, "===", -result->length % GROUP_DIGITS);
+    return true;
+}
+
+bool tf_encode_base64(Hosting *hosting) {
+    return rewrite_strings(hosting, encode_base64, &(bool){attribute_int(hosting, "pad", false)});
+}
+
+static bool decode_base64(Hosting *hosting, Bytes string, const void *how, Text *result) {
+    size_t size = string.size;
+    unsigned bits = 0, held = 0;
+    (void)how;
+    while (size && string.size % GROUP_DIGITS == 0 && size + 2 > string.size && string.data[size - 1] == '=')
+        size--;
+    for (size_t i = 0; i < size; i++) {
+        const char *digit = memchr(base64_digits, string.data[i], DIGIT_MASK + 1);
+        if (!digit || size % GROUP_DIGITS == 1)
+            return host_fail(hosting, "'%.*s' is no base64", (int)MIN(string.size, 100), string.data);
+        bits = bits << DIGIT_BITS | (unsigned)(digit - base64_digits);
+        held += DIGIT_BITS;
+        if (held >= CHAR_BIT) text_append(result, &(char){(char)(bits >> (held -= CHAR_BIT))}, 1);
+    }
+    return true;
+}
+
+bool tf_decode_base64(Hosting *hosting) {
+    return rewrite_strings(hosting, decode_base64, NULL);
 }
