@@ -42,31 +42,36 @@ bool graph_find_growth(const Graph *graph, Node *const *inputs, int input_count,
     return true;
 }
 
-static bool grows(const Node *input, const Growth *growths, int count) {
-    for (int i = 0; i < count; i++)
-        if (growths[i].input == input->slot) return true;
-    return false;
-}
-
 static bool rounds_in_some_order(const Node *node) {
     return node->prim == PRIM_REDUCE && dtype_is(node->dtype, KIND_FLOAT) &&
            (node->reduce.combine == PRIM_ADD || node->reduce.combine == PRIM_MUL);
 }
 
-/* A product adds its terms in one order wherever they lie. A sum does too, provided that it reads them from
- * memory either way, and has no two axes that merge only where there are no gaps. */
-bool graph_make_growth_unseen(Graph *graph, const Growth *growths, int count, bool *is_safe) {
-    bool *reached = NEW_ARRAY(graph->cx, bool, graph->nodes.count), is_summed = false;
+/* The axes of a node on which it may have gaps: none if it owes nothing to a tensor that has grown, and all
+ * if a view has lost track. A product adds its terms in one order wherever they lie. */
+static AxisSet gapped_axes(const Node *node, const AxisSet *gapped, const bool *has_grown) {
+    AxisSet axes = node->prim == PRIM_INPUT && has_grown[node->slot] ? ALL_AXES(MAX_RANK) : 0;
+    for (int i = 0; node->prim != PRIM_MATMUL && i < node->input_count; i++)
+        axes |= gapped[node->inputs[i]->id];
+    return !axes || prim_is_elementwise(node->prim) ? axes : ALL_AXES(MAX_RANK);
+}
+
+/* Gaps keep axes from merging, which decides the order of a sum. One over the growing axis alone keeps those
+ * apart anyway, and has one order provided that it reads its terms from memory either way. */
+bool graph_make_growth_unseen(Graph *graph, const Growth *growths, int count, const bool *has_grown,
+                              bool *is_safe) {
+    AxisSet *gapped = NEW_ARRAY(graph->cx, AxisSet, graph->nodes.count);
+    bool is_summed = false;
     *is_safe = true;
-    for (int id = 0; reached && id < graph->nodes.count; id++) {
+    for (int i = 0; gapped && i < count; i++) gapped[growths[i].node->id] = AXIS(growths[i].axis);
+    for (int id = 0; gapped && id < graph->nodes.count; id++) {
         const Node *node = graph->nodes.items[id];
-        reached[id] = node->prim == PRIM_INPUT && grows(node, growths, count);
-        for (int i = 0; node->prim != PRIM_MATMUL && i < node->input_count; i++)
-            reached[id] |= reached[node->inputs[i]->id];
-        if (!reached[id] || !rounds_in_some_order(node)) continue;
+        if (!gapped[id]) gapped[id] = gapped_axes(node, gapped, has_grown);
+        if (!gapped[id] || !rounds_in_some_order(node)) continue;
         is_summed = true;
-        *is_safe &= __builtin_popcount(node->reduce.axes) == 1;
+        *is_safe &=
+            gapped[node->inputs[0]->id] == node->reduce.axes && __builtin_popcount(node->reduce.axes) == 1;
     }
     for (int i = 0; is_summed && i < count; i++) growths[i].node->is_unfused = !growths[i].in_place;
-    return reached != NULL;
+    return gapped != NULL;
 }

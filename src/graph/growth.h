@@ -31,8 +31,9 @@ typedef struct Growth {
 
 /* Whether the node is such an output; if so, all but `output` is set. `inputs` are by slot. */
 bool graph_find_growth(const Graph *graph, Node *const *inputs, int input_count, Node *node, Growth *growth);
-/* Sees to it that no result's bits depend on whether these grow in place. Sets `*is_safe` to false if they
- * still might. */
-bool graph_make_growth_unseen(Graph *graph, const Growth *growths, int count, bool *is_safe);
+/* Sees to it that no result's bits depend on whether these grow in place, nor on the gaps that the inputs in
+ * `has_grown` may have. Sets `*is_safe` to false if they still might. `has_grown` is by slot. */
+bool graph_make_growth_unseen(Graph *graph, const Growth *growths, int count, const bool *has_grown,
+                              bool *is_safe);
 
 #endif

@@ -1,5 +1,6 @@
 #include "graph/live.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "base/numbers.h"
@@ -31,17 +32,6 @@ Shape live_shape(const Node *node, LiveExtent live) {
     int64_t *extent = node->is_live ? &shape.dims[live_axis(&shape)] : NULL;
     if (extent) *extent = (int64_t)(wide_product(*extent, live.extent) / live.capacity);
     return shape;
-}
-
-bool graph_may_be_live(const Graph *graph, int64_t extent) {
-    for (int id = 0; id < graph->nodes.count; id++) {
-        const Node *node = graph->nodes.items[id];
-        if (node->prim != PRIM_REDUCE && node->prim != PRIM_MATMUL) continue;
-        const Shape *terms = &node->inputs[0]->shape;
-        FOR_EACH_AXIS (axis, node->prim == PRIM_REDUCE ? node->reduce.axes : AXIS(terms->rank - 1))
-            if (terms->dims[axis] == extent) return false;
-    }
-    return true;
 }
 
 static bool is_shorter_shape(const Shape *shorter, const Shape *longer, LiveExtent live) {
@@ -83,6 +73,38 @@ static bool keeps_prefixes(const Node *node) {
     return false;
 }
 
+const bool *graph_find_needed(Context *cx, RootedGraph graph) {
+    bool *is_needed = NEW_ARRAY(cx, bool, graph.graph->nodes.count);
+    if (!is_needed) return NULL;
+    for (int i = 0; i < graph.graph->outputs.count; i++)
+        is_needed[graph.graph->outputs.items[i].node->id] = true;
+    for (int i = 0; i < graph.root_count; i++)
+        if (graph.roots[i]) is_needed[graph.roots[i]->id] = true;
+    for (int id = graph.graph->nodes.count - 1; id >= 0; id--) {
+        const Node *node = graph.graph->nodes.items[id];
+        for (int i = 0; is_needed[id] && i < node->input_count; i++) is_needed[node->inputs[i]->id] = true;
+    }
+    return is_needed;
+}
+
+static bool may_be_cut_short(const Node *node, LiveExtent live) {
+    int axis = live_axis(&node->shape);
+    return axis >= 0 && keeps_prefixes(node) &&
+           wide_product(node->shape.dims[axis], live.capacity) % live.extent == 0;
+}
+
+bool graph_may_be_live(Context *scratch, RootedGraph graph, const bool *is_live, LiveExtent live) {
+    const bool *is_needed = graph_find_needed(scratch, graph);
+    bool *follows = NEW_ARRAY(scratch, bool, graph.graph->nodes.count);
+    for (int id = 0; is_needed && follows && id < graph.graph->nodes.count; id++) {
+        const Node *node = graph.graph->nodes.items[id];
+        follows[id] = node->prim == PRIM_INPUT && is_live[node->slot];
+        for (int i = 0; i < node->input_count; i++) follows[id] |= follows[node->inputs[i]->id];
+        if (follows[id] && is_needed[id] && !may_be_cut_short(node, live)) return false;
+    }
+    return is_needed && follows;
+}
+
 static bool pair(const Node **partners, const Node *shorter, const Node *longer) {
     if (!shorter || !longer) return shorter == longer;
     if (!partners[longer->id]) partners[longer->id] = shorter;
@@ -116,9 +138,14 @@ bool graph_is_cut_short(Context *scratch, RootedGraph shorter, RootedGraph longe
                         bool is_first) {
     const Node **partners = NEW_ARRAY(scratch, const Node *, longer.graph->nodes.count);
     if (!partners || !pair_roots(partners, shorter, longer)) return false;
-    for (int id = longer.graph->nodes.count - 1; id >= 0; id--) {
+    for (int id = longer.graph->nodes.count - 1, last_work = INT_MAX; id >= 0; id--) {
         Node *node = longer.graph->nodes.items[id];
         if (!partners[id]) continue;
+        if (node->input_count &&
+            node->prim != PRIM_VIEW) { /* the order of the work decides how it is fused */
+            if (partners[id]->id > last_work) return false;
+            last_work = partners[id]->id;
+        }
         bool is_live = !shape_equal(&partners[id]->shape, &node->shape);
         if (is_first) node->is_live = is_live;
         if (node->is_live != is_live ||

@@ -25,15 +25,19 @@ static inline int live_axis(const Shape *shape) {
 /* Of a node at the live extent. */
 Shape live_shape(const Node *node, LiveExtent live);
 
-/* False if the graph adds up so many terms anywhere, which makes a comparison not worth its time. */
-bool graph_may_be_live(const Graph *graph, int64_t extent);
-
 /* A graph, with the nodes that count besides its outputs. Some may be NULL. */
 typedef struct RootedGraph {
     const Graph *graph;
     const Node *const *roots;
     int root_count;
 } RootedGraph;
+
+/* By id: whether an output or a root follows from the node. NULL on failure. */
+const bool *graph_find_needed(Context *cx, RootedGraph graph);
+
+/* False if what follows from the live inputs plainly cannot be cut short, which saves lowering a graph to
+ * compare it with. `is_live` is by slot. False too if `scratch` runs out of memory. */
+bool graph_may_be_live(Context *scratch, RootedGraph graph, const bool *is_live, LiveExtent live);
 
 /* Whether `shorter` is `longer` cut short to the live extent. The first comparison of a longer graph sets
  * `is_live` in its nodes; the later ones change nothing. False too if `scratch` runs out of memory. */

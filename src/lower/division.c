@@ -9,18 +9,25 @@ enum {
     LEAST_WEIGHT = 65,      /* elements of a constant, for bulk work on it to be a layer */
     LEAST_TABLE = 16 << 10, /* and for any other work */
     FEWEST_LAYERS = 2,
+    FILTER_RANK = 4, /* of the weight of a convolution of images */
+    /* Planning a product takes about a hundredth of the time of so many terms. Cuts would then cost more. */
+    TERMS_WORTH_A_PLAN = 1 << 28,
     NO_BRANCH = -1,
 };
 
-/* Cut for growth, the odd levels take turns. What several layers read, such as a mask, has a level of its
- * own, which leaves the first layer like the others. */
-enum { LEVEL_CYCLE = 6, TRUNK_LEVEL = 1, SHARED_LEVEL = 3, GROWTH_LEVEL = 5 };
+/* Cut around attention, the odd levels take turns. What several layers read, such as a mask, has a level of
+ * its own, which leaves the first layer like the others. */
+enum { LEVEL_CYCLE = 6, TRUNK_LEVEL = 1, SHARED_LEVEL = 3, ATTENTION_LEVEL = 5 };
 
 typedef struct StepRole {
-    bool holds_weight; /* it is a weight, or is made from one without the run's data */
-    bool is_layer;     /* it applies a weight to the run's data */
-    bool is_kept;      /* an output of the call, or of a branch of a condition, comes from it */
-    bool follows_growth;
+    bool holds_weight;   /* it is a weight, or is made from one without the run's data */
+    const Shape *weight; /* of the largest constant that it holds or reads, or NULL */
+    bool is_layer;       /* it applies a weight to the run's data */
+    bool is_product;     /* it is a layer that does bulk work */
+    bool is_kept;        /* an output of the call, or of a branch of a condition, comes from it */
+    bool adds_bias;      /* it reads a weight of one axis, and so is unlike its peers in other layers */
+    bool mixes;          /* it is bulk work on several of the run's values, and on no weight */
+    bool is_attention;
     bool stays;      /* on its level; any other step moves down to its first reader */
     int branch;      /* an earlier step of the same branch, or itself for the first; or NO_BRANCH */
     int feed;        /* the first of open shape that it reads, or NO_VALUE */
@@ -36,6 +43,7 @@ typedef struct Divider {
     Levels levels;
     StepRole *roles;
     Division division;
+    bool is_encoder;
     bool is_inner; /* in a loop or a branch, where only growth is worth more segments */
 } Divider;
 
@@ -53,27 +61,44 @@ static int64_t literal_count(const NodeStep *step) {
     return literal && !is_splat ? shape_count(&literal->shape) : 0;
 }
 
+/* NULL unless it is a constant that is large enough. */
+static const Shape *literal_weight(const NodeStep *step) {
+    bool is_splat;
+    return literal_count(step) >= LEAST_WEIGHT ? &step_literal(step, &is_splat)->shape : NULL;
+}
+
+static const Shape *larger_weight(const Shape *a, const Shape *b) {
+    return !a || (b && shape_count(b) > shape_count(a)) ? b : a;
+}
+
 static void find_role(Divider *divider, int number) {
     const NodeStep *step = &divider->steps[number];
     StepRole *role = &divider->roles[number];
     Duty duty = divider->levels.steps[number].duty;
-    bool reads_weight = false, reads_table = false;
-    *role = (StepRole){.branch = NO_BRANCH, .feed = NO_VALUE};
+    bool reads_weight = false, reads_table = false, is_bulk = node_has_flag(step->node, OP_BULK);
+    int data_operands = 0;
+    *role = (StepRole){.weight = literal_weight(step), .branch = NO_BRANCH, .feed = NO_VALUE};
     for (int i = 0; i < step->operand_count; i++) {
         int value = operand_source(divider, step, i);
         int maker = value == NO_VALUE ? NO_STEP : divider->levels.makers[value];
         if (maker != NO_STEP) {
-            reads_weight |= divider->roles[maker].holds_weight;
-            reads_table |= literal_count(&divider->steps[maker]) >= LEAST_TABLE;
-            divider->roles[maker].is_kept |= step->node->subgraphs != NULL;
+            const Shape *literal = literal_weight(&divider->steps[maker]);
+            StepRole *earlier = &divider->roles[maker];
+            reads_weight |= earlier->holds_weight;
+            reads_table |= literal && shape_count(literal) >= LEAST_TABLE;
+            role->adds_bias |= duty == DUTY_SEGMENT && literal && literal->rank == 1;
+            if (earlier->holds_weight) role->weight = larger_weight(role->weight, earlier->weight);
+            data_operands += divider->levels.steps[maker].duty == DUTY_SEGMENT;
+            earlier->is_kept |= step->node->subgraphs != NULL;
         } else if (value != NO_VALUE && role->feed == NO_VALUE && is_open(divider->selection, value)) {
             role->feed = value;
         }
     }
-    role->holds_weight = literal_count(step) >= LEAST_WEIGHT || node_has_flag(step->node, OP_VARIABLE) ||
+    role->holds_weight = literal_weight(step) || node_has_flag(step->node, OP_VARIABLE) ||
                          (duty == DUTY_REPEATED && reads_weight && !node_has_flag(step->node, OP_MEASURES));
-    role->is_layer =
-        duty == DUTY_SEGMENT && (node_has_flag(step->node, OP_BULK) ? reads_weight : reads_table);
+    role->is_layer = duty == DUTY_SEGMENT && (is_bulk ? reads_weight : reads_table);
+    role->is_product = role->is_layer && is_bulk;
+    role->mixes = duty == DUTY_SEGMENT && is_bulk && !reads_weight && data_operands > 1;
 }
 
 static bool starts_growth(const Divider *divider, int step) {
@@ -82,7 +107,7 @@ static bool starts_growth(const Divider *divider, int step) {
            divider->levels.steps[step].duty == DUTY_SEGMENT;
 }
 
-/* Growth */
+/* Attention */
 
 static bool has_growth(const Divider *divider) {
     int starts = 0, layers = 0;
@@ -97,24 +122,98 @@ static int next_in_cycle(int level, int kind) {
     return level + (kind + LEVEL_CYCLE - level % LEVEL_CYCLE) % LEVEL_CYCLE;
 }
 
-static void level_for_growth(Divider *divider, int number) {
+/* An encoder's first layer starts a segment, since what comes before it adds each row's position. */
+static void level_for_attention(Divider *divider, int number) {
     Placing *placings = divider->levels.steps, *placing = &placings[number];
     StepRole *role = &divider->roles[number];
     int level = 0;
     for (int i = 0; i < placing->before.count; i++) {
         int earlier = placing->before.items[i];
-        if (placings[earlier].level > level) role->follows_growth = false;
+        if (placings[earlier].level > level) role->is_attention = false;
         level = MAX(level, placings[earlier].level);
-        role->follows_growth |= placings[earlier].level == level && divider->roles[earlier].follows_growth;
+        role->is_attention |= placings[earlier].level == level && divider->roles[earlier].is_attention;
     }
-    role->follows_growth = starts_growth(divider, number) ||
-                           (role->follows_growth && !role->is_layer && placing->duty != DUTY_HOST);
-    role->stays = role->follows_growth || role->is_layer || placing->duty == DUTY_HOST;
+    role->is_attention = (divider->is_encoder ? role->mixes : starts_growth(divider, number)) ||
+                         (role->is_attention && !role->is_layer && placing->duty != DUTY_HOST);
+    role->stays = role->is_attention || role->is_layer || role->adds_bias || placing->duty == DUTY_HOST;
+    if (divider->is_encoder && role->is_product) level = MAX(level, LEVEL_CYCLE);
     if (placing->duty == DUTY_HOST)
         level = (int)round_up(MAX(level, 1), 2);
     else if (placing->duty != DUTY_NONE)
-        level = next_in_cycle(level, role->follows_growth ? GROWTH_LEVEL : TRUNK_LEVEL);
+        level = next_in_cycle(level, role->is_attention ? ATTENTION_LEVEL : TRUNK_LEVEL);
     placing->level = level;
+}
+
+/* Encoders */
+
+/* The first whose second axis is open, or NO_VALUE. */
+static int find_sequence_feed(const Selection *selection) {
+    for (int i = 0; i < selection->feeds.count; i++) {
+        const Shape *shape = &wire_type(&selection->wiring->wires.items[i])->shape;
+        if (shape->rank == FUSEL_UNKNOWN || (shape->rank > 1 && shape->dims[1] == FUSEL_UNKNOWN)) return i;
+    }
+    return NO_VALUE;
+}
+
+/* As a dynamic quantisation does, for its scale. */
+static bool pools_all_rows(const NodeStep *step) {
+    for (int i = 0; node_has_flag(step->node, OP_BULK) && i < step->node->output_count; i++)
+        if (step->node->types[i].shape.rank == 0) return true;
+    return false;
+}
+
+/* How many rows are too few for a plan of their own. That is 0 if the layers could share no plan, and for
+ * images, which would lose their channels' order at each cut. */
+static int64_t most_divided_rows(const Divider *divider, int last_attention) {
+    double products = 0, terms = 1;
+    for (int i = 0; i < divider->step_count; i++) {
+        const Placing *placing = &divider->levels.steps[i];
+        const Shape *weight = divider->roles[i].is_product ? divider->roles[i].weight : NULL;
+        if (placing->duty != DUTY_SEGMENT || placing->level > last_attention) continue;
+        if (pools_all_rows(&divider->steps[i]) || (weight && weight->rank >= FILTER_RANK)) return 0;
+        products += divider->roles[i].is_product;
+        terms += weight ? (double)shape_count(weight) : 0;
+    }
+    return (int64_t)(products * TERMS_WORTH_A_PLAN / terms);
+}
+
+/* After the last attention, an operator that no earlier layer has may pool the rows, and so starts a segment.
+ */
+static bool set_head_apart(Divider *divider, int first_attention, int last_attention) {
+    Map in_layers = {0};
+    Placing *placings = divider->levels.steps;
+    for (int i = 0; i < divider->step_count; i++) {
+        const ModelNode *node = divider->steps[i].node;
+        if (placings[i].duty == DUTY_SEGMENT && placings[i].level > first_attention &&
+            placings[i].level < last_attention && !divider->roles[i].is_attention &&
+            !map_put(divider->scratch, &in_layers, &node->op, sizeof node->op, divider))
+            return false;
+    }
+    for (int i = 0; i < divider->step_count; i++) {
+        const ModelNode *node = divider->steps[i].node;
+        if (placings[i].level <= last_attention) continue;
+        if (placings[i].duty == DUTY_SEGMENT && !map_get(&in_layers, &node->op, sizeof node->op))
+            placings[i].level += LEVEL_CYCLE;
+        for (int k = 0; k < placings[i].before.count; k++)
+            placings[i].level = MAX(placings[i].level, placings[placings[i].before.items[k]].level);
+    }
+    return true;
+}
+
+/* Leaves `is_encoder` false if the model is none. */
+static bool level_for_encoder(Divider *divider) {
+    Division *division = &divider->division;
+    int first = INT_MAX, last = 0;
+    *division = (Division){.sequence_feed = find_sequence_feed(divider->selection)};
+    divider->is_encoder = division->sequence_feed != NO_VALUE;
+    for (int i = 0; divider->is_encoder && i < divider->step_count; i++) {
+        level_for_attention(divider, i);
+        int level = divider->levels.steps[i].level;
+        if (divider->roles[i].mixes) first = MIN(first, level), last = MAX(last, level);
+    }
+    division->most_rows = first < last ? most_divided_rows(divider, last) : 0;
+    divider->is_encoder = division->most_rows > 0;
+    return !divider->is_encoder || set_head_apart(divider, first, last);
 }
 
 /* Branches */
@@ -199,7 +298,7 @@ typedef struct Readers {
     int first, last;
 } Readers;
 
-/* Cut for growth, work leaves the trunk only for the sake of what follows the growth. */
+/* Cut around attention, work leaves the trunk only for the sake of that. */
 static int level_near_readers(const Divider *divider, int step, Readers readers) {
     const Placing *placing = &divider->levels.steps[step];
     if (!readers.last || placing->duty == DUTY_HOST ||
@@ -208,8 +307,10 @@ static int level_near_readers(const Divider *divider, int step, Readers readers)
     int level = (readers.first - 1) | 1;
     if (placing->duty == DUTY_SEGMENT && !divider->division.branch_feeds.count) {
         if (level % LEVEL_CYCLE == TRUNK_LEVEL) return placing->level;
-        if (level % LEVEL_CYCLE == GROWTH_LEVEL && readers.last >= level + LEVEL_CYCLE)
-            level -= GROWTH_LEVEL - SHARED_LEVEL;
+        if (level % LEVEL_CYCLE == ATTENTION_LEVEL && readers.last >= level + LEVEL_CYCLE)
+            level = divider->is_encoder && placing->level == TRUNK_LEVEL
+                        ? TRUNK_LEVEL
+                        : level - (ATTENTION_LEVEL - SHARED_LEVEL);
     }
     return MAX(placing->level, level);
 }
@@ -280,14 +381,18 @@ static bool find_roles(Divider *divider) {
 static bool find_division(Divider *divider, Context *cx) {
     if (!find_roles(divider)) return false;
     if (has_growth(divider)) {
-        for (int i = 0; i < divider->step_count; i++) level_for_growth(divider, i);
-        divider->levels.measures_apart = true;
-    } else {
-        if (divider->levels.is_cut || divider->is_inner) return true;
-        if (!level_for_branches(divider, cx)) return false;
-        if (divider->division.branch_feeds.count < 2) return true;
+        for (int i = 0; i < divider->step_count; i++) level_for_attention(divider, i);
+    } else if (divider->levels.is_cut || divider->is_inner) {
+        return true;
+    } else if (!level_for_branches(divider, cx)) {
+        return false;
+    } else if (divider->division.branch_feeds.count >= 2) {
         if (!feed_tables(divider)) return false;
+    } else {
+        if (!level_for_encoder(divider)) return false;
+        if (!divider->is_encoder) return true;
     }
+    divider->levels.measures_apart = !divider->division.branch_feeds.count;
     return move_to_readers(divider) &&
            arrange_procedure(cx, divider->scratch, &divider->levels, &divider->division.procedure) &&
            find_like_segments(divider->scratch, divider->division.procedure);
@@ -327,6 +432,11 @@ static bool same_shape(const fusel_tensor *a, const fusel_tensor *b) {
 }
 
 bool division_applies(const Division *division, const fusel_tensor *inputs) {
+    if (division->most_rows) {
+        const fusel_tensor *feed = &inputs[division->sequence_feed];
+        return feed->rank > 1 &&
+               (double)feed->shape[0] * (double)feed->shape[1] <= (double)division->most_rows;
+    }
     const int *feeds = division->branch_feeds.items;
     for (int i = 1; i < division->branch_feeds.count; i++)
         if (!same_shape(&inputs[feeds[0]], &inputs[feeds[i]])) return true;

@@ -1,12 +1,12 @@
 /* A division cuts a call into segments where nothing needs the host, so that a length which changes plans
- * only the little that it reaches. Two kinds of work are set apart:
+ * only the little that it reaches. Three kinds of work are set apart:
  *
  *   what reads a growing input, up to the next products with weights: a decoder's attention
  *   branches that each start from inputs of their own, and then meet: a request's ragged features
+ *   an encoder's attention, likewise; what lies between treats each row alone, and has a live extent
  *
  * Segments that are alike share their plans. The cuts follow from the model, and whether they are used from
- * the shapes of the run at hand, so no result depends on what ran before. Each plan is made for exact shapes,
- * so a poor cut costs only time. */
+ * the shapes of the run at hand, so no result depends on what ran before. A poor cut costs only time. */
 #ifndef FUSEL_LOWER_DIVISION_H
 #define FUSEL_LOWER_DIVISION_H
 
@@ -14,7 +14,9 @@
 
 typedef struct Division {
     const Procedure *procedure;
-    LIST(int) branch_feeds; /* the first feed of each branch; none if it is cut for growth */
+    LIST(int) branch_feeds; /* the first feed of each branch; none if it is cut around attention */
+    int sequence_feed;      /* an encoder's, whose first two axes count the rows of a run */
+    int64_t most_rows;      /* with more, an encoder runs whole; 0 for any other model */
 } Division;
 
 /* Sets the division of the call, or those of the segments of its procedure, where there is one to make. */

@@ -48,7 +48,6 @@ typedef struct Frame {
     Error error;
     Arguments arguments;
     PlanKey key;
-    LiveExtent live;     /* that this run may have; it does if `current` is a plan for the capacity */
     CachedPlan *current; /* held from one run to the next, which tries it first */
     Trend trend;
     Threads threads; /* of the run at hand; else one */

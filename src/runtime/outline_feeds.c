@@ -9,20 +9,34 @@ static bool add_entry(Context *cx, const Arguments *arguments, int feed, Outline
     return entry.note && LIST_PUSH(cx, outline->entries, entry);
 }
 
+/* Its extent is 0 if the run would have a plan of its own. */
+static Bucket find_bucket(Context *cx, const Arguments *arguments, const Plan *exact) {
+    for (BucketKind kind = 0; kind < BUCKET_KINDS && context_ok(cx); kind++) {
+        Context scratch = {.error = cx->error};
+        Borrower borrower;
+        Plan plan = {0};
+        bool is_made = borrower_start(&scratch, &borrower, exact, arguments, kind) &&
+                       live_plan_make(&plan, &borrower, cx->error);
+        plan_release(&plan);
+        context_release(&scratch);
+        if (is_made) return borrower.bucket;
+    }
+    return (Bucket){0};
+}
+
 static bool outline_live_extent(Context *cx, const Arguments *arguments, const Plan *exact, int depth,
                                 Outline *outline) {
-    LiveExtent live = choose_live_extent(arguments);
-    Plan plan = {0};
-    bool is_live = live.extent && live_plan_make(&plan, exact, arguments, live, cx->error);
-    plan_release(&plan);
-    for (int feed = 0; is_live && feed < arguments->first.variables; feed++) {
-        int axis = feed_live_axis(arguments, feed, live);
+    Bucket bucket = find_bucket(cx, arguments, exact);
+    LiveExtent live = bucket.live;
+    for (int feed = 0; live.extent < live.capacity && feed < arguments->first.variables; feed++) {
+        int axis = feed_live_axis(arguments, feed, bucket);
         if (axis < 0) continue;
         const char *note =
             context_format(cx,
-                           "axis %d has a capacity of %" PRId64 ", whose plan serves extents from %" PRId64
+                           "axis %d%s has a capacity of %" PRId64 ", whose plan serves extents from %" PRId64
                            "; figures are for %" PRId64,
-                           axis, live.capacity, live_least_extent(live.capacity), live.extent);
+                           axis, bucket.rows.batch ? " times axis 1" : "", live.capacity,
+                           live_least_extent(live.capacity), live.extent);
         add_entry(cx, arguments, feed,
                   (OutlineEntry){OUTLINE_LIVE_EXTENT, depth, .note = note, .capacity = live.capacity},
                   outline);

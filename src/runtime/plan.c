@@ -48,10 +48,12 @@ typedef struct Planner {
     Graph *graph;
     Error *error;
     /* By slot: */
-    Node **memory;  /* a strided region's whole span, as a flat input */
-    Node **before;  /* the value that the run finds */
-    Node **after;   /* the value that lowering gives */
-    Node **results; /* what is to be written */
+    Node **memory;     /* a strided region's whole span, as a flat input */
+    Node **before;     /* the value that the run finds */
+    Node **after;      /* the value that lowering gives */
+    Node **results;    /* what is to be written */
+    const bool *packs; /* or NULL: the feeds that are read from a dense copy */
+    bool *must_pack;   /* set if some must be, and are not */
 } Planner;
 
 static View region_view(const Region *region) {
@@ -77,11 +79,27 @@ static Node *read_room(Planner *planner, int slot, RoomUse use) {
     return room->memory ? graph_add_room(planner->graph, room, use.length) : NULL;
 }
 
+static RoomUse room_use(const Arguments *arguments, int slot) {
+    return arguments->room_uses && slot < arguments->first.variables ? arguments->room_uses[slot]
+                                                                     : (RoomUse){0};
+}
+
+static Node *read_packed(Planner *planner, int slot, RoomUse use) {
+    const Region *region = &planner->arguments->regions[slot];
+    Shape shape = region->shape;
+    View view = region_view(region);
+    if (use.length) shape.dims[use.axis] = use.length;
+    planner->memory[slot] = span_input(planner, slot);
+    Node *copy = graph_view(planner->graph, planner->memory[slot], &shape, &view);
+    if (copy) copy->is_unfused = true;
+    return copy;
+}
+
 static Node *read_slot(Planner *planner, int slot) {
     const Region *region = &planner->arguments->regions[slot];
-    const RoomUse *uses = planner->arguments->room_uses;
-    if (uses && slot < planner->arguments->first.variables && uses[slot].length)
-        return read_room(planner, slot, uses[slot]);
+    RoomUse use = room_use(planner->arguments, slot);
+    if (planner->packs && planner->packs[slot]) return read_packed(planner, slot, use);
+    if (use.length) return read_room(planner, slot, use);
     if (region->dense) return graph_input(planner->graph, slot, region->dtype, &region->shape);
     View view = region_view(region);
     planner->memory[slot] = span_input(planner, slot);
@@ -159,20 +177,41 @@ static bool grows_in_place(Planner *planner, int slot) {
     return LIST_PUSH(&plan->cx, plan->growths, growth) && growth.in_place;
 }
 
-/* A host is not told of a growth that would change bits if it were in place. */
+static bool has_gaps(const Arguments *arguments, int slot) {
+    return room_use(arguments, slot).length || !arguments->regions[slot].dense;
+}
+
+/* Where growing in place would change bits, the host is not told of a growth, and what has grown already is
+ * to be packed. A segment's feeds have gaps only from growth. */
+static bool hide_growths(Planner *planner) {
+    const Arguments *arguments = planner->arguments;
+    Plan *plan = planner->plan;
+    bool *has_grown = NEW_ARRAY(&plan->cx, bool, arguments->first.count), any = plan->growths.count, is_safe;
+    if (!has_grown) return false;
+    for (int slot = 0; slot < arguments->first.variables; slot++)
+        any |= has_grown[slot] =
+            arguments->selection->segment ? has_gaps(arguments, slot) : room_use(arguments, slot).length;
+    for (int i = 0; i < plan->growths.count; i++) has_grown[plan->growths.items[i].input] = true;
+    if (!any) return true;
+    if (!graph_make_growth_unseen(planner->graph, plan->growths.items, plan->growths.count, has_grown,
+                                  &is_safe))
+        return false;
+    if (is_safe) return true;
+    plan->growths.count = 0;
+    for (int slot = 0; !planner->packs && slot < arguments->first.variables; slot++) {
+        has_grown[slot] &= has_gaps(arguments, slot);
+        if (has_grown[slot]) planner->must_pack = has_grown;
+    }
+    return true;
+}
+
 static bool finish_growths(Planner *planner) {
     Graph *graph = planner->graph;
-    Plan *plan = planner->plan;
     for (const Room *room = graph->rooms; room; room = room->next)
         if (room->written &&
             !LIST_PUSH(graph->cx, graph->outputs, (GraphOutput){room->written, room->memory->slot, true}))
             return false;
-    bool is_safe = true;
-    if (plan->growths.count &&
-        !graph_make_growth_unseen(graph, plan->growths.items, plan->growths.count, &is_safe))
-        return false;
-    if (!is_safe && !graph->rooms) plan->growths.count = 0;
-    return context_ok(graph->cx);
+    return hide_growths(planner);
 }
 
 static bool write_results(Planner *planner) {
@@ -209,7 +248,7 @@ static bool find_accessed(Plan *plan, int slot_count) {
     return plan->accessed != NULL;
 }
 
-static bool build_graph(Plan *plan, const Arguments *arguments) {
+static bool build_graph(Plan *plan, const Arguments *arguments, const bool *packs) {
     Context *cx = &plan->cx;
     SlotNumbers first = arguments->first;
     plan->graph = graph_new(cx, arguments->model->options.disabled);
@@ -220,7 +259,8 @@ static bool build_graph(Plan *plan, const Arguments *arguments) {
                        NEW_ARRAY(cx, Node *, first.count),
                        NEW_ARRAY(cx, Node *, first.count),
                        NEW_ARRAY(cx, Node *, first.count),
-                       NEW_ARRAY(cx, Node *, first.count)};
+                       NEW_ARRAY(cx, Node *, first.count),
+                       .packs = packs};
     if (!context_ok(cx)) return false;
     plan->graph->rounds_products = arguments->model->options.rounds_products;
     plan->graph->threads = arguments->model->options.threads.count;
@@ -233,7 +273,7 @@ static bool build_graph(Plan *plan, const Arguments *arguments) {
     return read_inputs(&planner) &&
            lower_call(plan->graph, arguments->selection, arguments->model->options.engine->target()->hook,
                       &values) &&
-           write_results(&planner);
+           write_results(&planner) && (!planner.must_pack || build_graph(plan, arguments, planner.must_pack));
 }
 
 /* A tensor that grows along an axis which the model leaves open has another length in the next run. */
@@ -250,11 +290,15 @@ bool plan_make(Plan *plan, const Arguments *arguments, Error *error) {
     return plan_lower(plan, arguments, error) && plan_finish(plan, arguments);
 }
 
-bool plan_lower(Plan *plan, const Arguments *arguments, Error *error) {
+void plan_start(Plan *plan, const Arguments *arguments, Error *error) {
     *plan = (Plan){.cx = {.error = error},
                    .selection = arguments->selection,
                    .executable.is_urgent = arguments->is_urgent};
-    return build_graph(plan, arguments);
+}
+
+bool plan_lower(Plan *plan, const Arguments *arguments, Error *error) {
+    plan_start(plan, arguments, error);
+    return build_graph(plan, arguments, NULL);
 }
 
 bool plan_finish(Plan *plan, const Arguments *arguments) {

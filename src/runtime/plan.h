@@ -7,6 +7,7 @@
 
 #include "bind/bind.h"
 #include "graph/growth.h"
+#include "graph/rows.h"
 #include "lower/lower.h"
 #include "runtime/model.h"
 
@@ -40,6 +41,12 @@ Subject slot_subject(const Arguments *arguments, int slot);
 /* For the slot of a variable or of its replacement. */
 Variable *slot_variable(const Arguments *arguments, int slot);
 
+/* How a run's shapes fit a plan that was made for others. All is 0 for a plan of their own. */
+typedef struct Bucket {
+    LiveExtent live; /* whose capacity is the extent itself if the plan only joins rows */
+    Rows rows;       /* that the plan has as one axis, which is then the live one */
+} Bucket;
+
 typedef struct Plan {
     Context cx;
     const Selection *selection; /* whose nodes its origins are */
@@ -50,12 +57,9 @@ typedef struct Plan {
     bool *accessed;       /* by slot: whether a kernel does */
     int first_update;     /* the first launch that writes a variable or an input, or INT_MAX */
     LIST(Growth)
-    growths; /* at most one for each feed. An output that grows in place is not among the results */
-    struct {
-        int64_t step;            /* that the extent must be a multiple of; 0 in a plan for exact shapes */
-        _Atomic int64_t *proven; /* extents that it was shown to serve, each at its remainder by `room` */
-        int64_t room;
-    } live;
+    growths;           /* at most one for each feed. An output that grows in place is not among the results */
+    int64_t live_step; /* that an extent must be a multiple of; 0 unless it was made for a bucket */
+    Bucket bucket;     /* of a plan that is borrowed, and whose context is empty */
 } Plan;
 
 /* The plan holds memory even if this fails. */
@@ -63,6 +67,8 @@ bool plan_make(Plan *plan, const Arguments *arguments, Error *error);
 /* Its two halves. */
 bool plan_lower(Plan *plan, const Arguments *arguments, Error *error);
 bool plan_finish(Plan *plan, const Arguments *arguments);
+/* In place of the first, for one whose graph and results come from elsewhere. */
+void plan_start(Plan *plan, const Arguments *arguments, Error *error);
 void plan_release(Plan *plan);
 
 #endif

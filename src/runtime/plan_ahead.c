@@ -101,7 +101,8 @@ bool frame_plan_ahead(Frame *frame, PlanCache *cache) {
     Trend *trend = &frame->trend;
     if (trend->unreached) trend->steps = 0; /* the last guess was wrong */
     if (!trend->steps || !frame->current || frame_has_queue(frame)) return false;
-    int ahead = (int)MIN((size_t)trend->steps, MOST_BYTES_AHEAD / frame->current->plan.cx.bytes);
+    int ahead =
+        (int)MIN((size_t)trend->steps, MOST_BYTES_AHEAD / cached_plan_owner(frame->current)->plan.cx.bytes);
     if (!ahead) return false;
     trend->unreached = ahead + 1;
     /* Planning may pack weights in parallel, and a host's pool need not nest. */

@@ -22,18 +22,32 @@ static uint64_t hash_key(PlanKey key) {
 void cached_plan_drop(CachedPlan *entry) {
     if (!entry || --entry->holders) return;
     plan_release(&entry->plan);
+    cached_plan_drop(entry->lender);
     memory_free(entry);
 }
 
+void cached_plan_borrow(CachedPlan *entry, CachedPlan *lender, Bucket bucket) {
+    plan_release(&entry->plan);
+    entry->plan = lender->plan;
+    entry->plan.cx = (Context){0};
+    entry->plan.bucket = bucket;
+    entry->lender = lender;
+}
+
+static size_t entry_bytes(const CachedPlan *entry) {
+    return entry->lender ? sizeof *entry + entry->key.length * sizeof *entry->key.words
+                         : entry->plan.cx.bytes;
+}
+
 static PlanQueue *queue_of(PlanCache *cache, const CachedPlan *entry) {
-    return entry->is_passing ? &cache->passing : &cache->staying;
+    return entry->lender ? &cache->borrowing : entry->is_passing ? &cache->passing : &cache->staying;
 }
 
 static void link_as_newest(PlanCache *cache, CachedPlan *entry) {
     CachedPlan **bucket = &cache->buckets[entry->hash & (cache->bucket_count - 1)];
     PlanQueue *queue = queue_of(cache, entry);
     queue->count++;
-    queue->bytes += entry->plan.cx.bytes;
+    queue->bytes += entry_bytes(entry);
     entry->next_in_bucket = *bucket;
     entry->newer = NULL;
     entry->older = queue->newest;
@@ -46,7 +60,7 @@ static void unlink_entry(PlanCache *cache, CachedPlan *entry) {
     CachedPlan **link = &cache->buckets[entry->hash & (cache->bucket_count - 1)];
     PlanQueue *queue = queue_of(cache, entry);
     queue->count--;
-    queue->bytes -= entry->plan.cx.bytes;
+    queue->bytes -= entry_bytes(entry);
     while (*link != entry) link = &(*link)->next_in_bucket;
     *link = entry->next_in_bucket;
     *(entry->newer ? &entry->newer->older : &queue->newest) = entry->older;
@@ -56,14 +70,19 @@ static void unlink_entry(PlanCache *cache, CachedPlan *entry) {
 
 static void admit(PlanCache *cache, CachedPlan *entry) {
     link_as_newest(cache, entry);
-    if (cache->count++ == 0) caches_in_use++;
+    if (entry->lender) entry->lender->has_lent = true;
+    if (!entry->lender && cache->count++ == 0) caches_in_use++;
     cache->bytes += entry->plan.cx.bytes;
     total_bytes += entry->plan.cx.bytes;
 }
 
 static void evict(PlanCache *cache, CachedPlan *entry) {
     unlink_entry(cache, entry);
-    if (--cache->count == 0) caches_in_use--;
+    for (CachedPlan *other = entry->has_lent ? cache->borrowing.oldest : NULL, *next; other; other = next) {
+        next = other->newer;
+        if (other->lender == entry) evict(cache, other);
+    }
+    if (!entry->lender && --cache->count == 0) caches_in_use--;
     cache->bytes -= entry->plan.cx.bytes;
     total_bytes -= entry->plan.cx.bytes;
     cached_plan_drop(entry);
@@ -109,6 +128,7 @@ static void make_room(PlanCache *cache) {
     PlanQueue *passing = &cache->passing, *staying = &cache->staying;
     while (passing->count > FIRST_CACHED_PLANS && passing->bytes > PASSING_BYTES)
         evict_oldest(cache, passing);
+    while (cache->borrowing.bytes > BORROWING_BYTES) evict(cache, cache->borrowing.oldest);
     while (is_full(cache)) evict_oldest(cache, passing->bytes > staying->bytes ? passing : staying);
 }
 
@@ -123,13 +143,13 @@ static void note_if_remade(PlanCache *cache, CachedPlan *entry) {
 
 /* A table that cannot grow only gets slower. */
 static bool have_buckets(PlanCache *cache) {
-    if (cache->count < cache->bucket_count) return true;
+    if (cache->count + cache->borrowing.count < cache->bucket_count) return true;
     size_t count = MAX(4 * cache->bucket_count, FIRST_BUCKETS);
     CachedPlan **buckets = allocate_zeroed(count * sizeof(CachedPlan *));
     if (!buckets) return cache->buckets != NULL;
-    for (int i = 0; i < 2; i++)
-        for (CachedPlan *entry = i ? cache->passing.oldest : cache->staying.oldest; entry;
-             entry = entry->newer) {
+    const PlanQueue *queues[] = {&cache->staying, &cache->passing, &cache->borrowing};
+    for (int i = 0; i < COUNT_OF(queues); i++)
+        for (CachedPlan *entry = queues[i]->oldest; entry; entry = entry->newer) {
             entry->next_in_bucket = buckets[entry->hash & (count - 1)];
             buckets[entry->hash & (count - 1)] = entry;
         }
@@ -152,10 +172,10 @@ CachedPlan *cached_plan_new(PlanKey key, Error *error) {
 }
 
 bool plan_cache_add(PlanCache *cache, CachedPlan *entry, Error *error) {
-    cache->plans_made++;
+    cache->plans_made += !entry->lender;
     lock_take(&cache->lock);
     bool fits = have_buckets(cache);
-    if (fits) {
+    if (fits && (!entry->lender || entry->lender->cached)) {
         entry->holders++;
         note_if_remade(cache, entry);
         admit(cache, entry);
@@ -180,7 +200,7 @@ CachedPlan *plan_cache_next(PlanCache *cache, PlanKey key, CachedPlan *previous)
 
 void plan_cache_touch(PlanCache *cache, CachedPlan *entry) {
     lock_take(&cache->lock);
-    if (entry->cached) {
+    for (; entry && entry->cached; entry = entry->lender) {
         unlink_entry(cache, entry);
         link_as_newest(cache, entry);
     }

@@ -8,46 +8,43 @@ enum { FEWEST_STEPS_IN_PASSING = 2 };
 enum { PATIENCE_NANOSECONDS = 500000000 };
 
 /* `flag` is whatever else the plan depends on. */
-static int64_t *put_region(int64_t *word, const Region *region, int64_t flag) {
-    *word++ = region->dtype | region->shape.rank << 8 | region->dense << 16 | flag << 17;
-    for (int axis = 0; axis < region->shape.rank; axis++) {
-        *word++ = region->shape.dims[axis];
+static int64_t *put_region(int64_t *word, const Region *region, const Shape *shape, int64_t flag) {
+    *word++ = region->dtype | shape->rank << 8 | region->dense << 16 | flag << 17;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        *word++ = shape->dims[axis];
         if (!region->dense) *word++ = region->strides[axis];
     }
     return word;
 }
 
-/* A dense output has no part in the key, so one plan serves whether the caller or the run provides it. A
- * live extent is there as its capacity, and then once more at the end. */
-static void make_key(Frame *frame) {
+/* A dense output has no part in the key, so one plan serves whether the caller or the run provides it. With a
+ * bucket, it is the key of the plan to borrow. */
+static void make_key(Frame *frame, const Bucket *bucket) {
     const Arguments *arguments = &frame->arguments;
     SlotNumbers first = arguments->first;
     int64_t *word = frame->key.words;
     *word++ = (intptr_t)(arguments->selection->like ? arguments->selection->like : arguments->selection);
     for (int slot = 0; slot < first.outputs; slot++) {
-        int axis = feed_live_axis(arguments, slot, frame->live);
-        int64_t *dims = word + 1;
-        word = put_region(word, &arguments->regions[slot],
-                          slot < first.variables ? axis >= 0 : slot_variable(arguments, slot)->bound);
-        if (axis >= 0) dims[axis] = frame->live.capacity;
+        const Region *region = &arguments->regions[slot];
+        if (bucket && feed_live_axis(arguments, slot, *bucket) >= 0) {
+            Shape shape = feed_shape_in(arguments, slot, *bucket);
+            int64_t kind = 2 * (bucket->rows.batch != 0) + (bucket->live.extent < bucket->live.capacity);
+            word = put_region(word, region, &shape, kind);
+        } else {
+            bool is_bound = slot >= first.variables && slot_variable(arguments, slot)->bound;
+            word = put_region(word, region, &region->shape, is_bound);
+        }
     }
     for (int slot = first.outputs; slot < first.replacements; slot++) {
         const Region *region = &arguments->regions[slot];
         if (region->dtype && (!region->dense || arguments->homes[slot] != slot))
-            word = put_region(word, region, arguments->homes[slot]);
+            word = put_region(word, region, &region->shape, arguments->homes[slot]);
         else
             *word++ = 0;
     }
     for (int slot = 0; arguments->room_uses && slot < first.variables; slot++)
         *word++ = arguments->room_uses[slot].length * MAX_RANK + arguments->room_uses[slot].axis;
-    *word++ = frame->live.extent;
     frame->key.length = (size_t)(word - frame->key.words);
-}
-
-/* A plan for a capacity has no extent at the end of its key. */
-static PlanKey key_for(Frame *frame, bool is_live) {
-    frame->key.words[frame->key.length - 1] = is_live ? 0 : frame->live.extent;
-    return frame->key;
 }
 
 static bool plan_holds(Frame *frame, const Plan *plan) {
@@ -68,23 +65,17 @@ static bool plan_holds(Frame *frame, const Plan *plan) {
                        &(Replay){frame->arguments.slots, frame->registers, frame->positions, &frame->error});
 }
 
-static bool serves(Frame *frame, const Plan *plan, const Plan *exact) {
-    bool is_proven = !plan->live.step || live_plan_is_proven(plan, frame->live.extent) ||
-                     (exact && live_plan_prove(plan, exact, &frame->arguments, frame->live, &frame->error));
-    return is_proven && plan_holds(frame, plan);
-}
-
-/* NULL if there is none, or if the arguments are refused. With `exact`, it proves what is not yet proven. */
-static CachedPlan *search_cache(Frame *frame, PlanCache *cache, bool is_live, const Plan *exact) {
-    if (frame->error.status || (is_live && !frame->live.extent)) return NULL;
-    for (CachedPlan *entry = NULL; (entry = plan_cache_next(cache, key_for(frame, is_live), entry));) {
-        if ((exact || entry != frame->current) && serves(frame, &entry->plan, exact)) {
+/* For the frame's key: a plan that holds, or one that serves the borrower. NULL if there is none, or if the
+ * arguments are refused. */
+static CachedPlan *search_cache(Frame *frame, PlanCache *cache, const Borrower *borrower) {
+    for (CachedPlan *entry = NULL;
+         !frame->error.status && (entry = plan_cache_next(cache, frame->key, entry));) {
+        if (borrower ? live_plan_serves(&entry->plan, borrower, &frame->error)
+                     : entry != frame->current && plan_holds(frame, &entry->plan)) {
             plan_cache_touch(cache, entry);
             return entry;
         }
-        if (!frame->error.status) continue;
-        cached_plan_drop(entry);
-        break;
+        if (frame->error.status) cached_plan_drop(entry);
     }
     return NULL;
 }
@@ -100,46 +91,46 @@ static CachedPlan *keep_if_made(Frame *frame, PlanCache *cache, CachedPlan *entr
     return NULL;
 }
 
-static CachedPlan *find_live_plan(Frame *frame, PlanCache *cache, const Plan *exact) {
-    CachedPlan *entry = search_cache(frame, cache, true, exact);
+static CachedPlan *find_lender(Frame *frame, PlanCache *cache, const Borrower *borrower) {
+    make_key(frame, &borrower->bucket);
+    CachedPlan *entry = search_cache(frame, cache, borrower);
     if (entry || frame->error.status) return entry;
-    entry = cached_plan_new(key_for(frame, true), &frame->error);
-    return keep_if_made(
-        frame, cache, entry,
-        entry && live_plan_make(&entry->plan, exact, &frame->arguments, frame->live, &frame->error));
+    entry = cached_plan_new(frame->key, &frame->error);
+    return keep_if_made(frame, cache, entry, entry && live_plan_make(&entry->plan, borrower, &frame->error));
+}
+
+/* For an entry that has been lowered. */
+static bool borrow_or_finish(Frame *frame, PlanCache *cache, CachedPlan *entry) {
+    for (BucketKind kind = 0; kind < BUCKET_KINDS && !entry->lender && !frame->error.status; kind++) {
+        Context scratch = {.error = &frame->error};
+        Borrower borrower;
+        CachedPlan *lender = borrower_start(&scratch, &borrower, &entry->plan, &frame->arguments, kind)
+                                 ? find_lender(frame, cache, &borrower)
+                                 : NULL;
+        context_release(&scratch);
+        if (lender) cached_plan_borrow(entry, lender, borrower.bucket);
+    }
+    return entry->lender || (!frame->error.status && plan_finish(&entry->plan, &frame->arguments));
 }
 
 static CachedPlan *make_plan(Frame *frame, PlanCache *cache) {
-    CachedPlan *exact = cached_plan_new(key_for(frame, false), &frame->error);
+    CachedPlan *entry = cached_plan_new(frame->key, &frame->error);
     frame->arguments.is_urgent |=
         cache->has_served || frame->current || cache->planning_nanoseconds > PATIENCE_NANOSECONDS;
-    bool lowered = exact && plan_lower(&exact->plan, &frame->arguments, &frame->error);
-    CachedPlan *live = lowered && frame->live.extent ? find_live_plan(frame, cache, &exact->plan) : NULL;
-    exact = keep_if_made(frame, cache, exact,
-                         lowered && !live && !frame->error.status &&
-                             plan_finish(&exact->plan, &frame->arguments));
-    return live ? live : exact;
-}
-
-static CachedPlan *recall_plan(Frame *frame, PlanCache *cache) {
-    CachedPlan *entry = search_cache(frame, cache, true, NULL);
-    return entry ? entry : search_cache(frame, cache, false, NULL);
-}
-
-static void find_key(Frame *frame) {
-    frame->live = choose_live_extent(&frame->arguments);
-    make_key(frame);
+    return keep_if_made(frame, cache, entry,
+                        entry && plan_lower(&entry->plan, &frame->arguments, &frame->error) &&
+                            borrow_or_finish(frame, cache, entry));
 }
 
 void frame_stock_cache(Frame *frame, PlanCache *cache) {
-    find_key(frame);
-    CachedPlan *entry = recall_plan(frame, cache);
+    make_key(frame, NULL);
+    CachedPlan *entry = search_cache(frame, cache, NULL);
     cached_plan_drop(entry || frame->error.status ? entry : make_plan(frame, cache));
 }
 
 static CachedPlan *plan_anew(Frame *frame, PlanCache *cache) {
     double start = clock_seconds();
-    CachedPlan *entry = frame_plan_ahead(frame, cache) ? recall_plan(frame, cache) : NULL;
+    CachedPlan *entry = frame_plan_ahead(frame, cache) ? search_cache(frame, cache, NULL) : NULL;
     if (!entry && !frame->error.status) entry = make_plan(frame, cache);
     cache->planning_nanoseconds += (int64_t)((clock_seconds() - start) * 1e9);
     return entry;
@@ -147,12 +138,10 @@ static CachedPlan *plan_anew(Frame *frame, PlanCache *cache) {
 
 bool frame_search_plan(Frame *frame, PlanCache *cache) {
     CachedPlan *current = frame->current;
-    find_key(frame);
-    if (current && plan_key_equal(current->key, key_for(frame, current->plan.live.step)) &&
-        serves(frame, &current->plan, NULL))
-        return true;
+    make_key(frame, NULL);
+    if (current && plan_key_equal(current->key, frame->key) && plan_holds(frame, &current->plan)) return true;
     frame_note_lengths(frame);
-    CachedPlan *entry = recall_plan(frame, cache);
+    CachedPlan *entry = search_cache(frame, cache, NULL);
     if (!entry && !frame->error.status) entry = plan_anew(frame, cache);
     if (!entry) return false;
     cached_plan_drop(current);

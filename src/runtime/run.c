@@ -37,9 +37,10 @@ static bool size_results(const Running *running, int64_t *bytes) {
         const Node *result = running->plan->results[slot];
         Region *region = &arguments->regions[slot];
         if (!result) continue;
-        Shape cut_short;
+        Shape own;
         const Shape *shape = &result->shape;
-        if (result->is_live) cut_short = live_shape(result, running->frame->live), shape = &cut_short;
+        if (running->plan->bucket.live.extent)
+            own = borrowed_result_shape(running->plan, result), shape = &own;
         if (is_fresh(running, slot)) {
             region_dense(region, NULL, result->dtype, shape);
             if (__builtin_add_overflow(*bytes, region_bytes(region), bytes)) *bytes = INT64_MAX;
@@ -121,7 +122,7 @@ static bool run_profiled(const Running *running, const Executable *executable, R
     run->launch_times = (double *)frame->launch_times.memory;
     if (!frame->arguments.model->options.engine->run(executable, run)) return false;
     run->launch_times[launches] = clock_seconds();
-    profile_add_run(running->host->profile, frame->current, run->launch_times);
+    profile_add_run(running->host->profile, cached_plan_owner(frame->current), run->launch_times);
     return true;
 }
 
@@ -132,7 +133,7 @@ static bool run_on_host(const Running *running, int64_t snapshot_bytes, bool *ch
     if (executable->promotion) executable = options->engine->promote(executable);
     Run run = {frame->arguments.slots,    frame->positions,
                .threads = frame->threads, .interrupt = running->host->interrupt,
-               .error = &frame->error,    .live_extent = frame->live.extent};
+               .error = &frame->error,    .live_extent = running->plan->bucket.live.extent};
     int64_t scratch_bytes = round_up(executable->scratch_bytes, CACHE_LINE) * run.threads.count;
     if (!frame_take_snapshots(frame, snapshot_bytes) || !find_workspace(running, &run.workspace) ||
         !reserve_at_least(&frame->scratch, scratch_bytes, &frame->error))

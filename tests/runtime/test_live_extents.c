@@ -15,8 +15,9 @@
 
 enum { ROWS = 4, COLUMNS = 6, GUARD_BYTES = 64 << 10, MOVES = 4, SIZES = 8, CHANNELS = 16 };
 
-static const char prelude[] = "a = input float32[?,4,6]; w = variable float32[6,6]; i0 = const int32[] 0;"
-                              "i1 = const int32[] 1; i2 = const int32[] 2; whole = const int32[3] -1 4 6";
+#define OPERANDS "w = variable float32[6,6]; i0 = const int32[] 0; i1 = const int32[] 1; i2 = const int32[] 2"
+static const char prelude[] = "a = input float32[?,4,6]; whole = const int32[3] -1 4 6;" OPERANDS;
+static const char prelude_of_sequences[] = "a = input float32[?,?,6]; whole = Shape(a);" OPERANDS;
 
 /* Each makes @ from # and $, of one shape; % starts a name of its own. The last few mix the rows, or use
  * their number. */
@@ -25,6 +26,9 @@ static const char *const moves[] = {
     "@ = Mul(#, $)",
     "@ = Softmax(#)",
     "%s = Sum(#, i1) keep_dims=1; @ = AddV2($, %s)",
+    "%s = Sum(#, i2) keep_dims=1; @ = AddV2($, %s)",
+    "%k = const int32[1] 2; %r = ReverseV2(#, %k); %b = GatherV2(w, i1, i0); @ = Mul(%r, %b)",
+    "%k = const int32[3] 1 0 2; %t = Transpose(#, %k); @ = Reshape(%t, whole)",
     "%k = const int32[2] 1 2; %s = Mean(#, %k) keep_dims=1; @ = Sub($, %s)",
     "@ = BatchMatMulV2(#, w)",
     "%s = BatchMatMulV2(#, $) adj_y=1; %p = Softmax(%s); @ = BatchMatMulV2(%p, $)",
@@ -88,8 +92,8 @@ static fusel_model *model_of(const char *engine, bool is_live, fusel_tensor weig
     return model;
 }
 
-/* Returns whether a plan for a capacity ran. */
-static bool compare(fusel_call *used, fusel_call *exact, fusel_tensor type, Random *random) {
+/* Returns the bucket whose plan ran. */
+static Bucket compare(fusel_call *used, fusel_call *exact, fusel_tensor type, Random *random) {
     fusel_call *fresh =
         prepare_call(used->model, NAMES("a"), NAMES(fusel_call_name(used, FUSEL_OUTPUTS, 0)), NULL);
     fusel_tensor x = guarded(type, random), got = guarded(type, random), again = {0}, wanted = {0};
@@ -103,10 +107,10 @@ static bool compare(fusel_call *used, fusel_call *exact, fusel_tensor type, Rand
         if (!(fabsf(a - b) <= 1e-3F * (1 + fabsf(b))))
             fail_msg("%s\nat %d rows, element %d is %g, not %g", text, (int)type.shape[0], (int)i, a, b);
     }
-    bool is_live = !status && fresh->idle->current->plan.live.step;
+    Bucket bucket = status ? (Bucket){0} : fresh->idle->current->plan.bucket;
     fusel_call_free(fresh);
     fusel_free(again.data), fusel_free(wanted.data), unguard(x), unguard(got);
-    return is_live;
+    return bucket;
 }
 
 static int compare_on_sizes(const char *engine, const char *output, fusel_tensor weight, fusel_tensor type,
@@ -116,12 +120,20 @@ static int compare_on_sizes(const char *engine, const char *output, fusel_tensor
     int live_runs = 0;
     for (int i = 0; i < SIZES; i++) {
         type.shape[0] = random_between(random, about, about + about / 3);
-        live_runs += compare(used, exact, type, random);
+        live_runs += compare(used, exact, type, random).live.extent > 0;
     }
     fusel_call_free(used);
     fusel_call_free(exact);
     text_model_release(NULL);
     return live_runs;
+}
+
+static void draw_moves(Random *random, bool mixes_rows) {
+    for (int made = 1; made <= MOVES; made++) {
+        int choices = COUNT_OF(moves) - (mixes_rows ? 0 : ROW_MIXING_MOVES);
+        add_move(moves[random_between(random, 0, choices - 1)], made, made - 1,
+                 (int)random_between(random, 0, made - 1));
+    }
 }
 
 static int compare_random_models(const char *engine, int count) {
@@ -130,11 +142,7 @@ static int compare_random_models(const char *engine, int count) {
     for (int seed = 1; seed <= count; seed++) {
         Random random = {(uint64_t)seed};
         strcpy(text, prelude);
-        for (int made = 1; made <= MOVES; made++) {
-            int choices = COUNT_OF(moves) - (seed % 3 ? ROW_MIXING_MOVES : 0);
-            add_move(moves[random_between(&random, 0, choices - 1)], made, made - 1,
-                     (int)random_between(&random, 0, made - 1));
-        }
+        draw_moves(&random, seed % 3 == 0);
         live_runs +=
             compare_on_sizes(engine, "e", TENSOR(NULL, FLOAT32, COLUMNS, COLUMNS),
                              TENSOR(NULL, FLOAT32, 0, ROWS, COLUMNS), RANDOM_CHOICE(&random, sizes), &random);
@@ -152,6 +160,30 @@ TEST(random_models_hold_on_other_engines) {
     assert_int_equal(compare_random_models("sim-ascend950", 2), 0);
 }
 
+/* Batches and lengths are often equal to each other, to 1 or to the width, where axes are easily confused. */
+TEST(random_models_hold_on_sequences_of_any_length) {
+    int count = getenv("FUSEL_TEST_LARGE") ? 3000 : 60, joined_runs = 0;
+    for (int seed = 1; seed <= count; seed++) {
+        Random random = {(uint64_t)seed};
+        strcpy(text, prelude_of_sequences);
+        draw_moves(&random, seed % 3 == 0);
+        const char *output = RANDOM_CHOICE(&random, ((const char *[]){"b", "c", "e"}));
+        fusel_call *calls[2];
+        for (int i = 0; i < 2; i++)
+            calls[i] = prepare_call(model_of("vm", i, TENSOR(NULL, FLOAT32, COLUMNS, COLUMNS)), NAMES("a"),
+                                    NAMES(output), NULL);
+        for (int i = 0; i < 2 * SIZES; i++) {
+            int64_t batch = random_between(&random, 1, 7),
+                    length = random_between(&random, 1, seed % 2 ? 7 : 40);
+            joined_runs += compare(calls[1], calls[0], TENSOR(NULL, FLOAT32, batch, length, COLUMNS), &random)
+                               .rows.batch > 0;
+        }
+        for (int i = 0; i < 2; i++) fusel_call_free(calls[i]);
+        text_model_release(NULL);
+    }
+    assert_true(joined_runs > count * SIZES / 3);
+}
+
 TEST(a_convolution_takes_a_live_batch) {
     strcpy(text, "a = input float32[?,5,7,16]; w = variable float32[3,3,16,16];"
                  "c = Conv2D(a, w) strides=[1,1,1,1] padding='SAME'; y = Relu(c)");
@@ -166,7 +198,7 @@ TEST(a_large_run_stops_at_its_extent) {
     for (int i = 0; i < 2; i++)
         calls[i] = prepare_call(model_of("vm", i, TENSOR(NULL, FLOAT32, COLUMNS, COLUMNS)), NAMES("a"),
                                 NAMES("y"), NULL);
-    assert_true(compare(calls[1], calls[0], TENSOR(NULL, FLOAT32, 33001, 100), &(Random){1}));
+    assert_true(compare(calls[1], calls[0], TENSOR(NULL, FLOAT32, 33001, 100), &(Random){1}).live.extent);
     for (int i = 0; i < 2; i++) fusel_call_free(calls[i]);
     text_model_release(NULL);
 }
@@ -222,7 +254,7 @@ TEST(the_verifier_refuses_a_corrupt_live_plan) {
     Program *program = plan->schedule->launches.items[0].program;
     Step *load = program->nest.steps.items[0],
          *store = program->nest.steps.items[program->nest.steps.count - 1];
-    assert_true(plan->live.step && load->kind == STEP_LOAD && store->kind == STEP_STORE);
+    assert_true(plan->live_step && load->kind == STEP_LOAD && store->kind == STEP_STORE);
     assert_verified(plan, true);
 
     Step *accesses[] = {load, store};
@@ -250,6 +282,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_models_hold_on_the_vm),
         cmocka_unit_test(random_models_hold_on_other_engines),
+        cmocka_unit_test(random_models_hold_on_sequences_of_any_length),
         cmocka_unit_test(a_convolution_takes_a_live_batch),
         cmocka_unit_test(a_large_run_stops_at_its_extent),
         cmocka_unit_test_teardown(a_thousand_sizes_take_few_plans, text_model_release),

@@ -107,5 +107,7 @@ bool onnx_check_dequantise(Checking *checking) {
 }
 
 bool onnx_check_quantise_by_range(Checking *checking) {
+    checking->node->types[1] = (PartialType){.dtype = FUSEL_FLOAT32};
+    checking->node->types[2] = (PartialType){.dtype = FUSEL_UINT8};
     return check_converted(checking, FUSEL_UINT8);
 }
