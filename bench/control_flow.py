@@ -3,7 +3,7 @@
 import numpy as np
 import onnx.parser
 import onnxruntime
-from harness import Cell, print_table, warm_seconds
+from harness import THREADS, Cell, check, print_table, warm_seconds
 
 import fusel
 
@@ -30,7 +30,11 @@ def measure(name: str, rounds: int) -> list[Cell]:
     source = onnx.parser.parse_model(text).SerializeToString()
     feeds = {"x": np.ones(2**20 if "MiB" in name else 8, np.float32), "n": np.array(rounds)}
     vm, native = (fusel.load(source, engine=engine) for engine in ("vm", "native"))
-    session = onnxruntime.InferenceSession(source)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = THREADS
+    session = onnxruntime.InferenceSession(source, options)
+    for model in (vm, native):
+        check(name, list(model.run(feeds).values()), session.run(None, feeds))
     runs = [lambda: vm.run(feeds), lambda: native.run(feeds), lambda: session.run(None, feeds)]
     return [warm_seconds(run) / rounds * 1e6 for run in runs]
 

@@ -76,7 +76,9 @@ def seconds(action: Callable[[], object], repeats: int = 1) -> float:
 
 def warm_seconds(action: Callable[[], object], total: float = 0.15) -> float:
     """The median of rounds of at least 10 ms. There are three, or more to fill `total` seconds."""
-    repeats = max(1, round(0.01 / seconds(action)))
+    repeats = 1
+    while min(seconds(action, repeats) for _ in range(2)) * repeats < 0.01:  # the first call may be cold
+        repeats *= 2
     rounds, end = [], time.perf_counter() + total
     while len(rounds) < 3 or time.perf_counter() < end:
         rounds.append(seconds(action, repeats))

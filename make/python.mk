@@ -17,7 +17,7 @@ $(PYTHON_ENV)/has/%: %/requirements.txt
 python-package: $(PYTHON_ENV)/has/tests/python
 	@$(call cmake_build,build-python,-DFUSEL_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(PYTHON_ENV)/bin/python,fusel_python)
 
-test-python: python-package ## test the Python package and the PyTorch backend; downloads PyTorch
+test-python: all python-package ## test the Python package and the PyTorch backend; downloads PyTorch
 	$(PYTHON) -m pytest
 
 test-torch-calls: python-package ## hold each translation to PyTorch's kernel on all of PyTorch's operator samples; takes minutes

@@ -18,7 +18,7 @@ build-glibc/%:
 $(WHEEL_ENV)/has-auditwheel:
 	@$(NEED) build python
 	python3 -m venv $(WHEEL_ENV)
-	$(WHEEL_ENV)/bin/pip install --quiet --no-compile auditwheel build patchelf
+	$(WHEEL_ENV)/bin/pip install --quiet --no-compile auditwheel==6.8.2 build==1.6.1 patchelf==0.19.3.0
 	@touch $@
 
 wheel: $(WHEEL_ENV)/has-auditwheel $(OLD_SYSTEM) ## make an sdist in dist/, and from it a manylinux wheel for Python 3.10 and later

@@ -243,7 +243,7 @@ static bool sum_rows(fusel_call *call, int64_t length, float sums[3]) {
 
 /* The second build goes on only when the file "go" is there. */
 static fusel_call *serve_until_a_build_is_held_up(float sums[3]) {
-    alarm(60);
+    alarm(300); /* that build takes only idle time, and other tests may leave little */
     fusel_options *options;
     if (fusel_options_new(&options) || fusel_options_set(options, "engine", "native")) return NULL;
     fusel_model *model =

@@ -181,8 +181,8 @@ def test_an_endless_loop_is_stopped():
     with pytest.raises(MemoryError, match="limit of 1000000"):
         loaded(ENDLESS, memory_limit=1_000_000).run({"x": X})
     model = loaded(ENDLESS)
-    threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
         model.run({"x": X}, fetch="last")
 
 

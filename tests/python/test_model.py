@@ -2,6 +2,7 @@
 
 import array
 import ctypes.util
+import gc
 import json
 import mmap
 import os
@@ -208,6 +209,7 @@ STORAGES = [{"name": "g" * length} for length in range(1, 5)] + [EXTERNAL, {"lis
 
 
 def resident_bytes():
+    gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
 

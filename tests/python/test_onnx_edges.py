@@ -75,7 +75,7 @@ def test_the_command_times_a_model_that_gives_strings(tmp_path):
 
 def test_a_failed_save_leaves_no_outputs(tmp_path):
     save("main () => (float[1] y) { y = Constant <value = float[1] {1}> () }", tmp_path)
-    assert command(tmp_path, "run", "m.onnx", "--output-dir", "out", "--save", "m.onnx/x").returncode
+    assert command(tmp_path, "run", "m.onnx", "--output-dir", "out", "--save", "m.onnx/x").returncode > 0
     assert not list((tmp_path / "out").iterdir())
 
 

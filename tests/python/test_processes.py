@@ -7,6 +7,7 @@ import pickle
 import resource
 import shutil
 import threading
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -105,6 +106,16 @@ def test_a_pickle_has_the_options_and_its_own_variables():
     assert model.variables["count"] == 5
     with pytest.raises(MemoryError):
         repickled(fusel.load(squares(), memory_limit=100)).run({"x": X})
+
+
+def test_a_stored_pickle_loads():
+    """The file holds the first form of a pickle. If the form changes, add a file, and keep this one."""
+    model, session = pickle.loads(
+        (Path(__file__).parent / "stored" / "counter_and_session.pickle").read_bytes()
+    )
+    assert count(model, 1) == 6
+    assert session.get_session_options().intra_op_num_threads == 1
+    assert_array_equal(session.run(None, {"x": np.float32([1, 2])})[0], [3, 8])
 
 
 def test_a_pickle_does_not_drop_what_a_table_has_learnt():

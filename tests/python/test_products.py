@@ -1,6 +1,8 @@
 """Products in whole models: what they hold in memory, and weights that have been given back."""
 
 import json
+import os
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -120,9 +122,11 @@ def test_only_the_precision_option_rounds_factors(engine):
     rounded = x.astype(bfloat16).astype(float) @ w.astype(bfloat16).astype(float)
     full = load(text, engine, w=w).run({"x": x})["y"]
     np.testing.assert_allclose(full, x.astype(float) @ w, atol=1e-4)
-    # A processor without the instructions keeps float32.
     asked = load(text, engine, "bfloat16", w=w).run({"x": x})["y"]
-    assert np.array_equal(asked, full) or np.allclose(asked, rounded, atol=1e-4)
+    if "avx512_bf16" in Path("/proc/cpuinfo").read_text() and "FUSEL_ISA" not in os.environ:
+        np.testing.assert_allclose(asked, rounded, atol=1e-4)
+    else:
+        assert np.array_equal(asked, full) or np.allclose(asked, rounded, atol=1e-4)
     with pytest.raises(ValueError, match="float32 or bfloat16"):
         load(text, engine, "float16", w=w)
 

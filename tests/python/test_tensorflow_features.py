@@ -14,8 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fusel
 
 raw = tf.raw_ops
-RANDOM = np.random.default_rng(0)
-TABLE = RANDOM.standard_normal((12, 5), np.float32)
+TABLE = np.random.default_rng(0).standard_normal((12, 5), np.float32)
 IDS = np.int64([[3, 0, 7, 3], [0, 0, 0, 0], [11, -1, 0, 2], [0, 0, 0, 0]])
 WORDS = np.array([[b"to be", b"", b" or  not, to BE! "], ["Straße ΟΔΟΣ".encode(), b"a\0", b"7"]], object)
 SEED = np.int32([-3, 17])
@@ -52,7 +51,7 @@ def refuses(message, function, *arrays):
         model.run(feeds)
 
 
-def test_hashes_of_every_length():
+def test_hashes_of_every_length(random):
     def hashes(x):
         return [
             tf.strings.to_hash_bucket_fast(x, 2**62 + 1),
@@ -60,7 +59,7 @@ def test_hashes_of_every_length():
             tf.strings.to_hash_bucket(x, 2**62 + 1),
         ]
 
-    check(hashes, np.array([RANDOM.bytes(size) for size in range(200)], object))
+    check(hashes, np.array([random.bytes(size) for size in range(200)], object))
 
 
 def test_fingerprints_of_rows():
@@ -326,7 +325,7 @@ def test_histograms(dtype):
 
 
 @pytest.mark.parametrize(("padding", "stride"), [("SAME", 2), ("VALID", 3)])
-def test_gradients_of_windows(padding, stride):
+def test_gradients_of_windows(padding, stride, random):
     def gradients(x, weights):
         with tf.GradientTape() as tape:
             tape.watch([x, weights])
@@ -334,7 +333,7 @@ def test_gradients_of_windows(padding, stride):
             loss = tf.reduce_sum(tf.nn.max_pool2d(y, 2, 1, "SAME") ** 2)
         return tape.gradient(loss, [x, weights])
 
-    check(gradients, *(RANDOM.integers(-2, 3, shape).astype("f") for shape in [(2, 8, 7, 3), (3, 2, 3, 4)]))
+    check(gradients, *(random.integers(-2, 3, shape).astype("f") for shape in [(2, 8, 7, 3), (3, 2, 3, 4)]))
 
 
 def test_rows_of_ragged_tensors_are_mapped():
@@ -513,8 +512,8 @@ def test_tables_of_a_function():
 
 
 @pytest.mark.parametrize("count", [1, 6, 257, 1000])
-def test_buckets(count):
-    bounds = np.sort(RANDOM.integers(-300, 300, count)).tolist()
+def test_buckets(count, random):
+    bounds = np.sort(random.integers(-300, 300, count)).tolist()
 
     def buckets(x):  # the second follows a count, which takes it to the host
         return [raw.Bucketize(input=values, boundaries=bounds) for values in (x, x[x != 7])]
@@ -523,7 +522,7 @@ def test_buckets(count):
 
 
 @pytest.mark.parametrize("batch", [0, 2])
-def test_gradients_of_a_convolution(batch):
+def test_gradients_of_a_convolution(batch, random):
     def gradients(x, gradient):
         weights, how = tf.ones([2, 2, 3, 5]), {"strides": [1, 2, 2, 1], "padding": "VALID"}
         return [
@@ -531,7 +530,7 @@ def test_gradients_of_a_convolution(batch):
             raw.Conv2DBackpropFilter(input=x, filter_sizes=weights.shape, out_backprop=gradient, **how),
         ]
 
-    check(gradients, *(np.float32(RANDOM.integers(0, 9, (batch, n, n, c))) for n, c in ((5, 3), (2, 5))))
+    check(gradients, *(np.float32(random.integers(0, 9, (batch, n, n, c))) for n, c in ((5, 3), (2, 5))))
 
 
 def test_tables_from_assets_and_checkpoints(tmp_path):
@@ -636,9 +635,9 @@ RULES = {
 
 
 @pytest.mark.parametrize("rule", RULES)
-def test_optimisers(rule):
+def test_optimisers(rule, random):
     slots, operands, options = RULES[rule]
-    variables = [tf.Variable(RANDOM.uniform(0.5, 1.5, TABLE.shape).astype("f")) for _ in range(slots + 1)]
+    variables = [tf.Variable(random.uniform(0.5, 1.5, TABLE.shape).astype("f")) for _ in range(slots + 1)]
 
     def apply(name, *gradient):
         rest = [x for operand in operands for x in (gradient if operand is G else [operand])]

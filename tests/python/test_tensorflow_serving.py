@@ -7,11 +7,11 @@ import pytest
 import tensorflow as tf
 import tf_keras
 from numpy.testing import assert_allclose, assert_array_equal
-from test_tensorflow_features import RANDOM, assert_same, check, load
+from test_tensorflow_features import assert_same, check, load
 
 import fusel
 
-TABLE = RANDOM.standard_normal((500, 29), np.float32)
+TABLE = np.random.default_rng(0).standard_normal((500, 29), np.float32)
 
 
 def columns(ids):
@@ -22,8 +22,8 @@ def columns(ids):
     return [tf.stack(bags, 1), tf.concat(words, 0), fields[0].indices]
 
 
-def test_columns_give_the_same_on_any_threads():
-    ids = RANDOM.integers(0, 500, (300, 9, 5)) * RANDOM.integers(0, 2, (300, 9, 5))
+def test_columns_give_the_same_on_any_threads(random):
+    ids = random.integers(0, 500, (300, 9, 5)) * random.integers(0, 2, (300, 9, 5))
     check(columns, ids)
     (alone, feeds), (shared, _) = (load(columns, ids, threads=count) for count in (1, 5))
     assert re.search(r"\d+ host operators in 9 columns", shared.explain(feeds))
@@ -50,7 +50,7 @@ def test_the_memory_limit_does_not_depend_on_the_threads():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_large_operands_are_shared_among_threads(dtype):
+def test_large_operands_are_shared_among_threads(dtype, random):
     variable, squares = tf.Variable(TABLE.astype(dtype)), tf.Variable(np.ones(TABLE.shape, dtype))
 
     def step(ids):
@@ -67,7 +67,7 @@ def test_large_operands_are_shared_among_threads(dtype):
             tf.where(tf.reshape(ids, [-1, 1, 3, 7]) > 2),
         ]
 
-    check(step, RANDOM.zipf(1.2, 4200) % 500, threads=3)
+    check(step, random.zipf(1.2, 4200) % 500, threads=3)
 
 
 def test_a_lookup_is_one_pass_while_another_signature_trains(tmp_path):
