@@ -92,6 +92,11 @@ static bool is_small(const Wire *wire) {
     return count >= 0 && count <= SMALL_TENSOR;
 }
 
+static bool is_written_variable(const Leveller *leveller, int value) {
+    return value != NO_VALUE && leveller->wires[value].is_alias &&
+           is_written(leveller, leveller->wires[value].cell);
+}
+
 static int source_of(const Leveller *leveller, const NodeStep *step, int input) {
     return step->operands[input] == NO_VALUE ? NO_VALUE : leveller->levels->sources[step->operands[input]];
 }
@@ -135,10 +140,9 @@ static bool add_edges(Leveller *leveller, int number) {
         if (maker != NO_STEP && !add_edge(leveller, maker, number)) return false;
     }
     for (int i = 0; leveller->levels->steps[number].duty != DUTY_NONE && i < step->operand_count; i++) {
-        const Wire *wire = step->operands[i] == NO_VALUE ? NULL : &leveller->wires[step->operands[i]];
-        if (wire && wire->is_alias && is_written(leveller, wire->cell) &&
-            !LIST_PUSH(leveller->cx, own->uses, (CellUse){wire->cell, operator_writes(step->node->op, i)}))
-            return false;
+        if (!is_written_variable(leveller, step->operands[i])) continue;
+        CellUse use = {leveller->wires[step->operands[i]].cell, operator_writes(step->node->op, i)};
+        if (!LIST_PUSH(leveller->cx, own->uses, use)) return false;
     }
     for (int i = 0; i < own->uses.count; i++)
         if (!follow_use(leveller, number, own->uses.items[i]) ||
@@ -155,10 +159,8 @@ static bool only_passes_on(const Leveller *leveller, const NodeStep *step) {
     if (op->flags & (OP_VARIABLE | OP_PARAMETER) || (op->outputs == NO_OUTPUTS && op->max_inputs == 0))
         return true;
     if (op->lower != lower_identity || step->folded) return false;
-    for (int i = 0; i < step->operand_count && !(op->flags & OP_FORWARDS); i++) {
-        const Wire *wire = &leveller->wires[step->operands[i]];
-        if (wire->is_alias && is_written(leveller, wire->cell)) return false;
-    }
+    for (int i = 0; i < step->operand_count && !(op->flags & OP_FORWARDS); i++)
+        if (is_written_variable(leveller, step->operands[i])) return false;
     return step->operand_count >= step->node->output_count;
 }
 
@@ -188,9 +190,10 @@ static bool becomes_guard(Leveller *leveller, int number) {
 
 static Nature joint_nature(const Leveller *leveller, const NodeStep *step) {
     Nature joint = {.bulk_level = NO_LEVEL};
-    for (int i = 0; !node_has_flag(step->node, OP_MEASURES) && i < step->operand_count; i++) {
+    for (int i = 0; i < step->operand_count; i++) {
         int value = source_of(leveller, step, i);
-        if (value == NO_VALUE) continue;
+        joint.varies |= is_written_variable(leveller, step->operands[i]); /* so may its shape */
+        if (value == NO_VALUE || node_has_flag(step->node, OP_MEASURES)) continue;
         const Nature *nature = &leveller->natures[value];
         joint.varies |= nature->varies;
         joint.is_large |= nature->is_large;
@@ -277,6 +280,13 @@ static bool only_appends(const Leveller *leveller, const NodeStep *step) {
         node_has_flag(step->node, OP_BULK) || step->owner == NO_STEP ||
         !node_has_flag(leveller->steps[step->owner].node, OP_LOOPS))
         return false;
+    /* A part that is worked out from shapes may be empty in the round that the host learns from. */
+    for (int i = 0; i < step->operand_count; i++) {
+        int part = source_of(leveller, step, i);
+        if (part != NO_VALUE && maker_duty(leveller, part) == DUTY_REPEATED &&
+            !is_literal(&leveller->steps[leveller->levels->makers[part]]))
+            return false;
+    }
     const Nature *result = &leveller->natures[step->first_output];
     int first = leveller->levels->makers[source_of(leveller, step, 0)];
     return result->is_read && !result->is_worked_on && first != NO_STEP &&
