@@ -32,6 +32,8 @@ static bool write_case(ProcedureWriter *writer, const Action *action, int which)
         if (!action->wanted[i]) continue;
         const Spot *result = operand_spot(writer, &body->results, i);
         Spot *output = &writer->spots[action->outputs[i]];
+        if (result->list && !body->results.last_use[i])
+            return cannot_compile(writer, action->node, "it passes on a list that is needed elsewhere too");
         if (which == 0) make_like(writer, output, result);
         if (!require_same(writer, action->node, output, result)) return false;
         if (!output->list) write_copy(writer, output->pointer, result->pointer, &output->type);

@@ -7,7 +7,7 @@
 #include "ops/host/value.h"
 
 struct FixedList {
-    const char *pointer; /* a macro, which is defined once the items' type is known */
+    const char *pointer; /* a variable, which is declared once the items' type is known */
     const char *bytes;   /* the same */
     int64_t count;
     Tensor item; /* with no dtype until one is set */
@@ -42,7 +42,7 @@ static bool write_reserve(ProcedureWriter *writer, const Action *action) {
     const Spot *length = operand_spot(writer, &action->operands, 1);
     const char *number = number_in(writer, action->node, length);
     int name = writer->names++;
-    FixedList list = {emit_format(writer->e, "LIST%d", name), emit_format(writer->e, "LIST%d_BYTES", name),
+    FixedList list = {emit_format(writer->e, "list%d", name), emit_format(writer->e, "list%d_bytes", name),
                       .is_writable = true};
     if (!number || !known_number(length, &list.count) || list.count < 0)
         return cannot_compile(writer, action->node, "its length must be a constant, or given with --input");
@@ -54,13 +54,18 @@ static bool write_reserve(ProcedureWriter *writer, const Action *action) {
            LIST_PUSH(writer->module->cx, writer->reserved, writer->spots[action->outputs[0]].list);
 }
 
+/* Ahead of the other statements, and among them, since each size of a range has its own. */
 void declare_lists(ProcedureWriter *writer) {
+    Text rest = writer->e->statements;
+    writer->e->statements = (Text){.cx = rest.cx};
     for (int i = 0; i < writer->reserved.count; i++) {
         const FixedList *list = writer->reserved.items[i];
         Tensor whole = list->item.dtype ? whole_type(list) : (Tensor){FUSEL_UINT8, {1, {0}}, NULL};
-        text_print(&writer->module->support.text, "#define %s %s\n#define %s %" PRId64 "\n\n", list->pointer,
-                   reserve_spot(writer, &whole), list->bytes, tensor_bytes(&whole));
+        emit_line(writer->e, "%s *const %s = %s;", dtype_info[whole.dtype].c_type, list->pointer,
+                  reserve_spot(writer, &whole));
+        emit_line(writer->e, "const int64_t %s = %" PRId64 ";", list->bytes, tensor_bytes(&whole));
     }
+    if (rest.data) text_put(&writer->e->statements, rest.data);
 }
 
 static FixedList *list_operand(ProcedureWriter *writer, const Action *action, bool needs_type) {

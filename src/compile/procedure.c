@@ -7,6 +7,8 @@
 #include "graph/draft.h"
 #include "ops/host/value.h"
 
+#define NOT_NUMBERS "it is no tensor of numbers"
+
 bool cannot_compile(ProcedureWriter *writer, const ModelNode *node, const char *format, ...) {
     va_list args;
     va_start(args, format);
@@ -71,6 +73,19 @@ static Spot *variable_spot(ProcedureWriter *writer, int variable, Spot *spot) {
     return spot;
 }
 
+static Spot *refuse_constant(ProcedureWriter *writer, Spot *spot) {
+    const Model *source = writer->call->model->source;
+    for (int i = 0; i < source->nodes.count; i++) {
+        const ModelNode *node = source->nodes.items[i];
+        const Attribute *value = model_attribute(node, "value");
+        if (value && value->kind == ATTRIBUTE_TENSOR && value->tensor->data == spot->type.data)
+            cannot_compile(writer, node, NOT_NUMBERS);
+    }
+    error_set(writer->module->cx->error, FUSEL_UNSUPPORTED, "a constant cannot be compiled: " NOT_NUMBERS);
+    *spot = (Spot){"0", .type.dtype = FUSEL_BOOL};
+    return spot;
+}
+
 /* A constant goes into the source only when code names it. */
 Spot *operand_spot(ProcedureWriter *writer, const Operands *operands, int at) {
     static const Origin literal = {.name = "a constant", .op = OP_CONSTANT};
@@ -79,6 +94,7 @@ Spot *operand_spot(ProcedureWriter *writer, const Operands *operands, int at) {
     if (spot->pointer || spot->list) return spot;
     if (operands->variables && operands->variables[at] != NO_VARIABLE)
         return variable_spot(writer, operands->variables[at], spot);
+    if (spot->type.dtype == FUSEL_STRING) return refuse_constant(writer, spot);
     spot->pointer = constant_pointer(writer, &spot->type, &literal);
     return spot;
 }
@@ -189,7 +205,7 @@ static bool take_parameters(ProcedureWriter *writer, const fusel_tensor *inputs)
         const NamedPort *feed = &selection->feeds.items[i];
         Tensor type = tensor_from_public(&inputs[i]);
         if (type_is_container(port_type(feed->port)) || !dtype_is(type.dtype, KIND_ANY))
-            return cannot_compile(writer, feed->port.node, "it is no tensor of numbers");
+            return cannot_compile(writer, feed->port.node, NOT_NUMBERS);
         if (!check_feed(feed, type.dtype, &type.shape, writer->module->cx->error)) return false;
         if (procedure->main.parameters[i] != NOT_HELD)
             writer->spots[procedure->main.parameters[i]] =

@@ -81,7 +81,7 @@ def compiled(source, folder, *options, **examples):
     run = ctypes.CDLL(folder / "libmodel.so").model_run
     run.restype = ctypes.c_char_p
     workspace = np.full(size, 255, np.uint8)
-    return lambda *arrays: run(*(ctypes.c_void_p(array.ctypes.data) for array in (*arrays, workspace)))
+    return lambda *arguments: run(*(getattr(it, "ctypes", it) for it in (*arguments, workspace)))
 
 
 def test_loops_and_branches_compile(tmp_path):
@@ -100,11 +100,47 @@ def test_a_loop_over_tensor_lists_compiles(tmp_path):
     assert_same(y, recurring(tf.constant(X), tf.constant(1)))
 
 
+def test_each_size_of_a_range_has_its_own_tensor_lists(tmp_path):
+    def fill(x, n):
+        def step(i, total, up, down):
+            return i + 1, total + x[0], up.write(i, total), down.write(i, -total)
+
+        count = 16 - tf.shape(x)[0]
+        lists = [tf.TensorArray(tf.float32, count, element_shape=[4]) for _ in range(2)]
+        _, _, up, down = tf.while_loop(lambda i, *_: i < count, step, (0, x[0], *lists))
+        return up.stack() - down.stack()
+
+    source = second_version(fill).as_graph_def().SerializeToString()
+    run = compiled(source, tmp_path, "--shape", "x=1..6x4", "--fetch", "y")
+    for rows in (1, 5, 6):
+        y = np.empty((16 - rows, 4), np.float32)
+        assert run(X, y, ctypes.c_int64(rows)) is None
+        assert_same(y, fill(tf.constant(X[:rows]), 0))
+
+
+def test_a_list_that_a_branch_shares_is_not_compiled(tmp_path):
+    def share(x, n):
+        old = tf.TensorArray(tf.float32, 2, element_shape=[4]).write(0, x[0]).write(1, x[1])
+        new = tf.cond(n > 0, lambda: old, lambda: old).write(0, x[2]).stack()
+        return new + old.read(tf.cast(new[1, 0] * 0, tf.int32))
+
+    source = second_version(share).as_graph_def().SerializeToString()
+    with pytest.raises(fusel.UnsupportedError, match="needed elsewhere"):
+        compiled(source, tmp_path, "--shape", "x=6x4", "--fetch", "y")
+
+
+WORDS = """g (float[N,4] x, int64 n) => (string[1] y) {
+  any = Cast <to = 9> (n)
+  y = If(any) <then_branch = t () => (string[1] a) { a = Constant <value = string[1] {"yes"}> () },
+               else_branch = e () => (string[1] b) { b = Constant <value = string[1] {"no"}> () }>
+}"""
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [(GROWING, r"float32\[6,4\] at one time"), (COUNTED, "'at' .* on the host")],
-    ids=["growing", "counted"],
+    [(GROWING, r"float32\[6,4\] at one time"), (COUNTED, "'at' .* on the host"), (WORDS, "a' .* numbers")],
+    ids=["growing", "counted", "words"],
 )
-def test_sizes_that_change_are_not_compiled(text, cause, tmp_path):
+def test_changing_sizes_and_strings_are_not_compiled(text, cause, tmp_path):
     with pytest.raises(fusel.UnsupportedError, match=cause):
         compiled(parsed(text).SerializeToString(), tmp_path, x=X, n=np.array(5))
