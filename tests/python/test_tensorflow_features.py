@@ -124,6 +124,41 @@ PATTERNS = [
 ]
 
 
+def test_character_classes_are_those_of_re2():
+    patterns = [
+        r"\p{Hiragana}",
+        r"[^\p{Arabic}\pL-]",
+        r"\P{^Han}",
+        r"\pC",
+        r"[\P{C}]",
+        r"[\pN-z]",
+        r"(?i)\pL",
+    ]
+    texts = np.array(
+        [text.encode() for text in ("らーめん。", "世界、「好」", "مَرحبا، ؟", "a-\u0378\tὰὠ7")], object
+    )
+    check(
+        lambda x: [[tf.strings.regex_replace(x, it, "_") for it in patterns], tf.strings.upper(x, "utf-8")],
+        texts,
+    )
+    check(
+        lambda x: tf.strings.regex_full_match(x, "[0-9]*"),
+        np.array([b"a\xff1", b"12\xa0", b"12", b""], object),
+    )
+    with pytest.raises(fusel.UnsupportedError, match="ignores case"):
+        check(lambda x: tf.strings.regex_replace(x, r"(?si)\p{Lu}", "_"), texts)
+
+
+def test_format_prints_as_tensorflow_does():
+    def show(x, words):
+        halves = [tf.cast(x[:3], tf.float16), tf.cast(x, tf.bfloat16)]
+        values = [x, tf.cast(x, tf.float32), *halves, x[1], words, words[0]]
+        return [tf.strings.format("{}", value, summarize=-1) for value in values]
+
+    words = np.array([b"a\"\n\t\r\\'\x012\x7f\xff", "é".encode(), b""], object)
+    check(show, np.array([0.1, 1 / 3, 1e-7, 123456789, 1e6, np.nan, -np.inf, -0.0]), words)
+
+
 def test_strings_move_as_numbers_do():
     def move(x):
         return [

@@ -23,12 +23,17 @@ static struct {
 } pcre;
 
 static bool is_open;
+static bool has_script_extensions; /* which PCRE2 takes a script's name for from 10.40, and RE2 never does */
 
 static void open_library(void) {
     void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
 #define FIND(name) (*(void **)&pcre.name = dlsym(library, "pcre2_" #name "_8"))
     is_open = library && FIND(compile) && FIND(jit_compile) && FIND(code_free) && FIND(match_data_create) &&
               FIND(match_data_free) && FIND(match) && FIND(get_ovector_pointer) && FIND(get_error_message);
+    static const char probe[] = "\\p{sc=Han}";
+    void *regex = is_open ? pcre.compile(probe, strlen(probe), UTF, &(int){0}, &(size_t){0}, NULL) : NULL;
+    has_script_extensions = regex != NULL;
+    if (regex) pcre.code_free(regex);
 }
 
 static bool fail(Context *cx, const Origin *origin, int code) {
@@ -44,24 +49,62 @@ static const char *respell_escape(char letter, bool in_class) {
     return letter == 'v' ? "\\x0b" : NULL;
 }
 
-static void respell(Text *text, Bytes pattern) {
-    const char *class = NULL; /* its first member */
+typedef struct Respelling {
+    Text text;
+    const char *class; /* its first member */
+    bool ignores_case; /* somewhere */
+    bool names_a_case;
+} Respelling;
+
+static bool is_named(Bytes name, const char *word) {
+    return name.size == strlen(word) && memcmp(name.data, word, name.size) == 0;
+}
+
+/* Takes \pL, \p{Name} or a negation of them, and returns its end. RE2's \pC lacks unassigned characters. */
+static const char *respell_property(Respelling *to, const char *at, const char *end) {
+    const char *close = at[2] == '{' ? memchr(at, '}', (size_t)(end - at)) : NULL;
+    bool has_caret = close && at[3] == '^', negates = (at[1] == 'P') != has_caret;
+    Bytes name =
+        close ? (Bytes){at + 3 + has_caret, (size_t)(close - at) - 3 - has_caret} : (Bytes){at + 2, 1};
+    bool is_script = (name.size > 2 || is_named(name, "Yi")) && !is_named(name, "Any") &&
+                     !memchr(name.data, '=', name.size);
+    to->names_a_case |= is_named(name, "Lu") || is_named(name, "Ll") || is_named(name, "Lt");
+    if (is_named(name, "C"))
+        text_print(&to->text, to->class ? "%s" : "[%s]",
+                   negates ? "\\PC\\p{Cn}" : "\\p{Cc}\\p{Cf}\\p{Co}\\p{Cs}");
+    else
+        text_print(&to->text, "\\%c{%s%.*s}", negates ? 'P' : 'p',
+                   is_script && has_script_extensions ? "sc=" : "", (int)name.size, name.data);
+    return close ? close + 1 : at + 3;
+}
+
+static bool turns_case_off(const char *at, const char *end) {
+    if (end - at < 3 || at[0] != '(' || at[1] != '?') return false;
+    for (at += 2; at < end && (*at == 'm' || *at == 's' || *at == 'U');) at++;
+    return at < end && *at == 'i';
+}
+
+static void respell(Respelling *to, Bytes pattern) {
     bool quoted = false;
-    text_put(text, "");
+    text_put(&to->text, "");
     for (const char *at = pattern.data, *end = at + pattern.size, *next; at < end; at = next) {
         bool escapes = *at == '\\' && at + 1 < end && (!quoted || at[1] == 'E');
-        const char *name_end = class && *at == '[' && at + 1 < end && at[1] == ':'
+        const char *name_end = to->class && *at == '[' && at + 1 < end && at[1] == ':'
                                    ? memmem(at, (size_t)(end - at), ":]", 2)
                                    : NULL;
-        const char *other = escapes ? respell_escape(at[1], class) : NULL;
+        const char *other = escapes ? respell_escape(at[1], to->class) : NULL;
         next = name_end ? name_end + 2 : at + 1 + escapes;
         if (escapes) quoted = at[1] == 'Q';
-        if (!quoted && !class && *at == '[') class = next + (next < end && *next == '^');
-        if (class && at > class && *at == ']') class = NULL;
-        text_append(text, other ? other : at, other ? strlen(other) : (size_t)(next - at));
+        to->ignores_case |= !quoted && !to->class && turns_case_off(at, end);
+        if (!quoted && !to->class && *at == '[') to->class = next + (next < end && *next == '^');
+        if (to->class && at > to->class && *at == ']') to->class = NULL;
+        if (escapes && (at[1] == 'p' || at[1] == 'P') && next < end)
+            next = respell_property(to, at, end);
+        else
+            text_append(&to->text, other ? other : at, other ? strlen(other) : (size_t)(next - at));
         /* After a set such as \s, RE2 takes a hyphen for itself, and not for a range. */
-        if (class && escapes && at[1] && strchr("sSwWdD", at[1]) && next < end && *next == '-') {
-            text_put(text, "\\-");
+        if (to->class && escapes && at[1] && strchr("sSwWdDpP", at[1]) && next < end && *next == '-') {
+            text_put(&to->text, "\\-");
             next++;
         }
     }
@@ -75,13 +118,17 @@ const Regex *regex_compile(Context *cx, const Origin *origin, Bytes pattern, boo
                  "regular expressions need " LIBRARY ", which is not installed");
         return NULL;
     }
-    Text respelt = {.cx = cx};
+    Respelling respelt = {.text = {.cx = cx}};
     respell(&respelt, pattern);
+    if (respelt.ignores_case && respelt.names_a_case) /* where RE2 and PCRE2 disagree */
+        error_at(
+            cx->error, FUSEL_UNSUPPORTED, origin,
+            "a regular expression that ignores case and has \\p{Lu}, \\p{Ll} or \\p{Lt} is not supported");
     if (!context_ok(cx)) return NULL;
     uint32_t options =
         UTF | MATCH_INVALID_UTF | DOLLAR_ENDONLY | ALT_CIRCUMFLEX | (whole ? ANCHORED | END_ANCHORED : 0);
     int code = 0;
-    void *regex = pcre.compile(respelt.data, respelt.length, options, &code, &(size_t){0}, NULL);
+    void *regex = pcre.compile(respelt.text.data, respelt.text.length, options, &code, &(size_t){0}, NULL);
     if (!regex) fail(cx, origin, code);
     if (regex && !whole) pcre.jit_compile(regex, JIT_COMPLETE);
     return regex && context_defer(cx, pcre.code_free, regex) ? regex : NULL;
@@ -102,8 +149,10 @@ static int search(Matcher *matcher, Bytes text, size_t from) {
     return found < 0 ? 0 : found ? found : GROUPS;
 }
 
-bool matcher_finds(Matcher *matcher, Bytes text) {
-    return search(matcher, text, 0) > 0;
+/* The anchors are content with one stretch of valid UTF-8. */
+bool matcher_matches_all(Matcher *matcher, Bytes text) {
+    const size_t *bounds = pcre.get_ovector_pointer(matcher->groups);
+    return search(matcher, text, 0) > 0 && bounds[0] == 0 && bounds[1] == text.size;
 }
 
 static bool append_rewritten(Matcher *matcher, Bytes text, Bytes rewrite, int group_count, Text *result) {

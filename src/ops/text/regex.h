@@ -22,7 +22,7 @@ typedef struct Matcher {
 
 bool matcher_start(Matcher *matcher, Context *cx, const Origin *origin, const Regex *regex);
 /* False also on failure, which only the error tells. */
-bool matcher_finds(Matcher *matcher, Bytes text);
+bool matcher_matches_all(Matcher *matcher, Bytes text);
 /* Appends the text with the first match, or every one, rewritten. \0 to \9 stand for groups. */
 bool matcher_replace(Matcher *matcher, Bytes text, Bytes rewrite, bool every, Text *result);
 

@@ -32,7 +32,7 @@ bool match_strings(Hosting *hosting, const Regex *regex) {
     uint8_t *to = host_output(hosting, 0, FUSEL_BOOL, &hosting->inputs[0]->shape);
     for (int64_t i = 0, count = tensor_count(hosting->inputs[0]);
          context_ok(hosting->cx) && !host_interrupted(hosting) && i < count; i++)
-        to[i] = matcher_finds(&matcher, string_of(strings[i]));
+        to[i] = matcher_matches_all(&matcher, string_of(strings[i]));
     return context_ok(hosting->cx);
 }
 
@@ -102,8 +102,15 @@ static void open_unicode(void) {
 
 /* Whether its capital is several characters, which the C library does not know. */
 static bool has_long_capital(int32_t c) {
-    return c == 0x149 || c == 0x1f0 || c == 0x390 || c == 0x3b0 || c == 0x587 ||
-           (c >= 0x1e96 && c <= 0x1e9a) || (c >= 0x1f50 && c <= 0x1ffc) || (c >= 0xfb00 && c <= 0xfb17);
+    static const int32_t ranges[][2] = {
+        {0x149, 0x149},   {0x1f0, 0x1f0},   {0x390, 0x390},   {0x3b0, 0x3b0},   {0x587, 0x587},
+        {0x1e96, 0x1e9a}, {0x1f50, 0x1f50}, {0x1f52, 0x1f52}, {0x1f54, 0x1f54}, {0x1f56, 0x1f56},
+        {0x1f80, 0x1faf}, {0x1fb2, 0x1fb7}, {0x1fbc, 0x1fbc}, {0x1fc2, 0x1fc7}, {0x1fcc, 0x1fcc},
+        {0x1fd2, 0x1fd7}, {0x1fe2, 0x1fe4}, {0x1fe6, 0x1fe7}, {0x1ff2, 0x1ff7}, {0x1ffc, 0x1ffc},
+        {0xfb00, 0xfb17}};
+    for (int i = 0; i < COUNT_OF(ranges) && c >= ranges[i][0]; i++)
+        if (c <= ranges[i][1]) return true;
+    return false;
 }
 
 static bool has_case(int32_t c) {

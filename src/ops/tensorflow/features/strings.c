@@ -1,7 +1,10 @@
 /* Operators that turn each string or number into another, join strings, or report them. */
 #include "ops/text/strings.h"
 
+#include <float.h>
 #include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #include "ops/tensorflow/features/features.h"
 #include "ops/text/regex.h"
@@ -274,19 +277,43 @@ bool tf_reduce_join(Hosting *hosting) {
     return true;
 }
 
+static void print_quoted(Text *text, Bytes string) {
+    static const char special[] = "\n\r\t\"'\\", letters[] = "nrt\"'\\";
+    text_put(text, "\"");
+    for (const char *at = string.data; at < string.data + string.size; at++) {
+        const char *named = memchr(special, *at, sizeof special - 1);
+        if (named)
+            text_print(text, "\\%c", letters[named - special]);
+        else if ((unsigned char)*at < ' ' || *at == 0x7f)
+            text_print(text, "\\%03o", *at);
+        else
+            text_append(text, at, 1);
+    }
+    text_put(text, "\"");
+}
+
+/* The digits that every number of its width keeps, if they give this one back; or else enough for any. */
+static int digits_to_show(const Tensor *x, int64_t i) {
+    if (!dtype_is(x->dtype, KIND_FLOAT)) return 0;
+    double value = scalar_to_double(x->dtype, scalar_load(x->dtype, x->data, i));
+    bool is_double = x->dtype == FUSEL_FLOAT64;
+    char digits[32];
+    snprintf(digits, sizeof digits, "%.*g", is_double ? DBL_DIG : FLT_DIG, value);
+    if (is_double) return strtod(digits, NULL) == value ? DBL_DIG : DBL_DECIMAL_DIG;
+    return strtof(digits, NULL) == value ? FLT_DIG : FLT_DECIMAL_DIG;
+}
+
 /* `block` numbers it among those that start at this axis. Only the `edge` first and last of an axis are
  * shown. */
 static void print_block(Text *text, const Tensor *x, int axis, int64_t block, int64_t edge) {
     if (axis == x->shape.rank) {
-        const char *quote = x->dtype == FUSEL_STRING && axis ? "\"" : "";
-        text_put(text, quote);
-        if (x->dtype == FUSEL_BOOL)
+        if (x->dtype == FUSEL_STRING)
+            print_quoted(text, string_at(x->data, block));
+        else if (x->dtype == FUSEL_BOOL)
             text_put(text, ((const uint8_t *)x->data)[block] ? "1" : "0");
         else
-            print_element(
-                text, x, block,
-                &(NumberFormat){.conversion = 'g', .precision = dtype_size(x->dtype) == 8 ? 17 : 9});
-        text_put(text, quote);
+            print_element(text, x, block,
+                          &(NumberFormat){.conversion = 'g', .precision = digits_to_show(x, block)});
         return;
     }
     text_put(text, "[");
