@@ -177,6 +177,19 @@ def test_a_large_state_is_updated_in_place_where_nothing_else_sees_it():
         assert_same(list(model.run({"x": x, "n": 6}).values()), [want, -x, -x[:6, None]])
 
 
+def test_a_loop_appends_a_part_that_is_empty_at_first():
+    model = loaded("""g (float[N] x, float[1] row, int64 n) => (float[] y) <bool yes = {1}> {
+      y = Loop(n, yes, x) <body = b (int64 i, bool c, float[] old) => (bool d, float[] new) {
+        eight = Constant <value = int64[1] {8}> ()
+        length = Shape(old)  eighths = Div(length, eight)  pad = ConstantOfShape(eighths)
+        new = Concat <axis = 0> (old, row, pad)  d = Identity(c) }>
+    }""")
+    want = [1]
+    for _ in range(12):
+        want += [7] + [0] * (len(want) // 8)
+    assert_same(model.run({"x": [1], "row": [7], "n": 12})["y"], np.float32(want))
+
+
 def test_an_endless_loop_is_stopped():
     with pytest.raises(MemoryError, match="limit of 1000000"):
         loaded(ENDLESS, memory_limit=1_000_000).run({"x": X})
@@ -281,6 +294,30 @@ def test_tensorflow_matches_eager_execution(function, graph_of):
         for x, n in [(X, 5), (-X[:4], 2), (X, 0), (X, 3)]:
             want = function(tf.constant(x), tf.constant(n))
             assert_same(model.run({"x": x, "n": np.int32(n)}, fetch="y")["y"], want)
+
+
+def test_a_version_1_loop_is_called_twice():
+    graph = first_version(nested).as_graph_def()
+    wrapped = tf.compat.v1.wrap_function(lambda: tf.import_graph_def(graph, name=""), [])
+    old = wrapped.prune(["x:0", "n:0"], "y:0")
+    source = second_version(lambda x, n: old(x, n) + old(-x, n - 1)).as_graph_def().SerializeToString()
+    want = nested(tf.constant(X), tf.constant(3)) + nested(tf.constant(-X), tf.constant(2))
+    assert_same(fusel.load(source).run({"x": X, "n": np.int32(3)}, fetch="y")["y"], want)
+
+
+def test_a_variable_is_measured_before_a_later_segment_reshapes_it():
+    variable = tf.Variable([0.0, 0.0], shape=[None])
+
+    @tf.function(input_signature=[tf.TensorSpec([None], name="x")])
+    def replace(x):
+        before = tf.raw_ops.VariableShape(input=variable.handle)
+        with tf.control_dependencies([before]):
+            distinct = tf.unique(variable.assign(x))[0]
+        return tf.reduce_sum(distinct) + tf.cast(before, tf.float32)
+
+    model = fusel.load(replace.get_concrete_function())
+    for x, want in [([1, 2, 3, 3, 4], 12), ([10], 15)]:
+        assert_same(list(model.run({"x": x}).values()), [np.float32([want])])
 
 
 def test_a_frame_that_is_wired_wrongly_is_refused():

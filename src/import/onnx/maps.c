@@ -34,7 +34,9 @@ static bool list_keys(Model *model, const char *name, const Attribute *keys) {
 
 static bool flatten_output(Model *model, const NamedPort *output) {
     const ModelNode *node = output->port.node;
-    while (is_a(node, "Identity") && node->input_count == 1) node = node->inputs->node;
+    while (is_a(node, "Identity") && node->input_count == 1 && node->inputs->node &&
+           node->inputs->node->index < node->index) /* a cycle is refused only later */
+        node = node->inputs->node;
     if (!is_a(node, "ai.onnx.ml.ZipMap")) return true;
     const Attribute *keys = keys_of(node, "classlabels_int64s", "classlabels_strings");
     return !keys || list_keys(model, output->name, keys);

@@ -117,6 +117,15 @@ static const char *shared_name(TfImporter *importer, const char *name) {
     return map_put(importer->cx, &importer->attribute_names, name, length, (void *)name) ? name : NULL;
 }
 
+/* Each inlined copy of a version 1 loop is a frame of its own. */
+static bool localise_frame_name(Context *cx, const TfScope *scope, Attribute *attribute) {
+    if (!scope || attribute->kind != ATTRIBUTE_STRINGS || attribute->count != 1 ||
+        strcmp(attribute->name, "frame_name") != 0)
+        return true;
+    const char *name = context_format(cx, "%s/%s", scope->call->origin.name, attribute->strings[0]);
+    return name && (attribute->strings = context_copy(cx, &name, 1, sizeof name));
+}
+
 static bool convert_attributes(TfImporter *importer, UnwiredNode pending) {
     ModelNode *node = pending.node;
     const TfAttrs *sources = &pending.source->attr;
@@ -131,6 +140,7 @@ static bool convert_attributes(TfImporter *importer, UnwiredNode pending) {
         if (!value || !tf_convert_attribute(&importer->converter, value, attribute)) return false;
         if (!(attribute->name = shared_name(importer, source->key))) return false;
         widen_legacy_shape(node, attribute);
+        if (!localise_frame_name(importer->cx, pending.scope, attribute)) return false;
     }
     return node->attributes != NULL;
 }
