@@ -149,6 +149,31 @@ static Node *random_depthwise(GraphCase *test) {
                           random_centred(test, SHAPE(size[3], 1, size[0], size[1]), 0), &convolution);
 }
 
+/* At stride 1, with channels in whole steps of AMX. */
+static Node *random_lines(GraphCase *test) {
+    static const int64_t sizes[][7] = {/* images, their sides, channels, filters, their sides */
+                                       {2, 5, 9, 64, 33, 3, 3},
+                                       {1, 7, 7, 128, 16, 3, 3},
+                                       {1, 3, 70, 64, 9, 3, 2},
+                                       {1, 1, 90, 64, 48, 1, 5}};
+    Random *random = &test->random;
+    const int64_t *size = RANDOM_CHOICE(random, sizes);
+    Convolution convolution = {.groups = 1};
+    for (int axis = 0; axis < 2; axis++) {
+        convolution.strides[axis] = 1;
+        int64_t dilation = convolution.dilations[axis] = random_one_in(random, 4) ? 2 : 1;
+        convolution.pad_before[axis] = random_between(random, dilation - 1, dilation + 1);
+        convolution.pad_after[axis] = random_between(random, 0, 1) + dilation - 1;
+    }
+    DType dtype = random_one_in(random, 2) ? FUSEL_INT8 : FUSEL_UINT8;
+    Node *x =
+        op_centre(test->graph, random_codes(test, dtype, SHAPE(size[0], size[1], size[2], size[3]), anywhere),
+                  random_codes(test, dtype, SHAPE(1, 1, 1, 1), anywhere));
+    Node *filter = random_codes(test, FUSEL_INT8, SHAPE(size[4], size[3], size[5], size[6]), anywhere);
+    return graph_convolve(test->graph, op_move_axis(test->graph, x, 3, 1),
+                          op_centre(test->graph, filter, NULL), &convolution);
+}
+
 /* Channels last, which Winograd's method needs. */
 static Node *convolve_squares(GraphCase *test, Node *x, Node *filter, int64_t pad) {
     Convolution convolution = {.groups = 1};
@@ -257,7 +282,11 @@ static int64_t format_of_product(const Schedule *schedule) {
     return PRODUCT_FORMAT_PLAIN;
 }
 
+static int blocks_in_lines;
+
 static void multiply_in_plain_c(ProductBlock block) {
+    blocks_in_lines +=
+        has_amx && product_is_of_bytes(block.product) && amx_suits_codes(&block) && amx_suits_lines(&block);
     if (product_is_of_bytes(block.product))
         product_multiply_bytes(block);
     else if (block.product->a_format)
@@ -291,9 +320,13 @@ static void check_in_plain_c(GraphCase *test, const Node *node) {
     for (int machine = 0; machine < 4; machine++) {
         has_byte_dots = machine > 0, has_amx = machine == 3;
         row_flip = machine == 2 ? 0x80 : 0;
-        tile.to = NEW_ARRAY(&test->cx, int32_t, node->count);
-        product_run_tile(&product, &tile, sizeof(int32_t), multiply_in_plain_c);
-        assert_memory_equal(tile.to, expected, (size_t)node_bytes(node));
+        int32_t *results = NEW_ARRAY(&test->cx, int32_t, node->count);
+        for (int64_t row = 0, count; row < product.rows; row += count) {
+            count = row ? product.rows - row : random_between(&test->random, 1, product.rows);
+            axes[1].extent = count, tile.first = row * width, tile.to = results + tile.first;
+            product_run_tile(&product, &tile, sizeof(int32_t), multiply_in_plain_c);
+        }
+        assert_memory_equal(results, expected, (size_t)node_bytes(node));
     }
 }
 
@@ -333,6 +366,12 @@ TEST(convolutions_of_bytes_are_exact) {
     check_products(24, random_depthwise);
 }
 
+TEST(padded_lines_stand_for_patches) {
+    blocks_in_lines = 0;
+    check_products(24, random_lines);
+    assert_true(blocks_in_lines >= 8);
+}
+
 TEST(winograd_on_bytes_is_exact) {
     check_products(12, random_squares);
     check_products(6, largest_squares);
@@ -350,6 +389,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(matmuls_of_bytes_are_exact),
         cmocka_unit_test(convolutions_of_bytes_are_exact),
+        cmocka_unit_test(padded_lines_stand_for_patches),
         cmocka_unit_test(winograd_on_bytes_is_exact),
         cmocka_unit_test(blocks_of_codes_are_decoded_in_the_product),
         cmocka_unit_test(blocks_of_both_factors_are_summed_as_integers),

@@ -33,13 +33,13 @@ typedef struct AmxBand {
     char ends[AMX_SIDE][AMX_TERMS] __attribute__((aligned(64)));
 } AmxBand;
 
-static inline void amx_shape_registers(const AmxBand *band, CodeRows *rows) {
-    int64_t key = band->step * (AMX_SIDE + 1) + band->rows;
-    if (rows->amx_shape == key || (band->rows == AMX_ROWS && rows->amx_shape == key + AMX_ROWS)) return;
+static inline void amx_shape_registers(int64_t height, int64_t terms, CodeRows *rows) {
+    int64_t key = terms * (AMX_SIDE + 1) + height;
+    if (rows->amx_shape == key || (height == AMX_ROWS && rows->amx_shape == key + AMX_ROWS)) return;
     rows->amx_shape = key;
-    uint8_t upper = (uint8_t)product_least(band->rows, AMX_ROWS), quads = (uint8_t)(band->step / 4);
-    uint8_t lower = band->rows > AMX_ROWS ? (uint8_t)(band->rows - AMX_ROWS) : upper;
-    uint16_t step = (uint16_t)band->step;
+    uint8_t upper = (uint8_t)product_least(height, AMX_ROWS), quads = (uint8_t)(terms / 4);
+    uint8_t lower = height > AMX_ROWS ? (uint8_t)(height - AMX_ROWS) : upper;
+    uint16_t step = (uint16_t)terms;
     AmxShapes shapes = {
         .palette = 1,
         .row_bytes = {QUAD_LINE, QUAD_LINE, QUAD_LINE, QUAD_LINE, step, step, QUAD_LINE, QUAD_LINE},
@@ -58,6 +58,18 @@ static inline void amx_copy_ends(AmxBand *band) {
 
 /* In these functions `is_signed`, `tall` and `wide` are constants. */
 
+#define AMX_BY_SHAPE(call, is_signed, tall, wide)      \
+    switch ((is_signed) << 2 | (tall) << 1 | (wide)) { \
+    case 0: call(false, false, false); break;          \
+    case 1: call(false, false, true); break;           \
+    case 2: call(false, true, false); break;           \
+    case 3: call(false, true, true); break;            \
+    case 4: call(true, false, false); break;           \
+    case 5: call(true, false, true); break;            \
+    case 6: call(true, true, false); break;            \
+    default: call(true, true, true);                   \
+    }
+
 #define AMX_ADD_CODES(total, a, b)               \
     do {                                         \
         if (is_signed)                           \
@@ -70,10 +82,10 @@ VECTOR_FUNCTION void amx_add_step(const char *a, int64_t pitch, const char *b, i
                                   bool is_signed, bool tall, bool wide) {
     AMX_LOAD(4, a, pitch);
     AMX_LOAD_ONCE(6, b, QUAD_LINE);
-    if (wide) AMX_LOAD_ONCE(7, b + panel_stride, QUAD_LINE);
-    if (tall) AMX_LOAD(5, a + AMX_ROWS * pitch, pitch);
     AMX_ADD_CODES(0, 4, 6);
+    if (wide) AMX_LOAD_ONCE(7, b + panel_stride, QUAD_LINE);
     if (wide) AMX_ADD_CODES(1, 4, 7);
+    if (tall) AMX_LOAD(5, a + AMX_ROWS * pitch, pitch);
     if (tall) AMX_ADD_CODES(2, 5, 6);
     if (tall && wide) AMX_ADD_CODES(3, 5, 7);
 }
@@ -84,6 +96,32 @@ typedef struct AmxSums {
     int64_t pitch;
 } AmxSums;
 
+VECTOR_FUNCTION void amx_clear_sums(void) {
+    AMX_ZERO(0);
+    AMX_ZERO(1);
+    AMX_ZERO(2);
+    AMX_ZERO(3);
+}
+
+VECTOR_FUNCTION void amx_store_sums(AmxSums to, bool tall, bool wide) {
+    AMX_STORE(to.at, to.pitch, 0);
+    if (tall) AMX_STORE(to.at + AMX_ROWS * to.pitch, to.pitch, 2);
+    if (wide) AMX_STORE(to.at + VECTOR_BYTES, to.pitch, 1);
+    if (tall && wide) AMX_STORE(to.at + AMX_ROWS * to.pitch + VECTOR_BYTES, to.pitch, 3);
+}
+
+/* The bands of so many rows each ask for their share of a panel's step of the next strip. */
+static inline uintptr_t amx_ahead_step(int64_t rows) {
+    int64_t bands = (rows + AMX_SIDE - 1) / AMX_SIDE;
+    return (uintptr_t)((AMX_TERMS / 4 + bands - 1) / bands * QUAD_LINE);
+}
+
+VECTOR_FUNCTION void amx_look_ahead(CodeStrip *strip) {
+    uintptr_t at = strip->ahead, end = at + strip->ahead_step, apart = (uintptr_t)strip->vector_stride;
+    for (; at < end; at += QUAD_LINE) product_prefetch(at), product_prefetch(at + apart);
+    strip->ahead = end;
+}
+
 VECTOR_FUNCTION void amx_multiply_shaped(const AmxBand *band, CodeStrip *strip, AmxSums from, AmxSums to,
                                          bool is_signed, bool tall, bool wide) {
     if (from.at) {
@@ -92,22 +130,18 @@ VECTOR_FUNCTION void amx_multiply_shaped(const AmxBand *band, CodeStrip *strip, 
         if (tall) AMX_LOAD(2, from.at + AMX_ROWS * from.pitch, from.pitch);
         if (tall && wide) AMX_LOAD(3, from.at + AMX_ROWS * from.pitch + VECTOR_BYTES, from.pitch);
     } else {
-        AMX_ZERO(0);
-        AMX_ZERO(1);
-        AMX_ZERO(2);
-        AMX_ZERO(3);
+        amx_clear_sums();
     }
     const char *a = band->a, *b = strip->b;
     int64_t pitch = band->pitch, step = band->step, panel_stride = strip->vector_stride, left = band->terms;
-    for (; left >= step; left -= step, a += step, b += step * PANEL_COLUMNS)
+    for (; left >= step; left -= step, a += step, b += step * PANEL_COLUMNS) {
         amx_add_step(a, pitch, b, panel_stride, is_signed, tall, wide);
+        amx_look_ahead(strip);
+    }
     if (left)
         amx_add_step((const char *)band->ends, AMX_TERMS, b - (step - left) * PANEL_COLUMNS, panel_stride,
                      is_signed, tall, wide);
-    AMX_STORE(to.at, to.pitch, 0);
-    if (tall) AMX_STORE(to.at + AMX_ROWS * to.pitch, to.pitch, 2);
-    if (wide) AMX_STORE(to.at + VECTOR_BYTES, to.pitch, 1);
-    if (tall && wide) AMX_STORE(to.at + AMX_ROWS * to.pitch + VECTOR_BYTES, to.pitch, 3);
+    amx_store_sums(to, tall, wide);
 }
 
 /* A strip that ends within a panel goes by way of the stack. So does one that both starts and adds. */
@@ -118,14 +152,9 @@ static __attribute__((noinline, unused)) void amx_multiply_strip(const AmxBand *
     AmxSums from = {has_sums ? (char *)strip->start : 0, 0}, to = {(char *)spilt, CODE_STRIP_BYTES};
     if (in_place) to = (AmxSums){strip->c + strip->column * (int64_t)sizeof(int32_t), strip->c_pitch};
     if (in_place && strip->adds) from = to;
-    int shape = band->is_signed << 2 | (band->rows > AMX_ROWS) << 1 | (strip->end_lane > LANES);
-#define SHAPE_CASE(number) \
-    case number: amx_multiply_shaped(band, strip, from, to, (number)&4, (number)&2, (number)&1); break;
-    switch (shape) {
-        SHAPE_CASE(0)
-        SHAPE_CASE(1) SHAPE_CASE(2) SHAPE_CASE(3) SHAPE_CASE(4) SHAPE_CASE(5) SHAPE_CASE(6) SHAPE_CASE(7)
-    }
-#undef SHAPE_CASE
+#define MULTIPLY(...) amx_multiply_shaped(band, strip, from, to, __VA_ARGS__)
+    AMX_BY_SHAPE(MULTIPLY, band->is_signed, band->rows > AMX_ROWS, strip->end_lane > LANES)
+#undef MULTIPLY
     if (!in_place) store_part_of_strip(strip, strip->c, spilt, (int)band->rows);
 }
 
@@ -138,11 +167,12 @@ static inline void amx_multiply_code_panels(const ProductBlock *block, const Qua
     for (int64_t row = 0; row < block->rows; row += AMX_SIDE) {
         band.a = a.start + row * a.pitch, band.rows = product_least(block->rows - row, AMX_SIDE);
         strip.c = block->c + row * strip.c_pitch;
-        amx_shape_registers(&band, rows);
+        amx_shape_registers(band.rows, band.step, rows);
         if (band.terms % band.step) amx_copy_ends(&band);
         for (int64_t column = first_code_strip(block); column < block->column + block->columns;
              column += CODE_COLUMNS) {
             start_code_strip(&strip, block, panels, rows, column);
+            strip.ahead_step = row ? 0 : amx_ahead_step(AMX_SIDE);
             amx_multiply_strip(&band, &strip, panels->to_sums && rows->base != rows->zero);
         }
     }

@@ -66,6 +66,18 @@ static inline void form_code_taps(ProductBlock block, const CodeTaps *taps, cons
     }
 }
 
+/* The taps of a packed filter that is in hand whole are formed once, for all of a thread's tiles. */
+static inline void find_code_taps(ProductBlock block, const CodeTaps *taps, const PixelList *pixels) {
+    const Product *product = block.product;
+    if (product->b_is_packed && block.terms == product->depth) {
+        const char **kept = (const char **)block.scratch;
+        if (*kept == block.b) return;
+        *kept = block.b;
+        block.column = 0, block.columns = product->columns;
+    }
+    form_code_taps(block, taps, pixels);
+}
+
 /* In these functions `width`, `step` and `by_dots` are constants. */
 
 /* Lines past the last repeat it, and have weights of zero. */
@@ -186,7 +198,7 @@ static __attribute__((noinline, unused)) void multiply_codes_depthwise(ProductBl
          block.term += block.terms) {
         block.terms = product_least(product->depth - block.term, DEPTHWISE_TERMS);
         depthwise_list_lines(&block, depthwise_slides(product), 1, &pixels);
-        form_code_taps(block, &taps, &pixels);
+        find_code_taps(block, &taps, &pixels);
         pixels.c_bytes = block.c_stride * (int64_t)sizeof(int32_t);
         __builtin_memset(block.scratch + block.rooms.a, (int)(zero ^ flip), (uint64_t)product->columns);
         convolve_code_rows(&block, &taps, &pixels);

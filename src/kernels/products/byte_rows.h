@@ -92,23 +92,26 @@ typedef struct CodeCopy {
     int64_t rows, pitch, move, count;
 } CodeCopy;
 
-/* By pieces of `width` bytes, of which the last may overlap. */
-VECTOR_FUNCTION void copy_code_pieces(CodeCopy copy, int width) {
+/* By pieces of `width` bytes, of which the last may overlap. False if the runs are shorter. */
+VECTOR_FUNCTION bool copy_code_pieces(CodeCopy copy, int width) {
     int64_t last = copy.count - width;
+    if (last < 0) return false;
     for (int64_t i = 0; i < copy.rows; i++, copy.to += copy.pitch, copy.from += copy.move) {
         __builtin_memcpy(copy.to, copy.from, width);
         for (int64_t k = width; width == VECTOR_BYTES && k < last; k += width)
             __builtin_memcpy(copy.to + k, copy.from + k, width);
         __builtin_memcpy(copy.to + last, copy.from + last, width);
     }
+    return true;
 }
 
+/* Each width is spelled out: a compiler that does not know it copies by a slow string instruction. */
 VECTOR_FUNCTION void copy_codes(CodeCopy copy, int64_t stride) {
-    UNROLLED for (int level = 0; level < 5; level++) {
-        if (stride != 1 || copy.count < VECTOR_BYTES >> level) continue;
-        copy_code_pieces(copy, VECTOR_BYTES >> level);
+    if (stride == 1 &&
+        (copy_code_pieces(copy, VECTOR_BYTES) || copy_code_pieces(copy, VECTOR_BYTES / 2) ||
+         copy_code_pieces(copy, VECTOR_BYTES / 4) || copy_code_pieces(copy, VECTOR_BYTES / 8) ||
+         copy_code_pieces(copy, VECTOR_BYTES / 16)))
         return;
-    }
     for (int64_t i = 0; i < copy.rows; i++)
         for (int64_t k = 0; k < copy.count; k++)
             copy.to[i * copy.pitch + k] = copy.from[i * copy.move + k * stride];

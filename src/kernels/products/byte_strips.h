@@ -207,6 +207,9 @@ VECTOR_FUNCTION void start_code_strip(CodeStrip *strip, const ProductBlock *bloc
     strip->vector_stride = !STRIP_HAS_TWO_PANELS             ? VECTOR_BYTES
                            : strip->end_lane > PANEL_COLUMNS ? panels->panel_stride
                                                              : 0;
+    bool is_last = column + CODE_COLUMNS >= block->column + block->columns;
+    const char *next = is_last ? panels->next : quads_of_column(panels, column + CODE_COLUMNS);
+    strip->ahead = (uintptr_t)(next ? next : strip->b);
     uint32_t times = panels->to_sums ? (uint32_t)(rows->base - rows->zero) : 0;
     UNROLLED for (int j = 0; j < HELD_VECTORS; j++) strip->start[j] =
         times ? (vbits)vector_load(strip->b + j * strip->vector_stride + panels->to_sums) * times
@@ -227,9 +230,6 @@ static inline void multiply_code_panels(const ProductBlock *block, const QuadPan
                        .adds = block->term > 0};
     for (int64_t column = first_code_strip(block); column < end; column += CODE_COLUMNS) {
         start_code_strip(&strip, block, panels, rows, column);
-        const char *next =
-            column + CODE_COLUMNS < end ? quads_of_column(panels, column + CODE_COLUMNS) : panels->next;
-        strip.ahead = (uintptr_t)(next ? next : strip.b);
         if (rows->form == CODES_IN_PAIRS && block->rows == 1)
             multiply_row_by_quads(&strip);
         else if (rows->form == CODES_IN_PAIRS)

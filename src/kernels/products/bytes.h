@@ -5,8 +5,8 @@
 #ifndef FUSEL_KERNELS_PRODUCTS_BYTES_H
 #define FUSEL_KERNELS_PRODUCTS_BYTES_H
 
-#include "kernels/products/byte_amx.h"
 #include "kernels/products/byte_depthwise.h"
+#include "kernels/products/byte_lines.h"
 #include "kernels/products/byte_winograd.h"
 
 static inline void take_off_column_zeros(const ProductBlock *block, const uint32_t *row_sums) {
@@ -80,7 +80,9 @@ static __attribute__((unused)) void product_multiply_bytes(ProductBlock block) {
     bool in_squares = form >= CODES_CLIPPED && product_suits_byte_winograd(product) &&
                       block.rows >= LEAST_SQUARED_ROWS && block.rows >= 3 * product->spatial[CODE_X].places;
     const char *quads = in_squares ? whole_quads(&block) : 0;
-    if (quads)
+    if (form == CODES_FOR_AMX && amx_suits_lines(&block))
+        amx_convolve_lines(&block);
+    else if (quads)
         multiply_codes_by_winograd(&block, quads);
     else
         multiply_codes(&block, form);
