@@ -3,10 +3,11 @@
 #include "schedule/products.h"
 
 typedef struct Half {
-    bool after_product; /* or is one */
-    bool early;         /* the first nest needs it */
-    bool handed_over;   /* through memory */
-    bool late;          /* the second nest needs it */
+    bool after_product;   /* or is one */
+    bool after_reduction; /* that follows the products; or is one */
+    bool early;           /* the first nest needs it */
+    bool handed_over;     /* through memory */
+    bool late;            /* the second nest needs it */
     Address memory;
     Step *copy;
 } Half;
@@ -56,6 +57,21 @@ static void mark_late(const Nest *nest, Half *halves) {
     }
 }
 
+/* The range of an epilogue is found while its tiles are at hand, so that what goes by the range, as dynamic
+ * quantisation does, is the only other pass. */
+static void find_ranges_early(const Nest *nest, Half *halves) {
+    for (int i = 0; i < nest->steps.count; i++) {
+        const Step *step = nest->steps.items[i];
+        Half *half = &halves[i];
+        if (!half->after_product || step->kind == STEP_PRODUCT) continue;
+        for (int k = 0; k < step->operand_count; k++)
+            half->after_reduction |= halves[step->operands[k]->index].after_reduction;
+        half->early |= !half->after_reduction && step_finds_range(step) && !step_is_only_stored(nest, step);
+        half->after_reduction |= step->kind == STEP_REDUCE;
+    }
+    mark_early(nest, halves);
+}
+
 /* The first nest ends with the products, if anything follows them; else with the first of several; else with
  * the `a` of the only one. */
 static void choose_halves(const Nest *nest, Half *halves) {
@@ -71,7 +87,9 @@ static void choose_halves(const Nest *nest, Half *halves) {
     bool has_epilogue = products == 1 && !step_is_computed(steps[first]->operands[0]);
     for (int i = 0; i < count; i++)
         has_epilogue |= steps[i]->kind == STEP_STORE && !halves[steps[i]->operands[0]->index].early;
-    if (!has_epilogue) {
+    if (has_epilogue) {
+        find_ranges_early(nest, halves);
+    } else {
         int last = products > 1 ? first : steps[first]->operands[0]->index;
         for (int i = 0; i < count; i++) halves[i].early = i == last;
         halves[last].handed_over = true;

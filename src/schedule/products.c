@@ -80,6 +80,20 @@ bool step_is_computed(const Step *step) {
     return step->operand_count > 0;
 }
 
+bool step_finds_range(const Step *step) {
+    return step->kind == STEP_REDUCE && (step->prim == PRIM_MIN || step->prim == PRIM_MAX) && !step->span &&
+           step_count(step->operands[0], MAX_AXES) >= LARGEST_TILE / 2;
+}
+
+bool step_is_only_stored(const Nest *nest, const Step *step) {
+    for (int i = step->index + 1; i < nest->steps.count; i++) {
+        const Step *reader = nest->steps.items[i];
+        for (int k = 0; reader->kind != STEP_STORE && k < reader->operand_count; k++)
+            if (reader->operands[k] == step) return false;
+    }
+    return true;
+}
+
 static void note_product(ProductTiler *tiler, const Step *step) {
     const Product *product = step->product;
     AxisSet columns = product_column_axes(step);
@@ -116,7 +130,7 @@ static ProductTiler tiler_for(const Nest *nest, int64_t *tile) {
     AxisSet spanned = 0;
     for (int i = 0; i < nest->steps.count; i++) {
         const Step *step = nest->steps.items[i];
-        tiler.whole |= step->axes;
+        if (!step_finds_range(step) || !step_is_only_stored(nest, step)) tiler.whole |= step->axes;
         tiler.reduces |= step->kind == STEP_REDUCE;
         if (step->kind != STEP_PRODUCT) continue;
         note_product(&tiler, step);

@@ -225,7 +225,8 @@ void choose_tasks(Program *program, const Target *target) {
 
     int64_t work = estimate_work(nest), tiles = axes_volume(tiling->tiles, all);
     tiling->swept_tiles = axes_volume(tiling->tiles, program->swept);
-    tiling->chunk_count = ceil_div(tiling->swept_tiles, tiles_in_chunk(tiles, target));
+    tiling->chunk_count =
+        ceil_div(tiling->swept_tiles, nest_has_product(nest) ? 1 : tiles_in_chunk(tiles, target));
     tiling->chunk_tiles = ceil_div(tiling->swept_tiles, tiling->chunk_count);
     tiling->chunk_count = ceil_div(tiling->swept_tiles, tiling->chunk_tiles);
     tiling->task_count = tiles / tiling->swept_tiles * tiling->chunk_count;

@@ -96,8 +96,42 @@ TEST(a_maximum_and_a_sum_of_exponentials_share_one_pass) {
     }
 }
 
+static int reductions_beside_products(const Schedule *schedule) {
+    int count = 0;
+    for (int i = 0; i < schedule->launches.count; i++) {
+        const Program *program = schedule->launches.items[i].program;
+        for (int k = 0; program && nest_has_product(&program->nest) && k < program->nest.steps.count; k++)
+            count += program->nest.steps.items[k]->kind == STEP_REDUCE;
+    }
+    return count;
+}
+
+/* As in dynamic quantisation. Half of what is rounded is a tie, and the greatest codes saturate. */
+TEST(the_range_of_an_epilogue_is_found_in_the_tiles_of_its_product) {
+    for (const Engine *const *engine = engines; *engine; engine++) {
+        if (!(*engine)->target()->loop_rules) continue;
+        GraphCase test;
+        case_start(&test, 1, 0);
+        Graph *graph = test.graph;
+        Node *x = case_input(&test, FUSEL_FLOAT32, (Shape){2, {270, 4}});
+        Node *y = graph_matmul(graph, x, case_weight(&test, FUSEL_FLOAT32, (Shape){2, {4, 1000}}));
+        y = op_with_scalar(graph, PRIM_MUL, y, 1.5);
+        Node *low = graph_reduce(graph, PRIM_MIN, y, ALL_AXES(2), false);
+        Node *high = graph_reduce(graph, PRIM_MAX, y, ALL_AXES(2), false);
+        Node *steps =
+            graph_unary(graph, PRIM_ROUND,
+                        op_add(graph, y, op_sub(graph, op_with_scalar(graph, PRIM_ADD, low, 250), high)));
+        case_output(&test, graph_cast(graph, steps, FUSEL_UINT8));
+        case_output(&test, graph_cast(graph, steps, FUSEL_INT8));
+        assert_int_equal(reductions_beside_products(case_check(&test, *engine, (*engine)->target(), 3)), 2);
+        case_end(&test);
+    }
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_mean_and_a_variance_share_one_pass),
-                                       cmocka_unit_test(a_maximum_and_a_sum_of_exponentials_share_one_pass)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_mean_and_a_variance_share_one_pass),
+        cmocka_unit_test(a_maximum_and_a_sum_of_exponentials_share_one_pass),
+        cmocka_unit_test(the_range_of_an_epilogue_is_found_in_the_tiles_of_its_product)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

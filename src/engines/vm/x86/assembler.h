@@ -68,6 +68,7 @@ typedef enum VectorOpcode {
     VCVTPH2PS = VEX(1, 2, 0x13),
     VCVTPS2PH = VEX(1, 3, 0x1d) | VEX_IMMEDIATE,
     VCVTDQ2PS = VEX(0, 1, 0x5b),
+    VCVTPS2DQ = VEX(1, 1, 0x5b),
     VCVTTPS2DQ = VEX(2, 1, 0x5b),
     VSQRTPS = VEX(0, 1, 0x51),
     VANDPS = VEX(0, 1, 0x54),

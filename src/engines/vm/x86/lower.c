@@ -146,14 +146,17 @@ static int carry_to_bfloat16(BodyBuilder *b, const Step *operand) {
     return binary(b->body, VPADDD, x, carry);
 }
 
-/* A maximum gives its second operand for a NaN, which suits a lowest value of 0. */
-static int clamp_to_byte(BodyBuilder *b, int x, DType dtype) {
+/* A maximum gives its second operand for a NaN, which suits a lowest value of 0. The conversion can round
+ * too. */
+static int clamp_to_byte(BodyBuilder *b, const Step *operand, DType dtype) {
+    bool rounds = chain_computes(b->chain, operand) && operand->prim == PRIM_ROUND;
+    int x = value_of(b, rounds ? operand->operands[0] : operand);
     if (dtype == FUSEL_INT8) x = zero_unless(b->body, compare(b->body, COMPARE_ORDERED, x, x), x);
     x = with_constant(b->body, VMAXPS, x,
                       (uint32_t)scalar_from_double(FUSEL_FLOAT32, dtype_extreme(dtype, -1)).bits);
     x = with_constant(b->body, VMINPS, x,
                       (uint32_t)scalar_from_double(FUSEL_FLOAT32, dtype_extreme(dtype, 1)).bits);
-    return unary(b->body, VCVTTPS2DQ, x, 0);
+    return unary(b->body, rounds ? VCVTPS2DQ : VCVTTPS2DQ, x, 0);
 }
 
 static void lower_cast(BodyBuilder *b, const Step *step) {
@@ -165,7 +168,7 @@ static void lower_cast(BodyBuilder *b, const Step *step) {
     else if (step->dtype == FUSEL_BFLOAT16)
         lowered->unrounded = carry_to_bfloat16(b, operand);
     else if (dtype_is_byte(step->dtype))
-        lowered->value = clamp_to_byte(b, x, step->dtype);
+        lowered->value = clamp_to_byte(b, operand, step->dtype);
     else if (operand->dtype == FUSEL_BOOL)
         lowered->value = with_constant(b->body, VANDPS, x, step->dtype == FUSEL_INT32 ? 1 : 0x3f800000);
     else
