@@ -8,6 +8,8 @@
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #define HOLDER_NAME "fusel growing result"
 
@@ -19,6 +21,8 @@ typedef struct Store {
     Continuation from;
     bool is_lent; /* to a run */
     bool is_ours; /* else the memory is fusel's */
+    bool is_outgrown;
+    size_t bytes;
     struct Holder *holders;
 } Store;
 
@@ -33,8 +37,16 @@ bool growth_start(void) {
     return _import_array() == 0;
 }
 
+/* The next rooms are too large to reuse one that was outgrown, so the heap would keep its pages for nothing.
+ */
+static void release_pages(char *memory, size_t bytes) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), skipped = -(uintptr_t)memory % page;
+    if (bytes >= skipped + page) madvise(memory + skipped, (bytes - skipped) / page * page, MADV_DONTNEED);
+}
+
 static void free_if_unheld(Store *store) {
     if (store->holders) return;
+    if (store->is_outgrown) release_pages(store->room.data, store->bytes);
     (store->is_ours ? free : fusel_free)(store->room.data);
     PyMem_Free(store);
 }
@@ -64,8 +76,7 @@ static PyObject *array_in(Store *store, int64_t length, int flags) {
 }
 
 /* With no memory yet. */
-static Store *store_new(const fusel_tensor *tensor, int axis, int64_t capacity, Continuation from,
-                        size_t *bytes) {
+static Store *store_new(const fusel_tensor *tensor, int axis, int64_t capacity, Continuation from) {
     Store *store = PyMem_Malloc(sizeof *store);
     if (!store) return (Store *)PyErr_NoMemory();
     *store = (Store){*tensor, axis, .from = from};
@@ -73,7 +84,7 @@ static Store *store_new(const fusel_tensor *tensor, int axis, int64_t capacity, 
     store->room.strided = true;
     int64_t count = 1;
     for (int i = tensor->rank - 1; i >= 0; count *= store->room.shape[i--]) store->room.strides[i] = count;
-    *bytes = (size_t)count * fusel_dtype_size(tensor->dtype);
+    store->bytes = (size_t)count * fusel_dtype_size(tensor->dtype);
     return store;
 }
 
@@ -104,12 +115,12 @@ static bool has_free_room(const Holder *holder) {
 
 /* Replaces the owner by a copy that has room. */
 static Holder *move_to_room(PyObject **owner, const fusel_tensor *feed, const Holder *old) {
-    size_t bytes;
-    Store *store =
-        store_new(feed, old->store->axis, 2 * old->length + SPARE_EXTENT, old->store->from, &bytes);
+    Store *full = old->store,
+          *store = store_new(feed, full->axis, 2 * old->length + SPARE_EXTENT, full->from);
     if (!store) return NULL;
+    full->is_outgrown = full->is_ours && old->length == full->room.shape[full->axis];
     store->is_ours = true;
-    if (!(store->room.data = aligned_alloc(ALIGNMENT, bytes + -bytes % ALIGNMENT))) {
+    if (!(store->room.data = aligned_alloc(ALIGNMENT, store->bytes + -store->bytes % ALIGNMENT))) {
         free_if_unheld(store);
         return (Holder *)PyErr_NoMemory();
     }
@@ -148,8 +159,7 @@ PyObject *growth_adopt(PyObject *owner, const fusel_tensor *output, Continuation
                        const fusel_growth *growth) {
     int64_t length = output->shape[growth->axis];
     if (output->strided) return array_in(lent_store(owner), length, 0);
-    size_t bytes;
-    Store *store = store_new(output, growth->axis, length, from, &bytes);
+    Store *store = store_new(output, growth->axis, length, from);
     if (!store) fusel_free(output->data);
     return store ? array_in(store, length, NPY_ARRAY_WRITEABLE) : NULL;
 }
