@@ -27,7 +27,7 @@ typedef struct StepRole {
     bool is_kept;        /* an output of the call, or of a branch of a condition, comes from it */
     bool adds_bias;      /* it reads a weight of one axis, and so is unlike its peers in other layers */
     bool mixes;          /* it is bulk work on several of the run's values, and on no weight */
-    bool is_attention;
+    bool is_attention, leads_to_product;
     bool stays;      /* on its level; any other step moves down to its first reader */
     int branch;      /* an earlier step of the same branch, or itself for the first; or NO_BRANCH */
     int feed;        /* the first of open shape that it reads, or NO_VALUE */
@@ -216,6 +216,42 @@ static bool level_for_encoder(Divider *divider) {
     return !divider->is_encoder || set_head_apart(divider, first, last);
 }
 
+/* Rankers */
+
+/* Bulk work on a list of open length, such as a top-k of scores, mixes what were rows until then. */
+static bool ranks_rows(const Divider *divider, int number) {
+    const NodeStep *step = &divider->steps[number];
+    if (divider->levels.steps[number].duty != DUTY_SEGMENT || !node_has_flag(step->node, OP_BULK))
+        return false;
+    const Shape *shape = &wire_type(&divider->selection->wiring->wires.items[step->operands[0]])->shape;
+    int long_axes = 0;
+    for (int axis = 0; axis < shape->rank; axis++) long_axes += shape->dims[axis] != 1;
+    return long_axes == 1 && shape_count(shape) < 0;
+}
+
+/* Sets apart all from such work on, if it comes after the last product. Returns whether there is any. */
+static bool level_for_ranker(Divider *divider) {
+    Placing *placings = divider->levels.steps;
+    StepRole *roles = divider->roles;
+    int products = 0;
+    bool has_head = false;
+    for (int i = divider->step_count - 1; i >= 0; i--) {
+        products += roles[i].is_product;
+        roles[i].leads_to_product |= roles[i].is_product;
+        for (int k = 0; k < placings[i].before.count; k++)
+            roles[placings[i].before.items[k]].leads_to_product |= roles[i].leads_to_product;
+    }
+    for (int i = 0; i < divider->step_count; i++) {
+        bool starts_head = !roles[i].leads_to_product && ranks_rows(divider, i);
+        has_head |= starts_head;
+        roles[i].stays = true;
+        placings[i].level = TRUNK_LEVEL + starts_head * LEVEL_CYCLE;
+        for (int k = 0; k < placings[i].before.count; k++)
+            placings[i].level = MAX(placings[i].level, placings[placings[i].before.items[k]].level);
+    }
+    return has_head && products >= FEWEST_LAYERS;
+}
+
 /* Branches */
 
 static int branch_of(StepRole *roles, int step) {
@@ -390,7 +426,7 @@ static bool find_division(Divider *divider, Context *cx) {
         if (!feed_tables(divider)) return false;
     } else {
         if (!level_for_encoder(divider)) return false;
-        if (!divider->is_encoder) return true;
+        if (!divider->is_encoder && !level_for_ranker(divider)) return true;
     }
     divider->levels.measures_apart = !divider->division.branch_feeds.count;
     return move_to_readers(divider) &&

@@ -1,9 +1,10 @@
 /* A division cuts a call into segments where nothing needs the host, so that a length which changes plans
- * only the little that it reaches. Three kinds of work are set apart:
+ * only the little that it reaches. Four kinds of work are set apart:
  *
  *   what reads a growing input, up to the next products with weights: a decoder's attention
  *   branches that each start from inputs of their own, and then meet: a request's ragged features
  *   an encoder's attention, likewise; what lies between treats each row alone, and has a live extent
+ *   a ranker's choice among its scores, before which each row is treated alone too
  *
  * Segments that are alike share their plans. The cuts follow from the model, and whether they are used from
  * the shapes of the run at hand, so no result depends on what ran before. A poor cut costs only time. */

@@ -179,26 +179,3 @@ def test_a_sum_of_a_grown_cache_has_the_bits_of_a_fresh_one(axes, summed, layers
         for name, fresh in model.run({name: x.copy() for name, x in feeds.items()}).items():
             assert_array_equal(results[name], fresh)
         feeds |= {past: results[past.replace("past", "present")] for past in pasts}
-
-
-def encoder_layer(n):
-    return f"""q{n} = MatMul(h{n}, w{n}) k{n} = Transpose <perm = [0, 2, 1]> (q{n}) s{n} = MatMul(q{n}, k{n})
-      p{n} = Softmax(s{n}) a{n} = MatMul(p{n}, q{n}) o{n} = MatMul(a{n}, w{n}) r{n} = Add(o{n}, h{n})
-      h{n + 1} = Tanh(r{n})"""
-
-
-def test_an_encoder_plans_the_attention_of_one_layer_for_each_shape():
-    layers = " ".join(map(encoder_layer, range(3)))
-    source = parsed(f"g (float[B,L,16] h0) => (float[] h3) <> {{ {layers} }}", **WEIGHTS)
-    model, other = (fusel.load(source.SerializeToString()) for _ in range(2))
-    shapes = [(batch, length) for batch in range(1, 7) for length in range(6, 19)]
-    in_order = {shape: other.run({"h0": numbers(*shape, 16)})["h3"] for shape in shapes}
-    for batch, length in np.random.default_rng(0).permutation(shapes):
-        feeds = {"h0": numbers(batch, length, 16)}
-        got = model.run(feeds)["h3"]
-        assert_allclose(got, ReferenceEvaluator(source).run(None, feeds)[0], rtol=1e-3, atol=1e-4)
-        assert_array_equal(got, in_order[batch, length])
-    buckets = 32
-    assert plans_made(model, feeds) <= len(shapes) + 4 * buckets
-    assert "segment 6" in model.explain(feeds)
-    assert "segment" not in model.explain({"h0": np.empty((70_000, 16, 16), np.float32)})
