@@ -28,6 +28,7 @@ Frame *frame_new(const fusel_model *model, const Selection *selection) {
     if (!frame) return NULL;
     *frame = (Frame){
         .cx = {.error = &frame->error}, .threads.count = 1, .device.kind = model->options.engine->device};
+    frame->root = frame;
     Context *cx = &frame->cx;
     SlotNumbers first = slot_numbers(selection);
     frame->arguments = (Arguments){model,

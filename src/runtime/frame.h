@@ -58,6 +58,8 @@ typedef struct Frame {
     int register_capacity;
     int64_t *positions;
     Reserve workspace, scratch, snapshots, launch_times;
+    struct Frame
+        *root; /* the call's, or itself: all segments use its workspace and scratch, which stay warm */
     unsigned runs;
     MendedBooleans *mended; /* by slot */
     RoomUse *room_uses;     /* by feed */

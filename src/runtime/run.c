@@ -97,8 +97,8 @@ static bool find_workspace(const Running *running, char **workspace) {
     int64_t bytes = running->plan->schedule->workspace_bytes;
     Frame *frame = running->frame;
     if (!running->host->allocate || bytes <= LARGEST_KEPT_WORKSPACE) {
-        if (!reserve_at_least(&frame->workspace, bytes, &frame->error)) return false;
-        *workspace = frame->workspace.memory;
+        if (!reserve_at_least(&frame->root->workspace, bytes, &frame->error)) return false;
+        *workspace = frame->root->workspace.memory;
         return true;
     }
     Region region;
@@ -136,9 +136,9 @@ static bool run_on_host(const Running *running, int64_t snapshot_bytes, bool *ch
                .error = &frame->error,    .live_extent = running->plan->bucket.live.extent};
     int64_t scratch_bytes = round_up(executable->scratch_bytes, CACHE_LINE) * run.threads.count;
     if (!frame_take_snapshots(frame, snapshot_bytes) || !find_workspace(running, &run.workspace) ||
-        !reserve_at_least(&frame->scratch, scratch_bytes, &frame->error))
+        !reserve_at_least(&frame->root->scratch, scratch_bytes, &frame->error))
         return false;
-    run.scratch = frame->scratch.memory;
+    run.scratch = frame->root->scratch.memory;
     bool done = running->host->profile ? run_profiled(running, executable, &run)
                                        : options->engine->run(executable, &run);
     *changed = run.launches_started > running->plan->first_update;

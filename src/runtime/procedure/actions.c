@@ -110,6 +110,7 @@ Frame *load_segment(Course *course, const Action *action) {
         return NULL;
     }
     error_clear(&(*frame)->error);
+    (*frame)->root = course->frame->root;
     (*frame)->device.queue.stream = course->frame->device.queue.stream;
     return *frame;
 }
