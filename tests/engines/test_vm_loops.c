@@ -459,6 +459,32 @@ TEST(machine_code_has_the_same_functions) {
     }
 }
 
+/* A dividend whose quotient by that odd 24-bit divisor is as near to a tie as any can be. */
+static float nearly_tied_dividend(uint32_t divisor, int side) {
+    uint32_t inverse = divisor;
+    for (int i = 0; i < 4; i++) inverse *= 2 - divisor * inverse;
+    uint64_t tie = (inverse * (uint32_t)side) % (1 << 24) + (1 << 24), nearest = tie * divisor - (uint64_t)side;
+    return (float)nearest;
+}
+
+TEST(a_divisor_for_each_row_gives_rounded_quotients) {
+    enum { HEIGHT = 2000, WIDTH = 53 };
+    GraphCase test;
+    Graph *graph = start(&test, "quotients");
+    Node *x = awkward_input(&test, FUSEL_FLOAT32, (Shape){2, {HEIGHT, WIDTH}});
+    Node *divisors = awkward_input(&test, FUSEL_FLOAT32, (Shape){2, {HEIGHT, 1}});
+    float *rows = test.data[x->slot], *each = test.data[divisors->slot];
+    for (int64_t row = HEIGHT / 4; row < HEIGHT; row++) {
+        uint32_t digits = (uint32_t)random_between(&test.random, 1 << 23, (1 << 24) - 1) | 1;
+        int scale = (int)random_between(&test.random, -170, 70);
+        if (row >= HEIGHT / 2) each[row] = ldexpf((float)digits, (int)random_between(&test.random, -70, 20));
+        for (int i = 0; i < WIDTH; i++)
+            rows[row * WIDTH + i] = (i % 3 ? ldexpf(nearly_tied_dividend(digits, i % 8 * 2 - 7), scale) : 0) * (i % 2 ? 1.0F : -1.0F);
+    }
+    case_output(&test, graph_binary(graph, PRIM_DIV, x, divisors));
+    check_same_bits(&test);
+}
+
 /* Rows are summed, weighted, stored or joined as they are read from their table. */
 static void gather_bags(GraphCase *test, int64_t width, int64_t bag, int how, bool exact) {
     Graph *graph = test->graph;
@@ -569,6 +595,7 @@ int main(void) {
         cmocka_unit_test(machine_code_gives_the_bits_of_the_interpreter),
         cmocka_unit_test(slices_keep_the_order_of_a_sum),
         cmocka_unit_test(machine_code_has_the_same_functions),
+        cmocka_unit_test(a_divisor_for_each_row_gives_rounded_quotients),
         cmocka_unit_test(chains_read_gathered_rows),
         cmocka_unit_test(parts_of_one_element_are_interleaved),
         cmocka_unit_test(long_rows_stream_from_any_alignment),

@@ -61,13 +61,19 @@ static double input_cost(const Chain *chain, const VmValue *value, double vector
     return pass_cost(chain, elements) * (value->varies ? 1 : 0.1) + 0.5 * elements / chain->loops->lanes;
 }
 
+/* Machine code with masks divides by what stays the same along a row without the divider. */
+static double division_cost(const Chain *chain, const Step *divisor, double vectors) {
+    if (!machine_code_has_masks(chain)) return vectors * OPERATION_CYCLES * 8;
+    if (chain_computes(chain, divisor) || !value_is_constant_on(note_of(chain->compiler, divisor)->value, chain->run))
+        return 11 * vectors;
+    return 4 * vectors + 2 * (double)value_count(chain->shape, ~chain->run);
+}
+
 static double step_cost(const Chain *chain, const Step *step, double vectors) {
     if (step->kind == STEP_GATHER && !machine_code_gathers(chain, step))
         return 2 * pass_cost(chain, (double)value_count(chain->shape, chain->shape->span));
-    return vectors * OPERATION_CYCLES *
-           (prim_is_polynomial(step->prim) ? 22
-            : step->prim == PRIM_DIV       ? 8
-                                           : 1);
+    if (step->prim == PRIM_DIV) return division_cost(chain, step->operands[1], vectors);
+    return vectors * OPERATION_CYCLES * (prim_is_polynomial(step->prim) ? 22 : 1);
 }
 
 static double result_cost(const Chain *chain, const LoopResult *result, double rows) {

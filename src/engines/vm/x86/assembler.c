@@ -83,11 +83,18 @@ void x86_shift_lanes(Assembler *as, Shift how, int result, int source, int count
     x86_vector(as, VPSHIFTD, (int)how, result, x86_register(source), count);
 }
 
+static void put_on_masks(Assembler *as, unsigned opcode, int mask, X86Operand other) {
+    put_vex(as, VEX(0, 1, opcode) | VEX_HALF, mask, 0, other);
+    put(as, opcode);
+    put_operands(as, mask, other, 0, 1);
+}
+
 void x86_load_mask(Assembler *as, int mask, X86Operand from) {
-    enum { KMOVW = VEX(0, 1, 0x90) | VEX_HALF };
-    put_vex(as, KMOVW, mask, 0, from);
-    put(as, KMOVW);
-    put_operands(as, mask, from, 0, 1);
+    put_on_masks(as, 0x90, mask, from); /* kmovw */
+}
+
+void x86_test_masks(Assembler *as, int first, int second) {
+    put_on_masks(as, 0x98, first, x86_register(second)); /* kortestw */
 }
 
 static void put_opcode(Assembler *as, unsigned opcode) {

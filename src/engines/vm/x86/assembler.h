@@ -49,6 +49,8 @@ enum { VEX_HALF = 1 << 16, VEX_WIDE = 1 << 17, VEX_IMMEDIATE = 1 << 18 };
 /* With AVX-512, the lanes outside a mask register are left as they are, or zeroed. */
 #define MERGING(mask) ((unsigned)(mask) << 20)
 #define ZEROING(mask) (MERGING(mask) | 1U << 27)
+/* Also with AVX-512: the operand in memory is one element, for all lanes. */
+enum { EVEX_BROADCAST = 1 << 24 };
 
 typedef enum VectorOpcode {
     VMOVUPS = VEX(0, 1, 0x10),
@@ -79,6 +81,7 @@ typedef enum VectorOpcode {
     VSUBPS = VEX(0, 1, 0x5c),
     VMINPS = VEX(0, 1, 0x5d),
     VDIVPS = VEX(0, 1, 0x5e),
+    VDIVSS = VEX(2, 1, 0x5e) | VEX_HALF,
     VMAXPS = VEX(0, 1, 0x5f),
     VCMPPS = VEX(0, 1, 0xc2) | VEX_IMMEDIATE,
     VSHUFPS = VEX(0, 1, 0xc6) | VEX_IMMEDIATE,
@@ -90,6 +93,8 @@ typedef enum VectorOpcode {
     VPERMQ = VEX(1, 3, 0x00) | VEX_WIDE | VEX_IMMEDIATE,
     VFMADD213PS = VEX(1, 2, 0xa8), /* result * first + second */
     VFMADD231PS = VEX(1, 2, 0xb8), /* first * second + result */
+    VFMSUB213PS = VEX(1, 2, 0xaa), /* result * first - second */
+    VFNMADD231PS = VEX(1, 2, 0xbc), /* result - first * second */
     VPADDD = VEX(1, 1, 0xfe),
     VPSUBD = VEX(1, 1, 0xfa),
     VPMULLD = VEX(1, 2, 0x40),
@@ -103,6 +108,7 @@ typedef enum VectorOpcode {
     VPMOVZXWD = VEX(1, 2, 0x33),
     /* Only AVX-512 has these. There a comparison sets a mask register. */
     VPTESTMD = VEX(1, 2, 0x27),
+    VPTESTNMD = VEX(2, 2, 0x27),
     VPMOVM2D = VEX(2, 2, 0x38),
     VBLENDMPS = VEX(1, 2, 0x65),
     VPERMT2PS = VEX(1, 2, 0x7f),
@@ -129,6 +135,8 @@ typedef enum Shift { SHIFT_RIGHT = 2, SHIFT_RIGHT_SIGNED = 4, SHIFT_LEFT = 6 } S
 void x86_shift_lanes(Assembler *as, Shift how, int result, int source, int count);
 /* From memory or another mask register. */
 void x86_load_mask(Assembler *as, int mask, X86Operand from);
+/* For JUMP_IF_EQUAL, where neither has a lane set. */
+void x86_test_masks(Assembler *as, int first, int second);
 
 /* On 64 bits. The register is the result, but for a store. */
 typedef enum IntegerOpcode {

@@ -17,6 +17,7 @@ enum {
     /* Mask registers: the same, and the lanes of a row's last vector that no other has. */
     TEMPORARY_MASK = 1,
     TAIL_MASK = 2,
+    MASK_REGISTERS = 8,
     MOST_SPOTS = BLOCK_VECTORS + AVX2_LANES,
     SPILL_BYTES = MOST_SPOTS * 4 * AVX2_LANES,
 };
@@ -66,8 +67,10 @@ typedef struct Operation {
     int latest; /* the operation that has last brought it into a section */
 
     /* Set by registers.c. A fold has its block, its total and perhaps its NaNs in consecutive registers, and
-     * an accumulation the last vector of its row, and then the first. */
+     * an accumulation the last vector of its row, and then the first; so has a read that is `held`. */
     int reg, register_count;
+    bool held;        /* it is the same short row throughout a plane */
+    int divisor_mask; /* of a divisor whose next register has its reciprocal, or 0; see quotients.c */
     Scope scope;
     int constant_at; /* in the code, once it is written */
 } Operation;
@@ -145,7 +148,7 @@ typedef struct FunctionWriter {
     X86Body *body;
     const Sweep *sweep;
     X86Operand rows[MOST_BODY_ACCESSES];      /* where the start of each access's row is kept */
-    int masks_at, widening_at, prefetcher_at; /* in the code */
+    int masks_at, widening_at, quotients_at, prefetcher_at; /* in the code */
 } FunctionWriter;
 
 /* Writes the constants that the body needs. */
@@ -167,6 +170,12 @@ MoveWriter write_avx2_read, write_avx2_write, write_avx512_read, write_avx512_wr
 /* These write the tables that the moves and the ends of rows need. */
 void write_avx2_tables(FunctionWriter *w);
 void write_avx512_tables(FunctionWriter *w);
+
+/* quotients.c */
+
+void write_quotient_constants(FunctionWriter *w);
+void write_reciprocal(FunctionWriter *w, const Operation *divisor);
+void write_quotient(FunctionWriter *w, int reg, int dividend, const Operation *divisor);
 
 /* function.c */
 

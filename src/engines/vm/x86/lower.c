@@ -70,7 +70,7 @@ static int read_input(BodyBuilder *b, const Step *input) {
         return constant(b->body, (uint32_t)source->scalar.bits);
     const VmValue *value = note_of(compiler, input)->value;
     if (!machine_code_reads(value, b->chain->run)) value = input_dense_on(compiler, input, b->chain->run);
-    bool repeatable = value && value_is_dense_on(value, b->chain->run) && !b->chain->overwrites;
+    bool repeatable = value && !b->chain->overwrites && (value_is_dense_on(value, b->chain->run) || value_is_constant_on(value, b->chain->run));
     int read = add(b->body, (Operation){OPERATION_READ, .access = add_access(b, value), .dtype = input->dtype,
                                         .repeatable = repeatable});
     if (input->dtype == FUSEL_BOOL) return compare_integers(b->body, VPCMPGTD, read, constant(b->body, 0));

@@ -4,6 +4,7 @@
 
 void write_pool(FunctionWriter *w) {
     (has_masks(w->body) ? write_avx512_tables : write_avx2_tables)(w);
+    if (has_masks(w->body)) write_quotient_constants(w);
     for (Operation *operation = w->body->operations; operation < w->body->operations + w->body->count;
          operation++)
         if (operation->kind == OPERATION_CONSTANT || operation->kind == OPERATION_FOLD)
@@ -82,10 +83,15 @@ static void write_fold(FunctionWriter *w, const Operation *fold, int terms, RowV
         x86_vector(w->as, fold->opcode, block, block, x86_register(terms), 0);
 }
 
+/* Of an accumulation, or a read that is held: which of its registers is for this vector. */
+static int held_vector(const FunctionWriter *w, RowVector spot) {
+    return spot.lanes == LANES_LAST ? 0 : 1 + (int)(spot.column / w->body->lanes);
+}
+
 static void write_accumulation(FunctionWriter *w, const Operation *sum, int terms, RowVector spot) {
-    int64_t held = spot.lanes == LANES_LAST ? 0 : 1 + spot.column / w->body->lanes;
+    int held = held_vector(w, spot);
     if (spot.lanes != LANES_ONE && !spot.indexed && held < sum->register_count) {
-        x86_vector(w->as, VADDPS, sum->reg + (int)held, sum->reg + (int)held, x86_register(terms), 0);
+        x86_vector(w->as, VADDPS, sum->reg + held, sum->reg + held, x86_register(terms), 0);
         return;
     }
     X86Operand total = access_address(w, sum->access, spot, 0);
@@ -129,6 +135,9 @@ static void write_operation(FunctionWriter *w, const Operation *operation, int r
         x86_vector(as, operation->opcode, reg, 0, x86_register(from[0]), operation->immediate);
         break;
     case OPERATION_BINARY:
+        if (operation->opcode == VDIVPS && w->body->operations[operation->operands[1]].divisor_mask)
+            write_quotient(w, reg, from[0], &w->body->operations[operation->operands[1]]);
+        else
         x86_vector(as, operation->opcode, reg, from[0], x86_register(from[1]), operation->immediate);
         break;
     case OPERATION_COMPARE: write_comparison(w, operation, reg, from); break;
@@ -147,33 +156,49 @@ static void write_operation(FunctionWriter *w, const Operation *operation, int r
     }
 }
 
+static void write_held_read(FunctionWriter *w, const Operation *read) {
+    int64_t columns = w->sweep->columns, lanes = w->body->lanes;
+    for (int64_t column = 0; column < columns; column += lanes) {
+        RowVector spot = {.column = MIN(column, columns - lanes), .lanes = column + lanes > columns ? LANES_LAST : LANES_ALL};
+        write_operation(w, read, read->reg + held_vector(w, spot), (int[MOST_OPERANDS]){0}, spot);
+    }
+}
+
 void write_invariants(FunctionWriter *w, Scope scope) {
     for (const Operation *operation = w->body->operations; operation < w->body->operations + w->body->count;
-         operation++)
-        if (operation->scope == scope)
+         operation++) {
+        if (operation->scope != scope) continue;
+        if (operation->held)
+            write_held_read(w, operation);
+        else
             write_operation(w, operation, operation->reg, (int[MOST_OPERANDS]){0}, (RowVector){0});
+        if (operation->divisor_mask) write_reciprocal(w, operation);
+    }
 }
 
 /* An operation that has constants needs no temporary of its own. */
 static void write_abreast(FunctionWriter *w, const Operation *operation, const RowVector *spots, int first,
                           int count) {
     const X86Body *body = w->body;
-    int from[MOST_OPERANDS] = {0}, apart[MOST_OPERANDS] = {0}, temporary = FIRST_TEMPORARY;
+    int from[MOST_OPERANDS] = {0}, temporary = FIRST_TEMPORARY;
     for (int k = 0; k < operation->operand_count; k++) {
         const Operation *operand = &body->operations[operation->operands[k]];
         from[k] = operand->scope == SCOPE_USE ? temporary++ : operand->reg;
-        apart[k] = operand->scope == SCOPE_VECTOR ? body->registers_apart : 0;
         if (operand->scope == SCOPE_USE) write_operation(w, operand, from[k], from, spots[0]);
     }
     for (int i = 0; i < count; i++) {
         int reg = operation->reg + i * body->registers_apart;
         int64_t spilled =
             (int64_t)(operation->spill - 1) * SPILL_BYTES + (int64_t)(first + i) * 4 * w->body->lanes;
+        for (int k = 0; k < operation->operand_count; k++) {
+            const Operation *operand = &body->operations[operation->operands[k]];
+            if (operand->scope == SCOPE_VECTOR) from[k] = operand->reg + i * body->registers_apart;
+            if (operand->held) from[k] = operand->reg + held_vector(w, spots[first + i]);
+        }
         write_operation(w, operation, reg, from, spots[first + i]);
         if (operation->spill)
             x86_vector(w->as, operation->kind == OPERATION_RELOAD ? VMOVUPS : VMOVUPS_STORE, reg, 0,
                        access_address(w, body->spill_access, (RowVector){0}, spilled), 0);
-        for (int k = 0; k < operation->operand_count; k++) from[k] += apart[k];
     }
 }
 

@@ -55,6 +55,7 @@ static void set_narrowest_scopes(X86Body *body) {
                            : operation->kind == OPERATION_CONSTANT ? SCOPE_USE
                                                                    : SCOPE_VECTOR;
         operation->register_count = least_registers(operation);
+        operation->held = false, operation->divisor_mask = 0;
         for (int k = 0; needed && k < operation->operand_count; k++) is_read[operation->operands[k]] = true;
     }
 }
@@ -78,6 +79,34 @@ static Scope widest_scope(const Operation *operation, const Sweep *sweep) {
     return access->column_stride ? SCOPE_VECTOR : access->row_stride ? SCOPE_ROW : SCOPE_PLANE;
 }
 
+/* Returns the registers that are still spare. */
+static int hold_reciprocals(X86Body *body, const Sweep *sweep, int spare) {
+    int mask = TAIL_MASK + 1;
+    for (int i = 0; i < body->count && spare >= 2 && mask < MASK_REGISTERS; i++) {
+        if (body->operations[i].kind != OPERATION_BINARY || body->operations[i].opcode != VDIVPS) continue;
+        Operation *divisor = &body->operations[body->operations[i].operands[1]];
+        if (divisor->divisor_mask || widest_scope(divisor, sweep) == SCOPE_VECTOR) continue;
+        divisor->scope = widest_scope(divisor, sweep);
+        divisor->divisor_mask = mask++;
+        spare -= divisor->register_count = 2;
+    }
+    return spare;
+}
+
+/* The row must be written out whole, and end with a vector. */
+static void hold_rows(X86Body *body, const Sweep *sweep, int spare) {
+    int64_t registers = sweep->columns / body->lanes + 1;
+    if (!sweep->columns || registers > BLOCK_VECTORS || (!has_masks(body) && (sweep->overwrites || registers == 1)))
+        return;
+    for (Operation *read = body->operations; read < body->operations + body->count && spare >= registers; read++) {
+        if (read->kind != OPERATION_READ || read->scope != SCOPE_VECTOR || read->spill || read->gather.stride) continue;
+        const Access *access = &sweep->instruction->accesses[read->access];
+        if (access->row_stride || !access->column_stride) continue;
+        read->scope = SCOPE_PLANE, read->held = true;
+        spare -= read->register_count = (int)registers;
+    }
+}
+
 /* A sum in memory waits for its own store, which shows in a short row. So those come first. */
 void assign_registers(X86Body *body, const Sweep *sweep) {
     enum { MOST_VECTORS_HELD = 6, SHORT_BODY = 12 };
@@ -88,15 +117,18 @@ void assign_registers(X86Body *body, const Sweep *sweep) {
         sum->register_count += more;
         spare -= more;
     }
+    if (has_masks(body)) spare = hold_reciprocals(body, sweep, spare);
     int wanted = body->count > SHORT_BODY ? body->lanes / 2 : 1;
+    if (sweep->columns && !sweep->overwrites && vectors) wanted = MIN(wanted, vectors + 1);
     for (body->abreast = 1; body->abreast < wanted && spare >= body->registers_apart; body->abreast++)
         spare -= body->registers_apart;
     for (Operation *operation = operations; spare > 0 && operation < end; operation++) {
-        if (operation->scope == SCOPE_NEVER) continue;
+        if (operation->scope == SCOPE_NEVER || operation->divisor_mask) continue;
         operation->scope = widest_scope(operation, sweep);
         operation->register_count += operation->scope != SCOPE_VECTOR;
         spare -= operation->scope != SCOPE_VECTOR;
     }
+    hold_rows(body, sweep, spare);
     body->registers_apart = assign_brief_registers(body);
     int next = temporaries(body) + body->abreast * body->registers_apart;
     for (Operation *operation = operations; operation < end; next += operation++->register_count)
