@@ -21,8 +21,8 @@ static const struct Function {
     double (*exact)(double);
     double bound; /* in units of the last place */
 } functions[] = {
-    {PRIM_EXP, exp, 1.1},   {PRIM_LOG, log, 1.3}, {PRIM_SIGMOID, sigmoid, 2.6},
-    {PRIM_TANH, tanh, 2.7}, {PRIM_ERF, erf, 3.3}, {PRIM_ERFC, erfc, 6.5},
+    {PRIM_EXP, exp, 1.1}, {PRIM_LOG, log, 1.3},   {PRIM_SIGMOID, sigmoid, 2.6}, {PRIM_TANH, tanh, 2.7},
+    {PRIM_ERF, erf, 3.3}, {PRIM_ERFC, erfc, 6.5}, {PRIM_EXPM1, expm1, 1.8},     {PRIM_LOG1P, log1p, 2.0},
 };
 
 /* Returns the contents of the last slot. */

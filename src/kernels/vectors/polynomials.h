@@ -13,14 +13,18 @@
 
 /* The bits of the root of 1/2. */
 #define ROOT_OF_HALF 0x3f3504f3
+#define EXPONENT_AND_SIGN 0xff800000
 
 /* Beyond these arguments the result no longer changes. */
 #define EXP_LOWEST (-104.0F)
 #define EXP_HIGHEST 89.0F
+#define EXPM1_LOWEST (-20.0F)
 #define SIGMOID_LOWEST (-105.0F)
 #define TANH_HIGHEST 10.0F
 #define ERF_HIGHEST 4.0F
 #define ERFC_HIGHEST 10.2F
+/* Below this size, e^x - 1 rounds to x. */
+#define EXPM1_LINEAR 0x1p-24F
 /* For this one the power of two is itself 0. */
 #define EXP_OF_ZERO (-176.0F)
 

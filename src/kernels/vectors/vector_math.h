@@ -1,5 +1,5 @@
-/* exp, log, sigmoid, tanh, erf and erfc on float32 vectors. Each reduces its argument to a short interval and
- * uses a minimax polynomial there. docs/numerics.md has the error bounds.
+/* exp, expm1, log, log1p, sigmoid, tanh, erf and erfc on float32 vectors. Each reduces its argument to a
+ * short interval and uses a minimax polynomial there. docs/numerics.md has the error bounds.
  *
  * `vectors_EXP(x, count)` replaces up to VECTORS_ABREAST vectors, taking each step for all of them before the
  * next: one vector alone is a long chain of latencies, more than a processor can overlap by itself. */
@@ -83,6 +83,16 @@ VECTOR_FUNCTION void vectors_EXP(vfloat *x, int count) {
     ABREAST(x, vector_scale_twice(x[i], biased[i]))
 }
 
+/* Half of it comes first, since the whole power may be out of range when the result is not. */
+VECTOR_FUNCTION void vectors_EXPM1(vfloat *x, int count) {
+    Abreast half, power;
+    ABREAST(half, vector_lesser(vector_splat(EXP_HIGHEST), vector_greater(vector_splat(EXPM1_LOWEST), x[i])))
+    vectors_split_exp(half, count, 127 - 1, power);
+    ABREAST(half,
+            vector_multiply_add(half[i], vector_power_of_two(power[i]), vector_power_of_two(power[i]) - 0.5F))
+    ABREAST(x, vector_select(vector_ABS(x[i]) < EXPM1_LINEAR, x[i], half[i] + half[i]))
+}
+
 /* With d = e^-|x|, it is 1 / (1 + d) or d / (1 + d). Both are scaled by 2^64, so that d is never subnormal.
  */
 VECTOR_FUNCTION void vectors_SIGMOID(vfloat *x, int count) {
@@ -144,15 +154,21 @@ VECTOR_FUNCTION vfloat vector_special_logs(vfloat x, vfloat ordinary) {
     return vector_select(x == 0.0F, vector_splat(-__builtin_inff()), result);
 }
 
-/* n ln 2 + log(1 + f), where x = 2^n * (1 + f) and 1 + f is between the roots of 1/2 and 2. It replaces `f`,
- * which comes as the bits of x less those of that root. */
-VECTOR_FUNCTION void vectors_ordinary_log(vfloat *f, int count) {
-    Abreast n, curve;
-    ABREAST(n, __builtin_convertvector((vint)f[i] >> 23, vfloat))
-    ABREAST(f, (vfloat)(((vbits)f[i] & 0x7fffff) + ROOT_OF_HALF) - 1.0F)
+/* Replaces f by n ln 2 + log(1 + f), where 1 + f is between the roots of 1/2 and 2. */
+VECTOR_FUNCTION void vectors_split_log(vfloat *f, int count, const vfloat *n) {
+    Abreast curve;
     POLYNOMIAL(curve, f, LOG_CURVE);
     ABREAST(f, vector_multiply_add(f[i] * f[i], curve[i], n[i] * LN2_REST) + f[i])
     ABREAST(f, vector_multiply_add(n[i], vector_splat(LN2_HEAD), f[i]))
+}
+
+/* The logarithm of x = 2^n * (1 + f) replaces `f`, which comes as the bits of x less those of the root of
+ * 1/2. */
+VECTOR_FUNCTION void vectors_ordinary_log(vfloat *f, int count) {
+    Abreast n;
+    ABREAST(n, __builtin_convertvector((vint)f[i] >> 23, vfloat))
+    ABREAST(f, (vfloat)(((vbits)f[i] & 0x7fffff) + ROOT_OF_HALF) - 1.0F)
+    vectors_split_log(f, count, n);
 }
 
 VECTOR_FUNCTION bool vectors_positive_and_normal(const vfloat *x, int count) {
@@ -175,6 +191,17 @@ VECTOR_FUNCTION void vectors_LOG(vfloat *x, int count) {
     ABREAST(x, vector_special_logs(x[i], f[i]))
 }
 
+/* The rounded 1 + x gives only the exponent n. Then f = x 2^-n + (2^-n - 1), which keeps the digits of x. */
+VECTOR_FUNCTION void vectors_LOG1P(vfloat *x, int count) {
+    Abreast n, f;
+    ABREAST(n, ((vbits)(x[i] + 1.0F) - ROOT_OF_HALF) & EXPONENT_AND_SIGN)
+    ABREAST(f, vector_MAX_INT32(vector_SUB_INT32(vector_splat(1.0F), n[i]), vector_splat(0)) - 1.0F)
+    ABREAST(f, vector_SUB_INT32(x[i], n[i]) + f[i])
+    ABREAST(n, __builtin_convertvector((vint)n[i] >> 23, vfloat))
+    vectors_split_log(f, count, n);
+    ABREAST(x, vector_select(x[i] == 0.0F, x[i], vector_special_logs(x[i] + 1.0F, f[i])))
+}
+
 /* On one vector: inlined, and as a call. */
 #define VECTOR_ALONE(id)                                                    \
     VECTOR_FUNCTION vfloat vector_##id(vfloat x) {                          \
@@ -190,5 +217,7 @@ VECTOR_ALONE(TANH)
 VECTOR_ALONE(ERF)
 VECTOR_ALONE(ERFC)
 VECTOR_ALONE(LOG)
+VECTOR_ALONE(EXPM1)
+VECTOR_ALONE(LOG1P)
 
 #endif

@@ -42,7 +42,14 @@ static inline int unary(X86Body *body, VectorOpcode opcode, int x, int immediate
     return add(body, (Operation){OPERATION_UNARY, opcode, immediate, .operand_count = 1, .operands = {x}});
 }
 
+/* What this section has computed already is not computed again. */
 static inline int binary(X86Body *body, VectorOpcode opcode, int x, int y) {
+    for (int i = body->count - 1; i > x && i > y && body->operations[i].section == body->section; i--) {
+        const Operation *known = &body->operations[i];
+        if (known->kind == OPERATION_BINARY && known->opcode == opcode && known->operands[0] == x &&
+            known->operands[1] == y)
+            return i;
+    }
     return add(body, (Operation){OPERATION_BINARY, opcode, .operand_count = 2, .operands = {x, y}});
 }
 

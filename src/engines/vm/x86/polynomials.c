@@ -71,6 +71,15 @@ static int add_exp(X86Body *body, int x) {
     return result;
 }
 
+static int add_expm1(X86Body *body, int x) {
+    int biased, limited = of_number(body, VMINPS, EXP_HIGHEST, of_number(body, VMAXPS, EXPM1_LOWEST, x));
+    int rest = split_exp(body, limited, 127 - 1, false, &biased), power = power_of_two(body, biased);
+    int half = multiply_add(body, rest, power, with_number(body, VSUBPS, power, 0.5F));
+    body->section++;
+    int whole = binary(body, VADDPS, half, half), size = with_constant(body, VANDPS, x, ~SIGN);
+    return blend(body, compare(body, COMPARE_LESS, size, number(body, EXPM1_LINEAR)), x, whole);
+}
+
 static int add_sigmoid(X86Body *body, int x) {
     int biased, below = of_number(body, VMAXPS, SIGMOID_LOWEST, with_constant(body, VORPS, x, SIGN));
     int rest = split_exp(body, below, 127 + 64, false, &biased), power = power_of_two(body, biased);
@@ -142,8 +151,14 @@ static int add_log_by_parts(X86Body *body, int x) {
     return add_split_log(body, n, multiply_add(body, fraction, scale, number(body, -1)));
 }
 
-/* The special cases go into the exponent, which then decides the result. The bits of a subnormal count its
- * multiples of 2^-149. */
+/* The special cases of log x go into its exponent, which then decides the result. */
+static int with_special_logs(X86Body *body, int n, int x) {
+    n = binary(body, VMAXPS, n, with_number(body, VSUBPS, x, FLT_MAX));
+    n = blend(body, compare(body, COMPARE_EQUAL, x, number(body, 0)), number(body, -INFINITY), n);
+    return binary(body, VORPS, n, compare(body, COMPARE_LESS, x, number(body, 0)));
+}
+
+/* The bits of a subnormal count its multiples of 2^-149. */
 static int add_log(X86Body *body, int x) {
     if (has_masks(body)) return add_log_by_parts(body, x);
     int scaled = with_constant(body, VPSUBD, unary(body, VCVTDQ2PS, x, 0), 149 << 23);
@@ -152,15 +167,25 @@ static int add_log(X86Body *body, int x) {
     int n = unary(body, VCVTDQ2PS, shift(body, SHIFT_RIGHT_SIGNED, bits, 23), 0);
     int f = with_constant(body, VPADDD, with_constant(body, VANDPS, bits, 0x7fffff), ROOT_OF_HALF);
     f = with_number(body, VSUBPS, f, 1);
-    n = binary(body, VMAXPS, n, with_number(body, VSUBPS, x, FLT_MAX));
-    n = blend(body, compare(body, COMPARE_EQUAL, x, number(body, 0)), number(body, -INFINITY), n);
-    n = binary(body, VORPS, n, compare(body, COMPARE_LESS, x, number(body, 0)));
-    return add_split_log(body, n, f);
+    return add_split_log(body, with_special_logs(body, n, x), f);
+}
+
+static int add_log1p(X86Body *body, int x) {
+    int sum = with_number(body, VADDPS, x, 1);
+    int exponent =
+        with_constant(body, VANDPS, with_constant(body, VPSUBD, sum, ROOT_OF_HALF), EXPONENT_AND_SIGN);
+    int scale = with_constant(body, VPMAXSD, of_number(body, VPSUBD, 1, exponent), 0);
+    int f = with_number(body, VSUBPS, scale, 1);
+    f = binary(body, VADDPS, binary(body, VPSUBD, x, exponent), f);
+    int n = unary(body, VCVTDQ2PS, shift(body, SHIFT_RIGHT_SIGNED, exponent, 23), 0);
+    int result = add_split_log(body, with_special_logs(body, n, sum), f);
+    return blend(body, compare(body, COMPARE_EQUAL, x, number(body, 0)), x, result);
 }
 
 int add_polynomial(X86Body *body, Prim prim, int x) {
     static int (*const polynomials[PRIM_COUNT])(X86Body *, int) = {
-        [PRIM_EXP] = add_exp,   [PRIM_LOG] = add_log, [PRIM_SIGMOID] = add_sigmoid,
-        [PRIM_TANH] = add_tanh, [PRIM_ERF] = add_erf, [PRIM_ERFC] = add_erfc};
+        [PRIM_EXP] = add_exp, [PRIM_EXPM1] = add_expm1,     [PRIM_LOG1P] = add_log1p,
+        [PRIM_LOG] = add_log, [PRIM_SIGMOID] = add_sigmoid, [PRIM_TANH] = add_tanh,
+        [PRIM_ERF] = add_erf, [PRIM_ERFC] = add_erfc};
     return polynomials[prim](body, x);
 }
