@@ -59,15 +59,30 @@ static inline int64_t lines_start(const Lines *lines, int64_t task, LineOffsets 
     static void name(const void *description, const void *a, const void *b __attribute__((unused)), void *c, \
                      void *scratch __attribute__((unused)), int64_t first, int64_t end)
 
+/* A line by itself keeps its total in a register. */
+#define DEFINE_LINE_SCAN(name, Element, Total, combine)                                       \
+    static inline void name(const Lines *lines, const Element *terms, Element *totals) {      \
+        const LineAxis along = lines->along;                                                  \
+        int64_t step = lines->backward ? -1 : 1, at = lines->backward ? along.extent - 1 : 0; \
+        Total total = 0;                                                                      \
+        for (int64_t i = 0; i < along.extent && LINES_GO_ON(i); i++, at += step) {            \
+            Total term = terms[at * along.strides.a];                                         \
+            total = i ? combine(total, term) : term;                                          \
+            totals[at * along.strides.c] = (Element)total;                                    \
+        }                                                                                     \
+    }
+
 /* `combine` takes and gives `Total`, which is wider than `Element` in a sum of floats. */
 #define DEFINE_SCAN(name, Element, Total, combine)                                                       \
+    DEFINE_LINE_SCAN(name##_line, Element, Total, combine)                                               \
     LINES_ROUTINE(name) {                                                                                \
         const Lines *lines = description;                                                                \
         Total totals[TASK_LANES];                                                                        \
         for (int64_t task = first; task < end; task++) {                                                 \
             LineOffsets start;                                                                           \
             int64_t lanes = lines_start(lines, task, &start), length = lines->along.extent;              \
-            for (int64_t i = 0; i < length && LINES_GO_ON(i); i++) {                                     \
+            if (lanes == 1) name##_line(lines, (const Element *)a + start.a, (Element *)c + start.c);    \
+            for (int64_t i = 0; lanes > 1 && i < length && LINES_GO_ON(i); i++) {                        \
                 LineOffsets at = lines_move(start, &lines->along, lines->backward ? length - 1 - i : i); \
                 for (int64_t lane = 0; lane < lanes; lane++) {                                           \
                     Total term = ((const Element *)a)[at.a + lane * lines->lanes.strides.a];             \

@@ -174,12 +174,27 @@ VECTOR_FUNCTION bool vector_any(vint mask) {
 #endif
 }
 
+#if VECTOR_AVX == 512
+#define RETURN_UNLESS_NAN(instruction, a, b)                                                              \
+    uint16_t numbers;                                                                                     \
+    __asm__("vcmpordps %0, %0, %1; " instruction " %2, %0, %0%{%1%}" : "+v"(a), "=Yk"(numbers) : "v"(b)); \
+    return a
+#endif
+
 VECTOR_FUNCTION vfloat vector_MIN(vfloat a, vfloat b) {
+#if VECTOR_AVX == 512
+    RETURN_UNLESS_NAN("vminps", a, b);
+#else
     return vector_select(vector_is_nan(a), a, vector_lesser(a, b));
+#endif
 }
 
 VECTOR_FUNCTION vfloat vector_MAX(vfloat a, vfloat b) {
+#if VECTOR_AVX == 512
+    RETURN_UNLESS_NAN("vmaxps", a, b);
+#else
     return vector_select(vector_is_nan(a), a, vector_greater(a, b));
+#endif
 }
 
 VECTOR_FUNCTION vfloat vector_NEG(vfloat x) {

@@ -207,6 +207,28 @@ static inline void transpose_plane(PlaneCopy copy) {
         transpose_sized_plane(copy, 1);
 }
 
+/* Of 4-byte elements, where one side of the plane is short of a square. */
+static inline bool has_most_of_square(PlaneCopy copy) {
+    return LANES > 8 && copy.size == 4 && copy.rows >= LANES / 2 && copy.columns >= LANES / 2;
+}
+
+static inline void transpose_part_squares(PlaneCopy copy) {
+    for (int64_t column = 0; column < copy.columns; column += LANES)
+        for (int64_t row = 0; row < copy.rows; row += LANES) {
+            int rows = copy.rows - row < LANES ? (int)(copy.rows - row) : LANES;
+            int columns = copy.columns - column < LANES ? (int)(copy.columns - column) : LANES;
+            char *to = copy.to + row * copy.to_row + 4 * column;
+            const char *from = copy.from + column * copy.from_column + 4 * row;
+            vfloat square[LANES];
+            UNROLLED for (int i = 0; i < LANES; i++) square[i] =
+                i < columns ? vector_load_first(from + i * copy.from_column, rows) : (vfloat){0};
+            vector_transpose(square);
+            UNROLLED for (int i = 0; i < LANES; i++) {
+                if (i < rows) vector_store_first(to + i * copy.to_row, square[i], columns);
+            }
+        }
+}
+
 /* A row of up to this many 4-byte elements is put together in registers. */
 enum { MOST_INTERLEAVED = 8 };
 
@@ -311,6 +333,8 @@ static inline void copy_plane(PlaneCopy copy) {
         interleave_plane(copy);
     else if (to_rows && copy.from_row == copy.size && has_whole_square(copy))
         transpose_plane(copy);
+    else if (to_rows && copy.from_row == copy.size && has_most_of_square(copy))
+        transpose_part_squares(copy);
     else if (to_rows)
         copy_strided_rows(copy);
     else

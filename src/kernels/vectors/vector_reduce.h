@@ -53,10 +53,14 @@ VECTOR_FUNCTION vfloat vectors_combine(Combine how, const vfloat *x, int count) 
 /* The first `count` lanes; the others change no total. */
 VECTOR_FUNCTION vfloat vector_load_terms(Combine how, const char *from, int count) {
     if (__builtin_constant_p(count) && count == LANES) return vector_load(from);
+#if VECTOR_AVX == 512
+    return __builtin_ia32_loadups512_mask((const float *)from, vector_identity(how), (1U << count) - 1);
+#else
     vfloat terms = vector_load_first(from, count);
     return how == COMBINE_ADD || how == COMBINE_ADD_INT32
                ? terms
                : vector_select(vector_first_lanes(count), terms, vector_identity(how));
+#endif
 }
 
 VECTOR_FUNCTION vfloat vector_combine_halves(Combine how, vfloat a, vfloat b, int level) {
@@ -131,7 +135,11 @@ VECTOR_FUNCTION vfloat total_short_rows(Combine how, const char *from, int64_t s
         __asm__("" : "+r"(row)); /* or each row's offset takes a register */ \
         rows[i] = (value);                                                   \
     }
-    { EACH_SHORT_ROW(from + whole * VECTOR_BYTES, vector_load_terms(how, row, rest)) }
+    if (rest == LANES) {
+        EACH_SHORT_ROW(from + whole * VECTOR_BYTES, vector_load(row))
+    } else {
+        EACH_SHORT_ROW(from + whole * VECTOR_BYTES, vector_load_terms(how, row, rest))
+    }
     for (; whole > 0; whole--, from += VECTOR_BYTES) {
         EACH_SHORT_ROW(from, vector_combine(how, rows[i], vector_load(row)))
     }
@@ -153,6 +161,24 @@ VECTOR_FUNCTION vfloat total_tiny_rows(Combine how, const char *from, int length
     return vector_rows_in_order(vector_combine_halves(how, low, vector_combine_halves(how, a, b, 0), 1));
 }
 
+#if VECTOR_AVX == 512
+/* The totals of LANES adjacent rows of up to half a vector, by the same tree. Each vector takes two rows. */
+VECTOR_FUNCTION vfloat total_half_rows(Combine how, const char *from, int length) {
+#define HALF_ROW(i) ((i) / 8 * 8 + (i) % 2 * 4 + (i) % 8 / 2)
+    vint lanes = vector_lane_numbers(), picks = (lanes & 7) + ((lanes > 7) & length);
+    picks = (vint)vector_select((lanes & 7) < length, (vfloat)picks, vector_splat_bits(LANES - 1));
+    vfloat pairs[LANES / 2];
+    UNROLLED for (int i = 0; i < LANES / 2; i++) pairs[i] =
+        vector_permute(vector_load_terms(how, from + i * 8 * length, 2 * length), picks);
+    UNROLLED for (int level = 0; level < 3; level++) {
+        UNROLLED for (int i = 0; i < 4; i++) {
+            if (i < 4 >> level) pairs[i] = vector_combine_halves(how, pairs[2 * i], pairs[2 * i + 1], level);
+        }
+    }
+    return VECTOR_SHUFFLE(pairs[0], pairs[0], HALF_ROW);
+}
+#endif
+
 /* to[r] = the total of row r. */
 VECTOR_FUNCTION void reduce_rows(Combine how, char *to, const char *from, int64_t stride, int64_t rows,
                                  int64_t length, bool fresh) {
@@ -163,6 +189,11 @@ VECTOR_FUNCTION void reduce_rows(Combine how, char *to, const char *from, int64_
     TOTAL_TINY_ROWS(2, 0);
     TOTAL_TINY_ROWS(3, 1);
     TOTAL_TINY_ROWS(4, 0);
+#if VECTOR_AVX == 512
+    for (; stride == 4 * length && length <= LANES / 2 && rows >= LANES;
+         rows -= LANES, from += LANES * stride, to += VECTOR_BYTES)
+        deliver_totals(how, to, total_half_rows(how, from, (int)length), LANES, fresh);
+#endif
     if (length <= 16 * LANES) {
         int whole = (int)(length - 1) / LANES, rest = (int)length - whole * LANES;
         for (; rows >= LANES; rows -= LANES, from += LANES * stride, to += VECTOR_BYTES)
@@ -214,6 +245,22 @@ VECTOR_FUNCTION void reduce_columns(Combine how, char *to, const char *from, int
     }
 }
 
+/* The totals of up to LANES columns. Where many rows are adjacent, each vector takes in as many as it holds.
+ */
+VECTOR_FUNCTION vfloat total_narrow_columns(Combine how, const char *from, int64_t stride, int64_t rows,
+                                            int columns) {
+    if (2 * columns > LANES || stride != 4 * columns || rows < 4 * LANES)
+        return combine_vectors(how, from, stride, rows, columns);
+    int together = LANES / columns, left = (int)(rows % together);
+    vfloat wide = combine_vectors(how, from, together * stride, rows / together, together * columns);
+    wide = vector_combine(how, wide, vector_load_terms(how, from + (rows - left) * stride, left * columns));
+    vfloat totals = wide;
+    for (int i = 1; i < together; i++)
+        totals = vector_combine(how, totals,
+                                vector_permute(wide, (vector_lane_numbers() + i * columns) & (LANES - 1)));
+    return totals;
+}
+
 /* Planes that follow each other at these distances. */
 typedef struct Layers {
     int64_t count, to_stride, from_stride;
@@ -230,7 +277,7 @@ VECTOR_FUNCTION void reduce_layers(Combine how, char *to, const char *from, int6
         FOR_EACH_LAYER reduce_strip(how, 2, to, from, stride, rows, columns, fresh);
     } else {
         FOR_EACH_LAYER {
-            vfloat totals = combine_vectors(how, from, stride, rows, (int)columns);
+            vfloat totals = total_narrow_columns(how, from, stride, rows, (int)columns);
             /* Where the results are adjacent, spare lanes may fall on those that are still to come. */
             bool may_overrun = fresh && layers.to_stride == 4 * columns && layers.count * columns >= LANES;
             deliver_totals(how, to, totals, may_overrun ? LANES : (int)columns, fresh);
