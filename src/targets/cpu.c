@@ -72,23 +72,18 @@ const Target *target_vm(void) {
 
 /* Both */
 
-/* Generated C has no sizes in it, so it copies short rows and strided elements before it computes on them.
- * The vm's machine code walks them where they lie; but a step that joins no chain takes a pass of its own. */
+/* The vm's machine code is written for the sizes in hand, and generated C has none in it. But the vm pays for
+ * each instruction of a small nest, and takes a pass for each step that joins no chain. */
 static const Target *faster_target(const Nest *nest) {
-    enum { SHORT_ROW = 128, WIDEST_STRIDE = 8 };
-    int axis = nest->axis_count - 1;
-    if (axes_volume(nest->extents, ALL_AXES(nest->axis_count)) < target_vm()->core_elements ||
-        nest_has_product(nest))
-        return target_cpu();
-    bool needs_copies = axis > 0 && nest->extents[axis] < SHORT_ROW;
+    AxisSet all = ALL_AXES(nest->axis_count);
+    if (axes_volume(nest->extents, all) < target_vm()->core_elements) return target_cpu();
+    int lone_less_chained = 0;
     for (int i = 0; i < nest->steps.count; i++) {
         const Step *step = nest->steps.items[i];
-        if (!(step->span & AXIS(axis))) continue;
-        if (step->kind == STEP_COMPUTE && !joins_chain(step)) return target_cpu();
-        int64_t stride = step->kind == STEP_LOAD ? magnitude(step->address.view.strides[axis]) : 0;
-        needs_copies |= stride > 1 && stride <= WIDEST_STRIDE;
+        if (step->kind == STEP_GATHER) return target_vm();
+        if (step->kind == STEP_COMPUTE && step->span == all) lone_less_chained += joins_chain(step) ? -1 : 1;
     }
-    return needs_copies ? target_vm() : target_cpu();
+    return lone_less_chained > 0 ? target_cpu() : target_vm();
 }
 
 const Target *target_cpu_or_vm(void) {
