@@ -463,7 +463,8 @@ TEST(machine_code_has_the_same_functions) {
 static float nearly_tied_dividend(uint32_t divisor, int side) {
     uint32_t inverse = divisor;
     for (int i = 0; i < 4; i++) inverse *= 2 - divisor * inverse;
-    uint64_t tie = (inverse * (uint32_t)side) % (1 << 24) + (1 << 24), nearest = tie * divisor - (uint64_t)side;
+    uint64_t tie = (inverse * (uint32_t)side) % (1 << 24) + (1 << 24),
+             nearest = tie * divisor - (uint64_t)side;
     return (float)nearest;
 }
 
@@ -479,7 +480,8 @@ TEST(a_divisor_for_each_row_gives_rounded_quotients) {
         int scale = (int)random_between(&test.random, -170, 70);
         if (row >= HEIGHT / 2) each[row] = ldexpf((float)digits, (int)random_between(&test.random, -70, 20));
         for (int i = 0; i < WIDTH; i++)
-            rows[row * WIDTH + i] = (i % 3 ? ldexpf(nearly_tied_dividend(digits, i % 8 * 2 - 7), scale) : 0) * (i % 2 ? 1.0F : -1.0F);
+            rows[row * WIDTH + i] = (i % 3 ? ldexpf(nearly_tied_dividend(digits, i % 8 * 2 - 7), scale) : 0) *
+                                    (i % 2 ? 1.0F : -1.0F);
     }
     case_output(&test, graph_binary(graph, PRIM_DIV, x, divisors));
     check_same_bits(&test);

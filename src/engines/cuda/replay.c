@@ -15,10 +15,10 @@ enum {
     MOST_QUEUES = 8,
 };
 
-typedef struct Stretch {
+typedef struct LaunchStretch {
     int first, end; /* of the batches */
     void *graph, *instance;
-} Stretch;
+} LaunchStretch;
 
 /* A graph runs after its own earlier launches, so each queue has its own. */
 struct GraphReplay {
@@ -27,7 +27,7 @@ struct GraphReplay {
     uint64_t thread;
     pthread_mutex_t lock;
     int runs; /* up to WARM_RUN */
-    LIST(Stretch) stretches;
+    LIST(LaunchStretch) stretches;
     void **nodes;     /* by batch, as is the next */
     char ***pointers; /* that its node has */
     GraphReplay *next;
@@ -37,7 +37,7 @@ static void release(void *resource) {
     GraphReplay *replay = resource;
     pthread_mutex_destroy(&replay->lock);
     if (!replay->stretches.count || !gpu_enter(replay->device, &(Error){0})) return;
-    for (const Stretch *each = replay->stretches.items;
+    for (const LaunchStretch *each = replay->stretches.items;
          each < replay->stretches.items + replay->stretches.count; each++) {
         if (each->instance) driver_library(NULL)->cuGraphExecDestroy(each->instance);
         if (each->graph) driver_library(NULL)->cuGraphDestroy(each->graph);
@@ -59,7 +59,7 @@ static bool list_stretches(Context *cx, const GpuPlan *plan, const LoadedPlan *l
         if (end - first < SHORTEST_GRAPH) continue;
         for (int i = first; i < end; i++)
             replay->pointers[i] = NEW_ARRAY(cx, char *, batch_pointer_count(&plan->batches.items[i]));
-        if (!LIST_PUSH(cx, replay->stretches, (Stretch){first, .end = end})) return false;
+        if (!LIST_PUSH(cx, replay->stretches, (LaunchStretch){first, .end = end})) return false;
     }
     return context_ok(cx);
 }
@@ -102,7 +102,7 @@ typedef struct Replaying {
 } Replaying;
 
 /* Adds the batch's node to a graph that has no instance yet, and else brings it up to date. */
-static int set_node(const Replaying *replaying, const Stretch *stretch, int index) {
+static int set_node(const Replaying *replaying, const LaunchStretch *stretch, int index) {
     const Driver *driver = driver_library(NULL);
     const Batch *batch = &replaying->plan->batches.items[index];
     const GpuKernel *kernel = batch->kernels.items[0];
@@ -123,13 +123,13 @@ static int set_node(const Replaying *replaying, const Stretch *stretch, int inde
     return status;
 }
 
-static int set_nodes(const Replaying *replaying, const Stretch *stretch) {
+static int set_nodes(const Replaying *replaying, const LaunchStretch *stretch) {
     int status = 0;
     for (int i = stretch->first; !status && i < stretch->end; i++) status = set_node(replaying, stretch, i);
     return status;
 }
 
-static void make_graph(const Replaying *replaying, Stretch *stretch) {
+static void make_graph(const Replaying *replaying, LaunchStretch *stretch) {
     const Driver *driver = driver_library(NULL);
     void *made = NULL;
     if (driver->cuGraphCreate(&made, 0)) return;
@@ -145,7 +145,7 @@ static bool replay_stretches(const Replaying *replaying) {
     bool turns_warm = replay->runs < WARM_RUN && ++replay->runs == WARM_RUN;
     int queued = 0;
     for (int i = 0; i < replay->stretches.count; i++) {
-        Stretch *stretch = &replay->stretches.items[i];
+        LaunchStretch *stretch = &replay->stretches.items[i];
         if (turns_warm) make_graph(replaying, stretch);
         if (!stretch->instance || set_nodes(replaying, stretch)) continue;
         if (!launch_batches(replaying->plan, replaying->loaded, run, queued, stretch->first) ||

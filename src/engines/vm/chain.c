@@ -64,7 +64,8 @@ static double input_cost(const Chain *chain, const VmValue *value, double vector
 /* Machine code with masks divides by what stays the same along a row without the divider. */
 static double division_cost(const Chain *chain, const Step *divisor, double vectors) {
     if (!machine_code_has_masks(chain)) return vectors * OPERATION_CYCLES * 8;
-    if (chain_computes(chain, divisor) || !value_is_constant_on(note_of(chain->compiler, divisor)->value, chain->run))
+    if (chain_computes(chain, divisor) ||
+        !value_is_constant_on(note_of(chain->compiler, divisor)->value, chain->run))
         return 11 * vectors;
     return 4 * vectors + 2 * (double)value_count(chain->shape, ~chain->run);
 }
@@ -87,6 +88,24 @@ static double result_cost(const Chain *chain, const LoopResult *result, double r
     return pass_cost(chain, (double)value_count(chain->shape, chain->shape->span));
 }
 
+/* Of the loads of the inputs. Those that are the same in each short row stay in registers, if there is room.
+ */
+static double load_cost(const Chain *chain, double rows, int64_t turns, double vector_cycles) {
+    const StepList *inputs = &chain->compiler->loop->inputs;
+    int axis = last_axis(chain->shape->span & ~chain->run);
+    int64_t spare = machine_code_has_masks(chain) ? 24 : 10;
+    double cost = 0;
+    for (int i = 0; i < inputs->count; i++) {
+        const VmValue *value = note_of(chain->compiler, inputs->items[i])->value;
+        bool repeats = axis < 0 || !value->strides[axis];
+        if (value_is_constant_on(value, chain->run))
+            cost += repeats ? 0 : rows * OPERATION_CYCLES;
+        else if (!repeats || turns >= BLOCK_VECTORS || (spare -= turns) < 0)
+            cost += rows * (double)turns * vector_cycles;
+    }
+    return cost;
+}
+
 static double run_cost(const Chain *chain) {
     const Loop *loop = chain->compiler->loop;
     int64_t length = value_count(chain->shape, chain->run), lanes = chain->loops->lanes;
@@ -94,8 +113,9 @@ static double run_cost(const Chain *chain) {
     bool ends_with_a_vector = machine_code_has_masks(chain) || (length >= lanes && !chain->overwrites);
     int64_t turns = ends_with_a_vector ? ceil_div(length, lanes) : length / lanes + length % lanes;
     double vectors = rows * (double)turns;
-    int accesses = loop->inputs.count + loop->results.count;
-    double cost = vectors * OPERATION_CYCLES * accesses + rows * (1 + 0.25 * accesses);
+    double access_cycles = OPERATION_CYCLES * (rows > 1 && length % lanes ? 1.5 : 1); /* across two lines */
+    double cost =
+        load_cost(chain, rows, turns, access_cycles) + vectors * access_cycles * loop->results.count + rows;
     for (int i = 0; i < loop->computed.count; i++) cost += step_cost(chain, loop->computed.items[i], vectors);
     for (int i = 0; i < loop->inputs.count; i++)
         cost += input_cost(chain, note_of(chain->compiler, loop->inputs.items[i])->value, vectors);

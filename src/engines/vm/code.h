@@ -54,7 +54,8 @@ typedef struct Plane {
     bool fresh;   /* a reduction starts anew, and ignores what its result holds */
     bool faulted;
     PrefetchQueue ahead;
-    int64_t prefetch_due; /* in ticks, until machine code asks for the next piece */
+    int64_t prefetch_due; /* for machine code: the ticks until the next piece, or the vectors done of its
+                             stretches */
 } Plane;
 
 typedef void PlaneFunction(const Instruction *instruction, Plane *plane);

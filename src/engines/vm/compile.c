@@ -335,7 +335,7 @@ const Code *vm_compile(Context *cx, const Program *program, const Target *target
                            .code = code,
                            .axis_count = program->nest.axis_count};
     find_cut_axes(&compiler);
-    bool compiled = compile_loops(&compiler) && plan_prefetches(&compiler);
+    bool compiled = compile_loops(&compiler) && plan_prefetches(&compiler) && write_machine_code(&compiler);
     lay_out_scratch(&compiler);
     context_release(&work);
     return compiled ? code : NULL;

@@ -41,6 +41,16 @@ typedef struct Note {
     const VmValue *spill; /* where its block waits, or NULL */
 } Note;
 
+/* An instruction whose machine code is still to be written, once it is known what it prefetches. */
+typedef struct UnwrittenCode {
+    Section section;
+    int instruction;
+    struct X86Body *body;
+    bool overwrites; /* see Instruction.overwrites */
+    int stretch_count;
+    Stretch stretches[MOST_STRETCHES_AHEAD];
+} UnwrittenCode;
+
 typedef struct VmCompiler {
     Context *cx;   /* for the code */
     Context *work; /* for all else */
@@ -48,6 +58,7 @@ typedef struct VmCompiler {
     const Target *target;
     const Loops *loops;
     MachineCode *machine_code; /* or NULL if none is to be written */
+    LIST(UnwrittenCode) unwritten;
     Code *code;
     int axis_count;
     AxisSet ragged;                  /* the axes whose last tile is short */
@@ -150,6 +161,19 @@ static inline Section section_of(const VmValue *result) {
 static inline int64_t full_length(const VmCompiler *compiler, Extent extent) {
     return extent.scale * (extent.axis < 0 ? 1 : compiler->program->tiling.tile[extent.axis]);
 }
+
+static inline Instruction *unwritten_instruction(const VmCompiler *compiler, const UnwrittenCode *unwritten) {
+    return &compiler->code->sections[unwritten->section].items[unwritten->instruction];
+}
+
+/* x86/lower.c */
+bool write_machine_code(VmCompiler *compiler);
+
+/* stretches.c */
+/* Takes the axes that leave no whole line untouched into one stretch, and returns the others. */
+AxisSet measure_stretch(const VmValue *value, int64_t *offset, int64_t *bytes);
+/* False if the queue is needed. */
+bool prefetch_by_stretches(VmCompiler *compiler);
 
 /* prefetches.c */
 bool plan_prefetches(VmCompiler *compiler);

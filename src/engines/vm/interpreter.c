@@ -140,7 +140,7 @@ static void find_bases(Interpreter *vm, const Run *run) {
         FOR_EACH_AXIS (axis, track->step->span & code->cut)
             element += vm->tile.start[axis] * address->view.strides[axis];
         char *buffer = address->buffer ? run_buffer(run, address->buffer) : vm->plane.scratch;
-        vm->bases[FIRST_TRACK + i] = buffer + element * track->element_size;
+        vm->bases[FIRST_TRACK + i] = vm->next_bases[FIRST_TRACK + i] = buffer + element * track->element_size;
     }
 }
 
@@ -158,7 +158,7 @@ static void aim_ahead(Interpreter *vm, int turn) {
     for (int i = 0; i < code->tracks.count; i++)
         vm->next_bases[FIRST_TRACK + i] = vm->bases[FIRST_TRACK + i] + code->tracks.items[i].jumps[turn];
     const Piece *pieces = code->pieces.items;
-    if (pieces) vm->plane.ahead = (PrefetchQueue){pieces, pieces + code->pieces.count, vm->next_bases};
+    vm->plane.ahead = (PrefetchQueue){pieces, pieces ? pieces + code->pieces.count : NULL, vm->next_bases};
 }
 
 static void cut_tile_short(Interpreter *vm) {
@@ -215,7 +215,8 @@ int vm_run_tasks(const void *compiled, const Run *run, char *scratch, int64_t fi
     vm.next_bases = vm.bases + FIRST_TRACK + code->tracks.count;
     vm.plane = (Plane){.at = (char **)(scratch + code->operands_offset),
                        .scratch = scratch,
-                       .bounce = scratch + code->bounce_offset};
+                       .bounce = scratch + code->bounce_offset,
+                       .ahead.bases = vm.next_bases};
     if (code->cut) {
         vm.outer_extent = program_outer_extent(code->program, run->live_extent);
         program_tile(code->program, first, 0, &vm.tile);

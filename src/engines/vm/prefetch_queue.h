@@ -21,6 +21,15 @@ typedef struct PrefetchQueue {
     char *const *bases;      /* of the next tile */
 } PrefetchQueue;
 
+/* Adjacent bytes of the next tile, from where one of the bases points. Machine code that has some asks for
+ * them evenly as it goes, and leaves the queue alone. */
+typedef struct Stretch {
+    int base;
+    int64_t offset, bytes;
+} Stretch;
+
+enum { MOST_STRETCHES_AHEAD = 8 };
+
 /* A gather asks for the first lines of a row, some rows ahead. The processor finds the rest by itself. */
 enum { MOST_GATHERED_BYTES = 8 * CACHE_LINE };
 

@@ -9,23 +9,6 @@ enum {
     SHORT_ROW_VECTORS = 16, /* rows of no more are reduced a vector of them at a time; see reduce_rows */
 };
 
-/* Takes the axes that leave no whole line untouched into one stretch, and returns the others. */
-static AxisSet measure_stretch(const VmValue *value, int64_t *offset, int64_t *bytes) {
-    AxisSet apart = value->span;
-    *offset = 0, *bytes = value->size;
-    for (AxisSet before = 0; apart != before;) {
-        before = apart;
-        FOR_EACH_AXIS_INNER_FIRST (axis, before) {
-            if (magnitude(value->strides[axis]) >= *bytes + CACHE_LINE) continue;
-            int64_t reach = (value->extents[axis] - 1) * value->strides[axis];
-            *offset += MIN(reach, 0);
-            *bytes += magnitude(reach);
-            apart &= ~AXIS(axis);
-        }
-    }
-    return apart;
-}
-
 typedef struct TensorPieces {
     LIST(Piece) list;
     int taken;
@@ -116,7 +99,8 @@ static void share_out_pieces(VmCompiler *compiler, int64_t pieces) {
 
 bool plan_prefetches(VmCompiler *compiler) {
     const Nest *nest = &compiler->program->nest;
-    if (!compiler->code->cut) return true;
+    if (!compiler->code->cut || !compiler->program->prefetches || prefetch_by_stretches(compiler))
+        return true;
     TensorPieces *tensors = NEW_ARRAY(compiler->work, TensorPieces, nest->steps.count);
     if (!tensors) return false;
     int count = 0;

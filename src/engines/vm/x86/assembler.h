@@ -91,9 +91,9 @@ typedef enum VectorOpcode {
     VINSERTF128 = VEX(1, 3, 0x18) | VEX_IMMEDIATE,
     VEXTRACTF128 = VEX(1, 3, 0x19) | VEX_IMMEDIATE,
     VPERMQ = VEX(1, 3, 0x00) | VEX_WIDE | VEX_IMMEDIATE,
-    VFMADD213PS = VEX(1, 2, 0xa8), /* result * first + second */
-    VFMADD231PS = VEX(1, 2, 0xb8), /* first * second + result */
-    VFMSUB213PS = VEX(1, 2, 0xaa), /* result * first - second */
+    VFMADD213PS = VEX(1, 2, 0xa8),  /* result * first + second */
+    VFMADD231PS = VEX(1, 2, 0xb8),  /* first * second + result */
+    VFMSUB213PS = VEX(1, 2, 0xaa),  /* result * first - second */
     VFNMADD231PS = VEX(1, 2, 0xbc), /* result - first * second */
     VPADDD = VEX(1, 1, 0xfe),
     VPSUBD = VEX(1, 1, 0xfa),
@@ -176,6 +176,7 @@ typedef enum Jump {
     JUMP = 0xe9,
     JUMP_IF_EQUAL = 0x0f84,
     JUMP_IF_LESS = 0x0f8c,
+    JUMP_IF_AT_LEAST = 0x0f8d,
     JUMP_IF_AT_MOST = 0x0f8e,
     JUMP_IF_GREATER = 0x0f8f,
 } Jump;

@@ -85,7 +85,7 @@ typedef struct X86Body {
     /* One vector alone is a long chain of latencies. So each operation is done to this many in turn, whose
      * values lie that many registers apart. */
     int abreast, registers_apart;
-    Operation operations[MOST_OPERATIONS];
+    Operation *operations; /* up to MOST_OPERATIONS */
 } X86Body;
 
 static inline bool has_masks(const X86Body *body) {
@@ -100,9 +100,11 @@ static inline bool fold_tracks_nans(const Operation *fold) {
 /* The loops that a function runs the body in. */
 typedef struct Sweep {
     const Instruction *instruction;
-    int64_t columns; /* or 0 if each call says */
-    bool overwrites; /* see Instruction.overwrites */
-    bool prefetches;
+    int64_t columns;   /* or 0 if each call says */
+    bool overwrites;   /* see Instruction.overwrites */
+    bool takes_pieces; /* from the queue */
+    int stretch_count;
+    const Stretch *stretches;
     bool streams; /* whole vectors go past the cache; otherwise an access that streams is in its bounce buffer
                    */
 } Sweep;
@@ -127,8 +129,9 @@ typedef struct RowVector {
     bool indexed; /* the column counts from the one in COLUMN */
     int64_t column;
     Lanes lanes;
-    bool opens_block; /* of a fold */
-    bool seeks_nans;  /* a fold looks for them in this term and the one before */
+    bool opens_block;    /* of a fold */
+    bool in_first_block; /* of a fold, which is then made in its total */
+    bool seeks_nans;     /* a fold looks for them in this term and the one before */
 } RowVector;
 
 /* What the general registers hold. RAX and RDX are temporaries. */
@@ -147,9 +150,19 @@ typedef struct FunctionWriter {
     Assembler *as;
     X86Body *body;
     const Sweep *sweep;
-    X86Operand rows[MOST_BODY_ACCESSES];      /* where the start of each access's row is kept */
+    X86Operand rows[MOST_BODY_ACCESSES];                    /* where the start of each access's row is kept */
+    int rows_on;                                            /* from those to the row in hand */
     int masks_at, widening_at, quotients_at, prefetcher_at; /* in the code */
 } FunctionWriter;
+
+static inline int64_t row_stride_of(const FunctionWriter *w, const Access *access) {
+    return access->streams && !w->sweep->streams ? access->bounce_row_stride : access->row_stride;
+}
+
+/* A row of one vector is left as it is, NaNs and all. */
+static inline bool fold_seeks_nans(const FunctionWriter *w, const Operation *fold) {
+    return fold_tracks_nans(fold) && (!w->sweep->columns || w->sweep->columns > w->body->lanes);
+}
 
 /* Writes the constants that the body needs. */
 void write_pool(FunctionWriter *w);

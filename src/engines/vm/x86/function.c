@@ -12,8 +12,8 @@ enum {
     FRAME_BYTES = FRAME_ROWS + 8 * MOST_BODY_ACCESSES
 };
 
-/* In operations. Up to here a row is written out whole, and a turn of its loop takes more vectors. */
-enum { LONGEST_PLAIN_ROW = 240, LONGEST_TURN = 192 };
+/* In operations. Up to here a row is written out whole, and a turn of its loop takes more vectors or rows. */
+enum { LONGEST_PLAIN_ROW = 240, LONGEST_TURN = 192, LONGEST_TURN_OF_ROWS = 64 };
 
 static const Gpr saved_registers[] = {RBX, RBP, R12, R13, R14, R15};
 static const Gpr row_registers[] = {R11, RBX, RBP, R12, R13, R14, R15};
@@ -56,8 +56,24 @@ static void write_prefetcher(FunctionWriter *w) {
     x86_return(as);
 }
 
+/* Asks for the part of each stretch that goes with the next few vectors. No branch is there to mispredict. */
+static void prefetch_stretches(FunctionWriter *w, int64_t vectors) {
+    Assembler *as = w->as;
+    x86_integer(as, X86_LOAD, RDX, IN_PLANE(ahead.bases));
+    for (const Stretch *stretch = w->sweep->stretches;
+         stretch < w->sweep->stretches + w->sweep->stretch_count; stretch++) {
+        int64_t bytes_each = ceil_div(stretch->bytes, w->sweep->instruction->vectors);
+        x86_multiply(as, RAX, x86_register(PREFETCH_DUE), bytes_each);
+        x86_integer(as, X86_ADD, RAX, x86_memory(RDX, stretch->base * (int64_t)sizeof(char *)));
+        for (int64_t at = 0; at < vectors * bytes_each; at += CACHE_LINE)
+            x86_prefetch(as, x86_memory(RAX, stretch->offset + at));
+    }
+    x86_immediate(as, X86_ADD_NUMBER, x86_register(PREFETCH_DUE), vectors);
+}
+
 static void count_towards_prefetch(FunctionWriter *w, int64_t vectors) {
-    if (!w->sweep->prefetches || !vectors) return;
+    if (vectors && w->sweep->stretch_count) prefetch_stretches(w, vectors);
+    if (!w->sweep->takes_pieces || !vectors) return;
     x86_immediate(w->as, X86_SUB_NUMBER, x86_register(PREFETCH_DUE), vectors * PREFETCH_TICKS);
     int not_yet = x86_jump_forward(w->as, JUMP_IF_GREATER);
     x86_jump_back(w->as, CALL, w->prefetcher_at);
@@ -71,23 +87,22 @@ static void set_to_identity(FunctionWriter *w, int which) {
         x86_vector(w->as, VBROADCASTSS, fold->reg + which, 0, x86_code(fold->constant_at), 0);
 }
 
-static void close_blocks(FunctionWriter *w, bool first) {
+static void close_blocks(FunctionWriter *w) {
     FOR_EACH_OF_KIND (fold, w, OPERATION_FOLD)
-        x86_vector(w->as, first ? VMOVAPS : fold->opcode, fold->reg + 1, first ? 0 : fold->reg + 1,
-                   x86_register(fold->reg), 0);
+        x86_vector(w->as, fold->opcode, fold->reg + 1, fold->reg + 1, x86_register(fold->reg), 0);
 }
 
 static void start_folds(FunctionWriter *w) {
     FOR_EACH_OF_KIND (fold, w, OPERATION_FOLD) {
         int nans = fold->reg + 2;
-        if (fold_tracks_nans(fold)) x86_vector(w->as, VXORPS, nans, nans, x86_register(nans), 0);
+        if (fold_seeks_nans(w, fold)) x86_vector(w->as, VXORPS, nans, nans, x86_register(nans), 0);
     }
 }
 
 static void end_folds(FunctionWriter *w) {
     FOR_EACH_OF_KIND (fold, w, OPERATION_FOLD) {
         int total = fold->reg + 1;
-        if (fold_tracks_nans(fold)) x86_vector(w->as, VORPS, total, total, x86_register(total + 1), 0);
+        if (fold_seeks_nans(w, fold)) x86_vector(w->as, VORPS, total, total, x86_register(total + 1), 0);
         x86_vector(w->as, VMOVUPS_STORE, total, 0, access_address(w, fold->access, (RowVector){0}, 0), 0);
     }
 }
@@ -112,9 +127,9 @@ static void write_turn(FunctionWriter *w, int vectors) {
     count_towards_prefetch(w, vectors);
     RowVector spots[BLOCK_VECTORS];
     for (int i = 0; i < vectors; i++)
-        spots[i] = (RowVector){true, (int64_t)i * w->as->lanes, LANES_ALL, i == 0, i % 2};
+        spots[i] = (RowVector){true, (int64_t)i * w->as->lanes, LANES_ALL, i == 0, .seeks_nans = i % 2};
     write_vectors(w, spots, vectors);
-    close_blocks(w, false);
+    close_blocks(w);
     x86_immediate(w->as, X86_ADD_NUMBER, x86_register(COLUMN), (int64_t)vectors * w->as->lanes);
 }
 
@@ -123,19 +138,21 @@ static void write_block(FunctionWriter *w, int64_t column) {
     int64_t columns = w->sweep->columns, end = MIN(column + (int64_t)BLOCK_VECTORS * w->as->lanes, columns);
     RowVector spots[MOST_SPOTS];
     int count = 0;
-    for (; column < end; count++) {
+    for (bool is_first = column == 0; column < end; count++) {
         Lanes lanes = column + w->as->lanes <= end ? LANES_ALL
                       : ends_with_a_vector(w)      ? LANES_LAST
                                                    : LANES_ONE;
         int64_t next = column + (lanes == LANES_ONE ? 1 : w->as->lanes);
-        spots[count] = (RowVector){false, lanes == LANES_LAST ? columns - w->as->lanes : column, lanes,
-                                   count == 0, count % 2 || next >= end};
+        spots[count] = (RowVector){false,    lanes == LANES_LAST ? columns - w->as->lanes : column,
+                                   lanes,    count == 0,
+                                   is_first, count % 2 || next >= end};
         column = next;
     }
     write_vectors(w, spots, count);
 }
 
-static void write_row_of_known_length(FunctionWriter *w) {
+/* The first of some `rows` that are written together prefetches for all. */
+static void write_row_of_known_length(FunctionWriter *w, int rows) {
     int64_t columns = w->sweep->columns, whole = columns / w->as->lanes, done = 0;
     int turn = vectors_in_a_turn(w);
     if (whole >= 2 * BLOCK_VECTORS ||
@@ -148,11 +165,11 @@ static void write_row_of_known_length(FunctionWriter *w) {
         x86_immediate(w->as, X86_CMP_NUMBER, x86_register(COLUMN), done * w->as->lanes);
         x86_jump_back(w->as, JUMP_IF_LESS, start);
     }
-    count_towards_prefetch(w, ceil_div(columns, w->as->lanes) - done);
+    if (!w->rows_on) count_towards_prefetch(w, rows * (ceil_div(columns, w->as->lanes) - done));
     for (int64_t column = done * w->as->lanes; column < columns;
          column += (int64_t)BLOCK_VECTORS * w->as->lanes) {
         write_block(w, column);
-        close_blocks(w, column == 0);
+        if (column) close_blocks(w);
     }
 }
 
@@ -171,6 +188,7 @@ static void write_turn_of(FunctionWriter *w, int columns) {
 }
 
 static void write_one_term(FunctionWriter *w, int columns) {
+    if (columns > 1 && w->sweep->stretch_count) prefetch_stretches(w, 1);
     RowVector spot = {.indexed = true, .lanes = columns == 1 ? LANES_ONE : LANES_ALL, .seeks_nans = true};
     write_vectors(w, &spot, 1);
     x86_immediate(w->as, X86_ADD_NUMBER, x86_register(COLUMN), columns);
@@ -184,7 +202,7 @@ static void write_last_vector(FunctionWriter *w) {
     x86_immediate(as, X86_CMP_NUMBER, x86_register(COLUMN_COUNT), has_masks(w->body) ? 1 : AVX2_LANES);
     int too_short = x86_jump_forward(as, JUMP_IF_LESS);
     x86_integer(as, X86_LOAD, COLUMN, x86_register(COLUMN_COUNT));
-    write_vectors(w, &(RowVector){true, -w->as->lanes, LANES_LAST, false, true}, 1);
+    write_vectors(w, &(RowVector){true, -w->as->lanes, LANES_LAST, .seeks_nans = true}, 1);
     x86_land(as, nothing_left);
     x86_land(as, too_short);
 }
@@ -199,14 +217,10 @@ static void write_row_of_any_length(FunctionWriter *w) {
     if (turn > 1) write_while_left(w, w->as->lanes, write_one_term);
     if (ends_with_a_vector(w)) write_last_vector(w);
     if (!has_masks(w->body)) write_while_left(w, 1, write_one_term);
-    close_blocks(w, false);
+    close_blocks(w);
 }
 
 /* Planes */
-
-static int64_t row_stride_of(const FunctionWriter *w, const Access *access) {
-    return access->streams && !w->sweep->streams ? access->bounce_row_stride : access->row_stride;
-}
 
 static X86Operand plane_start(int access) {
     return x86_memory(PLANE_STARTS, access * (int64_t)sizeof(char *));
@@ -262,6 +276,49 @@ static void move_held_sums(FunctionWriter *w, VectorOpcode move) {
     }
 }
 
+/* In a short row, to move on and to prefetch would take as long as the body. */
+static int rows_in_a_turn(const FunctionWriter *w) {
+    enum { MOST_ROWS = 4, FARTHEST_ROW = 1 << 20 };
+    const Instruction *instruction = w->sweep->instruction;
+    int64_t operations = ceil_div(w->sweep->columns, w->as->lanes) * w->body->count;
+    if (!operations || operations > LONGEST_TURN_OF_ROWS / 2) return 1;
+    for (int i = 0; i < instruction->access_count; i++)
+        if (magnitude(instruction->accesses[i].row_stride) > FARTHEST_ROW) return 1;
+    Extent rows = instruction->loops[ROWS];
+    int most = operations > LONGEST_TURN_OF_ROWS / MOST_ROWS ? 2 : MOST_ROWS;
+    return rows.axis < 0 && rows.scale < most ? (int)rows.scale : most;
+}
+
+static void write_rows(FunctionWriter *w, int rows) {
+    const Instruction *instruction = w->sweep->instruction;
+    for (; w->rows_on < rows; w->rows_on++) {
+        start_gathers(w);
+        write_invariants(w, SCOPE_ROW);
+        start_folds(w);
+        if (w->sweep->columns)
+            write_row_of_known_length(w, rows);
+        else
+            write_row_of_any_length(w);
+        end_folds(w);
+    }
+    w->rows_on = 0;
+    for (int i = 0; i < instruction->access_count; i++) {
+        int64_t stride = row_stride_of(w, &instruction->accesses[i]);
+        if (stride) x86_immediate(w->as, X86_ADD_NUMBER, w->rows[i], rows * stride);
+    }
+}
+
+/* Repeats that many rows while as many are left. */
+static void write_turns_of_rows(FunctionWriter *w, int rows) {
+    x86_immediate(w->as, X86_SUB_NUMBER, x86_register(ROWS_LEFT), rows);
+    int too_few = x86_jump_forward(w->as, JUMP_IF_LESS), start = x86_here(w->as);
+    write_rows(w, rows);
+    x86_immediate(w->as, X86_SUB_NUMBER, x86_register(ROWS_LEFT), rows);
+    x86_jump_back(w->as, JUMP_IF_AT_LEAST, start);
+    x86_land(w->as, too_few);
+    x86_immediate(w->as, X86_ADD_NUMBER, x86_register(ROWS_LEFT), rows);
+}
+
 static void write_plane(FunctionWriter *w) {
     Assembler *as = w->as;
     const Instruction *instruction = w->sweep->instruction;
@@ -273,18 +330,9 @@ static void write_plane(FunctionWriter *w) {
     write_invariants(w, SCOPE_PLANE);
     move_held_sums(w, VMOVUPS);
     x86_integer(as, X86_LOAD, ROWS_LEFT, IN_PLANE(rows));
-    int next_row = x86_here(as);
-    start_gathers(w);
-    write_invariants(w, SCOPE_ROW);
-    start_folds(w);
-    (w->sweep->columns ? write_row_of_known_length : write_row_of_any_length)(w);
-    end_folds(w);
-    for (int i = 0; i < instruction->access_count; i++) {
-        int64_t stride = row_stride_of(w, &instruction->accesses[i]);
-        if (stride) x86_immediate(as, X86_ADD_NUMBER, w->rows[i], stride);
-    }
-    x86_immediate(as, X86_SUB_NUMBER, x86_register(ROWS_LEFT), 1);
-    x86_jump_back(as, JUMP_IF_GREATER, next_row);
+    int rows = rows_in_a_turn(w);
+    if (rows > 1) write_turns_of_rows(w, rows);
+    write_turns_of_rows(w, 1);
     move_held_sums(w, VMOVUPS_STORE);
 }
 
@@ -308,7 +356,7 @@ int write_function(Assembler *as, X86Body *body, const Sweep *sweep) {
     assign_registers(body, sweep);
     find_room_for_rows(&w);
     write_pool(&w);
-    if (sweep->prefetches) write_prefetcher(&w);
+    if (sweep->takes_pieces) write_prefetcher(&w);
     x86_align(as, 16);
     int entry = x86_here(as);
     x86_entry(as);

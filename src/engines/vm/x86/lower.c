@@ -70,7 +70,8 @@ static int read_input(BodyBuilder *b, const Step *input) {
         return constant(b->body, (uint32_t)source->scalar.bits);
     const VmValue *value = note_of(compiler, input)->value;
     if (!machine_code_reads(value, b->chain->run)) value = input_dense_on(compiler, input, b->chain->run);
-    bool repeatable = value && !b->chain->overwrites && (value_is_dense_on(value, b->chain->run) || value_is_constant_on(value, b->chain->run));
+    bool repeatable = value && !b->chain->overwrites &&
+                      (value_is_dense_on(value, b->chain->run) || value_is_constant_on(value, b->chain->run));
     int read = add(b->body, (Operation){OPERATION_READ, .access = add_access(b, value), .dtype = input->dtype,
                                         .repeatable = repeatable});
     if (input->dtype == FUSEL_BOOL) return compare_integers(b->body, VPCMPGTD, read, constant(b->body, 0));
@@ -299,21 +300,42 @@ static bool rows_stay_aligned(const Instruction *instruction, int64_t lanes) {
     return aligned;
 }
 
-static void write_functions(BodyBuilder *b, Instruction *instruction, bool streams) {
-    VmCompiler *compiler = b->chain->compiler;
+static void write_functions(const VmCompiler *compiler, const UnwrittenCode *code) {
     Assembler *as = compiler->machine_code->assembler;
+    Instruction *instruction = unwritten_instruction(compiler, code);
     Extent columns = instruction->loops[COLUMNS];
-    Sweep sweep = {instruction, columns.axis < 0 ? columns.scale : 0, .overwrites = b->chain->overwrites};
-    sweep.prefetches = compiler->program->prefetches;
+    Sweep sweep = {instruction,         columns.axis < 0 ? columns.scale : 0,
+                   code->overwrites,    .takes_pieces = instruction->prefetch_interval != 0,
+                   code->stretch_count, code->stretches};
+    bool streams = instruction->bounce.run;
     bool cuts_rows = streams && instruction->bounce.loop == COLUMNS;
     instruction->rows_stay_aligned = streams && rows_stay_aligned(instruction, as->lanes);
     if (cuts_rows) sweep.columns = 0;
     if (cuts_rows || instruction->rows_stay_aligned) {
         Sweep direct = sweep;
         direct.streams = true;
-        instruction->streaming_entry = write_function(as, b->body, &direct);
+        instruction->streaming_entry = write_function(as, code->body, &direct);
     }
-    instruction->entry = write_function(as, b->body, &sweep);
+    instruction->entry = write_function(as, code->body, &sweep);
+}
+
+bool write_machine_code(VmCompiler *compiler) {
+    for (int i = 0; i < compiler->unwritten.count; i++)
+        write_functions(compiler, &compiler->unwritten.items[i]);
+    return context_ok(compiler->cx);
+}
+
+static bool keep_body(const BodyBuilder *b) {
+    VmCompiler *compiler = b->chain->compiler;
+    Section section = section_of(b->chain->shape);
+    X86Body *body = context_copy(compiler->work, b->body, 1, sizeof *body);
+    if (body)
+        body->operations =
+            context_copy(compiler->work, body->operations, (size_t)body->count, sizeof(Operation));
+    return body && body->operations &&
+           LIST_PUSH(compiler->work, compiler->unwritten,
+                     (UnwrittenCode){section, compiler->code->sections[section].count - 1, body,
+                                     .overwrites = b->chain->overwrites});
 }
 
 static bool emit_body(BodyBuilder *b) {
@@ -335,22 +357,19 @@ static bool emit_body(BodyBuilder *b) {
         streams |= access->streams;
     }
     instruction->machine_code = compiler->machine_code;
-    instruction->prefetch_interval = INT32_MAX;
     int64_t columns = full_length(compiler, walk.loops[COLUMNS].extent);
     instruction->layered = !streams && walk.count > LAYERS;
     if (streams) plan_bounce(compiler, instruction, call_machine_code, !chain->reduces);
     instruction->vectors =
         value_count(chain->shape, chain->shape->span) / columns * ceil_div(columns, b->body->lanes);
     instruction->cost = instruction->vectors * (b->body->count + (streams ? 9 : 0)) / 3;
-    write_functions(b, instruction, streams);
-    return context_ok(compiler->cx);
+    return keep_body(b);
 }
 
 bool emit_machine_code(Chain *chain, bool *emitted) {
     struct Lowered by_step[chain->compiler->program->nest.steps.count];
-    X86Body body; /* too large to clear */
-    body.lanes = chain->loops->lanes;
-    body.count = body.section = body.spill_count = 0, body.too_large = false;
+    Operation operations[MOST_OPERATIONS];
+    X86Body body = {.lanes = chain->loops->lanes, .operations = operations};
     BodyBuilder b = {chain, &body, .by_step = by_step};
     build_body(&b);
     if (body.spill_count)

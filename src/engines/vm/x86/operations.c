@@ -14,6 +14,7 @@ void write_pool(FunctionWriter *w) {
 X86Operand access_address(FunctionWriter *w, int access, RowVector spot, int64_t beyond) {
     int64_t stride = w->sweep->instruction->accesses[access].column_stride;
     X86Operand row = w->rows[access];
+    beyond += w->rows_on * row_stride_of(w, &w->sweep->instruction->accesses[access]);
     if (row.kind != IN_REGISTER) x86_integer(w->as, X86_LOAD, RAX, row);
     X86Operand address =
         x86_memory(row.kind == IN_REGISTER ? (Gpr)row.base : RAX, spot.column * stride + beyond);
@@ -40,14 +41,9 @@ X86Operand mask_of_terms(FunctionWriter *w, RowVector spot) {
     return (X86Operand){.kind = IN_MEMORY, .base = RAX, .index = RDX, .scale = 4};
 }
 
-/* Puts the identity in the other lanes, and returns the register. */
+/* Without masks: puts the identity in the other lanes, and returns the register. */
 static int masked_terms(FunctionWriter *w, const Operation *fold, int terms, RowVector spot) {
     if (spot.lanes == LANES_ALL) return terms;
-    if (has_masks(w->body)) {
-        x86_vector(w->as, VBROADCASTSS, FIRST_TEMPORARY, 0, x86_code(fold->constant_at), 0);
-        x86_vector(w->as, VMOVAPS | MERGING(TAIL_MASK), FIRST_TEMPORARY, 0, x86_register(terms), 0);
-        return FIRST_TEMPORARY;
-    }
     X86Operand mask = mask_of_terms(w, spot);
     if (fold->bits == 0) {
         x86_vector(w->as, VANDPS, FIRST_TEMPORARY, terms, mask, 0);
@@ -61,9 +57,9 @@ static int masked_terms(FunctionWriter *w, const Operation *fold, int terms, Row
 }
 
 /* Sets all bits of `nans` in the lanes where `a` or `b` is one. */
-static void note_nans(FunctionWriter *w, int nans, int a, int b) {
+static void note_nans(FunctionWriter *w, int nans, int a, int b, unsigned lanes) {
     bool masks = has_masks(w->body);
-    x86_vector(w->as, VCMPPS, masks ? TEMPORARY_MASK : SECOND_TEMPORARY, a, x86_register(b),
+    x86_vector(w->as, VCMPPS | lanes, masks ? TEMPORARY_MASK : SECOND_TEMPORARY, a, x86_register(b),
                COMPARE_UNORDERED);
     if (masks)
         x86_vector(w->as, VPTERNLOGD | MERGING(TEMPORARY_MASK), nans, nans, x86_register(nans), 0xff);
@@ -73,14 +69,18 @@ static void note_nans(FunctionWriter *w, int nans, int a, int b) {
 
 /* A minimum or maximum gives its second operand if either is NaN, so the block shows the last term's. */
 static void write_fold(FunctionWriter *w, const Operation *fold, int terms, RowVector spot) {
-    int block = fold->reg, nans = fold->reg + 2;
-    terms = masked_terms(w, fold, terms, spot);
-    if (fold_tracks_nans(fold) && spot.seeks_nans)
-        note_nans(w, nans, spot.opens_block ? terms : block, terms);
-    if (spot.opens_block)
-        x86_vector(w->as, VMOVAPS, block, 0, x86_register(terms), 0);
-    else
-        x86_vector(w->as, fold->opcode, block, block, x86_register(terms), 0);
+    int block = fold->reg + spot.in_first_block, nans = fold->reg + 2;
+    unsigned lanes = has_masks(w->body) && spot.lanes == LANES_LAST ? MERGING(TAIL_MASK) : 0;
+    if (!lanes) terms = masked_terms(w, fold, terms, spot);
+    if (fold_seeks_nans(w, fold) && spot.seeks_nans)
+        note_nans(w, nans, spot.opens_block ? terms : block, terms, lanes);
+    if (!spot.opens_block) {
+        x86_vector(w->as, fold->opcode | lanes, block, block, x86_register(terms), 0);
+        return;
+    }
+    if (lanes && fold->bits) x86_vector(w->as, VBROADCASTSS, block, 0, x86_code(fold->constant_at), 0);
+    x86_vector(w->as, VMOVAPS | (lanes && !fold->bits ? ZEROING(TAIL_MASK) : lanes), block, 0,
+               x86_register(terms), 0);
 }
 
 /* Of an accumulation, or a read that is held: which of its registers is for this vector. */
@@ -123,6 +123,14 @@ static void write_guarded(Assembler *as, const Operation *operation, int reg, co
     x86_vector(as, operation->opcode | mask, reg, from[0], x86_register(from[1]), 0);
 }
 
+static void write_binary(FunctionWriter *w, const Operation *operation, int reg, const int *from) {
+    const Operation *second = &w->body->operations[operation->operands[1]];
+    if (operation->opcode == VDIVPS && second->divisor_mask)
+        write_quotient(w, reg, from[0], second);
+    else
+        x86_vector(w->as, operation->opcode, reg, from[0], x86_register(from[1]), operation->immediate);
+}
+
 static void write_operation(FunctionWriter *w, const Operation *operation, int reg, const int *from,
                             RowVector spot) {
     Assembler *as = w->as;
@@ -134,12 +142,7 @@ static void write_operation(FunctionWriter *w, const Operation *operation, int r
     case OPERATION_UNARY:
         x86_vector(as, operation->opcode, reg, 0, x86_register(from[0]), operation->immediate);
         break;
-    case OPERATION_BINARY:
-        if (operation->opcode == VDIVPS && w->body->operations[operation->operands[1]].divisor_mask)
-            write_quotient(w, reg, from[0], &w->body->operations[operation->operands[1]]);
-        else
-        x86_vector(as, operation->opcode, reg, from[0], x86_register(from[1]), operation->immediate);
-        break;
+    case OPERATION_BINARY: write_binary(w, operation, reg, from); break;
     case OPERATION_COMPARE: write_comparison(w, operation, reg, from); break;
     case OPERATION_GUARDED: write_guarded(as, operation, reg, from); break;
     case OPERATION_SHIFT: x86_shift_lanes(as, operation->opcode, reg, from[0], operation->immediate); break;
@@ -159,7 +162,8 @@ static void write_operation(FunctionWriter *w, const Operation *operation, int r
 static void write_held_read(FunctionWriter *w, const Operation *read) {
     int64_t columns = w->sweep->columns, lanes = w->body->lanes;
     for (int64_t column = 0; column < columns; column += lanes) {
-        RowVector spot = {.column = MIN(column, columns - lanes), .lanes = column + lanes > columns ? LANES_LAST : LANES_ALL};
+        RowVector spot = {.column = MIN(column, columns - lanes),
+                          .lanes = column + lanes > columns ? LANES_LAST : LANES_ALL};
         write_operation(w, read, read->reg + held_vector(w, spot), (int[MOST_OPERANDS]){0}, spot);
     }
 }

@@ -1,8 +1,9 @@
 /* Division by a value that stays the same along a row, for AVX-512, whose divider is no faster than AVX2's.
  *
  * With r = 1 / d and q = x r, each rounded, q - (q d - x) r in two fused multiply-adds is x / d correctly
- * rounded (Brisebarre, Muller and Raina, 2004), unless something overflows or underflows. Nothing does where d
- * is in [2^-32, 2^32), and x is zero or has a size in [2^-63, 2^65). Any other vector goes to the divider. */
+ * rounded (Brisebarre, Muller and Raina, 2004), unless something overflows or underflows. Nothing does where
+ * d is in [2^-32, 2^32), and x is zero or has a size in [2^-63, 2^65). Any other vector goes to the divider.
+ */
 #include "base/numbers.h"
 #include "engines/vm/x86/body.h"
 
@@ -30,7 +31,8 @@ static X86Operand constant_in_code(const FunctionWriter *w, QuotientConstant con
     return x86_code(w->quotients_at + 4 * (int)constant);
 }
 
-static void write_with_constant(FunctionWriter *w, unsigned opcode, int reg, int first, QuotientConstant second) {
+static void write_with_constant(FunctionWriter *w, unsigned opcode, int reg, int first,
+                                QuotientConstant second) {
     x86_vector(w->as, opcode | EVEX_BROADCAST, reg, first, constant_in_code(w, second), 0);
 }
 

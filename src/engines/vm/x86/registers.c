@@ -96,10 +96,13 @@ static int hold_reciprocals(X86Body *body, const Sweep *sweep, int spare) {
 /* The row must be written out whole, and end with a vector. */
 static void hold_rows(X86Body *body, const Sweep *sweep, int spare) {
     int64_t registers = sweep->columns / body->lanes + 1;
-    if (!sweep->columns || registers > BLOCK_VECTORS || (!has_masks(body) && (sweep->overwrites || registers == 1)))
+    if (!sweep->columns || registers > BLOCK_VECTORS ||
+        (!has_masks(body) && (sweep->overwrites || registers == 1)))
         return;
-    for (Operation *read = body->operations; read < body->operations + body->count && spare >= registers; read++) {
-        if (read->kind != OPERATION_READ || read->scope != SCOPE_VECTOR || read->spill || read->gather.stride) continue;
+    for (Operation *read = body->operations; read < body->operations + body->count && spare >= registers;
+         read++) {
+        if (read->kind != OPERATION_READ || read->scope != SCOPE_VECTOR || read->spill || read->gather.stride)
+            continue;
         const Access *access = &sweep->instruction->accesses[read->access];
         if (access->row_stride || !access->column_stride) continue;
         read->scope = SCOPE_PLANE, read->held = true;
