@@ -73,6 +73,15 @@ static Node *random_matmul(GraphCase *test) {
                         random_operand(test, dtype, SHAPE(batches[2], batches[3], k, n), true));
 }
 
+/* A transposed matrix by another, over many terms. */
+static Node *random_weight_gradient(GraphCase *test) {
+    Random *random = &test->random;
+    int64_t k = random_between(random, 300, 800), m = random_between(random, 12, 31);
+    Node *a = op_swap_axes(test->graph, case_input(test, FUSEL_FLOAT32, SHAPE(k, m)), 0, 1);
+    Shape b = SHAPE(k, random_between(random, 1, random_one_in(random, 3) ? 130 : 50));
+    return graph_matmul(test->graph, a, random_operand(test, FUSEL_FLOAT32, b, true));
+}
+
 /* A few rows by a transposed matrix, as in the attention for one token. */
 static Node *random_scores(GraphCase *test) {
     static const DType formats[] = {FUSEL_FLOAT32, FUSEL_FLOAT32, FUSEL_FLOAT16, FUSEL_BFLOAT16};
@@ -132,6 +141,7 @@ TEST(depthwise_convolutions_agree) {
 TEST(matmuls_agree) {
     check_products(160, random_matmul);
     check_products(40, random_scores);
+    check_products(16, random_weight_gradient);
 }
 
 TEST(convolutions_agree) {
