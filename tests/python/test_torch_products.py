@@ -51,11 +51,31 @@ def test_a_filters_gradient_is_summed_in_parts(capsys):
 
 def test_a_filter_with_more_channels_than_results(capsys):
     def narrowing(x, w, line, volume):
-        planes = F.conv2d(x, w, padding=(1, 4), dilation=(1, 2)), F.conv_transpose2d(x[:, :2], w, padding=(1, 2))
+        planes = (
+            F.conv2d(x, w, padding=(1, 4), dilation=(1, 2)),
+            F.conv_transpose2d(x[:, :2], w, padding=(1, 2)),
+        )
         return planes, F.conv1d(x[..., 0], line, padding=1), F.conv3d(x[..., None], volume, padding=(1, 0, 1))
 
     filters = image(2, 5, 3, 5), image(3, 5, 3), image(1, 5, 3, 1, 3)
     whole(narrowing, image(2, 5, 6, 7), *filters, capsys=capsys)
+
+
+def test_a_block_saves_no_activation_and_is_cut_by_what_it_saves(capsys, monkeypatch):
+    def block(x, w, scale):
+        for activation in (F.relu, F.silu):
+            x = F.conv2d(activation(F.batch_norm(x * 2, None, None, scale, training=True)), w, padding=1) / 64
+        return x
+
+    monkeypatch.setattr("fusel.torch._partition.LEAST_SHARE_BYTES", 1)
+    saved, operands = [], (image(2, 16, 17, 18), image(16, 16, 3, 3), image(16))
+    comparer(block, log=True)(*operands)
+    assert capsys.readouterr().err.partition("backward graph")[0].count("  fusel: ") > 1
+    compiled = torch.compile(block, backend="fusel")
+    compiled(*operands)
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t.shape) or t, lambda t: t):
+        compiled(*operands)
+    assert saved.count(operands[0].shape) == 2
 
 
 def test_windows(capsys):

@@ -22,12 +22,12 @@ from fusel.torch._writes import write_in_place
 HOARDING_FACTOR = 3
 HOARDING_BYTES = 1 << 20  # and at least this much.
 
-# A region holds all its operands until it ends. So a backward pass is cut into about so many, and each lets
-# go of what was saved for it, unless that is less than so much. It is cut before a product, which reads from
-# memory anyway.
-BACKWARD_REGIONS = 8
-LEAST_RELEASED_BYTES = 4 << 20
-PRODUCTS = ("mm", "bmm", "convolution_backward")
+# A region holds all its operands and results from its start to its end. So each pass of training is cut into
+# about so many, with equal shares of what is saved, unless a share is less than so much. It is cut before a
+# product, which reads from memory anyway.
+FORWARD_REGIONS, BACKWARD_REGIONS = 4, 8
+LEAST_SHARE_BYTES = 4 << 20
+PRODUCTS = ("mm", "addmm", "bmm", "convolution", "convolution_backward")
 
 
 @dataclass(eq=False)
@@ -52,7 +52,7 @@ class Partition:
         results = graph.output_node().all_input_nodes
         self._returned = {survey.storage[node] for node in results}
         self._urgent = {parent_of(node) for node in self._returned}
-        cuts = _cuts_that_release(graph, survey)
+        cuts = _cuts_for_memory(graph, survey)
         for node in graph.nodes:
             if node in cuts:
                 self._end_regions()
@@ -172,21 +172,29 @@ class Partition:
         self._step_of[target] = self._step_of[node] + 1  # a later read must see the new contents
 
 
-def _cuts_that_release(graph: fx.Graph, survey: Survey) -> set[fx.Node]:
-    inputs = graph.find_nodes(op="placeholder")
-    if not any(node.name.startswith("tangents") for node in inputs):
-        return set()
-    released_by = Counter[fx.Node]()
-    for node in inputs:
-        if survey.readers[node] and not node.name.startswith("primals"):
-            released_by[survey.readers[node][-1]] += _bytes_of(node, as_traced=True)
-    enough = max(released_by.total() // BACKWARD_REGIONS, LEAST_RELEASED_BYTES)
+def _saved_bytes(graph: fx.Graph, survey: Survey) -> tuple[Counter[fx.Node], int]:
+    """What each node saves, or is the last to read of that; and how many regions should share it."""
+    inputs, by_node = graph.find_nodes(op="placeholder"), Counter[fx.Node]()
+    if any(node.name.startswith("tangents") for node in inputs):
+        for node in inputs:
+            if survey.readers[node] and not node.name.startswith("primals"):
+                by_node[survey.readers[node][-1]] += _bytes_of(node, as_traced=True)
+        return by_node, BACKWARD_REGIONS
+    if any(node.name.startswith("primals") for node in inputs):
+        for node in {survey.storage[x] for x in graph.output_node().all_input_nodes}.difference(inputs):
+            by_node[node] = _bytes_of(node, as_traced=True)
+    return by_node, FORWARD_REGIONS
+
+
+def _cuts_for_memory(graph: fx.Graph, survey: Survey) -> set[fx.Node]:
+    saved, regions = _saved_bytes(graph, survey)
+    enough = max(saved.total() // regions, LEAST_SHARE_BYTES)
     cuts, held = set(), 0
     for node in graph.nodes:
         if held >= enough and node in survey.translations and getattr(node.target, "_opname", "") in PRODUCTS:
             cuts.add(node)
             held = 0
-        held += released_by[node]
+        held += saved[node]
     return cuts
 
 

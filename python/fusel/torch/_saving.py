@@ -4,8 +4,8 @@ PyTorch's partitioner makes the choice. These rewrites give it cheaper ones to c
 """
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, cast
 
 import torch
 from torch import Tensor, fx
@@ -18,7 +18,7 @@ from fusel.torch._layouts import mark_saved_images
 from fusel.torch._reductions import renormalize
 from fusel.torch._reuse import mark_only_saved
 from fusel.torch._survey import Survey, parent_of
-from fusel.torch._table import Kind, example, translates
+from fusel.torch._table import Kind, are_fixed, example, translates
 from fusel.torch._values import shape_of
 
 aten = torch.ops.aten
@@ -78,7 +78,7 @@ def split_passes(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> tuple[fx.G
     _share_repeats(joint.graph, survey)
     for node in (x for x in survey.translations if not x._erased):
         if node.target in NORMS:
-            _recompute_result(node)
+            _recompute_result(node, survey)
         if node.target in MAX_POOL_GRADIENTS and _is_backward(node):
             _narrow_places(node)
         if node.target in measuring and _is_backward(node):
@@ -127,21 +127,52 @@ def _share_repeats(graph: fx.Graph, survey: Survey) -> None:
                 graph.erase_node(node)
 
 
-def _recompute_result(norm: fx.Node) -> None:
-    """Where only an activation reads a norm's result, its gradient works that out again from what the norm's
-    own gradient needs."""
+def _recompute_result(norm: fx.Node, survey: Survey) -> None:
+    """Where only an activation reads a norm's result, the backward pass works out both again from what the
+    norm's own gradient needs."""
     results = {result.args[1]: result for result in norm.users}
     if not results.keys() >= {0, 1, 2} or _is_backward(norm):
         return
     if example(results[1]).dtype not in (torch.float32, torch.float64) or 0 in shape_of(example(results[1])):
         return  # the statistics are rounded, or are not given
     y, position, name = results[0], NORMS[norm.target], getattr(norm.target, "_opname", "")
-    readers = sorted(filter(_is_backward, y.users))
-    if readers and all(map(is_elementwise, y.users)):
-        operands = norm.args[0], results[1], results[2], *norm.args[position : position + 2], name
-        again = _insert(torch.ops.fusel.renormalize.default, operands, example(y), readers[0])
-        for reader in readers:
-            reader.replace_input_with(y, again)
+    if not all(map(is_elementwise, y.users)):
+        return
+    operands = norm.args[0], results[1], results[2], *norm.args[position : position + 2], name
+
+    def again(reader: fx.Node) -> fx.Node:
+        return _insert(torch.ops.fusel.renormalize.default, operands, example(y), reader)
+
+    for user in list(y.users):
+        if _is_backward(user):
+            user.replace_input_with(y, again(user))
+        elif user in survey.translations and user.all_input_nodes == [y] and user.args[0] is y:
+            for alias, reader in _cheap_backward_readers(user):
+                args = again(reader), *user.args[1:]
+                reader.replace_input_with(
+                    alias, _insert(user.target, args, example(user), reader, **user.kwargs)
+                )
+
+
+def _cheap_backward_readers(node: fx.Node) -> Iterator[tuple[fx.Node, fx.Node]]:
+    """Those that can compute it as they go, each with the alias of it that it reads."""
+    for reader in list(node.users):
+        if reader.target is aten.alias.default:
+            yield from _cheap_backward_readers(reader)
+        elif _is_backward(reader) and (is_elementwise(reader) or _pads(reader, node)):
+            yield node, reader
+
+
+def _pads(gradient: fx.Node, image: fx.Node) -> bool:
+    """Whether it is a convolution's gradient, and starts by making a padded copy of this image."""
+    if gradient.target is not aten.convolution_backward.default:
+        return False
+    _, x, weight, _, _, padding, _, transposed, *_ = cast(Any, gradient.args)
+    filters, channels = shape_of(example(weight))[:2]
+    widens = (
+        are_fixed(padding) and isinstance(filters, int) and isinstance(channels, int) and filters >= channels
+    )
+    return x is image and widens and any(padding) and not transposed
 
 
 def _narrow_places(gradient: fx.Node) -> None:
