@@ -100,13 +100,13 @@ static bool compute_call(Fusion *fusion, const Node *node) {
     return true;
 }
 
-/* A concat too large for a tile is addressing in the stores of its parts. So is one within it that joins
- * products, as padding on several axes does. */
+/* A concat too large for a tile is addressing in the stores of its parts. So is one within it that no
+ * tile should join, as in padding on several axes. */
 static bool store_parts(Fusion *fusion, const Node *whole, const Node *concat, View destination, int depth) {
     for (int i = 0; i < concat->input_count; i++) {
         const Node *part = concat->inputs[i];
         const NodeFusion *value = value_of(fusion, part);
-        bool nests = value->joins_products && value->readers == 1 && !value->needs_memory && depth < MAX_RANK;
+        bool nests = value->stores_parts && value->readers == 1 && !value->needs_memory && depth < MAX_RANK;
         if (!(nests ? store_parts(fusion, whole, part, destination, depth + 1)
                     : store_into(fusion, group_for(fusion, whole), part, version_of(fusion, whole),
                                  &destination)))

@@ -32,9 +32,8 @@ typedef struct NodeFusion {
     bool live;
     /* A reduction between which and it lie only arithmetic and views: the one with the most results. */
     const Node *after_reduction;
-    bool after_product;  /* and so for a product, of whose elements it has as many */
-    bool joins_products; /* a concat with such a part, which no tile can join but which can be stored in place
-                          */
+    bool after_product; /* and so for a product, of whose elements it has as many */
+    bool stores_parts;  /* a concat whose parts go straight to their places, as such a part must */
     int readers;
     Epoch epoch;
     int turn;

@@ -126,7 +126,7 @@ static bool settle_concat(Fusion *fusion, Demand *demand, const Node *node) {
     int64_t length = node->shape.dims[node->along.axis],
             inner = view_dense(&node->shape).strides[node->along.axis];
     Coordinates at;
-    if (value_of(fusion, node)->joins_products) return false;
+    if (value_of(fusion, node)->stores_parts) return false;
     /* Each part needs room for a few steps; otherwise it is better stored to its place on its own. */
     if (group->size + 4 * node->input_count > fusion->limits->max_steps ||
         !demand_coordinates(demand, &(Shape){3, {node->count / length / inner, length, inner}}, &at))

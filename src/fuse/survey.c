@@ -13,14 +13,26 @@ enum { MASK_WORK = 16 };
 /* Of elements: a smaller part of a concat is copied in less time than another kernel takes to start. */
 enum { LEAST_STORED_PART = 4096 };
 
+/* As when a channels-last image is padded: a tile that joined one of the two concats would read the other
+ * from memory. */
+static bool is_inner_padding(const Fusion *fusion, const Node *part, const Node *whole) {
+    enum { LEAST_CHANNELS = 16 };
+    if (part->prim != PRIM_CONCAT || part->along.axis <= whole->along.axis) return false;
+    int64_t channels = view_dense(&part->shape).strides[part->along.axis];
+    int64_t plane = whole->shape.dims[whole->along.axis] * whole->shape.dims[part->along.axis];
+    return fusion->limits->products_are_steps && channels >= LEAST_CHANNELS &&
+           plane * LEAST_CHANNELS > fusion->limits->max_concat_elements;
+}
+
 static void estimate_cost(Fusion *fusion, const Node *node) {
     NodeFusion *value = value_of(fusion, node);
     value->after_reduction = node->prim == PRIM_REDUCE ? node : NULL;
     value->after_product = prim_is_product(node->prim) && fusion->limits->products_are_steps;
     for (int i = 0; node->prim == PRIM_CONCAT && i < node->input_count; i++) {
-        const NodeFusion *part = value_of(fusion, node->inputs[i]);
-        value->joins_products |= (part->after_product || part->joins_products) && part->readers == 1 &&
-                                 node->inputs[i]->count >= LEAST_STORED_PART;
+        NodeFusion *part = value_of(fusion, node->inputs[i]);
+        part->stores_parts |= part->readers == 1 && is_inner_padding(fusion, node->inputs[i], node);
+        value->stores_parts |= (part->after_product || part->stores_parts) && part->readers == 1 &&
+                               node->inputs[i]->count >= LEAST_STORED_PART;
     }
     if (!prim_is_elementwise(node->prim) && node->prim != PRIM_VIEW) {
         value->bytes_read = node->prim == PRIM_IOTA || node->count == 1 ? 0 : node_bytes(node);
