@@ -114,7 +114,8 @@ typedef enum VectorOpcode {
     VPERMT2PS = VEX(1, 2, 0x7f),
     VGATHERDPS = VEX(1, 2, 0x92), /* its index is one of the first 16 vector registers */
     VPMOVDB = VEX(2, 2, 0x31),
-    VPMOVDW = VEX(2, 2, 0x33),
+    VPERMW = VEX(1, 2, 0x8d) | VEX_WIDE,
+    VMOVDQU16 = VEX(3, 1, 0x6f) | VEX_WIDE,
     VMOVDQU16_STORE = VEX(3, 1, 0x7f) | VEX_WIDE,
     VPTERNLOGD = VEX(1, 3, 0x25) | VEX_IMMEDIATE,
     VSCALEFPS = VEX(1, 2, 0x2c),

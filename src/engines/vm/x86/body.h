@@ -32,8 +32,8 @@ typedef enum OperationKind {
     OPERATION_COMPARE, /* gives all ones or zero in each lane */
     OPERATION_SHIFT,   /* by `immediate`, as `opcode` says */
     OPERATION_BLEND,   /* if false, if true, mask */
-    /* AVX-512: on the first two operands where `test` holds of the others. Elsewhere a blend gives its first,
-     * and any other opcode zero. */
+    /* AVX-512: on the first two operands where `test` holds of the others. Elsewhere VANDPS and VSCALEFPS
+     * give zero, and any other opcode its first operand. */
     OPERATION_GUARDED,
     OPERATION_MULTIPLY_ADD,
     OPERATION_CURVE,  /* x + x * x * y, whose square needs no register of its own */
@@ -175,8 +175,8 @@ X86Operand access_address(FunctionWriter *w, int access, RowVector spot, int64_t
 X86Operand mask_of_terms(FunctionWriter *w, RowVector spot);
 
 /* moves_avx2.c and moves_avx512.c. A byte is in the low bits of its lane. A half is read as the float32 of
- * the same value, and written from the low bits of its lane; but a float16 from the lower half of the
- * register. */
+ * the same value. A float16 is written from the lower half of the register, and a bfloat16 from the low bits
+ * of its lane, or with AVX-512 from the high. */
 
 typedef void MoveWriter(FunctionWriter *w, const Operation *move, int reg, RowVector spot);
 MoveWriter write_avx2_read, write_avx2_write, write_avx512_read, write_avx512_write;

@@ -106,6 +106,14 @@ static inline int zero_unless(X86Body *body, int mask, int x) {
     return has_masks(body) ? guarded(body, mask, VANDPS, x, x) : binary(body, VANDPS, x, mask);
 }
 
+/* Where x is a NaN, it is the result. */
+static inline int unless_nan(X86Body *body, VectorOpcode opcode, int x, int y) {
+    int is_number = compare(body, COMPARE_ORDERED, x, x);
+    if (has_masks(body)) return guarded(body, is_number, opcode, x, y);
+    if (opcode == VPADDD) return binary(body, opcode, x, zero_unless(body, is_number, y));
+    return blend(body, is_number, binary(body, opcode, x, y), x);
+}
+
 static inline int multiply_add(X86Body *body, int x, int y, int z) {
     return add(body, (Operation){OPERATION_MULTIPLY_ADD, .operand_count = 3, .operands = {x, y, z}});
 }

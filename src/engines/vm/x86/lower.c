@@ -142,9 +142,8 @@ static int carry_to_bfloat16(BodyBuilder *b, const Step *operand) {
         int carried = binary(b->body, VPADDD, x, carry), quiet = with_constant(b->body, VORPS, x, 0x400000);
         return blend(b->body, compare(b->body, COMPARE_UNORDERED, x, x), quiet, carried);
     }
-    if (!has_short_nans(operand->operands[0]) || !has_short_nans(operand->operands[1]))
-        carry = zero_unless(b->body, compare(b->body, COMPARE_ORDERED, x, x), carry);
-    return binary(b->body, VPADDD, x, carry);
+    bool spares_nans = has_short_nans(operand->operands[0]) && has_short_nans(operand->operands[1]);
+    return (spares_nans ? binary : unless_nan)(b->body, VPADDD, x, carry);
 }
 
 /* A maximum gives its second operand for a NaN, which suits a lowest value of 0. The conversion can round
@@ -199,10 +198,7 @@ static int lower_floats(BodyBuilder *b, Prim prim, int x, int y) {
     if (prim == PRIM_ABS) return with_constant(b->body, VANDPS, x, 0x7fffffff);
     if (prim == PRIM_SQRT) return unary(b->body, VSQRTPS, x, 0);
     b->body->too_large |= !float_opcodes[prim];
-    int result = binary(b->body, float_opcodes[prim], x, y);
-    return prim == PRIM_MIN || prim == PRIM_MAX
-               ? blend(b->body, compare(b->body, COMPARE_UNORDERED, x, x), x, result)
-               : result;
+    return (prim == PRIM_MIN || prim == PRIM_MAX ? unless_nan : binary)(b->body, float_opcodes[prim], x, y);
 }
 
 /* Masks too. */
@@ -235,12 +231,13 @@ static void lower_step(BodyBuilder *b, const Step *step) {
                                         : lower_integers(b, step->prim, x[0], x[1]);
 }
 
-/* As a write takes it: a narrow element in the low bits of its lane. */
+/* As a write takes it; see MoveWriter. */
 static int stored_form(BodyBuilder *b, const Step *step) {
     const struct Lowered *lowered = &b->by_step[step->index];
     if (step->dtype == FUSEL_INT8) return with_constant(b->body, VANDPS, lowered->value, 0xff);
     if (step->dtype == FUSEL_FLOAT16) return lowered->unrounded;
-    if (step->dtype == FUSEL_BFLOAT16) return shift(b->body, SHIFT_RIGHT, lowered->unrounded, 16);
+    if (step->dtype == FUSEL_BFLOAT16)
+        return has_masks(b->body) ? lowered->unrounded : shift(b->body, SHIFT_RIGHT, lowered->unrounded, 16);
     return step->dtype == FUSEL_BOOL ? shift(b->body, SHIFT_RIGHT, lowered->value, 31) : lowered->value;
 }
 

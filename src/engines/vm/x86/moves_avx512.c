@@ -35,12 +35,27 @@ static void write_picks(Assembler *as, StridedSpan span) {
         }
 }
 
+/* A bfloat16 is the upper half of its lane. It is picked from half a vector, whose other half is zero. */
+static void write_picks_of_halves(Assembler *as, bool widens) {
+    for (uint32_t lane = 0; lane < LANES; lane++)
+        x86_word(as, widens ? lane << 16 | LANES : (4 * lane + 3) << 16 | (4 * lane + 1));
+}
+
+static void pick_halves(Assembler *as, const Operation *move, int result, int source) {
+    x86_vector(as, VMOVUPS, FIRST_TEMPORARY, 0, x86_code(move->constant_at), 0);
+    x86_vector(as, VPERMW, result, FIRST_TEMPORARY, x86_register(source), 0);
+}
+
 void write_avx512_tables(FunctionWriter *w) {
-    for (Operation *read = w->body->operations; read < w->body->operations + w->body->count; read++) {
-        if (read->kind != OPERATION_READ || !is_strided(w, read)) continue;
+    for (Operation *move = w->body->operations; move < w->body->operations + w->body->count; move++) {
+        bool reads = move->kind == OPERATION_READ;
+        if (move->dtype != FUSEL_BFLOAT16 && !(reads && is_strided(w, move))) continue;
         x86_align(w->as, VECTOR_BYTES);
-        read->constant_at = x86_here(w->as);
-        write_picks(w->as, span_of(w, read));
+        move->constant_at = x86_here(w->as);
+        if (move->dtype == FUSEL_BFLOAT16)
+            write_picks_of_halves(w->as, reads);
+        else
+            write_picks(w->as, span_of(w, move));
     }
     x86_align(w->as, 4);
     w->masks_at = x86_here(w->as);
@@ -89,16 +104,16 @@ void write_avx512_read(FunctionWriter *w, const Operation *read, int reg, RowVec
         x86_vector(w->as, VMOVUPS | mask, reg, 0, from, 0);
     }
     if (size == 4) return;
-    unsigned widen = size == 1 ? VPMOVZXBD : read->dtype == FUSEL_FLOAT16 ? VCVTPH2PS : VPMOVZXWD;
+    unsigned widen = size == 1 ? VPMOVZXBD : read->dtype == FUSEL_FLOAT16 ? VCVTPH2PS : VMOVDQU16 | VEX_HALF;
     x86_vector(w->as, widen | mask, reg, 0, from, 0);
-    if (read->dtype == FUSEL_BFLOAT16) x86_shift_lanes(w->as, SHIFT_LEFT, reg, reg, 16);
+    if (read->dtype == FUSEL_BFLOAT16) pick_halves(w->as, read, reg, reg);
 }
 
 void write_avx512_write(FunctionWriter *w, const Operation *write, int reg, RowVector spot) {
     int size = dtype_size(write->dtype);
     bool streams = w->sweep->streams && w->sweep->instruction->accesses[write->access].streams;
     if (write->dtype == FUSEL_BFLOAT16) {
-        x86_vector(w->as, VPMOVDW, reg, 0, x86_register(FIRST_TEMPORARY), 0);
+        pick_halves(w->as, write, FIRST_TEMPORARY, reg);
         reg = FIRST_TEMPORARY;
     }
     unsigned opcode = streams && spot.lanes == LANES_ALL ? VMOVNTPS

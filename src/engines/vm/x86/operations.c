@@ -117,10 +117,16 @@ static void write_comparison(FunctionWriter *w, const Operation *operation, int 
     if (masks) x86_vector(w->as, VPMOVM2D, reg, 0, x86_register(TEMPORARY_MASK), 0);
 }
 
+/* A mask keeps what the result held, so that must start as the first operand. */
 static void write_guarded(Assembler *as, const Operation *operation, int reg, const int *from) {
-    unsigned mask = operation->opcode == VBLENDMPS ? MERGING(TEMPORARY_MASK) : ZEROING(TEMPORARY_MASK);
+    enum { LAST_TEMPORARY = MOST_OPERANDS - 1 }; /* only the test can have needed it */
+    bool zeroes = operation->opcode == VANDPS || operation->opcode == VSCALEFPS;
+    int result = zeroes || operation->opcode == VBLENDMPS || reg == from[0] ? reg : LAST_TEMPORARY;
     x86_vector(as, operation->test, TEMPORARY_MASK, from[2], x86_register(from[3]), operation->immediate);
-    x86_vector(as, operation->opcode | mask, reg, from[0], x86_register(from[1]), 0);
+    if (result != reg) x86_vector(as, VMOVAPS, result, 0, x86_register(from[0]), 0);
+    x86_vector(as, operation->opcode | (zeroes ? ZEROING(TEMPORARY_MASK) : MERGING(TEMPORARY_MASK)), result,
+               from[0], x86_register(from[1]), 0);
+    if (result != reg) x86_vector(as, VMOVAPS, reg, 0, x86_register(result), 0);
 }
 
 static void write_binary(FunctionWriter *w, const Operation *operation, int reg, const int *from) {
