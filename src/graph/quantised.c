@@ -118,16 +118,18 @@ static bool is_extreme(const Node *scale) {
     return false;
 }
 
-/* Whether x is the sums of an integer product times a scale, perhaps with a bias and within bounds. */
+/* Whether x is what graph_finish_product makes, perhaps with a bias and within bounds. Sums that a model
+ * scales by an operator of its own are defined bit for bit. */
 static bool is_scaled_sums(const Node *x) {
     x = under_views(x);
     for (int i = 0; i < 3 && (x->prim == PRIM_ADD || x->prim == PRIM_MIN || x->prim == PRIM_MAX); i++) {
         if (!node_constant_source(x->inputs[1])) return false;
         x = under_views(x->inputs[0]);
     }
+    const Origin *scaler = x->origin;
     if (x->prim != PRIM_MUL || (x = under_views(x->inputs[0]))->prim != PRIM_CAST) return false;
     x = under_views(x->inputs[0]);
-    return x->dtype == FUSEL_INT32 && prim_is_product(x->prim);
+    return x->dtype == FUSEL_INT32 && prim_is_product(x->prim) && x->origin == scaler;
 }
 
 static bool is_moderate_step(const Node *scale) {

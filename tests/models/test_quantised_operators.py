@@ -114,7 +114,8 @@ def test_integer_convolution_is_exact(x_type, w_type, channels, group, size, opt
 @pytest.mark.parametrize("axis", [0, 1])
 def test_dequantised_operands_give_the_float_product(op, axis, engine):
     x_shape, w_shape = ((1, 64, 9, 9), (64, 64, 3, 3)) if op == "Conv" else ((20, 160), (160, 160))
-    options = {"Conv": {"pads": [1] * 4}, "Gemm": {"transB": 1}, "MatMul": {}}[op]
+    direct = {"pads": [1] * 4, "strides": [1, 2]}  # Winograd's method has a wider bound, and its own tests
+    options = {"Conv": direct, "Gemm": {"transB": 1}, "MatMul": {}}[op]
     x, w, each = codes(np.uint8, *x_shape), codes(np.int8, *w_shape), w_shape[axis]
     weights = {
         "xs": scales(),
@@ -135,6 +136,21 @@ def test_dequantised_operands_give_the_float_product(op, axis, engine):
     )
     got = fusel.load(with_weights(nodes, {"x": x}, weights), engine=engine).run({"x": x})["y"]
     np.testing.assert_allclose(got, on_fusel(*one_node(op, [a, b], **options))[0], 1e-5, 1e-4)
+
+
+def test_sums_that_the_model_scales_are_quantised_by_division():
+    x, w = np.arange(256, dtype=np.uint8)[:, None], np.arange(128, dtype=np.int8)[None]
+    nodes = [
+        helper.make_node("MatMulInteger", ["x", "w"], ["sums"]),
+        helper.make_node("Cast", ["sums"], ["floats"], to=TensorProto.FLOAT),
+        helper.make_node("Mul", ["floats", "half"], ["scaled"]),
+        helper.make_node("QuantizeLinear", ["scaled", "step"], ["y"]),
+    ]
+    scaled, step = np.float32(x.astype(int) @ w) / 2, np.float32(7)
+    wanted = np.rint(scaled / step).clip(0, 255)
+    assert (wanted != np.rint(scaled * (1 / step)).clip(0, 255)).any()
+    model = with_weights(nodes, {"x": x}, {"w": w, "half": np.float32(0.5), "step": step})
+    np.testing.assert_array_equal(fusel.load(model).run({"x": x})["y"], wanted)
 
 
 @pytest.mark.parametrize("bits", [2, 4, 8])
