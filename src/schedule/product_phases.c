@@ -57,16 +57,20 @@ static void mark_late(const Nest *nest, Half *halves) {
     }
 }
 
-/* The range of an epilogue is found while its tiles are at hand, so that what goes by the range, as dynamic
- * quantisation does, is the only other pass. */
-static void find_ranges_early(const Nest *nest, Half *halves) {
+/* An epilogue is quantised while its tiles are at hand, so that bytes are handed over. If that goes by its
+ * range, the range is found there. */
+static void quantise_early(const Nest *nest, Half *halves, const Step *product) {
     for (int i = 0; i < nest->steps.count; i++) {
         const Step *step = nest->steps.items[i];
         Half *half = &halves[i];
         if (!half->after_product || step->kind == STEP_PRODUCT) continue;
         for (int k = 0; k < step->operand_count; k++)
             half->after_reduction |= halves[step->operands[k]->index].after_reduction;
-        half->early |= !half->after_reduction && step_finds_range(step) && !step_is_only_stored(nest, step);
+        bool makes_codes = step->kind == STEP_COMPUTE && step->prim == PRIM_CAST &&
+                           dtype_is_byte(step->dtype) && step->span == product->span &&
+                           !step_is_partial(step, nest->extents);
+        half->early |= !half->after_reduction && (makes_codes || step_finds_range(step)) &&
+                       !step_is_only_stored(nest, step);
         half->after_reduction |= step->kind == STEP_REDUCE;
     }
     mark_early(nest, halves);
@@ -88,7 +92,7 @@ static void choose_halves(const Nest *nest, Half *halves) {
     for (int i = 0; i < count; i++)
         has_epilogue |= steps[i]->kind == STEP_STORE && !halves[steps[i]->operands[0]->index].early;
     if (has_epilogue) {
-        find_ranges_early(nest, halves);
+        quantise_early(nest, halves, steps[first]);
     } else {
         int last = products > 1 ? first : steps[first]->operands[0]->index;
         for (int i = 0; i < count; i++) halves[i].early = i == last;

@@ -128,10 +128,28 @@ TEST(the_range_of_an_epilogue_is_found_in_the_tiles_of_its_product) {
     }
 }
 
+/* Its sum is taken in a later phase, which has no need of the product itself. */
+TEST(a_quantised_epilogue_is_handed_over_as_bytes) {
+    GraphCase test;
+    case_start(&test, 1, 0);
+    Graph *graph = test.graph;
+    Node *x = case_input(&test, FUSEL_FLOAT32, (Shape){2, {4200, 2}});
+    Node *y = graph_matmul(graph, x, case_weight(&test, FUSEL_FLOAT32, (Shape){2, {2, 64}}));
+    y = graph_cast(graph, graph_cast(graph, op_with_scalar(graph, PRIM_MUL, y, 0.25), FUSEL_INT8),
+                   FUSEL_FLOAT32);
+    case_output(&test, op_sub(graph, y, graph_reduce(graph, PRIM_ADD, y, ALL_AXES(2), true)));
+    const Schedule *schedule = case_check(&test, engines[0], engines[0]->target(), 2);
+    const Nest *first = &schedule->launches.items[0].program->nest;
+    assert_true(nest_has_product(first));
+    assert_int_equal(first->steps.items[first->steps.count - 1]->dtype, FUSEL_INT8);
+    case_end(&test);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_mean_and_a_variance_share_one_pass),
         cmocka_unit_test(a_maximum_and_a_sum_of_exponentials_share_one_pass),
-        cmocka_unit_test(the_range_of_an_epilogue_is_found_in_the_tiles_of_its_product)};
+        cmocka_unit_test(the_range_of_an_epilogue_is_found_in_the_tiles_of_its_product),
+        cmocka_unit_test(a_quantised_epilogue_is_handed_over_as_bytes)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
