@@ -86,7 +86,7 @@ VECTOR_FUNCTION void multiply_held_codes(CodeStrip *strip, int64_t row, int rows
         vbits terms[HELD_VECTORS];
         UNROLLED for (int j = 0; j < HELD_VECTORS; j++) {
             terms[j] = (vbits)vector_load(b + j * vector_stride);
-            if (j * LANES % PANEL_COLUMNS == 0) product_prefetch(ahead + j * vector_stride);
+            if (j * LANES % PANEL_COLUMNS == 0) product_prefetch_for(rows, ahead + j * vector_stride);
         }
         ahead += ahead_step;
         UNROLLED for (int i = 0; i < rows; i++) {

@@ -99,7 +99,8 @@ VECTOR_FUNCTION void TYPED(add_term)(Strip *at, Vector *totals, const ELEMENT *c
     Vector b[WIDEST_STRIP];
     UNROLLED for (int j = 0; j < vectors; j++) {
         b[j] = TYPED(load_b)(at->b + TYPED(strip_offset)(at->panel_stride, j, format), format);
-        if (j % PANEL_VECTORS == 0) product_prefetch(at->ahead + j / PANEL_VECTORS * at->panel_stride);
+        if (j % PANEL_VECTORS == 0)
+            product_prefetch_for(rows, at->ahead + j / PANEL_VECTORS * at->panel_stride);
     }
     UNROLLED for (int i = 0; i < rows; i++) {
         Vector factor = a[i][offset] - (Vector){0};

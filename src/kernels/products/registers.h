@@ -25,6 +25,16 @@ VECTOR_FUNCTION void product_prefetch(uintptr_t address) {
     __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
 }
 
+/* For a `b` that so many rows pass over. Few would wait for the second-level cache, which on Intel's cores is
+ * as busy with a request for a line that it has, as of a recurrent layer's weights, as with handing it over.
+ */
+VECTOR_FUNCTION void product_prefetch_for(int rows, uintptr_t address) {
+    if (rows > 2)
+        product_prefetch(address);
+    else
+        __builtin_prefetch((const void *)address); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 VECTOR_FUNCTION void product_prefetch_near(uintptr_t address) {
     __builtin_prefetch((const void *)address, 1); /* NOLINT(performance-no-int-to-ptr) */
 }
