@@ -154,7 +154,7 @@ bool find_coded_weight(const Node *node, Factor *factors, Product *product) {
     b_view.strides[node->shape.rank - 2] = b.codes.factor.view.strides[TERMS];
     b_view.strides[node->shape.rank - 1] = b.codes.factor.view.strides[LINES];
     *product = product_describe(node, &a_view, &b_view);
-    product->method = product->rows <= MOST_DOT_ROWS && !both ? PRODUCT_BY_DOTS : PRODUCT_BY_TILES;
+    product->method = product->rows <= MOST_DOT_ROWS ? PRODUCT_BY_DOTS : PRODUCT_BY_TILES;
     product->b_format = PRODUCT_FORMAT_BLOCKS;
     product->b_bits = b.codes.bits;
     product->b_kind = b.codes.kind;

@@ -199,7 +199,7 @@ def test_matmul_in_blocks_agrees():
 
 @pytest.mark.parametrize("engine", ["vm", "native"])
 @pytest.mark.parametrize(("block", "has_zeros"), [(16, False), (32, True), (128, False)])
-def test_accuracy_level_4_rounds_many_rows_to_bytes(block, has_zeros, engine):
+def test_accuracy_level_4_rounds_rows_to_bytes(block, has_zeros, engine):
     depth, blocks = 640, 640 // block
     x, weights = floats(2, 7, depth), {"w": codes(np.uint8, 50, blocks, block // 2), "s": scales(50, blocks)}
     x[0, 1], x[1, 2, 3] = 0, np.nan
@@ -214,8 +214,9 @@ def test_accuracy_level_4_rounds_many_rows_to_bytes(block, has_zeros, engine):
     parts = x.reshape(-1, block)
     steps = np.abs(parts).max(1, keepdims=True) / np.float32(127)
     rounded = np.round(parts / np.where(steps == 0, 1, steps)) * steps
-    np.testing.assert_allclose(result(x, 4), result(rounded.reshape(x.shape), 0), 1e-4, 1e-4)
-    np.testing.assert_array_equal(result(x[:1, :1], 4), result(x[:1, :1], 0))
+    wanted = result(rounded.reshape(x.shape), 0)
+    for some in np.s_[:], np.s_[:1, :1], np.s_[:, 1:3]:
+        np.testing.assert_allclose(result(x[some], 4), wanted[some], 1e-4, 1e-4)
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int4", "uint4", "int2", "uint2", "float4_e2m1fn"])

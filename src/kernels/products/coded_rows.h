@@ -119,8 +119,15 @@ VECTOR_FUNCTION void multiply_parts(ProductBlock block, bool has_dots) {
     }
 }
 
+static __attribute__((noinline, unused)) void dot_coded_rows(const ProductBlock *block) {
+    for (int64_t i = 0; i < block->rows; i++)
+        dot_coded_columns(product_some_rows(*block, i, 1, sizeof(float)), 4, true);
+}
+
 static __attribute__((noinline, unused)) void product_multiply_coded_rows(ProductBlock block) {
-    if (PRODUCT_HAS_BYTE_DOTS())
+    if (block.product->method == PRODUCT_BY_DOTS && codes_follow_each_other(block.product))
+        dot_coded_rows(&block);
+    else if (PRODUCT_HAS_BYTE_DOTS())
         multiply_parts(block, true);
     else
         multiply_parts(block, false);

@@ -22,8 +22,7 @@ static Node *unpacked(Graph *graph, Node *bytes, int bits) {
                       bytes->shape.rank + 1);
 }
 
-/* With fewer rows, reading the weights takes the time. */
-enum { INT8_ACCURACY = 4, LEAST_ROUNDED_ROWS = 3 };
+enum { INT8_ACCURACY = 4 };
 
 typedef struct BlockedMatrix {
     int64_t columns, depth, block, blocks;
@@ -98,8 +97,7 @@ Node *microsoft_matmul_blocks(Lowering *lowering) {
     } else {
         Node *a =
             op_pad_axis(graph, op_widen(graph, x), last, 0, b.blocks * b.block - b.depth, PAD_CONSTANT, NULL);
-        if (b.may_round_to_bytes && b.bits == 4 && !groups && (!by.zero || by.zero->dtype == FUSEL_UINT8) &&
-            x->count >= LEAST_ROUNDED_ROWS * b.depth)
+        if (b.may_round_to_bytes && b.bits == 4 && !groups && (!by.zero || by.zero->dtype == FUSEL_UINT8))
             a = op_round_blocks(graph, a, b.block);
         y = op_matmul(graph, a, op_swap_axes(graph, decoded(graph, &b, bytes, by, groups), 0, 1));
     }
