@@ -47,11 +47,21 @@ static bool rounds_in_some_order(const Node *node) {
            (node->reduce.combine == PRIM_ADD || node->reduce.combine == PRIM_MUL);
 }
 
+/* Matrices that share their second factor are one taller matrix unless gaps part them, and its height decides how
+ * the terms are added. So it is with a convolution's images. */
+static bool may_join_matrices(const Node *node) {
+    if (!prim_is_product(node->prim) || !dtype_is(node->dtype, KIND_FLOAT)) return false;
+    const Node *second = node->inputs[1];
+    for (int axis = 0; second->prim == PRIM_VIEW && axis < second->shape.rank - 2; axis++)
+        if (second->shape.dims[axis] > 1 && !second->view->strides[axis]) return true;
+    return node->prim == PRIM_CONVOLVE;
+}
+
 /* The axes of a node on which it may have gaps: none if it owes nothing to a tensor that has grown, and all
- * if a view has lost track. A product adds its terms in one order wherever they lie. */
+ * if a view has lost track. A product's result has none. */
 static AxisSet gapped_axes(const Node *node, const AxisSet *gapped, const bool *has_grown) {
     AxisSet axes = node->prim == PRIM_INPUT && has_grown[node->slot] ? ALL_AXES(MAX_RANK) : 0;
-    for (int i = 0; node->prim != PRIM_MATMUL && i < node->input_count; i++)
+    for (int i = 0; !prim_is_product(node->prim) && i < node->input_count; i++)
         axes |= gapped[node->inputs[i]->id];
     return !axes || prim_is_elementwise(node->prim) ? axes : ALL_AXES(MAX_RANK);
 }
@@ -67,6 +77,7 @@ bool graph_make_growth_unseen(Graph *graph, const Growth *growths, int count, co
     for (int id = 0; gapped && id < graph->nodes.count; id++) {
         const Node *node = graph->nodes.items[id];
         if (!gapped[id]) gapped[id] = gapped_axes(node, gapped, has_grown);
+        if (may_join_matrices(node) && gapped[node->inputs[0]->id]) *is_safe = false;
         if (!gapped[id] || !rounds_in_some_order(node)) continue;
         is_summed = true;
         *is_safe &=

@@ -179,3 +179,23 @@ def test_a_sum_of_a_grown_cache_has_the_bits_of_a_fresh_one(axes, summed, layers
         for name, fresh in model.run({name: x.copy() for name, x in feeds.items()}).items():
             assert_array_equal(results[name], fresh)
         feeds |= {past: results[past.replace("past", "present")] for past in pasts}
+
+
+@pytest.mark.parametrize(
+    "product",
+    [
+        "w = Transpose(q) y = MatMul(present, w)",
+        "w = Transpose(q) y = MatMul(past, w)",
+        "w = Transpose(q) rows = Flatten <axis = 2> (present) y = MatMul(rows, w)",
+        "k = Transpose <perm = [0, 2, 1]> (present) y = MatMul(q, k)",
+        "k = Transpose <perm = [0, 2, 1]> (present) w = Unsqueeze(q, last) y = Conv(k, w)",
+    ],
+)
+def test_a_product_of_a_grown_cache_has_the_bits_of_a_fresh_one(product):
+    source = parsed(f"""g (float[B,L,256] past, float[B,1,256] new, float[8,256] q)
+        => (float[] present, float[] y) <> {{ present = Concat <axis = 1> (past, new) {product} }}""")
+    model, past = fusel.load(source.SerializeToString()), numbers(16, 1, 256)
+    for token in range(10):
+        feeds = {"past": past, "new": numbers(16, 1, 256) + token, "q": numbers(8, 256)}
+        past, y = model.run(feeds).values()
+        assert_array_equal(y, model.run(feeds | {"past": feeds["past"].copy()})["y"])
