@@ -47,8 +47,8 @@ static bool rounds_in_some_order(const Node *node) {
            (node->reduce.combine == PRIM_ADD || node->reduce.combine == PRIM_MUL);
 }
 
-/* Matrices that share their second factor are one taller matrix unless gaps part them, and its height decides how
- * the terms are added. So it is with a convolution's images. */
+/* Matrices that share their second factor are one taller matrix unless gaps part them, and its height decides
+ * how the terms are added. So it is with a convolution's images. */
 static bool may_join_matrices(const Node *node) {
     if (!prim_is_product(node->prim) || !dtype_is(node->dtype, KIND_FLOAT)) return false;
     const Node *second = node->inputs[1];
