@@ -213,7 +213,9 @@ static Node *times_weights(const RecurrentLayer *layer, Node *state, int first, 
         parts[direction] = times_codes(layer, op_index(graph, state, 0, direction), STATE_WEIGHTS, direction);
     if (layer->is_quantised) return op_stack(graph, parts, layer->directions, 0);
     Node *weights = op_swap_axes(graph, layer->lowering->inputs[STATE_WEIGHTS], 1, 2);
-    return graph_matmul(graph, state, op_widen(graph, gates_of(layer, weights, first, count)));
+    Node *products = graph_matmul(graph, state, op_widen(graph, gates_of(layer, weights, first, count)));
+    /* For one sample, a product for each gate would be too short to repay its start. */
+    return products && products->shape.dims[1] == 1 ? op_stored(products) : products;
 }
 
 /* One gate's part of an input that is [directions, gates * hidden], shaped like a state. */
