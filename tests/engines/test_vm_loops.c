@@ -255,8 +255,11 @@ TEST(rows_and_columns_of_every_width_reduce) {
                 check_reduction(combines[c], others[width % 4], shape, AXIS(axis), width % 8 == 1);
             }
             /* Whole vectors of rows end at the guard. */
-            if (width <= 4)
+            if (width <= 8)
                 check_reduction(combines[c], FUSEL_FLOAT32, (Shape){2, {32, width}}, AXIS(1), false);
+            /* Several narrow rows share a vector, and some may be left over. */
+            for (int64_t rows = 120; width <= 8 && rows < 123; rows++)
+                check_reduction(combines[c], FUSEL_FLOAT32, (Shape){2, {rows, width}}, AXIS(0), rows % 2);
             check_reduction(c % 2 ? PRIM_AND : PRIM_OR, FUSEL_BOOL, shape, AXIS(c / 2), false);
         }
 }
@@ -265,7 +268,7 @@ TEST(equal_columns_have_equal_sums) {
     for (int64_t width = 2; width < 150; width += 3) {
         GraphCase test;
         Graph *graph = start(&test, "equal columns");
-        Node *x = case_input(&test, FUSEL_FLOAT32, (Shape){2, {23, width}});
+        Node *x = case_input(&test, FUSEL_FLOAT32, (Shape){2, {width < 9 ? 83 : 23, width}});
         float *terms = test.data[0];
         for (int64_t i = 0; i < x->count; i++) terms[i] = 1 / (float)(3 + i - i % width);
         Node *sums = graph_reduce(graph, PRIM_ADD, x, AXIS(0), false);
