@@ -5,6 +5,7 @@
  *           result [batch, spatial..., filters]. Padding is zeros */
 #include <inttypes.h>
 
+#include "graph/attention_weights.h"
 #include "graph/compose.h"
 #include "graph/draft.h"
 #include "graph/quantised.h"
@@ -49,13 +50,14 @@ static Node *split_axis(Graph *graph, Node *x, int axis, int64_t inner) {
     return graph_reshape(graph, x, &shape);
 }
 
-/* a (b s) = (a s) b. Attention is often written so, and would copy its whole cache to scale it. A factor near
- * 1 changes only the rounding. */
+/* a (b s) = (a s) b. Attention is often written so, and would copy its keys to scale them. A factor near 1
+ * changes only the rounding. */
 static void move_factor_to_a(Graph *graph, Node **a, Node **b) {
     enum { LEAST_GAIN = 4, WIDEST_FACTOR = 64 };
     Scalar factor;
     if (!*a || !*b || (*b)->prim != PRIM_MUL || (*a)->dtype != (*b)->dtype ||
-        !dtype_is((*b)->dtype, KIND_FLOAT) || (*a)->count > (*b)->count / LEAST_GAIN || !graph_folds(graph) ||
+        !dtype_is((*b)->dtype, KIND_FLOAT) ||
+        (*a)->count > (*b)->count / ((*a)->prim == PRIM_MUL ? 1 : LEAST_GAIN) || !graph_folds(graph) ||
         !graph_splat((*b)->inputs[1], &factor))
         return;
     const Node *scaled = without_reshapes((*b)->inputs[0]);
@@ -69,6 +71,7 @@ static void move_factor_to_a(Graph *graph, Node **a, Node **b) {
 
 Node *graph_matmul(Graph *graph, Node *a, Node *b) {
     move_factor_to_a(graph, &a, &b);
+    a = as_attention_weights(graph, a);
     if (!a || !b || !graph_check_same_dtype(graph, "matmul", a, b) ||
         !graph_check_kind(graph, PRIM_MATMUL, a->dtype))
         return NULL;

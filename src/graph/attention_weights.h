@@ -1,0 +1,10 @@
+/* A softmax that a matmul reads, in a form that is quicker to compute and to multiply by. */
+#ifndef FUSEL_GRAPH_ATTENTION_WEIGHTS_H
+#define FUSEL_GRAPH_ATTENTION_WEIGHTS_H
+
+#include "graph/graph.h"
+
+/* `a` itself if it is no float32 softmax along its rows. docs/numerics.md says what may change. */
+Node *as_attention_weights(Graph *graph, Node *a);
+
+#endif
