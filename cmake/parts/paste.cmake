@@ -11,7 +11,8 @@ set(pasted_files
     kernels/products/bytes.h kernels/products/coded_columns.h kernels/products/coded_rows.h kernels/products/quads.h
     kernels/products/blocks.h kernels/products/multiply.h kernels/products/product.h kernels/products/registers.h
     kernels/products/tile.h kernels/products/winograd.h kernels/products/bfloat16.h
-    kernels/products/bfloat16_units.h kernels/products/depthwise.h
+    kernels/products/bfloat16_units.h kernels/products/depthwise.h kernels/products/grouped.h
+    kernels/products/broad_strips.h
     kernels/vectors/vector.h kernels/vectors/vector_copy.h kernels/vectors/vector_math.h kernels/vectors/vector_memory.h
     kernels/vectors/polynomials.h kernels/vectors/vector_math_wide.h kernels/vectors/vector_reduce.h
     base/dtype_table.h base/float_mode.h graph/scalar_meaning.h bind/slice_core.h kernels/products/masked.h

@@ -11,7 +11,7 @@ enum { MOST_DOT_ROWS = 2, MOST_DOT_COLUMNS = 4, LEAST_DOT_DEPTH = 32 };
 enum { MOST_SHORT_DOT_ROWS = 8, MOST_SHORT_DOT_DEPTH = 256 };
 /* With less, Winograd's transforms take what it saves; and so with rounding the factors to bfloat16. */
 enum { LEAST_WINOGRAD_CHANNELS = 16, LEAST_WINOGRAD_ROWS = 36, LEAST_BFLOAT16_SIDE = 16 };
-enum { SMALL_B_ELEMENTS = 48 << 10, ROWS_FOR_A_SMALL_B = 12, ROWS_FOR_A_LARGE_B = 48, FEWEST_TASKS = 8 };
+enum { ROWS_FOR_A_SMALL_B = 12, ROWS_FOR_A_LARGE_B = 48, FEWEST_TASKS = 8 };
 /* Reading `b` costs about as much as so many more rows, and finishing an element as so many more terms. */
 enum { ROWS_TO_READ_B = 8, ROWS_TO_TRANSFORM_B = 64, TERMS_TO_FINISH = 12 };
 
@@ -137,8 +137,7 @@ int64_t product_operand_count(const Product *product, int operand) {
         count = product->rows;
         for (int axis = 0; axis < PRODUCT_SPATIAL_RANK; axis++)
             count = count / product->spatial[axis].places * product->spatial[axis].extent;
-        count *= product->method == PRODUCT_DEPTHWISE ? product->columns / product->columns_per_channel
-                                                      : product->depth_axes[PRODUCT_SPATIAL_RANK].extent;
+        count *= product_channels(product);
     }
     for (int axis = 0; axis < product->batch_rank; axis++)
         if (operand ? product->batch[axis].b_stride : product->batch[axis].a_stride)
@@ -183,15 +182,40 @@ static bool suits_winograd(const Product *product) {
            MIN(channels, product->columns) >= LEAST_WINOGRAD_CHANNELS;
 }
 
+/* A vector has whole groups, whose channels fit in one load, or a part of one. Groups that fill a vector gain
+ * only if a pixel serves several taps. */
+static void choose_groups(Product *product) {
+    enum { FILLS_A_VECTOR = 8, WIDEST_GROUP = 32 };
+    int64_t channels = product->depth_axes[PRODUCT_SPATIAL_RANK].extent;
+    bool is_batch = product->method == PRODUCT_OF_PATCHES && product->batch_rank;
+    int64_t filters = is_batch ? product->columns : product->columns_per_channel;
+    if (filters < 2 || filters > WIDEST_GROUP || (filters & (filters - 1)) || channels > filters ||
+        product->a_depth_stride != 1 || product->b_format != PRODUCT_FORMAT_PLAIN ||
+        product->depth > MIN(MOST_GROUPED_DEPTH, MOST_GROUPED_TAPS * channels))
+        return;
+    if (is_batch && filters >= FILLS_A_VECTOR && !product_slides_by_three(product)) return;
+    product->method = PRODUCT_BY_GROUPS;
+    product->columns = product->c_row_stride;
+    product->columns_per_channel = filters;
+    product->batch_rank = 0;
+    product->batch[0].extent = product->batch[0].a_stride = product->batch[0].b_stride = 0;
+}
+
 void product_choose_method(Product *product, DType dtype, bool b_is_weight) {
     if (product->b_format == PRODUCT_FORMAT_BLOCKS) return;
     if (b_is_weight && product->method == PRODUCT_BY_DOTS && product->columns > MOST_DOT_COLUMNS)
         product->method = PRODUCT_BY_TILES;
     if (dtype == FUSEL_FLOAT32 && suits_winograd(product)) product->method = PRODUCT_BY_WINOGRAD;
+    if (dtype == FUSEL_FLOAT32) choose_groups(product);
 }
 
+/* Terms are rounded a vector at a time, which a first layer's few channels do not fill. */
 bool product_suits_bfloat16(const Product *product) {
-    return product->method != PRODUCT_BY_DOTS && product->method != PRODUCT_DEPTHWISE &&
+    enum { LEAST_B_ELEMENTS = 3 << 10 };
+    bool has_runs = !product_reads_image(product) ||
+                    (product->a_depth_stride == 1 && product_channels(product) >= LEAST_BFLOAT16_SIDE);
+    return has_runs && (double)product->depth * (double)product->columns >= LEAST_B_ELEMENTS &&
+           product->method != PRODUCT_BY_DOTS && !product_has_groups_in_columns(product) &&
            product->b_format < PRODUCT_FORMAT_INT8 &&
            MIN(MIN(product->rows, product->columns), product->depth) >= LEAST_BFLOAT16_SIDE;
 }
@@ -204,10 +228,6 @@ double product_work(const Product *product, int64_t rows, int64_t columns) {
     int64_t for_b = product->method == PRODUCT_BY_WINOGRAD ? ROWS_TO_TRANSFORM_B : ROWS_TO_READ_B;
     return (double)(rows + ceil_div(rows, product->rows) * for_b) *
            (double)round_up(columns, PANEL_COLUMNS / 2) * (terms + TERMS_TO_FINISH);
-}
-
-bool product_b_is_small(const Product *product) {
-    return (double)product->depth * (double)product->c_row_stride <= SMALL_B_ELEMENTS;
 }
 
 int64_t product_least_tile_rows(const Product *product) {

@@ -29,8 +29,6 @@ enum { ENOUGH_PRODUCT_TASKS = 64, SMALL_PRODUCT_WORK = 3 << 19 };
 /* A mask of so many elements is computed again for each head of an attention, rather than held in memory. */
 enum { HUGE_ELEMENTS = 4 << 20 };
 
-/* Whether `b` stays in a core's own cache from one tile to the next. */
-bool product_b_is_small(const Product *product);
 /* That a tile needs, so that reading `b` takes little of its time. */
 int64_t product_least_tile_rows(const Product *product);
 /* Whether tiles of whole rows are enough to share out. */

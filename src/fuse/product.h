@@ -16,6 +16,7 @@ enum {
     PRODUCT_OF_PATCHES,  /* `a` is an image */
     PRODUCT_DEPTHWISE,   /* each column has its own channel of the image */
     PRODUCT_BY_WINOGRAD, /* 3 by 3 patches, sixteen at a time */
+    PRODUCT_BY_GROUPS,   /* narrow ones, side by side as in a depthwise convolution */
 };
 
 /* How the elements of `b` are stored. Any of these but the first is widened to float32 as it is multiplied.
@@ -57,6 +58,7 @@ typedef struct ProductExtra {
 enum { PANEL_COLUMNS = 16 };
 /* Of a line, that a depthwise convolution takes at a time: 16 registers hold them, 7 taps and a pixel. */
 enum { DEPTHWISE_PLACES = 7 };
+enum { MOST_GROUPED_TAPS = 128, MOST_GROUPED_DEPTH = 384, SMALL_B_ELEMENTS = 48 << 10 };
 enum { MOST_WINOGRAD_CHANNELS = 2048, WINOGRAD_SQUARES = 32 };
 
 /* Strides count elements. All members are int64_t, so that a description can be written out as a list. */
@@ -76,7 +78,7 @@ typedef struct Product {
         int64_t extent, a_stride;            /* of the image */
         int64_t places, step, dilation, pad; /* of the filter on it */
     } spatial[PRODUCT_SPATIAL_RANK];
-    int64_t columns_per_channel; /* depthwise */
+    int64_t columns_per_channel; /* or per group of channels, if the groups are not the batch */
     int64_t a_format, block_terms, b_bits, b_kind;
     ProductExtra a_zero, a_scale, b_zero, b_scale;
     int64_t batch_rank;
@@ -87,6 +89,29 @@ typedef struct Product {
 
 static inline bool product_reads_image(const Product *product) {
     return product->method != PRODUCT_BY_TILES && product->method != PRODUCT_BY_DOTS;
+}
+
+/* Whether each of its columns reads only some channels. */
+static inline bool product_has_groups_in_columns(const Product *product) {
+    return product->method == PRODUCT_DEPTHWISE || product->method == PRODUCT_BY_GROUPS;
+}
+
+/* Of `a`, that one product of the batch reads. */
+static inline int64_t product_channels(const Product *product) {
+    int64_t groups =
+        product_has_groups_in_columns(product) ? product->columns / product->columns_per_channel : 1;
+    return groups * product->depth_axes[PRODUCT_SPATIAL_RANK].extent;
+}
+
+static inline bool product_slides_by_three(const Product *product) {
+    enum { X = PRODUCT_SPATIAL_RANK - 1 };
+    return product->depth_axes[X].extent == 3 && product->spatial[X].step <= 2 &&
+           product->spatial[X].dilation == 1;
+}
+
+/* Whether `b` stays in a core's own cache from one tile to the next. */
+static inline bool product_b_is_small(const Product *product) {
+    return (double)product->depth * (double)product->c_row_stride <= SMALL_B_ELEMENTS;
 }
 
 static inline bool product_is_of_bytes(const Product *product) {

@@ -8,9 +8,10 @@
 #include "schedule/axes.h"
 
 enum {
-    ROW_MULTIPLE = 6,       /* that registers hold */
-    BYTE_ROW_MULTIPLE = 32, /* that AMX holds */
+    ROW_MULTIPLE = 6,      /* that registers hold */
+    AMX_ROW_MULTIPLE = 32, /* that AMX holds */
     FEW_TASKS = 8,
+    TASKS_FOR_A_THREAD = 8,
     UNKNOWN_THREADS = 8,      /* that a plan is cut for if its graph does not say */
     WIDE_COLUMNS = 64,        /* whole blocks for the steps that follow */
     NARROW_COLUMNS = 32,      /* whole strips for any vectors */
@@ -68,10 +69,11 @@ typedef struct ProductTiler {
     AxisSet whole;         /* those, and what the other steps need whole */
     bool in_order;         /* each product has its columns innermost, and together they span every axis */
     bool b_is_small, packs_a, packs_b, forms_a;
+    bool narrows; /* both factors to bfloat16, in each tile again */
     bool reduces;
     const Product *winograd; /* or NULL */
     int64_t least_rows, row_multiple;
-    double small_work;
+    double small_work, enough_tasks;
     int64_t *tile;
 } ProductTiler;
 
@@ -107,12 +109,16 @@ static void note_product(ProductTiler *tiler, const Step *step) {
     tiler->packs_a |=
         product->method == PRODUCT_BY_TILES && !product->a_is_tile && product->a_depth_stride != 1;
     tiler->least_rows = MAX(tiler->least_rows, product_least_tile_rows(product));
+    if (product->precision != PRODUCT_IN_FULL && product->method != PRODUCT_BY_WINOGRAD) {
+        tiler->packs_a = tiler->packs_b = tiler->narrows = true;
+        tiler->row_multiple = AMX_ROW_MULTIPLE;
+    }
     if (product->method == PRODUCT_BY_WINOGRAD) tiler->winograd = product;
-    if (product->method == PRODUCT_DEPTHWISE) tiler->row_multiple = DEPTHWISE_PLACES;
+    if (product_has_groups_in_columns(product)) tiler->row_multiple = DEPTHWISE_PLACES;
     if (product->a_format && product->method != PRODUCT_DEPTHWISE) {
         tiler->forms_a = true;
-        tiler->row_multiple = BYTE_ROW_MULTIPLE;
-        tiler->least_rows = MAX(tiler->least_rows, BYTE_ROW_MULTIPLE);
+        tiler->row_multiple = AMX_ROW_MULTIPLE;
+        tiler->least_rows = MAX(tiler->least_rows, AMX_ROW_MULTIPLE);
     }
     if (product_suits_byte_winograd(product)) {
         tiler->row_multiple = 4 * product->spatial[PRODUCT_SPATIAL_RANK - 1].places;
@@ -167,7 +173,7 @@ static double task_count(const ProductTiler *tiler) {
 /* A short launch is cut finer still, so that even two cores end together. */
 static bool is_even(const ProductTiler *tiler) {
     double work = nest_product_work(tiler->nest, tiler->tile), tasks = task_count(tiler);
-    return tasks >= ENOUGH_PRODUCT_TASKS || work <= tiler->small_work / (tasks < FEW_TASKS ? FEW_TASKS : 1);
+    return tasks >= tiler->enough_tasks || work <= tiler->small_work / (tasks < FEW_TASKS ? FEW_TASKS : 1);
 }
 
 static bool is_fine_enough(const ProductTiler *tiler) {
@@ -199,7 +205,7 @@ static void shape_tile(const ProductTiler *tiler) {
     while (!is_even(tiler)) {
         bool may_narrow =
             columns > (tiler->b_is_small || all_rows < ROW_MULTIPLE ? WIDE_COLUMNS : NARROW_COLUMNS);
-        if (rows > tiler->least_rows && (tiler->b_is_small || !may_narrow)) {
+        if (rows > tiler->least_rows && (tiler->b_is_small || columns <= WIDE_COLUMNS)) {
             rows = MAX(rows / 2, tiler->least_rows);
             fill(tiler, tiler->rows, rows, tiler->row_multiple);
         } else if (may_narrow) {
@@ -216,7 +222,9 @@ static void shape_packing_tile(const ProductTiler *tiler, int threads) {
     for (int64_t rows = ROWS_FOR_PACKING, columns = 4 * WIDE_COLUMNS;;) {
         fill(tiler, tiler->columns, columns, WIDE_COLUMNS);
         fill(tiler, tiler->rows, rows, tiler->row_multiple);
-        if (task_count(tiler) >= 4 * threads || is_even(tiler) || rows <= tiler->least_rows) return;
+        if (task_count(tiler) >= (tiler->narrows ? 2 : 4) * threads || is_even(tiler) ||
+            rows <= tiler->least_rows)
+            return;
         if (columns > WIDE_COLUMNS && (!tiler->packs_a || columns > rows))
             columns /= 2;
         else
@@ -226,7 +234,7 @@ static void shape_packing_tile(const ProductTiler *tiler, int threads) {
 
 /* Each tile copies or reforms its own rows of bytes, so it is wide, if the threads are few. */
 static void shape_byte_tile(const ProductTiler *tiler, int threads) {
-    int64_t rows = MAX(tiler->packs_b ? ROWS_FOR_PACKING : 3 * BYTE_ROW_MULTIPLE, tiler->least_rows);
+    int64_t rows = MAX(tiler->packs_b ? ROWS_FOR_PACKING : 3 * AMX_ROW_MULTIPLE, tiler->least_rows);
     for (int64_t columns = 2 * WIDE_COLUMNS;;) {
         fill(tiler, tiler->columns, columns, NARROW_COLUMNS);
         fill(tiler, tiler->rows, rows, tiler->row_multiple);
@@ -336,6 +344,7 @@ bool choose_product_tile(const Nest *nest, const Target *target, int threads, in
     if (!threads) threads = UNKNOWN_THREADS;
     /* Whether the nest is split must not depend on the threads. */
     int shaped_for = tiler.whole != tiler.held || tiler.reduces ? UNKNOWN_THREADS : threads;
+    tiler.enough_tasks = MIN(TASKS_FOR_A_THREAD * shaped_for, ENOUGH_PRODUCT_TASKS);
     bool may_be_large = !tiler.whole && axes_volume(nest->extents, tiler.rows) >= 4 * ROW_MULTIPLE;
     if (tiler.winograd)
         shape_winograd_tile(&tiler, shaped_for);

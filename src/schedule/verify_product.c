@@ -25,14 +25,13 @@ static bool stays_inside(const Step *factor, Reach reach) {
 
 static Reach reach_of_a(const Product *product) {
     Reach reach = {0};
-    int64_t outer = product->rows, channels = product->depth_axes[PRODUCT_SPATIAL_RANK].extent;
+    int64_t outer = product->rows;
     for (int axis = 0; axis < PRODUCT_SPATIAL_RANK; axis++) {
         extend(&reach, product->spatial[axis].extent, product->spatial[axis].a_stride);
         outer /= product->spatial[axis].places;
     }
     extend(&reach, outer, product->a_row_stride);
-    if (product->method == PRODUCT_DEPTHWISE) channels = product->columns / product->columns_per_channel;
-    extend(&reach, channels, product->a_depth_stride);
+    extend(&reach, product_channels(product), product->a_depth_stride);
     for (int axis = 0; axis < product->batch_rank; axis++)
         extend(&reach, product->batch[axis].extent, product->batch[axis].a_stride);
     return reach;

@@ -174,7 +174,7 @@ static Node *widened(Graph *graph, Node *x) {
 
 /* Row 3 meets a subnormal, and column 40 makes some. */
 static Node *product_with_tiny_factors(GraphCase *test) {
-    enum { ROWS = 20, DEPTH = 40, COLUMNS = 64 };
+    enum { ROWS = 20, DEPTH = 136, COLUMNS = 64 };
     Node *a = INPUT(ROWS, DEPTH), *b = INPUT(DEPTH, COLUMNS);
     float *a_data = test->data[a->slot], *b_data = test->data[b->slot];
     for (int k = 0; k < DEPTH; k++) {
@@ -218,7 +218,7 @@ static int64_t precision_when_run(GraphCase *test) {
 }
 
 GRAPH_TEST(float32_may_be_rounded_only_when_asked) {
-    case_output(test, graph_matmul(graph, INPUT(40, 50), widened(graph, INPUT(50, 60))));
+    case_output(test, graph_matmul(graph, INPUT(40, 100), widened(graph, INPUT(100, 90))));
     assert_int_equal(precision_when_run(test), PRODUCT_IN_FULL);
     graph->rounds_products = true;
     assert_int_equal(precision_when_run(test), PRODUCT_MAY_ROUND);

@@ -134,8 +134,27 @@ static Node *random_depthwise(GraphCase *test) {
     return graph_convolve(test->graph, op_move_axis(test->graph, x, 3, 1), filter, &convolution);
 }
 
-TEST(depthwise_convolutions_agree) {
+/* Channels last again. Each choice is the groups, and the channels and filters of each. */
+static Node *random_groups(GraphCase *test) {
+    static const int64_t choices[][3] = {{9, 4, 4},  {11, 1, 2}, {5, 3, 4},  {3, 8, 8},  {3, 16, 16},
+                                         {2, 5, 32}, {1, 8, 70}, {1, 3, 64}, {2, 24, 40}};
+    Random *random = &test->random;
+    const int64_t *choice = RANDOM_CHOICE(random, choices);
+    int64_t width = random_one_in(random, 3) ? random_between(random, 1, 4) : 3;
+    Convolution convolution = {choice[0],
+                               {random_between(random, 1, 2), random_between(random, 1, 2)},
+                               {1, 1 + random_one_in(random, 4)},
+                               {1, random_between(random, 0, 2)},
+                               {0, random_between(random, 0, 2)}};
+    Node *x = INPUT(random_between(random, 1, 2), 3, random_between(random, 7, 25), choice[0] * choice[1]);
+    Node *filter = (random_one_in(random, 3) ? case_input : case_weight)(
+        test, FUSEL_FLOAT32, SHAPE(choice[0] * choice[2], choice[1], 2, width));
+    return graph_convolve(test->graph, op_move_axis(test->graph, x, 3, 1), filter, &convolution);
+}
+
+TEST(depthwise_and_grouped_convolutions_agree) {
     check_products(30, random_depthwise);
+    check_products(50, random_groups);
 }
 
 TEST(matmuls_agree) {
@@ -268,6 +287,17 @@ GRAPH_TEST(terms_of_zero_in_a_chain_still_meet_an_infinity) {
     assert_true(isnan(((const float *)values_of(test, y))[17]));
 }
 
+GRAPH_TEST(only_the_weights_of_attention_drop_what_is_nearly_subnormal) {
+    const double scores[] = {0, -79, -100, 0, -INFINITY, 0, NAN, -100, 0, 0};
+    const float picks[] = {0, 0, 0, 1, 1, 0, 0, 0, 0, 0};
+    Node *x = values_input(test, FUSEL_FLOAT32, SHAPE(2, 5), scores, COUNT_OF(scores));
+    Node *weights = op_softmax(graph, x, AXIS(1));
+    Node *y = graph_matmul(graph, weights, graph_constant(graph, FUSEL_FLOAT32, &SHAPE(5, 2), picks));
+    const float *alone = values_of(test, weights), *mixed = values_of(test, y);
+    assert_int_equal(fpclassify(alone[2]), FP_SUBNORMAL);
+    assert_true(mixed[0] == 0 && alone[1] > 0 && mixed[1] == alone[1] && isnan(mixed[2]));
+}
+
 GRAPH_TEST(threads_share_the_packing_of_weights) {
     Node *a = INPUT(3, 1, 300), *b = case_weight(test, FUSEL_FLOAT32, SHAPE(3, 300, 250));
     case_output(test, graph_matmul(graph, graph_matmul(graph, a, b),
@@ -326,7 +356,7 @@ GRAPH_TEST(a_packed_weight_gives_its_memory_back_until_it_is_needed_as_it_was) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(depthwise_convolutions_agree),
+        cmocka_unit_test(depthwise_and_grouped_convolutions_agree),
         cmocka_unit_test(matmuls_agree),
         cmocka_unit_test(convolutions_agree),
         cmocka_unit_test(winograds_method_keeps_to_its_bound),
@@ -335,6 +365,7 @@ int main(void) {
         cmocka_unit_test(winograds_method_keeps_an_outlier_from_its_neighbours_and_zeros_exact),
         cmocka_unit_test(a_product_has_the_same_bits_for_any_threads_and_tiles_packed_or_not),
         cmocka_unit_test(terms_of_zero_in_a_chain_still_meet_an_infinity),
+        cmocka_unit_test(only_the_weights_of_attention_drop_what_is_nearly_subnormal),
         cmocka_unit_test(threads_share_the_packing_of_weights),
         cmocka_unit_test(a_weight_is_packed_once_and_its_slices_do_not_pile_up),
         cmocka_unit_test(a_packed_weight_gives_its_memory_back_until_it_is_needed_as_it_was),

@@ -6,7 +6,7 @@
 #define FUSEL_KERNELS_PRODUCTS_BFLOAT16_H
 
 #include "kernels/products/bfloat16_units.h"
-#include "kernels/products/blocks.h"
+#include "kernels/products/registers.h"
 
 #if HAS_BFLOAT16_INSTRUCTIONS
 
@@ -91,16 +91,27 @@ static bool bfloat16_pair_panel(uint32_t *to, const char *b, int64_t term_stride
 typedef struct PairedFactors {
     const uint32_t *a, *b[2];
     int64_t a_stride, rows, pairs;
+    uintptr_t ahead;                   /* the panels that are rounded next, and come from memory meanwhile */
+    int64_t ahead_stride, ahead_bytes; /* between the two; and of each, for a vector of pairs */
 } PairedFactors;
+
+VECTOR_FUNCTION void bfloat16_fetch_ahead(PairedFactors *factors) {
+    for (uintptr_t end = factors->ahead + factors->ahead_bytes; factors->ahead < end;
+         factors->ahead += VECTOR_BYTES) {
+        product_prefetch(factors->ahead);
+        product_prefetch(factors->ahead + factors->ahead_stride);
+    }
+}
 
 typedef vfloat PairedSums[PAIRED_SIDE][2];
 
-static void bfloat16_sum_by_dots(const PairedFactors *factors, PairedSums sums) {
+static void bfloat16_sum_by_dots(PairedFactors *factors, PairedSums sums) {
     for (int64_t row = 0; row < factors->rows; row += HELD_ROWS) {
         const uint32_t *a = factors->a + row * factors->a_stride;
         vfloat totals[HELD_ROWS * 2];
         UNROLLED for (int i = 0; i < HELD_ROWS * 2; i++) totals[i] = (vfloat){0};
         for (int64_t k = 0; k < factors->pairs; k++) {
+            if (!row && k % LANES == 0) bfloat16_fetch_ahead(factors);
             vbits left = (vbits)vector_load(factors->b[0] + k * LANES);
             vbits right = (vbits)vector_load(factors->b[1] + k * LANES);
             UNROLLED for (int i = 0; i < HELD_ROWS; i++) {
@@ -117,7 +128,7 @@ static void bfloat16_sum_by_dots(const PairedFactors *factors, PairedSums sums) 
 static const AmxShapes amx_shapes = {
     .palette = 1, .row_bytes = {64, 64, 64, 64, 64, 64, 64, 64}, .rows = {16, 16, 16, 16, 16, 16, 16, 16}};
 
-static void bfloat16_sum_by_amx(const PairedFactors *factors, PairedSums sums) {
+static void bfloat16_sum_by_amx(PairedFactors *factors, PairedSums sums) {
     const uint32_t *upper = factors->a, *lower = upper + LANES * factors->a_stride;
     int64_t a_bytes = factors->a_stride * (int64_t)sizeof *upper;
     AMX_ZERO(0);
@@ -130,6 +141,7 @@ static void bfloat16_sum_by_amx(const PairedFactors *factors, PairedSums sums) {
         AMX_ADD_PRODUCT(0, 4, 6);
         AMX_LOAD(7, factors->b[1] + k * LANES, VECTOR_BYTES);
         AMX_ADD_PRODUCT(1, 4, 7);
+        bfloat16_fetch_ahead(factors);
         if (factors->rows <= LANES) continue;
         AMX_LOAD(5, lower + k, a_bytes);
         AMX_ADD_PRODUCT(2, 5, 6);
@@ -173,14 +185,28 @@ static void bfloat16_deliver(const ProductBlock *part, const PairedBlock *paired
                              const vfloat *sums) {
     int64_t first = column < part->column ? part->column - column : 0, at = column - paired->origin;
     int64_t end = product_least(part->column + part->columns - column, LANES);
-    for (int64_t i = row; i < product_least(paired->rows, row + PAIRED_SIDE); i++, sums += 2) {
-        float *c = (float *)paired->c[i];
-        if (end - first == LANES)
-            vector_store(c + at, part->term ? *sums + vector_load(c + at) : *sums);
-        else
-            for (int64_t lane = first; lane < end; lane++)
-                c[at + lane] = part->term ? (*sums)[lane] + c[at + lane] : (*sums)[lane];
+    int64_t last = product_least(paired->rows, row + PAIRED_SIDE);
+    bool adds = part->term > 0;
+    for (int64_t i = row; !first && i < last; i++, sums += 2) {
+        float *c = (float *)paired->c[i] + at;
+        vector_store_first(c, adds ? *sums + vector_load_first(c, (int)end) : *sums, (int)end);
     }
+    for (int64_t i = row; first && i < last; i++, sums += 2) {
+        float *c = (float *)paired->c[i];
+        for (int64_t lane = first; lane < end; lane++)
+            c[at + lane] = adds ? (*sums)[lane] + c[at + lane] : (*sums)[lane];
+    }
+}
+
+/* Each patch of rows asks for its share of the two panels that follow those at `column`. */
+static inline void bfloat16_aim_ahead(const ProductBlock *part, const Panels *panels, int64_t rows,
+                                      int64_t column, PairedFactors *factors) {
+    bool ends = column + PAIRED_SIDE >= part->column + part->columns;
+    const char *next = ends ? panels->next : product_column_in(panels, column + PAIRED_SIDE, 0);
+    factors->ahead = (uintptr_t)next;
+    factors->ahead_stride = panels->panel_stride;
+    if (next && part->product->b_is_packed)
+        factors->ahead_bytes = PAIRED_STEP * panels->term_stride / ((rows - 1) / PAIRED_SIDE + 1);
 }
 
 static void bfloat16_multiply_panels(const ProductBlock *part, const Panels *panels, PairedBlock *paired) {
@@ -190,6 +216,7 @@ static void bfloat16_multiply_panels(const ProductBlock *part, const Panels *pan
         PairedFactors factors = {.b = {paired->b, paired->b + (count - 1) * paired->pairs * LANES},
                                  .a_stride = bfloat16_row_stride(paired),
                                  .pairs = paired->pairs};
+        bfloat16_aim_ahead(part, panels, paired->rows, column, &factors);
         for (int64_t j = 0; j < count; j++) {
             const char *b = product_column_in(panels, column + j * LANES, product_format_size(format, 4));
             uint64_t tiny = bfloat16_pair_panel(paired->b + j * paired->pairs * LANES, b, panels->term_stride,
@@ -282,7 +309,8 @@ static bool bfloat16_unit_works(Bfloat16Unit unit) {
         bfloat16_pair_panel(b_pairs[j], (const char *)b + j * VECTOR_BYTES, sizeof *b, TERMS,
                             PRODUCT_FORMAT_PLAIN);
     PairedSums sums = {{{0}}};
-    PairedFactors factors = {(const uint32_t *)a_pairs, {b_pairs[0], b_pairs[1]}, PAIRS, PAIRED_SIDE, PAIRS};
+    PairedFactors factors = {
+        (const uint32_t *)a_pairs, {b_pairs[0], b_pairs[1]}, PAIRS, PAIRED_SIDE, .pairs = PAIRS};
     if (unit == BFLOAT16_AMX) AMX_START(amx_shapes);
     (unit == BFLOAT16_AMX ? bfloat16_sum_by_amx : bfloat16_sum_by_dots)(&factors, sums);
     if (unit == BFLOAT16_AMX) AMX_END();

@@ -446,30 +446,48 @@ static inline void product_list_matrix(const ProductBlock *block, int size, RowL
         list->a[i] = packed + i / PANEL_COLUMNS * panel_stride + i % PANEL_COLUMNS * size;
 }
 
+/* For each of the outer rows. Everything is read first, since the compiler fears that a copy may change it.
+ */
+VECTOR_FUNCTION void product_copy_run(const ProductBlock *block, const PatchList *list, const TermRun *run,
+                                      int64_t offset, int64_t pitch, int size) {
+    const Product *product = block->product;
+    int64_t at[PRODUCT_SPATIAL_RANK], extents[PRODUCT_SPATIAL_RANK];
+    UNROLLED for (int axis = 0; axis < PRODUCT_SPATIAL_RANK; axis++) {
+        at[axis] = run->index[axis] * product->spatial[axis].dilation;
+        extents[axis] = product->spatial[axis].extent;
+    }
+    int64_t bytes = run->count * size, stride = product->a_depth_stride * size;
+    const char *image = block->a;
+    char *to = block->scratch + block->rooms.a + run->start * size;
+    for (const Patch *patch = list->patches, *end = patch + list->outer.count; patch < end;
+         patch++, to += pitch) {
+        bool inside = true;
+        UNROLLED for (int axis = 0; axis < PRODUCT_SPATIAL_RANK; axis++) inside &=
+            (uint64_t)(patch->corner[axis] + at[axis]) < (uint64_t)extents[axis];
+        if (!inside) {
+            /* What goes past the run is written again, or is in the pad. */
+            vector_store(to, (vfloat){0});
+            if (bytes > VECTOR_BYTES) __builtin_memset(to, 0, (uint64_t)bytes);
+            continue;
+        }
+        const char *from = image + (patch->offset + offset) * size;
+        if (stride == size) copy_bytes(to, from, bytes);
+        for (int64_t k = 0; stride != size && k < bytes; k += size)
+            __builtin_memcpy(to + k, from + k / size * stride, size);
+    }
+}
+
 /* Lists the terms in hand, and copies those of the outer rows, with zeros for the padding. */
 VECTOR_FUNCTION void product_list_terms(const ProductBlock *block, int size, PatchList *list) {
     const Product *product = block->product;
     char *copies = block->scratch + block->rooms.a;
-    int64_t stride = product->a_depth_stride, pitch = (block->terms + PACKED_ROW_PAD) * size;
-    int64_t copied = list->outer.count;
-    for (int64_t i = 0; i < copied; i++) list->outer.a[i] = copies + i * pitch;
-    if (copied) product_list_evenly(list->outer.offsets, block->terms, 0, 1);
+    int64_t pitch = (block->terms + PACKED_ROW_PAD) * size;
+    for (int64_t i = 0; i < list->outer.count; i++) list->outer.a[i] = copies + i * pitch;
+    if (list->outer.count) product_list_evenly(list->outer.offsets, block->terms, 0, 1);
     FOR_EACH_TERM_RUN(run, product, block->term, block->terms) {
         int64_t offset = product_run_offset(product, &run);
-        product_list_evenly(list->inner.offsets + run.start, run.count, offset, stride);
-        for (int64_t i = 0; i < copied; i++) {
-            char *to = copies + i * pitch + run.start * size;
-            if (!product_in_image(product, &list->patches[i], &run)) {
-                /* What goes past the run is written again, or is in the pad. */
-                for (int64_t at = 0; at < run.count * size; at += VECTOR_BYTES)
-                    vector_store(to + at, (vfloat){0});
-                continue;
-            }
-            const char *from = block->a + (list->patches[i].offset + offset) * size;
-            if (stride == 1) copy_bytes(to, from, run.count * size);
-            for (int64_t k = 0; stride != 1 && k < run.count; k++)
-                __builtin_memcpy(to + k * size, from + k * stride * size, size);
-        }
+        product_list_evenly(list->inner.offsets + run.start, run.count, offset, product->a_depth_stride);
+        if (list->outer.count) product_copy_run(block, list, &run, offset, pitch, size);
     }
 }
 

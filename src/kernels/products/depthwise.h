@@ -5,7 +5,7 @@
 
 #include "kernels/products/blocks.h"
 
-enum { DEPTHWISE_TERMS = 128, DEPTHWISE_X = PRODUCT_SPATIAL_RANK - 1 };
+enum { DEPTHWISE_TERMS = MOST_GROUPED_TAPS, DEPTHWISE_X = PRODUCT_SPATIAL_RANK - 1 };
 
 /* Filters of these widths and steps slide: a pixel is loaded once for all the taps of a line that meet it. */
 #define SLIDING_FILTERS(X) X(3, 1) X(3, 2) X(5, 1) X(5, 2) X(7, 1)
@@ -22,6 +22,7 @@ typedef struct PixelList {
     int count; /* of the places in hand */
     char *c;
     int64_t c_bytes;
+    int64_t shift; /* in bytes, from the listed pixels to those of the places in hand */
     const char
         *a[DEPTHWISE_TERMS * DEPTHWISE_PLACES + 3]; /* the pixels of each line; written four at a time */
 } PixelList;
@@ -74,6 +75,41 @@ VECTOR_FUNCTION void depthwise_list_pixels(const ProductBlock *block, const Patc
         for (int64_t i = 0; i < count; i += 4, x += 4 * move, address += 4 * bytes) {
             Four inside = (x >= 0) & (x < width);
             *(Four *)&list->a[line * count + i] = (address & inside) | (zeros & ~inside);
+        }
+    }
+}
+
+/* All of the block's columns, at the places in hand. */
+typedef void PlacesFunction(const ProductBlock *block, const Panels *panels, const PixelList *pixels);
+
+/* Pixels that are clear of the padding lie alike, so one list serves for as long as they are. */
+VECTOR_FUNCTION void depthwise_walk(const ProductBlock *block, const Panels *panels, PixelList *pixels,
+                                    int size, PlacesFunction *convolve) {
+    const Product *product = block->product;
+    int64_t places = product->spatial[DEPTHWISE_X].places, step = product->spatial[DEPTHWISE_X].step;
+    int64_t last_corner =
+        product->spatial[DEPTHWISE_X].extent - 1 - (DEPTHWISE_PLACES - 1) * step -
+        (product->depth_axes[DEPTHWISE_X].extent - 1) * product->spatial[DEPTHWISE_X].dilation;
+    int64_t listed = 0;
+    bool was_clear = false;
+    for (int64_t i = 0; i < block->rows;) {
+        Patch patch = product_patch(product, block->row + i);
+        bool line_fits = product_fits_on_axis(product, &patch, 0) && product_fits_on_axis(product, &patch, 1);
+        for (int64_t end = product_least(block->rows, i + places - (block->row + i) % places); i < end;
+             i += pixels->count) {
+            bool is_clear =
+                line_fits && patch.corner[DEPTHWISE_X] >= 0 && patch.corner[DEPTHWISE_X] <= last_corner;
+            if (!is_clear || !was_clear) {
+                depthwise_list_pixels(block, &patch, size, pixels);
+                listed = patch.offset;
+            }
+            was_clear = is_clear;
+            pixels->shift = (patch.offset - listed) * size;
+            pixels->count = (int)product_least(end - i, DEPTHWISE_PLACES);
+            pixels->c = block->c + i * pixels->c_bytes;
+            convolve(block, panels, pixels);
+            patch.corner[DEPTHWISE_X] += DEPTHWISE_PLACES * step;
+            patch.offset += DEPTHWISE_PLACES * step * product->spatial[DEPTHWISE_X].a_stride;
         }
     }
 }

@@ -15,6 +15,10 @@
 #include "kernels/products/outer.h"
 #include "kernels/products/registers.h"
 #include "kernels/vectors/vector_reduce.h"
+#if IS_FLOAT32
+#include "kernels/products/broad_strips.h"
+#include "kernels/products/grouped.h"
+#endif
 
 typedef ELEMENT TYPED(Vector) __attribute__((vector_size(VECTOR_BYTES)));
 typedef TYPED(Vector) TYPED(Unaligned) __attribute__((aligned(1), may_alias));
@@ -159,33 +163,30 @@ FOR_EACH_FORMAT(DEFINE_FORMAT)
 #undef DEFINE_FORMAT
 #undef DEFINE_ROWS
 
-/* The rows are shared out evenly: a few by themselves would wait on their own additions. */
 VECTOR_FUNCTION void TYPED(multiply_strip)(Strip *strip, const RowList *list, int64_t format) {
 #define AS_FUNCTION(id, rows) TYPED(multiply_##id##_##rows),
 #define AS_FUNCTIONS(id) {EACH_HEIGHT(AS_FUNCTION, id)},
     static RowsFunction *const by_height[][MOST_HELD_ROWS] = {FOR_EACH_FORMAT(AS_FUNCTIONS)};
 #undef AS_FUNCTIONS
 #undef AS_FUNCTION
-    uint32_t count = (uint32_t)list->count, passes = (count + HELD_ROWS - 1) / HELD_ROWS;
-    if (!passes) return;
-    uint32_t height = count / passes, tall_rows = count % passes * (height + 1);
-    if (tall_rows) by_height[format][height](strip, list, 0, tall_rows);
-    by_height[format][height - 1](strip, list, tall_rows, count);
+    product_share_rows(strip, list, by_height[format], HELD_ROWS);
 }
 
-/* The block's terms and columns, for the rows of one or two lists. */
+/* The block's terms and columns, for the listed rows. */
 static void TYPED(multiply_panels)(const ProductBlock *block, const Panels *panels, int64_t origin,
-                                   const RowList *first, const RowList *second) {
-    int64_t format = block->product->b_format, end = block->column + block->columns;
+                                   const PatchList *lists) {
+    int64_t format = block->product->b_format, column = block->column, end = column + block->columns;
     if (format == PRODUCT_FORMAT_BLOCKS) format = PRODUCT_FORMAT_PLAIN; /* by now */
-    int64_t rows = first->count + (second ? second->count : 0);
-    for (int64_t column = block->column; column < end;) {
-        Strip strip =
-            product_strip(block, panels, column, rows, VECTOR_LENGTH, product_format_size(format, SIZE));
+#if IS_FLOAT32 && VECTOR_AVX == 512
+    column = broad_multiply_panels(block, panels, origin, format, lists);
+#endif
+    while (column < end) {
+        Strip strip = product_strip(block, panels, column, lists->inner.count + lists->outer.count,
+                                    VECTOR_LENGTH, product_format_size(format, SIZE));
         column = strip.column + (strip.vectors - 1) * VECTOR_LENGTH + strip.end_lane;
         strip.column -= origin;
-        TYPED(multiply_strip)(&strip, first, format);
-        if (second) TYPED(multiply_strip)(&strip, second, format);
+        TYPED(multiply_strip)(&strip, &lists->inner, format);
+        TYPED(multiply_strip)(&strip, &lists->outer, format);
     }
 }
 
@@ -198,10 +199,11 @@ VECTOR_FUNCTION void TYPED(convolve_held)(const Strip *strip, const PixelList *p
     UNROLLED for (int i = 0; i < DEPTHWISE_PLACES; i++) totals[i] = (Vector){0};
     const char *b = strip->b, *const *a = pixels->a;
     const int count = depthwise_pixels_in_line(taps, step);
+    int64_t start = pixels->shift + channel * SIZE;
     for (int64_t line = 0; line < pixels->lines; line++, a += count) {
         UNROLLED for (int k = 0; k < taps; k++, b += strip->term_stride) weights[k] = *(const Unaligned *)b;
         _Pragma("GCC unroll 32") for (int at = 0; at < count; at++) {
-            const ELEMENT *from = (const ELEMENT *)a[at] + channel;
+            const ELEMENT *from = (const ELEMENT *)(a[at] + start);
             Vector x = TYPED(load_first)(from, whole ? VECTOR_LENGTH : strip->end_lane);
             UNROLLED for (int i = 0; i < DEPTHWISE_PLACES; i++) {
                 if (at < i * step || at >= i * step + taps) continue;
@@ -217,6 +219,8 @@ VECTOR_FUNCTION void TYPED(convolve_held)(const Strip *strip, const PixelList *p
         Unaligned *to = (Unaligned *)((ELEMENT *)c + strip->column);
         if (whole)
             *to = taps == 1 && strip->adds ? (Vector)(totals[i] + *to) : totals[i];
+        else if (IS_FLOAT32 && LANES == 16 && taps > 1)
+            vector_store_first(to, (vfloat)totals[i], strip->end_lane);
         else
             TYPED(store_lanes)(strip, (char *[]){c}, (Vector[]){totals[i]}, 1);
     }
@@ -234,7 +238,7 @@ static void TYPED(convolve_lanes)(const Product *product, const Strip *strip, co
             const char *pixel = pixels->a[k * DEPTHWISE_PLACES + i];
             Vector x = {0};
             for (int lane = strip->first_lane; pixel != pixels->zeros && lane < strip->end_lane; lane++)
-                x[lane] = ((const ELEMENT *)pixel)[offsets[lane]];
+                x[lane] = ((const ELEMENT *)(pixel + pixels->shift))[offsets[lane]];
             MULTIPLY_ADD(total, *(const Unaligned *)(strip->b + k * strip->term_stride), x);
         }
         TYPED(store_lanes)(strip, (char *[]){pixels->c + i * pixels->c_bytes}, (Vector[]){total}, 1);
@@ -246,7 +250,6 @@ static inline bool TYPED(has_vectors_of_channels)(const ProductBlock *block) {
            block->column % VECTOR_LENGTH == 0;
 }
 
-/* All of the block's columns, at the places in hand. */
 VECTOR_FUNCTION void TYPED(convolve_places)(const ProductBlock *block, const Panels *panels,
                                             const PixelList *pixels, int taps, int step) {
     const Panels own = *panels;
@@ -287,26 +290,13 @@ static void TYPED(convolve_channels)(const ProductBlock *block, const Panels *pa
     depthwise_list_lines(block,
                          IS_FLOAT32 && TYPED(has_vectors_of_channels)(block) && depthwise_slides(product),
                          SIZE, &pixels);
-    void (*convolve)(const ProductBlock *, const Panels *, const PixelList *) = TYPED(convolve_1_1);
+    PlacesFunction *convolve = TYPED(convolve_1_1);
 #define CHOOSE(its_taps, its_step)                              \
     if (pixels.taps == (its_taps) && pixels.step == (its_step)) \
         convolve = TYPED(convolve_##its_taps##_##its_step);
     SLIDING_FILTERS(CHOOSE)
 #undef CHOOSE
-    int64_t places = product->spatial[DEPTHWISE_X].places,
-            move = DEPTHWISE_PLACES * product->spatial[DEPTHWISE_X].step;
-    for (int64_t i = 0; i < block->rows;) {
-        Patch patch = product_patch(product, block->row + i);
-        for (int64_t end = product_least(block->rows, i + places - (block->row + i) % places); i < end;
-             i += pixels.count) {
-            pixels.count = (int)product_least(end - i, DEPTHWISE_PLACES);
-            pixels.c = block->c + i * pixels.c_bytes;
-            depthwise_list_pixels(block, &patch, SIZE, &pixels);
-            convolve(block, panels, &pixels);
-            patch.corner[DEPTHWISE_X] += move;
-            patch.offset += move * product->spatial[DEPTHWISE_X].a_stride;
-        }
-    }
+    depthwise_walk(block, panels, &pixels, SIZE, convolve);
 }
 
 static void TYPED(multiply_depthwise)(ProductBlock block) {
@@ -457,7 +447,7 @@ static void TYPED(multiply_listed)(ProductBlock block) {
                                 ? product_decode_panels(&part)
                                 : product_find_panels(&part, product_format_size(product->b_format, SIZE));
             if (IS_FLOAT32) part.terms = product_unmasked_terms(&part, &panels);
-            TYPED(multiply_panels)(&part, &panels, origin, &lists.inner, &lists.outer);
+            TYPED(multiply_panels)(&part, &panels, origin, &lists);
         }
     }
 }
@@ -478,6 +468,10 @@ static void TYPED(multiply_block)(ProductBlock block) {
 #if IS_FLOAT32
     if (product->method == PRODUCT_BY_WINOGRAD) {
         winograd_block(&block);
+        return;
+    }
+    if (product->method == PRODUCT_BY_GROUPS) {
+        grouped_multiply(block);
         return;
     }
     if (product->a_format == PRODUCT_FORMAT_BLOCKS) {

@@ -56,6 +56,16 @@ typedef void RowsFunction(Strip *strip, const RowList *list, int64_t row, int64_
 #define EACH_HEIGHT(X, id) X(id, 1) X(id, 2) X(id, 3) X(id, 4) X(id, 5) X(id, 6) X(id, 7) X(id, 8)
 enum { MOST_HELD_ROWS = 8 };
 
+/* The rows are shared out evenly: a few by themselves would wait on their own additions. */
+VECTOR_FUNCTION void product_share_rows(Strip *strip, const RowList *list, RowsFunction *const *by_height,
+                                        uint32_t most) {
+    uint32_t count = (uint32_t)list->count, passes = (count + most - 1) / most;
+    if (!passes) return;
+    uint32_t height = count / passes, tall_rows = count % passes * (height + 1);
+    if (tall_rows) by_height[height](strip, list, 0, tall_rows);
+    by_height[height - 1](strip, list, tall_rows, count);
+}
+
 /* The widest strip that starts with `column`, for vectors of `length` elements of `size` bytes. */
 VECTOR_FUNCTION Strip product_strip(const ProductBlock *block, const Panels *panels, int64_t column,
                                     int64_t rows, int length, int size) {

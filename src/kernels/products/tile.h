@@ -133,7 +133,7 @@ static inline ProductScratch product_scratch(const Product *product, int size) {
     if (product->keeps_b) b = product->depth * product_round_up(product->columns, PANEL_COLUMNS);
     if (product->method == PRODUCT_BY_WINOGRAD && !product->b_is_packed)
         b = product->depth * WINOGRAD_COLUMNS + terms * PACKED_COLUMNS;
-    if (product->method == PRODUCT_DEPTHWISE)
+    if (product_has_groups_in_columns(product))
         a = product->columns;
     else if (product_reads_image(product) || product->a_is_tile || product->a_depth_stride != 1)
         a = product_round_up(product_least(product->rows, BLOCK_ROWS), PANEL_COLUMNS) *

@@ -10,6 +10,19 @@
 #define FUSEL_KERNELS_PRODUCTS_WINOGRAD_H
 
 enum { WINOGRAD_Y = PRODUCT_SPATIAL_RANK - 2, WINOGRAD_X, WINOGRAD_STRIP = HELD_VECTORS * LANES };
+/* A strip of the transformed filter, at one point, is in panels like any `b`. */
+enum {
+    WINOGRAD_TERM = (int)WINOGRAD_STRIP < PANEL_COLUMNS ? WINOGRAD_STRIP : PANEL_COLUMNS,
+    WINOGRAD_PANELS = WINOGRAD_STRIP / WINOGRAD_TERM,
+    WINOGRAD_PANEL = (WINOGRAD_CHANNELS + 1) * WINOGRAD_TERM,
+};
+
+/* The terms in a turn of the loop that sums them. */
+#if VECTOR_AVX == 512
+enum { WINOGRAD_TURN = BROAD_TERMS };
+#else
+enum { WINOGRAD_TURN = 1 };
+#endif
 
 /* The points are 0, plus and minus these two, and infinity. The textbook's 1 and 2 give five times the error.
  */
@@ -141,8 +154,7 @@ VECTOR_FUNCTION void winograd_transform_taps(const ProductBlock *part, const Squ
     const float *first[HELD_VECTORS];
     UNROLLED for (int64_t j = 0; j < vectors; j++) first[j] =
         winograd_filter(squares, part->column + j * LANES, part->term);
-    for (int64_t k = 0, end = part->terms * PANEL_COLUMNS; k < end;
-         k += PANEL_COLUMNS, to += WINOGRAD_STRIP) {
+    for (int64_t k = 0, end = part->terms * PANEL_COLUMNS; k < end; k += PANEL_COLUMNS, to += WINOGRAD_TERM) {
         vfloat line[HELD_VECTORS][3];
         UNROLLED for (int64_t x = 0; x < 3; x++) {
             UNROLLED for (int j = 0; j < vectors; j++) {
@@ -153,7 +165,8 @@ VECTOR_FUNCTION void winograd_transform_taps(const ProductBlock *part, const Squ
         }
         UNROLLED for (int64_t x = 0; x < 6; x++) {
             UNROLLED for (int64_t j = 0; j < vectors; j++)
-                vector_store(to + x * (WINOGRAD_CHANNELS + 1) * WINOGRAD_STRIP + j * LANES,
+                vector_store(to + (x * WINOGRAD_PANELS + j * LANES / WINOGRAD_TERM) * WINOGRAD_PANEL +
+                                 j * LANES % WINOGRAD_TERM,
                              winograd_taps_at(line[j][0], line[j][1], line[j][2], (int)x));
         }
     }
@@ -171,39 +184,111 @@ winograd_transform_filter(const ProductBlock *part, const Squares *squares, int 
 #undef LINE_CASE
 }
 
-/* While it is summed, each point asks for a quarter of one of the taps that follow those in hand: of more
- * channels, or of the next strip. */
-static inline uintptr_t winograd_next_taps(const ProductBlock *part, const Squares *squares, int64_t point) {
+/* The first tap that follows those in hand: of more channels, or of the strip that is so many columns on. */
+static inline uintptr_t winograd_next_taps(const ProductBlock *part, const Squares *squares,
+                                           int64_t columns) {
     int64_t channels = squares->channels;
     bool ends = part->term + part->terms == channels;
-    int64_t panel = (part->column - squares->filter_column + (ends ? WINOGRAD_STRIP : 0)) / PANEL_COLUMNS;
-    int64_t term = (ends ? 0 : part->term + part->terms) + point / 4 * channels + point % 4 * part->terms / 4;
+    int64_t panel = (part->column - squares->filter_column + (ends ? columns : 0)) / PANEL_COLUMNS;
+    int64_t term = ends ? 0 : part->term + part->terms;
     return (uintptr_t)squares->filter + (panel * 9 * channels + term) * PANEL_COLUMNS * sizeof(float);
 }
+
+/* While it is summed, each point asks for its 36th of the taps that follow. */
+static inline void winograd_aim_ahead(const ProductBlock *part, const Squares *squares, int64_t point,
+                                      Strip *strip) {
+    enum { PARTS = 4 / WINOGRAD_PANELS, TERM_BYTES = PANEL_COLUMNS * sizeof(float) };
+    uint32_t passes = (uint32_t)(squares->count + HELD_ROWS - 1) / HELD_ROWS;
+    uint32_t turn = WINOGRAD_TURN * TERM_BYTES / PARTS;
+    strip->ahead = winograd_next_taps(part, squares, WINOGRAD_STRIP) +
+                   (point / PARTS * squares->channels + point % PARTS * part->terms / PARTS) * TERM_BYTES;
+    strip->ahead_step = (turn + passes - 1) / passes;
+}
+
+#if VECTOR_AVX == 512
+enum { FEW_SQUARES = 4 };
+
+/* Line `y` of the points, for FEW_SQUARES squares from `first` on and one vector of columns. So few would
+ * not repay the storing of the transformed filter, and their sums fit in registers. */
+VECTOR_FUNCTION void winograd_sum_line(const ProductBlock *part, const Squares *squares, int64_t first,
+                                       float *sums, int y) {
+    int64_t tap_stride = squares->channels * PANEL_COLUMNS;
+    const float *taps = winograd_filter(squares, part->column, part->term), *inputs[6];
+    uintptr_t ahead = winograd_next_taps(part, squares, LANES) + 3 * y / 2 * tap_stride * sizeof(float);
+    vfloat totals[6][FEW_SQUARES];
+    UNROLLED for (int x = 0; x < 6; x++) {
+        inputs[x] = winograd_inputs(squares, part->term) + (6 * y + x) * squares->input_stride +
+                    first * WINOGRAD_CHANNELS;
+        UNROLLED for (int i = 0; i < FEW_SQUARES; i++) totals[x][i] = (vfloat){0};
+    }
+    for (const float *end = taps + part->terms * PANEL_COLUMNS; taps < end; taps += PANEL_COLUMNS) {
+        vfloat line[3];
+        product_prefetch(ahead);
+        if (y % 2) product_prefetch(ahead + tap_stride * sizeof(float));
+        ahead += VECTOR_BYTES;
+        UNROLLED for (int64_t x = 0; x < 3; x++) line[x] =
+            winograd_taps_at(vector_load(taps + x * tap_stride), vector_load(taps + (x + 3) * tap_stride),
+                             vector_load(taps + (x + 6) * tap_stride), y);
+        UNROLLED for (int x = 0; x < 6; x++) {
+            vfloat point = winograd_taps_at(line[0], line[1], line[2], x);
+            UNROLLED for (int64_t i = 0; i < FEW_SQUARES; i++) totals[x][i] =
+                winograd_add(totals[x][i], inputs[x][i * WINOGRAD_CHANNELS], point);
+            inputs[x]++;
+            KEEP_WHOLE(inputs[x]);
+        }
+    }
+    UNROLLED for (int64_t i = 0; i < FEW_SQUARES; i++) {
+        if (i && first + i >= squares->count) break;
+        UNROLLED for (int x = 0; x < 6; x++) {
+            float *to = sums + ((first + i) * WINOGRAD_POINTS + 6 * y + x) * WINOGRAD_STRIP;
+            vector_store(to, part->term ? totals[x][i] + vector_load(to) : totals[x][i]);
+        }
+    }
+}
+
+/* It gives the same bits as winograd_sum. */
+static void winograd_sum_few(ProductBlock part, const Squares *squares, int vectors) {
+    for (int64_t j = 0; j < vectors; j++, part.column += LANES)
+        for (part.term = 0; part.term < squares->channels; part.term += part.terms) {
+            part.terms = product_least(squares->channels - part.term, WINOGRAD_CHANNELS);
+            for (int64_t first = 0; first < squares->count; first += FEW_SQUARES) {
+                UNROLLED for (int y = 0; y < 6; y++)
+                    winograd_sum_line(&part, squares, first, squares->sums + j * LANES, y);
+            }
+        }
+}
+#endif
 
 /* For one strip, which starts at the part's column. */
 static void winograd_sum(ProductBlock part, const Squares *squares, int vectors, RowList *list) {
     float *filter = (float *)(part.scratch + part.rooms.changed_b);
     int64_t pitch = product_least(squares->channels, WINOGRAD_CHANNELS);
-    int64_t passes = (squares->count + HELD_ROWS - 1) / HELD_ROWS,
-            ahead_step = (PANEL_COLUMNS + passes - 1) / passes;
+#if VECTOR_AVX == 512
+    if (squares->count <= 2 * FEW_SQUARES && pitch == WINOGRAD_CHANNELS) {
+        winograd_sum_few(part, squares, vectors);
+        return;
+    }
+#endif
     for (part.term = 0; part.term < squares->channels; part.term += part.terms) {
         part.terms = product_least(squares->channels - part.term, WINOGRAD_CHANNELS);
         for (int64_t point = 0; point < WINOGRAD_POINTS; point++) {
             if (point % 6 == 0) winograd_transform_filter(&part, squares, vectors, (int)point / 6, filter);
             const float *inputs = winograd_inputs(squares, part.term) + point * squares->input_stride;
             for (int64_t i = 0; i < squares->count; i++) list->a[i] = (const char *)(inputs + i * pitch);
-            Strip strip = {.b = (const char *)(filter + point % 6 * (WINOGRAD_CHANNELS + 1) * WINOGRAD_STRIP),
-                           .term_stride = WINOGRAD_STRIP * sizeof(float),
-                           .panel_stride = PANEL_COLUMNS * sizeof(float),
+            Strip strip = {.b = (const char *)(filter + point % 6 * WINOGRAD_PANELS * WINOGRAD_PANEL),
+                           .term_stride = WINOGRAD_TERM * sizeof(float),
+                           .panel_stride = WINOGRAD_PANEL * sizeof(float),
                            .terms = part.terms,
                            .column = point * WINOGRAD_STRIP,
                            .vectors = vectors,
                            .end_lane = LANES,
-                           .adds = part.term > 0,
-                           .ahead = winograd_next_taps(&part, squares, point),
-                           .ahead_step = ahead_step};
+                           .adds = part.term > 0};
+            winograd_aim_ahead(&part, squares, point, &strip);
+#if VECTOR_AVX == 512
+            product_share_rows(&strip, list, broad_loops(PRODUCT_FORMAT_PLAIN, true, vectors), HELD_ROWS);
+#else
             TYPED(multiply_strip)(&strip, list, PRODUCT_FORMAT_PLAIN);
+#endif
         }
     }
 }
