@@ -104,3 +104,12 @@ def test_the_operators_that_fusel_lacks_are_named():
     program = export(Function(lambda x: (x.inverse().cummax(0)[0] + 1, x.nonzero())), (randn(3, 3),))
     with pytest.raises(fusel.UnsupportedError, match=r"linalg_inv_ex.*cummax.*nonzero"):
         fusel.load(program)
+
+
+@pytest.mark.parametrize("forward", [lambda x: x.squeeze(0).softmax(0), lambda x: (x * 2).squeeze()])
+def test_an_open_size_of_1_is_not_left_unsqueezed(forward):
+    model = fusel.load(export(Function(forward), (randn(4, 3),), dynamic_shapes=({0: Dim("rows", min=1)},)))
+    x = randn(2, 3)
+    assert_close(run(model, x=x)["output"], forward(x))
+    with pytest.raises(fusel.InvalidError, match="squeezed"):
+        run(model, x=x[:1])

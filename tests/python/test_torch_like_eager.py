@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from compiled import comparer, randn
+from compiled import comparer, left_to_torch, randn
 from torch import nn
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
@@ -186,3 +186,70 @@ def test_any_byte_but_zero_is_true(engine):
 
     compiled = torch.compile(function, backend="fusel", options={"engine": engine})
     assert_close(results(compiled, lambda raw: raw.view(torch.bool)), results(function, torch.Tensor.bool))
+
+
+# What the backward pass may read
+
+
+@pytest.mark.parametrize("between_regions", [lambda x: x, torch.special.i0])
+def test_a_gradient_sees_a_buffer_as_it_was_before_the_write(between_regions):
+    def normalise(x, variance, scale):
+        y = x / (variance.abs() + 1).sqrt() * scale.clone() + between_regions(x.detach())
+        variance.lerp_(x.detach().square().mean(0) * 100, 0.5), scale.add_(7)
+        return y
+
+    comparer(normalise)(randn(2, 3, grad=True), randn(3), randn(3))
+
+
+@pytest.mark.parametrize("between_regions", [lambda x: x, torch.special.i0])
+def test_a_result_that_is_a_view_may_be_changed_in_place(between_regions):
+    def layer(x, w):
+        y = x @ w
+        return y.view(-1), (y * 2).sin() + between_regions(x)
+
+    x, w, gradients = randn(2, 2), randn(2, 2, grad=True), []
+    for function in (layer, torch.compile(layer, backend="fusel")):
+        flat, z = function(x, w)
+        gradients += torch.autograd.grad(flat.add_(1).sum() + z.sum(), w)
+    assert_close(*gradients)
+
+
+def test_a_second_derivative_is_refused_and_not_zero():
+    compiled, x = torch.compile(lambda x: (x.exp() * 2).sum(), backend="fusel"), randn(3, grad=True)
+    (slope,) = torch.autograd.grad(compiled(x * 2), x, create_graph=True)
+    for derivative in (
+        lambda: torch.autograd.grad(slope.square().sum() + x.sum(), x),
+        lambda: torch.autograd.functional.hessian(compiled, x),
+        lambda: torch.autograd.functional.jvp(compiled, x, x),
+    ):
+        with pytest.raises(RuntimeError, match="double backward"):
+            derivative()
+
+
+def test_a_sparse_gradient_comes_in():
+    x = randn(3, 2, grad=True)
+    table = torch.compile(lambda x: x * 2, backend="fusel")(x)
+    F.embedding(torch.tensor([1]), table, sparse=True).sum().backward()
+    assert x.grad.tolist() == [[0, 0], [2, 2], [0, 0]]
+
+
+# Edges of single operators
+
+
+def test_a_bound_beyond_an_integer_dtype_does_not_wrap():
+    def clamps(x, n):
+        return x.clamp(min=-1), x.clamp_max(n), F.hardtanh(x.char(), -200, 200), x.int().clamp(1, 2**31)
+
+    same = comparer(clamps, dynamic=True)
+    for n in (256, 50):
+        same(torch.tensor([0, 44, 200], dtype=torch.uint8), n)
+
+
+def test_a_batch_that_is_counted_from_data_is_upsampled():
+    upsample = comparer(lambda x, mask: F.interpolate(x[mask] * 2, scale_factor=2.0).sum())
+    upsample(randn(3, 2, 4, 4), torch.tensor([True, False, True]))
+
+
+def test_a_small_part_of_a_table_is_left_to_torch_if_fusel_would_copy_the_table(capsys):
+    comparer(lambda x, i: (x[i, :, i] + 1, x[i, i] + 1), log=True)(randn(64, 64, 64), torch.tensor([1, 5]))
+    assert left_to_torch(capsys.readouterr().err) == ["aten.index.Tensor"]

@@ -3,7 +3,7 @@
 AOTAutograd's own node serves every case, and so costs more than a small graph's kernels take.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -75,12 +75,22 @@ def can_join(forward: Program, backward: Program, facts: ViewAndMutationMeta) ->
 
 class _NoSecondDerivative(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, compute: Callable[[], Any], anchor: Tensor) -> Any:
+    def forward(context: Any, compute: Callable[[], Any], *sources: Tensor) -> Any:
         return tuple(compute())
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> Any:
         raise RuntimeError("torch.compile with fusel does not support double backward")
+
+
+def _leaves_under(node: Any) -> Iterator[Tensor]:
+    seen, waiting = {None}, [node]
+    while waiting:
+        if (node := waiting.pop()) not in seen:
+            seen.add(node)
+            waiting += [below for below, _ in node.next_functions]
+            if hasattr(node, "variable"):
+                yield node.variable
 
 
 def join(forward: Program, backward: Program, count: int, written: Sequence[int]) -> Callable[..., Any]:
@@ -90,9 +100,9 @@ def join(forward: Program, backward: Program, count: int, written: Sequence[int]
         i for i in map(_tangent_of, backward.module.graph.find_nodes(op="placeholder")) if i is not None
     ]
     constants = [i for i in range(count) if i not in tangents]
-    # A saved view would keep its base alive, and if that is a result, this node and so itself.
-    saved = enumerate(_returned(forward)[count:], count)
-    views = {i for i, node in saved if forward.survey.storage[node] is not node}
+    # A saved view would keep its base alive, and if that is a result, this node and so itself. A result that
+    # is a view could not be changed in place.
+    views = {i for i, node in enumerate(_returned(forward)) if forward.survey.storage[node] is not node}
     in_order = tangents == list(range(count))
 
     def run_pass(context: Any, *gradients: Tensor) -> Any:
@@ -100,8 +110,8 @@ def join(forward: Program, backward: Program, count: int, written: Sequence[int]
         context.maybe_clear_saved_tensors()
         if not torch.is_grad_enabled():
             return tuple(run_backward(operands))
-        anchor = torch.empty(0, requires_grad=True)
-        return _NoSecondDerivative.apply(partial(run_backward, operands), anchor)
+        # Autograd would skip the refusal, and give zeros, if it did not lead to what is differentiated.
+        return _NoSecondDerivative.apply(partial(run_backward, operands), *operands, *_leaves_under(context))
 
     class Fusel(torch.autograd.Function):
         @staticmethod

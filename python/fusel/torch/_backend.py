@@ -68,7 +68,7 @@ def backend(
     with (
         aot_config.patch(guess_tangent_strides_as_outputs=False),
         _random.keeping_every_draw(),
-        nullcontext() if any(isinstance(x, torch.SymInt) for x in example_inputs) else keeping_whole(),
+        nullcontext() if _has_open_sizes(module.graph, example_inputs) else keeping_whole(),
         EagerStrides(),
     ):
         wrapped: Callable[..., Any] = trace(module, example_inputs)
@@ -81,6 +81,13 @@ def backend(
         return module.forward
     compiled = compiler.direct or wrapped
     return guarded(compiled, module.forward, compiler.written) if compiler.written else compiled
+
+
+def _has_open_sizes(graph: fx.Graph, example_inputs: Sequence[Any]) -> bool:
+    """They come from the inputs, or from counts of data."""
+    return any(isinstance(x, torch.SymInt) for x in example_inputs) or any(
+        node.meta.get("unbacked_bindings") for node in graph.nodes
+    )
 
 
 def _facts() -> ViewAndMutationMeta | None:

@@ -150,20 +150,36 @@ def power(out: Tensor, base: Operand, exponent: Operand) -> Value:
     return cheap(x.cast(out.dtype) if out.dtype == torch.bfloat16 else x)  # bfloat16 rounds each product
 
 
-@pointwise("maximum max.other clamp_min")
+@pointwise("maximum max.other")
 def maximum(a: Value, b: Operand) -> Value:
     return a + b if a.dtype == torch.bool else a.apply("max", b)
 
 
-@pointwise("minimum min.other clamp_max")
+@pointwise("minimum min.other")
 def minimum(a: Value, b: Operand) -> Value:
     return a * b if a.dtype == torch.bool else a.apply("min", b)
 
 
-@pointwise("clamp")
-def clamp(x: Value, low: Value | None = None, high: Value | None = None) -> Value:
-    x = x if low is None else maximum(x, low)
-    return x if high is None else minimum(x, high)
+def _bound(x: Any, dtype: torch.dtype) -> Any:
+    """A number that is beyond an integer dtype does not wrap."""
+    is_number = x is not None and not isinstance(getattr(x, "example", None), Tensor)
+    if is_number and not dtype.is_floating_point and dtype not in (torch.bool, torch.int64, torch.uint64):
+        x = as_value(x, torch.int64).apply("max", torch.iinfo(dtype).min).apply("min", torch.iinfo(dtype).max)
+    return promoted(x, dtype)
+
+
+ELEMENTWISE.update(("clamp", "clamp_min", "clamp_max", "hardtanh"))
+
+
+@translates("clamp clamp_min")
+def clamp(out: Tensor, x: Value, low: Any = None, high: Any = None) -> Value:
+    x = promoted(x, out.dtype)
+    x = x if low is None else maximum(x, _bound(low, out.dtype))
+    return x if high is None else minimum(x, _bound(high, out.dtype))
+
+
+translates("clamp_max")(lambda out, x, high: clamp(out, x, None, high))
+translates("hardtanh")(lambda out, x, low=-1, high=1: clamp(out, x, low, high))
 
 
 @pointwise("lerp")
@@ -261,11 +277,6 @@ def hard_sigmoid(x: Value) -> Value:
 @pointwise("hardswish_backward")
 def hard_swish_backward(grad: Value, x: Value) -> Value:
     return (x <= -3).select(0, (x < 3).select(grad * (x * (1 / 3) + 0.5), grad))
-
-
-@pointwise("hardtanh")
-def hard_tanh(x: Value, low: Operand = -1, high: Operand = 1) -> Value:
-    return x.apply("max", low).apply("min", high)
 
 
 pointwise("hardsigmoid_backward")(lambda grad, x: ((x > -3) * (x < 3)).select(grad * (1 / 6), 0))

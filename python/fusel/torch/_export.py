@@ -205,6 +205,11 @@ class _Loader:
                 f"it must hold that {example(node.args[0])}",
                 as_value(translator.value_of(node.all_input_nodes[0]), torch.bool),
             )
+        for size in _sizes_that_a_squeeze_keeps(self._program.graph):
+            yield (
+                f"{size} must not be 1, or it would be squeezed",
+                as_value(size, torch.int64).test("equal", 1).apply("not"),
+            )
         for text in self._conditions:
             if not re.search(r"\.(stride|storage_offset)\(", text):
                 yield f"it must hold that {text}", _work_out(text, {"L": self._arguments()})
@@ -224,6 +229,18 @@ class _Loader:
             **dict(zip(names, args, strict=False)),
             **kwargs,
         }
+
+
+def _sizes_that_a_squeeze_keeps(graph: fx.Graph) -> set[sympy.Expr]:
+    """Export takes an open size to be at least 2, and leaves no guard that says so."""
+    sizes = set()
+    for node in graph.nodes:
+        if getattr(node.target, "overloadpacket", None) is aten.squeeze and (
+            shape := shape_of(example(node.args[0]))
+        ):
+            axes: Any = node.args[1] if len(node.args) > 1 else range(len(shape))
+            sizes |= {shape[axis] for axis in ([axes] if isinstance(axes, int) else axes)}
+    return {size for size in sizes if not isinstance(size, int)}
 
 
 def _check(holds: Value) -> Value:

@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
+from torch._prims_common import is_contiguous_or_false
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from fusel.torch._elementwise import scaled
 from fusel.torch._movement import part
@@ -144,7 +146,21 @@ def _pick_a_grid(named: dict[int, Value]) -> bool:
     ) and (max(named) - first, max(index.rank for index in named.values())) == (count - 1, count)
 
 
-@translates("index.Tensor _unsafe_index.Tensor", accepts=_has_integer_indices)
+def _index_pays(node: fx.Node) -> bool:
+    """Several indices may have the table copied, which is too much for a small part of it."""
+    table, given = example(node.args[0]), _given_indices(node)
+    axes = [axis for axis, index in enumerate(example(node.args[1])) if index is not None]
+    joins_for_free = (
+        axes[-1] - axes[0] < len(axes) and is_contiguous_or_false(table) and all(x.dim() <= 1 for x in given)
+    )
+    return (
+        len(axes) == 1
+        or joins_for_free
+        or not statically_known_true(table.numel() > 8 * example(node).numel() + 2**16)
+    )
+
+
+@translates("index.Tensor _unsafe_index.Tensor", accepts=_has_integer_indices, pays=_index_pays)
 def index(out: Tensor, x: Value, by_axis: list[Value | None]) -> Value:
     named = {axis: index for axis, index in enumerate(by_axis) if index is not None}
     if len(named) > 1 and not _pick_a_grid(named):

@@ -19,6 +19,7 @@ from fusel.torch._reductions import renormalize
 from fusel.torch._reuse import mark_only_saved
 from fusel.torch._survey import Survey, parent_of
 from fusel.torch._table import Kind, are_fixed, example, translates
+from fusel.torch._unsafe_saves import avoid_unsafe_saves, is_backward
 from fusel.torch._values import shape_of
 
 aten = torch.ops.aten
@@ -79,10 +80,11 @@ def split_passes(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> tuple[fx.G
     for node in (x for x in survey.translations if not x._erased):
         if node.target in NORMS:
             _recompute_result(node, survey)
-        if node.target in MAX_POOL_GRADIENTS and _is_backward(node):
+        if node.target in MAX_POOL_GRADIENTS and is_backward(node):
             _narrow_places(node)
-        if node.target in measuring and _is_backward(node):
+        if node.target in measuring and is_backward(node):
             _blank_operand(node)
+    avoid_unsafe_saves(joint.graph, kwargs["num_fwd_outputs"], survey)
     _random.pin_draws(joint.graph)
     with aot_config.patch(cse=False, recompute_views=True):
         forward, backward = min_cut_rematerialization_partition(joint, *args, **kwargs)
@@ -91,10 +93,6 @@ def split_passes(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> tuple[fx.G
     for mark in (mark_saved_images, mark_only_saved):
         mark(forward.graph, backward.graph, kwargs["num_fwd_outputs"], forward_survey)
     return forward, backward
-
-
-def _is_backward(node: fx.Node) -> bool:
-    return "backward" in node.meta.get("partitioner_tag", "")
 
 
 def _is_only_for_saving(detach: fx.Node) -> bool:
@@ -131,7 +129,7 @@ def _recompute_result(norm: fx.Node, survey: Survey) -> None:
     """Where only an activation reads a norm's result, the backward pass works out both again from what the
     norm's own gradient needs."""
     results = {result.args[1]: result for result in norm.users}
-    if not results.keys() >= {0, 1, 2} or _is_backward(norm):
+    if not results.keys() >= {0, 1, 2} or is_backward(norm):
         return
     if example(results[1]).dtype not in (torch.float32, torch.float64) or 0 in shape_of(example(results[1])):
         return  # the statistics are rounded, or are not given
@@ -144,7 +142,7 @@ def _recompute_result(norm: fx.Node, survey: Survey) -> None:
         return _insert(torch.ops.fusel.renormalize.default, operands, example(y), reader)
 
     for user in list(y.users):
-        if _is_backward(user):
+        if is_backward(user):
             user.replace_input_with(y, again(user))
         elif user in survey.translations and user.all_input_nodes == [y] and user.args[0] is y:
             for alias, reader in _cheap_backward_readers(user):
@@ -159,7 +157,7 @@ def _cheap_backward_readers(node: fx.Node) -> Iterator[tuple[fx.Node, fx.Node]]:
     for reader in list(node.users):
         if reader.target is aten.alias.default:
             yield from _cheap_backward_readers(reader)
-        elif _is_backward(reader) and (is_elementwise(reader) or _pads(reader, node)):
+        elif is_backward(reader) and (is_elementwise(reader) or _pads(reader, node)):
             yield node, reader
 
 

@@ -40,6 +40,8 @@ def _as_stored(gradient: Any) -> Any:
     """Dynamo traces again for an input with a lazy sign or conjugate, but nothing does for a gradient."""
     if not isinstance(gradient, Tensor):
         return gradient
+    if gradient.is_sparse:
+        return gradient.to_dense()
     if gradient._is_zerotensor():  # which has no memory
         return torch.zeros(gradient.shape, dtype=gradient.dtype, device=gradient.device)
     return gradient.resolve_conj().resolve_neg() if gradient.is_neg() or gradient.is_conj() else gradient
