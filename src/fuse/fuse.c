@@ -200,13 +200,14 @@ static void drop_equal_demands(NodeFusion *value, const Node *node) {
 static const char *obstacle_to_sharing_out(const Fusion *fusion, const Node *node) {
     int pieces = 0;
     int64_t elements = 0;
-    bool free = node->prim == PRIM_VIEW || node->prim == PRIM_IOTA;
+    bool is_checked = !graph_can_fault(node), free = node->prim == PRIM_VIEW || node->prim == PRIM_IOTA;
     for (const Demand *demand = value_of(fusion, node)->demands; demand; demand = demand->next_on_node) {
         const char *reason = obstacle(fusion, demand, node);
         if (reason) return reason;
+        is_checked = is_checked || demand_covers(demand, node->count);
         if (pieces++ <= MAX_COMPUTED_PIECES) elements += step_count(&demand->step, demand->group->axis_count);
     }
-    if (elements < node->count && graph_can_fault(node)) return "all of it is checked, and only part is read";
+    if (!is_checked) return "all of it is checked, and only part is read";
     if (free || cheap_to_repeat(fusion, node) || (pieces <= MAX_COMPUTED_PIECES && elements <= node->count))
         return NULL;
     return pieces > 1 ? "its readers cannot be one kernel, and it is not cheap to compute again"

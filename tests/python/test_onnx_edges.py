@@ -83,3 +83,21 @@ def test_a_sequence_takes_no_masked_array(tmp_path):
     model = fusel.load(save("main (seq(double[N]) x) => (seq(double[N]) y) { y = Identity(x) }", tmp_path))
     with pytest.raises(TypeError, match="masked"):
         model.run({"x": [np.ma.array([1.0, 2.0], mask=[0, 1])]})
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize(("padding", "want"), [("border", 1), ("reflection", 1), ("zeros", 0)])
+def test_grid_sample_far_outside(tmp_path, mode, padding, want):
+    text = f"""main (float[1,1,4,4] x, float[1,1,N,2] grid) => (float[1,1,1,N] y) {{
+        y = GridSample <mode = "{mode}", padding_mode = "{padding}"> (x, grid) }}"""
+    grid = np.float32([[[[far, 0] for far in (9, 2e7, -1e9, 1e30)]]])
+    y = fusel.load(save(text, tmp_path)).run({"x": np.ones((1, 1, 4, 4), "f"), "grid": grid})["y"]
+    np.testing.assert_allclose(y, want, atol=1e-6)
+
+
+def test_a_divisor_is_checked_where_overlapping_slices_do_not_read(tmp_path):
+    text = """main (int32[600] a, int32[600] b) => (int32[300] y)
+        <int64[1] zero = {0}, int64[1] one = {1}, int64[1] end = {300}, int64[1] past = {301}> {
+        q = Div(a, b)  first = Slice(q, zero, end)  second = Slice(q, one, past)  y = Add(first, second) }"""
+    with pytest.raises(fusel.InvalidError, match="division by zero"):
+        fusel.load(save(text, tmp_path)).run({"a": np.ones(600, "i"), "b": np.int32([1] * 599 + [0])})

@@ -26,10 +26,26 @@ static Node *kernel_at(Graph *graph, Node *distance, const Sampling *sampling) {
     return graph_select(graph, op_with_scalar(graph, PRIM_LESS_EQUAL, distance, 1), near, far);
 }
 
+/* 0 if the outside does not repeat. */
+static double period_of(int64_t extent, PadMode outside) {
+    return (double)(outside == PAD_SYMMETRIC ? 2 * extent
+                    : outside == PAD_REFLECT ? MAX(2 * extent - 2, 1)
+                                             : 0);
+}
+
+/* Places with the same samples, and so near that their taps differ as floats. */
+static Node *brought_near(Graph *graph, Node *places, int64_t extent, PadMode outside) {
+    enum { PAST_ANY_TAP = 3 };
+    double period = period_of(extent, outside);
+    if (period) return op_with_scalar(graph, PRIM_REM, places, period);
+    return op_clip(graph, places, op_constant_like(graph, places, -PAST_ANY_TAP),
+                   op_constant_like(graph, places, (double)(extent - 1 + PAST_ANY_TAP)));
+}
+
 /* Whole places, as floats, brought inside the extent. */
 static Node *folded_inside(Graph *graph, Node *places, int64_t extent, PadMode outside) {
-    if (outside == PAD_REFLECT || outside == PAD_SYMMETRIC) {
-        double period = (double)(outside == PAD_SYMMETRIC ? 2 * extent : MAX(2 * extent - 2, 1));
+    double period = period_of(extent, outside);
+    if (period) {
         places = op_with_scalar(graph, PRIM_MOD, places, period);
         places = graph_binary(graph, PRIM_MIN, places,
                               op_scalar_with(graph, PRIM_SUB, period - (outside == PAD_SYMMETRIC), places));
@@ -102,7 +118,8 @@ Node *op_sample_points(Graph *graph, Node *x, Node *const *places, const Samplin
     Node *indices = graph_int(graph, FUSEL_INT64, 0), *weights = op_constant_like(graph, places[0], 1);
     for (int i = 0; i < spatial; i++) {
         int64_t extent = x->shape.dims[2 + i];
-        Taps taps = find_taps(graph, places[i], extent, sampling);
+        Taps taps =
+            find_taps(graph, brought_near(graph, places[i], extent, sampling->outside), extent, sampling);
         indices = op_add(graph, op_with_scalar(graph, PRIM_MUL, indices, (double)extent),
                          among_taps(graph, taps.indices, i, spatial));
         weights = op_mul(graph, weights, among_taps(graph, taps.weights, i, spatial));
