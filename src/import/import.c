@@ -18,7 +18,8 @@ static Model *decode_contents(Context *cx, const File *file) {
         tf_read_meta_graph(cx, format.text ? proto_parse_text : proto_decode, format.container, bytes);
     Model *model = meta ? import_tf_graph(cx, file, meta->graph_def) : NULL;
     if (model) tf_rename_operators(model);
-    bool ok = model && tf_link_tables(model) && tf_import_signatures(model, file, meta) &&
+    bool ok = model && tf_link_tables(model) && tf_refuse_forked_arrays(model) &&
+              tf_import_signatures(model, file, meta) &&
               (format.container != TF_SAVED_MODEL || tf_import_saved_model(model, meta));
     return ok ? model : NULL;
 }

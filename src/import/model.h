@@ -84,6 +84,7 @@ typedef struct Subgraph {
     int depth;                      /* 1 for one whose owner is in the graph itself */
     int first_result, result_count; /* among the owner's inputs */
     PartialType *declared;          /* for each result, or NULL */
+    bool is_prunable;               /* see lower/pruning.h */
     /* Of a loop: */
     LIST(ModelNode *) parameters;
     int carried_count, sliced_count;
@@ -94,7 +95,8 @@ typedef struct Subgraph {
 typedef struct Shortcut {
     const ModelNode *from;
     ModelNode *to;
-    const ModelNode *constant; /* if not NULL, a variable that the call must not write */
+    const ModelNode *constant;           /* if not NULL, a variable that the call must not write */
+    bool (*pays)(const ModelNode *from); /* if not NULL, is asked once the model has been checked */
 } Shortcut;
 
 struct ModelNode {

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "import/signature.h"
 #include "lower/driver.h"
+#include "lower/pruning.h"
 
 typedef enum VisitState { UNSEEN, OPEN, CLOSED } VisitState;
 
@@ -28,6 +29,7 @@ typedef struct Selector {
     int *cell_of_variable;   /* by variable: its cell plus one, or 0 */
     const ModelNode **stack; /* of the open nodes */
     const ModelNode *on_cycle;
+    ModelNodes roots;
     bool writes_constants; /* a first try has found that the call writes what a shortcut takes for constant */
 } Selector;
 
@@ -55,6 +57,7 @@ static bool takes_shortcut(const Selector *selector, const ModelNode *node) {
     const Shortcut *shortcut = node ? node->shortcut : NULL;
     return shortcut && !mark_of(selector, shortcut->from)->below_feed &&
            !folded_value(selector, shortcut->from) && !shortcut->to->facts->status &&
+           (!shortcut->pays || shortcut->pays(shortcut->from)) &&
            (!shortcut->constant || folded_value(selector, shortcut->constant) ||
             (!selector->writes_constants && model_variable_index(shortcut->constant) >= 0));
 }
@@ -166,6 +169,7 @@ static int edge_count(const Selector *selector, const ModelNode *node) {
 }
 
 static bool walk_from(Selector *selector, const ModelNode *root) {
+    if (!LIST_PUSH(selector->scratch, selector->roots, root)) return false;
     if (mark_of(selector, root)->visit != UNSEEN) return true;
     int depth = 0;
     selector->stack[depth++] = root;
@@ -414,6 +418,8 @@ static Selection *try_selecting(Context *cx, const Model *model, const char *con
         mark_below_feeds(&selector);
     }
     ok = ok && walk(&selector, targets) && refuse_unsupported(&selector) && refuse_invalid(&selector) &&
+         refuse_pruned_writes(&scratch, model, selector.roots, selector.selection->nodes.items,
+                              selector.selection->nodes.count) &&
          (feeds || feed_needed_inputs(&selector)) && refuse_missing_feeds(&selector) && wire_call(&selector);
     *writes_constants = ok && has_written_constant(&selector);
     context_release(&scratch);

@@ -320,6 +320,85 @@ def test_a_variable_is_measured_before_a_later_segment_reshapes_it():
         assert_same(list(model.run({"x": x}).values()), [np.float32([want])])
 
 
+@pytest.mark.parametrize("in_loop", [False, True])
+def test_a_write_that_tensorflow_would_prune_is_not_made(in_loop):
+    def count(x, n):
+        total = tf.compat.v1.Variable(0.0, use_resource=False, name="total")
+
+        def step(i, y, _):
+            return i + 1, y * 2, tf.compat.v1.assign_add(total, y[0, 0] * 0 + 1) + 0
+
+        if in_loop:
+            _, y, counted = tf.while_loop(lambda i, *_: i < n, step, (0, x, 0.0))
+        else:
+            _, y, counted = tf.cond(n > 0, lambda: step(n, x * 1, 0), lambda: (n, x, 0.0))
+        tf.identity(counted, "counted")
+        return y
+
+    model, feeds = fusel.load(first_version(count).as_graph_def()), {"x": X, "n": np.int32(1)}
+    model.variables["total"] = 0
+    with pytest.raises(fusel.UnsupportedError, match=r"AssignAdd.* unused result"):
+        model.run(feeds, fetch="y")
+    assert_same(list(model.run(feeds, fetch=["y", "counted"]).values()), [X * 2, np.float32(1)])
+
+
+def test_two_writes_from_one_flow_are_refused():
+    def fork(x, n):
+        array = tf.TensorArray(tf.float32, 2, element_shape=[4])
+        first, second = array.write(0, x[0]), array.write(1, x[1])
+        with tf.control_dependencies([first.flow]):
+            return second.stack()
+
+    with pytest.raises(fusel.UnsupportedError, match="another write continues"):
+        fusel.load(first_version(fork).as_graph_def()).run({"x": X}, fetch="y")
+
+
+def test_a_loop_appends_a_variable_that_was_empty():
+    def extend(x, n):
+        part = tf.compat.v1.Variable(np.zeros(0, "f"), shape=[None], name="part", use_resource=True)
+        shapes = tf.TensorShape([]), tf.TensorShape([None])
+        row = x[0]
+        return tf.while_loop(
+            lambda i, _: i < n, lambda i, y: (i + 1, tf.concat([y, row, part], 0)), (0, row), shapes
+        )[1]
+
+    with tf.Graph().as_default() as graph:
+        tf.identity(extend(*(tf.compat.v1.placeholder(s.dtype, s.shape, s.name) for s in SPECS)), "y")
+    model = fusel.load(graph.as_graph_def())
+    for part in ([], [7]):
+        model.variables["part"] = np.float32(part)
+        want = np.float32([*X[0], *[*X[0], *part] * 8])
+        assert_same(model.run({"x": X, "n": np.int32(8)}, fetch="y")["y"], want)
+
+
+def test_a_seeded_condition_draws_anew_for_its_second_test():
+    def rounds(seed):
+        def toss(x, n):
+            return tf.while_loop(lambda _: tf.random.uniform([], seed=seed) < 0.5, lambda i: (i + 1,), (n,))[
+                0
+            ]
+
+        return int(fusel.load(second_version(toss).as_graph_def()).run({"n": np.int32(0)}, fetch="y")["y"])
+
+    assert any(rounds(seed) == 1 for seed in range(1, 20))
+
+
+def test_a_loop_over_wide_products_holds_one_at_a_time():
+    weight = np.random.default_rng(0).standard_normal((4, 5000), np.float32)
+
+    def best(x, n):
+        return tf.map_fn(
+            lambda rows: tf.argmax(rows @ weight, 1),
+            tf.tile(x[None], [n, 1, 1]),
+            fn_output_signature=tf.int64,
+        )
+
+    model = fusel.load(second_version(best).as_graph_def(), memory_limit=4 << 20)
+    assert_same(
+        model.run({"x": X, "n": np.int32(100)}, fetch="y")["y"], np.tile((X @ weight).argmax(1), (100, 1))
+    )
+
+
 def test_a_frame_that_is_wired_wrongly_is_refused():
     graph = first_version(nested).as_graph_def()
     back_edge = next(node for node in graph.node if node.name == "cond/while/while/NextIteration_1")

@@ -102,8 +102,8 @@ static bool add_shortcut(Model *model, ModelNode *node, const Lookup *lookup, Mo
     const ModelNode *table = tf_origin_of(lookup->gather, 0).node;
     if (!fused || !table) return fused != NULL;
     bool may_change = tf_is_op(lookup->gather, "ResourceGather") || tf_may_be_variable(table);
-    node->shortcut = lookup->gather->shortcut =
-        context_copy(model->cx, &(Shortcut){node, fused, may_change ? table : NULL}, 1, sizeof(Shortcut));
+    node->shortcut = lookup->gather->shortcut = context_copy(
+        model->cx, &(Shortcut){node, fused, .constant = may_change ? table : NULL}, 1, sizeof(Shortcut));
     return node->shortcut != NULL;
 }
 
@@ -139,7 +139,7 @@ static bool consider_counting(Model *model, ModelNode *sum) {
         !is_float(hot, 3, 0) || !(holds(sum, 1, 1, (int64_t[]){-2}) || holds(sum, 1, 0, (int64_t[]){-2})))
         return true;
     ModelNode *counts = model_add_helper(model, sum, sum->within, OP_COUNT_IDS, hot->inputs, 3);
-    sum->shortcut = context_copy(model->cx, &(Shortcut){sum, counts, NULL}, 1, sizeof(Shortcut));
+    sum->shortcut = context_copy(model->cx, &(Shortcut){sum, .to = counts}, 1, sizeof(Shortcut));
     return counts && sum->shortcut;
 }
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "import/tensorflow/links.h"
 
 typedef enum FlowRole {
     FLOW_PLAIN,
@@ -127,8 +128,7 @@ static Zone *find_zone(Structurer *structurer, struct ZoneKey key, Port predicat
 }
 
 static const char *frame_name(const ModelNode *enter) {
-    const Attribute *name = model_attribute(enter, "frame_name");
-    return name && name->kind == ATTRIBUTE_STRINGS && name->count == 1 ? name->strings[0] : "";
+    return tf_string_attribute(enter, "frame_name");
 }
 
 static ModelNode *frame_leader(const Structurer *structurer, const ModelNode *enter) {
@@ -285,6 +285,7 @@ static bool find_subgraph(Structurer *structurer, const FlowNode *flow, Zone *zo
                              &zone->predicate, !is_frame(zone));
         if (!group->node || !model_add_subgraphs(structurer->model, group->node, is_frame(zone) ? 1 : 2))
             return false;
+        group->node->subgraphs->is_prunable = true;
     }
     *subgraph = &group->node->subgraphs[zone->key.side == 0];
     return true;

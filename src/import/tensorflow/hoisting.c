@@ -24,6 +24,15 @@ static ModelNode *add_open_shape(Model *model, const ModelNode *like) {
     return node;
 }
 
+/* The products of all steps are held at once, which a loop over wide ones is often there to avoid. */
+static bool stays_small(const ModelNode *product) {
+    enum { ANY_WIDTH = 1024, MOST_WIDENING = 16 };
+    Port weights = product->inputs[1];
+    const Shape *matrix = &weights.node->types[weights.index].shape;
+    return matrix->rank == 2 && matrix->dims[1] != FUSEL_UNKNOWN &&
+           (matrix->dims[1] <= ANY_WIDTH || matrix->dims[1] / MOST_WIDENING <= matrix->dims[0]);
+}
+
 /* matmul(get(list(x), i), w) = get(list(matmul(x, w)), i) */
 bool tf_hoist_product(Model *model, ModelNode *product) {
     const ModelNode *get = tf_maker(product, 0, "TensorListGetItem", 3, 0);
@@ -46,7 +55,8 @@ bool tf_hoist_product(Model *model, ModelNode *product) {
     ModelNode *step =
         add_like(model, get, get->within, get->origin.op, (Port[]){steps, get->inputs[1], open}, 3);
     if (!step) return false;
-    product->shortcut = context_copy(model->cx, &(Shortcut){product, step, may_change ? variable : NULL}, 1,
-                                     sizeof(Shortcut));
+    product->shortcut =
+        context_copy(model->cx, &(Shortcut){product, step, may_change ? variable : NULL, stays_small}, 1,
+                     sizeof(Shortcut));
     return product->shortcut != NULL;
 }

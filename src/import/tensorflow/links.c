@@ -45,7 +45,7 @@ bool tf_may_be_variable(const ModelNode *node) {
            strstr(op, "Apply");
 }
 
-static const char *string_attribute(const ModelNode *node, const char *name) {
+const char *tf_string_attribute(const ModelNode *node, const char *name) {
     const Attribute *attribute = model_attribute(node, name);
     return attribute && attribute->kind == ATTRIBUTE_STRINGS && attribute->count == 1 ? attribute->strings[0]
                                                                                       : "";
@@ -55,9 +55,10 @@ bool tf_link_tables(Model *model) {
     Map firsts = {0};
     for (int i = 0; i < model->nodes.count; i++) {
         ModelNode *node = model->nodes.items[i];
-        const char *name = strstr(node->origin.op, "HashTable") ? string_attribute(node, "shared_name") : "";
+        const char *name =
+            strstr(node->origin.op, "HashTable") ? tf_string_attribute(node, "shared_name") : "";
         if (!*name) continue;
-        const char *key = context_format(model->cx, "%s\n%s", string_attribute(node, "container"), name);
+        const char *key = context_format(model->cx, "%s\n%s", tf_string_attribute(node, "container"), name);
         if (!key) return false;
         ModelNode *first = map_get(&firsts, key, strlen(key));
         if (!first) {
@@ -69,6 +70,24 @@ bool tf_link_tables(Model *model) {
         node->origin.op = "Identity";
         node->input_count = 1;
         node->attribute_count = 0;
+    }
+    return true;
+}
+
+bool tf_refuse_forked_arrays(Model *model) {
+    Map writers = {0};
+    for (int i = 0; i < model->nodes.count; i++) {
+        ModelNode *node = model->nodes.items[i];
+        bool writes = tf_is_op(node, "TensorArrayWriteV3") || tf_is_op(node, "TensorArrayScatterV3") ||
+                      tf_is_op(node, "TensorArraySplitV3");
+        if (!writes || !node->input_count) continue;
+        Port flow = node->inputs[node->input_count - 1];
+        uintptr_t words[] = {(uintptr_t)node->within, (uintptr_t)flow.node, (uintptr_t)flow.index};
+        const void *key = context_copy(model->cx, words, 1, sizeof words);
+        if (key && map_get(&writers, key, sizeof words))
+            node->origin.op =
+                context_format(model->cx, "%s from a flow that another write continues", node->origin.op);
+        if (!context_ok(model->cx) || !map_put(model->cx, &writers, key, sizeof words, node)) return false;
     }
     return true;
 }

@@ -23,6 +23,8 @@ static inline bool tf_is_variant(const Attribute *type) {
     return type && type->kind == ATTRIBUTE_UNSUPPORTED && strcmp(type->strings[0], "DT_VARIANT") == 0;
 }
 
+/* Empty if the node has no such string. */
+const char *tf_string_attribute(const ModelNode *node, const char *name);
 /* The tensor that an input is, past the nodes that only pass it on. For a sorted model. */
 Port tf_origin_of(const ModelNode *node, int input);
 /* Whether it does no more than its name says: it waits for nothing, and no attribute changes it. */
@@ -37,5 +39,8 @@ bool tf_may_be_variable(const ModelNode *node);
 void tf_rename_operators(Model *model);
 /* Tables with one shared name are one table, so the later nodes are made to pass on the first. */
 bool tf_link_tables(Model *model);
+/* A version 1 tensor array's contents go with its flow here, and with its handle in TensorFlow. So a second
+ * write from one flow is made an operator that no table has. */
+bool tf_refuse_forked_arrays(Model *model);
 
 #endif

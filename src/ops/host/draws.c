@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { KEY_WORDS = 2, COUNTER_WORDS = 4 };
+enum { KEY_WORDS = 2, COUNTER_WORDS = 4, DEPTH_SHIFT = 56 };
 
 typedef struct SeededDraws {
     uint64_t seed;
@@ -16,7 +16,9 @@ bool prepare_draws(Checking *checking, const uint64_t *seed) {
     checking->node->types[0] =
         (PartialType){.dtype = FUSEL_UINT32, .shape = {1, {KEY_WORDS + COUNTER_WORDS}}};
     SeededDraws *draws = seed ? NEW(checking->cx, SeededDraws) : NULL;
-    if (draws) draws->seed = *seed;
+    const Subgraph *within = checking->node->within;
+    /* A While's condition has a copy ahead of the loop, which must not draw the same numbers. */
+    if (draws) *draws = (SeededDraws){*seed, within ? (uint64_t)within->depth << DEPTH_SHIFT : 0};
     checking->node->prepared = draws;
     return context_ok(checking->cx);
 }

@@ -49,11 +49,6 @@ void host_forward(Hosting *hosting, int output, int input, int64_t first, const 
 void *host_scratch(Hosting *hosting, int64_t count, size_t size);
 #define HOST_SCRATCH(hosting, Type, count) ((Type *)host_scratch(hosting, count, sizeof(Type)))
 
-/* The elements of a variable that Operator.writes names, to be changed in place. */
-static inline void *host_variable(const Hosting *hosting, int input) {
-    return (void *)hosting->inputs[input]->data;
-}
-
 /* An input that must be present and hold one integer, or one number. */
 bool host_int(Hosting *hosting, int input, int64_t *value);
 bool host_float(Hosting *hosting, int input, double *value);

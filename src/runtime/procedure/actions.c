@@ -62,7 +62,8 @@ static bool settle_variables(Course *course, const Action *action) {
             return false;
         for (int k = 0; k < action->output_count; k++) {
             uintptr_t offset = (uintptr_t)course->outputs[k]->tensor.data - (uintptr_t)region->start;
-            if (offset < (uintptr_t)region_bytes(region) && !make_own(course, course->outputs[k]))
+            if (action->wanted[k] && offset < (uintptr_t)region_bytes(region) &&
+                !make_own(course, course->outputs[k]))
                 return false;
         }
     }

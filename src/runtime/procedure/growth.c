@@ -161,7 +161,7 @@ bool take_growths(Course *course, const Action *action, const fusel_tensor *outp
 void study_append(Course *course, const Action *action, const Frame *frame) {
     const Plan *plan = frame->current ? &frame->current->plan : NULL;
     const Growth *growth = plan && plan->growths.count == 1 ? plan->growths.items : NULL;
-    if (!growth || growth->input != 0 || growth->in_place ||
+    if (!growth || growth->input != 0 || growth->in_place || action->segment->variables.count ||
         growth->node->input_count != action->operands.count || bind_register_count(plan->graph->bind))
         return;
     for (int i = 1; i < action->operands.count; i++)
