@@ -293,7 +293,7 @@ typedef struct Branch {
 
 static void describe_branches(Divider *divider, Branch *branches) {
     for (int i = 0; i < divider->step_count; i++) {
-        const StepList *before = &divider->levels.steps[i].before;
+        const StepNumbers *before = &divider->levels.steps[i].before;
         int own = branch_of(divider->roles, i);
         if (own != NO_BRANCH) branches[own].is_reduced |= divider->roles[i].is_reduced;
         for (int k = 0; divider->roles[i].is_joint && k < before->count; k++) {

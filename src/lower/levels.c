@@ -43,7 +43,7 @@ typedef struct CellHistory {
         int64_t cell;
     } key;
     int writer;
-    StepList readers;
+    StepNumbers readers;
 } CellHistory;
 
 typedef struct Leveller {

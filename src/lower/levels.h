@@ -14,7 +14,7 @@ typedef enum Duty {
     DUTY_HOST,
 } Duty;
 
-typedef LIST(int) StepList;
+typedef LIST(int) StepNumbers;
 
 typedef struct Placing {
     Duty duty;
@@ -22,7 +22,7 @@ typedef struct Placing {
     bool
         is_early; /* it stays on the first level that can have it, so that later counts never plan it again */
     bool appends; /* to a loop's state: it takes its turn with the host, as a segment by itself */
-    StepList before; /* the steps of its own subgraph that it waits for */
+    StepNumbers before; /* the steps of its own subgraph that it waits for */
 } Placing;
 
 typedef struct Levels {
@@ -66,6 +66,6 @@ typedef struct SegmentMaker {
 bool segment_maker_start(SegmentMaker *maker, Context *cx, Context *scratch, const Levels *levels);
 /* The selection of these steps and the repeated ones that they need. It fetches the values in `fetches`, and
  * sets `feeds` to those that it is fed. NULL on failure. */
-Selection *segment_make(SegmentMaker *maker, StepList steps, StepList fetches, StepList *feeds);
+Selection *segment_make(SegmentMaker *maker, StepNumbers steps, StepNumbers fetches, StepNumbers *feeds);
 
 #endif

@@ -24,7 +24,7 @@ typedef struct Arranger {
     const Wire *wires;
     Procedure *procedure;
     SegmentMaker maker;
-    Map members; /* the Subgraph * of a body, NULL for the graph -> StepList * */
+    Map members; /* the Subgraph * of a body, NULL for the graph -> StepNumbers * */
     int *held;   /* by value: its number plus one, or 0 */
     LIST(Holding) holdings;
     HeldList revived; /* in the order in which they were found to be live */
@@ -192,7 +192,7 @@ static bool may_extend(const Arranger *arranger, const NodeStep *step) {
 
 /* A repeated step is here only if the host wants its value. */
 static bool add_segment(Arranger *arranger, const int *members, int count, Body *body) {
-    StepList steps = {0}, fetches = {0}, feeds = {0};
+    StepNumbers steps = {0}, fetches = {0}, feeds = {0};
     for (int i = 0; i < count; i++) {
         const NodeStep *step = &arranger->steps[members[i]];
         int fetched = fetches.count;
@@ -238,8 +238,8 @@ static bool sort_into_bodies(Arranger *arranger) {
         static Subgraph *const none;
         const NodeStep *leader = &arranger->steps[leading_step(arranger, i)];
         Subgraph *const *within = step_within(leader) ? &leader->node->within : &none;
-        StepList *members = map_get(&arranger->members, within, sizeof *within);
-        if (!members) members = NEW(arranger->scratch, StepList);
+        StepNumbers *members = map_get(&arranger->members, within, sizeof *within);
+        if (!members) members = NEW(arranger->scratch, StepNumbers);
         if (!members || !map_put(arranger->scratch, &arranger->members, within, sizeof *within, members) ||
             !LIST_PUSH(arranger->scratch, *members, i))
             return false;
@@ -247,7 +247,7 @@ static bool sort_into_bodies(Arranger *arranger) {
     return true;
 }
 
-static bool add_actions(Arranger *arranger, StepList members, Body *body) {
+static bool add_actions(Arranger *arranger, StepNumbers members, Body *body) {
     if (members.count) qsort_r(members.items, (size_t)members.count, sizeof(int), compare_levels, arranger);
     for (int end = members.count, start; end > 0; end = start) {
         int level = level_of(arranger, members.items[end - 1]);
@@ -268,9 +268,9 @@ static bool add_actions(Arranger *arranger, StepList members, Body *body) {
     return true;
 }
 
-static StepList members_of(const Arranger *arranger, const Subgraph *subgraph, bool with_duty) {
-    const StepList *all = map_get(&arranger->members, &subgraph, sizeof subgraph);
-    StepList members = {0};
+static StepNumbers members_of(const Arranger *arranger, const Subgraph *subgraph, bool with_duty) {
+    const StepNumbers *all = map_get(&arranger->members, &subgraph, sizeof subgraph);
+    StepNumbers members = {0};
     for (int i = 0; all && i < all->count; i++)
         if ((arranger->levels->steps[all->items[i]].duty != DUTY_NONE) == with_duty)
             (void)LIST_PUSH(arranger->scratch, members, all->items[i]);
@@ -285,7 +285,7 @@ static bool arrange_body(Arranger *arranger, const NodeStep *owner, int which, B
         !add_actions(arranger, members_of(arranger, subgraph, true), body))
         return false;
     for (int i = 0; i < subgraph->parameters.count; i++) body->parameters[i] = NOT_HELD;
-    StepList idle = members_of(arranger, subgraph, false);
+    StepNumbers idle = members_of(arranger, subgraph, false);
     for (int i = 0; i < idle.count; i++) {
         const NodeStep *step = &arranger->steps[idle.items[i]];
         if (node_has_flag(step->node, OP_PARAMETER))

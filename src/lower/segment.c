@@ -27,12 +27,13 @@ static int compare_numbers(const void *a, const void *b) {
     return *(const int *)a - *(const int *)b;
 }
 
-static void sort_numbers(StepList list) {
+static void sort_numbers(StepNumbers list) {
     if (list.count) qsort(list.items, (size_t)list.count, sizeof *list.items, compare_numbers);
 }
 
 /* Notes where an operand comes from: a variable, a step to repeat here, or a feed. */
-static bool find_origin(SegmentMaker *maker, int value, StepList *steps, StepList *feeds, StepList *cells) {
+static bool find_origin(SegmentMaker *maker, int value, StepNumbers *steps, StepNumbers *feeds,
+                        StepNumbers *cells) {
     const Wire *wire = &whole_wiring(maker)->wires.items[value];
     int step = maker->levels->makers[value];
     if (wire->is_alias && step != NO_STEP) {
@@ -59,7 +60,7 @@ static int measured_feed(const SegmentMaker *maker, const NodeStep *step) {
     return value < maker->levels->selection->feeds.count ? value : NO_VALUE;
 }
 
-static bool add_measured_feed(SegmentMaker *maker, int feed, StepList *feeds) {
+static bool add_measured_feed(SegmentMaker *maker, int feed, StepNumbers *feeds) {
     if (maker->measure_stamps[feed] == maker->number) return true;
     maker->measure_stamps[feed] = maker->number;
     maker->local_measures[feed] = feeds->count;
@@ -89,7 +90,7 @@ typedef struct SegmentVisit {
 
 typedef LIST(SegmentVisit) Visits;
 
-static bool place_with_operands(SegmentMaker *maker, int root, Visits *visits, StepList *ordered) {
+static bool place_with_operands(SegmentMaker *maker, int root, Visits *visits, StepNumbers *ordered) {
     if (!LIST_PUSH(maker->scratch, *visits, (SegmentVisit){root, 0})) return false;
     while (visits->count) {
         SegmentVisit *visit = &visits->items[visits->count - 1];
@@ -108,8 +109,8 @@ static bool place_with_operands(SegmentMaker *maker, int root, Visits *visits, S
 
 /* Puts each constant just before its first reader here, so that like segments have one order. One with no
  * reader is there to be fetched. */
-static bool order_by_readers(SegmentMaker *maker, StepList *steps) {
-    StepList ordered = {0};
+static bool order_by_readers(SegmentMaker *maker, StepNumbers *steps) {
+    StepNumbers ordered = {0};
     Visits visits = {0};
     for (int pass = 0; pass < 2; pass++)
         for (int i = 0; i < steps->count; i++) {
@@ -122,7 +123,7 @@ static bool order_by_readers(SegmentMaker *maker, StepList *steps) {
     return true;
 }
 
-static bool find_origins(SegmentMaker *maker, StepList *steps, StepList *feeds, StepList *cells) {
+static bool find_origins(SegmentMaker *maker, StepNumbers *steps, StepNumbers *feeds, StepNumbers *cells) {
     for (int i = 0; i < steps->count; i++) maker->step_stamps[steps->items[i]] = maker->number;
     for (int i = 0; i < steps->count; i++) {
         const NodeStep *step = &whole_wiring(maker)->steps.items[steps->items[i]];
@@ -145,7 +146,7 @@ static NamedPort named_port(const SegmentMaker *maker, int value) {
 }
 
 /* The feeds and the variables are the first values, and each has the cell of its own number. */
-static bool add_sources(SegmentMaker *maker, Selection *segment, StepList feeds, StepList cells) {
+static bool add_sources(SegmentMaker *maker, Selection *segment, StepNumbers feeds, StepNumbers cells) {
     const Selection *call = maker->levels->selection;
     Wiring *wiring = segment->wiring;
     for (int i = 0; i < feeds.count; i++) {
@@ -191,10 +192,10 @@ static bool add_step(SegmentMaker *maker, Selection *segment, NodeStep step) {
     return LIST_PUSH(maker->cx, wiring->steps, step) && LIST_PUSH(maker->cx, segment->nodes, step.node);
 }
 
-Selection *segment_make(SegmentMaker *maker, StepList steps, StepList fetches, StepList *feeds) {
+Selection *segment_make(SegmentMaker *maker, StepNumbers steps, StepNumbers fetches, StepNumbers *feeds) {
     Selection *segment = NEW(maker->cx, Selection);
     Wiring *wiring = NEW(maker->cx, Wiring);
-    StepList cells = {0};
+    StepNumbers cells = {0};
     if (!segment || !wiring) return NULL;
     *segment =
         (Selection){.model = maker->levels->selection->model, .wiring = wiring, .segment = ++maker->number};
