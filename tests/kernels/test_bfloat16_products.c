@@ -201,10 +201,9 @@ TEST(a_unit_is_used_only_if_it_passes_its_check) {
     assert_int_equal(bfloat16_working_unit(), BFLOAT16_DOTS);
     claimed = faulty = BFLOAT16_DOTS;
     assert_int_equal(bfloat16_working_unit(), BFLOAT16_NONE);
-    claimed = BFLOAT16_SLOW_DOTS, faulty = BFLOAT16_NONE;
+    claimed = BFLOAT16_DOTS, faulty = BFLOAT16_NONE;
     assert_int_equal(bfloat16_unit_for(&(Product){.precision = PRODUCT_IN_FULL}), BFLOAT16_NONE);
-    assert_int_equal(bfloat16_unit_for(&(Product){.precision = PRODUCT_OF_BFLOAT16S}), BFLOAT16_NONE);
-    assert_int_equal(bfloat16_unit_for(&(Product){.precision = PRODUCT_MAY_ROUND}), BFLOAT16_SLOW_DOTS);
+    assert_int_equal(bfloat16_unit_for(&(Product){.precision = PRODUCT_MAY_ROUND}), BFLOAT16_DOTS);
 }
 
 /* The engine, on this machine */

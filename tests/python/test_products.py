@@ -123,7 +123,7 @@ def test_only_the_precision_option_rounds_factors(engine):
     full = load(text, engine, w=w).run({"x": x})["y"]
     np.testing.assert_allclose(full, x.astype(float) @ w, atol=1e-4)
     asked = load(text, engine, "bfloat16", w=w).run({"x": x})["y"]
-    if "avx512_bf16" in Path("/proc/cpuinfo").read_text() and "FUSEL_ISA" not in os.environ:
+    if "amx_bf16" in Path("/proc/cpuinfo").read_text() and "FUSEL_ISA" not in os.environ:
         np.testing.assert_allclose(asked, rounded, atol=1e-4)
     else:
         assert np.array_equal(asked, full) or np.allclose(asked, rounded, atol=1e-4)

@@ -344,8 +344,7 @@ static inline Bfloat16Unit bfloat16_unit_for(const Product *product) {
         if (__atomic_compare_exchange_n(&known, &unit, found, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
             unit = found;
     }
-    bool pays = unit != BFLOAT16_SLOW_DOTS || product->precision == PRODUCT_MAY_ROUND;
-    return pays ? (Bfloat16Unit)unit : BFLOAT16_NONE;
+    return (Bfloat16Unit)unit;
 }
 
 #endif

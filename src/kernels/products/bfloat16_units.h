@@ -7,7 +7,6 @@
 
 typedef enum Bfloat16Unit {
     BFLOAT16_NONE,
-    BFLOAT16_SLOW_DOTS, /* Intel's, which do no more in a cycle than its float32 instructions */
     BFLOAT16_DOTS,
     BFLOAT16_AMX,
 } Bfloat16Unit;
@@ -30,14 +29,14 @@ VECTOR_FUNCTION vfloat bfloat16_add_pairs(vfloat total, vbits a, vbits b) {
 
 #define AMX_ADD_PRODUCT(total, a, b) __asm__ volatile("tdpbf16ps %tmm" #b ", %tmm" #a ", %tmm" #total)
 
-/* The best that the machine claims, up to `most`. */
+/* The best that the machine claims, up to `most`. Intel's dots are slower than its float32 instructions. */
 static inline Bfloat16Unit bfloat16_find_unit(Bfloat16Unit most) {
     enum { FEATURES = 7, AVX512_BF16 = 1 << 5, AMX_BF16_AND_TILE = 1 << 22 | 1 << 24, INTEL = 0x756e6547 };
     CpuAnswer features = ask_cpu(FEATURES, 0);
     if (features.eax < 1 || !(ask_cpu(FEATURES, 1).eax & AVX512_BF16)) return BFLOAT16_NONE;
     if (most == BFLOAT16_AMX && (features.edx & AMX_BF16_AND_TILE) == AMX_BF16_AND_TILE && amx_is_granted())
         return BFLOAT16_AMX;
-    return ask_cpu(0, 0).ebx == INTEL ? BFLOAT16_SLOW_DOTS : BFLOAT16_DOTS;
+    return ask_cpu(0, 0).ebx == INTEL ? BFLOAT16_NONE : BFLOAT16_DOTS;
 }
 #endif
 
