@@ -163,6 +163,14 @@ def test_the_gradient_of_long_attention_stays_with_torch(capsys):
     assert "PyTorch's own kernel is faster" in log
 
 
+@pytest.mark.parametrize("causal", [False, True])
+def test_causal_attention_stays_with_torch_from_a_shorter_length(causal, capsys):
+    comparer(lambda x: F.scaled_dot_product_attention(x, x, x, is_causal=causal) + 1, log=True)(
+        randn(1, 1, 600, 4)
+    )
+    assert len(left_to_torch(capsys.readouterr().err)) == causal
+
+
 def test_dropout_draws_before_the_region_that_uses_it(capsys):
     comparer(lambda x, w: F.dropout((x @ w).relu(), 0.3) + x, log=True)(randn(4, 4), randn(4, 4))
     log = capsys.readouterr().err

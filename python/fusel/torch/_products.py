@@ -23,7 +23,9 @@ from fusel.torch._values import (
 
 # Attention's gradient holds all the weights in memory, which PyTorch's own kernel never does.
 MOST_KEYS_IN_A_GRADIENT = 128
-# Groups of so many channels fill PyTorch's vectors, and only half of fusel's panels.
+# PyTorch's kernel takes 512 keys at a time. So its scores stay in the cache, and it skips the hidden ones.
+LONGEST_ATTENTION, LONGEST_CAUSAL_ATTENTION = 1024, 512
+# Groups of so many channels fill PyTorch's vectors, and only half of the panels of a filter's gradient.
 NARROW_GROUP = 8
 
 Factor = Value | float | None
@@ -102,19 +104,16 @@ def _is_plain_convolution(first_setting: int) -> Test:
     return accepts
 
 
-def _has_no_narrow_groups(position: int) -> Test:
-    def pays(node: fx.Node) -> bool:
-        channels = shape_of(example(node.args[position]))[1]
-        return _is_faster_here(node) and bool(node.args[position + 7] == 1 or channels != NARROW_GROUP)
-
-    return pays
+def _has_no_narrow_groups(gradient: fx.Node) -> bool:
+    channels = shape_of(example(gradient.args[2]))[1]
+    return _is_faster_here(gradient) and bool(gradient.args[9] == 1 or channels != NARROW_GROUP)
 
 
 def _shaped(op: str, a: Value, b: Value, shape: Sequence[Size], geometry: dict[str, Any]) -> Value:
     return with_shape(op, a.wide().dtype, (a.wide(), b.wide()), shape, **geometry)
 
 
-@_product("convolution.default", _is_plain_convolution(3), _has_no_narrow_groups(1))
+@_product("convolution.default", _is_plain_convolution(3))
 def convolution(out: Tensor, x: Value, weight: Value, bias: Value | None, *settings: Any) -> Value:
     stride, padding, dilation, transposed, _, groups = settings
     geometry = _geometry(x, stride, padding, dilation, groups)
@@ -125,7 +124,7 @@ def convolution(out: Tensor, x: Value, weight: Value, bias: Value | None, *setti
     return y if bias is None else y + bias.reshape([-1] + [1] * (x.rank - 2))
 
 
-@_product("convolution_backward.default", _is_plain_convolution(4), _has_no_narrow_groups(2))
+@_product("convolution_backward.default", _is_plain_convolution(4), _has_no_narrow_groups)
 def convolution_backward(
     outs: object, grad: Value, x: Value, weight: Value, bias_shape: object, *settings: Any
 ) -> tuple[Value, Value, Value]:
@@ -184,12 +183,20 @@ def _is_not_empty(node: fx.Node) -> bool:
     return all(0 not in shape_of(example(x)) for x in node.args[:3])
 
 
+def _is_short(node: fx.Node) -> bool:
+    """For lengths that change, the traced call stands for the others."""
+    lengths = (example(x).shape[2] for x in node.args[:2])
+    least = min(n if isinstance(n, int) else n.node.hint or 0 for n in lengths)
+    is_causal = node.args[4] if len(node.args) > 4 else node.kwargs.get("is_causal")
+    return _is_faster_here(node) and least <= (LONGEST_CAUSAL_ATTENTION if is_causal else LONGEST_ATTENTION)
+
+
 def _has_few_keys(node: fx.Node) -> bool:
     keys = shape_of(example(node.args[2]))[2]
     return _is_faster_here(node) and isinstance(keys, int) and keys <= MOST_KEYS_IN_A_GRADIENT
 
 
-@_product("_scaled_dot_product_flash_attention_for_cpu", _is_not_empty)
+@_product("_scaled_dot_product_flash_attention_for_cpu", _is_not_empty, _is_short)
 def attention(
     outs: list[Tensor],
     query: Value,
