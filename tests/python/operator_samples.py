@@ -47,7 +47,7 @@ def copies(tensors, permuted):
 
     def copy(x):
         axis = 1 if x.dim() > 2 else 0
-        if permuted and x.dim() > 1:
+        if permuted and x.dim() > 1 and x.layout == torch.strided:
             return x.detach().movedim(axis, -1).clone(memory_format=torch.contiguous_format).movedim(-1, axis)
         return x.detach().clone()
 
