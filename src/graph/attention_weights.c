@@ -31,14 +31,12 @@ static bool is_softmax(Graph *graph, const Node *node) {
            is_by_rows(graph, node->inputs[0]->inputs[0], PRIM_SUB, PRIM_MAX);
 }
 
-/* The sum is at least 1, so its reciprocal is safe. */
 static Node *weights_of(Graph *graph, Node *scores) {
     Node *is_low = graph_binary(graph, PRIM_LESS, scores, graph_float(graph, FUSEL_FLOAT32, LOWEST_SCORE));
     Node *terms = graph_unary(
         graph, PRIM_EXP, graph_select(graph, is_low, graph_float(graph, FUSEL_FLOAT32, -INFINITY), scores));
     Node *sum = graph_reduce(graph, PRIM_ADD, terms, AXIS(scores->shape.rank - 1), true);
-    return graph_binary(graph, PRIM_MUL, terms,
-                        graph_binary(graph, PRIM_DIV, graph_float(graph, FUSEL_FLOAT32, 1), sum));
+    return graph_binary(graph, PRIM_DIV, terms, sum);
 }
 
 /* It looks through views, and through the selects that give zeros to a row with no key. */

@@ -1,4 +1,4 @@
-/* A softmax that a matmul reads, in a form that is quicker to compute and to multiply by. */
+/* A softmax that a matmul reads, without the subnormals that would slow the matmul down. */
 #ifndef FUSEL_GRAPH_ATTENTION_WEIGHTS_H
 #define FUSEL_GRAPH_ATTENTION_WEIGHTS_H
 
