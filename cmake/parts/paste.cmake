@@ -15,8 +15,7 @@ set(pasted_files
     kernels/products/broad_strips.h
     kernels/vectors/vector.h kernels/vectors/vector_copy.h kernels/vectors/vector_math.h kernels/vectors/vector_memory.h
     kernels/vectors/polynomials.h kernels/vectors/vector_math_wide.h kernels/vectors/vector_reduce.h
-    base/dtype_table.h base/float_mode.h graph/scalar_meaning.h bind/slice_core.h kernels/products/masked.h
-    kernels/products/outer.h)
+    base/dtype_table.h base/float_mode.h graph/scalar_meaning.h bind/slice_core.h kernels/products/masked.h)
 
 list(TRANSFORM pasted_files PREPEND ${PROJECT_SOURCE_DIR}/src/ OUTPUT_VARIABLE pasted_paths)
 set(pasted_source ${PROJECT_BINARY_DIR}/pasted_files.c)

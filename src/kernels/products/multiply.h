@@ -12,7 +12,6 @@
 #include "kernels/products/coded_rows.h"
 #include "kernels/products/depthwise.h"
 #include "kernels/products/masked.h"
-#include "kernels/products/outer.h"
 #include "kernels/products/registers.h"
 #include "kernels/vectors/vector_reduce.h"
 #if IS_FLOAT32
@@ -499,7 +498,7 @@ static void TYPED(multiply_block)(ProductBlock block) {
     }
     for (int64_t left = block.rows; left > 0; left -= block.rows) {
         block.rows = product_least(left, BLOCK_ROWS);
-        (IS_FLOAT32 && outer_suits(&block) ? outer_multiply : TYPED(multiply_listed))(block);
+        TYPED(multiply_listed)(block);
         if (left == block.rows) break;
         if (!product_reads_image(product)) block.a += block.rows * block.a_row_stride * SIZE;
         block.c += block.rows * block.c_stride * SIZE;
