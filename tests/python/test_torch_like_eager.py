@@ -214,11 +214,18 @@ def test_a_result_that_is_a_view_may_be_changed_in_place(between_regions):
     assert_close(*gradients)
 
 
-def test_a_second_derivative_is_refused_and_not_zero():
-    compiled, x = torch.compile(lambda x: (x.exp() * 2).sum(), backend="fusel"), randn(3, grad=True)
-    (slope,) = torch.autograd.grad(compiled(x * 2), x, create_graph=True)
+@pytest.mark.parametrize("between_regions", [lambda x: x, torch.special.i0])
+def test_a_second_derivative_is_refused_and_not_zero(between_regions):
+    w, x = randn(3, 3), randn(2, 3, grad=True)
+    compiled = torch.compile(lambda x: (x @ w).tanh().sum() * between_regions(w).sum(), backend="fusel")
+
+    def penalty_gradient(x):
+        (slope,) = torch.autograd.grad(compiled(x), x, create_graph=True)
+        torch.autograd.grad((slope * x).sum(), x)
+
     for derivative in (
-        lambda: torch.autograd.grad(slope.square().sum() + x.sum(), x),
+        lambda: penalty_gradient(x),
+        lambda: penalty_gradient(x * 2),
         lambda: torch.autograd.functional.hessian(compiled, x),
         lambda: torch.autograd.functional.jvp(compiled, x, x),
     ):

@@ -4,6 +4,7 @@ AOTAutograd's own node serves every case, and so costs more than a small graph's
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -20,6 +21,7 @@ from fusel.torch._table import Kind, example
 from fusel.torch._writer import boxed_function, plain_function
 
 MOST_NODES = 200  # beyond which the saving is lost among the kernels
+NO_DOUBLE_BACKWARD = "torch.compile with fusel does not support double backward"
 NEW_RESULTS = (OutputType.non_alias, OutputType.unsafe_view_alias)
 
 
@@ -80,17 +82,33 @@ class _NoSecondDerivative(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> Any:
-        raise RuntimeError("torch.compile with fusel does not support double backward")
+        raise RuntimeError(NO_DOUBLE_BACKWARD)
 
 
-def _leaves_under(node: Any) -> Iterator[Tensor]:
-    seen, waiting = {None}, [node]
-    while waiting:
-        if (node := waiting.pop()) not in seen:
-            seen.add(node)
-            waiting += [below for below, _ in node.next_functions]
-            if hasattr(node, "variable"):
-                yield node.variable
+def _sources_of(context: Any, operands: Sequence[Tensor]) -> list[Tensor]:
+    """Tensors that lead to all inputs. Autograd would skip a refusal that does not, and give zeros."""
+    makers = [maker for maker, _ in context.next_functions if maker]
+    leaves = [maker.variable for maker in makers if hasattr(maker, "variable")]
+    reached = {x.grad_fn for x in operands}
+    if context not in reached and not all(hasattr(maker, "variable") or maker in reached for maker in makers):
+        raise RuntimeError(NO_DOUBLE_BACKWARD)
+    return [*operands, *leaves]
+
+
+@contextmanager
+def refusing_every_double_backward() -> Iterator[None]:
+    """For the nodes that AOTAutograd defines meanwhile, whose refusals lead only to what they saved."""
+
+    def refuse(original: Any, context: Any, compute: Any, operands: list[Any]) -> Any:
+        return original(
+            context, compute, _sources_of(context, [x for x in operands if isinstance(x, Tensor)])
+        )
+
+    older = set(torch.autograd.Function.__subclasses__())
+    yield
+    for kind in set(torch.autograd.Function.__subclasses__()) - older:
+        if original := getattr(kind, "_double_backward", None):
+            kind._double_backward = staticmethod(partial(refuse, original))  # type: ignore[attr-defined]
 
 
 def join(forward: Program, backward: Program, count: int, written: Sequence[int]) -> Callable[..., Any]:
@@ -110,8 +128,7 @@ def join(forward: Program, backward: Program, count: int, written: Sequence[int]
         context.maybe_clear_saved_tensors()
         if not torch.is_grad_enabled():
             return tuple(run_backward(operands))
-        # Autograd would skip the refusal, and give zeros, if it did not lead to what is differentiated.
-        return _NoSecondDerivative.apply(partial(run_backward, operands), *operands, *_leaves_under(context))
+        return _NoSecondDerivative.apply(partial(run_backward, operands), *_sources_of(context, operands))
 
     class Fusel(torch.autograd.Function):
         @staticmethod

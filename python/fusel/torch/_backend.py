@@ -23,7 +23,7 @@ from torch._guards import TracingContext
 from fusel._model import make_options
 from fusel._source import Options
 from fusel.torch import _random
-from fusel.torch._autograd import NEW_RESULTS, can_join, join, may_join
+from fusel.torch._autograd import NEW_RESULTS, can_join, join, may_join, refusing_every_double_backward
 from fusel.torch._decompositions import decompositions, keeping_whole
 from fusel.torch._freezing import Weights, for_each_owner, is_worth_freezing
 from fusel.torch._log import describe
@@ -70,6 +70,7 @@ def backend(
         _random.keeping_every_draw(),
         nullcontext() if _has_open_sizes(module.graph, example_inputs) else keeping_whole(),
         EagerStrides(),
+        refusing_every_double_backward(),
     ):
         wrapped: Callable[..., Any] = trace(module, example_inputs)
     if compiler.reason_to_decline:
