@@ -139,7 +139,10 @@ static bool visit(const RowJoiner *joiner, const Node *node) {
     if (node->is_unfused || node->channels_last || node->input_count > MOST_OPERANDS ||
         (node->prim == PRIM_VIEW && node->view->term_count))
         return false;
-    joiner->copy->origin = node->origin;
+    /* One with a fault of its own goes when its graph does. */
+    bool is_passing = node->origin && node->origin->fault;
+    joiner->copy->origin =
+        is_passing ? context_copy(joiner->copy->cx, node->origin, 1, sizeof(Origin)) : node->origin;
     return (joiner->copies[node->id] = *has_rows ? join_node(joiner, node) : copy_node(joiner, node));
 }
 

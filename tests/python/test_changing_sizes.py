@@ -1,6 +1,8 @@
 """Encoders and rankers are cut so that a new size plans little, and gives the same bits whenever it comes."""
 
 import numpy as np
+import pytest
+from graphs import graph, node, placeholder
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx.reference import ReferenceEvaluator
 from test_growing_loops import WEIGHTS, numbers, parsed, plans_made
@@ -47,3 +49,11 @@ def test_a_ranker_plans_only_its_choice_for_each_count():
         ):
             assert_allclose(got, wanted, rtol=1e-4)
     assert "live extent x (Placeholder): axis 0 has a capacity of 160" in model.explain(feeds)
+
+
+def test_a_shared_plan_names_a_fault():
+    open_rows = (placeholder(name, "INT32", [-1, -1, 4]) for name in "xe")
+    model, x = fusel.load(graph(*open_rows, node("y", "Pow", "x", "e"))), np.full((5, 7, 4), 2, np.int32)
+    assert (model.run({"x": x, "e": x})["y"] == 4).all()
+    with pytest.raises(fusel.InvalidError, match=r"'y' \(Pow\).*exponent is negative"):
+        model.run({"x": x, "e": -x})

@@ -68,12 +68,12 @@ def test_fingerprints_of_rows():
     )
 
 
-def test_base64():
+def test_base64(random):
     def recode(x):
         coded = [tf.io.encode_base64(x, pad) for pad in (False, True)]
         return [coded, [tf.io.decode_base64(y) for y in coded]]
 
-    check(recode, np.array([RANDOM.bytes(size) for size in range(40)], object))
+    check(recode, np.array([random.bytes(size) for size in range(40)], object))
     for wrong in [b"a", b"ab+d", b"ab=", b"a===", b"ab\0d"]:
         refuses("is no base64", tf.io.decode_base64, np.array([wrong], object))
 
@@ -344,9 +344,9 @@ def test_functions_of_rankers():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_gamma_functions(dtype):
+def test_gamma_functions(dtype, random):
     edges = [0, 1, 2, -1, -2.5, 1e-30, 7.999, 8, 1e30, np.inf, np.nan]
-    x = np.concatenate([edges, RANDOM.uniform(0, 30, 200), np.arange(-20.125, 0, 0.75)]).astype(dtype)
+    x = np.concatenate([edges, random.uniform(0, 30, 200), np.arange(-20.125, 0, 0.75)]).astype(dtype)
     model, feeds = load(lambda x: [tf.math.lgamma(x), tf.math.digamma(x)], x)
     for got, function in zip(model.run(feeds).values(), [tf.math.lgamma, tf.math.digamma], strict=True):
         assert_allclose(got, function(x.astype(np.float64)), rtol=50 * np.finfo(dtype).eps, atol=1e-13)
