@@ -8,7 +8,8 @@ set(pasted_files
     kernels/products/byte_arithmetic.h kernels/products/byte_rows.h kernels/products/byte_winograd.h
     kernels/products/amx.h kernels/products/byte_amx.h kernels/products/byte_depthwise.h kernels/products/byte_strips.h
     kernels/products/byte_lines.h
-    kernels/products/bytes.h kernels/products/coded_columns.h kernels/products/coded_rows.h kernels/products/quads.h
+    kernels/products/bytes.h kernels/products/coded_columns.h kernels/products/coded_dots.h
+    kernels/products/coded_rows.h kernels/products/quads.h
     kernels/products/blocks.h kernels/products/multiply.h kernels/products/product.h kernels/products/registers.h
     kernels/products/tile.h kernels/products/winograd.h kernels/products/bfloat16.h
     kernels/products/bfloat16_units.h kernels/products/depthwise.h kernels/products/grouped.h

@@ -6,7 +6,7 @@
 
 /* A mask of -100 would make subnormal weights, and each multiplication by one takes an Intel processor over a
  * hundred cycles. */
-static const double LOWEST_SCORE = -80;
+static const double LOWEST_SCORE = -87.33; /* the logarithm of the least normal float32 */
 
 /* Enough for a reshape of a select that tests for NaN. */
 enum { MOST_NODES_BETWEEN = 3 };

@@ -144,3 +144,26 @@ def test_a_small_part_of_a_weight_is_read_after_the_whole_was_given_back(transpo
         user, item = floats(1, 127), floats(rows, 1)
         y = model.run({"user": user, "item": item})["y"]
         np.testing.assert_allclose(y, user @ w[:127] + item @ w[127:], atol=1e-4)
+
+
+@pytest.mark.parametrize("channel", [0, -1])
+def test_a_depthwise_filter_of_bytes_has_one_zero_point_that_is_not_0(channel):
+    text = """main (uint8[1,7,7,512] x) => (int32[1,512,5,5] y) {
+        image = Transpose <perm = [0, 3, 1, 2]> (x)  y = ConvInteger <group = 512> (image, w, , zeros) }"""
+    random, zeros = np.random.default_rng(0), np.zeros(512, np.int8)
+    x, w = (
+        random.integers(0, 256, (1, 7, 7, 512), np.uint8),
+        random.integers(-128, 128, (512, 1, 3, 3), np.int8),
+    )
+    zeros[channel] = 3
+    windows = np.lib.stride_tricks.sliding_window_view(x.astype(int), (3, 3), (1, 2))
+    want = np.einsum("nyxcij,cij->ncyx", windows, w[:, 0].astype(int) - zeros[:, None, None])
+    np.testing.assert_array_equal(load(text, w=w, zeros=zeros).run({"x": x})["y"], want)
+
+
+def test_a_tiny_weight_of_a_softmax_counts_in_a_product():
+    text = (
+        "main (float[4,4] x, float[4,4] v) => (float[4,4] y) { p = Softmax(x)  q = MatMul(p, v)  y = Log(q) }"
+    )
+    x = np.tile(np.float32([0, -82, -87, -30]), (4, 1))
+    np.testing.assert_allclose(load(text).run({"x": x, "v": np.eye(4, dtype="f")})["y"], x, atol=1e-4)

@@ -182,14 +182,6 @@ static inline int64_t product_run_offset(const Product *product, const TermRun *
     return offset;
 }
 
-static inline bool product_in_image(const Product *product, const Patch *patch, const TermRun *run) {
-    bool inside = true;
-    for (int axis = 0; axis < PRODUCT_SPATIAL_RANK; axis++)
-        inside &= (uint64_t)(patch->corner[axis] + run->index[axis] * product->spatial[axis].dilation) <
-                  (uint64_t)product->spatial[axis].extent;
-    return inside;
-}
-
 static inline void product_list_evenly(int64_t *offsets, int64_t count, int64_t first, int64_t step) {
     typedef int64_t Four __attribute__((vector_size(4 * sizeof(int64_t)), aligned(1), may_alias));
     Four four = {first, first + step, first + 2 * step, first + 3 * step};

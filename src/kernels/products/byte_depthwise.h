@@ -188,9 +188,11 @@ static __attribute__((noinline, unused)) void multiply_codes_depthwise(ProductBl
     const Product *product = block.product;
     uint32_t flip = product->a_format == PRODUCT_FORMAT_INT8 ? 0x80 : 0;
     uint32_t zero = (uint32_t)code_zero(&block, product->a_format, &product->a_zero, 0);
+    ProductBlock whole = block; /* every tile must choose alike, since they share the taps */
+    whole.column = 0, whole.columns = product->columns;
     CodeTaps taps = {.weights = (uint32_t *)(block.scratch + block.rooms.changed_a),
                      .pitch = product_round_up(product->columns, PANEL_COLUMNS),
-                     .by_dots = PRODUCT_HAS_BYTE_DOTS() && !has_quad_zeros(&block)};
+                     .by_dots = PRODUCT_HAS_BYTE_DOTS() && !has_quad_zeros(&whole)};
     taps.flips += taps.by_dots ? (flip ^ DOT_ROW_FLIP) * 0x01010101U : TWO_TO_23_BITS | flip;
     taps.zeros += taps.by_dots ? (zero ^ DOT_ROW_FLIP) * 0x01010101U : TWO_TO_23_BITS | zero;
     PixelList pixels;

@@ -4,7 +4,7 @@
 #ifndef FUSEL_KERNELS_PRODUCTS_CODED_ROWS_H
 #define FUSEL_KERNELS_PRODUCTS_CODED_ROWS_H
 
-#include "kernels/products/coded_columns.h"
+#include "kernels/products/coded_dots.h"
 
 /* Two int16 hold the sum of a part: 16 * 128 * 15 fits each. */
 enum { PART_QUADS = 8, STRIP_COLUMNS = HELD_VECTORS * LANES };
