@@ -16,6 +16,8 @@
 #include "kernels/vectors/vector_reduce.h"
 #if IS_FLOAT32
 #include "kernels/products/broad_strips.h"
+#endif
+#if IS_FLOAT32 /* once more, since only the line after a condition is pasted again */
 #include "kernels/products/grouped.h"
 #endif
 
