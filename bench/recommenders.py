@@ -4,6 +4,7 @@ Each contender loads the folder in a fresh process, and answers the same request
 given them as its own tensors. Every answer of fusel's is checked against TensorFlow's.
 """
 
+import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -30,6 +31,7 @@ FIGURES = ["median request, ms", "99th percentile, ms", "load to first answer, m
 
 
 def import_tensorflow() -> Runtime:
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # on by default on Intel's, and slower when sizes change
     import tensorflow as tf
 
     tf.config.threading.set_intra_op_parallelism_threads(THREADS)
