@@ -15,7 +15,8 @@
     X(COMPACT_REDUCE_PAD, "compact-reduce-pad") \
     X(CONFLICT_PAD, "conflict-pad")             \
     X(DIVIDE, "divide")                         \
-    X(LIVE_EXTENTS, "live-extents")
+    X(LIVE_EXTENTS, "live-extents")             \
+    X(SKIP_MASKED_KEYS, "skip-masked-keys")
 
 #define AS_ENUM(id, name) PASS_##id,
 typedef enum Pass { OPTIONAL_PASSES(AS_ENUM) PASS_COUNT } Pass;

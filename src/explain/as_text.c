@@ -25,6 +25,7 @@ static void write_step(Text *text, const Program *program, const Step *step) {
     pad_to(text, start, 70);
     write_escaped(text, SYNTAX_TEXT, step->origin->name);
     if (value->reason) text_print(text, ": %s", value->reason);
+    if (step == program->shortener) text_put(text, ": skips masked keys");
     text_put(text, "\n");
 }
 

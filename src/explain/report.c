@@ -65,7 +65,7 @@ static int64_t bytes_moved_alone(const Node *node) {
     if (node->prim == PRIM_UPDATE_SLICE) return bytes_read(node->inputs[1]) + node_bytes(node->inputs[1]);
     if (node->prim == PRIM_GATHER) return 2 * bytes_read(node) + bytes_read(node->inputs[1]);
     int64_t bytes = bytes_read(node);
-    for (int i = 0; i < node->input_count; i++)
+    for (int i = 0; i < node_operand_count(node); i++)
         if (!graph_splat(node->inputs[i], &(Scalar){0}) && (i == 0 || node->inputs[i] != node->inputs[i - 1]))
             bytes += bytes_read(node->inputs[i]);
     return bytes;
@@ -91,7 +91,7 @@ static bool count_unfused(Context *cx, const Graph *graph, Report *report) {
     for (int id = graph->nodes.count - 1; id >= 0; id--) {
         Node *node = graph->nodes.items[id];
         if (!live[id] || !node->input_count) continue;
-        for (int i = 0; i < node->input_count; i++) live[node->inputs[i]->id] = true;
+        for (int i = 0; i < node_operand_count(node); i++) live[node->inputs[i]->id] = true;
         if (node->prim == PRIM_VIEW) continue;
         report->bytes_unfused += bytes_moved_alone(node);
         if (!map_put(cx, &operators, &node->origin, sizeof node->origin, node)) return false;

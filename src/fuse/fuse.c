@@ -90,7 +90,7 @@ static bool compute_call(Fusion *fusion, const Node *node) {
     call->node = node;
     call->result = &result->buffer;
     if (take_half_operands(fusion, call, group->turn)) return context_ok(fusion->cx);
-    for (int i = node_has_base(node); i < node->input_count; i++) {
+    for (int i = node_has_base(node); i < inputs_read(fusion, node); i++) {
         Operand *operand = &call->operands[call->operand_count++];
         operand->shape = node->inputs[i]->shape;
         if (!require_operand(fusion, node->inputs[i], group->turn, "a library call reads it",

@@ -78,6 +78,11 @@ static inline bool node_has_base(const Node *node) {
     return node->prim == PRIM_UPDATE_SLICE || node->prim == PRIM_SCATTER;
 }
 
+/* A library call has no use for a reach. */
+static inline int inputs_read(const Fusion *fusion, const Node *node) {
+    return fusion->limits->products_are_steps ? node->input_count : node_operand_count(node);
+}
+
 bool survey_graph(Fusion *fusion);
 bool cheap_to_repeat(const Fusion *fusion, const Node *node);
 /* The turn of the next update of a factor, or INT_MAX. After it the product would need a copy of that

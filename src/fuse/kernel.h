@@ -64,7 +64,8 @@ typedef struct Step Step;
 
 /* A product's operands are factors: `a`, `b`, and any more that its method needs. In a chain `a` is instead a
  * value of the nest, with the product's rows and, in place of its columns, the one axis in `axes`. Each axis
- * that a product spans runs along its columns, its rows or its batch, never from one into the next. */
+ * that a product spans runs along its columns, its rows or its batch, never from one into the next. A chained
+ * product may have one more operand: see matmul_reach. */
 
 /* A value that varies along some of the loop nest's axes, and how it is made. */
 struct Step {
@@ -79,6 +80,7 @@ struct Step {
     AxisSet tail; /* the part of the span that is the last axis of its shape in the source */
     AxisSet axes; /* reduce, concat, product */
     bool faults;  /* see graph_can_fault */
+    int softmax;  /* reduce, product: see Node */
     const Origin *origin;
 
     /* The launch. */
@@ -161,6 +163,11 @@ bool address_for_step(Context *cx, KernelList *list, const Step *step, int axis_
 static inline bool step_has_address(const Step *step) {
     return step->kind == STEP_LOAD || step->kind == STEP_STORE || step->kind == STEP_GATHER ||
            step->kind == STEP_IOTA || step->kind == STEP_FACTOR || step->kind == STEP_PRODUCT;
+}
+
+static inline const Step *product_reach(const Step *step) {
+    bool has_one = step->kind == STEP_PRODUCT && step->operand_count > product_factor_count(step->product);
+    return has_one ? step->operands[step->operand_count - 1] : NULL;
 }
 
 /* The axes of a product that move it by fewer than so many elements of its result. */

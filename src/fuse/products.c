@@ -83,25 +83,44 @@ static bool worth_chaining(const Fusion *fusion, const Demand *demand, const Nod
     return product->columns <= LONGEST_HELD_ROW && product_divides_by_rows(product);
 }
 
+/* For the first element of each row of an operand that has the product's rows. */
+static Demand *demand_for_rows(Fusion *fusion, const Demand *product, int64_t row_length) {
+    const Step *step = &product->step;
+    Demand *rows = demand_new(fusion->cx, product->group);
+    FOR_EACH_AXIS (axis, rows ? step->span & ~product_column_axes(step) : 0)
+        demand_set_axis(rows, axis, step->extents[axis],
+                        step->address.view.strides[axis] / step->product->c_row_stride * row_length);
+    return rows;
+}
+
+static bool add_reach(Fusion *fusion, Demand *demand, const Node *node) {
+    Step *step = &demand->step;
+    if (!matmul_reach(node) || step->product->method != PRODUCT_BY_TILES ||
+        step->product->b_format == PRODUCT_FORMAT_BLOCKS)
+        return true;
+    Demand *reach = demand_for_rows(fusion, demand, 1);
+    if (!reach) return false;
+    step->operands[step->operand_count++] = &reach->step;
+    step->softmax = node->softmax;
+    demand_location(fusion, reach, matmul_reach(node));
+    return true;
+}
+
 static bool chain(Fusion *fusion, Demand *demand, const Node *node) {
     Step *step = &demand->step;
     Group *group = demand->group;
-    Demand *a = demand_new(fusion->cx, group);
-    if (!a) return false;
-    AxisSet columns = product_column_axes(step);
     int64_t depth = step->product->depth;
-    FOR_EACH_AXIS (axis, step->span & ~columns)
-        demand_set_axis(a, axis, step->extents[axis],
-                        step->address.view.strides[axis] / step->product->c_row_stride * depth);
+    Demand *a = demand_for_rows(fusion, demand, depth);
+    if (!a) return false;
     group->extents[group->axis_count] = depth;
     step->axes = AXIS(group->axis_count);
     demand_set_axis(a, group->axis_count++, depth, 1);
     group->depths |= step->axes;
-    group->held |= step->axes | columns;
+    group->held |= step->axes | product_column_axes(step);
     step->product->a_is_tile = true;
     step->operands[0] = &a->step;
     demand_location(fusion, a, node->inputs[0]);
-    return true;
+    return add_reach(fusion, demand, node);
 }
 
 static bool set_factor(Fusion *fusion, Demand *reader, int index, const Factor *factor) {
@@ -151,9 +170,9 @@ bool settle_product(Fusion *fusion, Demand *demand, const Node *node) {
     product.precision = choose_precision(fusion, node, &product);
     demand->step.prim = node->prim;
     demand->step.product = context_copy(fusion->graph->cx, &product, 1, sizeof product);
-    if (!demand->step.product ||
-        !demand_become(fusion, demand, STEP_PRODUCT, node, product_factor_count(&product)))
+    if (!demand->step.product || !demand_become(fusion, demand, STEP_PRODUCT, node, MOST_PRODUCT_OPERANDS))
         return false;
+    demand->step.operand_count = product_factor_count(&product);
     for (int i = 1; i < product_factor_count(&product); i++)
         if (!set_factor(fusion, demand, i, &factors[i])) return false;
     if (worth_chaining(fusion, demand, node, &product)) return chain(fusion, demand, node);

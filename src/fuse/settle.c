@@ -226,6 +226,7 @@ static bool settle_reduce(Fusion *fusion, Demand *demand, const Node *node) {
     Demand *operand = demand_mapped(fusion, demand, &map);
     if (!operand || !find_reduced_axes(fusion, operand, &reduced, &dense)) return false;
     demand->step.prim = node->reduce.combine;
+    demand->step.softmax = node->softmax;
     demand->step.axes = operand->step.span & ~demand->step.span;
     return demand_become(fusion, demand, STEP_REDUCE, node, 1) &&
            set_operand(fusion, demand, 0, operand, input);

@@ -193,7 +193,7 @@ static bool mark_backwards(Fusion *fusion) {
         if (node_has_base(node) && !value->version &&
             !(version_of(fusion, node) && share_with_bases(fusion, node)))
             return false;
-        for (int i = 0; i < node->input_count; i++) {
+        for (int i = 0; i < inputs_read(fusion, node); i++) {
             NodeFusion *input = value_of(fusion, node->inputs[i]);
             input->live = true;
             input->readers++;
@@ -208,7 +208,7 @@ static void mark_forwards(Fusion *fusion, const Node *node) {
     estimate_cost(fusion, node);
     if (value->epoch != EPOCH_CHECKS) return;
     if (value->version && value->version->after_write) value->epoch = EPOCH_CHECKS_AFTER_WRITES;
-    for (int i = 0; i < node->input_count; i++)
+    for (int i = 0; i < inputs_read(fusion, node); i++)
         value->epoch = MAX(value->epoch, value_of(fusion, node->inputs[i])->epoch);
 }
 

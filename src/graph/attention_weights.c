@@ -11,7 +11,7 @@ static const double LOWEST_SCORE = -87.33; /* the logarithm of the least normal 
 /* Enough for a reshape of a select that tests for NaN. */
 enum { MOST_NODES_BETWEEN = 3 };
 
-static const Node *unviewed(const Node *node) {
+static Node *unviewed(Node *node) {
     return node->prim == PRIM_VIEW ? node->inputs[0] : node;
 }
 
@@ -25,12 +25,6 @@ static bool is_by_rows(Graph *graph, const Node *node, Prim prim, Prim combine) 
            graph_binary(graph, prim, x, graph_reduce(graph, combine, x, AXIS(x->shape.rank - 1), true));
 }
 
-static bool is_softmax(Graph *graph, const Node *node) {
-    return node->prim == PRIM_DIV && node->dtype == FUSEL_FLOAT32 && node->inputs[0]->prim == PRIM_EXP &&
-           is_by_rows(graph, node, PRIM_DIV, PRIM_ADD) &&
-           is_by_rows(graph, node->inputs[0]->inputs[0], PRIM_SUB, PRIM_MAX);
-}
-
 static Node *weights_of(Graph *graph, Node *scores) {
     Node *is_low = graph_binary(graph, PRIM_LESS, scores, graph_float(graph, FUSEL_FLOAT32, LOWEST_SCORE));
     Node *terms = graph_unary(
@@ -39,10 +33,24 @@ static Node *weights_of(Graph *graph, Node *scores) {
     return graph_binary(graph, PRIM_DIV, terms, sum);
 }
 
+bool find_softmax(Graph *graph, const Node *node, Softmax *softmax) {
+    if (node->prim != PRIM_DIV || node->dtype != FUSEL_FLOAT32 || node->inputs[0]->prim != PRIM_EXP ||
+        !is_by_rows(graph, node, PRIM_DIV, PRIM_ADD))
+        return false;
+    Node *shifted = node->inputs[0]->inputs[0];
+    if (shifted->prim == PRIM_SELECT && node == weights_of(graph, shifted->inputs[2]))
+        shifted = shifted->inputs[2];
+    if (!is_by_rows(graph, shifted, PRIM_SUB, PRIM_MAX)) return false;
+    *softmax = (Softmax){shifted->inputs[0], unviewed(shifted->inputs[1]), unviewed(node->inputs[1])};
+    return true;
+}
+
 /* It looks through views, and through the selects that give zeros to a row with no key. */
 static Node *rewritten(Graph *graph, Node *node, int depth) {
     graph->origin = node->origin;
-    if (is_softmax(graph, node)) return weights_of(graph, node->inputs[0]->inputs[0]);
+    Softmax softmax;
+    if (find_softmax(graph, node, &softmax) && node->inputs[0]->inputs[0]->prim == PRIM_SUB)
+        return weights_of(graph, node->inputs[0]->inputs[0]);
     bool is_between = node->prim == PRIM_VIEW || node->prim == PRIM_SELECT || node->prim == PRIM_NOT_EQUAL;
     if (!is_between || depth == MOST_NODES_BETWEEN) return node;
     Node *inputs[3] = {0};

@@ -7,4 +7,11 @@
 /* `a` itself if it is no float32 softmax along its rows. docs/numerics.md says what may change. */
 Node *as_attention_weights(Graph *graph, Node *a);
 
+typedef struct Softmax {
+    Node *scores, *peak, *sum; /* its operand, and its two reductions */
+} Softmax;
+
+/* Whether the node is such a softmax, in either form. */
+bool find_softmax(Graph *graph, const Node *node, Softmax *softmax);
+
 #endif

@@ -8,6 +8,7 @@
 #include "graph/attention_weights.h"
 #include "graph/compose.h"
 #include "graph/draft.h"
+#include "graph/masked_keys.h"
 #include "graph/quantised.h"
 
 /* The call on operands in the dtype that has their arithmetic. With nothing to add up, it is zeros. */
@@ -93,7 +94,8 @@ Node *graph_matmul(Graph *graph, Node *a, Node *b) {
     Node draft = {.prim = PRIM_MATMUL, .shape = with_matrix(batch, m, n)};
     int64_t repeats;
     int axis = left && right && left->count ? joined_repeats(graph, right, &repeats) : -1;
-    if (axis < 0) return graph_cast(graph, finish_product(graph, &draft, left, right), a->dtype);
+    if (axis < 0)
+        return graph_cast(graph, with_reach(graph, finish_product(graph, &draft, left, right)), a->dtype);
     Node *grouped =
         graph_matmul(graph, split_axis(graph, left, axis, repeats), split_axis(graph, right, axis, repeats));
     return graph_cast(graph, graph_reshape(graph, grouped, &draft.shape), a->dtype);

@@ -74,6 +74,7 @@ struct Node {
     const Origin *origin; /* never NULL */
     bool is_live;         /* a run may have only its first elements; see live.h */
     bool is_unfused;      /* its readers must load it; see growth.h and op_stored */
+    int softmax;          /* 0, or a number shared by a matmul with a reach and its weights' two reductions */
     int64_t count;        /* of elements */
     Shape shape;
     union {
@@ -99,6 +100,18 @@ struct Node {
 
 static inline int64_t node_bytes(const Node *node) {
     return node->count * dtype_size(node->dtype);
+}
+
+/* For each row of a matmul's `a`, an int32: the terms from that one on add nothing to it or to the reductions
+ * of its `softmax`, and need not be computed. An engine is free to ignore it. NULL for a node that has none.
+ */
+static inline const Node *matmul_reach(const Node *node) {
+    return node->prim == PRIM_MATMUL && node->input_count > 2 ? node->inputs[2] : NULL;
+}
+
+/* The inputs that its value follows from: all but a reach. */
+static inline int node_operand_count(const Node *node) {
+    return node->input_count - (matmul_reach(node) != NULL);
 }
 
 /* A value that must be in one of the run's buffers when the run ends. Inputs and outputs share one

@@ -335,6 +335,29 @@ static void choose_kept(const Nest *nest, AxisSet cut) {
     }
 }
 
+/* Only the product and its softmax may sum up the keys. A reduction that is there twice is also read for
+ * other rows, which reach further. */
+static bool may_end_early(const Nest *nest, const Step *product) {
+    int peaks = 0, sums = 0;
+    for (int i = 0; i < nest->steps.count; i++) {
+        const Step *step = nest->steps.items[i];
+        if ((step->kind == STEP_STORE || step->faults) && (step->span & product->axes)) return false;
+        if (step == product || !(step->axes & product->axes)) continue;
+        if (step->kind != STEP_REDUCE || step->softmax != product->softmax || step->axes != product->axes)
+            return false;
+        (*(step->prim == PRIM_MAX ? &peaks : &sums))++;
+    }
+    return peaks <= 1 && sums <= 1;
+}
+
+const Step *find_shortener(const Nest *nest) {
+    for (int i = 0; i < nest->steps.count; i++) {
+        const Step *step = nest->steps.items[i], *reach = product_reach(step);
+        if (reach && reach->kind == STEP_LOAD && may_end_early(nest, step)) return step;
+    }
+    return NULL;
+}
+
 bool choose_product_tile(const Nest *nest, const Target *target, int threads, int64_t tile[MAX_AXES],
                          AxisSet *cut) {
     ProductTiler tiler = tiler_for(nest, tile);

@@ -11,6 +11,8 @@ int product_axis_order(const Nest *nest, int order[MAX_AXES]);
  * but for a range that is only stored. */
 bool choose_product_tile(const Nest *nest, const Target *target, int threads, int64_t tile[MAX_AXES],
                          AxisSet *cut);
+/* A product with a reach, past which no step of the nest is needed; or NULL. */
+const Step *find_shortener(const Nest *nest);
 /* Two nests, of which each has fewer steps beside its products, or fewer products. */
 bool split_at_products(Context *cx, const Nest *nest, KernelList *list, Nests *phases);
 /* Whether it is more than a load, a scalar or a broadcast of one. */

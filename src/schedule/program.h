@@ -103,6 +103,8 @@ typedef struct Program {
     bool prefetches;      /* any of its values */
     Tiling tiling;
     LiveScale live;
+    /* A product, or NULL. On its depth axis each tile ends at the furthest reach of its rows. */
+    const Step *shortener;
 } Program;
 
 static inline bool step_accumulates(const Program *program, const Step *step) {

@@ -71,6 +71,7 @@ static bool schedule_phase(Scheduler *scheduler, Nest *nest, const Target *targe
     if (!target->buffer_is_cache && !clone_steps(cx, nest, &program->nest)) return false;
     if (!tiling->simt.threads) choose_tasks(program, target);
     if (!assign_layouts(cx, target, scheduler->disabled, program)) return false;
+    program->shortener = find_shortener(&program->nest);
     if (target->loop_rules && !group_loops(cx, program, target->loop_rules)) return false;
     place_values(program, target);
     if (!target->buffer_is_cache && program->buffer_bytes > target->buffer_bytes)

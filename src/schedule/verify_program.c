@@ -33,6 +33,7 @@ static bool refuse(const Verifier *verifier, const Step *step, const Step *opera
 
 static bool extent_fits(const Step *step, const Step *operand, int axis) {
     int64_t own = step->extents[axis], given = operand->extents[axis];
+    if (operand == product_reach(step) && (step->axes & AXIS(axis))) return given == 1;
     if (step->axes & AXIS(axis)) return step->kind == STEP_CONCAT || (own == 1 && given > 1);
     if (step->kind == STEP_PRODUCT && (product_column_axes(step) & AXIS(axis))) return given == 1;
     return own == given || (step->kind == STEP_BROADCAST && given == 1);
@@ -41,6 +42,7 @@ static bool extent_fits(const Step *step, const Step *operand, int axis) {
 static bool dtype_fits(const Step *step, int k) {
     DType given = step->operands[k]->dtype;
     if (step->kind == STEP_GATHER) return given == FUSEL_INT64;
+    if (step->operands[k] == product_reach(step)) return given == FUSEL_INT32;
     if (step->kind != STEP_COMPUTE) return given == step->dtype;
     if (step->prim == PRIM_CAST) return true;
     if (step->prim == PRIM_SELECT) return given == (k ? step->dtype : FUSEL_BOOL);

@@ -24,7 +24,7 @@ static bool verify_library_call(const LibraryCall *call, Error *error) {
     const Node *node = call->node;
     for (int k = 0; k < call->operand_count; k++) {
         const Operand *operand = &call->operands[k];
-        const Node *input = node->inputs[node->input_count - call->operand_count + k];
+        const Node *input = node->inputs[node_operand_count(node) - call->operand_count + k];
         if ((operand->address.buffer->dtype != input->dtype && !multiplies_halves(call)) ||
             !shape_equal(&operand->shape, &input->shape))
             return refuse_call(call, "has an operand of the wrong dtype or shape", error);

@@ -9,6 +9,7 @@
 #include "engines/native/native.h"
 #include "engines/native/understudy.h"
 #include "explain/explain.h"
+#include "ops/composites.h"
 #include "support/graph_case.h"
 #include "targets/targets.h"
 
@@ -117,9 +118,28 @@ TEST(so_do_all_other_steps) {
     }
 }
 
+TEST(so_does_attention_that_skips_masked_keys) {
+    enum { QUERIES = 300, KEYS = 333 };
+    GraphCase test;
+    case_start(&test, 1, 0);
+    Graph *graph = test.graph;
+    Node *q = fractions(&test, FUSEL_FLOAT32, (Shape){3, {2, QUERIES, 8}}, PRIM_ADD);
+    Node *k = fractions(&test, FUSEL_FLOAT32, (Shape){3, {2, 8, KEYS}}, PRIM_ADD);
+    Node *mask = case_input(&test, FUSEL_FLOAT32, (Shape){2, {QUERIES, KEYS}});
+    for (int i = 0; i < QUERIES * KEYS; i++)
+        ((float *)test.data[mask->slot])[i] = i % KEYS > i / KEYS ? -INFINITY : 0;
+    Node *weights = op_softmax(graph, op_add(graph, graph_matmul(graph, q, k), mask), AXIS(2));
+    Node *y = graph_matmul(graph, weights, op_swap_axes(graph, k, 1, 2));
+    assert_non_null(matmul_reach(y));
+    case_output(&test, y);
+    assert_same_bits(&test, target_cpu(), 1);
+    case_end(&test);
+}
+
 int main(int argc, char **argv) {
     if (argc == 3) first_seed = strtoull(argv[1], NULL, 10), seed_count = strtoull(argv[2], NULL, 10);
     const struct CMUnitTest tests[] = {cmocka_unit_test(reductions_take_their_terms_in_the_same_order),
-                                       cmocka_unit_test(so_do_all_other_steps)};
+                                       cmocka_unit_test(so_do_all_other_steps),
+                                       cmocka_unit_test(so_does_attention_that_skips_masked_keys)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

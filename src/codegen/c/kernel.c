@@ -15,8 +15,9 @@ static void write_tile_start(CWriter *w, AxisSet axes, const char *name, const c
                 : emit_format(w->e, "take_start(&%s, %s, %s)", name,
                               emit_number(w->e, program->tiling.tiles[axis], "tiles%d", axis), tile);
         if (axis == 0) w->e->arguments.outer_extent = w->e->arguments.launch.count;
-        emit_line(w->e, "const int64_t t%d = %s, n%d = LESSER(%s, %s - t%d);", axis, start, axis, tile,
-                  emit_number(w->e, program->nest.extents[axis], "extent%d", axis), axis);
+        bool is_shortened = program->shortener && (program->shortener->axes & AXIS(axis));
+        emit_line(w->e, "%sint64_t t%d = %s, n%d = LESSER(%s, %s - t%d);", is_shortened ? "" : "const ", axis,
+                  start, axis, tile, emit_number(w->e, program->nest.extents[axis], "extent%d", axis), axis);
     }
 }
 
@@ -78,7 +79,7 @@ static void write_tile(CWriter *w) {
         if (step_has_address(step) && step->kind != STEP_PRODUCT && !stores_at_task_end(w, step))
             w->places[i] = w->tensors[i] = place_in_tensor(w, step, "0");
     }
-
+    if (w->program->shortener) write_shortening(w, w->program->shortener);
     for (int i = 0; i < w->program->loops.count; i++) write_loop(w, &w->program->loops.items[i]);
 }
 

@@ -28,6 +28,17 @@ static PlaceText place_of_result(CWriter *w, const Step *step) {
     return direct ? w->places[reader->index] : place_planned(w, step, "kept");
 }
 
+void write_shortening(CWriter *w, const Step *product) {
+    const Step *reach = product_reach(product);
+    int axis = first_axis(product->axes);
+    emit_line(w->e, "int64_t reach = 1;");
+    int loops = open_loops(w, reach, reach->span);
+    const char *own = place_element(w, &w->places[reach->index], reach->span);
+    emit_line(w->e, "if (%s > reach) reach = %s;", own, own);
+    emit_close(w->e, loops);
+    emit_line(w->e, "n%d = LESSER(n%d, reach);", axis, axis);
+}
+
 void write_product(CWriter *w, const Step *step) {
     Emitter *e = w->e;
     const char *name = emit_name(e, step), *axes = "", *first = "0";
@@ -39,15 +50,17 @@ void write_product(CWriter *w, const Step *step) {
         first = emit_sum(e, first, emit_product(e, emit_format(e, "t%d", axis), stride));
     }
     const char *operands = a.start;
-    for (int k = 1; k < step->operand_count; k++)
+    for (int k = 1; k < product_factor_count(step->product); k++)
         operands = emit_format(e, "%s, %s", operands, place_of(w, step->operands[k]).start);
     const char *own = emit_number(e, w->scratch_bytes, "%s_scratch", name);
     w->scratch_bytes += product_scratch(step->product, dtype_size(step->dtype)).bytes;
     emit_line(e, "const ProductAxis %s_axes[] = {%s};", name, step->span ? axes : "{1, 0, 0, 0}");
     emit_line(
-        e, "const ProductTile %s_tile = {{%s}, %s, %s, %s_axes, %d, %s, scratch + %s, task == first_task};",
+        e,
+        "const ProductTile %s_tile = {{%s}, %s, %s, %s_axes, %d, %s, scratch + %s, task == first_task, %s};",
         name, operands, to.start, first, name, __builtin_popcount(step->span),
-        step->axes ? a.strides[first_axis(step->axes)] : "0", own);
+        step->axes ? a.strides[first_axis(step->axes)] : "0", own,
+        step == w->program->shortener ? emit_format(e, "n%d", first_axis(step->axes)) : "0");
     emit_line(e, "%s(%s, &%s_tile);", emit_address(e, step), description_of(w, step), name);
     w->places[step->index] = to;
 }

@@ -105,6 +105,8 @@ void write_plane_reduction(CWriter *w, const Step *reduction);
 
 /* products.c */
 
+/* Ends the tile at the reach of Program.shortener. */
+void write_shortening(CWriter *w, const Step *product);
 void write_product(CWriter *w, const Step *step);
 
 /* vector_loop.c */

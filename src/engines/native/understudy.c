@@ -44,7 +44,7 @@ static bool compile_reduction(VmCompiler *compiler, const Step *step, const VmVa
                                     loop_has_half_width(loop),
                                     reduction_is_blocked(understudy->original, step),
                                     step_accumulates(compiler->program, step),
-                                    .cut = compiler->code->cut};
+                                    .cut = compiler->code->cut | compiler->code->shortened};
     const VmValue *totals = room_for_totals(compiler, step, &reduction->room), *values[] = {terms, totals};
     if (!totals) return false;
     for (int axis = 0; axis < compiler->axis_count; axis++) {

@@ -22,7 +22,7 @@ typedef struct OrderedReduction {
     const Step *step;
     LoopForm form;
     bool half_width, blocked, accumulates;
-    AxisSet cut;
+    AxisSet cut;               /* on which a tile may be short */
     int64_t extents[MAX_AXES]; /* of the terms in a full tile */
     int64_t from_strides[MAX_AXES], to_strides[MAX_AXES];
     int64_t room; /* in bytes, of the totals and of the recent terms */

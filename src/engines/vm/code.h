@@ -159,6 +159,8 @@ typedef struct Code {
     Instructions sections[SECTION_COUNT];
     AxisSet cut;         /* the axes with more than one tile */
     int turns[MAX_AXES]; /* the same, from the one that advances most often as tasks run in order */
+    AxisSet shortened;   /* the depth axis of Program.shortener, or none */
+    int reach_base;      /* of its reach */
     LIST(Track) tracks;
     LIST(Piece) pieces;  /* to prefetch */
     Scalar *constants;   /* by step index */

@@ -222,6 +222,8 @@ static bool compile_product(VmCompiler *compiler, const Step *step) {
         call->axes[axis] = (ProductAxis){result->extents[axis], step->address.view.strides[axis],
                                          result->strides[axis] / size, a->strides[axis] / size};
     if (step->axes) call->a_depth_stride = a->strides[first_axis(step->axes)] / size;
+    if (step == compiler->program->shortener)
+        compiler->code->reach_base = value_in_tensor(compiler, product_reach(step))->base;
     call->routine = product_routine(compiler->loops->instruction_set, step->dtype);
     call->scratch_offset = compiler->lasting_bytes;
     compiler->lasting_bytes += product_scratch(step->product, size).bytes;
@@ -314,6 +316,7 @@ static void find_cut_axes(VmCompiler *compiler) {
     FOR_EACH_AXIS (axis, code->cut)
         if (program->nest.extents[axis] % program->tiling.tile[axis]) compiler->ragged |= AXIS(axis);
     if (program->live.step) compiler->ragged |= AXIS(0);
+    if (program->shortener) compiler->ragged |= code->shortened = program->shortener->axes;
     int turn = 0;
     FOR_EACH_AXIS_INNER_FIRST (axis, code->cut & program->swept) code->turns[turn++] = axis;
     FOR_EACH_AXIS_INNER_FIRST (axis, code->cut & ~program->swept) code->turns[turn++] = axis;

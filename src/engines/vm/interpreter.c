@@ -91,7 +91,8 @@ static void run_product(const Interpreter *vm, const Instruction *instruction) {
     for (int i = 1; i < instruction->access_count; i++)
         tile.operands[i - 1] = vm->bases[accesses[i].base] + accesses[i].offset;
     memcpy(axes, call->axes, (size_t)tile.rank * sizeof *axes);
-    FOR_EACH_AXIS (axis, vm->code->cut) {
+    if (step->axes & vm->code->shortened) tile.terms_held = vm->tile.extents[first_axis(step->axes)];
+    FOR_EACH_AXIS (axis, (vm->code->cut | (vm->code->shortened & step->span))) {
         axes[axis].extent = vm->tile.extents[axis];
         tile.first += vm->tile.start[axis] * axes[axis].stride;
     }
@@ -165,6 +166,26 @@ static void cut_tile_short(Interpreter *vm) {
     vm->tile.extents[0] = MIN(vm->tile.extents[0], vm->outer_extent - vm->tile.start[0]);
 }
 
+static int32_t furthest_reach(const Interpreter *vm, const int32_t *reach, const View *view, AxisSet axes) {
+    if (!axes) return *reach;
+    int axis = first_axis(axes);
+    int32_t furthest = 1;
+    for (int64_t i = 0; i < vm->tile.extents[axis]; i++) {
+        int32_t own = furthest_reach(vm, reach + i * view->strides[axis], view, axes & ~AXIS(axis));
+        furthest = MAX(furthest, own);
+    }
+    return furthest;
+}
+
+static void end_tile_at_reach(Interpreter *vm) {
+    const Code *code = vm->code;
+    const Step *reach = product_reach(code->program->shortener);
+    int axis = first_axis(code->shortened);
+    int64_t furthest =
+        furthest_reach(vm, (const int32_t *)vm->bases[code->reach_base], &reach->address.view, reach->span);
+    vm->tile.extents[axis] = MIN(furthest, code->program->nest.extents[axis]);
+}
+
 static void move_on(Interpreter *vm, int turn) {
     const Program *program = vm->code->program;
     for (int i = 0; i <= turn; i++) {
@@ -199,6 +220,7 @@ static void run_task(Interpreter *vm, int64_t task, bool last_task) {
         int turn = ends_task && last_task ? -1 : next_turn(vm);
         if (turn >= 0) aim_ahead(vm, turn);
         vm->first_tile = i == 0;
+        if (vm->code->shortened) end_tile_at_reach(vm);
         run_section(vm, SECTION_TILE);
         if (ends_task && program->swept) end_task(vm, task);
         if (turn >= 0) move_on(vm, turn);
@@ -217,7 +239,7 @@ int vm_run_tasks(const void *compiled, const Run *run, char *scratch, int64_t fi
                        .scratch = scratch,
                        .bounce = scratch + code->bounce_offset,
                        .ahead.bases = vm.next_bases};
-    if (code->cut) {
+    if (code->cut | code->shortened) {
         vm.outer_extent = program_outer_extent(code->program, run->live_extent);
         program_tile(code->program, first, 0, &vm.tile);
         cut_tile_short(&vm);

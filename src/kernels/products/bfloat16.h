@@ -239,9 +239,9 @@ static void bfloat16_multiply_listed(ProductBlock block, PairedBlock *paired) {
     int64_t end = block.column + block.columns;
     PatchList lists;
     product_start_lists(&block, sizeof(float), &lists);
-    for (block.term = 0; block.term < product->depth; block.term += block.terms) {
+    for (block.term = 0; block.term < block.depth; block.term += block.terms) {
         if (product_gives_up(block.term)) return;
-        block.terms = product_least(product->depth - block.term, BLOCK_DEPTH);
+        block.terms = product_least(block.depth - block.term, BLOCK_DEPTH);
         product_continue_lists(&block, sizeof(float), &lists);
         paired->rows = 0;
         paired->pairs = product_round_up(block.terms, PAIRED_STEP) / 2;

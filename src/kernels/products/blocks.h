@@ -22,6 +22,7 @@ typedef struct ProductBlock {
     char *c;                     /* the first of the rows and columns */
     int64_t c_stride;
     int64_t row, rows, column, columns;
+    int64_t depth;       /* the terms that `a` has */
     int64_t term, terms; /* in hand */
     char *scratch;
     ProductScratch rooms;
@@ -142,6 +143,7 @@ static inline void product_run_tile(const Product *product, const ProductTile *t
                               .c_stride = rows.to_stride,
                               .rows = rows.extent,
                               .columns = columns.extent,
+                              .depth = tile->terms_held ? tile->terms_held : product->depth,
                               .scratch = tile->scratch,
                               .rooms = product_scratch(product, size)};
         product_run_block(block, first, size, multiply);

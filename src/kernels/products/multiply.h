@@ -437,9 +437,9 @@ static void TYPED(multiply_listed)(ProductBlock block) {
     int64_t origin = block.column, end = origin + block.columns;
     PatchList lists;
     product_start_lists(&block, SIZE, &lists);
-    for (block.term = 0; block.term < product->depth; block.term += block.terms) {
+    for (block.term = 0; block.term < block.depth; block.term += block.terms) {
         if (product_gives_up(block.term)) return;
-        block.terms = product_least(product->depth - block.term, BLOCK_DEPTH);
+        block.terms = product_least(block.depth - block.term, BLOCK_DEPTH);
         product_continue_lists(&block, SIZE, &lists);
         for (ProductBlock part = block; part.column < end; part.column += part.columns) {
             part.columns = end - part.column;

@@ -22,6 +22,7 @@ typedef struct ProductTile {
     int64_t a_depth_stride; /* if `a` is a tile */
     char *scratch;          /* on a cache line, and this product's alone from one tile to the next */
     bool scratch_is_new;
+    int64_t terms_held; /* by an `a` that is a tile and may end early; else 0 */
 } ProductTile;
 
 /* An element's terms are added in an order that depends on no tile, so any cut gives the same bits. */
