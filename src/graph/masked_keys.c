@@ -3,7 +3,7 @@
  * The operators between the scores and their softmax never turn a greater score into a smaller one. Applied
  * to a ceiling and a floor in place of the scores, they show the keys whose weight is zero whatever the
  * scores between those two. That needs only the mask, so heads and layers share it. A row may use it if the
- * lengths of its query and of the keys hold its scores between the two, and the values are finite. */
+ * sizes of its query and of the keys hold its scores between the two, and the values are finite. */
 #include "graph/masked_keys.h"
 
 #include <math.h>
@@ -22,7 +22,7 @@ enum {
 static const double SCORE_CEILING = 4096;  /* a mask of -10,000 still hides a key */
 static const double VANISHING = -128;      /* its exponential is 0 */
 static const double ROUNDING_SLACK = 1.02; /* also for factors that are rounded to bfloat16 */
-static const double LEAST_SQUARE = 1e-30;  /* stands for the squares that underflow */
+static const double LEAST_BOUND = 1e-30;   /* covers the rounding of subnormal terms */
 
 /* From the softmax's operand down to the matmul that makes the scores. */
 typedef struct ScorePath {
@@ -174,31 +174,25 @@ static Node *reach_of_mask(Graph *graph, Node *highest, Node *lowest) {
     return with_number(graph, PRIM_MUL, with_number(graph, PRIM_ADD, block, 1), KEY_BLOCK);
 }
 
-static Node *squared_lengths(Graph *graph, Node *x, int axis) {
-    Node *sums = graph_reduce(graph, PRIM_ADD, graph_binary(graph, PRIM_MUL, x, x), AXIS(axis), true);
-    return with_number(graph, PRIM_ADD, sums, LEAST_SQUARE);
+static Node *largest_in_each_matrix(Graph *graph, Node *x) {
+    int rank = x->shape.rank;
+    Node *sizes = graph_unary(graph, PRIM_ABS, unrepeated(graph, x, 2));
+    return graph_reduce(graph, PRIM_MAX, sizes, axes_between(rank - 2, rank), true);
 }
 
-/* For each row. A score is at most the length of its query times that of its key. */
+/* For each row. A score is at most the sum of its query's magnitudes times the largest in any key. A sum over
+ * the keys would bound it closer, but would keep a cache from growing in place: see growth.h. */
 static Node *scores_are_moderate(Graph *graph, const ScorePath *path, int scaled) {
     const Node *scores = path->nodes[path->length];
-    int last = scores->shape.rank - 1;
-    Node *keys = squared_lengths(graph, unrepeated(graph, scores->inputs[1], 2), last - 1);
-    Node *square = graph_binary(graph, PRIM_MUL, squared_lengths(graph, scores->inputs[0], last),
-                                graph_reduce(graph, PRIM_MAX, keys, AXIS(last), true));
-    Node *bound = with_number(graph, PRIM_MUL, graph_unary(graph, PRIM_SQRT, square), ROUNDING_SLACK);
+    Node *queries = graph_reduce(graph, PRIM_ADD, graph_unary(graph, PRIM_ABS, scores->inputs[0]),
+                                 AXIS(scores->shape.rank - 1), true);
+    Node *bound = graph_binary(graph, PRIM_MUL, queries, largest_in_each_matrix(graph, scores->inputs[1]));
+    bound = with_number(graph, PRIM_MUL, with_number(graph, PRIM_ADD, bound, LEAST_BOUND), ROUNDING_SLACK);
     Node *is_finite =
         with_rows_of(graph, with_number(graph, PRIM_LESS, bound, INFINITY), path->nodes[scaled]);
     Node *is_low = with_number(graph, PRIM_LESS, follow(graph, path, path->length, scaled, bound),
                                SCORE_CEILING / ROUNDING_SLACK);
     return graph_binary(graph, PRIM_AND, is_finite, is_low);
-}
-
-static Node *matrices_are_finite(Graph *graph, Node *x) {
-    int rank = x->shape.rank;
-    Node *sizes = graph_unary(graph, PRIM_ABS, unrepeated(graph, x, 2));
-    return with_number(graph, PRIM_LESS,
-                       graph_reduce(graph, PRIM_MAX, sizes, axes_between(rank - 2, rank), true), INFINITY);
 }
 
 /* A weight that only products read is held in no form that another operator could. */
@@ -235,9 +229,9 @@ static Node *reach_of(Graph *graph, const Node *matmul, Node *scores) {
     Shape rows = scores->shape;
     rows.dims[rows.rank - 1] = 1;
     Node *reach = graph_broadcast(graph, reach_of_mask(graph, highest, lowest), &rows);
-    Node *holds =
-        graph_binary(graph, PRIM_AND, with_rows_of(graph, scores_are_moderate(graph, &path, scaled), matmul),
-                     matrices_are_finite(graph, matmul->inputs[1]));
+    Node *holds = graph_binary(
+        graph, PRIM_AND, with_rows_of(graph, scores_are_moderate(graph, &path, scaled), matmul),
+        with_number(graph, PRIM_LESS, largest_in_each_matrix(graph, matmul->inputs[1]), INFINITY));
     return graph_select(graph, holds, with_rows_of(graph, reach, matmul),
                         graph_int(graph, FUSEL_INT32, matrix[1]));
 }

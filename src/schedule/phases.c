@@ -52,14 +52,25 @@ static void find_rounds(Splitting *splitting, AxisSet cut) {
     }
 }
 
+/* Such as a mask over all queries and keys. Beside a result as large as the nest it would add little. */
+static bool is_too_large_to_keep(const Splitting *splitting, const Step *step) {
+    const Nest *nest = splitting->nest;
+    if (step_count(step, MAX_AXES) < HUGE_ELEMENTS || !splitting->target->buffer_is_cache) return false;
+    bool stores_all = false;
+    for (int i = 0; i < nest->steps.count; i++) {
+        const Step *store = nest->steps.items[i];
+        stores_all |= store->kind == STEP_STORE && store->span == ALL_AXES(nest->axis_count);
+    }
+    return !stores_all || nest_has_product(nest);
+}
+
 /* Loads, broadcasts and the parts of a concat go wherever their readers do. */
 static bool follows_readers(const Splitting *splitting, const Step *step) {
     bool cheap =
         step->kind == STEP_COMPUTE && !(prim_info[step->prim].traits & (TRAIT_COSTLY | TRAIT_FAULTS));
     return !step->operand_count || step->kind == STEP_BROADCAST ||
            step_is_partial(step, splitting->nest->extents) ||
-           (cheap && (splitting->target->repeats_cheap_steps ||
-                      (step_count(step, MAX_AXES) >= HUGE_ELEMENTS && nest_has_product(splitting->nest))));
+           (cheap && (splitting->target->repeats_cheap_steps || is_too_large_to_keep(splitting, step)));
 }
 
 /* A costly value that phases of two rounds need is better read back, if the cache can hold it. */

@@ -1,5 +1,7 @@
 """Attention passes over the keys that a mask hides, and no bit of its result shows it."""
 
+import json
+
 import numpy as np
 import onnx
 import pytest
@@ -117,3 +119,46 @@ def test_a_reach_serves_only_its_own_rows_and_softmax(ending, random):
     wanted = load(body, disable_passes="skip-masked-keys").run(feeds, fetches)
     for name in fetches:
         np.testing.assert_array_equal(found[name], wanted[name])
+
+
+def test_tiny_factors_under_a_huge_scale_still_count(random):
+    feeds = causal_feeds(random, low=-1e4)
+    feeds["q"] *= 1e-13
+    feeds["k"] *= 1e-13
+    assert_unchanged_by_skipping(ADDED.replace("0.25", "1e30"), [feeds])
+
+
+@pytest.mark.parametrize(
+    "masking",
+    [
+        "early = Where(past, scaled, low)  masked = Add(early, mask)",
+        "kept = Equal(mask, zero)  shown = And(past, kept)  masked = Where(shown, scaled, low)",
+    ],
+)
+def test_a_batch_of_padded_causal_masks_takes_linear_memory(masking):
+    length = 16384
+    body = f"""{SCORES}  zero = Constant <value = float {{0}}> ()  low = Constant <value = float {{-1e9}}> ()
+        first = Constant <value = int64 {{0}}> ()  step = Constant <value = int64 {{1}}> ()
+        end = Constant <value = int64 {{{length}}}> ()  axis = Constant <value = int64[1] {{1}}> ()
+        keys = Range(first, end, step)  queries = Unsqueeze(keys, axis)  past = LessOrEqual(keys, queries)
+        {masking}  {WEIGHED}"""
+    shapes = dict.fromkeys("qkv", (2, 4, length, 16)) | {"mask": (2, 1, 1, length)}
+    model = load(body)
+    assert SKIPS in model.explain(shapes=shapes)
+    assert json.loads(model.explain(shapes=shapes, format="json"))["workspace_bytes"] < 256 * length
+
+
+def test_a_cache_grows_in_place_by_chunks_that_skip(random):
+    text = """<ir_version: 10, opset_import: ["": 23]>
+        main (float[1,4,M,64] x, float[1,4,P,64] k, float[1,4,P,64] v) => (y, more_k, more_v) {
+            y, more_k, more_v = Attention <is_causal = 1> (x, x, x, , k, v) }"""
+    model = fusel.load(onnx.parser.parse_model(text).SerializeToString())
+    feeds = {name: random.standard_normal((1, 4, 2000, 64), np.float32) for name in "kv"}
+    feeds["x"] = random.standard_normal((1, 4, 128, 64), np.float32)
+    assert SKIPS in model.explain(feeds)
+    places = []
+    for _ in range(5):
+        results = model.run(feeds)
+        feeds |= {"k": results["more_k"], "v": results["more_v"]}
+        places.append(feeds["k"].ctypes.data)
+    assert len(set(places[2:])) == 1

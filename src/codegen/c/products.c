@@ -36,7 +36,8 @@ void write_shortening(CWriter *w, const Step *product) {
     const char *own = place_element(w, &w->places[reach->index], reach->span);
     emit_line(w->e, "if (%s > reach) reach = %s;", own, own);
     emit_close(w->e, loops);
-    emit_line(w->e, "n%d = LESSER(n%d, reach);", axis, axis);
+    emit_line(w->e, "n%d = LESSER(%s, reach);", axis,
+              emit_number(w->e, w->program->nest.extents[axis], "extent%d", axis));
 }
 
 void write_product(CWriter *w, const Step *step) {
