@@ -167,6 +167,8 @@ bool settle_product(Fusion *fusion, Demand *demand, const Node *node) {
         !fits_group(demand, &at, &product) || !take_columns(demand, &at, matrices, &product, factors))
         return false;
     product_choose_method(&product, node->dtype, is_weight(b));
+    /* Its tiles are coarser than was assumed. */
+    if (product.method == PRODUCT_BY_WINOGRAD && !fits_group(demand, &at, &product)) return false;
     product.precision = choose_precision(fusion, node, &product);
     demand->step.prim = node->prim;
     demand->step.product = context_copy(fusion->graph->cx, &product, 1, sizeof product);

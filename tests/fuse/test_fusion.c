@@ -315,6 +315,19 @@ GRAPH_TEST(a_product_at_batch_one_has_tasks_for_many_cores) {
     assert_in_range(schedule->launches.items[0].program->tiling.task_count, 64, 1024);
 }
 
+GRAPH_TEST(winograds_coarse_tiles_do_not_hold_a_chain_to_a_few_cores) {
+    Convolution plain = {1, {1, 1}, .dilations = {1, 1}}, padded = {1, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
+    Node *x = op_move_axis(graph, INPUT(1, 56, 56, 64), 3, 1);
+    x = graph_convolve(graph, x, case_weight(test, FUSEL_FLOAT32, SHAPE(64, 64, 3, 3)), &padded);
+    x = graph_convolve(graph, op_with_scalar(graph, PRIM_MAX, x, 0),
+                       case_weight(test, FUSEL_FLOAT32, SHAPE(256, 64, 1, 1)), &plain);
+    case_output(test, op_move_axis(graph, x, 1, 3));
+    graph->threads = 64;
+    const Schedule *schedule = scheduled(test);
+    for (int i = 0; i < schedule->launches.count; i++)
+        assert_true(schedule->launches.items[i].program->tiling.cores >= 48);
+}
+
 GRAPH_TEST(pools_and_concats_between_convolutions_stay_channels_last) {
     Convolution plain = {1, {1, 1}, .dilations = {1, 1}};
     Node *x = graph_convolve(graph, INPUT(1, 3, 20, 20), case_weight(test, FUSEL_FLOAT32, SHAPE(16, 3, 2, 2)),
@@ -347,6 +360,7 @@ int main(void) {
         cmocka_unit_test(the_halves_of_a_gated_product_chain_into_the_next),
         cmocka_unit_test(attention_with_repeated_heads_holds_no_scores_and_copies_no_keys),
         cmocka_unit_test(a_product_at_batch_one_has_tasks_for_many_cores),
+        cmocka_unit_test(winograds_coarse_tiles_do_not_hold_a_chain_to_a_few_cores),
         cmocka_unit_test(pools_and_concats_between_convolutions_stay_channels_last),
         cmocka_unit_test(views_concats_and_gathers_are_addressing),
         cmocka_unit_test(a_reshape_splits_the_axes_of_its_reader),
