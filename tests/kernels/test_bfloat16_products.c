@@ -203,7 +203,10 @@ TEST(a_unit_is_used_only_if_it_passes_its_check) {
     assert_int_equal(bfloat16_working_unit(), BFLOAT16_NONE);
     claimed = BFLOAT16_DOTS, faulty = BFLOAT16_NONE;
     assert_int_equal(bfloat16_unit_for(&(Product){.precision = PRODUCT_IN_FULL}), BFLOAT16_NONE);
-    assert_int_equal(bfloat16_unit_for(&(Product){.precision = PRODUCT_MAY_ROUND}), BFLOAT16_DOTS);
+    Product product = {.precision = PRODUCT_MAY_ROUND, .rows = 64, .depth = 64};
+    assert_int_equal(bfloat16_unit_for(&product), BFLOAT16_DOTS);
+    product.rows = 32;
+    assert_int_equal(bfloat16_unit_for(&product), BFLOAT16_NONE);
 }
 
 /* The engine, on this machine */

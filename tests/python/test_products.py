@@ -116,8 +116,8 @@ def test_scales_that_overflow_together_make_no_nan():
 
 @pytest.mark.parametrize("engine", ["vm", "native"])
 def test_only_the_precision_option_rounds_factors(engine):
-    text = "main (float[40,70] x) => (float[40,50] y) { y = MatMul(x, w) }"
-    x, w = floats(40, 70), floats(70, 50)
+    text = "main (float[50,70] x) => (float[50,50] y) { y = MatMul(x, w) }"
+    x, w = floats(50, 70), floats(70, 50)
     bfloat16 = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)
     rounded = x.astype(bfloat16).astype(float) @ w.astype(bfloat16).astype(float)
     full = load(text, engine, w=w).run({"x": x})["y"]

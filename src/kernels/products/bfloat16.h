@@ -333,6 +333,13 @@ static Bfloat16Unit bfloat16_working_unit(void) {
     return unit && bfloat16_unit_works(unit) ? unit : BFLOAT16_NONE;
 }
 
+/* Dots only double the rate, which must pay for pairing the factors, and is less than Winograd saves. */
+static inline bool bfloat16_dots_pay(const Product *product) {
+    enum { LEAST_SIDE = 48 };
+    return product->rows >= LEAST_SIDE && product->depth >= LEAST_SIDE &&
+           product->method != PRODUCT_BY_WINOGRAD;
+}
+
 /* The machine is first asked when a product could use it. Of threads that ask together, the first to have an
  * answer decides for all. */
 static inline Bfloat16Unit bfloat16_unit_for(const Product *product) {
@@ -344,7 +351,7 @@ static inline Bfloat16Unit bfloat16_unit_for(const Product *product) {
         if (__atomic_compare_exchange_n(&known, &unit, found, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
             unit = found;
     }
-    return (Bfloat16Unit)unit;
+    return unit == BFLOAT16_DOTS && !bfloat16_dots_pay(product) ? BFLOAT16_NONE : (Bfloat16Unit)unit;
 }
 
 #endif
