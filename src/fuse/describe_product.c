@@ -238,8 +238,8 @@ int64_t product_least_tile_rows(const Product *product) {
 bool product_divides_by_rows(const Product *product) {
     int64_t matrices = product_reads_image(product) ? 1 : product_batch_count(product);
     int64_t rows = product_least_tile_rows(product), tasks = matrices * ceil_div(product->rows, rows);
-    if (product->method == PRODUCT_BY_WINOGRAD) { /* a tile has whole lines of squares */
-        rows = 4 * product->spatial[PRODUCT_SPATIAL_RANK - 1].places;
+    if (product->method == PRODUCT_BY_WINOGRAD) {
+        rows = product_rows_in_a_line_of_squares(product);
         tasks = ceil_div(product->rows, rows);
     }
     double work = product_work(product, rows, product->c_row_stride);

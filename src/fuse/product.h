@@ -143,6 +143,11 @@ static inline int64_t product_most_squares(const Product *product) {
     return most < WINOGRAD_SQUARES ? most : WINOGRAD_SQUARES;
 }
 
+/* The rows in one line of such squares, which a tile holds whole. */
+static inline int64_t product_rows_in_a_line_of_squares(const Product *product) {
+    return 4 * product->spatial[PRODUCT_SPATIAL_RANK - 1].places;
+}
+
 static inline int product_factor_count(const Product *product) {
     return 2 + !!product->a_scale.operand + !!product->a_zero.operand + !!product->b_zero.operand +
            !!product->b_scale.operand;

@@ -35,7 +35,7 @@ bool demand_become(Fusion *fusion, Demand *demand, StepKind kind, const Node *no
     step->kind = kind;
     step->dtype = node->dtype;
     step->origin = node->origin;
-    int64_t row = node->shape.rank ? node->shape.dims[node->shape.rank - 1] : 1;
+    int64_t row = node_row_length(node);
     FOR_EACH_AXIS (axis, step->span)
         if (magnitude(step->address.view.strides[axis]) < row) step->tail |= AXIS(axis);
     step->operand_count = operand_count;

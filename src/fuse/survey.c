@@ -66,9 +66,7 @@ bool cheap_to_repeat(const Fusion *fusion, const Node *node) {
 int factors_updated_at(const Fusion *fusion, const Node *product) {
     int first = INT_MAX;
     for (int i = 0; i < product->input_count; i++) {
-        const Node *factor = product->inputs[i];
-        while (factor->prim == PRIM_VIEW || factor->prim == PRIM_CAST) factor = factor->inputs[0];
-        int turn = value_of(fusion, factor)->updated_at;
+        int turn = value_of(fusion, without_views_or_casts(product->inputs[i]))->updated_at;
         if (turn > value_of(fusion, product)->turn) first = MIN(first, turn);
     }
     return first;

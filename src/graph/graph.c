@@ -1,4 +1,5 @@
 /* The graph itself: how a draft becomes a node, and the nodes that have no inputs. */
+#include <math.h>
 #include <string.h>
 
 #include "base/map.h"
@@ -286,6 +287,11 @@ bool graph_splat(const Node *node, Scalar *value) {
     if (!source || source->count != 1) return false;
     *value = scalar_load(source->dtype, source->constant.data, 0);
     return true;
+}
+
+double graph_splat_number(const Node *node) {
+    Scalar value;
+    return graph_splat(node, &value) ? scalar_to_double(node->dtype, value) : NAN;
 }
 
 Node *graph_iota(Graph *graph, DType dtype, int64_t count) {

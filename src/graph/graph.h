@@ -102,6 +102,11 @@ static inline int64_t node_bytes(const Node *node) {
     return node->count * dtype_size(node->dtype);
 }
 
+/* The extent of its last axis; 1 for a scalar. */
+static inline int64_t node_row_length(const Node *node) {
+    return node->shape.rank ? node->shape.dims[node->shape.rank - 1] : 1;
+}
+
 /* For each row of a matmul's `a`, an int32: the terms from that one on add nothing to it or to the reductions
  * of its `softmax`, and need not be computed. An engine is free to ignore it. NULL for a node that has none.
  */
@@ -148,6 +153,8 @@ PRINTF_LIKE(3) Node *graph_fail(Graph *graph, fusel_status status, const char *f
 bool graph_common_shape(Graph *graph, const Shape *a, const Shape *b, Shape *common);
 /* Whether the node is one constant element, or a broadcast of one. */
 bool graph_splat(const Node *node, Scalar *value);
+/* That element, or NaN if there is none. */
+double graph_splat_number(const Node *node);
 
 /* Sources and sinks */
 
@@ -194,6 +201,7 @@ Slice slice_whole(const Shape *shape);
 Node *graph_reshape(Graph *graph, Node *x, const Shape *shape);
 /* The node itself, or the one that it only reshapes. */
 const Node *without_reshapes(const Node *node);
+const Node *without_views_or_casts(const Node *node);
 /* Axis i of the result is axis order[i] of x. */
 Node *graph_transpose(Graph *graph, Node *x, const int *order);
 Node *graph_broadcast(Graph *graph, Node *x, const Shape *shape);

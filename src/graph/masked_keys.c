@@ -30,12 +30,8 @@ typedef struct ScorePath {
     Node *nodes[LONGEST_PATH + 1];
 } ScorePath;
 
-static int64_t row_length(const Node *node) {
-    return node->shape.rank ? node->shape.dims[node->shape.rank - 1] : 1;
-}
-
 static bool only_regroups_rows(const Node *node) {
-    return without_reshapes(node) != node && row_length(node) == row_length(node->inputs[0]);
+    return without_reshapes(node) != node && node_row_length(node) == node_row_length(node->inputs[0]);
 }
 
 static bool is_same_for_all_keys(const Node *node) {
@@ -47,25 +43,20 @@ static bool changes_float_width(const Node *node) {
            dtype_is(node->inputs[0]->dtype, KIND_FLOAT);
 }
 
-/* NaN if it is no such constant. */
-static double splat_value(const Node *node) {
-    Scalar value;
-    return graph_splat(node, &value) ? scalar_to_double(node->dtype, value) : NAN;
-}
-
 /* Whether the weights are a softmax, or one with more zeros. */
 static bool find_weights(Graph *graph, Node *node, Softmax *softmax) {
-    for (int i = 0; i < LONGEST_PATH && !find_softmax(graph, node, softmax); i++) {
+    for (int i = 0; i <= LONGEST_PATH; i++) {
+        if (find_softmax(graph, node, softmax)) return true;
         if (only_regroups_rows(node) || changes_float_width(node))
             node = node->inputs[0];
-        else if (node->prim == PRIM_SELECT && splat_value(node->inputs[2]) == 0)
+        else if (node->prim == PRIM_SELECT && graph_splat_number(node->inputs[2]) == 0)
             node = node->inputs[1];
-        else if (node->prim == PRIM_SELECT && splat_value(node->inputs[1]) == 0)
+        else if (node->prim == PRIM_SELECT && graph_splat_number(node->inputs[1]) == 0)
             node = node->inputs[2];
         else
             return false;
     }
-    return find_softmax(graph, node, softmax);
+    return false;
 }
 
 /* Whether reading it twice more takes no more memory. One number for each row may come from the
@@ -73,7 +64,7 @@ static bool find_weights(Graph *graph, Node *node, Softmax *softmax) {
 static bool is_cheap_mask(const Node *node, int depth) {
     if (!node->input_count) return true;
     if (node->prim == PRIM_VIEW && node->count > node->inputs[0]->count)
-        return depth || !isnan(splat_value(node)) || !is_same_for_all_keys(node);
+        return depth || !isnan(graph_splat_number(node)) || !is_same_for_all_keys(node);
     bool is_cheap = depth < DEEPEST_MASK && (node->prim == PRIM_VIEW || prim_is_elementwise(node->prim));
     for (int i = 0; is_cheap && i < node->input_count; i++)
         is_cheap = is_cheap_mask(node->inputs[i], depth + 1);
@@ -97,8 +88,8 @@ static bool applies_mask(const Node *node) {
 
 /* Whether the node never falls as this input rises. */
 static bool rises_with(const Node *node, int input) {
-    if (node->prim == PRIM_MUL) return splat_value(node->inputs[1 - input]) > 0;
-    if (node->prim == PRIM_DIV) return input == 0 && splat_value(node->inputs[1]) > 0;
+    if (node->prim == PRIM_MUL) return graph_splat_number(node->inputs[1 - input]) > 0;
+    if (node->prim == PRIM_DIV) return input == 0 && graph_splat_number(node->inputs[1]) > 0;
     if (!applies_mask(node))
         return only_regroups_rows(node) || changes_float_width(node) || node->prim == PRIM_TANH;
     for (int i = 0; i < node->input_count; i++)
@@ -118,7 +109,7 @@ static bool find_path(Node *node, int depth, ScorePath *path) {
 static Node *with_rows_of(Graph *graph, Node *x, const Node *other) {
     if (!x) return NULL;
     Shape shape = other->shape;
-    shape.dims[shape.rank - 1] = row_length(x);
+    shape.dims[shape.rank - 1] = node_row_length(x);
     return graph_reshape(graph, x, &shape);
 }
 
@@ -169,7 +160,7 @@ static Node *reach_of_mask(Graph *graph, Node *highest, Node *lowest) {
     peak = graph_binary(graph, PRIM_ADD, peak, graph_binary(graph, PRIM_SUB, peak, peak));
     Node *is_hidden = with_number(graph, PRIM_LESS, graph_binary(graph, PRIM_SUB, highest, peak), VANISHING);
     Node *shown = graph_select(graph, is_hidden, graph_int(graph, FUSEL_INT32, 0),
-                               graph_iota(graph, FUSEL_INT32, row_length(highest)));
+                               graph_iota(graph, FUSEL_INT32, node_row_length(highest)));
     Node *block = with_number(graph, PRIM_DIV, graph_reduce(graph, PRIM_MAX, shown, keys, true), KEY_BLOCK);
     return with_number(graph, PRIM_MUL, with_number(graph, PRIM_ADD, block, 1), KEY_BLOCK);
 }
@@ -197,12 +188,8 @@ static Node *scores_are_moderate(Graph *graph, const ScorePath *path, int scaled
 
 /* A weight that only products read is held in no form that another operator could. */
 static bool has_constant_factor(const Node *matmul) {
-    for (int i = 0; i < 2; i++) {
-        const Node *factor = matmul->inputs[i];
-        while (factor->prim == PRIM_VIEW || factor->prim == PRIM_CAST) factor = factor->inputs[0];
-        if (factor->prim == PRIM_CONSTANT) return true;
-    }
-    return false;
+    return without_views_or_casts(matmul->inputs[0])->prim == PRIM_CONSTANT ||
+           without_views_or_casts(matmul->inputs[1])->prim == PRIM_CONSTANT;
 }
 
 /* The node of the path that the first mask is applied to, or 0. A cap after that is not followed. */
@@ -240,7 +227,7 @@ Node *with_reach(Graph *graph, Node *matmul) {
     if (!matmul || matmul->prim != PRIM_MATMUL || !pass_enabled(graph->disabled, PASS_SKIP_MASKED_KEYS))
         return matmul;
     Node *weights = matmul->inputs[0];
-    int64_t queries = weights->shape.dims[weights->shape.rank - 2], keys = row_length(weights);
+    int64_t queries = weights->shape.dims[weights->shape.rank - 2], keys = node_row_length(weights);
     Softmax softmax;
     if (queries < LEAST_QUERIES || keys < LEAST_KEYS || keys > INT32_MAX - KEY_BLOCK ||
         !find_weights(graph, weights, &softmax))

@@ -148,8 +148,7 @@ Node *graph_count_steps(Graph *graph, Node *x, Node *scale) {
 
 /* An absent zero is 0; any other that is no constant equals nothing. */
 static double known_number(const Node *x) {
-    Scalar value;
-    return !x ? 0 : graph_splat(x, &value) ? scalar_to_double(x->dtype, value) : NAN;
+    return x ? graph_splat_number(x) : 0;
 }
 
 Node *graph_original_codes(Graph *graph, Node *x, const Node *scale, const Node *zero, DType dtype) {

@@ -194,6 +194,11 @@ const Node *without_reshapes(const Node *node) {
     return node;
 }
 
+const Node *without_views_or_casts(const Node *node) {
+    while (node->prim == PRIM_VIEW || node->prim == PRIM_CAST) node = node->inputs[0];
+    return node;
+}
+
 /* A reshape keeps the numbers of the elements, which is all that a view goes by. */
 static Node *under_reshape(Node *x) {
     return only_reshapes(x) ? x->inputs[0] : x;

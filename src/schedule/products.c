@@ -121,7 +121,7 @@ static void note_product(ProductTiler *tiler, const Step *step) {
         tiler->least_rows = MAX(tiler->least_rows, AMX_ROW_MULTIPLE);
     }
     if (product_suits_byte_winograd(product)) {
-        tiler->row_multiple = 4 * product->spatial[PRODUCT_SPATIAL_RANK - 1].places;
+        tiler->row_multiple = product_rows_in_a_line_of_squares(product);
         tiler->least_rows = MAX(ROWS_FOR_PACKING, tiler->row_multiple);
         tiler->packs_b = true;
     }
@@ -345,7 +345,8 @@ static bool may_end_early(const Nest *nest, const Step *product) {
         if (step == product || !(step->axes & product->axes)) continue;
         if (step->kind != STEP_REDUCE || step->softmax != product->softmax || step->axes != product->axes)
             return false;
-        (*(step->prim == PRIM_MAX ? &peaks : &sums))++;
+        peaks += step->prim == PRIM_MAX;
+        sums += step->prim != PRIM_MAX;
     }
     return peaks <= 1 && sums <= 1;
 }

@@ -316,7 +316,8 @@ static void find_cut_axes(VmCompiler *compiler) {
     FOR_EACH_AXIS (axis, code->cut)
         if (program->nest.extents[axis] % program->tiling.tile[axis]) compiler->ragged |= AXIS(axis);
     if (program->live.step) compiler->ragged |= AXIS(0);
-    if (program->shortener) compiler->ragged |= code->shortened = program->shortener->axes;
+    code->shortened = program->shortener ? program->shortener->axes : 0;
+    compiler->ragged |= code->shortened;
     int turn = 0;
     FOR_EACH_AXIS_INNER_FIRST (axis, code->cut & program->swept) code->turns[turn++] = axis;
     FOR_EACH_AXIS_INNER_FIRST (axis, code->cut & ~program->swept) code->turns[turn++] = axis;
