@@ -110,7 +110,8 @@ const char *product_breach(const Step *step, AxisSet cut) {
     const Product *product = step->product;
     if (cut & ~step->span) return "would be computed again by other tiles";
     if (!numbers_each_element(step)) return "does not make each of its elements once";
-    if (step->operand_count < product_factor_count(product)) return "lacks an operand";
+    bool has_reach = step->softmax != 0;
+    if (step->operand_count != product_factor_count(product) + has_reach) return "lacks an operand";
     if (!holds_extra(step, &product->a_zero) || !holds_extra(step, &product->a_scale) ||
         !holds_extra(step, &product->b_zero) || !holds_extra(step, &product->b_scale))
         return "reaches outside the buffer of its zeros or scales";
